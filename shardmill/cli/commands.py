@@ -1,0 +1,91 @@
+"""The table of commands. Each loads its heavy libraries only when it runs."""
+
+import dataclasses
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from rich.console import Console
+
+import shardmill
+from shardmill.config.prepare import RunOptions
+from shardmill.config.pretraining import PretrainingConfig
+from shardmill.config.settings import Config, Setting
+from shardmill.config.vocab import VocabConfig
+from shardmill.errors import printable
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """`run` takes the config and, if the command runs a `pipeline`, its `RunOptions`."""
+
+    name: str
+    config: type[Config]
+    run: Callable[..., None]
+    example: str
+    pipeline: bool = True
+
+    @property
+    def purpose(self) -> str:
+        return (self.config.__doc__ or "").splitlines()[0]
+
+    def settings(self) -> list[Setting]:
+        """Returns every flag: those required, the command's own, and then the shared ones."""
+        own = self.config.__annotations__
+        ordered = sorted(self.config.settings(), key=lambda s: (not s.required, s.name not in own))
+        return ordered + (RunOptions.settings() if self.pipeline else [])
+
+
+def _summarize(manifest: dict[str, Any], location: str) -> None:
+    from shardmill.dataset.summary import print_summary
+
+    print_summary(manifest, location, Console(width=None if sys.stdout.isatty() else 200))
+    if not _streams_meet():  # A redirected summary must not hide its warnings.
+        for warning in manifest["warnings"]:
+            _log.warning(warning)
+
+
+def _streams_meet() -> bool:
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except (OSError, ValueError):
+        return False
+
+
+def _prepare_pretraining(config: PretrainingConfig, options: RunOptions) -> None:
+    _summarize(shardmill.prepare_pretraining(config, options), config.output_dir)
+
+
+def _train_vocab(config: VocabConfig) -> None:
+    tokenizer = shardmill.train_vocab(config)
+    folder = printable(config.output_dir)
+    print(
+        f"SentencePiece model in {folder}: {tokenizer.vocab_size:,} pieces, "
+        f"{'lower-cased' if tokenizer.do_lower_case else 'cased'}, "
+        f"accents {'stripped' if tokenizer.strip_accents else 'kept'}. "
+        "Pass that folder as --tokenizer."
+    )
+
+
+COMMANDS = {
+    command.name: command
+    for command in (
+        Command(
+            "prepare_pretraining",
+            PretrainingConfig,
+            _prepare_pretraining,
+            "--input_file='corpus/*.txt' --tokenizer=albert/albert-base-v2 --output_dir=out",
+        ),
+        Command(
+            "train_vocab",
+            VocabConfig,
+            _train_vocab,
+            "--input_file='corpus/*.txt' --vocab_size=30000 --output_dir=vocab",
+            pipeline=False,
+        ),
+    )
+}

@@ -1,0 +1,114 @@
+"""Turns a command line into configs."""
+
+import argparse
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from absl import flags
+
+from shardmill.cli.commands import Command
+from shardmill.config.prepare import RunOptions
+from shardmill.config.settings import Config, Setting
+from shardmill.errors import ShardmillError
+
+_TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+class _Parser(flags.ArgumentParser[Any]):
+    """Reads a flag's text as its setting's type, and words a failure as the setting would."""
+
+    def __new__(cls, setting: Setting) -> "_Parser":
+        return object.__new__(cls)
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+
+    def parse(self, argument: str) -> Any:
+        try:
+            if self._setting.kind is bool:
+                return _TRUTHS[argument.lower()]
+            return self._setting.kind(argument)
+        except (KeyError, ValueError):
+            raise self._setting.refusal(argument) from None
+
+
+def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
+    """Returns the command's config, and its `RunOptions` if it runs a pipeline."""
+    settings = {
+        name: setting
+        for setting in command.settings()
+        for name in (setting.name, *setting.rules.aliases)
+    }
+    values = flags.FlagValues()
+    values.set_gnu_getopt(True)
+    for name, setting in settings.items():
+        boolean = setting.kind is bool
+        values[name] = flags.Flag(_Parser(setting), None, name, None, name, boolean=boolean)
+    try:
+        others = values([command.name, *_joined(arguments, settings)], known_only=True)[1:]
+    except flags.Error as error:
+        raise ShardmillError(f"{error}. See `shardmill {command.name} --help`.") from None
+    if others:
+        _check_others(command, others, settings)
+
+    given: dict[str, Any] = {}
+    for name, setting in settings.items():
+        value = values[name].value
+        if value is None or (value == "" and name != setting.name):
+            continue
+        if given.setdefault(setting.name, value) != value:
+            raise ShardmillError(f"--{name} is another name for --{setting.name}. Give only one.")
+    if missing := [f"--{s.name}" for s in command.settings() if s.required and s.name not in given]:
+        raise ShardmillError(
+            f"{command.name} needs {' and '.join(missing)}. "
+            f"For example: shardmill {command.name} {command.example}"
+        )
+
+    def chosen(config: type[Config]) -> dict[str, Any]:
+        return {s.name: given[s.name] for s in config.settings() if s.name in given}
+
+    configs = [command.config(**chosen(command.config))]
+    if command.pipeline:
+        configs.append(RunOptions(**chosen(RunOptions), beam_args=tuple(others)))
+    return configs
+
+
+def _joined(arguments: Sequence[str], settings: dict[str, Setting]) -> list[str]:
+    """Turns `--switch false`, which absl would read as true and a stray word, into one argument."""
+    joined: list[str] = []
+    for argument in arguments:
+        previous = settings.get(joined[-1].removeprefix("--")) if joined else None
+        if previous and previous.kind is bool and argument.lower() in _TRUTHS:
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
+
+
+def _check_others(command: Command, others: Sequence[str], ours: Iterable[str]) -> None:
+    """Refuses whatever is not one of Beam's flags. Beam itself would only warn."""
+    if command.pipeline:
+        from shardmill.beam_runner import beam_parser
+
+        try:
+            _, others = beam_parser().parse_known_args(others)
+        except argparse.ArgumentError as error:
+            raise ShardmillError(f"Beam refuses its {error}.") from None
+    if not others:
+        return
+    if not others[0].startswith("-"):
+        raise ShardmillError(
+            f"{others[0]!r} belongs to no flag. Write --flag=value, and put a pattern in quotes "
+            "so that the shell does not expand it."
+        )
+    name = others[0].partition("=")[0]
+    raise ShardmillError(
+        f"{command.name} has no flag {name}.{suggestion(name, [f'--{flag}' for flag in ours])} "
+        f"See `shardmill {command.name} --help`."
+    )
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""

@@ -1,0 +1,75 @@
+"""The `shardmill` program: picks the command, prints any error, and sets the exit status."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+
+from shardmill.cli import flags
+from shardmill.cli.commands import COMMANDS
+from shardmill.cli.help import command_help, overview
+from shardmill.errors import ShardmillError, printable
+from shardmill.version import VERSION
+
+_HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        with _logging_to_stderr():
+            _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except ShardmillError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to finish.", file=sys.stderr)
+        return _INTERRUPTED
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    name = arguments[0] if arguments else "--help"
+    if name in _HELP or name == "help":
+        print(overview())
+    elif name == "--version":
+        print(f"shardmill {VERSION}")
+    elif name not in COMMANDS:
+        raise ShardmillError(
+            f"There is no command {name!r}.{flags.suggestion(name, COMMANDS)} "
+            "See `shardmill --help`."
+        )
+    elif _HELP.intersection(arguments):
+        print(command_help(COMMANDS[name]))
+    else:
+        COMMANDS[name].run(*flags.parse(COMMANDS[name], arguments[1:]))
+
+
+class _Lines(logging.Handler):
+    """Prints each message once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._printed: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        line = prefix + printable(record.getMessage())
+        if line not in self._printed:
+            self._printed.add(line)
+            print(line, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _logging_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("shardmill"), _Lines()
+    level, propagated = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagated

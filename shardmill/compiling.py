@@ -1,0 +1,58 @@
+"""Compiles hot loops with Numba, and keeps the machine code between runs."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+Ids = NDArray[np.int32]
+Ints = NDArray[np.int64]
+
+
+def compiled(function: Function) -> Function:
+    """Compiles `function` at its first call."""
+    folder = _cache_folder(function)
+    configured = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = folder or ""
+    try:
+        jit = numba.njit(
+            cache=folder is not None, nogil=True, forceinline=True, error_model="numpy"
+        )
+        return cast(Function, jit(function))
+    finally:
+        numba.config.CACHE_DIR = configured
+
+
+def _cache_folder(function: Callable[..., Any]) -> str | None:
+    """Returns the first usable place for `function`'s machine code, if there is one.
+
+    Numba notices edits to a function's own file, but not to compiled functions that it imports.
+    Naming the folder after those keeps an upgrade from running stale code.
+    """
+    imported = {
+        value.py_func.__code__.co_filename
+        for value in function.__globals__.values()
+        if numba.extending.is_jitted(value) and value.__module__ != function.__module__
+    }
+    digest = hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(imported)))
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for root in (numba.config.CACHE_DIR, Path(__file__).parent / "__pycache__", user_cache):
+        if not root:
+            continue
+        folder = Path(root, "shardmill-compiled", digest.hexdigest()[:12])
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            continue
+        if os.access(folder, os.W_OK):
+            return str(folder)
+    return None

@@ -1,0 +1,69 @@
+"""The settings that every `prepare_*` command has."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from shardmill.config.settings import Config, setting
+
+
+def sequence_length(default: int) -> int:
+    """Declares `max_seq_length`, whose default differs by task."""
+    field: int = setting(
+        default, help="Tokens in an example, with [CLS] and [SEP].", minimum=5, maximum=65536
+    )
+    return field
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PrepareConfig(Config):
+    """What to write, and with which tokenizer."""
+
+    output_dir: str = setting(help="Folder for the dataset.", recorded=False)
+    tokenizer: str = setting(
+        help="Hugging Face name, folder, vocab.txt or SentencePiece model.",
+        aliases=("vocab_file", "spm_model_file"),
+        recorded=False,
+    )
+    do_lower_case: bool | None = setting(
+        None, help="Lower-case the text. By default, as the tokenizer was made."
+    )
+    strip_accents: bool | None = setting(
+        None, help="Remove combining marks. By default, as the tokenizer was made."
+    )
+    max_seq_length: int = sequence_length(128)
+    random_seed: int = setting(12345, help="Seed of every random choice.")
+    num_shards: int | None = setting(
+        None,
+        help="Files for the training split. By default, from its size.",
+        minimum=1,
+        maximum=99999,
+    )
+    compression: str = setting("none", help="Compression of the shards.", choices=("none", "gzip"))
+    max_bad_fraction: float = setting(
+        0.01,
+        help="Fail when malformed inputs exceed both this share of a split and ten inputs.",
+        minimum=0,
+        maximum=1,
+        recorded=False,
+    )
+    overwrite: bool = setting(
+        False,
+        help="Write into a folder that holds another build or other files. "
+        "Only shardmill's own files are removed.",
+        recorded=False,
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunOptions(Config):
+    """Where and how a job runs. Nothing here changes a byte of the dataset."""
+
+    num_workers: int | None = setting(
+        None,
+        help="Worker processes. By default one per usable core, or none for a small input.",
+        minimum=1,
+    )
+    runner: str = setting("DirectRunner", help="Beam runner. The default uses this machine.")
+    progress: bool = setting(True, help="Show progress on standard error.")
+    beam_args: Sequence[str] = ()
+    """Beam's own pipeline options, as on a command line."""

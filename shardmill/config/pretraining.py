@@ -1,0 +1,77 @@
+"""The settings of `prepare_pretraining`."""
+
+import dataclasses
+import math
+
+from shardmill.config.prepare import PrepareConfig, sequence_length
+from shardmill.config.settings import Names, setting
+from shardmill.errors import ShardmillError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PretrainingConfig(PrepareConfig):
+    """Turns a corpus into masked examples."""
+
+    input_file: Names = setting(
+        help="Comma-separated globs of text files: a sentence on each line, and a blank line "
+        "between documents.",
+        recorded=False,
+    )
+    max_seq_length: int = sequence_length(512)
+    objective: str = setting(
+        "sop",
+        help="Sentence order, next sentence, or masked LM alone.",
+        choices=("sop", "nsp", "mlm"),
+    )
+    dupe_factor: int = setting(
+        10, help="Passes over the text, each with its own pairs and masks.", minimum=1
+    )
+    masked_lm_prob: float = setting(0.15, help="Share of tokens to predict.", minimum=0, maximum=1)
+    max_predictions_per_seq: int | None = setting(
+        None,
+        help="Most predictions in an example. By default, length times rate, rounded up.",
+        minimum=1,
+    )
+    ngram: int = setting(
+        3, help="Longest run of words (or pieces) masked together.", minimum=1, maximum=100
+    )
+    do_whole_word_mask: bool = setting(True, help="Mask all of a word's pieces, or none.")
+    short_seq_prob: float = setting(
+        0.1,
+        help="Chance that a pass over a document aims at a shorter length.",
+        minimum=0,
+        maximum=1,
+    )
+    dev_fraction: float = setting(
+        0.0, help="Share of documents held out as the dev split.", minimum=0, maximum=0.99
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.predictions > self.max_seq_length:
+            raise ShardmillError(
+                f"--max_predictions_per_seq is {self.predictions}, but an example has only "
+                f"--max_seq_length={self.max_seq_length} tokens. Lower it, or leave it out."
+            )
+
+    @property
+    def predictions_needed(self) -> int:
+        """The slots that a full example needs to reach `masked_lm_prob`."""
+        # Rounding first keeps 100 x 0.07 = 7.000000000000001 from becoming 8.
+        return max(1, math.ceil(round(self.max_seq_length * self.masked_lm_prob, 6)))
+
+    @property
+    def predictions(self) -> int:
+        """The slots for predictions in each example."""
+        return self.max_predictions_per_seq or self.predictions_needed
+
+    def warnings(self) -> list[str]:
+        """Returns what is allowed here, but probably not meant."""
+        reachable = self.predictions / self.max_seq_length
+        if reachable >= 0.95 * self.masked_lm_prob:
+            return []
+        return [
+            f"--max_predictions_per_seq={self.predictions} masks only about {reachable:.0%} of a "
+            f"full example, not {self.masked_lm_prob:.0%}. That takes {self.predictions_needed}; "
+            "leave the flag out to get it."
+        ]

@@ -1,0 +1,114 @@
+"""Declares a setting once, for Python callers, the command line and the reference page."""
+
+import dataclasses
+import numbers
+import os
+import types
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+from shardmill.errors import ShardmillError
+
+Names = str | Sequence[str]
+"""A list, or its items in one string with commas between them."""
+
+_KINDS: dict[type, tuple[type, str]] = {
+    bool: (bool, "true or false"),
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+    str: (str, "text"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    """What a setting means and which values it takes.
+
+    A setting that is not `recorded` is a location, or has no effect on the records. It stays out
+    of the manifest, and may change between two runs of one build.
+    """
+
+    help: str
+    choices: tuple[str, ...] = ()
+    minimum: float | None = None
+    maximum: float | None = None
+    aliases: tuple[str, ...] = ()
+    recorded: bool = True
+
+
+def setting(default: Any = dataclasses.MISSING, **rules: Any) -> Any:
+    """Returns a dataclass field that carries `Rules`."""
+    return dataclasses.field(default=default, metadata={"rules": Rules(**rules)})
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """One field of a config."""
+
+    name: str
+    kind: type
+    optional: bool
+    listed: bool
+    default: Any
+    rules: Rules
+
+    @property
+    def required(self) -> bool:
+        return self.default is dataclasses.MISSING
+
+    def check(self, value: Any) -> Any:
+        """Returns `value` in its standard form, or says what is wrong with it."""
+        if value is None and self.optional:
+            return None
+        if self.listed and isinstance(value, list | tuple):
+            return tuple(str(item) for item in value)
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        accepted, wanted = _KINDS[self.kind]
+        if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
+            raise self.refusal(value, wanted)
+        value = self.kind(value)
+        if value == "":
+            raise ShardmillError(f"--{self.name} is empty. Give it a value.")
+        choices, low, high = self.rules.choices, self.rules.minimum, self.rules.maximum
+        if choices:
+            if value.lower() not in choices:
+                raise self.refusal(value, "one of " + ", ".join(choices))
+            value = value.lower()
+        if low is not None and not value >= low:
+            raise self.refusal(value, f"at least {low}")
+        if high is not None and not value <= high:
+            raise self.refusal(value, f"at most {high}")
+        return value
+
+    def refusal(self, value: Any, wanted: str | None = None) -> ShardmillError:
+        wanted = wanted or _KINDS[self.kind][1]
+        return ShardmillError(f"--{self.name} is {value!r}, but it must be {wanted}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """A group of settings, which checks itself when it is made."""
+
+    def __post_init__(self) -> None:
+        for entry in self.settings():
+            object.__setattr__(self, entry.name, entry.check(getattr(self, entry.name)))
+
+    @classmethod
+    def settings(cls) -> list[Setting]:
+        found = []
+        for field in dataclasses.fields(cls):
+            if "rules" not in field.metadata:
+                continue
+            union = isinstance(field.type, types.UnionType)
+            kinds: tuple[Any, ...] = typing.get_args(field.type) if union else (field.type,)
+            optional, listed = types.NoneType in kinds, Sequence[str] in kinds
+            rules = field.metadata["rules"]
+            found.append(Setting(field.name, kinds[0], optional, listed, field.default, rules))
+        return found
+
+    def recorded(self) -> dict[str, Any]:
+        """Returns the settings that shape the output, as JSON values."""
+        values = {s.name: getattr(self, s.name) for s in self.settings() if s.rules.recorded}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}

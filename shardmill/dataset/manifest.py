@@ -1,0 +1,117 @@
+"""Builds `meta_data.json`: the one place that says what a dataset holds."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from shardmill.dataset.tally import Tally
+from shardmill.features.schema import Schema
+
+FORMAT_VERSION = 1
+Manifest = dict[str, Any]
+
+_UNKNOWN_RATE_LIMIT = 0.02
+_STRIPPED_RATE_LIMIT = 0.05
+# The older scripts' keys, and the splits that can stand behind each.
+_SIZE_KEYS = {
+    "train_data_size": ("train",),
+    "eval_data_size": ("dev", "dev_matched"),
+    "test_data_size": ("test", "test_matched"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    """What only the task can say: top-level keys, statistics by split, and warnings."""
+
+    header: dict[str, Any]
+    stats: dict[str, dict[str, Any]]
+    warnings: list[str]
+
+
+def make_manifest(
+    description: Description,
+    config: Mapping[str, Any],
+    tokenizer: Mapping[str, Any],
+    schema: Schema,
+    tallies: Mapping[str, Tally],
+    shards: Mapping[str, Sequence[dict[str, Any]]],
+) -> Manifest:
+    length = config["max_seq_length"]
+    features = {f.name: {"dtype": f.dtype, "shape": list(f.shape)} for f in schema}
+    splits = {}
+    for name, tally in tallies.items():
+        counts = tally.counts
+        if counts["inputs_read"] != counts["inputs_used"] + tally.dropped.counts.total():
+            raise AssertionError(f"Some inputs of {name} are unaccounted for: {tally}")
+        if counts["examples"] != sum(shard["examples"] for shard in shards[name]):
+            raise AssertionError(f"The shards of {name} do not add up to its examples: {tally}")
+        splits[name] = {
+            "examples": counts["examples"],
+            "inputs_read": counts["inputs_read"],
+            "inputs_used": counts["inputs_used"],
+            "dropped": dict(sorted(tally.dropped.counts.items())),
+            "repaired": dict(sorted(tally.repaired.counts.items())),
+            "features": features,
+            "shards": list(shards[name]),
+            "stats": _common_stats(tally, length) | description.stats[name],
+        }
+    sizes = {
+        key: splits[name]["examples"]
+        for key, names in _SIZE_KEYS.items()
+        for name in names
+        if name in splits
+    }
+    return {
+        "format_version": FORMAT_VERSION,
+        **description.header,
+        "max_seq_length": length,
+        **sizes,
+        "record_layout": "padded",
+        "compression": config["compression"],
+        "tokenizer": dict(tokenizer),
+        "config": dict(config),
+        "warnings": [*_common_warnings(Tally.sum(tallies.values()), shards), *description.warnings],
+        "splits": splits,
+    }
+
+
+def dropped_lines(tallies: Mapping[str, Tally]) -> bytes:
+    """Returns the contents of `dropped.jsonl`."""
+    entries = (
+        {"split": split, **vars(note)}
+        for split, tally in tallies.items()
+        for note in tally.dropped.notes
+    )
+    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
+
+
+def _common_stats(tally: Tally, length: int) -> dict[str, Any]:
+    counts = tally.counts
+    return {
+        "tokens": counts["tokens"],
+        "input_tokens": counts["input_tokens"],
+        "unknown_rate": tally.rate("unknown_tokens", "input_tokens"),
+        "padding_rate": round(1 - counts["tokens"] / (counts["examples"] * length), 6),
+        "truncation_rate": tally.rate("truncated_examples", "examples"),
+        "truncated_tokens": counts["truncated_tokens"],
+    }
+
+
+def _common_warnings(total: Tally, shards: Mapping[str, Sequence[dict[str, Any]]]) -> Iterator[str]:
+    if (rate := total.rate("unknown_tokens", "input_tokens")) > _UNKNOWN_RATE_LIMIT:
+        yield (
+            f"{rate:.1%} of the tokens are unknown to the tokenizer, so a model cannot see that "
+            "text. Check the tokenizer's language and --do_lower_case, or make one with "
+            "`shardmill train_vocab`."
+        )
+    if (rate := total.rate("stripped_words", "words")) > _STRIPPED_RATE_LIMIT:
+        yield (
+            f"Stripping accents changed {rate:.1%} of the words, which can make different words "
+            "the same. Unless a checkpoint expects that, pass --strip_accents=false, with a "
+            "tokenizer that has the marks."
+        )
+    for split, entries in shards.items():
+        if empty := sum(entry["examples"] == 0 for entry in entries):
+            yield f"{empty} of the {len(entries)} {split} shards are empty. Lower --num_shards."

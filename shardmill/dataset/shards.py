@@ -1,0 +1,107 @@
+"""Writes examples into shards, each with its index.
+
+Parts are sized for memory and parallelism, and shards as the user likes. Laid side by side, the
+two rows overlap in pieces. A piece that fills its shard is written in its place; the others are
+joined afterwards. Either way the records, and their order, are the same.
+"""
+
+import dataclasses
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill import files
+from shardmill.dataset.folder import WORK, index_name, shard_name
+from shardmill.dataset.ledger import Attempt
+from shardmill.dataset.records import encode_records
+from shardmill.dataset.tally import Tally
+from shardmill.features.schema import Examples, Schema
+
+INDEX_ENTRY = np.dtype([("offset", "<u8"), ("tokens", "<u4")])
+
+_BATCH_TOKENS = 1 << 18  # Few enough that a batch's arrays stay in the processor's cache.
+_COPY_BYTES = 1 << 22
+_GZIP_LEVEL, _GZIP_WINDOW = 1, 31  # Higher levels take several times as long, to save little.
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """Part `number` of the `parts` that fill the `shards` of a split."""
+
+    split: str
+    number: int
+    parts: int
+    shards: int
+
+    def pieces(self, examples: int) -> Iterator[tuple[str, str, range]]:
+        """Yields each shard that this part adds to, the file for that, and which examples."""
+        # On a line of parts x shards steps, a part is `shards` long and a shard `parts` long.
+        start, end = self.number * self.shards, (self.number + 1) * self.shards
+        for shard in range(start // self.parts, -(-end // self.parts)):
+            low, high = max(start, shard * self.parts), min(end, (shard + 1) * self.parts)
+            name = shard_name(self.split, shard, self.shards)
+            file = name if high - low == self.parts else f"{WORK}/pieces/{self.number}-{name}"
+            first, stop = (-(-(edge - start) * examples // self.shards) for edge in (low, high))
+            yield name, file, range(first, stop)
+
+
+def write_part(
+    attempt: Attempt, part: Part, examples: Examples, schema: Schema, compression: str
+) -> dict[str, Any]:
+    """Writes a part's pieces, and returns their entries and the part's counts."""
+    tally = Tally()
+    step = max(1, _BATCH_TOKENS // max(np.prod(feature.shape, dtype=int) for feature in schema))
+    pieces = []
+    for shard, file, numbers in part.pieces(len(examples)):
+        gzip = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if compression == "gzip" else None
+        offset = 0
+        # The index is published first, so a shard that exists always has one.
+        with attempt.publishing(file) as records, attempt.publishing(_index_of(file)) as index:
+            for start in numbers[::step]:
+                batch = examples.batch(start, min(start + step, numbers.stop))
+                frames, bounds = encode_records(schema, batch.columns)
+                records.write(gzip.compress(frames.data) if gzip else frames)
+                entries = np.empty(len(batch.lengths), INDEX_ENTRY)
+                entries["offset"], entries["tokens"] = offset + bounds[:-1], batch.lengths
+                index.write(entries.tobytes())
+                offset += len(frames)
+                tally.count(examples=len(entries), tokens=batch.lengths.sum(), **batch.counts)
+            if gzip:
+                records.write(gzip.flush())
+        pieces.append({"shard": shard, **_entry(attempt, file, len(numbers), offset)})
+    attempt.amount = len(examples)
+    return {"split": part.split, "pieces": pieces, "tally": tally.to_json()}
+
+
+def join_pieces(attempt: Attempt, pieces: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Writes a shard from its pieces. Gzip files, laid end to end, are one gzip file."""
+    shard = pieces[0]["shard"]
+    offset = 0
+    with attempt.publishing(shard) as records, attempt.publishing(index_name(shard)) as index:
+        for piece in pieces:
+            with files.open_file(attempt.folder.path(piece["file"])) as stream:
+                while chunk := stream.read(_COPY_BYTES):
+                    records.write(chunk)
+            stored = files.read_bytes(attempt.folder.path(piece["index"]))
+            entries = np.frombuffer(stored, INDEX_ENTRY).copy()
+            entries["offset"] += offset
+            index.write(entries.tobytes())
+            offset += piece["uncompressed_bytes"]
+    attempt.amount = records.size
+    return _entry(attempt, shard, sum(piece["examples"] for piece in pieces), offset)
+
+
+def _index_of(file: str) -> str:
+    return f"{file}.index" if file.startswith(WORK) else index_name(file)
+
+
+def _entry(attempt: Attempt, file: str, examples: int, uncompressed: int) -> dict[str, Any]:
+    return {
+        "file": file,
+        "examples": examples,
+        **attempt.outputs[file],
+        "uncompressed_bytes": uncompressed,
+        "index": _index_of(file),
+    }

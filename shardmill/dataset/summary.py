@@ -1,0 +1,71 @@
+"""Shows a manifest to a person."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich import box, filesize
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from shardmill.dataset.folder import DROPPED
+from shardmill.dataset.manifest import Manifest
+from shardmill.errors import printable
+
+_MOST_LABELS = 12
+_SHOWN_STATS = {
+    "tokens": ("tokens written", "{:,}"),
+    "unknown_rate": ("unknown tokens", "{:.2%}"),
+    "padding_rate": ("padding", "{:.1%}"),
+    "truncation_rate": ("examples truncated", "{:.1%}"),
+    "mask_rate": ("tokens masked", "{:.1%}"),
+}
+
+
+def print_summary(manifest: Manifest, location: str, console: Console) -> None:
+    """Prints the counts, drops and warnings, with a column for each split."""
+
+    def say(text: str, style: str = "") -> None:
+        console.print(Text(printable(text), style), soft_wrap=True)
+
+    tokenizer = manifest["tokenizer"]
+    say(f"{manifest['task'].capitalize()} dataset in {location}", "bold")
+    say(
+        f"Length {manifest['max_seq_length']}; {tokenizer['kind']} with "
+        f"{tokenizer['vocab_size']:,} pieces, "
+        f"{'lower-cased' if tokenizer['do_lower_case'] else 'cased'}, "
+        f"accents {'stripped' if tokenizer['strip_accents'] else 'kept'}"
+    )
+    columns = {name: dict(_rows(split)) for name, split in manifest["splits"].items()}
+    table = Table("", box=box.SIMPLE_HEAD)
+    for name in columns:
+        table.add_column(name, justify="right", no_wrap=True)
+    for row in sorted({row for column in columns.values() for row in column}):
+        table.add_row(Text(printable(row[-1])), *(c.get(row, "") for c in columns.values()))
+    console.print(table)
+    if any(split["dropped"] for split in manifest["splits"].values()):
+        say(f"{DROPPED} gives the file and line of dropped inputs.")
+    for warning in manifest["warnings"]:
+        say(f"Warning: {warning}", "bold yellow")
+
+
+def _rows(split: Mapping[str, Any]) -> Iterator[tuple[tuple[int, int, str], str]]:
+    """Yields each row's place in the table, ending with its title, and its value."""
+    yield (0, 0, "inputs read"), f"{split['inputs_read']:,}"
+    yield (0, 1, "inputs used"), f"{split['inputs_used']:,}"
+    for reason, count in split["dropped"].items():
+        yield (1, 0, f"  dropped: {reason}"), f"{count:,}"
+    for reason, count in split["repaired"].items():
+        yield (1, 1, f"  repaired: {reason}"), f"{count:,}"
+    yield (2, 0, "examples"), f"{split['examples']:,}"
+    labels = split["stats"].get("label_counts", {})
+    for place, (label, count) in enumerate(list(labels.items())[:_MOST_LABELS]):
+        yield (3, place, f"  label {label[:40]}"), f"{count:,}"
+    if len(labels) > _MOST_LABELS:
+        rest = sum(list(labels.values())[_MOST_LABELS:])
+        yield (3, _MOST_LABELS, f"  {len(labels) - _MOST_LABELS} more labels"), f"{rest:,}"
+    for place, (key, (title, form)) in enumerate(_SHOWN_STATS.items()):
+        if key in split["stats"]:
+            yield (4, place, title), form.format(split["stats"][key])
+    yield (5, 0, "shards"), f"{len(split['shards']):,}"
+    yield (5, 1, "size"), filesize.decimal(sum(shard["bytes"] for shard in split["shards"]))

@@ -1,0 +1,89 @@
+"""The counts that units of work report, and that add up to the manifest's."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+NOTES_PER_REASON = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Note:
+    """Where an input was dropped or repaired. Lines count from 1."""
+
+    reason: str
+    file: str
+    line: int
+    detail: str = ""
+
+
+@dataclasses.dataclass
+class Findings:
+    """How often each reason came up, and where it first did."""
+
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    notes: list[Note] = dataclasses.field(default_factory=list)
+
+    def add(self, note: Note) -> None:
+        if self.counts[note.reason] < NOTES_PER_REASON:
+            self.notes.append(note)
+        self.counts[note.reason] += 1
+
+    def extend(self, later: Self) -> None:
+        total = self.counts + later.counts
+        for note in later.notes:
+            self.add(note)
+        self.counts = total
+
+    def first(self, reason: str) -> Note:
+        return next(note for note in self.notes if note.reason == reason)
+
+    def renumber(self, lines_before: Mapping[str, int]) -> None:
+        """Turns line numbers within a stretch of each file into numbers within the file."""
+        self.notes = [
+            dataclasses.replace(note, line=note.line + lines_before.get(note.file, 0))
+            for note in self.notes
+        ]
+
+
+@dataclasses.dataclass
+class Tally:
+    """Named counts, among them `inputs_read` and `inputs_used`, with the drops and repairs."""
+
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    dropped: Findings = dataclasses.field(default_factory=Findings)
+    repaired: Findings = dataclasses.field(default_factory=Findings)
+
+    def count(self, **amounts: Any) -> None:
+        self.counts.update({name: int(amount) for name, amount in amounts.items()})
+
+    def rate(self, part: str, whole: str) -> float:
+        return round(self.counts[part] / max(1, self.counts[whole]), 6)
+
+    @classmethod
+    def sum(cls, tallies: Iterable[Self]) -> Self:
+        """Adds up tallies. In input order, they leave the notes of the earliest findings."""
+        total = cls()
+        for tally in tallies:
+            total.counts.update(tally.counts)
+            total.dropped.extend(tally.dropped)
+            total.repaired.extend(tally.repaired)
+        return total
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "counts": dict(self.counts),
+            **{
+                name: {"counts": dict(found.counts), "notes": [vars(n) for n in found.notes]}
+                for name, found in (("dropped", self.dropped), ("repaired", self.repaired))
+            },
+        }
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        dropped, repaired = (
+            Findings(collections.Counter(found["counts"]), [Note(**n) for n in found["notes"]])
+            for found in (value["dropped"], value["repaired"])
+        )
+        return cls(collections.Counter(value["counts"]), dropped, repaired)

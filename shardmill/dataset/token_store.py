@@ -1,0 +1,90 @@
+"""The tokenized corpus between the two stages of a pretraining build.
+
+Each slice of the corpus leaves, for each split, a file of packed documents and a file with the
+bounds of its blocks. A block is a run of whole documents, which a part fetches in one read.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from shardmill import files
+from shardmill.compiling import Flags, Ids, Ints
+from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.ledger import Attempt, Output
+from shardmill.errors import MachineError
+from shardmill.tokenization.batches import bounds_of
+
+_ID_BYTES = 4
+
+
+def _name(split: str, unit: int, kind: str) -> str:
+    return f"{WORK}/tokens/{split}-{unit}.{kind}"
+
+
+class BlockWriter:
+    """Appends documents. The first one to start in each stretch of `block_size` opens a block."""
+
+    def __init__(self, output: Output, block_size: int) -> None:
+        self._output, self._block_size = output, block_size
+        self._last_stretch = -1
+        self.starts: list[int] = []
+
+    def add(self, packed: Ids, bounds: Ints, wanted: Flags) -> None:
+        if not wanted.any():
+            return
+        sizes = np.diff(bounds)
+        starts = self._output.size // _ID_BYTES + bounds_of(sizes[wanted])[:-1]
+        stretches = starts // self._block_size
+        self.starts += starts[np.diff(stretches, prepend=self._last_stretch) > 0].tolist()
+        self._last_stretch = int(stretches[-1])
+        kept = packed if wanted.all() else packed[np.repeat(wanted, sizes)]
+        self._output.write(kept.view(np.uint8))
+
+
+@contextlib.contextmanager
+def writing_blocks(attempt: Attempt, split: str, block_size: int) -> Iterator[BlockWriter]:
+    with attempt.publishing(_name(split, attempt.unit, "ids")) as output:
+        writer = BlockWriter(output, block_size)
+        yield writer
+    with attempt.publishing(_name(split, attempt.unit, "blocks")) as table:
+        table.write(np.array([*writer.starts, output.size // _ID_BYTES], "<i8").tobytes())
+
+
+@dataclasses.dataclass(frozen=True)
+class TokenStore:
+    """One split's blocks, numbered in corpus order. Slice `u` starts at `first_blocks[u]`."""
+
+    folder: DatasetFolder
+    split: str
+    first_blocks: Ints
+
+    @property
+    def blocks(self) -> int:
+        return int(self.first_blocks[-1])
+
+    def read(self, blocks: Ints) -> tuple[Ids, Ints]:
+        """Returns the pack of `blocks`, which must ascend, and the bounds of each in it."""
+        units = np.searchsorted(self.first_blocks, blocks, "right") - 1
+        starts, sizes = np.empty_like(blocks), np.empty_like(blocks)
+        for unit in np.unique(units):
+            table = np.frombuffer(files.read_bytes(self._path(unit, "blocks")), "<i8")
+            local = blocks[units == unit] - self.first_blocks[unit]
+            starts[units == unit], sizes[units == unit] = table[local], np.diff(table)[local]
+
+        bounds = bounds_of(sizes)
+        packed = np.empty(bounds[-1], np.int32)
+        for unit, places in itertools.groupby(range(len(blocks)), units.__getitem__):
+            with files.open_file(self._path(unit, "ids")) as stream:
+                for place in places:
+                    target = packed[bounds[place] : bounds[place + 1]]
+                    stream.seek(starts[place] * _ID_BYTES)
+                    if stream.readinto(target) != target.nbytes:  # type: ignore[attr-defined]
+                        raise MachineError(f"{stream.name} was cut short. Run the command again.")
+        return packed, bounds
+
+    def _path(self, unit: int, kind: str) -> str:
+        return self.folder.path(_name(self.split, unit, kind))

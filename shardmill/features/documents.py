@@ -1,0 +1,93 @@
+"""Tokenized documents, packed into one array of 32-bit integers.
+
+A document is its 64-bit digest, its number of sentences, where each sentence ends, and its ids.
+It tells its own size, so any documents laid end to end are a valid pack: the same bytes serve on
+disk and in memory.
+"""
+
+import numpy as np
+
+from shardmill.compiling import Flags, Ids, Ints, compiled
+from shardmill.draws import derive, uniform
+
+_HEADER = 3
+# A run of this many pieces with no word start is a clause in a script without spaces.
+CLAUSE_PIECES = 8
+
+
+@compiled
+def pack(ids: Ids, line_bounds: Ints, first_lines: Ints) -> tuple[Ids, Ints]:
+    """Packs tokenized lines, less those with no tokens, and returns the documents' bounds too.
+
+    Document `d` has the lines from `first_lines[d]` up to `first_lines[d + 1]`.
+    """
+    count = len(first_lines) - 1
+    packed = np.empty(_HEADER * count + len(line_bounds) + len(ids), np.int32)
+    bounds = np.zeros(count + 1, np.int64)
+    for document in range(count):
+        first, stop = first_lines[document], first_lines[document + 1]
+        start = bounds[document]
+        at = start + _HEADER
+        for line in range(first, stop):
+            if line_bounds[line + 1] > line_bounds[line]:
+                packed[at] = line_bounds[line + 1] - line_bounds[first]
+                at += 1
+        packed[start + 2] = at - start - _HEADER
+        for token in ids[line_bounds[first] : line_bounds[stop]]:
+            packed[at] = token
+            at += 1
+        digest = 0
+        for value in packed[start + 2 : at]:
+            digest = derive(digest, value)
+        packed[start], packed[start + 1] = digest >> 32, digest
+        bounds[document + 1] = at
+    return packed[: bounds[count]], bounds
+
+
+@compiled
+def digest_at(packed: Ids, start: int) -> int:
+    return np.int64(packed[start]) << 32 | np.int64(packed[start + 1]) & 0xFFFFFFFF  # type: ignore[return-value]
+
+
+@compiled
+def open_at(packed: Ids, start: int) -> tuple[Ids, Ids, int]:
+    """Returns a document's sentence ends, its ids, and where those ids begin in the pack."""
+    first = start + _HEADER + packed[start + 2]
+    ends = packed[start + _HEADER : first]
+    size = ends[-1] if len(ends) else 0
+    return ends, packed[first : first + size], first
+
+
+@compiled
+def find_documents(packed: Ids) -> Ints:
+    """Returns where each document starts."""
+    starts = []
+    start = 0
+    while start < len(packed):
+        starts.append(start)
+        _, tokens, first = open_at(packed, start)
+        start = first + len(tokens)
+    return np.array(starts, np.int64)
+
+
+@compiled
+def survey(
+    packed: Ids, starts: Ints, word_starts: Flags, unk_id: int, dev_key: int, dev_fraction: float
+) -> tuple[Ints, Ints, Flags, Flags]:
+    """Returns each document's tokens, unknown tokens, whether it can be cut, and whether it is dev.
+
+    The split follows from the digest alone, so copies of a document are never on both sides.
+    """
+    count = len(starts)
+    sizes, unknown = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    cuttable, dev = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    for document in range(count):
+        ends, tokens, _ = open_at(packed, starts[document])
+        sizes[document] = len(tokens)
+        for token in tokens:
+            unknown[document] += token == unk_id
+        cuttable[document] = len(ends) > 1 or len(tokens) >= CLAUSE_PIECES
+        for token in tokens[1:CLAUSE_PIECES]:
+            cuttable[document] |= word_starts[token]
+        dev[document] = uniform(dev_key, digest_at(packed, starts[document])) < dev_fraction
+    return sizes, unknown, cuttable, dev

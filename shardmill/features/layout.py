@@ -1,0 +1,70 @@
+"""BERT's layout, which every task shares: `[CLS] A [SEP]`, then `B [SEP]` if there is a B."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.compiling import Flags, Ids, Ints, compiled
+from shardmill.features.schema import Feature, Schema
+from shardmill.tokenization.base import Tokenizer
+
+A_START, A_SIZE, B_START, B_SIZE = range(4)
+"""The columns of a table of segments, which point into an array of ids."""
+
+
+def base_schema(length: int) -> Schema:
+    return (
+        Feature("input_ids", "int64", (length,), "`[CLS] A [SEP] B [SEP]`, padded with 0."),
+        Feature("input_mask", "int64", (length,), "1 on tokens, 0 on padding."),
+        Feature("segment_ids", "int64", (length,), "1 on `B [SEP]`, else 0."),
+    )
+
+
+@compiled
+def fit_pair(a_size: int, b_size: int, room: int) -> tuple[int, int]:
+    """Returns the sizes left if the longer side (B in a tie) loses tokens until both fit."""
+    kept_b = min(b_size, max(room // 2, room - a_size))
+    return min(a_size, room - kept_b), kept_b
+
+
+def lay_out(
+    ids: Ids, segments: Ints, length: int, tokenizer: Tokenizer
+) -> tuple[dict[str, NDArray[Any]], Ints]:
+    """Returns the columns of `base_schema` for segments that fit, and each example's length."""
+    input_ids, input_mask, segment_ids, lengths = _lay_out(
+        ids, segments, length, tokenizer.cls_id, tokenizer.sep_id
+    )
+    return {"input_ids": input_ids, "input_mask": input_mask, "segment_ids": segment_ids}, lengths
+
+
+@compiled
+def _lay_out(
+    ids: Ids, segments: Ints, length: int, cls_id: int, sep_id: int
+) -> tuple[Ids, Flags, Flags, Ints]:
+    count = len(segments)
+    input_ids = np.zeros((count, length), np.int32)
+    input_mask = np.zeros((count, length), np.bool_)
+    segment_ids = np.zeros((count, length), np.bool_)
+    lengths = np.empty(count, np.int64)
+    for example in range(count):
+        row = input_ids[example]
+        row[0] = cls_id
+        b_at = end = _append(row, 1, ids[segments[example, A_START] :], segments[example, A_SIZE])
+        row[end - 1] = sep_id
+        if segments[example, B_SIZE]:
+            end = _append(row, b_at, ids[segments[example, B_START] :], segments[example, B_SIZE])
+            row[end - 1] = sep_id
+        input_mask[example, :end] = True
+        segment_ids[example, b_at:end] = True
+        lengths[example] = end
+    return input_ids, input_mask, segment_ids, lengths
+
+
+@compiled
+def _append(row: Ids, at: int, ids: Ids, size: int) -> int:
+    """Copies a segment into `row`, and returns the place after its separator."""
+    target = row[at:]
+    for i in range(size):
+        target[i] = ids[i]
+    return at + size + 1

@@ -1,0 +1,42 @@
+"""What a task's records hold, and the form in which a task hands them to the writer."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+from numpy.typing import NDArray
+
+from shardmill.compiling import Ints
+
+
+@dataclasses.dataclass(frozen=True)
+class Feature:
+    """One feature of a `tf.train.Example`. A scalar has the shape `()`."""
+
+    name: str
+    dtype: Literal["int64", "float32"]
+    shape: tuple[int, ...]
+    help: str
+
+
+Schema = tuple[Feature, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Examples as one array per feature, with a row per example.
+
+    `lengths` are in tokens, without padding. `counts` are added up into the split's statistics.
+    """
+
+    columns: Mapping[str, NDArray[Any]]
+    lengths: Ints
+    counts: Mapping[str, int]
+
+
+class Examples(Protocol):
+    """A part's examples, in their final order, built only as the writer asks for them."""
+
+    def __len__(self) -> int: ...
+
+    def batch(self, start: int, stop: int) -> Batch: ...

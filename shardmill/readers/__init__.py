@@ -1,0 +1,1 @@
+"""File formats to the inputs of each task."""

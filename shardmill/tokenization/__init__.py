@@ -1,0 +1,1 @@
+"""Text to ids and character offsets, with WordPiece or SentencePiece."""

@@ -1,0 +1,181 @@
+"""The interface that both kinds of tokenizer have."""
+
+import abc
+import dataclasses
+import functools
+import hashlib
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from shardmill.compiling import Flags, Ids
+from shardmill.errors import ShardmillError
+from shardmill.tokenization.batches import Texts, Tokens
+from shardmill.tokenization.normalizing import Normalizer
+from shardmill.tokenization.word_cache import SEPARATORS, WordCache
+
+CLS, SEP, MASK = "[CLS]", "[SEP]", "[MASK]"
+SETTINGS_FILE = "tokenizer_config.json"
+
+Span = tuple[int, int]
+_WORD = re.compile(f"[^{SEPARATORS}]+")
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoding:
+    """A text's ids. Token `i` came from `text[offsets[i][0]:offsets[i][1]]`."""
+
+    ids: list[int]
+    offsets: list[Span]
+
+
+class Tokenizer(abc.ABC):
+    """Turns text into ids. Text that looks like a special token stays text."""
+
+    kind: ClassVar[str]
+    model_file: ClassVar[str]
+
+    unk_id: int
+
+    def __init__(self, pieces: Sequence[str], normalizer: Normalizer) -> None:
+        self.pieces = tuple(pieces)
+        self._normalizer = normalizer
+        self._ids = {piece: number for number, piece in enumerate(pieces)}
+        self.cls_id, self.sep_id, self.mask_id = (self._ids[name] for name in (CLS, SEP, MASK))
+        self._cache = WordCache(self._encode_words)
+
+    @property
+    def do_lower_case(self) -> bool:
+        return self._normalizer.do_lower_case
+
+    @property
+    def strip_accents(self) -> bool:
+        return self._normalizer.strip_accents
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.pieces)
+
+    def encode(self, text: str) -> Encoding:
+        """Returns the ids of `text`, and the characters that each came from."""
+        encoding = Encoding([], [])
+        for places in self._units(text):
+            unit = "".join(text[place] for place in places)
+            origins = [place for place in places for _ in self._normalizer(text[place])]
+            for token, (start, end) in self._segment(self._normalizer(self._tidy(unit))):
+                encoding.ids.append(token)
+                encoding.offsets.append(self._trace(text, origins, start, end))
+        return encoding
+
+    def encode_batch(self, texts: Texts) -> Tokens:
+        """Returns the ids that `encode` gives for each text, far faster."""
+        if self._word_by_word:
+            return self._cache.encode(texts)
+        lines = [" ".join(text.split()) for text in texts.strings()]
+        words = " ".join(lines).split()
+        tokens = self._encode_lines(self._normalize_lines(lines))
+        return Tokens(tokens.ids, tokens.bounds, len(words), int(self._stripped(words).sum()))
+
+    @functools.cached_property
+    def word_starts(self) -> Flags:
+        """For each id, whether its piece starts a word."""
+        return np.fromiter(map(self._starts_word, self.pieces), np.bool_, self.vocab_size)
+
+    @functools.cached_property
+    def ordinary_ids(self) -> Ids:
+        """The ids that stand for text: no special tokens, and no unused slots."""
+        ordinary = [n for n in range(self.vocab_size) if not self._is_special(n)]
+        return np.array(ordinary, np.int32)
+
+    def identity(self) -> dict[str, Any]:
+        """Returns what a manifest says about the tokenizer."""
+        return {
+            "kind": self.kind,
+            "sha256": hashlib.sha256(json.dumps(self._contents()).encode()).hexdigest(),
+            "vocab_size": self.vocab_size,
+            "do_lower_case": self.do_lower_case,
+            "strip_accents": self.strip_accents,
+        }
+
+    def as_files(self) -> dict[str, bytes]:
+        """Returns the files of a folder that loads as this tokenizer."""
+        settings = {"do_lower_case": self.do_lower_case, **self._settings()}
+        return {
+            self.model_file: self._model_bytes(),
+            SETTINGS_FILE: (json.dumps(settings, indent=2) + "\n").encode(),
+        }
+
+    def _units(self, text: str) -> Iterator[Sequence[int]]:
+        """Yields the places in `text` of each stretch that is tokenized on its own."""
+        if self._word_by_word:
+            yield from (range(*word.span()) for word in _WORD.finditer(text))
+        else:
+            words = re.finditer(r"\S+\s?", text.rstrip())
+            yield [place for word in words for place in range(*word.span())]
+
+    @staticmethod
+    def _tidy(unit: str) -> str:
+        return unit.replace("\n", " ")
+
+    def _trace(self, text: str, origins: list[int], start: int, end: int) -> Span:
+        """Maps a span of normalized text to the text, with the marks that were stripped from it."""
+        first = origins[min(start, len(origins) - 1)]
+        if end <= start:
+            return first, first
+        last = origins[end - 1] + 1
+        following = origins[end] if end < len(origins) else len(text)
+        while last < following and unicodedata.category(text[last]).startswith("M"):
+            last += 1
+        return first, last
+
+    def _encode_words(self, words: list[str]) -> tuple[Tokens, Flags]:
+        return self._encode_lines(self._normalize_lines(words)), self._stripped(words)
+
+    def _normalize_lines(self, lines: list[str]) -> str:
+        return self._normalizer("\n".join([*lines, ""]))
+
+    def _stripped(self, words: list[str]) -> Flags:
+        if not self.strip_accents:
+            return np.zeros(len(words), np.bool_)
+        return np.fromiter(map(self._normalizer.has_marks, words), np.bool_, len(words))
+
+    @property
+    def _word_by_word(self) -> bool:
+        """Whether a word gets the same ids wherever it stands."""
+        return True
+
+    @abc.abstractmethod
+    def _encode_lines(self, normalized: str) -> Tokens:
+        """Returns the ids of each line; a newline closes every one."""
+
+    @abc.abstractmethod
+    def _segment(self, normalized: str) -> list[tuple[int, Span]]:
+        """Returns the ids of one line, each with its span in that line."""
+
+    @abc.abstractmethod
+    def _starts_word(self, piece: str) -> bool: ...
+
+    @abc.abstractmethod
+    def _is_special(self, token: int) -> bool: ...
+
+    @abc.abstractmethod
+    def _contents(self) -> Sequence[Any]:
+        """Returns what the digest covers."""
+
+    @abc.abstractmethod
+    def _model_bytes(self) -> bytes: ...
+
+    @abc.abstractmethod
+    def _settings(self) -> dict[str, Any]:
+        """Returns the settings particular to this kind, under Hugging Face's names."""
+
+
+def require_pieces(pieces: Sequence[str], required: Sequence[str], source: str, way: str) -> None:
+    """Refuses a vocabulary that lacks a special token, which would otherwise become unknown."""
+    missing = [name for name in required if name not in pieces]
+    if missing:
+        raise ShardmillError(f"The vocabulary of {source} lacks {', '.join(missing)}. {way}")

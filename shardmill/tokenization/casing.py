@@ -1,0 +1,63 @@
+"""Settles whether a tokenizer lower-cases and strips accents, and says how it knows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from shardmill.tokenization.normalizing import Normalizer, WordPieceNormalizer
+
+Kind = TypeVar("Kind", bound=Normalizer)
+
+# Uncased vocabularies have a few strays; cased ones have capitals in a sixth of their pieces.
+_STRAY_CAPITALS = 0.01
+
+
+def choose_normalizer(
+    kind: type[Kind],
+    pieces: Sequence[str],
+    recorded: Mapping[str, Any],
+    do_lower_case: bool | None,
+    strip_accents: bool | None,
+) -> tuple[Kind, str]:
+    """Takes each setting from the caller, else from `recorded`, else from the pieces.
+
+    Returns the normalizer, and the choices with their reasons in words.
+    """
+    made_lower, lower_reason = _made_lower_case(pieces, recorded)
+    if strip_accents is None:
+        strip_accents, strip_reason = _made_stripped(kind, pieces, recorded, made_lower)
+    else:
+        strip_reason = "as asked"
+    if do_lower_case is None:
+        do_lower_case = made_lower
+    else:
+        lower_reason = "as asked"
+    words = (
+        f"do_lower_case={str(do_lower_case).lower()} ({lower_reason}), "
+        f"strip_accents={str(strip_accents).lower()} ({strip_reason})"
+    )
+    return kind(do_lower_case, strip_accents), words
+
+
+def _made_lower_case(pieces: Sequence[str], recorded: Mapping[str, Any]) -> tuple[bool, str]:
+    if isinstance(recorded.get("do_lower_case"), bool):
+        return recorded["do_lower_case"], "recorded"
+    cased = [p for p in pieces if p.lower() != p.upper() and not p.startswith(("[", "<"))]
+    if sum(piece != piece.lower() for piece in cased) > _STRAY_CAPITALS * len(cased):
+        return False, "inferred: its pieces have capitals"
+    return True, "inferred: its pieces have no capitals"
+
+
+def _made_stripped(
+    kind: type[Normalizer], pieces: Sequence[str], recorded: Mapping[str, Any], lower: bool
+) -> tuple[bool, str]:
+    if isinstance(recorded.get("strip_accents"), bool):
+        return recorded["strip_accents"], "recorded"
+    if isinstance(recorded.get("keep_accents"), bool):
+        return not recorded["keep_accents"], "recorded"
+    if kind is WordPieceNormalizer and "do_lower_case" in recorded:
+        return lower, "recorded"  # BERT has one switch for both.
+    if any(map(kind.has_marks, pieces)):
+        return False, "inferred: its pieces have combining marks"
+    if kind is WordPieceNormalizer and not lower:
+        return False, "inferred: a cased WordPiece vocabulary"
+    return True, "inferred: its pieces have no combining marks"

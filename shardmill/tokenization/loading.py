@@ -1,0 +1,145 @@
+"""Reads a tokenizer from its files."""
+
+import json
+import logging
+import os
+import re
+from typing import Any
+
+import sentencepiece
+
+from shardmill import decoding, files
+from shardmill.errors import ShardmillError
+from shardmill.tokenization.base import SETTINGS_FILE, Tokenizer
+from shardmill.tokenization.casing import choose_normalizer
+from shardmill.tokenization.locating import USUAL_FILES, locate_vocabulary
+from shardmill.tokenization.normalizing import SentencePieceNormalizer, WordPieceNormalizer
+from shardmill.tokenization.sentence_piece import SentencePiece, pieces_of
+from shardmill.tokenization.wordpiece import WordPiece
+
+MAX_FILE_BYTES = 64 * 2**20
+_LISTING_LINE = re.compile(r"[^\t]+\t(-?0|-[\d.]+(e[-+]?\d+)?)\s*")
+# Hugging Face settings that change the ids, and the only value that we implement.
+_FIXED_SETTINGS = {
+    "do_basic_tokenize": True,
+    "tokenize_chinese_chars": True,
+    "word_tokenizer_type": "basic",
+}
+
+_log = logging.getLogger(__name__)
+
+
+def load_tokenizer(
+    source: str | os.PathLike[str],
+    *,
+    do_lower_case: bool | None = None,
+    strip_accents: bool | None = None,
+) -> Tokenizer:
+    """Loads WordPiece or SentencePiece from a file, a folder or a Hugging Face name.
+
+    A setting left as None is the one that the tokenizer was made with: as its
+    `tokenizer_config.json` records, or else as its pieces suggest.
+    """
+    source = os.fspath(source)
+    tokenizer, choices = read_tokenizer(source, do_lower_case, strip_accents)
+    _log.info("Tokenizer: %s, %s pieces, %s", tokenizer.kind, f"{tokenizer.vocab_size:,}", choices)
+    return tokenizer
+
+
+def read_tokenizer(
+    source: str, do_lower_case: bool | None = None, strip_accents: bool | None = None
+) -> tuple[Tokenizer, str]:
+    """Returns the tokenizer, and in words how its settings were chosen."""
+    path = locate_vocabulary(source)
+    model, recorded = _read_vocabulary(path)
+    # Beside a file with a name of its own, the settings may be another tokenizer's.
+    if os.path.basename(path) in USUAL_FILES or files.locate(source) != path:
+        recorded |= _read_settings(files.join(os.path.dirname(path), SETTINGS_FILE))
+    wishes = (recorded, do_lower_case, strip_accents)
+    if isinstance(model, list):
+        for_words, choices = choose_normalizer(WordPieceNormalizer, model, *wishes)
+        return WordPiece(model, for_words, source), choices
+    for_model, choices = choose_normalizer(SentencePieceNormalizer, pieces_of(model), *wishes)
+    return SentencePiece(model, for_model, source), choices
+
+
+def _read_vocabulary(path: str) -> tuple[Any, dict[str, Any]]:
+    """Returns WordPiece's pieces or a SentencePiece model, and any settings in the same file."""
+    data = files.read_bytes(path, MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise ShardmillError(
+            f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for a vocabulary. "
+            "Check that --tokenizer names a vocab.txt or a SentencePiece model."
+        )
+    # A model starts with its first piece: field 1, a length, and field 1 of that.
+    if path.endswith(".model") or (data[0:3:2] == b"\n\n" and b"\x15" in data[:64]):
+        return _parse_model(data, path), {}
+    text = decoding.decode(data, path)
+    if path.endswith(".json"):
+        return _parse_combined(text, path)
+    lines = text.rstrip().split("\n")
+    if sum(_LISTING_LINE.fullmatch(line) is not None for line in lines) > 0.9 * len(lines):
+        return _read_vocabulary(_model_beside(path))
+    return [next(iter(line.split()), "") for line in lines], {}
+
+
+def _parse_model(data: bytes, path: str) -> sentencepiece.SentencePieceProcessor:
+    model = sentencepiece.SentencePieceProcessor()
+    try:
+        model.load_from_serialized_proto(data)
+    except (RuntimeError, ValueError) as error:
+        raise ShardmillError(
+            f"{path} is not a whole SentencePiece model. Download or copy it again."
+        ) from error
+    return model
+
+
+def _model_beside(listing: str) -> str:
+    model = os.path.splitext(listing)[0] + ".model"
+    if not files.exists(model):
+        raise ShardmillError(
+            f"{listing} is SentencePiece's listing of pieces and scores, which cannot tokenize. "
+            f"Pass the model made with it, usually {os.path.basename(model)}, as --tokenizer."
+        )
+    _log.info("%s only lists the pieces; using %s.", listing, model)
+    return model
+
+
+def _parse_combined(text: str, path: str) -> tuple[list[str], dict[str, Any]]:
+    """Reads a WordPiece vocabulary out of Hugging Face's tokenizer.json."""
+    try:
+        whole = json.loads(text)
+        ids, normalizer = whole["model"]["vocab"], whole["normalizer"]
+        usable = (
+            whole["model"]["continuing_subword_prefix"] == "##"
+            and normalizer["type"] == "BertNormalizer"
+            and normalizer["handle_chinese_chars"]
+            and sorted(ids.values()) == list(range(len(ids)))
+        )
+        recorded = {
+            "do_lower_case": normalizer["lowercase"],
+            "strip_accents": normalizer["strip_accents"],
+        }
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        usable = False
+    if not usable:
+        raise ShardmillError(
+            f"{path} does not describe BERT's WordPiece tokenizer. "
+            "Pass a vocab.txt or a SentencePiece model as --tokenizer."
+        )
+    return sorted(ids, key=ids.get), recorded
+
+
+def _read_settings(path: str) -> dict[str, Any]:
+    if not files.exists(path):
+        return {}
+    settings = files.read_json(path)
+    if not isinstance(settings, dict):
+        raise ShardmillError(f"{path} is not a JSON object. Mend it or remove it.")
+    for name, supported in _FIXED_SETTINGS.items():
+        if settings.get(name, supported) != supported:
+            raise ShardmillError(
+                f"{path} sets {name} to {settings[name]!r}, which shardmill does not implement: "
+                "its ids would differ from the model's. Use another tokenizer."
+            )
+    return settings

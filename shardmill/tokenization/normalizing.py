@@ -1,0 +1,107 @@
+"""What BERT and ALBERT do to text before they look up pieces.
+
+A normalizer leaves newlines alone, so one call serves many words. It turns each character into a
+run whose length does not depend on its neighbours, which is how offsets find their way back.
+"""
+
+import dataclasses
+import string
+import unicodedata
+from collections.abc import Callable
+from typing import ClassVar, Literal
+
+_IDEOGRAPHS = (
+    range(0x3400, 0x4DC0),
+    range(0x4E00, 0xA000),
+    range(0xF900, 0xFB00),
+    range(0x20000, 0x2A6E0),
+    range(0x2A700, 0x2CEB0),
+    range(0x2F800, 0x2FA20),
+)
+
+
+class _Replacements(dict[int, str]):
+    """A table for `str.translate` that asks its rule once for each character it meets."""
+
+    def __init__(self, rule: Callable[[str], str]) -> None:
+        self._rule = rule
+
+    def __missing__(self, code: int) -> str:
+        self[code] = self._rule(chr(code))
+        return self[code]
+
+
+@dataclasses.dataclass(frozen=True)
+class Normalizer:
+    """The two choices that every tokenizer has. Subclasses say what a mark is."""
+
+    do_lower_case: bool
+    strip_accents: bool
+
+    _decomposition: ClassVar[Literal["NFD", "NFKD"]]
+    _marks: ClassVar[_Replacements]
+
+    def __call__(self, text: str) -> str:
+        raise NotImplementedError
+
+    @classmethod
+    def has_marks(cls, text: str) -> bool:
+        """Says whether stripping accents would take anything from `text`."""
+        if text.isascii():
+            return False
+        decomposed = unicodedata.normalize(cls._decomposition, text)
+        return decomposed.translate(cls._marks) != decomposed
+
+    def _strip(self, text: str) -> str:
+        if not self.strip_accents or text.isascii():
+            return text
+        return unicodedata.normalize(self._decomposition, text).translate(self._marks)
+
+    def _lower(self, text: str) -> str:
+        return text.lower() if self.do_lower_case else text
+
+
+def _clean(char: str) -> str:
+    if char == "\n":
+        return char
+    if char in "\t\r":
+        return " "
+    if char == "\ufffd" or unicodedata.category(char) in ("Cc", "Cf", "Cs"):
+        return ""
+    if char.isspace():
+        return " "
+    return f" {char} " if any(ord(char) in block for block in _IDEOGRAPHS) else char
+
+
+def _isolate_punctuation(char: str) -> str:
+    punctuation = char in string.punctuation or unicodedata.category(char).startswith("P")
+    return f" {char} " if punctuation else char
+
+
+def _unify_space(char: str) -> str:
+    if unicodedata.category(char) == "Cs":
+        return ""
+    return " " if char.isspace() and char != "\n" else char
+
+
+class WordPieceNormalizer(Normalizer):
+    """Drops control characters, and puts spaces around ideographs and punctuation."""
+
+    _decomposition = "NFD"
+    _marks = _Replacements(lambda char: "" if unicodedata.category(char) == "Mn" else char)
+    _cleaning = _Replacements(_clean)
+    _punctuation = _Replacements(_isolate_punctuation)
+
+    def __call__(self, text: str) -> str:
+        return self._strip(self._lower(text.translate(self._cleaning))).translate(self._punctuation)
+
+
+class SentencePieceNormalizer(Normalizer):
+    """Unifies spaces. The model's own normalization, usually NFKC, comes afterwards."""
+
+    _decomposition = "NFKD"
+    _marks = _Replacements(lambda char: "" if unicodedata.combining(char) else char)
+    _spaces = _Replacements(_unify_space)
+
+    def __call__(self, text: str) -> str:
+        return self._lower(self._strip(text.translate(self._spaces)))

@@ -1,0 +1,123 @@
+"""ALBERT's tokenizer: a SentencePiece model, with ALBERT's rule for numbers before commas."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sentencepiece
+
+from shardmill.compiling import Flags
+from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
+from shardmill.tokenization.batches import Tokens, bounds_of
+from shardmill.tokenization.normalizing import SentencePieceNormalizer
+
+MARKER = "\u2581"
+_SPECIAL_PIECES = (CLS, SEP, MASK, "[PAD]", "<pad>")
+
+
+def pieces_of(model: sentencepiece.SentencePieceProcessor) -> list[str]:
+    return list(model.id_to_piece(list(range(len(model)))))
+
+
+class SentencePiece(Tokenizer):
+    kind = "sentencepiece"
+    model_file = "spiece.model"
+
+    def __init__(
+        self,
+        model: sentencepiece.SentencePieceProcessor,
+        normalizer: SentencePieceNormalizer,
+        source: str,
+    ) -> None:
+        pieces = pieces_of(model)
+        way = (
+            "Make a model with `shardmill train_vocab`, or give SentencePiece "
+            "--control_symbols=[CLS],[SEP],[MASK]."
+        )
+        require_pieces(pieces, (CLS, SEP, MASK), source, way)
+        super().__init__(pieces, normalizer)
+        self._model = model
+        self.unk_id = model.unk_id()
+
+    @functools.cached_property
+    def _word_by_word(self) -> bool:
+        return (
+            MARKER in self._ids
+            and not any(MARKER in piece[1:] for piece in self.pieces)
+            and self._model.normalize(" a  b ") == f"{MARKER}a{MARKER}b"
+        )
+
+    @functools.cached_property
+    def _respellings(self) -> dict[int, list[int]]:
+        """The pieces that are never used whole, and the ids that stand in for each."""
+        respellings = {}
+        for token, piece in enumerate(self.pieces):
+            if piece.endswith(",") and piece[-2:-1].isdigit():
+                stem = piece[:-1].replace(MARKER, "")
+                ids = self._model.encode(stem) if piece[0] == MARKER else self._inside_word(stem)
+                respellings[token] = [*ids, self._model.piece_to_id(",")]
+            elif piece in _SPECIAL_PIECES:
+                # A model that has these as user-defined symbols finds them in text.
+                respellings[token] = self._inside_word(piece[0]) + self._inside_word(piece[1:])
+        return respellings
+
+    @functools.cached_property
+    def _respelled(self) -> Flags:
+        return np.isin(np.arange(self.vocab_size), list(self._respellings))
+
+    def _inside_word(self, text: str) -> list[int]:
+        """Returns ids for `text` that do not start a word."""
+        pieces = self._model.encode(text, return_type=str)
+        pieces[0] = pieces[0].removeprefix(MARKER)
+        return [self._model.piece_to_id(piece) for piece in pieces if piece]
+
+    def _encode_lines(self, normalized: str) -> Tokens:
+        # Each line on its own: rounding in a longer input could break a tie another way.
+        lines = self._model.encode(normalized.split("\n")[:-1], num_threads=1)
+        tokens = _flatten(lines)
+        places = np.flatnonzero(self._respelled[tokens.ids])
+        if not len(places):
+            return tokens
+        for line in set(np.searchsorted(tokens.bounds, places, "right").tolist()):
+            ids = lines[line - 1]
+            lines[line - 1] = [part for n in ids for part in self._respellings.get(n, (n,))]
+        return _flatten(lines)
+
+    def _segment(self, normalized: str) -> list[tuple[int, Span]]:
+        encoded = self._model.encode(normalized, return_type="offset_mapping")
+        segments = []
+        for token, (start, end) in zip(encoded["ids"], encoded["offsets"], strict=True):
+            while start < end and normalized[start] == " ":
+                start += 1
+            *leading, last = self._respellings.get(token, [token])
+            for part in leading:
+                size = 1 if part == self.unk_id else len(self.pieces[part].lstrip(MARKER))
+                segments.append((part, (start, min(start + size, end))))
+                start = min(start + size, end)
+            segments.append((last, (start, end)))
+        return segments
+
+    def _starts_word(self, piece: str) -> bool:
+        return piece.startswith(MARKER)
+
+    def _is_special(self, token: int) -> bool:
+        model = self._model
+        reserved = model.is_control(token) or model.is_unknown(token) or model.is_unused(token)
+        return bool(reserved) or self.pieces[token] in _SPECIAL_PIECES
+
+    def _contents(self) -> Sequence[Any]:
+        scores = self._model.get_score(list(range(self.vocab_size)))
+        return list(zip(self.pieces, scores, strict=True))
+
+    def _model_bytes(self) -> bytes:
+        return bytes(self._model.serialized_model_proto())
+
+    def _settings(self) -> dict[str, Any]:
+        return {"keep_accents": not self.strip_accents, "tokenizer_class": "AlbertTokenizer"}
+
+
+def _flatten(lines: list[list[int]]) -> Tokens:
+    bounds = bounds_of(np.fromiter(map(len, lines), np.int64, len(lines)))
+    return Tokens(np.fromiter(itertools.chain.from_iterable(lines), np.int32, bounds[-1]), bounds)

@@ -1,0 +1,103 @@
+"""Tokenizes each distinct word once. Text repeats its words, so this removes most of the work."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from shardmill.compiling import Bytes, Flags, Ids, Ints, compiled
+from shardmill.tokenization.batches import Texts, Tokens
+from shardmill.tokenization.string_table import StringTable, with_room
+
+EncodeWords = Callable[[list[str]], tuple[Tokens, Flags]]
+"""Returns each word's ids, and whether it lost a mark. Neither may depend on the other words."""
+
+SEPARATORS = " \t\r\n"
+_IS_SEPARATOR = np.isin(np.arange(256), list(SEPARATORS.encode()))
+
+
+class WordCache:
+    """A bounded map from words to ids. Once past either limit, it starts afresh."""
+
+    def __init__(
+        self, encode_words: EncodeWords, max_words: int = 900_000, max_bytes: int = 14_000_000
+    ) -> None:
+        self._encode_words = encode_words
+        self._max_words, self._max_bytes = max_words, max_bytes
+        self._lock = threading.Lock()  # Some runners share one process among many threads.
+        self._table = StringTable()
+        self._ids: Ids = np.empty(0, np.int32)
+        self._bounds: Ints = np.zeros(1, np.int64)
+        self._stripped: Flags = np.empty(0, np.bool_)
+
+    def __len__(self) -> int:
+        return self._table.size
+
+    def encode(self, texts: Texts) -> Tokens:
+        starts, ends, first_words = _find_words(texts.data, texts.starts, texts.ends)
+        with self._lock:
+            if len(self) > self._max_words or self._table.key_bytes > self._max_bytes:
+                self._table.clear()
+            known = len(self)
+            try:
+                words = self._table.add(Texts(texts.data, starts, ends))
+                if len(self) > known:
+                    self._learn_from(known)
+            except BaseException:
+                self._table.clear()  # It would hold words that have no ids.
+                raise
+            ids, bounds = _spell_out(words, first_words, self._ids, self._bounds)
+            stripped = int(np.count_nonzero(self._stripped.take(words)))
+        return Tokens(ids, bounds, len(words), stripped)
+
+    def _learn_from(self, known: int) -> None:
+        tokens, stripped = self._encode_words(self._table.lines_from(known).split("\n")[:-1])
+        size, used = len(self), int(self._bounds[known])
+        self._ids = with_room(self._ids, used + len(tokens.ids))
+        self._ids[used : used + len(tokens.ids)] = tokens.ids
+        self._bounds = with_room(self._bounds, size + 1)
+        self._bounds[known : size + 1] = used + tokens.bounds
+        self._stripped = with_room(self._stripped, size)
+        self._stripped[known:size] = stripped
+
+
+@compiled
+def _find_words(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
+    """Returns where the words start and end, and the number of each text's first word."""
+    most = 1
+    for text in range(len(starts)):
+        most += (ends[text] - starts[text] + 1) // 2
+    word_starts, word_ends = np.empty(most, np.int64), np.empty(most, np.int64)
+    first_words = np.zeros(len(starts) + 1, np.int64)
+    count = 0
+    for text in range(len(starts)):
+        # Word lengths defeat branch prediction, so write at every byte and advance at a word's end.
+        start, inside = starts[text], False
+        for at in range(starts[text], ends[text]):
+            separator = _IS_SEPARATOR[data[np.uint64(at)]]
+            word_starts[np.uint64(count)], word_ends[np.uint64(count)] = start, at
+            count += inside & separator
+            start = at + 1 if separator else start
+            inside = not separator
+        word_starts[count], word_ends[count] = start, ends[text]
+        count += inside
+        first_words[text + 1] = count
+    return word_starts[:count], word_ends[:count], first_words
+
+
+@compiled
+def _spell_out(words: Ids, first_words: Ints, ids: Ids, bounds: Ints) -> tuple[Ids, Ints]:
+    """Replaces word numbers with the words' ids."""
+    total = 0
+    for word in words:
+        total += bounds[word + 1] - bounds[word]
+    spelled = np.empty(total, np.int32)
+    text_bounds = np.zeros(len(first_words), np.int64)
+    size = 0
+    for text in range(len(first_words) - 1):
+        for word in words[first_words[text] : first_words[text + 1]]:
+            for at in range(bounds[word], bounds[word + 1]):
+                spelled[np.uint64(size)] = ids[np.uint64(at)]
+                size += 1
+        text_bounds[text + 1] = size
+    return spelled, text_bounds
