@@ -7,15 +7,15 @@ Run as a program, this module is one local worker.
 import argparse
 import concurrent.futures
 import contextlib
+import fcntl
 import logging
 import os
 import re
 import shlex
-import signal
+import shutil
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -56,10 +56,10 @@ with _quiet_beam():
     from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 _LOCAL_RUNNERS = ("direct", "fnapi")
-_POLL_SECONDS = 0.05
-# Names a folder that a local worker shares with its driver. Workers leave failures in it, and
-# exit when it goes.
-_MAILBOX = "SHARDMILL_MAILBOX"
+_POLL_SECONDS, _PARTING_SECONDS = 0.05, 2
+# This variable names a folder in which local workers leave failures for their driver. The driver
+# locks a file in it, and workers exit once that lock is gone, however the driver ended.
+_MAILBOX, _LIFELINE = "SHARDMILL_MAILBOX", "lifeline"
 # A runner hands back a worker's exception as the text of a traceback, at best.
 _PACKED_ERROR = re.compile(r"<(ShardmillError|MachineError) ([0-9a-f]*)>")
 _WORKER_DIED = MachineError(
@@ -136,31 +136,48 @@ def _run(transform: Any, runner: Any, arguments: list[str]) -> None:
         pipeline | transform
 
 
+@contextlib.contextmanager
+def _open_mailbox() -> Iterator[str]:
+    with (
+        tempfile.TemporaryDirectory(prefix="shardmill-", ignore_cleanup_errors=True) as mailbox,
+        open(os.path.join(mailbox, _LIFELINE), "w") as lifeline,
+    ):
+        fcntl.flock(lifeline, fcntl.LOCK_EX)
+        yield mailbox
+
+
+def _worker_command(mailbox: str) -> str:
+    """Returns a shell command that runs a worker and, should that die, says so in the mailbox."""
+    # Workers must find the modules that the driver found, wherever it was started.
+    variables = (f"{_MAILBOX}={mailbox}", f"PYTHONPATH={os.pathsep.join(sys.path)}")
+    worker = shlex.join(["env", *variables, sys.executable, "-P", "-m", __name__])
+    obituary = f"echo {shlex.quote(_pack(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
+    # Ctrl-C is the driver's to handle. The shell itself keeps silent, and never fails.
+    return f"trap '' INT; exec 3>&2 2>/dev/null; ({worker} 2>&3) || {obituary} || :"
+
+
 def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
     """Runs on local processes, and watches them: Beam would wait for a dead one for ever."""
-    with tempfile.TemporaryDirectory(prefix="shardmill-", ignore_cleanup_errors=True) as mailbox:
-        # Workers must find the modules that the driver found, wherever it was started.
-        variables = {_MAILBOX: mailbox, "PYTHONPATH": os.pathsep.join(sys.path)}
-        worker = [
-            *("env", *(f"{name}={value}" for name, value in variables.items())),
-            *(sys.executable, "-P", "-m", __name__, str(os.getpid())),
-        ]
-        obituary = f"echo {shlex.quote(_pack(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
-        command = (
-            f"trap '' INT; exec 3>&2 2>/dev/null; ({shlex.join(worker)} 2>&3) || {obituary} || :"
-        )
-        runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
-        arguments = [f"--direct_num_workers={workers}", *arguments]
+    arguments = [f"--direct_num_workers={workers}", *arguments]
+    with contextlib.ExitStack() as stack:
+        mailbox = stack.enter_context(_open_mailbox())
+        runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(_worker_command(mailbox)))
         outcome = _in_background(lambda: _run(transform, runner, arguments))
         try:
-            while not concurrent.futures.wait([outcome], _POLL_SECONDS).done:
+            finished = False
+            while not finished:
+                finished = bool(concurrent.futures.wait([outcome], _POLL_SECONDS).done)
                 for letter in sorted(Path(mailbox).iterdir()):
                     if failure := _unpack(letter.read_text()):
                         raise failure
+            if outcome.exception() and "closed prematurely" in str(outcome.exception()):
+                raise _WORKER_DIED  # Beam noticed before the worker's shell could write.
         except BaseException:
             _silence_abandoned_threads()
+            stack.close()  # The workers exit, and Beam usually gives up soon after.
+            concurrent.futures.wait([outcome], _PARTING_SECONDS)
             raise
-        outcome.result()
+    outcome.result()
 
 
 def _in_background(function: Callable[[], None]) -> concurrent.futures.Future[None]:
@@ -201,23 +218,22 @@ def _unpack(text: str) -> ShardmillError | None:
     return kind(bytes.fromhex(found[2]).decode())
 
 
-def _serve(driver: int) -> None:
+def _serve() -> None:
     """Works for the driver until it has finished, given up or died."""
     from apache_beam.runners.worker import sdk_worker_main
 
-    def watch() -> None:
-        with contextlib.suppress(ProcessLookupError):
-            while os.path.isdir(os.environ[_MAILBOX]):
-                os.kill(driver, 0)
-                time.sleep(_POLL_SECONDS)
+    def outlive_no_driver() -> None:
+        mailbox = os.environ[_MAILBOX]
+        with contextlib.suppress(OSError), open(os.path.join(mailbox, _LIFELINE)) as lifeline:
+            fcntl.flock(lifeline, fcntl.LOCK_SH)
+            shutil.rmtree(mailbox)
         os._exit(0)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle.
-    threading.Thread(target=watch, name="lifeline", daemon=True).start()
+    threading.Thread(target=outlive_no_driver, daemon=True).start()
     logging.disable()  # Failures reach the driver as exceptions.
     sdk_worker_main.main([])
     os._exit(0)  # Everything is published; tearing the interpreter down would only take time.
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve()

@@ -57,8 +57,9 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
         value = values[name].value
         if value is None or (value == "" and name != setting.name):
             continue
-        if given.setdefault(setting.name, value) != value:
+        if setting.name in given and given[setting.name] != value:
             raise ShardmillError(f"--{name} is another name for --{setting.name}. Give only one.")
+        given[setting.name] = value
     if missing := [f"--{s.name}" for s in command.settings() if s.required and s.name not in given]:
         raise ShardmillError(
             f"{command.name} needs {' and '.join(missing)}. "

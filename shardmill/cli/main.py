@@ -62,6 +62,9 @@ class _Lines(logging.Handler):
 
 @contextlib.contextmanager
 def _logging_to_stderr() -> Iterator[None]:
+    if not logging.getLogger().handlers:
+        # Other libraries' logs are noise here, and some come as late as the interpreter's exit.
+        logging.getLogger().addHandler(logging.NullHandler())
     logger, handler = logging.getLogger("shardmill"), _Lines()
     level, propagated = logger.level, logger.propagate
     logger.addHandler(handler)

@@ -1,6 +1,7 @@
 """Many texts, and their tokens, in a few flat arrays."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable
 from typing import Self
 
@@ -57,4 +58,4 @@ class Tokens:
     stripped_words: int = 0
 
     def lists(self) -> list[list[int]]:
-        return [self.ids[a:b].tolist() for a, b in zip(self.bounds, self.bounds[1:], strict=False)]
+        return [self.ids[a:b].tolist() for a, b in itertools.pairwise(self.bounds)]

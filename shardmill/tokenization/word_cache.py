@@ -13,14 +13,15 @@ EncodeWords = Callable[[list[str]], tuple[Tokens, Flags]]
 """Returns each word's ids, and whether it lost a mark. Neither may depend on the other words."""
 
 SEPARATORS = " \t\r\n"
+_MOST_USES = 1 << 30
 _IS_SEPARATOR = np.isin(np.arange(256), list(SEPARATORS.encode()))
 
 
 class WordCache:
-    """A bounded map from words to ids. Once past either limit, it starts afresh."""
+    """A bounded map from words to ids. Once past either limit, it keeps only its busiest words."""
 
     def __init__(
-        self, encode_words: EncodeWords, max_words: int = 900_000, max_bytes: int = 14_000_000
+        self, encode_words: EncodeWords, max_words: int = 440_000, max_bytes: int = 7_000_000
     ) -> None:
         self._encode_words = encode_words
         self._max_words, self._max_bytes = max_words, max_bytes
@@ -29,6 +30,7 @@ class WordCache:
         self._ids: Ids = np.empty(0, np.int32)
         self._bounds: Ints = np.zeros(1, np.int64)
         self._stripped: Flags = np.empty(0, np.bool_)
+        self._uses: Ids = np.empty(0, np.int32)
 
     def __len__(self) -> int:
         return self._table.size
@@ -37,21 +39,35 @@ class WordCache:
         starts, ends, first_words = _find_words(texts.data, texts.starts, texts.ends)
         with self._lock:
             if len(self) > self._max_words or self._table.key_bytes > self._max_bytes:
-                self._table.clear()
+                self._thin_out()
             known = len(self)
             try:
                 words = self._table.add(Texts(texts.data, starts, ends))
                 if len(self) > known:
-                    self._learn_from(known)
+                    new = self._table.lines_from(known).split("\n")[:-1]
+                    self._store(known, *self._encode_words(new))
             except BaseException:
                 self._table.clear()  # It would hold words that have no ids.
                 raise
-            ids, bounds = _spell_out(words, first_words, self._ids, self._bounds)
+            ids, bounds = _spell_out(words, first_words, self._ids, self._bounds, self._uses)
             stripped = int(np.count_nonzero(self._stripped.take(words)))
         return Tokens(ids, bounds, len(words), stripped)
 
-    def _learn_from(self, known: int) -> None:
-        tokens, stripped = self._encode_words(self._table.lines_from(known).split("\n")[:-1])
+    def _thin_out(self) -> None:
+        """Keeps the words used most since the last time, within half of each limit."""
+        table, uses = self._table, self._uses[: len(self)]
+        kept = np.argsort(-uses, kind="stable")[: min(self._max_words // 2, np.sum(uses > 1))]
+        starts, ends = table.bounds[kept], table.bounds[kept + 1] - 1
+        fitting = np.cumsum(ends - starts + 1) <= self._max_bytes // 2
+        kept = kept[fitting].astype(np.int32)
+        ids, bounds = _spell_out(kept, np.arange(len(kept) + 1), self._ids, self._bounds, uses)
+        words = Texts(table.keys[: table.key_bytes].copy(), starts[fitting], ends[fitting])
+        table.clear()
+        table.add(words)
+        self._store(0, Tokens(ids, bounds), self._stripped[kept])
+
+    def _store(self, known: int, tokens: Tokens, stripped: Flags) -> None:
+        """Notes the ids of the table's words from number `known` on."""
         size, used = len(self), int(self._bounds[known])
         self._ids = with_room(self._ids, used + len(tokens.ids))
         self._ids[used : used + len(tokens.ids)] = tokens.ids
@@ -59,6 +75,8 @@ class WordCache:
         self._bounds[known : size + 1] = used + tokens.bounds
         self._stripped = with_room(self._stripped, size)
         self._stripped[known:size] = stripped
+        self._uses = with_room(self._uses, size)
+        self._uses[known:size] = 0
 
 
 @compiled
@@ -86,11 +104,14 @@ def _find_words(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints
 
 
 @compiled
-def _spell_out(words: Ids, first_words: Ints, ids: Ids, bounds: Ints) -> tuple[Ids, Ints]:
-    """Replaces word numbers with the words' ids."""
+def _spell_out(
+    words: Ids, first_words: Ints, ids: Ids, bounds: Ints, uses: Ids
+) -> tuple[Ids, Ints]:
+    """Replaces word numbers with the words' ids, and counts each use."""
     total = 0
     for word in words:
         total += bounds[word + 1] - bounds[word]
+        uses[word] += uses[word] < _MOST_USES
     spelled = np.empty(total, np.int32)
     text_bounds = np.zeros(len(first_words), np.int64)
     size = 0

@@ -1,0 +1,41 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+DATA ?= ../shared/data
+
+.PHONY: quickstart test lint docs benchmark
+
+quickstart: .venv/installed
+	mkdir -p quickstart
+	$(BIN)/python examples/sample_corpus.py quickstart/corpus.txt
+	$(BIN)/shardmill train_vocab --input_file=quickstart/corpus.txt --vocab_size=2000 \
+		--output_dir=quickstart/vocab --overwrite
+	$(BIN)/shardmill prepare_pretraining --input_file=quickstart/corpus.txt \
+		--tokenizer=quickstart/vocab --max_seq_length=128 --dev_fraction=0.1 \
+		--output_dir=quickstart/data --overwrite
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the reference tables that come from the configs and schemas.
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed tests/oracles.txt
+	$(INSTALL) --no-warn-conflicts --editable '.[dev]'
+	$(INSTALL) --no-deps --requirement tests/oracles.txt
+	touch $@

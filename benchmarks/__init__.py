@@ -1,0 +1,1 @@
+"""Speed and memory, measured beside the reference scripts in one run. See docs/benchmarks.md."""

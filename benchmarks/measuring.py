@@ -1,0 +1,91 @@
+"""Runs a command, and measures it together with every process that it starts."""
+
+import contextlib
+import ctypes
+import dataclasses
+import os
+import platform
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+
+_PR_SET_CHILD_SUBREAPER = 36
+SHARDMILL = (sys.executable, "-m", "shardmill")
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    """`peak_mb` is the largest resident size that any one process reached."""
+
+    cpu_seconds: float
+    wall_seconds: float
+    peak_mb: float
+    output: str = ""
+
+    def net_of(self, start_up: "Cost") -> "Cost":
+        return dataclasses.replace(
+            self,
+            cpu_seconds=self.cpu_seconds - start_up.cpu_seconds,
+            wall_seconds=self.wall_seconds - start_up.wall_seconds,
+        )
+
+
+def measure(command: Sequence[object]) -> Cost:
+    # Adopting orphans means that no worker's time is lost, however it ends.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    before, started, peak_kb = _children_cpu(), time.monotonic(), 0
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        while True:
+            peak_kb = max([peak_kb, *map(_peak_kb, psutil.Process().children(recursive=True))])
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.25)
+                break
+        wall = time.monotonic() - started
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.wait()
+        log.seek(0)
+        output = log.read()
+    if process.returncode:
+        raise SystemExit(f"{command} failed:\n{output[-3000:]}")
+    return Cost(_children_cpu() - before, wall, peak_kb * 1024 / 1e6, output)
+
+
+def median_cost(run: Callable[[], Cost], times: int) -> Cost:
+    return median_of([run() for _ in range(times)])
+
+
+def median_of(costs: Sequence[Cost]) -> Cost:
+    return Cost(
+        statistics.median(cost.cpu_seconds for cost in costs),
+        statistics.median(cost.wall_seconds for cost in costs),
+        statistics.median(cost.peak_mb for cost in costs),
+        costs[0].output,
+    )
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = len(os.sched_getaffinity(0))
+    return f"{model[1] if model else platform.machine()}, {cores} cores"
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _peak_kb(process: psutil.Process) -> int:
+    with contextlib.suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            return int(found[1])
+    return 0

@@ -1,0 +1,127 @@
+import os
+import random
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import pytest
+
+import shardmill
+from shardmill.cli.main import main
+from tests.support import Corpus, Outcome, write_vocab
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("NO_GCE_CHECK", "true")
+
+SHARED = Path(os.environ.get("SHARDMILL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def unavailable(reason):
+    if os.environ.get("SHARDMILL_TEST_EVERYTHING"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real files."""
+    if not SHARED.is_dir():
+        unavailable(f"the optional test data is not at {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Returns the path of a file of a Hugging Face model."""
+    from huggingface_hub import hf_hub_download
+
+    def download(name, file):
+        try:
+            return hf_hub_download(name, file)
+        except Exception as error:
+            unavailable(f"{name} cannot be downloaded: {type(error).__name__}")
+
+    return download
+
+
+@pytest.fixture(scope="session")
+def albert(hub):
+    return hub("albert/albert-base-v2", "spiece.model")
+
+
+@pytest.fixture(scope="session")
+def bert(hub):
+    return hub("google-bert/bert-base-uncased", "vocab.txt")
+
+
+@pytest.fixture(scope="session")
+def letters(tmp_path_factory):
+    """An uncased WordPiece vocabulary that spells any ASCII text."""
+    chars = [chr(code) for code in range(33, 127) if not chr(code).isupper()]
+    pieces = [*chars, *(f"##{c}" for c in chars if c.isalnum()), "the", "rain", "##ing"]
+    return write_vocab(tmp_path_factory.mktemp("letters") / "vocab.txt", pieces)
+
+
+@pytest.fixture(scope="session")
+def manual(tmp_path_factory):
+    """Python's manual, with some Russian, Hindi and Japanese."""
+    words = ["привет", "читатель", "большой", "фонарь", "कुल", "कल", "फूल", "फल", "ガス", "カス"]
+    rng = random.Random(0)
+    foreign = "\n".join(" ".join(rng.choices(words, k=8)) for _ in range(200))
+    path = tmp_path_factory.mktemp("manual") / "manual.txt"
+    path.write_text("\n\n".join([*topics.values(), foreign]), encoding="utf-8")
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(manual, tmp_path_factory):
+    """The folder of a SentencePiece model made by train_vocab."""
+    folder = tmp_path_factory.mktemp("trained")
+    config = shardmill.VocabConfig(input_file=manual, output_dir=folder, vocab_size=1000)
+    shardmill.train_vocab(config)
+    return folder
+
+
+@pytest.fixture(params=["letters", "trained"])
+def either_tokenizer(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return Corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture
+def run(capfd):
+    """Runs the program in this process. Keywords become flags."""
+
+    def run(*arguments, **flags):
+        capfd.readouterr()
+        status = main([*map(str, arguments), *(f"--{k}={v}" for k, v in flags.items())])
+        return Outcome(status, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def pretrain(tmp_path, letters):
+    """Builds a dataset from a path, or from text or bytes, and returns its folder."""
+    counter = iter(range(1000))
+
+    def pretrain(source, workers=1, **settings):
+        home = tmp_path / f"build{next(counter)}"
+        home.mkdir()
+        if isinstance(source, str | bytes):
+            content = source.encode() if isinstance(source, str) else source
+            source = home / "corpus.txt"
+            source.write_bytes(content)
+        defaults = {"tokenizer": letters, "max_seq_length": 64, "dupe_factor": 1}
+        config = shardmill.PretrainingConfig(
+            input_file=source, **{"output_dir": home / "out", **defaults, **settings}
+        )
+        shardmill.prepare_pretraining(
+            config, shardmill.RunOptions(num_workers=workers, progress=False)
+        )
+        return Path(config.output_dir)
+
+    return pretrain

@@ -1,0 +1,133 @@
+"""What the tests share. Records are read back with TensorFlow, never with our own code."""
+
+import dataclasses
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+PAD, UNK, CLS, SEP, MASK = range(5)
+
+
+@dataclasses.dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def error(self):
+        """The one message of a command that failed as it should."""
+        assert self.status == 1
+        assert self.out == ""
+        assert "Traceback" not in self.err
+        (line,) = [line for line in self.err.splitlines() if line.startswith("Error: ")]
+        assert self.err.endswith(line + "\n")
+        return line
+
+
+def run_program(*arguments, **options):
+    command = [sys.executable, "-m", "shardmill", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def oracle(name, request):
+    """Asks a reference package, in a process of its own because their flags collide."""
+    command = [sys.executable, "-m", f"tests.oracles.{name}"]
+    done = subprocess.run(
+        command, input=json.dumps(request, default=str), capture_output=True, text=True, cwd=ROOT
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def write_vocab(path, pieces):
+    path.write_text("".join(f"{piece}\n" for piece in [*SPECIALS, *pieces]), encoding="utf-8")
+    return path
+
+
+def manifest_of(folder):
+    return json.loads((folder / "meta_data.json").read_text())
+
+
+def dropped_in(folder):
+    return [json.loads(line) for line in (folder / "dropped.jsonl").read_text().splitlines()]
+
+
+def contents_of(folder):
+    """Every file of a dataset that must be reproducible."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != "build.json")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def parse_records(paths, features, compression="none"):
+    import tensorflow as tf
+
+    spec = {name: tf.io.FixedLenFeature(f["shape"], f["dtype"]) for name, f in features.items()}
+    kind = "GZIP" if compression == "gzip" else ""
+    records = tf.data.TFRecordDataset(list(map(str, paths)), kind).batch(4096)
+    batches = [tf.io.parse_example(batch, spec) for batch in records]
+    return {name: np.concatenate([batch[name].numpy() for batch in batches]) for name in spec}
+
+
+def records_of(folder, split="train", shards=slice(None)):
+    manifest = manifest_of(folder)
+    entry = manifest["splits"][split]
+    paths = [folder / shard["file"] for shard in entry["shards"][shards]]
+    return parse_records(paths, entry["features"], manifest["compression"])
+
+
+def unmasked(records):
+    ids = records["input_ids"].copy()
+    rows, slots = np.nonzero(records["masked_lm_weights"])
+    ids[rows, records["masked_lm_positions"][rows, slots]] = records["masked_lm_ids"][rows, slots]
+    return ids
+
+
+def segments_of(records):
+    """Yields the A and B of each unmasked example, as lists of ids."""
+    for ids, mask, segment in zip(
+        unmasked(records), records["input_mask"], records["segment_ids"], strict=True
+    ):
+        yield ids[(mask == 1) & (segment == 0)][1:-1].tolist(), ids[segment == 1][:-1].tolist()
+
+
+class Corpus:
+    """A text in which every word starts with a piece of its own, so any segment can be placed."""
+
+    def __init__(self, folder, documents=300):
+        rng = random.Random(1)
+        tails = {"": [], "x": [5], "xy": [5, 6]}
+        pieces, texts = ["##x", "##y"], []
+        self.documents, self.sentence_starts, self._places = [], [], {}
+        for document in range(documents):
+            ids, starts, lines = [], set(), []
+            for _ in range(rng.choice([1, 2, 8, 20, 40])):
+                starts.add(len(ids))
+                words = []
+                for _ in range(rng.randint(2, 12)):
+                    head, tail = f"w{len(pieces):06d}", rng.choice(["", "", "", "x", "xy"])
+                    self._places[len(SPECIALS) + len(pieces)] = (document, len(ids))
+                    ids += [len(SPECIALS) + len(pieces), *tails[tail]]
+                    pieces.append(head)
+                    words.append(head + tail)
+                lines.append(" ".join(words))
+            texts.append("\n".join(lines))
+            self.documents.append(ids)
+            self.sentence_starts.append(starts)
+        self.texts = texts
+        self.vocab = write_vocab(folder / "vocab.txt", pieces)
+        self.path = folder / "corpus.txt"
+        self.path.write_text("\n\n".join(texts) + "\n")
+
+    def place(self, segment):
+        """Returns the document, start and end of a segment, which must be contiguous text."""
+        document, start = self._places[segment[0]]
+        assert self.documents[document][start : start + len(segment)] == segment
+        return document, start, start + len(segment)

@@ -1,0 +1,157 @@
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import apache_beam as beam
+import psutil
+import pytest
+
+from shardmill import RunOptions, ShardmillError
+from shardmill.beam_runner import run_pipeline
+from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.ledger import Ledger, Stage
+from shardmill.pipelines.units import RunUnits
+from tests import worker_tasks
+from tests.support import contents_of, run_program
+
+STAGE = Stage("test", "Testing", "examples")
+
+
+def run_units(folder, work, units, workers):
+    ledger = Ledger(DatasetFolder(str(folder)), "fingerprint")
+    run_pipeline(
+        beam.Create([units]) | RunUnits(ledger, STAGE, work), RunOptions(num_workers=workers)
+    )
+    return [ledger.receipt(STAGE, number).result for number in range(len(units))]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.fixture(scope="module")
+def large(corpus, tmp_path_factory):
+    """The flags of a build with several slices and parts."""
+    path = tmp_path_factory.mktemp("large") / "large.txt"
+    path.write_text("\n\n".join(corpus.texts * 20))
+    return [
+        *("prepare_pretraining", f"--input_file={path}", f"--tokenizer={corpus.vocab}"),
+        *("--objective=nsp", "--max_seq_length=128", "--dev_fraction=0.1", "--num_shards=3"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def built_alone(large, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    assert run_program(*large, f"--output_dir={folder}", "--num_workers=1").status == 0
+    return contents_of(folder)
+
+
+def test_four_fresh_processes_share_the_units_without_tensorflow(tmp_path):
+    results = run_units(tmp_path, worker_tasks.report_process, list(range(8)), 4)
+    pids = [result["pid"] for result in results]
+    assert sorted(pids.count(pid) for pid in set(pids)) == [2, 2, 2, 2]
+    assert os.getpid() not in pids
+    assert not any(result["tensorflow"] for result in results)
+
+
+def test_four_workers_write_the_bytes_of_one_and_no_noise(large, built_alone, tmp_path):
+    outcome = run_program(*large, "--output_dir=an odd $folder", "--num_workers=4", cwd=tmp_path)
+    assert contents_of(tmp_path / "an odd $folder") == built_alone
+    titles = {line.split(":")[0] for line in outcome.err.splitlines()}
+    assert titles == {"Tokenizer", "Tokenizing", "Writing shards", "Joining shards"}
+
+
+def test_one_large_file_makes_work_for_every_worker(run, large, tmp_path, monkeypatch):
+    monkeypatch.setattr(DatasetFolder, "remove_work", lambda self: None)
+    assert run(*large, output_dir=tmp_path, num_workers=1, num_shards=1).status == 0
+    for stage in ("tokenize", "write"):
+        receipts = [
+            json.loads(p.read_text()) for p in (tmp_path / WORK / "receipts" / stage).iterdir()
+        ]
+        assert sum(receipt["amount"] > 0 for receipt in receipts) >= 4
+
+
+@pytest.mark.parametrize("runner", ["DirectRunner", "directrunner"])
+def test_100000_elements_need_no_download(runner, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "apache_beam.runners.portability.prism_runner", None)
+    total = tmp_path / "total"
+    transform = (
+        beam.Create(range(100_000))
+        | beam.Reshuffle()
+        | beam.CombineGlobally(sum)
+        | beam.Map(lambda value: total.write_text(str(value)))
+    )
+    run_pipeline(transform, RunOptions(runner=runner, num_workers=1 if runner.islower() else 2))
+    assert int(total.read_text()) == sum(range(100_000))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_mistake_in_a_worker_is_the_same_error_and_stops_the_others(workers, tmp_path):
+    with pytest.raises(ShardmillError) as caught:
+        run_units(tmp_path, worker_tasks.misbehave, ["refuse", "linger"], workers)
+    assert str(caught.value) == "naïve.txt, line 3: a mistake. Mend it."
+    pids = {int(path.stem) for path in tmp_path.glob("*.pid")} - {os.getpid()}
+    wait_for(lambda: all(map(gone, pids)))
+
+
+def test_the_program_prints_a_workers_mistake_as_its_own(letters, tmp_path):
+    (tmp_path / "one.txt").write_text("a b\nc d\ne f\ng h\n")
+    flags = ["prepare_pretraining", "--input_file=one.txt", f"--tokenizer={letters}"]
+    flags += ["--objective=nsp", "--output_dir=out"]
+    inside, outside = (run_program(*flags, f"--num_workers={n}", cwd=tmp_path) for n in (2, 1))
+    assert inside.error == outside.error
+
+
+def test_a_bug_in_a_worker_keeps_its_traceback(tmp_path):
+    with pytest.raises(Exception, match=r"(?s)misbehave.*ZeroDivisionError: a bug"):
+        run_units(tmp_path, worker_tasks.misbehave, ["crash", "fine"], 2)
+
+
+def test_a_dead_worker_fails_the_job(tmp_path):
+    with pytest.raises(ShardmillError, match="A worker process died"):
+        run_units(tmp_path, worker_tasks.misbehave, ["die", "linger"], 2)
+
+
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_driver_leaves_no_workers_and_the_same_command_finishes(
+    blow, large, built_alone, tmp_path
+):
+    flags = [*large, f"--output_dir={tmp_path}", "--num_workers=2", "--progress=false"]
+    command = [sys.executable, "-m", "shardmill", *flags]
+    driver = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    wait_for((tmp_path / WORK / "receipts" / "tokenize").exists)
+    workers = psutil.Process(driver.pid).children(recursive=True)
+    (os.killpg if blow == signal.SIGINT else os.kill)(driver.pid, blow)
+    said = driver.communicate(timeout=120)[1].splitlines()[1:]
+    wait_for(lambda: all(gone(worker.pid) for worker in workers))
+    assert workers and not (tmp_path / "meta_data.json").exists()
+    if blow == signal.SIGINT:
+        assert (driver.returncode, said) == (
+            130,
+            ["Interrupted. Run the same command again to finish."],
+        )
+    assert run_program(*flags).status == 0
+    assert contents_of(tmp_path) == built_alone
+
+
+def test_a_file_that_cannot_be_written_gives_one_message(large, built_alone, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
+
+    outcome = run_program(*large, f"--output_dir={tmp_path}", "--num_workers=2", preexec_fn=limit)
+    assert "File too large" in outcome.error and str(tmp_path) in outcome.error

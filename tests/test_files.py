@@ -1,0 +1,54 @@
+import os
+
+import pytest
+
+from shardmill import ShardmillError, files
+
+
+@pytest.fixture
+def tree(tmp_path, monkeypatch):
+    for name in ("a.txt", "b.txt", "deep/c.txt", "deep/.hidden", "odd[1],2.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("text")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("patterns", "names"),
+    [
+        ("b.txt, ?.txt", ["b.txt", "a.txt"]),
+        ("a.txt,deep", ["a.txt", "deep/c.txt"]),
+        ("**/[ac].txt", ["a.txt", "deep/c.txt"]),
+        ("odd[1],2.txt", ["odd[1],2.txt"]),
+        (["deep/c.txt"], ["c.txt"]),
+    ],
+)
+def test_patterns_expand_in_order_without_repeats(tree, patterns, names):
+    assert [file.name for file in files.describe(files.match(patterns))] == names
+
+
+def test_what_cannot_be_an_input_is_named(tree):
+    with pytest.raises(ShardmillError, match=r"No file matches 'z\*\.txt'"):
+        files.match("a.txt,z*.txt")
+    with pytest.raises(ShardmillError, match="is a URL"):
+        files.match("gs://bucket/a.txt")
+    os.mkfifo("pipe")
+    with pytest.raises(ShardmillError, match="pipe is a pipe"):
+        files.describe(files.match("pipe"))
+
+
+def test_an_input_that_changes_after_planning_is_refused(tree, tmp_path):
+    (file,) = files.describe(files.match("a.txt"))
+    (tmp_path / "a.txt").write_text("longer text")
+    with pytest.raises(ShardmillError, match="changed during the job"):
+        files.open_input(file)
+
+
+def test_a_failed_attempt_leaves_the_old_file_and_nothing_else(tmp_path):
+    target = tmp_path / "file"
+    files.publish(str(target), b"old")
+    with pytest.raises(ZeroDivisionError), files.publishing(str(target)) as stream:
+        stream.write(b"new")
+        assert target.read_bytes() == b"old"
+        raise ZeroDivisionError
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("file", b"old")]

@@ -1,0 +1,62 @@
+"""The package works when installed, far from this checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("SHARDMILL_TEST_EVERYTHING"),
+    reason="makes a new environment, which takes minutes; set SHARDMILL_TEST_EVERYTHING=1",
+)
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A git repository of the checkout's files as they are now."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in call("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for step in (("init",), ("add", "."), (*author, "commit", "-m", "Test")):
+        call("git", *step, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("an environment")
+    call(sys.executable, "-m", "venv", folder)
+    return folder / "bin"
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, trained, tmp_path):
+    source = f"git+file://{repository}"
+    if way == "wheel":
+        call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)
+        (source,) = (tmp_path / "dist").glob("*.whl")
+    pip = (programs / "python", "-m", "pip")
+    call(*pip, "uninstall", "--yes", "shardmill", cwd=tmp_path)
+    call(*pip, "install", "--constraint", ROOT / "constraints.txt", source, cwd=tmp_path)
+    assert "tensorflow" not in call(*pip, "list", cwd=tmp_path)
+
+    flags = (f"--input_file={manual}", f"--tokenizer={trained}", "--output_dir=out")
+    summary = call(
+        programs / "shardmill", "prepare_pretraining", *flags, "--num_workers=2", cwd=tmp_path
+    )
+    examples = json.loads((tmp_path / "out" / "meta_data.json").read_text())["train_data_size"]
+    assert examples > 1000 and f"{examples:,}" in summary

@@ -1,0 +1,54 @@
+"""Our ids against BERT's and ALBERT's own tokenizers."""
+
+import random
+
+import pytest
+
+from shardmill import load_tokenizer
+from shardmill.tokenization.batches import Texts
+from tests.support import oracle
+
+LANGUAGES = ["ar", "de", "en", "hi", "ja", "th", "zh"]
+TOKENIZERS = {
+    "albert uncased": ("albert/albert-base-v2", "spiece.model", True, True),
+    "albert cased": ("albert/albert-base-v2", "spiece.model", False, True),
+    "bert uncased": ("google-bert/bert-base-uncased", "vocab.txt", True, True),
+    "bert cased": ("google-bert/bert-base-multilingual-cased", "vocab.txt", False, False),
+}
+AWKWARD = [
+    *"abcABC .,'1990-#[]",
+    *"\t\r\x00\x0b\x1c\x7f\x85\xa0\xad\u2003\u200b\u200d\u2028\u3000\ufeff\ufffd\u2581",
+    *"éÉİßΣσςǅﬁ½™´≠\u0301\u0327\u1fefकु्ที่がｶﾞ한й中文\U00020000😀",
+    *["[SEP]", "[MASK]", "<pad>", "##", "2010,", " the ", "x" * 150],
+]
+
+
+def differences(vocab, lower, strip, paths):
+    """Yields the file, line number, our ids and the reference's, wherever they differ."""
+    tokenizer = load_tokenizer(vocab, do_lower_case=lower, strip_accents=strip)
+    answers = oracle("token_ids", {"vocab": vocab, "lower": lower, "paths": paths})
+    for path, expected in zip(paths, answers, strict=True):
+        lines = path.read_bytes().decode().split("\n")
+        ours = tokenizer.encode_batch(Texts.of(lines)).lists()
+        for number, pair in enumerate(zip(ours, expected, strict=True), 1):
+            if pair[0] != pair[1]:
+                yield path.name, number, *([tokenizer.pieces[i] for i in ids] for ids in pair)
+
+
+@pytest.mark.parametrize("name", TOKENIZERS)
+def test_ids_equal_the_reference_in_seven_languages_and_on_awkward_text(name, data, hub, tmp_path):
+    model, file, lower, strip = TOKENIZERS[name]
+    rng = random.Random(0)
+    awkward = tmp_path / "awkward.txt"
+    lines = ("".join(rng.choices(AWKWARD, k=rng.randint(0, 12))) for _ in range(5000))
+    awkward.write_bytes("\n".join(lines).encode())
+    paths = [*(data / "corpus" / f"{language}.txt" for language in LANGUAGES), awkward]
+
+    found = list(differences(hub(model, file), lower, strip, paths))
+
+    if file == "vocab.txt":
+        assert found == []
+    # SentencePiece can break a tie either way, as rounding falls: the same pieces, reordered.
+    assert [entry for entry in found if sorted(entry[2]) != sorted(entry[3])] == []
+    print(name, [entry[:2] for entry in found])
+    assert sum(entry[0] != awkward.name for entry in found) <= 0

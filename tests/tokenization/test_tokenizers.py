@@ -1,0 +1,145 @@
+import io
+import random
+
+import numpy as np
+import pytest
+import sentencepiece
+
+from shardmill import load_tokenizer
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.word_cache import WordCache
+from tests.support import UNK, write_vocab
+
+ALPHABET = [*"abcdeABC   ,.19\n\t", *"é\u0301\xa0\u200b\x00中कुが½ﬁİ😀", "[SEP]", "the"]
+
+
+def pieces(tokenizer, text):
+    return [tokenizer.pieces[token] for token in tokenizer.encode(text).ids]
+
+
+def sources(tokenizer, text):
+    return [text[start:end] for start, end in tokenizer.encode(text).offsets]
+
+
+def foreign_model(manual, folder, **options):
+    """A model as someone might train it with SentencePiece itself."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        input=str(manual), model_writer=model, vocab_size=600, minloglevel=2, **options
+    )
+    (folder / "own.model").write_bytes(model.getvalue())
+    return folder / "own.model"
+
+
+def test_wordpiece_takes_the_longest_piece_first(tmp_path):
+    vocab = write_vocab(
+        tmp_path / "vocab.txt", ["un", "una", "##ff", "##able", "##ffa", "##ble", ","]
+    )
+    tokenizer = load_tokenizer(vocab)
+    assert pieces(tokenizer, "Unaffable, unz") == ["una", "##ffa", "##ble", ",", "[UNK]"]
+    assert sources(tokenizer, "Unaffable, unz") == ["Una", "ffa", "ble", ",", "unz"]
+
+
+def test_a_word_of_over_200_characters_is_unknown(letters):
+    tokenizer = load_tokenizer(letters)
+    assert len(tokenizer.encode("a" * 200).ids) == 200
+    assert tokenizer.encode("a" * 201).ids == [UNK]
+
+
+def test_rain_is_the_same_in_any_case(either_tokenizer):
+    tokenizer = load_tokenizer(either_tokenizer)
+    assert tokenizer.encode("Rain").ids == tokenizer.encode("rain").ids
+    assert tokenizer.unk_id not in tokenizer.encode("Rain").ids
+    cased = load_tokenizer(either_tokenizer, do_lower_case=False)
+    assert cased.encode("Rain").ids != cased.encode("rain").ids
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "sentencepiece"])
+def test_marks_matter_unless_they_are_stripped(kind, trained, tmp_path):
+    vocab = write_vocab(tmp_path / "vocab.txt", ["ガス", "カス", "फूल", "फल"])
+    source = vocab if kind == "wordpiece" else trained
+    kept = load_tokenizer(source, do_lower_case=True, strip_accents=False)
+    assert len({tuple(kept.encode(word).ids) for word in ["ガス", "カス", "फूल", "फल"]}) == 4
+    stripped = load_tokenizer(source, do_lower_case=True, strip_accents=True)
+    assert stripped.encode("ガス").ids == stripped.encode("カス").ids
+    tokens = stripped.encode_batch(Texts.of(["ガス カス ガス", "gas"]))
+    assert (tokens.words, tokens.stripped_words) == (4, 2)
+
+
+def test_special_tokens_in_text_stay_text(either_tokenizer, manual, tmp_path):
+    symbols = ["[CLS]", "[SEP]", "[MASK]"]
+    finds_them = foreign_model(manual, tmp_path, user_defined_symbols=symbols)
+    for source in (either_tokenizer, finds_them):
+        tokenizer = load_tokenizer(source, do_lower_case=False)
+        text = "a [SEP] b[MASK]c [CLS]"
+        ids = tokenizer.encode(text).ids
+        assert not {tokenizer.cls_id, tokenizer.sep_id, tokenizer.mask_id} & set(ids)
+        assert tokenizer.encode_batch(Texts.of([text])).lists() == [ids]
+        assert "".join(sources(tokenizer, text)) == text.replace(" ", "")
+
+
+def test_word_starts_follow_the_marker_in_any_script(trained):
+    tokenizer = load_tokenizer(trained)
+    for word in ("приветчитательфонарь", "31415926535897932"):
+        ids = tokenizer.encode(word).ids
+        assert len(ids) >= 3
+        assert tokenizer.word_starts[ids].tolist() == [True] + [False] * (len(ids) - 1)
+
+
+def test_a_comma_is_split_from_a_number(albert):
+    tokenizer = load_tokenizer(albert)
+    assert pieces(tokenizer, "In 2010, no") == ["▁in", "▁2010", ",", "▁no"]
+    assert sources(tokenizer, "In 2010, no") == ["In", "2010", ",", "no"]
+
+
+def test_offsets_lead_back_through_normalizing(either_tokenizer):
+    tokenizer = load_tokenizer(either_tokenizer, strip_accents=True)
+    text = "  THE\u00a0cafe\u0301 İs"
+    assert "".join(sources(tokenizer, text)) == "THEcafe\u0301İs"
+    assert sources(tokenizer, text)[0] == "THE"
+
+
+@pytest.mark.parametrize("lower", [True, False])
+@pytest.mark.parametrize("strip", [True, False])
+def test_one_text_and_a_batch_agree_on_random_text(either_tokenizer, lower, strip):
+    tokenizer = load_tokenizer(either_tokenizer, do_lower_case=lower, strip_accents=strip)
+    rng = random.Random(2)
+    texts = ["".join(rng.choices(ALPHABET, k=rng.randint(0, 25))) for _ in range(500)]
+    encodings = [tokenizer.encode(text) for text in texts]
+    assert tokenizer.encode_batch(Texts.of(texts)).lists() == [e.ids for e in encodings]
+    for text, encoding in zip(texts, encodings, strict=True):
+        assert len(encoding.offsets) == len(encoding.ids)
+        assert all(0 <= start <= end <= len(text) for start, end in encoding.offsets)
+        starts = [start for start, _ in encoding.offsets]
+        assert starts == sorted(starts)
+
+
+def test_a_model_whose_pieces_cross_spaces_gets_whole_lines(manual, tmp_path):
+    options = {"split_by_whitespace": False, "control_symbols": ["[CLS]", "[SEP]", "[MASK]"]}
+    path = foreign_model(manual, tmp_path, **options)
+    model = sentencepiece.SentencePieceProcessor(str(path))
+    tokenizer = load_tokenizer(path, do_lower_case=False, strip_accents=False)
+    lines = [line for line in manual.read_text().splitlines()[:400] if "," not in line]
+    expected = model.encode(lines)
+    assert any("▁" in model.id_to_piece(token)[1:] for ids in expected for token in ids)
+    assert tokenizer.encode_batch(Texts.of(lines)).lists() == expected
+    assert [tokenizer.encode(line).ids for line in lines] == expected
+
+
+def test_the_word_cache_stays_bounded_and_right():
+    asked = []
+
+    def spell(words):
+        asked.extend(words)
+        ids = np.array([ord(char) for word in words for char in word], np.int32)
+        return Tokens(ids, bounds_of([len(word) for word in words])), np.zeros(len(words), bool)
+
+    cache, rng, total = WordCache(spell, max_words=3000), random.Random(3), 0
+    for _ in range(40):
+        words = [str(int(rng.paretovariate(0.15)) % 10**9) for _ in range(1000)]
+        texts = [" ".join(words[start : start + 10]) for start in range(0, 1000, 10)]
+        expected = [[ord(char) for char in text.replace(" ", "")] for text in texts]
+        assert cache.encode(Texts.of(texts)).lists() == expected
+        assert len(cache) <= 4000
+        total += len(words)
+    assert 4000 < len(set(asked)) < len(asked) < total * 0.6

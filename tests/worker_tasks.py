@@ -1,0 +1,26 @@
+"""Work for the runner's tests. Workers import it, as they would a user's module."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from shardmill import ShardmillError
+
+
+def report_process(attempt, unit):
+    return {"pid": os.getpid(), "tensorflow": "tensorflow" in sys.modules}
+
+
+def misbehave(attempt, unit):
+    Path(attempt.folder.root, f"{os.getpid()}.pid").touch()
+    if unit == "refuse":
+        raise ShardmillError("naïve.txt, line 3: a mistake. Mend it.")
+    if unit == "crash":
+        raise ZeroDivisionError("a bug")
+    if unit == "die":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if unit == "linger":
+        time.sleep(3600)
+    return {}
