@@ -230,8 +230,9 @@ def _serve() -> None:
         os._exit(0)
 
     threading.Thread(target=outlive_no_driver, daemon=True).start()
-    logging.disable()  # Failures reach the driver as exceptions.
-    sdk_worker_main.main([])
+    logging.disable()  # Failures reach the driver as exceptions, but Beam would print them too.
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere):
+        sdk_worker_main.main([])
     os._exit(0)  # Everything is published; tearing the interpreter down would only take time.
 
 

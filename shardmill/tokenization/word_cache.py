@@ -56,10 +56,10 @@ class WordCache:
     def _thin_out(self) -> None:
         """Keeps the words used most since the last time, within half of each limit."""
         table, uses = self._table, self._uses[: len(self)]
-        kept = np.argsort(-uses, kind="stable")[: min(self._max_words // 2, np.sum(uses > 1))]
-        starts, ends = table.bounds[kept], table.bounds[kept + 1] - 1
+        busy = np.argsort(-uses, kind="stable")[: min(self._max_words // 2, np.sum(uses > 1))]
+        starts, ends = table.bounds[busy], table.bounds[busy + 1] - 1
         fitting = np.cumsum(ends - starts + 1) <= self._max_bytes // 2
-        kept = kept[fitting].astype(np.int32)
+        kept = busy[fitting].astype(np.int32)
         ids, bounds = _spell_out(kept, np.arange(len(kept) + 1), self._ids, self._bounds, uses)
         words = Texts(table.keys[: table.key_bytes].copy(), starts[fitting], ends[fitting])
         table.clear()

@@ -1,8 +1,10 @@
 """Our ids against BERT's and ALBERT's own tokenizers."""
 
+import math
 import random
 
 import pytest
+import sentencepiece
 
 from shardmill import load_tokenizer
 from shardmill.tokenization.batches import Texts
@@ -14,6 +16,15 @@ TOKENIZERS = {
     "albert cased": ("albert/albert-base-v2", "spiece.model", False, True),
     "bert uncased": ("google-bert/bert-base-uncased", "vocab.txt", True, True),
     "bert cased": ("google-bert/bert-base-multilingual-cased", "vocab.txt", False, False),
+}
+# SentencePiece adds up a line's scores in 32 bits, so rounding decides between two spellings of a
+# word that score alike. These are the lines where that goes another way than for the word alone.
+TIES = {
+    "albert uncased": {
+        "ar.txt:1659",
+        *(f"en.txt:{n}" for n in (21641, 34661, 67892, 90649, 98820, 99509)),
+    },
+    "albert cased": {"ar.txt:1659", *(f"en.txt:{n}" for n in (67892, 80958, 99509))},
 }
 AWKWARD = [
     *"abcABC .,'1990-#[]",
@@ -35,6 +46,11 @@ def differences(vocab, lower, strip, paths):
                 yield path.name, number, *([tokenizer.pieces[i] for i in ids] for ids in pair)
 
 
+def score(model_file, pieces):
+    model = sentencepiece.SentencePieceProcessor(model_file)
+    return math.fsum(model.get_score(model.piece_to_id(pieces)))
+
+
 @pytest.mark.parametrize("name", TOKENIZERS)
 def test_ids_equal_the_reference_in_seven_languages_and_on_awkward_text(name, data, hub, tmp_path):
     model, file, lower, strip = TOKENIZERS[name]
@@ -46,9 +62,8 @@ def test_ids_equal_the_reference_in_seven_languages_and_on_awkward_text(name, da
 
     found = list(differences(hub(model, file), lower, strip, paths))
 
-    if file == "vocab.txt":
-        assert found == []
-    # SentencePiece can break a tie either way, as rounding falls: the same pieces, reordered.
-    assert [entry for entry in found if sorted(entry[2]) != sorted(entry[3])] == []
-    print(name, [entry[:2] for entry in found])
-    assert sum(entry[0] != awkward.name for entry in found) <= 0
+    assert {f"{path}:{line}" for path, line, *_ in found} <= TIES.get(name, set())
+    for *_, ours, theirs in found:
+        assert "".join(ours) == "".join(theirs)
+        ours, theirs = (score(hub(model, file), pieces) for pieces in (ours, theirs))
+        assert ours == pytest.approx(theirs, abs=1e-4) and ours >= theirs - 1e-9
