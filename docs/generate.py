@@ -1,0 +1,75 @@
+"""Writes the reference pages that follow from the configs and schemas: `make docs`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from shardmill.cli.commands import COMMANDS
+from shardmill.cli.help import default_text, explanation, placeholder
+from shardmill.config.prepare import PrepareConfig, RunOptions
+from shardmill.config.settings import Setting
+from shardmill.features.pretraining import pretraining_schema
+from shardmill.features.schema import Schema
+
+_NOTICE = "<!-- Written by `make docs`. Change the source, not this page. -->"
+_LENGTH, _PREDICTIONS = 512, 77
+_SHAPES = {(): "scalar", (1,): "[1]", (_LENGTH,): "[L]", (_PREDICTIONS,): "[P]"}
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
+
+
+def _flag_table(settings: Iterable[Setting]) -> str:
+    rows = ([f"`--{s.name}={placeholder(s)}`", default_text(s), explanation(s)] for s in settings)
+    return _table(["flag", "default", "meaning"], rows)
+
+
+def _flags() -> Iterator[str]:
+    yield "# Flags"
+    yield (
+        "`shardmill COMMAND --help` prints the same. A switch can be written `--overwrite`, "
+        "`--nooverwrite` or `--overwrite=false`, and choices ignore case. In Python, a flag is "
+        "the field of the same name in [the command's config](api.md)."
+    )
+    shared = [*PrepareConfig.settings(), *RunOptions.settings()]
+    yield "## Every `prepare_*` command"
+    yield _flag_table(shared)
+    yield (
+        "[Beam's own flags](running.md#other-runners) are passed on to it. Where a name is both "
+        "Beam's and ours, it is ours."
+    )
+    for command in COMMANDS.values():
+        yield f"## `{command.name}`"
+        yield command.purpose
+        yield _flag_table(s for s in command.settings() if not command.pipeline or s not in shared)
+
+
+def _feature_table(schema: Schema) -> str:
+    rows = ([f"`{f.name}`", f.dtype, _SHAPES[f.shape], f.help] for f in schema)
+    return _table(["feature", "type", "shape", "meaning"], rows)
+
+
+def _records() -> Iterator[str]:
+    yield "# Records"
+    yield (
+        "A record is a `tf.train.Example` in a TFRecord file, padded with zeros to fixed shapes. "
+        "L is `max_seq_length` and P is `max_predictions_per_seq`. "
+        "[The manifest](format.md#meta_datajson) lists each split's features."
+    )
+    yield "## Pretraining"
+    yield _feature_table(pretraining_schema(_LENGTH, _PREDICTIONS))
+
+
+def pages() -> dict[Path, str]:
+    return {
+        Path(__file__).with_name(name): "\n\n".join([_NOTICE, *blocks]) + "\n"
+        for name, blocks in (("flags.md", _flags()), ("records.md", _records()))
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,58 @@
+"""The docs are current, and their examples run."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+import shardmill
+import shardmill.pipelines
+from docs.generate import pages
+from shardmill.cli import flags
+from shardmill.cli.commands import COMMANDS
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_generated_pages_are_current():
+    for path, text in pages().items():
+        assert path.read_text() == text, "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_pages_and_headings(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M)
+        anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+        assert not anchor or anchor in anchors
+
+
+def test_the_commands_shown_parse():
+    text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", "")
+    lines = [shlex.split(line, comments=True) for line in text.splitlines()]
+    shown = [words[1:] for words in lines if words[:1] == ["shardmill"]]
+    for name, *arguments in shown:
+        flags.parse(COMMANDS[name], arguments)
+    assert {name for name, *_ in shown} == set(COMMANDS)
+
+
+def test_the_api_page_names_everything_public():
+    page = (ROOT / "docs" / "api.md").read_text()
+    assert [n for n in (*shardmill.__all__, *shardmill.pipelines.__all__) if n not in page] == []
+
+
+def test_the_python_examples_run(manual, trained, pretrain, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(manual.parent, "corpus")
+    shutil.copytree(trained, "vocab")
+    pretrain(manual, output_dir="out", compression="gzip")
+    examples = [block for page in PAGES for block in blocks(page, "python")]
+    for example in examples:
+        exec(example, {})
+    assert examples and (tmp_path / "own" / "meta_data.json").exists()
