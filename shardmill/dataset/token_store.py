@@ -7,6 +7,7 @@ bounds of its blocks. A block is a run of whole documents, which a part fetches 
 import contextlib
 import dataclasses
 import itertools
+import mmap
 from collections.abc import Iterator
 
 import numpy as np
@@ -76,7 +77,10 @@ class TokenStore:
             starts[units == unit], sizes[units == unit] = table[local], np.diff(table)[local]
 
         bounds = bounds_of(sizes)
-        packed = np.empty(bounds[-1], np.int32)
+        # Its own mapping goes back to the system afterwards. On the heap, packs of this size
+        # can leave holes, which add to a worker's peak.
+        pages = mmap.mmap(-1, max(1, bounds[-1]) * _ID_BYTES, mmap.MAP_PRIVATE)
+        packed = np.frombuffer(pages, np.int32, bounds[-1])
         for unit, places in itertools.groupby(range(len(blocks)), units.__getitem__):
             with files.open_file(self._path(unit, "ids")) as stream:
                 for place in places:
