@@ -29,6 +29,7 @@ docs: .venv/installed
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
+	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -34,3 +34,17 @@ def write_corpus(source: Path, target: Path, size: int) -> Path:
                 return target
             out.write(data)
     raise AssertionError("The copies have no end.")
+
+
+def write_pairs(source: Path, target: Path, count: int) -> Path:
+    """Writes `count` rows in MRPC's layout, from fresh copies of the pairs in `source`."""
+    header, *lines = source.read_text(encoding="utf-8").rstrip("\n").split("\n")
+    fields = [line.split("\t", 3) for line in lines]
+    rows = (
+        "\t".join([*row[:3], texts]) + "\n"
+        for copy in fresh_copies("\n".join(row[3] for row in fields))
+        for row, texts in zip(fields, copy.split("\n"), strict=True)
+    )
+    with target.open("w", encoding="utf-8") as out:
+        out.writelines(itertools.chain([header + "\n"], itertools.islice(rows, count)))
+    return target

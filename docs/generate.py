@@ -7,6 +7,7 @@ from shardmill.cli.commands import COMMANDS
 from shardmill.cli.help import default_text, explanation, placeholder
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.settings import Setting
+from shardmill.features.classification import classification_schema
 from shardmill.features.pretraining import pretraining_schema
 from shardmill.features.schema import Schema
 
@@ -61,6 +62,9 @@ def _records() -> Iterator[str]:
     )
     yield "## Pretraining"
     yield _feature_table(pretraining_schema(_LENGTH, _PREDICTIONS))
+    yield "## Classification"
+    yield _feature_table(classification_schema(_LENGTH, regression=False))
+    yield "For regression, `label_ids` is the score, as a float32."
 
 
 def pages() -> dict[Path, str]:

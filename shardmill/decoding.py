@@ -61,7 +61,7 @@ def _unmarked_codec(head: bytes, path: str) -> str:
     decoder = codecs.getincrementaldecoder(UTF_8)("ignore")
     valid = decoder.decode(head)
     invalid = len(head) - len(valid.encode()) - len(decoder.getstate()[0])
-    if invalid and valid.isascii() and not _NOT_WESTERN.search(head):
+    if invalid and looks_western(head):
         return WINDOWS_1252
     if invalid > max(100, 0.3 * len(head)):
         raise ShardmillError(
@@ -69,6 +69,11 @@ def _unmarked_codec(head: bytes, path: str) -> str:
             "its first bytes are invalid. If it is text, convert it: iconv -f ENCODING -t UTF-8."
         )
     return UTF_8
+
+
+def looks_western(damaged: bytes) -> bool:
+    """Says whether bytes that are not valid UTF-8 are likely to be Windows-1252."""
+    return damaged.decode(errors="ignore").isascii() and not _NOT_WESTERN.search(damaged)
 
 
 def decode(data: bytes, path: str) -> str:
@@ -80,7 +85,7 @@ def decode(data: bytes, path: str) -> str:
 
 def to_utf_8(data: bytes, codec: str) -> bytes:
     """Converts text. What `codec` cannot read stays invalid, to be counted with other damage."""
-    return data.decode(codec, _KEEP_INVALID).encode(errors="surrogateescape")
+    return data.decode(codec, KEEP_INVALID).encode(errors="surrogateescape")
 
 
 def _keep_invalid(error: UnicodeError) -> tuple[str, int]:
@@ -88,8 +93,8 @@ def _keep_invalid(error: UnicodeError) -> tuple[str, int]:
     return "\udcff", error.end
 
 
-_KEEP_INVALID = "shardmill.keep_invalid"
-codecs.register_error(_KEEP_INVALID, _keep_invalid)
+KEEP_INVALID = "shardmill.keep_invalid"
+codecs.register_error(KEEP_INVALID, _keep_invalid)
 
 
 def is_utf_8(data: bytes) -> bool:

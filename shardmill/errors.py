@@ -1,8 +1,11 @@
 """The errors that users see."""
 
 import contextlib
+import itertools
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+
+_LONGEST_QUOTE = 40
 
 
 class ShardmillError(Exception):
@@ -23,6 +26,16 @@ def explaining_os_errors() -> Iterator[None]:
         raise MachineError(
             f"{where}{error.strerror or error}. Mend that and run the same command again."
         ) from error
+
+
+def quoted(text: str) -> str:
+    """Shows a user's value in a message, or the start of a long one."""
+    return repr(text[:_LONGEST_QUOTE] + ("..." if len(text) > _LONGEST_QUOTE else ""))
+
+
+def listing(values: Collection[str], most: int = 20) -> str:
+    shown = ", ".join(map(quoted, itertools.islice(values, most)))
+    return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
 
 
 def printable(text: str) -> str:

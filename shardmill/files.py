@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 from shardmill.errors import ShardmillError
@@ -23,13 +23,14 @@ class InputFile:
     """A file as it was when the job was planned.
 
     `name` is relative to the folder that all of the job's inputs share, so it is the same
-    wherever that folder lies.
+    wherever that folder lies. `split` is empty for a file that feeds every split.
     """
 
     path: str
     name: str
     size: int
     modified_ns: int
+    split: str = ""
 
 
 def locate(path: str) -> str:
@@ -85,6 +86,12 @@ def describe(paths: Sequence[str]) -> list[InputFile]:
         name = os.fsencode(os.path.relpath(path, root)).decode(errors="backslashreplace")
         described.append(InputFile(path, name, status.st_size, status.st_mtime_ns))
     return described
+
+
+def describe_splits(paths: Mapping[str, Sequence[str]]) -> list[InputFile]:
+    """Does the same for inputs that each belong to one split."""
+    splits, flat = zip(*((split, path) for split in paths for path in paths[split]), strict=True)
+    return [dataclasses.replace(f, split=s) for f, s in zip(describe(flat), splits, strict=True)]
 
 
 def open_input(file: InputFile) -> BinaryIO:

@@ -125,3 +125,25 @@ def pretrain(tmp_path, letters):
         return Path(config.output_dir)
 
     return pretrain
+
+
+@pytest.fixture
+def classify(tmp_path, letters):
+    """Builds a dataset from paths, or from text or bytes, and returns its folder."""
+    counter = iter(range(1000))
+
+    def classify(train=None, dev=None, test=None, workers=1, **settings):
+        home = tmp_path / f"rows{next(counter)}"
+        home.mkdir()
+        for split, source in (("train", train), ("dev", dev), ("test", test)):
+            if isinstance(source, str | bytes):
+                (home / split).write_bytes(source.encode() if isinstance(source, str) else source)
+                source = home / split
+            settings[f"{split}_file"] = source
+        defaults = {"output_dir": home / "out", "tokenizer": letters, "max_seq_length": 64}
+        config = shardmill.ClassificationConfig(**{**defaults, **settings})
+        options = shardmill.RunOptions(num_workers=workers, progress=False)
+        shardmill.prepare_classification(config, options)
+        return Path(config.output_dir)
+
+    return classify

@@ -83,6 +83,20 @@ def records_of(folder, split="train", shards=slice(None)):
     return parse_records(paths, entry["features"], manifest["compression"])
 
 
+def rows_of(folder, split="train"):
+    """Each example's text, without spaces and with "|" between a pair, and its label."""
+    manifest, records = manifest_of(folder), records_of(folder, split)
+    pieces = (folder / "tokenizer" / "vocab.txt").read_text().replace("[SEP]", "|").split("\n")
+    texts = [
+        "".join(pieces[n].removeprefix("##") for n in ids[1 : mask.sum() - 1])
+        for ids, mask in zip(records["input_ids"], records["input_mask"], strict=True)
+    ]
+    labels = records["label_ids"].tolist()
+    if manifest["labels"]:
+        labels = [manifest["labels"][label] for label in labels]
+    return list(zip(texts, labels, strict=True))
+
+
 def unmasked(records):
     ids = records["input_ids"].copy()
     rows, slots = np.nonzero(records["masked_lm_weights"])

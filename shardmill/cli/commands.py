@@ -10,6 +10,7 @@ from typing import Any
 from rich.console import Console
 
 import shardmill
+from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.settings import Config, Setting
@@ -60,6 +61,15 @@ def _prepare_pretraining(config: PretrainingConfig, options: RunOptions) -> None
     _summarize(shardmill.prepare_pretraining(config, options), config.output_dir)
 
 
+def _prepare_glue(config: GlueConfig, options: RunOptions) -> None:
+    for task, manifest in shardmill.prepare_glue(config, options).items():
+        _summarize(manifest, config.output_dir_of(task))
+
+
+def _prepare_classification(config: ClassificationConfig, options: RunOptions) -> None:
+    _summarize(shardmill.prepare_classification(config, options), config.output_dir)
+
+
 def _train_vocab(config: VocabConfig) -> None:
     tokenizer = shardmill.train_vocab(config)
     folder = printable(config.output_dir)
@@ -79,6 +89,20 @@ COMMANDS = {
             PretrainingConfig,
             _prepare_pretraining,
             "--input_file='corpus/*.txt' --tokenizer=albert/albert-base-v2 --output_dir=out",
+        ),
+        Command(
+            "prepare_glue",
+            GlueConfig,
+            _prepare_glue,
+            "--task_name=MRPC --data_dir=glue_data --tokenizer=albert/albert-base-v2 "
+            "--output_dir=out",
+        ),
+        Command(
+            "prepare_classification",
+            ClassificationConfig,
+            _prepare_classification,
+            "--train_file=train.csv --dev_file=dev.csv --tokenizer=albert/albert-base-v2 "
+            "--output_dir=out",
         ),
         Command(
             "train_vocab",

@@ -28,6 +28,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def prepare_glue() -> int:
+    """The `prepare_glue` program."""
+    return main(["prepare_glue", *sys.argv[1:]])
+
+
 def _dispatch(arguments: list[str]) -> None:
     name = arguments[0] if arguments else "--help"
     if name in _HELP or name == "help":

@@ -13,6 +13,13 @@ from shardmill.errors import ShardmillError
 Names = str | Sequence[str]
 """A list, or its items in one string with commas between them."""
 
+
+def items_of(names: Names | None) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return tuple(item.strip() for item in names.split(","))
+    return tuple(names or ())
+
+
 _KINDS: dict[type, tuple[type, str]] = {
     bool: (bool, "true or false"),
     int: (numbers.Integral, "a whole number"),
@@ -62,7 +69,11 @@ class Setting:
         if value is None and self.optional:
             return None
         if self.listed and isinstance(value, list | tuple):
+            if not value:
+                raise ShardmillError(f"--{self.name} is empty. Give it a value.")
             return tuple(str(item) for item in value)
+        if self.kind is str and type(value) is int:  # A column's number, for one.
+            value = str(value)
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         accepted, wanted = _KINDS[self.kind]

@@ -121,7 +121,7 @@ def _changes(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[s
     if earlier["splits"] != build["splits"]:
         yield f"its splits are {', '.join(earlier['splits'])}"
     old_inputs, new_inputs = (
-        [(entry["name"], entry["size"], entry["modified_ns"]) for entry in one["inputs"]]
+        [(e["name"], e["split"], e["size"], e["modified_ns"]) for e in one["inputs"]]
         for one in (earlier, build)
     )
     if old_inputs != new_inputs:

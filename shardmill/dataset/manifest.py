@@ -13,21 +13,18 @@ Manifest = dict[str, Any]
 
 _UNKNOWN_RATE_LIMIT = 0.02
 _STRIPPED_RATE_LIMIT = 0.05
-# The older scripts' keys, and the splits that can stand behind each.
-_SIZE_KEYS = {
-    "train_data_size": ("train",),
-    "eval_data_size": ("dev", "dev_matched"),
-    "test_data_size": ("test", "test_matched"),
-}
+# The older scripts' keys. Each describes the first split whose name starts so.
+_SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Description:
-    """What only the task can say: top-level keys, statistics by split, and warnings."""
+    """What only the task can say: top-level keys, statistics, warnings, and keys by split."""
 
     header: dict[str, Any]
     stats: dict[str, dict[str, Any]]
     warnings: list[str]
+    facts: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
 
 def make_manifest(
@@ -49,6 +46,7 @@ def make_manifest(
             raise AssertionError(f"The shards of {name} do not add up to its examples: {tally}")
         splits[name] = {
             "examples": counts["examples"],
+            **description.facts.get(name, {}),
             "inputs_read": counts["inputs_read"],
             "inputs_used": counts["inputs_used"],
             "dropped": dict(sorted(tally.dropped.counts.items())),
@@ -57,12 +55,9 @@ def make_manifest(
             "shards": list(shards[name]),
             "stats": _common_stats(tally, length) | description.stats[name],
         }
-    sizes = {
-        key: splits[name]["examples"]
-        for key, names in _SIZE_KEYS.items()
-        for name in names
-        if name in splits
-    }
+    sizes: dict[str, int] = {}
+    for name, split in splits.items():
+        sizes.setdefault(_SIZE_KEYS[name.partition("_")[0]], split["examples"])
     return {
         "format_version": FORMAT_VERSION,
         **description.header,

@@ -13,7 +13,12 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.errors import printable
 
 _MOST_LABELS = 12
+_SPLITS_IN_A_TABLE = 5
 _SHOWN_STATS = {
+    "label_min": ("lowest score", "{:.6g}"),
+    "label_max": ("highest score", "{:.6g}"),
+    "label_mean": ("mean score", "{:.6g}"),
+    "also_in_train": ("also in train", "{:,}"),
     "tokens": ("tokens written", "{:,}"),
     "unknown_rate": ("unknown tokens", "{:.2%}"),
     "padding_rate": ("padding", "{:.1%}"),
@@ -36,17 +41,23 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
         f"{'lower-cased' if tokenizer['do_lower_case'] else 'cased'}, "
         f"accents {'stripped' if tokenizer['strip_accents'] else 'kept'}"
     )
-    columns = {name: dict(_rows(split)) for name, split in manifest["splits"].items()}
-    table = Table("", box=box.SIMPLE_HEAD)
-    for name in columns:
-        table.add_column(name, justify="right", no_wrap=True)
-    for row in sorted({row for column in columns.values() for row in column}):
-        table.add_row(Text(printable(row[-1])), *(c.get(row, "") for c in columns.values()))
-    console.print(table)
+    splits = list(manifest["splits"].items())
+    for first in range(0, len(splits), _SPLITS_IN_A_TABLE):
+        console.print(_table(dict(splits[first : first + _SPLITS_IN_A_TABLE])))
     if any(split["dropped"] for split in manifest["splits"].values()):
         say(f"{DROPPED} gives the file and line of dropped inputs.")
     for warning in manifest["warnings"]:
         say(f"Warning: {warning}", "bold yellow")
+
+
+def _table(splits: Mapping[str, Mapping[str, Any]]) -> Table:
+    columns = [dict(_rows(split)) for split in splits.values()]
+    table = Table("", box=box.SIMPLE_HEAD)
+    for name in splits:
+        table.add_column(name.replace("_", "\n", len(name) > 8), justify="right", no_wrap=True)
+    for row in sorted({row for column in columns for row in column}):
+        table.add_row(Text(printable(row[-1])), *(column.get(row, "") for column in columns))
+    return table
 
 
 def _rows(split: Mapping[str, Any]) -> Iterator[tuple[tuple[int, int, str], str]]:
@@ -58,6 +69,8 @@ def _rows(split: Mapping[str, Any]) -> Iterator[tuple[tuple[int, int, str], str]
     for reason, count in split["repaired"].items():
         yield (1, 1, f"  repaired: {reason}"), f"{count:,}"
     yield (2, 0, "examples"), f"{split['examples']:,}"
+    if split.get("labelled") is False:
+        yield (3, _MOST_LABELS + 1, "  without a label"), f"{split['examples']:,}"
     labels = split["stats"].get("label_counts", {})
     for place, (label, count) in enumerate(list(labels.items())[:_MOST_LABELS]):
         yield (3, place, f"  label {label[:40]}"), f"{count:,}"

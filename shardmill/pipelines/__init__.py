@@ -1,6 +1,8 @@
 """Beam transforms that build datasets, for use in a pipeline of your own."""
 
 from shardmill import beam_runner as _beam_runner  # noqa: F401  It imports Beam without noise.
+from shardmill.pipelines.classification import PrepareClassification
+from shardmill.pipelines.glue import PrepareGlue
 from shardmill.pipelines.pretraining import PreparePretraining
 
-__all__ = ["PreparePretraining"]
+__all__ = ["PrepareClassification", "PrepareGlue", "PreparePretraining"]

@@ -74,7 +74,7 @@ def start_build(
         "zlib": zlib.ZLIB_RUNTIME_VERSION,
         **{name: importlib.metadata.version(name) for name in _LIBRARIES},
     }
-    named_inputs = [(file.name, file.size, file.modified_ns) for file in inputs]
+    named_inputs = [(file.name, file.split, file.size, file.modified_ns) for file in inputs]
     decisive = [command, settings, splits, tokenizer_digest, named_inputs, VERSION, versions]
     fingerprint = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()
 

@@ -4,6 +4,7 @@ import abc
 import collections
 import dataclasses
 import functools
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from shardmill.dataset.ledger import Attempt, Receipt, Stage
 from shardmill.dataset.manifest import Description, Manifest, dropped_lines, make_manifest
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
+from shardmill.errors import ShardmillError
 from shardmill.features.schema import Examples, Schema
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.units import Decide, RunUnits
@@ -27,6 +29,7 @@ JOIN = Stage("join", "Joining shards", "bytes")
 # A part's size in token slots, padding included; a slot takes 4 to 7 bytes of record.
 _MIN_PART_SLOTS, _MAX_PART_SLOTS = 2**21, 2**24
 _PARTS_FOR_BALANCE = 64
+_TOLERATED_BAD_INPUTS = 10
 
 
 def count_parts(slots: int, most_useful: int = _PARTS_FOR_BALANCE) -> int:
@@ -34,6 +37,32 @@ def count_parts(slots: int, most_useful: int = _PARTS_FOR_BALANCE) -> int:
     helpful = max(1, min(_PARTS_FOR_BALANCE, most_useful, slots // _MIN_PART_SLOTS))
     evenly_shared = 1 << (helpful.bit_length() - 1)
     return max(evenly_shared, -(-slots // _MAX_PART_SLOTS))
+
+
+def require_usable(
+    build: Build[PrepareConfig], inputs: Mapping[str, Tally], expected: Collection[str]
+) -> None:
+    """Refuses an empty split, or one with too many drops for other reasons than the `expected`."""
+    for split, tally in inputs.items():
+        used, limit = tally.counts["inputs_used"], build.config.max_bad_fraction
+        bad = sum(n for reason, n in tally.dropped.counts.items() if reason not in expected)
+        if used and bad <= max(_TOLERATED_BAD_INPUTS, limit * (used + bad)):
+            continue
+        if not tally.dropped.notes:
+            raise ShardmillError(f"The {split} split has no inputs. Check that its files have any.")
+        note = min(tally.dropped.notes, key=lambda note: note.reason in expected)
+        first = f"The first is {note.file}, line {note.line} ({note.reason}): {note.detail}"
+        listed = build.folder.path(DROPPED)
+        build.folder.publish(DROPPED, dropped_lines(inputs))
+        if not used:
+            raise ShardmillError(
+                f"Every input of {split} was dropped. {first}. Mend what {listed} lists."
+            )
+        raise ShardmillError(
+            f"{bad:,} of the {used + bad:,} inputs of {split} are malformed, which is more than "
+            f"--max_bad_fraction={limit:g} allows. {first}. Mend what {listed} lists, or pass "
+            f"--max_bad_fraction={math.ceil(1000 * bad / (used + bad)) / 1000:g} to leave them out."
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -100,4 +100,4 @@ def sample_lines(inputs: Sequence[InputFile], sample_bytes: int, seed: int) -> I
             owed += share * sizes.sum()
             taken = np.sort(order[np.cumsum(sizes[order]) - sizes[order] < owed])
             owed -= sizes[taken].sum()
-            yield from Texts(texts.data, texts.starts[taken], texts.ends[taken]).strings()
+            yield from texts.select(taken).strings()

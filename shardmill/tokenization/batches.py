@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardmill.compiling import Bytes, Ids, Ints
+from shardmill.compiling import Bytes, Flags, Ids, Ints
 
 
 def bounds_of(lengths: ArrayLike) -> Ints:
@@ -39,10 +39,14 @@ class Texts:
     def __len__(self) -> int:
         return len(self.starts)
 
+    def select(self, which: slice | Ints | Flags) -> "Texts":
+        starts, ends = (np.ascontiguousarray(edges[which]) for edges in (self.starts, self.ends))
+        return Texts(self.data, starts, ends)
+
     def strings(self) -> list[str]:
-        data = self.data.tobytes()
+        data = self.data.data
         spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
-        return [data[start:end].decode() for start, end in spans]
+        return [str(data[start:end], "utf-8") for start, end in spans]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -76,6 +76,14 @@ class StringTable:
             _refill(self.slots, self.bounds, self.keys, self.size)
 
 
+def distinct(texts: Texts) -> tuple[list[str], Ids]:
+    """Returns the different texts in the order of their first use, and each text's place there."""
+    table = StringTable()
+    numbers = table.add(texts)
+    bounds = table.bounds[: table.size + 1]
+    return Texts(table.keys, bounds[:-1], bounds[1:] - 1).strings(), numbers
+
+
 @compiled
 def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end: int) -> int:
     """Returns the slot that holds the number of `data[start:end]`, or the free slot for it."""

@@ -1,0 +1,86 @@
+"""The settings of `prepare_glue` and `prepare_classification`."""
+
+import dataclasses
+import os
+
+from shardmill.config.prepare import PrepareConfig
+from shardmill.config.settings import Names, items_of, setting
+from shardmill.errors import ShardmillError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GlueConfig(PrepareConfig):
+    """Turns the files of GLUE or XNLI into labelled examples."""
+
+    task_name: Names = setting(
+        help="CoLA, SST-2, MRPC, STS-B, QQP, MNLI, QNLI, RTE, WNLI, diagnostic or XNLI. "
+        "A comma-separated list, or all, writes a folder for each task."
+    )
+    data_dir: str = setting(help="The task's folder, or its parent.", recorded=False)
+    xnli_languages: Names = setting(
+        "en", help="Comma-separated language codes for XNLI, or all.", aliases=("xnli_language",)
+    )
+
+    @property
+    def several_tasks(self) -> bool:
+        names = items_of(self.task_name)
+        return len(names) > 1 or names[0].lower() == "all"
+
+    def output_dir_of(self, task: str) -> str:
+        return os.path.join(self.output_dir, task) if self.several_tasks else self.output_dir
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClassificationConfig(PrepareConfig):
+    """Turns your own TSV, CSV, JSON or Parquet files into labelled examples."""
+
+    train_file: Names | None = setting(
+        None, help="Comma-separated globs of the training files.", recorded=False
+    )
+    dev_file: Names | None = setting(None, help="The same for the dev split.", recorded=False)
+    test_file: Names | None = setting(
+        None, help="The same for the test split, which needs no labels.", recorded=False
+    )
+    text_columns: Names | None = setting(
+        None, help="One column or two, by name or by number from 0. By default, the obvious ones."
+    )
+    label_column: str | None = setting(
+        None, help="By name or by number from 0. By default, the obvious one."
+    )
+    labels: Names | None = setting(
+        None,
+        help="Comma-separated labels, in the order of their ids. By default, those of the "
+        "training files, sorted.",
+    )
+    regression: bool = setting(False, help="Read the labels as scores.")
+    decimal_mark: str = setting(
+        "auto", help="What marks the fraction in a score.", choices=("auto", "point", "comma")
+    )
+    has_header: bool | None = setting(
+        None, help="Whether TSV and CSV files have a header. By default, as their rows suggest."
+    )
+    quoted_tsv: bool | None = setting(
+        None,
+        help="Whether quotes in TSV files enclose fields, as in CSV. By default, as each file's "
+        "quotes suggest.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.files_by_split():
+            raise ShardmillError("There is no input. Pass --train_file, --dev_file or --test_file.")
+        if self.labels and self.regression:
+            raise ShardmillError(
+                "--labels names classes, and --regression has none. Pass only one."
+            )
+        if not (self.train_file or self.labels or self.regression):
+            raise ShardmillError(
+                "The labels' ids come from the training data. Pass --train_file, or else --labels "
+                "or --regression."
+            )
+        if len(columns := items_of(self.text_columns)) > 2:
+            raise ShardmillError(f"--text_columns has {len(columns)} columns. Give one or two.")
+
+    def files_by_split(self) -> dict[str, Names]:
+        given = {"train": self.train_file, "dev": self.dev_file, "test": self.test_file}
+        return {split: patterns for split, patterns in given.items() if patterns}

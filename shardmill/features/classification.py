@@ -1,0 +1,120 @@
+"""Classification and regression examples: one text or a pair, and a label."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.compiling import Flags, Ids, Ints, compiled
+from shardmill.draws import derive
+from shardmill.features.layout import base_schema, fit_pair, lay_out
+from shardmill.features.schema import Batch, Feature, Schema
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import Tokens, bounds_of
+
+
+def classification_schema(length: int, regression: bool) -> Schema:
+    label = (
+        Feature("label_ids", "float32", (), "The score.")
+        if regression
+        else Feature("label_ids", "int64", (), "The label's place in the manifest's `labels`.")
+    )
+    return (
+        *base_schema(length),
+        dataclasses.replace(label, help=f"{label.help} 0 in a split without labels."),
+        Feature("is_real_example", "int64", (), "Always 1: no record is there to fill a batch."),
+        Feature(
+            "example_id",
+            "int64",
+            (),
+            "The `index` of a GLUE test row. Otherwise the row's number in its split, from 0, "
+            "counting dropped rows.",
+        ),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class TextPairs:
+    """Tokenized rows, cut to fit. Row `r` has the next `sizes[r, 0] + sizes[r, 1]` of the `ids`.
+
+    `totals`, `unknown` and `digests` describe its tokens before the cut.
+    """
+
+    ids: Ids
+    sizes: Ints
+    totals: Ints
+    unknown: Ints
+    digests: Ints
+
+    @classmethod
+    def fit(cls, a: Tokens, b: Tokens, length: int, unk_id: int) -> Self:
+        return cls(*_fit(a.ids, a.bounds, b.ids, b.bounds, length, unk_id))
+
+    @classmethod
+    def join(cls, runs: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(run).values() for run in runs), strict=True)))
+
+    def select(self, wanted: Flags) -> Self:
+        ids, *by_row = vars(self).values()
+        kept_ids = ids[np.repeat(wanted, self.sizes.sum(axis=1))]
+        return type(self)(kept_ids, *(column[wanted] for column in by_row))
+
+
+@compiled
+def _fit(
+    a_ids: Ids, a_bounds: Ints, b_ids: Ids, b_bounds: Ints, length: int, unk_id: int
+) -> tuple[Ids, Ints, Ints, Ints, Ints]:
+    count = len(a_bounds) - 1
+    ids, sizes = np.empty(len(a_ids) + len(b_ids), np.int32), np.empty((count, 2), np.int64)
+    totals, unknown = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    digests = np.zeros(count, np.int64)
+    at = 0
+    for row in range(count):
+        a, b = a_ids[a_bounds[row] : a_bounds[row + 1]], b_ids[b_bounds[row] : b_bounds[row + 1]]
+        sizes[row, 0], sizes[row, 1] = fit_pair(len(a), len(b), length - (3 if len(b) else 2))
+        totals[row], digest = len(a) + len(b), len(a)
+        for side, tokens in enumerate((a, b)):
+            for place in range(len(tokens)):
+                digest = derive(digest, tokens[place])
+                unknown[row] += tokens[place] == unk_id
+                ids[at] = tokens[place]
+                at += place < sizes[row, side]
+        digests[row] = digest
+    return ids[:at], sizes, totals, unknown, digests
+
+
+class ClassificationExamples:
+    """The examples of some rows, in their order."""
+
+    def __init__(
+        self,
+        pairs: TextPairs,
+        labels: NDArray[Any],
+        example_ids: Ints,
+        length: int,
+        tokenizer: Tokenizer,
+    ) -> None:
+        self._ids, self._labels, self._example_ids = pairs.ids, labels, example_ids
+        self._length, self._tokenizer = length, tokenizer
+        sizes = pairs.sizes.ravel()
+        self._segments = np.stack([bounds_of(sizes)[:-1], sizes], axis=1).reshape(-1, 4)
+        self._lost = pairs.totals - pairs.sizes.sum(axis=1)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def batch(self, start: int, stop: int) -> Batch:
+        segments, lost = self._segments[start:stop], self._lost[start:stop]
+        columns, lengths = lay_out(self._ids, segments, self._length, self._tokenizer)
+        columns |= {
+            "label_ids": self._labels[start:stop],
+            "is_real_example": np.ones(len(lengths), np.bool_),
+            "example_id": self._example_ids[start:stop],
+        }
+        counts = {
+            "truncated_tokens": int(lost.sum()),
+            "truncated_examples": int(np.count_nonzero(lost)),
+        }
+        return Batch(columns, lengths, counts)

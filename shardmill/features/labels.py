@@ -1,0 +1,89 @@
+"""What the text in a label column means: a class, or a score."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Iterable, Mapping
+
+MAX_LABELS = 50_000
+MAX_LABEL_CHARS = 1000
+_LARGEST_SCORE = 3.4e38  # What a record's 32-bit float can hold.
+
+# Only a zero fraction goes. "01" and "1.10" are often codes, which differ from "1" and "1.1".
+_WHOLE = re.compile(r"\+?(-?[0-9]+)(?:\.0*|,00?)?")
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_GROUP_MARKS = "' \xa0\u202f"
+_GROUPED = {
+    decimal: re.compile(
+        rf"[-+]?[1-9][0-9]{{0,2}}([{group}{_GROUP_MARKS}][0-9]{{3}})+(\{decimal}[0-9]*)?"
+    )
+    for decimal, group in ((".", ","), (",", "."))
+}
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelRules:
+    """How to read a task's labels. Without `given` classes, those in the training data count."""
+
+    regression: bool = False
+    given: tuple[str, ...] = ()
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    decimal_mark: str = "auto"
+
+    def name_of(self, cell: str) -> str:
+        """Returns a cell's class, or "" if it has none."""
+        label = label_of(cell)
+        if label.lower() == "nan" and label not in self.given:
+            return ""
+        return self.aliases.get(label, label)
+
+
+def label_of(cell: str) -> str:
+    """Returns the one spelling that `1`, `1.0` and ` 1 ` share."""
+    cell = cell.strip()
+    whole = _WHOLE.fullmatch(cell)
+    return whole[1] if whole else cell
+
+
+def in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """Sorts numbers by value, and anything else by code point."""
+    ordered = sorted(labels)
+    if all(_NUMBER.fullmatch(label) for label in ordered):
+        ordered.sort(key=float)
+    return tuple(ordered)
+
+
+def readings(cell: str) -> dict[str, float]:
+    """Returns a cell's value under each decimal mark for which it is a number."""
+    cell = cell.strip().replace("\u2212", "-")
+    found = {}
+    for name, mark in DECIMAL_MARKS.items():
+        text = re.sub(rf"[^-+0-9{mark}]", "", cell) if _GROUPED[mark].fullmatch(cell) else cell
+        if mark == "." or "." not in text:
+            text = text.replace(mark, ".")
+            if _NUMBER.fullmatch(text) and abs(float(text)) <= _LARGEST_SCORE:
+                found[name] = float(text)
+    return found
+
+
+def is_number(cell: str) -> bool:
+    return bool(readings(cell))
+
+
+def score_of(cell: str, decimal_mark: str) -> tuple[float, str]:
+    """Returns a cell's score, or NaN, and what it shows about the file's decimal mark.
+
+    That is "point", "comma" or nothing. In `1,234` the comma might mark thousands instead, so
+    that gives 1.234 and "comma?".
+    """
+    found = readings(cell)
+    if decimal_mark != "auto":
+        return found.get(decimal_mark, math.nan), ""
+    if len(found) == 1:
+        ((mark, value),) = found.items()
+        return value, mark
+    if len(set(found.values())) == 2:
+        mark = "comma" if "," in cell else "point"
+        return found[mark], f"{mark}?"
+    return found.get("point", math.nan), ""

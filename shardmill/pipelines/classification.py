@@ -1,0 +1,100 @@
+"""`prepare_classification`: users' own labelled files."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from shardmill import files
+from shardmill.config.classification import ClassificationConfig
+from shardmill.config.prepare import RunOptions
+from shardmill.config.settings import items_of
+from shardmill.dataset.manifest import Manifest
+from shardmill.errors import ShardmillError, explaining_os_errors, listing
+from shardmill.features.labels import LabelRules, label_of
+from shardmill.files import InputFile
+from shardmill.pipelines.labelled_rows import PrepareRows
+from shardmill.pipelines.prepare import run_build
+from shardmill.pipelines.row_tokenizing import RowTask
+from shardmill.readers.columns import LABEL, A, B, Wanted, key_of
+from shardmill.readers.row_files import open_rows
+from shardmill.readers.rows import RowFile
+
+_log = logging.getLogger(__name__)
+
+
+class PrepareClassification(PrepareRows[ClassificationConfig]):
+    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+
+    An input is a row that is not blank, and not a header or a title above one.
+    """
+
+    _command = "prepare_classification"
+
+    @explaining_os_errors()
+    def __init__(self, config: ClassificationConfig) -> None:
+        labels = tuple(map(label_of, items_of(config.labels)))
+        if "" in labels or len(set(labels)) < len(labels):
+            raise ShardmillError(f"--labels is {listing(labels)}. Name each label once.")
+        patterns = config.files_by_split()
+        inputs = files.describe_splits({split: files.match(p) for split, p in patterns.items()})
+        sources = _open_all(inputs, _wanted(config, labels))
+        names = {role: key_of(name) for role, name in sources[0].names.items()}
+        resolved = {
+            "text_columns": [names[role] for role in (A, B) if role in names],
+            "label_column": names.get(LABEL),
+            "labels": list(labels) or None,
+        }
+        rules = LabelRules(config.regression, labels, decimal_mark=config.decimal_mark)
+        super().__init__(config, RowTask("CUSTOM", tuple(patterns), rules), sources, resolved)
+
+
+def prepare_classification(
+    config: ClassificationConfig, options: RunOptions | None = None
+) -> Manifest:
+    """Turns labelled files into shards, and returns the contents of `meta_data.json`."""
+    return run_build(PrepareClassification(config), options)
+
+
+def _wanted(config: ClassificationConfig, labels: tuple[str, ...]) -> Wanted:
+    names = dict(zip((A, B), items_of(config.text_columns), strict=False))
+    if config.label_column:
+        names[LABEL] = config.label_column.strip()
+    numbered = A in names and all(map(str.isdecimal, names.values()))
+    return Wanted(
+        names,
+        places={role: int(name) for role, name in names.items()} if numbered else {},
+        labels=labels,
+        regression=config.regression,
+        has_header=config.has_header,
+        quoted_tsv=config.quoted_tsv,
+    )
+
+
+def _open_all(inputs: Sequence[InputFile], wanted: Wanted) -> list[RowFile]:
+    """Opens each file, and says how it is read whenever that differs from the one before."""
+    sources: list[RowFile] = []
+    said = None
+    for file in inputs:
+        optional = frozenset([LABEL] if file.split == "test" else [])
+        own = dataclasses.replace(wanted, optional=optional)
+        source = _open_like(sources[0], file, own) if sources else open_rows(file, own)
+        sources.append(source)
+        texts = listing([source.names[role] for role in (A, B) if role in source.names])
+        label = f"label from {source.names[LABEL]!r}" if LABEL in source.names else "no label"
+        if (reading := f"{source.form}; text from {texts}; {label}") != said:
+            _log.info("%s: %s", file.name, said := reading)
+    return sources
+
+
+def _open_like(first: RowFile, file: InputFile, wanted: Wanted) -> RowFile:
+    """Takes the columns that the first file has or, failing that, as many obvious ones."""
+    try:
+        return open_rows(file, dataclasses.replace(wanted, names={**first.names, **wanted.names}))
+    except ShardmillError as lack:
+        try:
+            source = open_rows(file, wanted)
+        except ShardmillError:
+            raise lack from None
+        if (B in source.names) != (B in first.names):
+            raise
+        return source

@@ -1,0 +1,98 @@
+"""`prepare_glue`: the GLUE tasks and XNLI."""
+
+import dataclasses
+import logging
+
+from shardmill import files
+from shardmill.config.classification import GlueConfig
+from shardmill.config.prepare import RunOptions
+from shardmill.config.settings import items_of
+from shardmill.dataset.manifest import Manifest
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.pipelines.labelled_rows import PrepareRows
+from shardmill.pipelines.prepare import run_build
+from shardmill.pipelines.row_tokenizing import RowTask
+from shardmill.readers import glue
+from shardmill.readers.columns import LANGUAGE
+from shardmill.readers.row_files import open_rows
+
+_log = logging.getLogger(__name__)
+
+
+class PrepareGlue(PrepareRows[GlueConfig]):
+    """Builds the dataset of one task, and gives a collection of one manifest."""
+
+    _command = "prepare_glue"
+
+    @explaining_os_errors()
+    def __init__(self, config: GlueConfig) -> None:
+        if config.several_tasks:
+            raise ShardmillError("PrepareGlue builds one task. Make a transform for each.")
+        task = glue.task_named(items_of(config.task_name)[0])
+        languages = glue.languages_named(items_of(config.xnli_languages))
+        paths = glue.find_files(task, _folder_of(task, config), languages)
+        sources = [open_rows(f, task.wanted(f.split)) for f in files.describe_splits(paths)]
+        for source in sources if task is glue.XNLI and len(languages) > 1 else ():
+            if source.file.split != "train" and LANGUAGE not in source.names:
+                raise ShardmillError(f"{source.file.path} has no language column. Choose one.")
+        kept = {split: split.partition("_")[2] or languages[0] for split in paths}
+        resolved = {
+            "task_name": task.name,
+            "xnli_languages": list(languages) if task is glue.XNLI else None,
+        }
+        row_task = RowTask(task.processor_type, tuple(paths), task.rules, kept)
+        super().__init__(config, row_task, sources, resolved)
+
+
+@explaining_os_errors()
+def prepare_glue(config: GlueConfig, options: RunOptions | None = None) -> dict[str, Manifest]:
+    """Turns GLUE's files into shards, and returns each task's manifest under the task's name."""
+    # All are made before any runs, so that a missing file is found at once.
+    builds = {name: PrepareGlue(one) for name, one in _by_task(config).items()}
+    manifests = {}
+    for name, build in builds.items():
+        if config.several_tasks:
+            _log.info("Task %s", name)
+        manifests[name] = run_build(build, options)
+    return manifests
+
+
+def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
+    names = items_of(config.task_name)
+    tasks = [glue.task_named(name) for name in names if name.lower() != "all"]
+    if not config.several_tasks:
+        return {tasks[0].name: config}
+    data_dir = _data_dir(config)
+    present = [task for task in glue.TASKS if glue.own_folder(task, data_dir)]
+    absent = ", ".join(t.name for t in tasks or glue.TASKS[:-1] if t not in present)
+    if not present or (tasks and absent):
+        raise ShardmillError(
+            f"{data_dir} has no folder for {absent}. For several tasks, --data_dir is the parent "
+            "of their folders."
+        )
+    if absent:
+        _log.warning("Left out, because %s has no folder for them: %s.", data_dir, absent)
+    return {
+        task.name: dataclasses.replace(
+            config, task_name=task.name, output_dir=config.output_dir_of(task.name)
+        )
+        for task in (tasks if len(tasks) == len(names) else present)
+    }
+
+
+def _data_dir(config: GlueConfig) -> str:
+    folder = files.locate(config.data_dir)
+    if not files.is_folder(folder):
+        raise ShardmillError(f"--data_dir is {folder}, which is not a folder. Check the path.")
+    return folder
+
+
+def _folder_of(task: glue.GlueTask, config: GlueConfig) -> str:
+    data_dir = _data_dir(config)
+    folder = glue.own_folder(task, data_dir)
+    if not folder and (other := glue.task_of_folder(data_dir)):
+        raise ShardmillError(
+            f"--task_name is {task.name}, but --data_dir is the folder of {other.name}. "
+            "Change one of them."
+        )
+    return folder or data_dir

@@ -1,0 +1,109 @@
+"""Rows of TSV and CSV files."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from shardmill.compiling import Flags
+from shardmill.readers.columns import key_of
+from shardmill.readers.fields import NO_SEPARATOR, Fields, split_fields
+from shardmill.readers.rows import Chunk, Remark, RowFile, Rows, cut_text, mended, whole_lines
+from shardmill.readers.text_files import TextFile
+from shardmill.tokenization.batches import bounds_of
+
+SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+_ENOUGH_VOTES = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class DelimitedFile(RowFile):
+    """Rows of `width` fields, which start `skip` bytes into the text, at `line`.
+
+    `places` gives the field of each role. `quoted` is None until the file has been surveyed.
+    """
+
+    text: TextFile
+    separator: str
+    quoted: bool | None
+    header: tuple[str, ...]
+    width: int
+    places: Mapping[str, int]
+    skip: int
+    line: int
+
+    @property
+    def form(self) -> str:
+        columns = SEPARATORS.get(self.separator, "one column")
+        return f"{columns}, " + (f"header on line {self.line - 1}" if self.header else "no header")
+
+    def survey(self) -> dict[str, Any]:
+        """Decides whether quotes are quoting. In many TSV files they are ordinary text."""
+        if self.quoted is not None:
+            return {}
+        votes = 0
+        for chunk in cut_text(self.text, whole_lines):
+            if b'"' in chunk.data:
+                votes += self._quoting_votes(chunk.data + b"\n")
+            if abs(votes) >= _ENOUGH_VOTES:
+                break
+        return {"quoted": votes > 0}
+
+    def chunks(self) -> Iterator[Chunk]:
+        return cut_text(self.text, self._whole_rows, self.skip, self.line)
+
+    def parse(self, data: bytes, line: int) -> Rows:
+        data, repaired = mended(data, line)
+        fields = split_fields(data, self.separator, bool(self.quoted))
+        lines, fitting = line + fields.lines, self._fitting(fields)
+        columns = {
+            # A row that is too short borrows a cell, and is dropped below.
+            role: fields.cells.select(np.minimum(fields.firsts[:-1] + place, len(fields.cells) - 1))
+            for role, place in self.places.items()
+        }
+        repaired += [Remark("stray_quote", n) for n in lines[fields.strays & fitting].tolist()]
+        widths = fields.widths
+
+        def misfit(row: int) -> str:
+            hint = "; a quote is not closed, or not doubled" if fields.strays[row] else ""
+            return f"it has {widths[row]} fields, not {self.width}{hint}"
+
+        rows = Rows(columns, lines, np.arange(len(lines)), [], repaired)
+        rows = rows.without(~fitting, "wrong_field_count", misfit)
+        return rows.without(self._headers_among(rows), "repeated_header", lambda _: "")
+
+    def _whole_rows(self, data: bytes, line: int) -> int:
+        size = whole_lines(data, line)
+        if not self.quoted or b'"' not in data:
+            return size
+        return split_fields(data[:size], self.separator, True, final=False).size
+
+    def _fitting(self, fields: Fields) -> Flags:
+        """A row must reach the last column in use. Beyond the header, it may have empty fields."""
+        named = [place + 1 for place, name in enumerate(self.header) if name]
+        least = max([*named, *(place + 1 for place in self.places.values())])
+        fitting = fields.widths >= (least if self.header else self.width)
+        if (fields.widths > self.width).any():
+            filled = bounds_of(fields.cells.ends > fields.cells.starts)
+            ends = fields.firsts[1:]
+            fitting &= filled[ends] == filled[np.minimum(fields.firsts[:-1] + self.width, ends)]
+        return fitting
+
+    def _quoting_votes(self, data: bytes) -> int:
+        quoted, plain = (split_fields(data, self.separator, way) for way in (True, False))
+        if self.separator == NO_SEPARATOR:
+            return quoted.votes + len(plain) - len(quoted) if quoted.votes >= 0 else quoted.votes
+        misfits = [int(np.count_nonzero(~self._fitting(fields))) for fields in (plain, quoted)]
+        return quoted.votes + misfits[0] - misfits[1]
+
+    def _headers_among(self, rows: Rows) -> Flags:
+        """Finds the headers of files that were joined end to end."""
+        found = np.full(len(rows), len(self.places) > 1 and bool(self.header))
+        for role, texts in rows.columns.items():
+            name = self.names[role]
+            found &= np.isin(texts.ends - texts.starts - len(name.encode()), (0, 3))  # 3: a BOM.
+        for role, texts in rows.columns.items():
+            cells = texts.select(found).strings()
+            found[found] = [key_of(cell) == key_of(self.names[role]) for cell in cells]
+        return found
