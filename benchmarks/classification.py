@@ -19,6 +19,7 @@ class Bench:
     def __init__(self, mrpc: Path, disk: Path, repeats: int) -> None:
         self.mrpc, self.disk, self.repeats = mrpc, disk, repeats
         self.vocab = hf_hub_download("google-bert/bert-base-uncased", "vocab.txt")
+        self.albert = hf_hub_download("albert/albert-base-v2", "spiece.model")
 
     def pairs(self, count: int) -> Path:
         folder = self.disk / str(count)
@@ -38,21 +39,28 @@ class Bench:
     def on_workers(self, count: int) -> Cost:
         return self.ours(self.pairs(count), "--num_workers=2")
 
+    def with_albert(self, count: int) -> Cost:
+        return self.ours(self.pairs(count), "--num_workers=2", f"--tokenizer={self.albert}")
+
     def bert(self, count: int) -> Cost:
         arguments = (self.pairs(count), self.vocab, self.disk / "bert.tf_record")
         return measure([sys.executable, "-m", "benchmarks.bert_converter", *arguments])
 
     def speed(self) -> None:
         rates = []
-        for run, count in ((self.on_workers, PAIRS), (self.bert, PEER_PAIRS)):
+        for run, count in (
+            (self.on_workers, PAIRS),
+            (self.with_albert, PAIRS),
+            (self.bert, PEER_PAIRS),
+        ):
             start_up, whole = (
                 median_cost(lambda: run(n), self.repeats)  # noqa: B023
                 for n in (1, count)
             )
             rates.append((count - 1) / whole.net_of(start_up).cpu_seconds)
-        print("\n| pairs per CPU-second | shardmill | BERT | ratio |\n|---|--:|--:|--:|")
-        figures = f"{rates[0]:,.0f} | {rates[1]:,.0f} | {rates[0] / rates[1]:.0f}"
-        print(f"| WordPiece, length 128 | {figures} |")
+        print("\n| pairs per CPU-second | shardmill | BERT, WordPiece | ratio |\n|---|--:|--:|--:|")
+        for kind, rate in zip(("WordPiece", "SentencePiece"), rates, strict=False):
+            print(f"| {kind} | {rate:,.0f} | {rates[-1]:,.0f} | {rate / rates[-1]:.0f} |")
 
     def memory(self) -> None:
         small, large = (self.on_workers(count).peak_mb for count in (PAIRS, 10 * PAIRS))

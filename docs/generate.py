@@ -32,7 +32,8 @@ def _flags() -> Iterator[str]:
     yield "# Flags"
     yield (
         "`shardmill COMMAND --help` prints the same. A switch can be written `--overwrite`, "
-        "`--nooverwrite` or `--overwrite=false`, and choices ignore case. In Python, a flag is "
+        "`--nooverwrite` or `--overwrite=false`, and choices ignore case. A flag that takes a "
+        "list can be repeated. In Python, a flag is "
         "the field of the same name in [the command's config](api.md)."
     )
     shared = [*PrepareConfig.settings(), *RunOptions.settings()]

@@ -7,7 +7,6 @@ import re
 from shardmill.errors import ShardmillError
 
 UTF_8 = "utf-8"
-WINDOWS_1252 = "cp1252"
 GZIP_MAGIC = b"\x1f\x8b"
 PARQUET_MAGIC = b"PAR1\x15"
 
@@ -30,6 +29,7 @@ _NOT_TEXT = (
 )
 # Western text has its few non-ASCII letters in short runs, and hardly ever these bytes.
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{5}|[\x00\x81\x8d\x8f\x90\x9d\xff]")
+_CUT_CHARACTER = re.compile(rb"[\xe0-\xf4][\x80-\xbf]{1,2}\r?$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,9 +61,7 @@ def _unmarked_codec(head: bytes, path: str) -> str:
     decoder = codecs.getincrementaldecoder(UTF_8)("ignore")
     valid = decoder.decode(head)
     invalid = len(head) - len(valid.encode()) - len(decoder.getstate()[0])
-    if invalid and looks_western(head):
-        return WINDOWS_1252
-    if invalid > max(100, 0.3 * len(head)):
+    if invalid > max(100, 0.3 * len(head)) and not _looks_western(head):
         raise ShardmillError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252: {invalid / len(head):.0%} of "
             "its first bytes are invalid. If it is text, convert it: iconv -f ENCODING -t UTF-8."
@@ -71,15 +69,33 @@ def _unmarked_codec(head: bytes, path: str) -> str:
     return UTF_8
 
 
-def looks_western(damaged: bytes) -> bool:
+def _looks_western(damaged: bytes) -> bool:
     """Says whether bytes that are not valid UTF-8 are likely to be Windows-1252."""
     return damaged.decode(errors="ignore").isascii() and not _NOT_WESTERN.search(damaged)
+
+
+def mend(data: bytes) -> tuple[bytes, list[tuple[str, int]]]:
+    """Returns valid UTF-8, and the kind and the line, from 0, of each repair.
+
+    Each line is judged alone, since files that were joined may differ in their encoding.
+    """
+    if _is_utf_8(data):
+        return data, []
+    lines, repairs = data.split(b"\n"), []
+    mixed = not data.decode(errors="ignore").isascii()
+    for number, line in enumerate(lines):
+        if not _is_utf_8(line):
+            western = _looks_western(line) and not (mixed and _CUT_CHARACTER.search(line))
+            lines[number] = line.decode("cp1252" if western else UTF_8, "ignore").encode()
+            repairs.append(("windows_1252" if western else "invalid_utf8", number))
+    return b"\n".join(lines), repairs
 
 
 def decode(data: bytes, path: str) -> str:
     """Returns the text of a small file, with "\\n" or "\\r\\n" between its lines."""
     form = sniff(data, path)
-    text = data[form.mark_size :].decode(form.codec, "replace")
+    western = form.codec == UTF_8 and not _is_utf_8(data) and _looks_western(data)
+    text = data[form.mark_size :].decode("cp1252" if western else form.codec, "replace")
     return text.replace("\r", "\n") if form.lone_returns else text
 
 
@@ -97,7 +113,7 @@ KEEP_INVALID = "shardmill.keep_invalid"
 codecs.register_error(KEEP_INVALID, _keep_invalid)
 
 
-def is_utf_8(data: bytes) -> bool:
+def _is_utf_8(data: bytes) -> bool:
     try:
         data.decode()
     except UnicodeDecodeError:

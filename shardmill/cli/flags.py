@@ -33,6 +33,13 @@ class _Parser(flags.ArgumentParser[Any]):
             raise self._setting.refusal(argument) from None
 
 
+class _ListFlag(flags.Flag[Any]):
+    """Given again, it adds to its list. The last alone would lose input without a word."""
+
+    def parse(self, argument: Any) -> None:
+        super().parse(f"{self.value},{argument}" if self.present else argument)
+
+
 def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
     """Returns the command's config, and its `RunOptions` if it runs a pipeline."""
     settings = {
@@ -43,8 +50,8 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
     values = flags.FlagValues()
     values.set_gnu_getopt(True)
     for name, setting in settings.items():
-        boolean = setting.kind is bool
-        values[name] = flags.Flag(_Parser(setting), None, name, None, name, boolean=boolean)
+        boolean, flag = setting.kind is bool, _ListFlag if setting.listed else flags.Flag
+        values[name] = flag(_Parser(setting), None, name, None, name, boolean=boolean)
     try:
         others = values([command.name, *_joined(arguments, settings)], known_only=True)[1:]
     except flags.Error as error:

@@ -49,7 +49,9 @@ class DatasetFolder:
         earlier = files.read_json(self.path(BUILD))
         if isinstance(earlier, dict) and "shardmill" in earlier:
             changes = list(_changes(earlier, build))
-            if overwrite or (changes and files.exists(self.path(_REJECTED))):
+            # An interrupted --overwrite goes on, like any other job.
+            replaced = overwrite and (changes or files.exists(self.path(MANIFEST)))
+            if replaced or (changes and files.exists(self.path(_REJECTED))):
                 self._remove_build(earlier)
             elif changes:
                 raise ShardmillError(
@@ -108,6 +110,17 @@ def require_empty(folder: str) -> None:
         )
 
 
+def change_of(name: str, old: Any, new: Any) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, list):
+            return ",".join(value)
+        if isinstance(value, bool):
+            return str(value).lower()
+        return "not given" if value is None else str(value)
+
+    return f"--{name} was {shown(old)} and is now {shown(new)}"
+
+
 def _changes(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
     """Names what differs between two builds' descriptions."""
     if earlier.get("command") != build["command"]:
@@ -115,7 +128,7 @@ def _changes(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[s
         return
     for name, value in build["config"].items():
         if (old := earlier["config"].get(name)) != value:
-            yield f"--{name} was {old} and is now {value}"
+            yield change_of(name, old, value)
     if earlier["tokenizer"]["sha256"] != build["tokenizer"]["sha256"]:
         yield "the tokenizer differs"
     if earlier["splits"] != build["splits"]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill import files
 from shardmill.compiling import Ints
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Attempt
@@ -43,7 +44,8 @@ class StoredRows:
     unit: int
 
     def columns(self, *names: str) -> list[NDArray[Any]]:
-        with np.load(self.folder.path(_name(self.unit)), allow_pickle=False) as archive:
+        path = self.folder.path(_name(self.unit))
+        with files.open_file(path) as stream, np.load(stream, allow_pickle=False) as archive:
             return [archive[name] for name in names]
 
     def pairs(self) -> TextPairs:

@@ -12,7 +12,7 @@ from shardmill.draws import derive
 from shardmill.features.layout import base_schema, fit_pair, lay_out
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 
 
 def classification_schema(length: int, regression: bool) -> Schema:
@@ -49,8 +49,15 @@ class TextPairs:
     digests: Ints
 
     @classmethod
-    def fit(cls, a: Tokens, b: Tokens, length: int, unk_id: int) -> Self:
-        return cls(*_fit(a.ids, a.bounds, b.ids, b.bounds, length, unk_id))
+    def tokenize(
+        cls, first: Texts, second: Texts | None, tokenizer: Tokenizer, length: int
+    ) -> tuple[Self, dict[str, int]]:
+        """Also returns the counts of `words` and `stripped_words`."""
+        a = tokenizer.encode_as_reference(first)
+        nothing = Tokens(np.empty(0, np.int32), np.zeros(len(first) + 1, np.int64))
+        b = nothing if second is None else tokenizer.encode_as_reference(second)
+        counts = {"words": a.words + b.words, "stripped_words": a.stripped_words + b.stripped_words}
+        return cls(*_fit(a.ids, a.bounds, b.ids, b.bounds, length, tokenizer.unk_id)), counts
 
     @classmethod
     def join(cls, runs: Sequence[Self]) -> Self:

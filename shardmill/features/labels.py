@@ -46,6 +46,11 @@ def label_of(cell: str) -> str:
     return whole[1] if whole else cell
 
 
+def is_placeholder(label: str) -> bool:
+    """Says whether spreadsheets, databases or people write this for a missing value."""
+    return label.lower() in ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-")
+
+
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     """Sorts numbers by value, and anything else by code point."""
     ordered = sorted(labels)

@@ -38,7 +38,7 @@ class PrepareClassification(PrepareRows[ClassificationConfig]):
         patterns = config.files_by_split()
         inputs = files.describe_splits({split: files.match(p) for split, p in patterns.items()})
         sources = _open_all(inputs, _wanted(config, labels))
-        names = {role: key_of(name) for role, name in sources[0].names.items()}
+        names = sources[0].names
         resolved = {
             "text_columns": [names[role] for role in (A, B) if role in names],
             "label_column": names.get(LABEL),
@@ -56,13 +56,9 @@ def prepare_classification(
 
 
 def _wanted(config: ClassificationConfig, labels: tuple[str, ...]) -> Wanted:
-    names = dict(zip((A, B), items_of(config.text_columns), strict=False))
-    if config.label_column:
-        names[LABEL] = config.label_column.strip()
-    numbered = A in names and all(map(str.isdecimal, names.values()))
-    return Wanted(
-        names,
-        places={role: int(name) for role, name in names.items()} if numbered else {},
+    return Wanted.by_flags(
+        items_of(config.text_columns),
+        config.label_column,
         labels=labels,
         regression=config.regression,
         has_header=config.has_header,
@@ -87,9 +83,9 @@ def _open_all(inputs: Sequence[InputFile], wanted: Wanted) -> list[RowFile]:
 
 
 def _open_like(first: RowFile, file: InputFile, wanted: Wanted) -> RowFile:
-    """Takes the columns that the first file has or, failing that, as many obvious ones."""
+    """Takes the columns named as the first file's or, failing that, as many obvious ones."""
     try:
-        return open_rows(file, dataclasses.replace(wanted, names={**first.names, **wanted.names}))
+        return open_rows(file, dataclasses.replace(wanted, names=first.names))
     except ShardmillError as lack:
         try:
             source = open_rows(file, wanted)
@@ -97,4 +93,9 @@ def _open_like(first: RowFile, file: InputFile, wanted: Wanted) -> RowFile:
             raise lack from None
         if (B in source.names) != (B in first.names):
             raise
-        return source
+    changes = [
+        f"{file.name} has no column {first.names[role]!r}, so its {name!r} was read instead."
+        for role, name in source.names.items()
+        if role in first.names and key_of(name) != key_of(first.names[role])
+    ]
+    return dataclasses.replace(source, doubts=(*source.doubts, *changes))

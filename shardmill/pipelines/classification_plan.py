@@ -22,7 +22,7 @@ from shardmill.features.classification import (
     TextPairs,
     classification_schema,
 )
-from shardmill.features.labels import MAX_LABELS, in_order
+from shardmill.features.labels import MAX_LABELS, in_order, is_number, is_placeholder
 from shardmill.pipelines import row_checks
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.row_tokenizing import RowTask
@@ -112,10 +112,8 @@ def plan_classification(
 
     rows, inputs, stats = {}, {}, {}
     for split in task.splits:
-        hidden = {"", -1.0} if ids is None else {"", _HIDDEN_LABEL} - set(ids)
-        labelled = not split.startswith("test") or any(
-            not hidden.issuperset(stored.labels().values) for _, stored in chunks[split]
-        )
+        values = (value for _, stored in chunks[split] for value in stored.labels().values)
+        labelled = not (split.startswith("test") and all(_is_hidden(v, ids) for v in values))
         rows[split], inputs[split], stats[split] = _count(chunks[split], Targets(ids, labelled))
     require_usable(build, inputs, _EXPECTED_DROPS)
 
@@ -143,6 +141,12 @@ def plan_classification(
     )
 
 
+def _is_hidden(label: Any, ids: Mapping[str, int] | None) -> bool:
+    if ids is None:
+        return label in ("", float(_HIDDEN_LABEL))
+    return label not in ids and (label == _HIDDEN_LABEL or is_placeholder(label))
+
+
 def _gather_labels(chunks: Sequence[tuple[Receipt, StoredRows]]) -> tuple[str, ...]:
     found: set[str] = set()
     for receipt, stored in chunks:
@@ -153,7 +157,9 @@ def _gather_labels(chunks: Sequence[tuple[Receipt, StoredRows]]) -> tuple[str, .
                 f"{listing(in_order(found), 3)}. Pass --regression if they are scores, or another "
                 "--label_column."
             )
-    return in_order(found)
+    others = [label for label in found if not is_placeholder(label)]
+    # Among numbers, "NA" is a missing value. Among words, it may be North America.
+    return in_order(others if others and all(map(is_number, others)) else found)
 
 
 def _count(
@@ -193,6 +199,6 @@ def _count(
 
 
 def _why_unusable(label: str, targets: Targets) -> tuple[str, str]:
-    if not label:
-        return "missing_label", "its label is empty or NaN"
+    if is_placeholder(label):
+        return "missing_label", f"its label is {quoted(label) if label else 'empty or NaN'}"
     return "unknown_label", f"its label {quoted(label)} is not among {listing(targets.ids or ())}"

@@ -1,5 +1,6 @@
 """The pipeline of GLUE and of users' own rows: chunks -> row store -> label map -> parts."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +23,8 @@ class PrepareRows(Prepare[Config]):
         self, config: Config, task: RowTask, sources: Sequence[RowFile], resolved: Mapping[str, Any]
     ) -> None:
         super().__init__(config, [source.file for source in sources], task.splits, resolved)
-        self._task, self._sources = task, sources
+        doubts = tuple(doubt for source in sources for doubt in source.doubts)
+        self._task, self._sources = dataclasses.replace(task, doubts=doubts), sources
 
     def _plan(self, root: Any) -> Any:
         build, task = self._build, self._task

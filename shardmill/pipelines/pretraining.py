@@ -15,7 +15,8 @@ from shardmill.pipelines.prepare import Prepare, run_build
 from shardmill.pipelines.pretraining_plan import plan_pretraining
 from shardmill.pipelines.tokenizing import TOKENIZE, Sizing, split_names, tokenize_slice
 from shardmill.pipelines.units import Decide, RunUnits
-from shardmill.readers.windows import form_of, plan_slices
+from shardmill.readers.corpus import require_prose
+from shardmill.readers.windows import plan_slices
 
 _PASS_COST = 0.2  # One pass over tokenized text, relative to tokenizing it.
 
@@ -34,7 +35,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
     @explaining_os_errors()
     def __init__(self, config: PretrainingConfig) -> None:
         inputs = files.describe(files.match(config.input_file))
-        form_of(inputs[0])  # The wrong kind of file is refused before anything is written.
+        require_prose(inputs[0])  # The wrong kind of file is refused before anything is written.
         resolved = {"max_predictions_per_seq": config.predictions}
         super().__init__(config, inputs, split_names(config), resolved)
         for warning in config.warnings():

@@ -144,6 +144,12 @@ def _warnings(config: PretrainingConfig, train: Tally) -> Iterator[str]:
             "because whole words do not fit the budget. In text without spaces a clause counts "
             "as a word: pass --do_whole_word_mask=false."
         )
+    single = train.rate("single_sentences", "inputs_used")
+    if config.objective != "mlm" and single > 0.9:
+        yield (
+            f"{single:.0%} of the documents are one line, so their pairs are cut at a word. Put a "
+            "sentence on each line, and a blank line only between documents."
+        )
     for reason, count in sorted(train.repaired.counts.items()):
         note = train.repaired.first(reason)
         yield f"{REPAIRS[reason]}: {count:,}, the first at {note.file}, line {note.line}."

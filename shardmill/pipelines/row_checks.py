@@ -10,14 +10,15 @@ from shardmill.compiling import Ints
 from shardmill.dataset.ledger import Receipt
 from shardmill.dataset.tally import Tally
 from shardmill.errors import ShardmillError, listing, quoted
-from shardmill.features.labels import readings
+from shardmill.features.labels import is_placeholder, readings
 from shardmill.pipelines.row_tokenizing import RowTask
 
 _DIGESTS_IN_MEMORY = 1 << 21
 _FEW_LABELS = 20
 _REPAIRS = {
     "invalid_utf8": "held bytes that are not text, which were removed",
-    "windows_1252": "were not UTF-8, and were read as Windows-1252",
+    "windows_1252": "were not UTF-8, and were read as Windows-1252 (convert any other encoding)",
+    "doubtful_quote": "open a quoted field whose lines look like rows; if they are, mend the quote",
     "stray_quote": "open a quote that is not closed, which was kept as text",
 }
 
@@ -56,6 +57,7 @@ def count_shared(ours: Callable[[], Iterable[Ints]], theirs: Callable[[], Iterab
 def warnings(
     task: RowTask, inputs: Mapping[str, Tally], stats: Mapping[str, Mapping[str, Any]]
 ) -> Iterator[str]:
+    yield from task.doubts
     if "label_counts" in stats.get("train", {}):
         yield from _about_labels(stats["train"]["label_counts"], bool(task.rules.given))
     for split, tally in inputs.items():
@@ -92,6 +94,14 @@ def _about_labels(counts: Mapping[str, int], given: bool) -> Iterator[str]:
         yield (
             f"The labels look like ids: there are {len(counts):,} different ones in "
             f"{sum(counts.values()):,} rows. Check --label_column, or pass --regression."
+        )
+    doubtful = [label for label in counts if is_placeholder(label)]
+    if "-1" in counts and "0" in counts and ("2" in counts or 20 * counts["-1"] < counts["0"]):
+        doubtful.append("-1")
+    if doubtful:
+        yield (
+            f"{listing(doubtful)} often stands for no label, but is a class here. To leave those "
+            "rows out, list the real classes as --labels."
         )
     spellings = collections.defaultdict(list)
     for label in counts:

@@ -14,12 +14,12 @@ from shardmill.dataset.row_store import RowLabels, store_rows
 from shardmill.dataset.tally import Note, Tally
 from shardmill.errors import quoted
 from shardmill.features.classification import TextPairs
-from shardmill.features.labels import MAX_LABEL_CHARS, LabelRules, score_of
+from shardmill.features.labels import MAX_LABEL_CHARS, LabelRules, is_placeholder, score_of
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.chunking import ChunkPlace
 from shardmill.readers.columns import INDEX, LABEL, LANGUAGE, A, B
 from shardmill.readers.rows import Rows
-from shardmill.tokenization.batches import Texts, Tokens
+from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.string_table import distinct
 
 TOKENIZE_ROWS = Stage("tokenize", "Tokenizing", "rows")
@@ -34,6 +34,7 @@ class RowTask:
     splits: tuple[str, ...]
     rules: LabelRules
     languages: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
 
 
 def tokenize_chunk(
@@ -49,18 +50,15 @@ def tokenize_chunk(
         rows = _with_indexes(rows)
     rows, marks = _with_readable_labels(rows, task.rules)
 
-    a = tokenizer.encode_batch(rows.columns[A])
-    nothing = Tokens(np.empty(0, np.int32), np.zeros(len(rows) + 1, np.int64))
-    b = tokenizer.encode_batch(rows.columns[B]) if B in rows.columns else nothing
-    pairs = TextPairs.fit(a, b, build.config.max_seq_length, tokenizer.unk_id)
+    length = build.config.max_seq_length
+    pairs, words = TextPairs.tokenize(rows.columns[A], rows.columns.get(B), tokenizer, length)
     if file.split == "train":  # Elsewhere, every row is owed a prediction.
         rows = rows.without(pairs.totals == 0, "empty_text", lambda _: "it has no tokens")
         pairs = pairs.select(pairs.totals > 0)
     store_rows(attempt, pairs, _labels(rows, task.rules), rows.lines, rows.numbers)
 
     tally = Tally()
-    tally.count(inputs_read=attempt.amount, words=a.words + b.words)
-    tally.count(stripped_words=a.stripped_words + b.stripped_words)
+    tally.count(inputs_read=attempt.amount, **words)
     for findings, remarks in ((tally.dropped, rows.dropped), (tally.repaired, rows.repaired)):
         for reason, line, detail in remarks:
             findings.add(Note(reason, file.name, line, detail))
@@ -102,7 +100,7 @@ def _with_readable_labels(rows: Rows, rules: LabelRules) -> tuple[Rows, dict[str
         fault = "is not a finite number"
         for code in np.flatnonzero(~bad):
             score, mark = score_of(cells[code], rules.decimal_mark)
-            bad[code] = math.isnan(score) and rules.name_of(cells[code]) != ""
+            bad[code] = math.isnan(score) and not is_placeholder(cells[code].strip())
             if mark and mark not in marks:
                 marks[mark] = int(rows.lines[np.argmax(codes == code)]), cells[code].strip()
     return rows.without(
@@ -115,5 +113,5 @@ def _labels(rows: Rows, rules: LabelRules) -> RowLabels:
     values: list[Any] = [rules.name_of(cell) for cell in cells]
     if rules.regression:
         scores = (score_of(cell, rules.decimal_mark)[0] for cell in cells)
-        values = [name and score for name, score in zip(values, scores, strict=True)]
+        values = ["" if math.isnan(score) else score for score in scores]
     return RowLabels(values, codes.astype(np.int64))

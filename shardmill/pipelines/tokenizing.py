@@ -87,6 +87,7 @@ def _store(
         tally.count(
             inputs_read=ours.sum(),
             inputs_used=used.sum(),
+            single_sentences=np.sum(used & (np.diff(documents.first_sentences) == 1)),
             input_tokens=sizes[used].sum(),
             unknown_tokens=unknown[used].sum(),
         )

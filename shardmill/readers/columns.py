@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from shardmill.errors import ShardmillError, listing
 
@@ -43,6 +44,10 @@ def key_of(name: str) -> str:
     return _IGNORED_IN_NAMES.sub("", name.casefold())
 
 
+def is_usual_text_name(name: str) -> bool:
+    return key_of(name) in _TEXTS or any(key_of(name) in pair for pair in _PAIRS)
+
+
 def is_usual_label_name(name: str) -> bool:
     return key_of(name) in _LABELS
 
@@ -63,6 +68,20 @@ class Wanted:
     regression: bool = False
     has_header: bool | None = None
     quoted_tsv: bool | None = None
+    labelled: bool = True
+
+    @classmethod
+    def by_flags(cls, texts: Sequence[str], label: str | None, **known: Any) -> Self:
+        names = dict(zip((A, B), texts, strict=False)) | ({LABEL: label.strip()} if label else {})
+        numbered = A in names and all(map(str.isdecimal, names.values()))
+        places = {role: int(name) for role, name in names.items()} if numbered else {}
+        if len(set(names.values())) < len(names):
+            raise ShardmillError(f"The columns {listing(names.values())} must differ. Change one.")
+        return cls(names, places, **known)
+
+    @property
+    def seeks_label(self) -> bool:
+        return self.labelled and LABEL not in self.names
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """Returns the place of each role among a header's names, or raises `Unmatched`."""
@@ -70,7 +89,7 @@ class Wanted:
         names = dict(self.names)
         if A not in names:
             names = dict(zip((A, B), _obvious_texts(keys), strict=False)) | names
-        if LABEL not in names:
+        if self.seeks_label:
             taken = {key_of(name) for name in names.values()}
             names[LABEL] = self._obvious_label(keys - taken)
         found = {}
@@ -90,7 +109,7 @@ class Wanted:
         if len(found) == 1 or (LABEL in self.optional and not found):
             return found[0] if found else "label"
         raise Unmatched(
-            "has no one obvious label column",
+            "has no obvious label column, or several",
             "Pass --label_column, with a name or a number from 0",
         )
 
@@ -101,7 +120,7 @@ def _obvious_texts(keys: set[str]) -> tuple[str, ...]:
     found = [*pairs, *((name,) for name in _TEXTS if name in keys - paired)]
     if len(found) != 1:
         raise Unmatched(
-            "has no one obvious text column",
+            "has no obvious text column, or several",
             "Pass --text_columns and --label_column: names, or without a header, numbers from 0",
         )
     return found[0]

@@ -2,23 +2,30 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shardmill import decoding
+from shardmill import decoding, files
 from shardmill.compiling import Ints
 from shardmill.draws import key_for, permuted
+from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import windows
 from shardmill.readers.windows import Extent, Passage
 from shardmill.tokenization.batches import Texts, as_array
 
-_SAMPLED_WINDOWS = 2048
+_SAMPLED_WINDOWS, _HEAD_BYTES = 2048, 4096
+_MARKUP = {
+    "JSON": re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'),
+    "WikiExtractor's output": re.compile(r'\s*<doc id="'),
+}
 _WINDOW = f"{windows.WINDOW_BYTES >> 10} KiB"
 REPAIRS = {
     "invalid_utf8": "Bytes that are not valid text were removed. Lines repaired",
-    "windows_1252": "Text that is not UTF-8 was read as Windows-1252. Files",
+    "windows_1252": "Text that is not UTF-8 was read as Windows-1252; convert any other encoding "
+    "first. Lines",
     "document_cut": f"Documents over {_WINDOW} were cut into pieces, which count as documents. "
     "A blank line marks where a document ends. Cuts",
     "line_cut": f"Lines over {_WINDOW} were cut. A line should hold one sentence. Cuts",
@@ -42,14 +49,24 @@ class Documents:
 
 def read_documents(extent: Extent) -> Iterator[Documents]:
     form = windows.form_of(extent.file)
-    guessed = form.codec == decoding.WINDOWS_1252 and extent.first == 0
+    if extent.first == 0:
+        require_prose(extent.file)
     line = 0
     for passage in windows.read_passages(extent, form):
         documents = _parse(passage, line)
-        if guessed:
-            documents.repairs["windows_1252"], guessed = [0], False
         line = documents.next_line
         yield documents
+
+
+def require_prose(file: InputFile) -> None:
+    """Refuses what is not text, and formats whose markup would be taken for text."""
+    head = decoding.decode(files.read_bytes(file.path, _HEAD_BYTES), file.path)
+    for name, opening in _MARKUP.items():
+        if opening.match(head):
+            raise ShardmillError(
+                f"{file.path}, line 1: this is {name}, whose markup would be read as text. Extract "
+                "the text, with a sentence on each line and a blank line between documents."
+            )
 
 
 def _parse(passage: Passage, first_line: int) -> Documents:
@@ -65,11 +82,12 @@ def _parse(passage: Passage, first_line: int) -> Documents:
         repairs["document_cut"] = [first_line]
     if passage.cuts_line:
         repairs["line_cut"] = [first_line]
-    if not decoding.is_utf_8(data):
-        # Blank lines are known by now, so a line that is all damage does not end its document.
-        numbered = enumerate(data.split(b"\n"), first_line)
-        repairs["invalid_utf8"] = [n for n, line in numbered if not decoding.is_utf_8(line)]
-        array = as_array(data.decode(errors="ignore").encode())
+    # Blank lines are known by now, so a line that is all damage does not end its document.
+    data, mended = decoding.mend(data)
+    for reason, number in mended:
+        repairs.setdefault(reason, []).append(first_line + number)
+    if mended:
+        array = as_array(data)
         ends = np.flatnonzero(array == ord("\n"))
 
     starts = np.concatenate([[0], ends[:-1] + 1])

@@ -7,11 +7,21 @@ from typing import Any
 import numpy as np
 
 from shardmill.compiling import Flags
-from shardmill.readers.columns import key_of
+from shardmill.readers.columns import LABEL, key_of
 from shardmill.readers.fields import NO_SEPARATOR, Fields, split_fields
-from shardmill.readers.rows import Chunk, Remark, RowFile, Rows, cut_text, mended, whole_lines
+from shardmill.readers.rows import (
+    MAX_ROW_BYTES,
+    Chunk,
+    Remark,
+    RowFile,
+    Rows,
+    cut_text,
+    mended,
+    whole_lines,
+)
 from shardmill.readers.text_files import TextFile
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import Texts, as_array, bounds_of
+from shardmill.tokenization.string_table import distinct
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _ENOUGH_VOTES = 100
@@ -29,6 +39,7 @@ class DelimitedFile(RowFile):
     quoted: bool | None
     header: tuple[str, ...]
     width: int
+    usual_width: int
     places: Mapping[str, int]
     skip: int
     line: int
@@ -63,10 +74,17 @@ class DelimitedFile(RowFile):
             for role, place in self.places.items()
         }
         repaired += [Remark("stray_quote", n) for n in lines[fields.strays & fitting].tolist()]
+        if self.quoted and LABEL in columns:
+            enclosing = self._enclosing_rows(data, fields, columns[LABEL])
+            repaired += [Remark("doubtful_quote", line + number) for number in enclosing]
         widths = fields.widths
 
         def misfit(row: int) -> str:
-            hint = "; a quote is not closed, or not doubled" if fields.strays[row] else ""
+            hint = ""
+            if fields.strays[row]:
+                hint = "; a quote is not closed, or not doubled"
+            elif widths[row] == self.usual_width == self.width + 1:
+                hint = "; the header may lack a name, as for R's row names"
             return f"it has {widths[row]} fields, not {self.width}{hint}"
 
         rows = Rows(columns, lines, np.arange(len(lines)), [], repaired)
@@ -77,10 +95,27 @@ class DelimitedFile(RowFile):
         size = whole_lines(data, line)
         if not self.quoted or b'"' not in data:
             return size
-        return split_fields(data[:size], self.separator, True, final=False).size
+        closed = split_fields(data[:size], self.separator, True, final=False).size
+        # A quote that is still open after the longest row is a stray one.
+        return size if not closed and len(data) > MAX_ROW_BYTES else closed
+
+    def _enclosing_rows(self, data: bytes, fields: Fields, labels: Texts) -> Iterator[int]:
+        """Yields the lines at which a quoted field opens that seems to hold whole rows."""
+        newlines = np.flatnonzero(as_array(data) == ord("\n"))
+        spanning = np.searchsorted(newlines, fields.ends - 1) > fields.lines
+        known = set(distinct(labels)[0]) if spanning.any() else set()
+        for first, end in zip(fields.lines[spanning].tolist(), fields.ends[spanning], strict=True):
+            lines = data[newlines[first - 1] + 1 if first else 0 : end - 1].decode().split("\n")
+            rows = (text.removesuffix("\r").split(self.separator) for text in lines)
+            if all(len(row) == self.width and row[self.places[LABEL]] in known for row in rows):
+                yield first
 
     def _fitting(self, fields: Fields) -> Flags:
-        """A row must reach the last column in use. Beyond the header, it may have empty fields."""
+        """A row must reach the last named column.
+
+        Beyond the header it may have empty fields, unless that could be an empty last column,
+        pushed there by a separator in the text.
+        """
         named = [place + 1 for place, name in enumerate(self.header) if name]
         least = max([*named, *(place + 1 for place in self.places.values())])
         fitting = fields.widths >= (least if self.header else self.width)
@@ -88,6 +123,8 @@ class DelimitedFile(RowFile):
             filled = bounds_of(fields.cells.ends > fields.cells.starts)
             ends = fields.firsts[1:]
             fitting &= filled[ends] == filled[np.minimum(fields.firsts[:-1] + self.width, ends)]
+            if self.width - 1 not in self.places.values():
+                fitting &= fields.widths <= max(self.width, self.usual_width)
         return fitting
 
     def _quoting_votes(self, data: bytes) -> int:

@@ -2,12 +2,19 @@
 
 import collections
 import dataclasses
-import logging
 from collections.abc import Sequence
 
-from shardmill.errors import ShardmillError
-from shardmill.features.labels import is_number, label_of
-from shardmill.readers.columns import INDEX, LABEL, A, Unmatched, Wanted, is_usual_label_name
+from shardmill.errors import ShardmillError, quoted
+from shardmill.features.labels import is_number, is_placeholder, label_of
+from shardmill.readers.columns import (
+    INDEX,
+    LABEL,
+    A,
+    Unmatched,
+    Wanted,
+    is_usual_label_name,
+    is_usual_text_name,
+)
 from shardmill.readers.delimited import SEPARATORS, DelimitedFile
 from shardmill.readers.fields import NO_SEPARATOR, split_fields
 from shardmill.readers.rows import cut_text, mended, whole_lines
@@ -16,8 +23,7 @@ from shardmill.readers.text_files import TextFile
 MAX_COLUMNS = 10_000
 _SAMPLE_LINES, _SAMPLE_ROWS, _MOST_TITLE_ROWS = 2000, 100, 20
 _LONGEST_NAME_WORDS = 3
-
-_log = logging.getLogger(__name__)
+_REGULAR = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,21 +51,22 @@ class _Layout:
     header: int | None
     width: int
     places: dict[str, int]
+    doubts: tuple[str, ...] = ()
 
 
 def open_delimited(text: TextFile, wanted: Wanted) -> DelimitedFile:
     lines = _first_lines(text)
     head, _ = mended(b"\n".join(lines), 1)
     samples = [_sample(head, separator, wanted) for separator in SEPARATORS]
-    # Sorting is stable, so a tie goes to the separator that is least likely to be punctuation.
-    samples = sorted((s for s in samples if s.rows), key=lambda sample: -sample.regularity)
+    # Sorting is stable, so of those that fit, the least likely to be punctuation comes first.
+    samples = sorted((s for s in samples if s.rows), key=lambda s: -min(s.regularity, _REGULAR))
     if not samples:
         raise ShardmillError(f"{text.file.path} has no rows. Check that it is the right file.")
     if samples[0].regularity and samples[0].usual_width > MAX_COLUMNS:
         raise ShardmillError(
             f"{text.file.path} has over {MAX_COLUMNS:,} columns. Keep only those that are needed."
         )
-    layout = _by_name(samples, wanted) or _by_place(samples[0], wanted, text.file.path)
+    layout = _by_name(samples, wanted) or _by_place(samples[0], wanted, text.file.name)
     if layout is None:
         raise _refusal(samples[0], wanted, text.file.path)
 
@@ -77,6 +84,8 @@ def open_delimited(text: TextFile, wanted: Wanted) -> DelimitedFile:
         quoted=wanted.quoted_tsv if separator in ("\t", NO_SEPARATOR) else True,
         header=tuple(header),
         width=layout.width,
+        usual_width=layout.sample.usual_width,
+        doubts=layout.doubts,
         places=layout.places,
         skip=sum(len(above) + 1 for above in lines[: line - 1]),
         line=line,
@@ -101,7 +110,8 @@ def _sample(head: bytes, separator: str, wanted: Wanted) -> _Sample:
 
 def _by_name(samples: Sequence[_Sample], wanted: Wanted) -> _Layout | None:
     """Looks for a row that names the columns, with nothing but titles above it."""
-    if wanted.has_header is False or all(map(str.isdecimal, wanted.names.values() or [""])):
+    numbered = A in wanted.names and all(map(str.isdecimal, wanted.names.values()))
+    if wanted.has_header is False or numbered:
         return None
     layouts = []
     for sample in samples:
@@ -115,7 +125,7 @@ def _by_name(samples: Sequence[_Sample], wanted: Wanted) -> _Layout | None:
     return min(layouts, key=lambda layout: (-layout.width, layout.header), default=None)
 
 
-def _by_place(sample: _Sample, wanted: Wanted, path: str) -> _Layout | None:
+def _by_place(sample: _Sample, wanted: Wanted, name: str) -> _Layout | None:
     """Takes the columns by number, and then decides whether the first full row is a header."""
     if not wanted.places:
         return None
@@ -130,28 +140,32 @@ def _by_place(sample: _Sample, wanted: Wanted, path: str) -> _Layout | None:
         return None
     rows = [sample.rows[number] for number in full]
     width = collections.Counter(map(len, rows)).most_common(1)[0][0]
-    if least == 1 and sample.regularity < 0.8:
+    if least == 1 and sample.regularity < _REGULAR:
         width = 1  # Lines of text, some of which have commas.
     places = {role: place % width for role, place in wanted.places.items() if place < width}
-    if LABEL not in wanted.names:
+    if wanted.seeks_label:
         try:
             places = wanted.find(rows[0])
         except Unmatched:
             return None
         return _Layout(sample, full[0], len(rows[0]), places)
     first, *others = (row for row in rows if len(row) == width)
-    has_header = wanted.has_header
-    if has_header is None:
-        has_header = _is_header(first, others, places, wanted, path)
+    has_header, doubts = wanted.has_header, []
+    if has_header is None and (has_header := _is_header(first, others, places, wanted)) is None:
+        doubts.append(
+            f"The first row of {name} was read as data, but its label "
+            f"{quoted(first[places[LABEL]])} is in no row nearby. If it is a header, pass "
+            "--has_header."
+        )
     number = sample.rows.index(first)
-    return _Layout(
-        sample, number if has_header and number < _MOST_TITLE_ROWS else None, width, places
-    )
+    header = number if has_header and number < _MOST_TITLE_ROWS else None
+    return _Layout(sample, header, width, places, tuple(doubts))
 
 
 def _is_header(
-    first: list[str], others: list[list[str]], places: dict[str, int], wanted: Wanted, path: str
-) -> bool:
+    first: list[str], others: list[list[str]], places: dict[str, int], wanted: Wanted
+) -> bool | None:
+    """Returns None for a row that is probably data, but stands out."""
     if first == [str(number) for number in range(len(first))]:  # As pandas names columns.
         return True
     if len(first[places[A]].split()) > _LONGEST_NAME_WORDS:
@@ -159,22 +173,15 @@ def _is_header(
     if INDEX in places:
         return not is_number(first[places[INDEX]])
     if LABEL not in places:
-        return False
+        return is_usual_text_name(first[places[A]])
     label, *later = (label_of(row[places[LABEL]]) for row in (first, *others))
-    if label in ("", "nan", *later, *wanted.labels) or is_number(label):
+    if label in (*later, *wanted.labels) or is_placeholder(label) or is_number(label):
         return False
     if is_usual_label_name(label) or wanted.labels or wanted.regression:
         return True
     if len(later) > 1 and all(map(is_number, later)):
         return True
-    if len(later) > 5 * len(set(later)):
-        _log.warning(
-            "The first row of %s is read as data, but its label %r is in no row nearby. "
-            "If it is a header, pass --has_header.",
-            path,
-            label,
-        )
-    return False
+    return None if len(later) > 5 * len(set(later)) else False
 
 
 def _refusal(sample: _Sample, wanted: Wanted, path: str) -> ShardmillError:

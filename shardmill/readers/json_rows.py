@@ -177,7 +177,8 @@ def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
         raise _Unusable("missing_field", f"it has no {name!r}")
     value = row[keys[0]] if keys else None
     if isinstance(value, list | dict):
-        raise _Unusable("nested_field", f"its {name!r} is a list or an object, not one value")
+        hint = "; from pandas, export with orient='records'" if "0" in value else ""
+        raise _Unusable("nested_field", f"its {name!r} is a list or an object, not one value{hint}")
     return value if isinstance(value, str) else _WORDS[value]
 
 

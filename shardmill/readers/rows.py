@@ -66,10 +66,14 @@ class Rows:
 
 @dataclasses.dataclass(frozen=True)
 class RowFile(abc.ABC):
-    """A file whose format and columns are known. `names` gives the column of each role."""
+    """A file whose format and columns are known. `names` gives the column of each role.
+
+    `doubts` are warnings about what had to be guessed.
+    """
 
     file: InputFile
     names: Mapping[str, str]
+    doubts: tuple[str, ...] = dataclasses.field(default=(), kw_only=True)
 
     @property
     @abc.abstractmethod
@@ -118,14 +122,5 @@ def whole_lines(data: bytes, line: int) -> int:
 
 def mended(data: bytes, line: int) -> tuple[bytes, list[Remark]]:
     """Returns valid UTF-8 that ends with a newline, and the lines that needed repair."""
-    data = data if data.endswith(b"\n") else data + b"\n"
-    if decoding.is_utf_8(data):
-        return data, []
-    lines, remarks = data.split(b"\n"), []
-    for number, damaged in enumerate(lines):
-        if not decoding.is_utf_8(damaged):
-            western = decoding.looks_western(damaged)
-            text = damaged.decode(decoding.WINDOWS_1252 if western else decoding.UTF_8, "ignore")
-            lines[number] = text.encode()
-            remarks.append(Remark("windows_1252" if western else "invalid_utf8", line + number))
-    return b"\n".join(lines), remarks
+    data, repairs = decoding.mend(data if data.endswith(b"\n") else data + b"\n")
+    return data, [Remark(reason, line + number) for reason, number in repairs]

@@ -10,7 +10,7 @@ import sentencepiece
 
 from shardmill.compiling import Flags
 from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
-from shardmill.tokenization.batches import Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 from shardmill.tokenization.normalizing import SentencePieceNormalizer
 
 MARKER = "\u2581"
@@ -40,6 +40,9 @@ class SentencePiece(Tokenizer):
         super().__init__(pieces, normalizer)
         self._model = model
         self.unk_id = model.unk_id()
+
+    def encode_as_reference(self, texts: Texts) -> Tokens:
+        return self._encode_whole(texts)  # Rounding in the words before decides a tie.
 
     @functools.cached_property
     def _word_by_word(self) -> bool:

@@ -81,7 +81,7 @@ def test_beams_flags_are_passed_on_and_ours_come_first():
         (["--output_dir="], "--output_dir is empty"),
         (["--ngram"], "Missing value for flag --ngram"),
         (["b.txt"], "'b.txt' belongs to no flag"),
-        (["--input_file=no/such/*.txt"], "No file matches 'no/such/*.txt'"),
+        ([], "No file matches 'a.txt'"),
     ],
 )
 def test_a_mistake_gives_one_message(run, arguments, message):

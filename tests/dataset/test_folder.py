@@ -65,6 +65,15 @@ def test_a_folder_of_other_files_needs_overwrite(build, tmp_path):
     assert (tmp_path / "out" / "thesis.tex").read_text() == "mine"
 
 
+def test_an_interrupted_overwrite_keeps_its_work(build, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("shardmill.dataset.folder.DatasetFolder.remove_work", lambda _: None)
+        patch.setattr("shardmill.pipelines.writing.MANIFEST", "lost+found")
+        with pytest.raises(TypeError):  # There is no manifest to show.
+            build(overwrite=True)
+    assert "Writing shards: 100%, 1 reused" in build(overwrite=True).err
+
+
 def test_a_refused_build_leaves_no_manifest_and_does_not_block_the_mended_one(build, tmp_path):
     assert "second document" in build(objective="nsp").error
     assert not (tmp_path / "out" / "meta_data.json").exists()

@@ -150,7 +150,7 @@ def test_workers_share_one_file_of_quoted_line_breaks_and_keep_its_order(classif
     ("train", "settings", "message"),
     [
         ("foo,bar\nx,1\n", {}, "columns are 'foo', 'bar'. Pass --text_columns"),
-        ("text,class,rating\nx,1,2\n", {}, "no one obvious label column"),
+        ("text,class,rating\nx,1,2\n", {}, "no obvious label column"),
         (table("a"), {"label_column": "kind"}, "no column 'kind'. Its columns are 'text'"),
         (HEADER, {}, "train split has no inputs"),
         ("", {}, "has no rows"),
@@ -163,3 +163,43 @@ def test_workers_share_one_file_of_quoted_line_breaks_and_keep_its_order(classif
 def test_input_that_cannot_serve_says_why(classify, train, settings, message):
     with pytest.raises(ShardmillError, match=message):
         classify(train, **settings)
+
+
+def test_placeholders_are_missing_among_numbers_and_doubtful_among_words(classify):
+    numbers = classify(table("0", "NA", "1", "#N/A"), test=table("?", "?"))
+    assert manifest_of(numbers)["labels"] == ["0", "1"]
+    assert drops(numbers) == [(3, "missing_label"), (5, "missing_label")]
+    assert manifest_of(numbers)["test_data_size"] == 2
+    assert "'NA' often stands for no label" in warnings_of(classify(table("EU", "NA")))
+    assert "'-1' often stands for no label" in warnings_of(classify(table(-1, 0, 1, 2)))
+    assert warnings_of(classify(table(-1, 0, 1))) == ""
+
+
+@pytest.mark.parametrize("test", ["text\nx\n", "id,text\n7,x\n"])
+def test_later_files_are_read_by_the_names_that_the_numbers_had_in_the_first(classify, test):
+    folder = classify(table("a", "b"), test=test, text_columns="0", label_column="1")
+    assert rows_of(folder, "test") == [("x", "a")]
+
+
+def test_a_label_column_by_number_goes_with_an_obvious_text_column(classify):
+    assert rows_of(classify("text,kind\nx,a\ny,b\n", label_column="1")) == [("x", "a"), ("y", "b")]
+
+
+def test_what_had_to_be_guessed_is_among_the_warnings(classify):
+    headed = "Feedback,Verdict\n" + "x,yes\ny,no\n" * 10
+    assert "pass --has_header" in warnings_of(classify(headed, text_columns="0", label_column="1"))
+    renamed = classify(table("a", "b"), "text,quality\nx,a\n")
+    assert "dev has no column 'label', so its 'quality' was read" in warnings_of(renamed)
+    enclosed = classify(HEADER + 'a,0\n"Great,0\nb,1\nit is 12",1\n"c, d\ne",0\n')
+    assert manifest_of(enclosed)["splits"]["train"]["repaired"] == {"doubtful_quote": 1}
+    assert "look like rows; if they are, mend the quote; the first is train, line 3" in warnings_of(
+        enclosed
+    )
+
+
+def test_a_repeated_flag_adds_to_its_list(run, letters, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(table(name))
+    sources = (f"--train_file={tmp_path / name}" for name in "ab")
+    run("prepare_classification", *sources, tokenizer=letters, output_dir=tmp_path / "out")
+    assert manifest_of(tmp_path / "out")["labels"] == ["a", "b"]

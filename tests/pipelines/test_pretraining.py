@@ -146,6 +146,8 @@ def test_case_makes_no_difference_when_uncased(pretrain, either_tokenizer):
     ("text", "settings", "message"),
     [
         ("a b\nc d\ne f\ng h\n", {"objective": "nsp"}, "second document.*--objective=sop"),
+        ('{"id": 1, "text": "a b"}\n', {}, "line 1: this is JSON"),
+        ('<doc id="1">\na b\n</doc>\n', {}, "line 1: this is WikiExtractor's output"),
         ("", {}, "train split has no documents"),
         ("\n \n", {}, "train split has no documents"),
         ("word\n\nword\n", {}, "All 2 documents of train were dropped.*corpus.txt, line 1"),
@@ -165,6 +167,13 @@ def test_an_english_vocabulary_on_hindi_warns_with_the_rates(run, letters, tmp_p
     assert "Warning: Stripping accents changed 50.0% of the words" in outcome.out
     kept = run("prepare_pretraining", output_dir=tmp_path / "b", strip_accents=False, **flags)
     assert "Stripping" not in kept.out
+
+
+def test_double_spaced_text_gives_a_warning(pretrain):
+    (warning,) = manifest_of(pretrain("a b c\n\n" * 20, max_seq_length=8, short_seq_prob=0))[
+        "warnings"
+    ]
+    assert "100% of the documents are one line" in warning
 
 
 def test_the_transform_runs_in_a_pipeline_of_ones_own(pretrain, corpus, tmp_path):

@@ -98,11 +98,12 @@ def test_files_as_people_save_them(read, codec, newline):
     text = "Né.\n“Ok”\n\n" * 20
     documents, lines, repairs = read(text.replace("\n", newline).encode(codec))
     assert (documents, lines) == plainly(text)
-    assert repairs == ({"windows_1252": [1]} if codec == "cp1252" else {})
+    filled = [number for number in range(1, 61) if number % 3]
+    assert repairs == ({"windows_1252": filled} if codec == "cp1252" else {})
 
 
 def test_invalid_bytes_are_removed_and_their_lines_counted(read):
-    content = "né\n".encode() + b"a\xffb\n\xfe\nc\xe4\xb8\n\nd\n"
+    content = "né\n".encode() + b"a\xffb\n\xff\nc\xe4\xb8\n\nd\n"
     assert read(content) == ([["né", "ab", "", "c"], ["d"]], [1, 6], {"invalid_utf8": [2, 3, 4]})
 
 

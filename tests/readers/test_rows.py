@@ -203,3 +203,27 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(read, content, mes
     monkeypatch.setattr(row_reading, "MAX_ROW_BYTES", 1000)
     with pytest.raises(ShardmillError, match=message):
         read(content)
+
+
+def test_a_quote_that_is_never_closed_is_text_however_much_follows(read, monkeypatch):
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 500)
+    for module in ("rows", "delimited"):
+        monkeypatch.setattr(f"shardmill.readers.{module}.MAX_ROW_BYTES", 1000)
+    assert read('text,label\n"a,1\n' + "b,0\n" * 999) == ([('"a', "1"), *[("b", "0")] * 999], [])
+
+
+def test_semicolons_win_over_decimal_commas_although_a_row_has_one_too_many(read):
+    known = {"places": {A: 0, LABEL: 1}, "regression": True}
+    found = read("a;1,5\n" * 9 + "b;c;2,5\n", {A: "0", LABEL: "1"}, **known)
+    assert found == ([("a", "1,5")] * 9, [(10, "wrong_field_count")])
+
+
+def test_a_row_that_an_unquoted_comma_shifted_is_dropped(read):
+    found = read("text,label,note\na,1,\ngood, really,1,\nb,0,x\n")
+    assert found == ([("a", "1"), ("b", "0")], [(3, "wrong_field_count")])
+
+
+def test_one_line_in_windows_1252_garbles_no_other(read):
+    content = b"text,label\nit\x92s,0\n" + b"a,0\n" * 70_000 + "café 日本,1\n".encode()
+    rows, _ = read(content)
+    assert (rows[0], rows[-1]) == (("it’s", "0"), ("café 日本", "1"))

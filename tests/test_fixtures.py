@@ -1,0 +1,26 @@
+"""What earlier releases stored still opens, whole."""
+
+import google_crc32c
+import pytest
+
+from shardmill import load_tokenizer
+from tests.support import ROOT, manifest_of, records_of, rows_of
+
+FIXTURES = ROOT / "tests" / "fixtures"
+DATASETS = sorted(path.parent for path in FIXTURES.glob("*/*/meta_data.json"))
+
+
+@pytest.mark.parametrize("folder", DATASETS, ids=lambda path: str(path.relative_to(FIXTURES)))
+def test_a_stored_dataset_has_its_records_and_its_tokenizer(folder):
+    manifest = manifest_of(folder)
+    assert load_tokenizer(folder).identity() == manifest["tokenizer"]
+    for name, split in manifest["splits"].items():
+        assert len(records_of(folder, name)["input_ids"]) == split["examples"]
+        for shard in split["shards"]:
+            checksum = google_crc32c.value((folder / shard["file"]).read_bytes())
+            assert f"{checksum:08x}" == shard["crc32c"]
+
+
+def test_the_rows_of_version_1_are_as_they_were_written():
+    assert rows_of(FIXTURES / "v1" / "classification", "dev") == [("sunfalls", "dry")]
+    assert rows_of(FIXTURES / "v1" / "regression")[0] == ("rainfalls|sun", 0.5)
