@@ -71,16 +71,20 @@ class Bench:
         print(f"| {kind}, length {length} | {figures} |")
 
     def scaling(self) -> None:
-        print("\n| workers | seconds | start-up | net | speed-up |\n|---|--:|--:|--:|--:|")
+        print("\n| workers | slowest round | fastest | start-up | net | speed-up |")
+        print("|---|--:|--:|--:|--:|--:|")
         tiny, corpus, flag = self.tiny, self.corpus(200 * MB), f"--tokenizer={self.albert}"
         cases = [(text, f"--num_workers={n}") for n in (1, 2) for text in (tiny, corpus)]
         # Taking turns spreads a shared machine's slow spells over both sides.
         rounds = [[self.ours(text, flag, n) for text, n in cases] for _ in range(self.repeats)]
-        costs = [median_of(column).wall_seconds for column in zip(*rounds, strict=True)]
+        # Such spells only ever add time, so the fastest round is the least disturbed.
+        columns = [sorted(cost.wall_seconds for cost in col) for col in zip(*rounds, strict=True)]
+        costs = [column[0] for column in columns]
         alone = costs[1] - costs[0]
         for workers, (start_up, whole) in enumerate((costs[:2], costs[2:]), 1):
             net = whole - start_up
-            print(f"| {workers} | {whole:.1f} | {start_up:.1f} | {net:.1f} | {alone / net:.2f} |")
+            seconds = (columns[2 * workers - 1][-1], whole, start_up, net)
+            print(f"| {workers} | {' | '.join(f'{s:.1f}' for s in seconds)} | {alone / net:.2f} |")
 
     def memory(self) -> None:
         print("\n| peak MB of a process | 100 MB of text | 1 GB of text | growth |")

@@ -1,6 +1,7 @@
 """The `shardmill` program: picks the command, prints any error, and sets the exit status."""
 
 import contextlib
+import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,8 @@ _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label must not fail a job in an ASCII locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _logging_to_stderr():
             _dispatch(list(sys.argv[1:] if arguments is None else arguments))
