@@ -13,9 +13,12 @@ quickstart: .venv/installed
 	$(BIN)/shardmill prepare_pretraining --input_file=quickstart/corpus.txt \
 		--tokenizer=quickstart/vocab --max_seq_length=128 --dev_fraction=0.1 \
 		--output_dir=quickstart/data --overwrite
+	$(BIN)/shardmill train --data_dir=quickstart/data --model_config=albert-tiny \
+		--num_train_steps=200 --train_batch_size=16 --learning_rate=0.002 \
+		--output_dir=quickstart/run --overwrite
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -30,10 +33,11 @@ docs: .venv/installed
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
+	$(BIN)/python -m benchmarks.training --mrpc=$(DATA)/glue/MRPC
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(INSTALL) --editable .
+	$(INSTALL) --no-warn-conflicts --editable '.[train]'
 	touch $@
 
 .venv/installed-dev: .venv/installed tests/oracles.txt

@@ -7,6 +7,7 @@ from shardmill.cli.commands import COMMANDS
 from shardmill.cli.help import default_text, explanation, placeholder
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.settings import Setting
+from shardmill.config.training import DeviceConfig
 from shardmill.features.classification import classification_schema
 from shardmill.features.pretraining import pretraining_schema
 from shardmill.features.schema import Schema
@@ -43,10 +44,13 @@ def _flags() -> Iterator[str]:
         "[Beam's own flags](running.md#other-runners) are passed on to it. Where a name is both "
         "Beam's and ours, it is ours."
     )
+    yield "## `train`, `evaluate` and `predict`"
+    yield _flag_table(DeviceConfig.settings())
     for command in COMMANDS.values():
+        common = shared if command.pipeline else DeviceConfig.settings()
         yield f"## `{command.name}`"
         yield command.purpose
-        yield _flag_table(s for s in command.settings() if not command.pipeline or s not in shared)
+        yield _flag_table(s for s in command.settings() if s not in common)
 
 
 def _feature_table(schema: Schema) -> str:

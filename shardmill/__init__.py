@@ -1,6 +1,6 @@
 """Turns raw text and labelled files into exactly counted TFRecord shards.
 
-What needs Beam or Numba is imported at its first use.
+What needs Beam, Numba or TensorFlow is imported at its first use.
 """
 
 import importlib
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
+from shardmill.config.training import EvaluateConfig, PredictConfig, TrainConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError
 from shardmill.version import VERSION as __version__
@@ -18,24 +19,36 @@ if TYPE_CHECKING:
     from shardmill.pipelines.glue import prepare_glue
     from shardmill.pipelines.pretraining import prepare_pretraining
     from shardmill.tokenization.loading import load_tokenizer
+    from shardmill.training.evaluate import evaluate
+    from shardmill.training.predict import predict
+    from shardmill.training.train import train
     from shardmill.vocabulary import train_vocab
 
 __all__ = [
     "ClassificationConfig",
+    "EvaluateConfig",
     "GlueConfig",
+    "PredictConfig",
     "PretrainingConfig",
     "RunOptions",
     "ShardmillError",
+    "TrainConfig",
     "VocabConfig",
     "__version__",
+    "evaluate",
     "load_tokenizer",
+    "predict",
     "prepare_classification",
     "prepare_glue",
     "prepare_pretraining",
+    "train",
     "train_vocab",
 ]
 
 _LAZY = {
+    "evaluate": "shardmill.training.evaluate",
+    "predict": "shardmill.training.predict",
+    "train": "shardmill.training.train",
     "load_tokenizer": "shardmill.tokenization.loading",
     "prepare_classification": "shardmill.pipelines.classification",
     "prepare_glue": "shardmill.pipelines.glue",

@@ -16,6 +16,14 @@ class MachineError(ShardmillError):
     """A problem of the machine, such as a full disk: the same job may yet succeed."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the job, which saved its work first."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
 @contextlib.contextmanager
 def explaining_os_errors() -> Iterator[None]:
     """Rewords the operating system's complaints, which are no bugs and need no traceback."""
@@ -26,6 +34,14 @@ def explaining_os_errors() -> Iterator[None]:
         raise MachineError(
             f"{where}{error.strerror or error}. Mend that and run the same command again."
         ) from error
+
+
+def require_version(found: int, newest: int, path: str) -> None:
+    if found > newest:
+        raise ShardmillError(
+            f"{path} has format_version {found}, and this shardmill reads up to {newest}. "
+            "Upgrade shardmill."
+        )
 
 
 def quoted(text: str) -> str:

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import fcntl
 import glob
 import json
 import os
+import re
 import shutil
 import stat
 import uuid
@@ -16,6 +18,8 @@ from shardmill.errors import ShardmillError
 join = os.path.join
 exists = os.path.exists
 is_folder = os.path.isdir
+
+_ATTEMPT = re.compile(r"\.[0-9a-f]{32}\.attempt")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,6 +170,35 @@ def publishing(path: str, scratch: str | None = None) -> Iterator[BinaryIO]:
 def publish(path: str, data: bytes, scratch: str | None = None) -> None:
     with publishing(path, scratch) as stream:
         stream.write(data)
+
+
+def remove_attempts(folder: str) -> None:
+    """Removes what killed writers left. No other writer may be at work there."""
+    remove(join(folder, name) for name in list_folder(folder) if _ATTEMPT.fullmatch(name))
+
+
+def append(path: str, data: bytes) -> None:
+    with open(path, "ab") as stream:
+        stream.write(data)
+
+
+@contextlib.contextmanager
+def locked(folder: str) -> Iterator[None]:
+    """Keeps other jobs out of a folder, on file systems that can lock one."""
+    os.makedirs(folder, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ShardmillError(
+                f"Another job is writing to {folder}. Wait for it, or choose another --output_dir."
+            ) from None
+        except OSError:
+            pass
+        yield
+    finally:
+        os.close(handle)
 
 
 def json_bytes(value: Any) -> bytes:

@@ -1,5 +1,8 @@
 """What earlier releases stored still opens, whole."""
 
+import json
+import shutil
+
 import google_crc32c
 import pytest
 
@@ -24,3 +27,16 @@ def test_a_stored_dataset_has_its_records_and_its_tokenizer(folder):
 def test_the_rows_of_version_1_are_as_they_were_written():
     assert rows_of(FIXTURES / "v1" / "classification", "dev") == [("sunfalls", "dry")]
     assert rows_of(FIXTURES / "v1" / "regression")[0] == ("rainfalls|sun", 0.5)
+
+
+def test_the_run_of_version_1_gives_its_scores_and_goes_on(run, tmp_path):
+    folder = shutil.copytree(FIXTURES / "v1" / "run", tmp_path / "run")
+    flags = {"data_dir": FIXTURES / "v1" / "classification"}
+    stored = json.loads((folder / "eval_results.json").read_text())
+    del stored["step"]
+    assert json.loads(run("evaluate", model_dir=folder, **flags).out) == pytest.approx(
+        stored, abs=1e-5
+    )
+    flags |= {"model_config": "model.json", "learning_rate": 0.05, "train_batch_size": 4}
+    longer = run("train", output_dir=folder, num_train_steps=22, **flags)
+    assert longer.status == 0 and "Resuming after update 20" in longer.err

@@ -1,6 +1,7 @@
 """The table of commands. Each loads its heavy libraries only when it runs."""
 
 import dataclasses
+import json
 import logging
 import os
 import sys
@@ -14,6 +15,7 @@ from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.settings import Config, Setting
+from shardmill.config.training import EvaluateConfig, PredictConfig, TrainConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import printable
 
@@ -81,6 +83,19 @@ def _train_vocab(config: VocabConfig) -> None:
     )
 
 
+def _train(config: TrainConfig) -> None:
+    print(json.dumps(shardmill.train(config)))
+
+
+def _evaluate(config: EvaluateConfig) -> None:
+    print(json.dumps(shardmill.evaluate(config)))
+
+
+def _predict(config: PredictConfig) -> None:
+    for path, count in shardmill.predict(config).items():
+        print(f"{count:,} predictions in {printable(path)}")
+
+
 COMMANDS = {
     command.name: command
     for command in (
@@ -109,6 +124,23 @@ COMMANDS = {
             VocabConfig,
             _train_vocab,
             "--input_file='corpus/*.txt' --vocab_size=30000 --output_dir=vocab",
+            pipeline=False,
+        ),
+        Command(
+            "train",
+            TrainConfig,
+            _train,
+            "--data_dir=out --init_checkpoint=albert/albert-base-v2 --output_dir=run",
+            pipeline=False,
+        ),
+        Command(
+            "evaluate", EvaluateConfig, _evaluate, "--model_dir=run --data_dir=out", pipeline=False
+        ),
+        Command(
+            "predict",
+            PredictConfig,
+            _predict,
+            "--model_dir=run --input_file=new.csv --output_dir=answers",
             pipeline=False,
         ),
     )

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from shardmill.cli import flags
 from shardmill.cli.commands import COMMANDS
 from shardmill.cli.help import command_help, overview
-from shardmill.errors import ShardmillError, printable
+from shardmill.errors import Interrupted, ShardmillError, printable
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -25,6 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ShardmillError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         return 1
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        return 128 + stop.signal
     except KeyboardInterrupt:
         print("Interrupted. Run the same command again to finish.", file=sys.stderr)
         return _INTERRUPTED

@@ -58,13 +58,13 @@ class StageProgress:
                 f"{filesize.decimal(rate)}/s" if measure == "bytes" else f"{rate:,} {measure}/s"
             )
         if self.finished:
-            words.append(f"took {_clock(self.seconds)}")
+            words.append(f"took {clock(self.seconds)}")
         elif fresh and self.units:
-            words.append(f"{_clock(self.seconds / fresh * (self.units - len(self.done)))} left")
+            words.append(f"{clock(self.seconds / fresh * (self.units - len(self.done)))} left")
         return ", ".join(words)
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(seconds)))
 
 

@@ -124,6 +124,7 @@ def plan_classification(
         "task": "regression" if regression else "classification",
         "task_type": "albert_classification",
         "processor_type": task.processor_type,
+        "num_texts": task.texts,
         "num_labels": 1 if labels is None else len(labels),
         "label_type": "float" if regression else "int",
         "labels": None if labels is None else list(labels),

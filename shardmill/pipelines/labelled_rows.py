@@ -11,6 +11,7 @@ from shardmill.pipelines.classification_plan import plan_classification
 from shardmill.pipelines.prepare import Prepare
 from shardmill.pipelines.row_tokenizing import TOKENIZE_ROWS, RowTask, tokenize_chunk
 from shardmill.pipelines.units import Decide, RunUnits
+from shardmill.readers.columns import B
 from shardmill.readers.rows import RowFile
 
 
@@ -24,7 +25,8 @@ class PrepareRows(Prepare[Config]):
     ) -> None:
         super().__init__(config, [source.file for source in sources], task.splits, resolved)
         doubts = tuple(doubt for source in sources for doubt in source.doubts)
-        self._task, self._sources = dataclasses.replace(task, doubts=doubts), sources
+        self._task = dataclasses.replace(task, texts=1 + (B in sources[0].names), doubts=doubts)
+        self._sources = sources
 
     def _plan(self, root: Any) -> Any:
         build, task = self._build, self._task

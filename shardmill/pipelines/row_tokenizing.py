@@ -34,6 +34,7 @@ class RowTask:
     splits: tuple[str, ...]
     rules: LabelRules
     languages: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    texts: int = 1
     doubts: tuple[str, ...] = ()
 
 

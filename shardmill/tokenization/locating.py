@@ -1,15 +1,11 @@
 """Finds the vocabulary file behind a path or a Hugging Face name."""
 
-import os
-import re
-
-from shardmill import files
+from shardmill import files, hub
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import SETTINGS_FILE
 
 COMBINED_FILE = "tokenizer.json"
 USUAL_FILES = ("spiece.model", "vocab.txt", COMBINED_FILE)
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _FILE_SUFFIXES = (".txt", ".model", ".json", ".vocab")
 
 
@@ -19,14 +15,18 @@ def locate_vocabulary(source: str) -> str:
         return _inside(path, source)
     if files.exists(path):
         return path
-    if not _HUB_NAME.fullmatch(source) or source.endswith(_FILE_SUFFIXES):
+    if not hub.could_be_name(source) or source.endswith(_FILE_SUFFIXES):
         raise ShardmillError(f"The tokenizer {source} does not exist. Check the path.")
     return _inside(_download(source), source)
 
 
 def _inside(folder: str, source: str) -> str:
     # A TF-Hub module keeps its vocabulary among its assets.
-    for place in (folder, files.join(folder, "assets"), files.join(folder, "tokenizer")):
+    for place in (
+        folder,
+        files.join(folder, "assets"),
+        *(files.join(folder, name) for name in ("tokenizer", "model")),
+    ):
         names = files.list_folder(place)
         models = [name for name in names if name.endswith(".model")]
         usual = [name for name in USUAL_FILES if name in names]
@@ -45,21 +45,7 @@ def _inside(folder: str, source: str) -> str:
 
 
 def _download(name: str) -> str:
-    import huggingface_hub  # Slow to import, and most jobs do without it.
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    def fetch(*patterns: str) -> str:
-        with disable_progress_bars():
-            return str(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
-
-    try:
-        folder = fetch("vocab.txt", "*.model", SETTINGS_FILE)
-        if not any(n == "vocab.txt" or n.endswith(".model") for n in files.list_folder(folder)):
-            folder = fetch(COMBINED_FILE, SETTINGS_FILE)
-    except Exception as error:  # The hub passes on the errors of whichever HTTP client it uses.
-        raise ShardmillError(
-            f"The tokenizer {name} is no file or folder in {os.getcwd()}, and Hugging Face did "
-            f"not supply it ({type(error).__name__}). Check the name and the network, or "
-            "download the tokenizer and pass its folder."
-        ) from error
-    return folder
+    folder = hub.download(name, ("vocab.txt", "*.model", SETTINGS_FILE), "tokenizer")
+    if any(n == "vocab.txt" or n.endswith(".model") for n in files.list_folder(folder)):
+        return folder
+    return hub.download(name, (COMBINED_FILE, SETTINGS_FILE), "tokenizer")

@@ -1,0 +1,38 @@
+"""`evaluate`: a model's metrics on a split."""
+
+import logging
+import math
+from typing import Any
+
+from shardmill.config.training import EvaluateConfig
+from shardmill.dataset.reading import open_dataset
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.training.devices import choose_devices
+from shardmill.training.display import Display
+from shardmill.training.failures import explaining_failures
+from shardmill.training.inference import TO_SAVE_MEMORY, Inference
+from shardmill.training.models import trained_model
+from shardmill.training.weights.sources import open_source
+
+_log = logging.getLogger(__name__)
+
+
+@explaining_os_errors()
+def evaluate(config: EvaluateConfig) -> dict[str, Any]:
+    """Returns the metrics, and the number of `examples` behind them."""
+    dataset = open_dataset(config.data_dir)
+    split = dataset.splits(config.split)[0]
+    if not split.labelled:
+        raise ShardmillError(
+            f"The split {split.name} has no labels. Score another, or use `shardmill predict`."
+        )
+    devices = choose_devices(config)
+    display = Display(config.progress and devices.chief)
+    _log.info("Evaluating %s on %s.", split.name, devices.describe())
+    with explaining_failures([split], TO_SAVE_MEMORY), display.showing():
+        task = trained_model(open_source(config.model_dir), dataset, devices, config)
+        inference = Inference(task, devices, config.eval_batch_size, display.examples)
+        scores = inference.score(dataset, split, config.max_eval_examples)
+    if not math.isfinite(scores["loss"]):
+        raise ShardmillError("The model's outputs are not finite. Try --precision=float32.")
+    return scores

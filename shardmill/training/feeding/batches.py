@@ -1,0 +1,89 @@
+"""Fetches the records that an `Order` asks for, and parses them."""
+
+import functools
+from collections.abc import Collection
+from typing import Any
+
+import tensorflow as tf
+
+from shardmill import files
+from shardmill.dataset.reading import Split
+from shardmill.tokenization.batches import bounds_of
+from shardmill.training.feeding.order import Order, is_small
+from shardmill.training.model.layers import Tensor
+
+POSITION = "position"
+_WIDE_FEATURES = ("example_id",)
+_PARALLEL_READS = 16
+
+
+def batches(
+    split: Split,
+    names: Collection[str],
+    size: int,
+    *,
+    seed: int | None,
+    start: int = 0,
+    worker: int = 0,
+    workers: int = 1,
+) -> Any:
+    """Gives, without end, a worker's batches from position `start`: features and `POSITION`."""
+    shards, order = _Shards(split), Order.of(split, seed)
+    windows = order.windows(start, worker, workers)
+    if is_small(split) and (workers == 1 or split.gzipped):
+        fetched = shards.whole().flat_map(
+            lambda records: windows.map(lambda at, numbers: (at, tf.gather(records, numbers)))
+        )
+    else:
+        fetch = functools.partial(shards.fetch, order.run, tf.constant(split.offsets(order.run)))
+        fetched = windows.map(lambda at, numbers: (at, fetch(numbers)))
+    spec = {name: tf.io.FixedLenFeature(**split.features[name]) for name in names}
+
+    def parse(positions: Tensor, records: Tensor) -> dict[str, Tensor]:
+        features = tf.io.parse_example(records, spec)
+        for name, values in features.items():
+            if values.dtype == tf.int64 and name not in _WIDE_FEATURES:
+                features[name] = tf.cast(values, tf.int32)
+        return {**features, POSITION: positions}
+
+    grouped = fetched.prefetch(1).unbatch().batch(size, drop_remainder=True)
+    endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
+    return grouped.map(parse).apply(endless).prefetch(4)
+
+
+class _Shards:
+    """A split's records, numbered from 0 across its shards."""
+
+    def __init__(self, split: Split) -> None:
+        shards = [shard for shard in split.shards if shard["examples"]]
+        self._paths = tf.constant([files.join(split.root, shard["file"]) for shard in shards])
+        self._bounds = tf.constant(bounds_of([shard["examples"] for shard in shards]))
+        self._examples, self._compression = split.examples, "GZIP" if split.gzipped else ""
+        self._record_bytes = sum(s["uncompressed_bytes"] for s in shards) // split.examples
+
+    def whole(self) -> Any:
+        return tf.data.TFRecordDataset(self._paths, self._compression).batch(self._examples)
+
+    def fetch(self, run: int, offsets: Tensor, numbers: Tensor) -> Tensor:
+        """Returns some records, reading each run that has any. `offsets` say where runs start."""
+        runs, places = tf.unique(numbers // run, tf.int64)
+        read = tf.data.Dataset.from_tensor_slices((runs * run, tf.gather(offsets, runs))).map(
+            lambda first, offset: self._read(first, offset, run), num_parallel_calls=_PARALLEL_READS
+        )
+        grid = read.batch(tf.size(runs, tf.int64)).get_single_element()
+        return tf.gather(tf.reshape(grid, (-1,)), places * run + numbers % run)
+
+    def _read(self, first: Tensor, offset: Tensor, count: int) -> Tensor:
+        """Returns `count` records from number `first` on, with empty ones past the split's end."""
+        ends = tf.stack([first, first + count - 1])
+        shard, last = tf.unstack(tf.searchsorted(self._bounds, ends, "right") - 1)
+        paths = self._paths[shard : last + 1]
+        reader = tf.raw_ops.TFRecordDatasetV2(
+            filenames=paths,
+            compression_type=self._compression,
+            buffer_size=min((count + 1) * self._record_bytes, 1 << 18),
+            byte_offsets=tf.pad([offset], [(0, tf.size(paths) - 1)]),
+        )
+        stream = tf.data.experimental.from_variant(reader, tf.TensorSpec((), tf.string))
+        records = stream.take(count).batch(count).get_single_element()
+        return tf.concat([records, tf.fill([count - tf.size(records)], "")], 0)

@@ -1,0 +1,1 @@
+"""The encoder that every model shares, and the heads on top of it."""

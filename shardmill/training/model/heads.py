@@ -1,0 +1,52 @@
+"""The small networks that turn an encoder's vectors into logits, always in float32."""
+
+import keras
+import tensorflow as tf
+
+from shardmill.training.model.architecture import Architecture
+from shardmill.training.model.layers import Dense, Tensor, activate, dropout, norm
+from shardmill.training.model.products import product
+
+
+class Pooler(keras.layers.Layer):
+    """One vector for an example, from that of its [CLS]."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self._activation = "relu" if architecture.model_type == "distilbert" else "tanh"
+        self.dense = Dense(architecture.hidden_size, architecture.hidden_size)
+        self.built = True
+
+    def call(self, hidden: Tensor) -> Tensor:
+        return activate(self._activation, self.dense(hidden[:, 0]))
+
+
+class Classifier(keras.layers.Layer):
+    def __init__(self, architecture: Architecture, outputs: int, dropout_rate: float) -> None:
+        super().__init__()
+        self._rate = dropout_rate
+        self.dense = Dense(architecture.hidden_size, outputs)
+        self.built = True
+
+    def call(self, pooled: Tensor, seed: Tensor | None = None) -> Tensor:
+        return tf.cast(self.dense(dropout(pooled, self._rate, seed)), tf.float32)
+
+
+class MaskedLM(keras.layers.Layer):
+    """Scores every piece at the chosen positions, against the encoder's own word embeddings."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self._architecture = architecture
+        self.dense = Dense(architecture.hidden_size, architecture.embedding_size)
+        self.norm = norm(architecture.embedding_size, architecture.layer_norm_eps)
+        self.bias = self.add_weight(shape=(architecture.vocab_size,), initializer="zeros")
+        self.built = True
+
+    def call(self, hidden: Tensor, positions: Tensor, words: Tensor) -> Tensor:
+        """Returns [examples x positions, vocab_size]."""
+        chosen = tf.gather(hidden, positions, batch_dims=1)
+        rows = self.dense(tf.reshape(chosen, (-1, self._architecture.hidden_size)))
+        rows = self.norm(activate(self._architecture.hidden_act, rows))
+        logits = tf.nn.bias_add(product(rows, tf.transpose(words)), self.bias)
+        return tf.cast(logits, tf.float32)

@@ -1,0 +1,55 @@
+"""Everything that describes a model, apart from its weights and its tokenizer."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from shardmill.dataset.manifest import Manifest
+from shardmill.training.model.architecture import Architecture
+
+_NUMBERED = re.compile(r"(?:LABEL_)?(\d+)")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    """`text_columns` are those that the model was trained on, if they had names."""
+
+    task: str
+    encoder: Architecture
+    max_seq_length: int
+    labels: tuple[str, ...] | None = None
+    objective: str | None = None
+    num_texts: int | None = None
+    text_columns: tuple[str, ...] | None = None
+
+
+def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
+    """Returns the model that learns a dataset."""
+    return ModelSpec(
+        task=manifest["task"],
+        encoder=encoder,
+        max_seq_length=manifest["max_seq_length"],
+        labels=tuple(manifest.get("labels") or ()) or None,
+        objective=manifest.get("objective"),
+        num_texts=manifest.get("num_texts"),
+        text_columns=tuple(manifest["config"].get("text_columns") or ()) or None,
+    )
+
+
+def match_labels(wanted: Sequence[str], known: Sequence[str]) -> list[int] | None:
+    """Returns the place of each `wanted` label among the `known`, or None if they differ.
+
+    Labels match by name or, if one side merely numbers as many from 0, by place.
+    """
+    for spell in (str, str.casefold, lambda label: label.removeprefix("LABEL_")):
+        places = {spell(label): place for place, label in enumerate(known)}
+        if len(places) == len(known) and all(spell(label) in places for label in wanted):
+            return [places[spell(label)] for label in wanted]
+    if len(wanted) == len(known) and (_only_numbered(wanted) or _only_numbered(known)):
+        return list(range(len(known)))
+    return None
+
+
+def _only_numbered(labels: Sequence[str]) -> bool:
+    found = map(_NUMBERED.fullmatch, labels)
+    return all(number and number[1] == str(place) for place, number in enumerate(found))

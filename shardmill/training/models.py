@@ -1,0 +1,73 @@
+"""Puts a model together for a dataset, and refuses a pair that does not fit."""
+
+import dataclasses
+import logging
+
+from shardmill.config.training import DeviceConfig
+from shardmill.dataset.reading import Dataset
+from shardmill.errors import ShardmillError
+from shardmill.training.devices import Devices
+from shardmill.training.model.architecture import Architecture
+from shardmill.training.model.spec import ModelSpec, spec_for
+from shardmill.training.tasks import make_task
+from shardmill.training.tasks.base import Task
+from shardmill.training.weights.loading import load, require_same_vocabulary
+from shardmill.training.weights.sources import Source
+
+_log = logging.getLogger(__name__)
+
+
+def require_positions(length: int, encoder: Architecture) -> None:
+    if length > (most := encoder.max_position_embeddings):
+        raise ShardmillError(
+            f"The examples have length {length}, but the model has only {most} positions. "
+            f"Prepare them with --max_seq_length={most} or less."
+        )
+
+
+def spec_to_train(dataset: Dataset, encoder: Architecture, source: Source | None) -> ModelSpec:
+    tokenizer = dataset.tokenizer()
+    if source:
+        require_same_vocabulary(source, tokenizer)
+    require_positions(dataset.manifest["max_seq_length"], encoder)
+    size = max(tokenizer.vocab_size, encoder.vocab_size if source else 0)
+    return spec_for(dataset.manifest, dataclasses.replace(encoder, vocab_size=size))
+
+
+def trained_model(
+    source: Source, dataset: Dataset | None, devices: Devices, config: DeviceConfig
+) -> Task:
+    """Returns the model in `source`, which must have every weight that `dataset` calls for."""
+    spec = source.spec
+    if dataset:
+        spec = _for_dataset(source, dataset)
+    with devices.strategy.scope():
+        task = make_task(spec, config.precision)
+    if lacking := load(task.weights(), spec, source):
+        raise ShardmillError(
+            f"{source.name} has no trained {' or '.join(lacking)}. Train it first, as the "
+            "--init_checkpoint of `shardmill train`."
+        )
+    return task
+
+
+def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
+    spec, manifest, tokenizer = source.spec, dataset.manifest, dataset.tokenizer()
+    if spec.task != manifest["task"]:
+        raise ShardmillError(
+            f"{source.name} is a model for {spec.task}, but {dataset.root} is for "
+            f"{manifest['task']}. Train it on that first, as --init_checkpoint."
+        )
+    require_same_vocabulary(source, tokenizer)
+    require_positions(manifest["max_seq_length"], spec.encoder)
+    if tokenizer.vocab_size > spec.encoder.vocab_size:
+        raise ShardmillError(
+            f"{source.name} was not trained on the dataset's added pieces. Train it on them first."
+        )
+    if spec.objective == manifest.get("objective"):
+        return spec
+    _log.info(
+        "The model's objective is %s and the dataset's %s, so only the masked words count.",
+        *(spec.objective, manifest["objective"]),
+    )
+    return dataclasses.replace(spec, objective="mlm")

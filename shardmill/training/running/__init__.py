@@ -1,0 +1,1 @@
+"""A training run: its plan, its folder, and the outer loop."""

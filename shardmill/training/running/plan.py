@@ -1,0 +1,124 @@
+"""Works out a run's updates and rates before it starts, and says so."""
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Iterator
+from typing import Self
+
+from shardmill.config.training import TrainConfig
+from shardmill.dataset.reading import Dataset, Split
+from shardmill.errors import ShardmillError
+from shardmill.training.devices import Devices
+from shardmill.training.model.spec import ModelSpec
+from shardmill.training.tasks import task_type
+
+_BASE_WIDTH = 768
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    config: TrainConfig
+    spec: ModelSpec
+    examples: int
+    replicas: int
+    updates: int
+
+    @classmethod
+    def make(cls, config: TrainConfig, spec: ModelSpec, train: Split, replicas: int) -> Self:
+        size, parts = config.train_batch_size, replicas * config.gradient_accumulation_steps
+        if size % parts:
+            raise ShardmillError(
+                f"--train_batch_size={size} cannot be divided among {replicas} replicas x "
+                f"{config.gradient_accumulation_steps} micro-batches. "
+                f"Make it a multiple of {parts}."
+            )
+        epochs = config.num_train_epochs or task_type(spec).default_epochs
+        if not (config.num_train_steps or epochs):
+            raise ShardmillError(
+                f"There is no usual length for {spec.task}. Pass --num_train_steps or "
+                f"--num_train_epochs; an epoch is {math.ceil(train.examples / size):,} updates."
+            )
+        updates = config.num_train_steps or math.ceil((epochs or 0) * train.examples / size)
+        return cls(config, spec, train.examples, replicas, updates)
+
+    @property
+    def peak_rate(self) -> float:
+        """By default BERT's and ALBERT's own rates, raised for narrower models."""
+        config, narrowing = self.config, max(1, _BASE_WIDTH / self.spec.encoder.hidden_size)
+        if config.learning_rate is not None:
+            return config.learning_rate
+        if config.optimizer == "lamb":
+            rate = 0.00176 * math.sqrt(config.train_batch_size / 4096) * narrowing
+        else:
+            rate = 2e-5 * narrowing**1.5 if config.init_checkpoint else 1e-4 * narrowing
+        return float(f"{rate:.1g}")
+
+    @property
+    def warmup(self) -> int:
+        return round(self.config.warmup_proportion * self.updates)
+
+    @property
+    def eval_steps(self) -> int:
+        epoch = math.ceil(self.examples / self.config.train_batch_size)
+        return self.config.eval_steps or min(max(epoch, 50), 1000)
+
+    def rate(self, update: int) -> float:
+        """Returns the learning rate of an update. They count from 1, and none has the rate 0."""
+        if update <= self.warmup:
+            return self.peak_rate * update / self.warmup
+        if self.config.decay == "none":
+            return self.peak_rate
+        return self.peak_rate * (self.updates - update + 1) / (self.updates - self.warmup)
+
+    def sentences(self, dataset: Dataset, devices: Devices) -> Iterator[str]:
+        config, size = self.config, self.config.train_batch_size
+        micro_batches = config.gradient_accumulation_steps
+        yield (
+            f"Data: {self.spec.task}, {self.examples:,} examples of length "
+            f"{self.spec.max_seq_length}, from {dataset.root}."
+        )
+        yield f"Devices: {devices.describe()}; {config.precision}{', XLA' if devices.xla else ''}."
+        layout = f"{self.replicas} replicas x {micro_batches} micro-batches x {self._micro_size}"
+        yield f"Batch: {size:,} examples" + (f" = {layout}." if size > self._micro_size else ".")
+        epochs = self.updates * size / self.examples
+        if config.num_train_steps:
+            yield f"Updates: {self.updates:,} x {size:,} examples = {epochs:,.2f} epochs."
+        else:
+            asked = config.num_train_epochs or task_type(self.spec).default_epochs
+            seen = f"{asked:g} epochs x {self.examples:,} examples"
+            yield f"Updates: {seen} / {size:,} = {self.updates:,}."
+        then = "falling to zero" if config.decay == "linear" else "constant"
+        yield (
+            f"Optimizer: {config.optimizer}, its rate rising to {self.peak_rate:g} over "
+            f"{self.warmup:,} updates, then {then}."
+        )
+
+    def warnings(self, devices: Devices) -> Iterator[str]:
+        """On a CPU, the system ends a process that takes too much, with no chance for advice."""
+        encoder, length = self.spec.encoder, self.spec.max_seq_length
+        layers = 1 if self.config.gradient_checkpointing else encoder.num_hidden_layers
+        floats = 17 * encoder.hidden_size + 3 * encoder.num_attention_heads * length
+        needed = 4 * floats * layers * length * self._micro_size * self.replicas / devices.workers
+        with contextlib.suppress(ValueError, OSError):
+            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            if devices.kind == "CPU" and needed > 0.8 * memory:
+                yield (
+                    f"A batch of full length needs about {needed / 1e9:,.0f} GB, and this machine "
+                    f"has {memory / 1e9:,.0f}. {self.to_save_memory}"
+                )
+
+    @property
+    def to_save_memory(self) -> str:
+        more = 2 * self.config.gradient_accumulation_steps
+        return (
+            f"Pass --gradient_accumulation_steps={more} or more, or --gradient_checkpointing: "
+            "neither changes the update. A mixed --precision, a lower --eval_batch_size or a "
+            "shorter dataset also helps."
+        )
+
+    @property
+    def _micro_size(self) -> int:
+        parts = self.replicas * self.config.gradient_accumulation_steps
+        return self.config.train_batch_size // parts

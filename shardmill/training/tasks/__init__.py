@@ -1,0 +1,25 @@
+"""The table of tasks, by the name that a manifest gives."""
+
+from shardmill.errors import ShardmillError
+from shardmill.training.model.layers import in_precision
+from shardmill.training.model.spec import ModelSpec
+from shardmill.training.tasks.base import Task
+from shardmill.training.tasks.classification import Classification, Regression
+from shardmill.training.tasks.pretraining import Pretraining
+
+TASKS: dict[str, type[Task]] = {
+    "pretraining": Pretraining,
+    "classification": Classification,
+    "regression": Regression,
+}
+
+
+def task_type(spec: ModelSpec) -> type[Task]:
+    if spec.task not in TASKS:
+        raise ShardmillError(f"This shardmill knows no task {spec.task!r}. Upgrade shardmill.")
+    return TASKS[spec.task]
+
+
+def make_task(spec: ModelSpec, precision: str = "float32") -> Task:
+    with in_precision(precision):
+        return task_type(spec)(spec)

@@ -1,0 +1,84 @@
+"""What the loop needs from a task: a model, its losses, its scores and its predictions."""
+
+import abc
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from shardmill.dataset.reading import Dataset
+from shardmill.tokenization.base import Tokenizer
+from shardmill.training.model.encoder import Encoder
+from shardmill.training.model.layers import Tensor, named_weights
+from shardmill.training.model.spec import ModelSpec
+
+Features = Mapping[str, Tensor]
+Outputs = Mapping[str, NDArray[Any]]
+"""Arrays with a row for each example."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Goal:
+    """The metric that decides which model is best."""
+
+    metric: str
+    higher: bool = True
+
+    def prefers(self, new: float, old: float) -> bool:
+        return new > old if self.higher else new < old
+
+
+class Task(abc.ABC):
+    """The public attributes that are layers make up the model, and name its weights."""
+
+    token_features: ClassVar[tuple[str, ...]] = ("input_ids", "input_mask", "segment_ids")
+    """The features that have a value for each token, and so can lose their padding."""
+    other_features: ClassVar[tuple[str, ...]]
+    default_epochs: ClassVar[int | None] = 3
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.encoder = Encoder(spec.encoder)
+
+    def weights(self) -> dict[str, Any]:
+        return named_weights(self)
+
+    def encode(self, features: Features, seed: Tensor | None) -> Tensor:
+        return self.encoder({name: features[name] for name in self.token_features}, seed=seed)
+
+    def trimmed(self, features: Features, bucket: int | None) -> Features:
+        """Cuts padding off, down to a multiple of `bucket` tokens."""
+        if bucket is None:
+            return features
+        longest = tf.reduce_max(tf.reduce_sum(features["input_mask"], axis=1))
+        length = (longest + bucket - 1) // bucket * bucket
+        return {**features, **{name: features[name][:, :length] for name in self.token_features}}
+
+    @abc.abstractmethod
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        """Returns each loss, added up over the examples. Dropout draws from `seed`."""
+
+    @abc.abstractmethod
+    def loss_weights(self, features: Features) -> dict[str, Tensor]:
+        """Returns how many terms each of those sums has."""
+
+    @abc.abstractmethod
+    def outputs(self, features: Features) -> dict[str, Tensor]:
+        """Returns what scores and predictions need, with a row for each example."""
+
+    @abc.abstractmethod
+    def score(self, batches: Iterable[Outputs], dataset: Dataset) -> dict[str, float]:
+        """Returns the metrics, `loss` among them."""
+
+    @abc.abstractmethod
+    def predictions(self, outputs: Outputs, tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
+        """Yields a JSON object for each example."""
+
+    @abc.abstractmethod
+    def goal(self, dataset: Dataset) -> Goal: ...
+
+    def remarks_on_plan(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
+        """Yields sentences that put the length of a run in proportion."""
+        return iter(())

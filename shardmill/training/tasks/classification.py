@@ -1,0 +1,120 @@
+"""A label or a score for each text or pair."""
+
+import abc
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from shardmill.dataset.reading import Dataset
+from shardmill.errors import ShardmillError, listing
+from shardmill.tokenization.base import Tokenizer
+from shardmill.training.model.heads import Classifier, Pooler
+from shardmill.training.model.layers import Tensor, seed_for
+from shardmill.training.model.spec import ModelSpec, match_labels
+from shardmill.training.tasks import metrics
+from shardmill.training.tasks.base import Features, Goal, Outputs, Task
+
+_log = logging.getLogger(__name__)
+
+
+class _WholeText(Task):
+    other_features = ("label_ids", "example_id")
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.pooler = Pooler(spec.encoder)
+        outputs = len(spec.labels) if spec.labels else 1
+        self.classifier = Classifier(spec.encoder, outputs, spec.encoder.classifier_dropout_prob)
+
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        losses = self._losses(self._logits(features, seed), features["label_ids"])
+        return {"loss": tf.reduce_sum(losses)}
+
+    def loss_weights(self, features: Features) -> dict[str, Tensor]:
+        return {"loss": tf.size(features["label_ids"])}
+
+    def outputs(self, features: Features) -> dict[str, Tensor]:
+        passed_on = {name: features[name] for name in self.other_features}
+        return {"logits": self._logits(features, None), **passed_on}
+
+    def _logits(self, features: Features, seed: Tensor | None) -> Tensor:
+        pooled = self.pooler(self.encode(features, seed_for(seed, 0)))
+        return self.classifier(pooled, seed=seed_for(seed, 1))
+
+    @abc.abstractmethod
+    def _losses(self, logits: Tensor, labels: Tensor) -> Tensor: ...
+
+
+class Classification(_WholeText):
+    def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+
+    def score(self, batches: Iterable[Outputs], dataset: Dataset) -> dict[str, float]:
+        labels = dataset.manifest["labels"]
+        places = np.array(label_places(labels, self.spec))
+        # The model's ids as the dataset's. Labels that only the model has come after those.
+        as_data = np.arange(len(self.spec.labels or ())) + len(labels)
+        as_data[places] = np.arange(len(labels))
+        true, guessed, losses = [], [], []
+        for batch in batches:
+            logs, ids = metrics.log_softmax(batch["logits"]), batch["label_ids"]
+            true.append(ids)
+            guessed.append(as_data[logs.argmax(axis=1)])
+            losses.append(-logs[np.arange(len(ids)), places[ids]])
+        scores = metrics.class_metrics(np.concatenate(true), np.concatenate(guessed), len(labels))
+        return {"loss": float(np.concatenate(losses).mean()), **scores}
+
+    def predictions(self, outputs: Outputs, tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
+        rows = zip(outputs["example_id"].tolist(), outputs["logits"], strict=True)
+        for example_id, logits in rows:
+            yield {"example_id": example_id, **labelled(logits, self.spec.labels or ())}
+
+    def goal(self, dataset: Dataset) -> Goal:
+        return Goal("matthews" if dataset.manifest["processor_type"] == "COLA" else "accuracy")
+
+
+class Regression(_WholeText):
+    def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return tf.square(logits[:, 0] - labels)
+
+    def score(self, batches: Iterable[Outputs], dataset: Dataset) -> dict[str, float]:
+        pairs = [(batch["label_ids"], batch["logits"][:, 0]) for batch in batches]
+        true, guessed = np.concatenate(pairs, axis=1, dtype=np.float64)
+        return {
+            "loss": float(np.mean((guessed - true) ** 2)),
+            "pearson": metrics.pearson(true, guessed),
+            "spearman": metrics.spearman(true, guessed),
+        }
+
+    def predictions(self, outputs: Outputs, tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
+        rows = zip(outputs["example_id"].tolist(), outputs["logits"][:, 0], strict=True)
+        return ({"example_id": number, "score": float(str(score))} for number, score in rows)
+
+    def goal(self, dataset: Dataset) -> Goal:
+        return Goal("pearson")
+
+
+def labelled(logits: metrics.Values, labels: Sequence[str]) -> dict[str, Any]:
+    shares = np.exp(metrics.log_softmax(logits)).round(6).tolist()
+    return {
+        "label": labels[int(logits.argmax())],
+        "probabilities": dict(zip(labels, shares, strict=True)),
+    }
+
+
+def label_places(labels: Sequence[str], spec: ModelSpec) -> list[int]:
+    """Returns the model's id for each of a dataset's labels."""
+    known = spec.labels or ()
+    if (places := match_labels(labels, known)) is None:
+        raise ShardmillError(
+            f"The dataset's labels are {listing(labels)}, but the model's are {listing(known)}. "
+            "Use a model trained on these labels, or prepare the data with the model's."
+        )
+    if (matched := [known[place] for place in places]) != list(labels):
+        _log.info(
+            "The dataset's %s are taken as the model's %s.", listing(labels), listing(matched)
+        )
+    return places

@@ -1,0 +1,139 @@
+"""The masked language model, with sentence order or next-sentence prediction beside it."""
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from shardmill.dataset.reading import Dataset
+from shardmill.tokenization.base import Tokenizer
+from shardmill.training.model.heads import Classifier, MaskedLM, Pooler
+from shardmill.training.model.layers import Tensor, seed_for
+from shardmill.training.model.spec import ModelSpec
+from shardmill.training.tasks import metrics
+from shardmill.training.tasks.base import Features, Goal, Outputs, Task
+from shardmill.training.tasks.classification import labelled
+
+_ALBERT_UPDATES, _ALBERT_BATCH, _ALBERT_LENGTH = 125_000, 4096, 512
+_SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
+_cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
+
+
+class Pretraining(Task):
+    other_features = (
+        "masked_lm_positions",
+        "masked_lm_ids",
+        "masked_lm_weights",
+        "next_sentence_labels",
+    )
+    default_epochs = None
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.masked_lm = MaskedLM(spec.encoder)
+        self._paired = spec.objective != "mlm"
+        if self._paired:
+            self.pooler = Pooler(spec.encoder)
+            self.sentence_order = Classifier(spec.encoder, 2, dropout_rate=0)
+
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        hidden = self.encode(features, seed_for(seed, 0))
+        losses, _ = self._masked(hidden, features)
+        sums = {"masked_lm_loss": tf.reduce_sum(losses * features["masked_lm_weights"])}
+        if self._paired:
+            logits = self.sentence_order(self.pooler(hidden))
+            labels = features["next_sentence_labels"][:, 0]
+            sums["sentence_loss"] = tf.reduce_sum(_cross_entropy(labels, logits))
+        return sums
+
+    def loss_weights(self, features: Features) -> dict[str, Tensor]:
+        weights = {"masked_lm_loss": tf.reduce_sum(features["masked_lm_weights"])}
+        if self._paired:
+            weights["sentence_loss"] = tf.size(features["next_sentence_labels"])
+        return weights
+
+    def outputs(self, features: Features) -> dict[str, Tensor]:
+        hidden, positions = self.encode(features, None), features["masked_lm_positions"]
+        losses, logits = self._masked(hidden, features)
+        outputs = {
+            **{name: features[name] for name in self.other_features},
+            "losses": losses,
+            "guesses": tf.reshape(tf.argmax(logits, 1, tf.int32), tf.shape(positions)),
+            "shown": tf.gather(features["input_ids"], positions, batch_dims=1),
+        }
+        if self._paired:
+            outputs["sentence_logits"] = self.sentence_order(self.pooler(hidden))
+        return outputs
+
+    def _masked(self, hidden: Tensor, features: Features) -> tuple[Tensor, Tensor]:
+        """Returns the loss at each position, and the logits."""
+        words, targets = self.encoder.embeddings.words.embeddings, features["masked_lm_ids"]
+        logits = self.masked_lm(
+            hidden, features["masked_lm_positions"], tf.convert_to_tensor(words)
+        )
+        losses = _cross_entropy(tf.reshape(targets, (-1,)), logits)
+        return tf.reshape(losses, tf.shape(targets)), logits
+
+    def score(self, batches: Iterable[Outputs], dataset: Dataset) -> dict[str, float]:
+        """`mask_loss` counts only where the input is [MASK].
+
+        `mask_unigram_entropy` is the least that it could be for a model that ignores context.
+        """
+        mask_id = dataset.tokenizer().mask_id
+        sums: dict[str, float] = collections.defaultdict(float)
+        counts: dict[str, int] = collections.defaultdict(int)
+        targets = np.zeros(self.spec.encoder.vocab_size)
+        for batch in batches:
+            hidden = (batch["masked_lm_weights"] > 0) & (batch["shown"] == mask_id)
+            np.add.at(targets, batch["masked_lm_ids"][hidden], 1)
+            for name, values in (*self._terms(batch), ("mask_loss", batch["losses"][hidden])):
+                sums[name] += float(values.sum(dtype=np.float64))
+                counts[name] += len(values)
+        scores = {name: sums[name] / max(1, counts[name]) for name in sums}
+        shares = targets[targets > 0] / max(1, targets.sum())
+        return {
+            "loss": scores["masked_lm_loss"] + scores.get("sentence_loss", 0),
+            **scores,
+            "mask_unigram_entropy": float(-shares @ np.log(shares)),
+        }
+
+    def _terms(self, batch: Outputs) -> Iterator[tuple[str, metrics.Values]]:
+        used = batch["masked_lm_weights"] > 0
+        yield "masked_lm_loss", batch["losses"][used]
+        yield "masked_lm_accuracy", (batch["guesses"] == batch["masked_lm_ids"])[used]
+        if self._paired:
+            logs = metrics.log_softmax(batch["sentence_logits"])
+            labels = batch["next_sentence_labels"]
+            yield "sentence_loss", -np.take_along_axis(logs, labels, axis=1)
+            yield "sentence_accuracy", logs.argmax(axis=1) == labels[:, 0]
+
+    def predictions(self, outputs: Outputs, tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
+        def piece(token: int) -> str | None:
+            return tokenizer.pieces[token] if token < tokenizer.vocab_size else None
+
+        for row, weights in enumerate(outputs["masked_lm_weights"]):
+            names = ("masked_lm_positions", "guesses", "masked_lm_ids")
+            slots = zip(*(outputs[name][row, weights > 0].tolist() for name in names), strict=True)
+            masked = [{"position": p, "piece": piece(g), "true": piece(t)} for p, g, t in slots]
+            labels = _SENTENCE_LABELS.get(self.spec.objective or "")
+            order = labelled(outputs["sentence_logits"][row], labels) if labels else {}
+            yield {"masked": masked, **order}
+
+    def goal(self, dataset: Dataset) -> Goal:
+        return Goal("loss", higher=False)
+
+    def remarks_on_plan(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
+        train = dataset.manifest["splits"]["train"]
+        epochs = updates * batch_size / train["examples"]
+        tokens, passes = epochs * train["stats"]["tokens"], train["stats"]["passes"]
+        share = tokens / (_ALBERT_UPDATES * _ALBERT_BATCH * _ALBERT_LENGTH)
+        yield (
+            f"The model will see {tokens:,.0f} tokens, in {epochs * passes:,.2f} passes over the "
+            f"text ({epochs:,.2f} epochs x dupe_factor {passes})."
+        )
+        yield (
+            f"ALBERT made {_ALBERT_UPDATES:,} updates of {_ALBERT_BATCH:,} examples at length "
+            f"{_ALBERT_LENGTH}. This run has {100 * share:.2g}% as many tokens."
+        )

@@ -1,0 +1,247 @@
+"""`train`: starts a run, or goes on with the one in the output folder."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import math
+import os
+from typing import Any
+
+from shardmill import files
+from shardmill.config.training import TrainConfig
+from shardmill.dataset.reading import Dataset, open_dataset
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.training.devices import choose_devices
+from shardmill.training.display import Display
+from shardmill.training.failures import explaining_failures
+from shardmill.training.feeding.batches import batches
+from shardmill.training.inference import Inference
+from shardmill.training.model.architecture import architecture_named
+from shardmill.training.model.freezing import trainable
+from shardmill.training.model.spec import ModelSpec
+from shardmill.training.models import spec_to_train
+from shardmill.training.optimizers import OPTIMIZERS
+from shardmill.training.running.checkpoints import Progress
+from shardmill.training.running.folder import RESULTS, EarlierRun, RunFolder
+from shardmill.training.running.journal import Journal
+from shardmill.training.running.loop import Loop, is_over
+from shardmill.training.running.plan import Plan
+from shardmill.training.tasks import make_task
+from shardmill.training.tasks.base import Task
+from shardmill.training.updates import Updater
+from shardmill.training.weights.loading import initialize, load
+from shardmill.training.weights.locating import MODEL, RUN
+from shardmill.training.weights.model_folder import (
+    save_model,
+    spec_from_json,
+    spec_to_json,
+    step_of,
+)
+from shardmill.training.weights.sources import Source, open_source
+from shardmill.version import VERSION
+
+_log = logging.getLogger(__name__)
+
+
+@explaining_os_errors()
+def train(config: TrainConfig) -> dict[str, Any]:
+    """Trains to the end, and returns the contents of `eval_results.json`."""
+    return _Run(config).finish()
+
+
+class _Run:
+    """Making one checks everything that can be checked, and writes nothing."""
+
+    def __init__(self, config: TrainConfig) -> None:
+        self.config, self.dataset = config, open_dataset(config.data_dir)
+        _require_shapes(config, self.dataset)
+        self.splits = [
+            self.dataset.splits(name)[0]
+            for name in ("train", "dev")
+            if name == "train" or self.dataset.names_like(name)
+        ]
+        self.digests = {split.name: split.digest for split in self.splits}
+        self.folder = RunFolder(files.locate(config.output_dir))
+        _require_own_folder(config, self.folder)
+        self.devices = choose_devices(config)
+        self.earlier: EarlierRun | None = None
+        self.checkpoints_seen = self.folder.checkpoints.paths()
+        if config.overwrite:
+            self.folder.require_replaceable()
+        else:
+            self.earlier = self.folder.earlier_run(config.recorded(), self.digests)
+        self.progress = self.earlier.progress if self.earlier else Progress()
+        self.source: Source | None = None
+        self.plan = Plan.make(config, self._spec(), self.splits[0], self.devices.replicas)
+
+    def _spec(self) -> ModelSpec:
+        config = self.config
+        if self.earlier:
+            return spec_from_json(self.earlier.description["model"], self.folder.path(RUN))
+        if config.init_checkpoint:
+            self.source = open_source(config.init_checkpoint, config.model_config)
+            return spec_to_train(self.dataset, self.source.spec.encoder, self.source)
+        return spec_to_train(self.dataset, architecture_named(config.model_config or ""), None)
+
+    def finish(self) -> dict[str, Any]:
+        plan, earlier, devices = self.plan, self.earlier, self.devices
+        if earlier and earlier.results and is_over(plan, earlier.progress):
+            return self._already_finished(earlier, earlier.results)
+        if self.progress.step > plan.updates:
+            raise ShardmillError(
+                f"The run has made {self.progress.step:,} updates, and now only {plan.updates:,} "
+                "are asked for. Raise --num_train_steps."
+            )
+        for sentence in plan.sentences(self.dataset, devices):
+            _log.info(sentence)
+        for warning in plan.warnings(devices):
+            _log.warning(warning)
+        with explaining_failures(self.splits, plan.to_save_memory), contextlib.ExitStack() as stack:
+            task, updater = self._build()
+            if devices.agree(self.progress.step) != [self.progress.step]:
+                raise ShardmillError(
+                    "The workers see different checkpoints. Put --output_dir where all can read it."
+                )
+            journal = None
+            if devices.chief:
+                stack.enter_context(files.locked(self.folder.root))
+                if self.folder.checkpoints.paths() != self.checkpoints_seen:
+                    raise self.folder.another_run("it was saved while this one was starting")
+                self.folder.claim(self._description(), self.progress.step)
+                journal = stack.enter_context(contextlib.closing(Journal(self.folder)))
+            display = Display(self.config.progress and devices.chief)
+            stack.enter_context(display.showing())
+            return self._train(task, updater, journal, display)
+
+    def _already_finished(self, earlier: EarlierRun, results: dict[str, Any]) -> dict[str, Any]:
+        if changes := list(earlier.changes(self.config.recorded(), fixed=False)):
+            raise self.folder.another_run(f"it is finished, and {'; '.join(changes)}")
+        step = earlier.progress.step
+        way = "--early_stopping_patience" if step < self.plan.updates else "the steps or epochs"
+        _log.info(f"This run is finished, after {step:,} updates. To go on, raise {way}.")
+        return results
+
+    def _build(self) -> tuple[Task, Updater]:
+        config, spec = self.config, self.plan.spec
+        if config.dropout is not None:
+            spec = dataclasses.replace(spec, encoder=spec.encoder.with_dropout(config.dropout))
+        with self.devices.strategy.scope():
+            task = make_task(spec, config.precision)
+            weights = task.weights()
+            free = trainable(weights, config.freeze, spec.encoder)
+            optimizer = OPTIMIZERS[config.optimizer](free, config.weight_decay)
+            updater = Updater(task, optimizer, self.devices, config)
+        task.encoder.recompute = config.gradient_checkpointing
+        sizes = [sum(math.prod(w.shape) for w in some.values()) for some in (weights, free)]
+        _log.info(
+            f"Model: {spec.encoder.model_type}, {spec.encoder.num_hidden_layers} layers of width "
+            f"{spec.encoder.hidden_size}; {sizes[0]:,} parameters, {sizes[1]:,} of them trained."
+        )
+        for remark in task.remarks_on_plan(
+            self.dataset, self.plan.updates, config.train_batch_size
+        ):
+            _log.info(remark)
+        if self.earlier:
+            self.folder.checkpoints.restore(self.progress, updater.state())
+            self._announce_resuming(self.earlier)
+        else:
+            initialize(weights, spec.encoder.initializer_range, config.random_seed)
+            if self.source:
+                load(weights, spec, self.source)
+        return task, updater
+
+    def _announce_resuming(self, earlier: EarlierRun) -> None:
+        plan, step, before = self.plan, earlier.progress.step, earlier.description["updates"]
+        _log.info(f"Resuming after update {step:,}.")
+        changes = list(earlier.changes(self.config.recorded(), fixed=False))
+        if before != plan.updates:
+            changes.append(f"The run had {before:,} updates and now has {plan.updates:,}")
+        if changes and step < plan.updates:
+            _log.info(
+                f"{'. '.join(changes)}. The learning rate follows the new schedule: it was "
+                f"{earlier.progress.rate:.3g} at the last update, and is {plan.rate(step + 1):.3g} "
+                "at the next."
+            )
+
+    def _description(self) -> dict[str, Any]:
+        return {
+            "shardmill": VERSION,
+            "config": self.config.recorded(),
+            "updates": self.plan.updates,
+            "data": self.digests,
+            "model": spec_to_json(self.plan.spec),
+        }
+
+    def _train(
+        self, task: Task, updater: Updater, journal: Journal | None, display: Display
+    ) -> dict[str, Any]:
+        config, devices, progress = self.config, self.devices, self.progress
+        train, *dev = self.splits
+        inference = Inference(task, devices, config.eval_batch_size, display.examples)
+        tokenizer = self.dataset.tokenizer()
+
+        def save() -> None:
+            if devices.chief:
+                weights = {name: weight.numpy() for name, weight in task.weights().items()}
+                save_model(
+                    self.folder.path(MODEL), self.plan.spec, tokenizer, weights, progress.step
+                )
+
+        stream = functools.partial(
+            batches,
+            train,
+            (*task.token_features, *task.other_features),
+            config.train_batch_size // devices.replicas,
+            seed=config.random_seed,
+            start=progress.step * config.train_batch_size,
+        )
+        score = functools.partial(inference.score, self.dataset, self.splits[-1])
+        Loop(
+            plan=self.plan,
+            progress=progress,
+            devices=devices,
+            updater=updater,
+            checkpoints=self.folder.checkpoints,
+            journal=journal,
+            display=display,
+            evaluate=functools.partial(score, config.max_eval_examples) if dev else None,
+            goal=task.goal(self.dataset),
+            save_model=save,
+        ).run(iter(devices.distribute(stream)))
+
+        if progress.best is None:  # There is no dev split, or the run was cut before its first use.
+            save()
+        devices.agree(0)
+        results = progress.best or {"step": progress.step, "examples": 0}
+        step = step_of(self.folder.path(MODEL))  # It differs if a checkpoint was lost.
+        if dev and (results["examples"], results["step"]) != (dev[0].examples, step):
+            load(task.weights(), self.plan.spec, open_source(self.folder.path(MODEL)))
+            results = {"step": step, **score()}
+        if devices.chief:
+            files.publish(self.folder.path(RESULTS), files.json_bytes(results))
+        devices.agree(0)
+        _log.info(f"The model of update {results['step']:,} is in {self.folder.path(MODEL)}.")
+        return results
+
+
+def _require_shapes(config: TrainConfig, dataset: Dataset) -> None:
+    for name in ("max_seq_length", "max_predictions_per_seq"):
+        asked, actual = getattr(config, name), dataset.manifest.get(name)
+        if asked not in (None, actual):
+            raise ShardmillError(
+                f"The records in {dataset.root} have {name}={actual}, but the trainer was told "
+                f"{asked}. Prepare them again, or leave --{name} out."
+            )
+
+
+def _require_own_folder(config: TrainConfig, folder: RunFolder) -> None:
+    if files.exists(folder.root) and not files.is_folder(folder.root):
+        raise ShardmillError(f"--output_dir names the file {folder.root}. Name a folder.")
+    root = os.path.realpath(folder.root)
+    start = os.path.realpath(files.locate(config.init_checkpoint)) if config.init_checkpoint else ""
+    if start == root or f"{start}/".startswith(files.join(root, MODEL, "")):
+        raise ShardmillError(
+            "--output_dir holds --init_checkpoint, which the run would replace. Choose another "
+            "folder or, to go on with that run, repeat its own command."
+        )

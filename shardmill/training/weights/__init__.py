@@ -1,0 +1,1 @@
+"""Weights on disk: our own models, and the checkpoints of others."""

@@ -1,0 +1,55 @@
+"""Our own model folder: `config.json`, `model.safetensors` and the tokenizer's files."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import safetensors.numpy
+
+from shardmill import files
+from shardmill.errors import ShardmillError, require_version
+from shardmill.tokenization.base import Tokenizer
+from shardmill.training.model.architecture import architecture_from
+from shardmill.training.model.spec import ModelSpec
+from shardmill.training.weights.archives import Array
+
+FORMAT_VERSION = 1
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+
+def save_model(
+    folder: str, spec: ModelSpec, tokenizer: Tokenizer, weights: Mapping[str, Array], step: int
+) -> None:
+    """The weights come last, so a folder that has them is complete."""
+    contents = {
+        **tokenizer.as_files(),
+        CONFIG: files.json_bytes(spec_to_json(spec)),
+        WEIGHTS: safetensors.numpy.save(dict(weights), {"step": str(step)}),
+    }
+    for name, data in contents.items():
+        files.publish(files.join(folder, name), data)
+
+
+def step_of(folder: str) -> int:
+    """Returns the update after which a run saved this model."""
+    return int(safetensors.safe_open(files.join(folder, WEIGHTS), "numpy").metadata()["step"])
+
+
+def spec_to_json(spec: ModelSpec) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, **dataclasses.asdict(spec)}
+
+
+def spec_from_json(config: Mapping[str, Any], path: str) -> ModelSpec:
+    try:
+        require_version(config["format_version"], FORMAT_VERSION, path)
+        return ModelSpec(
+            task=config["task"],
+            encoder=architecture_from(config["encoder"], path),
+            max_seq_length=config["max_seq_length"],
+            labels=tuple(config["labels"] or ()) or None,
+            objective=config["objective"],
+            num_texts=config["num_texts"],
+            text_columns=tuple(config["text_columns"] or ()) or None,
+        )
+    except (KeyError, TypeError, AttributeError):
+        raise ShardmillError(f"{path} is not a whole model's config. Copy it again.") from None

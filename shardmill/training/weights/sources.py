@@ -1,0 +1,123 @@
+"""A checkpoint of any format, seen under our names."""
+
+import dataclasses
+from typing import Any
+
+from shardmill import files
+from shardmill.errors import ShardmillError
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.loading import read_tokenizer
+from shardmill.tokenization.locating import USUAL_FILES
+from shardmill.training.model.architecture import (
+    Architecture,
+    architecture_from,
+    architecture_named,
+    read_config,
+)
+from shardmill.training.model.spec import ModelSpec
+from shardmill.training.weights import archives
+from shardmill.training.weights.archives import Archive, Array
+from shardmill.training.weights.locating import locate_weights
+from shardmill.training.weights.model_folder import CONFIG, spec_from_json
+from shardmill.training.weights.names import NAMINGS, Naming
+
+WORDS, CLASS_BIAS = "encoder.embeddings.words.embeddings", "classifier.dense.bias"
+_CONFIGS = (CONFIG, "bert_config.json", "albert_config.json", "assets/albert_config.json")
+_USUAL_LENGTH = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """`naming` is None for our own format. Another's `spec` is what its weights suggest."""
+
+    name: str
+    archive: Archive
+    naming: Naming | None
+    spec: ModelSpec
+    tokenizer: Tokenizer | None
+
+    def own_name(self, ours: str) -> str | None:
+        """Returns what the checkpoint calls a weight, if it has that weight."""
+        found = self._find(ours)
+        return found[0] if found and found[0] in self.archive.readers else None
+
+    def read(self, ours: str) -> Array | None:
+        found = self._find(ours)
+        if not found or found[0] not in self.archive.readers:
+            return None
+        value = self.archive.read(found[0])
+        return value.T if found[1] else value
+
+    def _find(self, ours: str) -> tuple[str, bool] | None:
+        return self.naming.find(ours, self.spec.encoder) if self.naming else (ours, False)
+
+
+def open_source(name: str, model_config: str | None = None) -> Source:
+    """Opens a checkpoint. `model_config` stands in for a config that it lacks."""
+    folder, paths = locate_weights(name)
+    config_path = next(filter(files.exists, (files.join(folder, n) for n in _CONFIGS)), "")
+    config = read_config(config_path) if config_path else {}
+    ours = "format_version" in config
+    if paths[0].endswith(".safetensors"):
+        style, archive = "Hugging Face", archives.open_safetensors(paths, ours=ours)
+    elif paths[0].endswith(".h5"):
+        style, archive = "ALBERT-TF2.0", archives.open_h5(paths[0])
+    else:
+        style, archive = "Google", archives.open_tensorflow(paths[0].removesuffix(".index"))
+
+    if model_config and config_path:
+        raise ShardmillError(
+            f"{name} has a config of its own, {config_path}. Leave out --model_config."
+        )
+    if model_config:
+        encoder = architecture_named(model_config)
+    elif config_path:
+        encoder = architecture_from(config, config_path)
+    else:
+        raise ShardmillError(
+            f"{name} has no config beside its weights. Put its {CONFIG} in {folder}, or give "
+            "`shardmill train` the file, or a preset, as --model_config."
+        )
+    if ours:
+        spec = spec_from_json(config, config_path)
+    elif encoder.model_type in NAMINGS[style]:
+        spec = ModelSpec(task="pretraining", encoder=encoder, max_seq_length=_USUAL_LENGTH)
+    else:
+        raise ShardmillError(
+            f"{name} is in {style}'s format, which has no {encoder.model_type}. Check the config."
+        )
+    naming = None if ours else NAMINGS[style][encoder.model_type]
+    source = Source(name, archive, naming, spec, _tokenizer_in(folder))
+    spec = dataclasses.replace(spec, encoder=_sized(source))
+    return dataclasses.replace(source, spec=spec if ours else _with_task(source, spec, config))
+
+
+def _sized(source: Source) -> Architecture:
+    if (words := source.read(WORDS)) is None:
+        raise ShardmillError(
+            f"{source.archive.path} has no word embeddings under the name that a "
+            f"{source.spec.encoder.model_type} model has there. Check that it is such a model."
+        )
+    return dataclasses.replace(source.spec.encoder, vocab_size=len(words))
+
+
+def _with_task(source: Source, spec: ModelSpec, config: dict[str, Any]) -> ModelSpec:
+    """Works out from another's heads what the model does."""
+    for_tokens = "ForTokenClassification" in str(config.get("architectures"))
+    if for_tokens or (bias := source.read(CLASS_BIAS)) is None:
+        paired = source.own_name("sentence_order.dense.bias")
+        objective = "sop" if spec.encoder.model_type == "albert" else "nsp"
+        return dataclasses.replace(spec, objective=objective if paired else "mlm")
+    if len(bias) == 1:
+        return dataclasses.replace(spec, task="regression")
+    names = config["id2label"] if isinstance(config.get("id2label"), dict) else {}
+    labels = tuple(str(names.get(str(place), place)) for place in range(len(bias)))
+    return dataclasses.replace(spec, task="classification", labels=labels)
+
+
+def _tokenizer_in(folder: str) -> Tokenizer | None:
+    for place in (folder, files.join(folder, "assets")):
+        names = files.list_folder(place)
+        if any(name in USUAL_FILES or name.endswith(".model") for name in names):
+            return read_tokenizer(place)[0]
+    return None

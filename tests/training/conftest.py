@@ -1,0 +1,103 @@
+import json
+import random
+
+import pytest
+
+import shardmill
+
+SMALL = {
+    "hidden_size": 16,
+    "intermediate_size": 32,
+    "num_attention_heads": 2,
+    "num_hidden_layers": 2,
+    "max_position_embeddings": 32,
+}
+QUIET = shardmill.RunOptions(progress=False)
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("training")
+
+
+@pytest.fixture(scope="session")
+def small(home):
+    """The config of a model that trains in no time."""
+    (home / "small.json").write_text(json.dumps(SMALL | {"num_hidden_layers": 1}))
+    return home / "small.json"
+
+
+@pytest.fixture(scope="session")
+def weather(home, letters):
+    """Rows that are `wet` if they have rain. Train is three shards, sorted by label."""
+    rng = random.Random(0)
+    for split, count in (("train", 303), ("dev", 37), ("test", 5)):
+        lines = ["text,label,score"]
+        for number in range(count):
+            wet = number >= count // 3
+            words = [*rng.choices("abcdefg", k=rng.randint(1, 20)), "rain" if wet else "the"]
+            lines.append(f"{' '.join(words)},{'wet' if wet else 'dry'},{2 * wet}")
+        (home / f"{split}.csv").write_text("\n".join(lines) + "\n")
+    return prepare_rows(home, letters, "weather", num_shards=3)
+
+
+@pytest.fixture(scope="session")
+def rainfall(home, letters, weather):
+    return prepare_rows(home, letters, "rainfall", regression=True, label_column="score")
+
+
+def prepare_rows(home, tokenizer, name, **settings):
+    paths = {f"{split}_file": home / f"{split}.csv" for split in ("train", "dev", "test")}
+    config = shardmill.ClassificationConfig(
+        tokenizer=tokenizer, output_dir=home / name, max_seq_length=32, **paths, **settings
+    )
+    shardmill.prepare_classification(config, QUIET)
+    return home / name
+
+
+@pytest.fixture(scope="session")
+def prose(home, letters):
+    """Pretraining examples of very different lengths, with 5 predictions at most."""
+    rng = random.Random(0)
+    lines = (" ".join(rng.choices("aabc", k=rng.randint(2, 14))) for _ in range(600))
+    (home / "prose.txt").write_text("".join(x + rng.choice(["\n", "\n\n"]) for x in lines))
+    config = shardmill.PretrainingConfig(
+        input_file=home / "prose.txt",
+        tokenizer=letters,
+        output_dir=home / "prose",
+        max_seq_length=32,
+        dupe_factor=2,
+        dev_fraction=0.1,
+    )
+    shardmill.prepare_pretraining(config, QUIET)
+    return home / "prose"
+
+
+@pytest.fixture(scope="session")
+def tuned(home, weather):
+    """A finished run that has learnt `weather`, with two layers."""
+    (home / "deeper.json").write_text(json.dumps(SMALL))
+    config = shardmill.TrainConfig(
+        data_dir=weather,
+        model_config=home / "deeper.json",
+        output_dir=home / "tuned",
+        num_train_steps=120,
+        learning_rate=0.01,
+        max_eval_examples=20,
+    )
+    shardmill.train(config)
+    return home / "tuned"
+
+
+@pytest.fixture
+def train(run, weather, small, tmp_path):
+    """Runs `train` in this process, by default for a few updates into `tmp_path / "run"`."""
+
+    def train(**flags):
+        model = {} if "init_checkpoint" in flags else {"model_config": small}
+        model["dropout"] = 0  # It is slow to trace.
+        defaults = {"data_dir": weather, "output_dir": tmp_path / "run", "num_train_steps": 4}
+        flags = {**model, **defaults, "log_steps": 1, **flags}
+        return run("train", **{name: value for name, value in flags.items() if value is not None})
+
+    return train

@@ -1,0 +1,51 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+
+from safetensors.numpy import load_file
+
+
+def log_of(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def weights_of(run):
+    return load_file(run / "model" / "model.safetensors")
+
+
+def last_state_of(run):
+    return load_file(max((run / "checkpoints").glob("step-*")))
+
+
+def start(command, environment=None, **flags):
+    """Starts the program in a process of its own, where TensorFlow's devices are still open."""
+    arguments = [
+        sys.executable,
+        "-m",
+        "shardmill",
+        command,
+        *(f"--{k}={v}" for k, v in flags.items()),
+    ]
+    variables = {**os.environ, **(environment or {})}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(arguments, env=variables, text=True, **pipes)
+
+
+def start_workers(command, **flags):
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
+    configs = ({"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2))
+    return [start(command, {"TF_CONFIG": json.dumps(config)}, **flags) for config in configs]
+
+
+def finish(*processes, status=0):
+    """Returns the first one's output and errors."""
+    try:
+        streams = [process.communicate(timeout=300) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [status] * len(processes), streams
+    return streams[0]

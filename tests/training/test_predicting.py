@@ -1,0 +1,139 @@
+"""`evaluate` and `predict`."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics as sklearn
+
+from shardmill.training.tasks import metrics
+from tests.training.support import finish, start, start_workers
+
+
+def predictions_in(folder):
+    return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(20))
+def test_metrics_equal_scikit_learns_and_scipys(seed):
+    rng = np.random.default_rng(seed)
+    classes = 2 + seed % 3
+    true, guessed = rng.integers(classes, size=30), rng.integers(classes if seed else 1, size=30)
+    assert metrics.class_metrics(true, guessed, classes) == pytest.approx(
+        {
+            "accuracy": sklearn.accuracy_score(true, guessed),
+            "f1": sklearn.f1_score(true, guessed, average="binary" if classes == 2 else "macro"),
+            "matthews": sklearn.matthews_corrcoef(true, guessed),
+        }
+    )
+    scores = true + rng.normal(size=30).round(1)
+    assert metrics.pearson(true, scores) == pytest.approx(stats.pearsonr(true, scores)[0])
+    assert metrics.spearman(true, scores) == pytest.approx(stats.spearmanr(true, scores)[0])
+
+
+def test_a_split_and_its_raw_file_get_the_same_answers_in_order(
+    run, tuned, weather, home, tmp_path
+):
+    run("predict", model_dir=tuned, data_dir=weather, split="dev", output_dir=tmp_path / "split")
+    run("predict", model_dir=tuned, input_file=home / "dev.csv", output_dir=tmp_path / "raw")
+    of_split, of_file = (predictions_in(tmp_path / name) for name in ("split", "raw"))
+    assert [made.pop("example_id") for made in of_split] == list(range(37))
+    assert [(made.pop("file"), made.pop("line")) for made in of_file] == [
+        ("dev.csv", line) for line in range(2, 39)
+    ]
+    assert of_split == of_file
+    assert [made["label"] for made in of_split] == ["dry"] * 12 + ["wet"] * 25
+    assert all(sum(made["probabilities"].values()) == pytest.approx(1) for made in of_split)
+    again = run("predict", model_dir=tuned, data_dir=weather, output_dir=tmp_path / "raw")
+    assert "predictions.jsonl exists" in again.error
+
+
+def test_replicas_and_workers_keep_the_order(run, tuned, weather, tmp_path):
+    flags = {"model_dir": tuned, "data_dir": weather, "split": "dev", "eval_batch_size": 5}
+    finish(start("predict", output_dir=tmp_path / "replicas", num_replicas=3, **flags))
+    finish(*start_workers("predict", output_dir=tmp_path / "workers", **flags))
+    for name in ("replicas", "workers"):
+        found = [(made["example_id"], made["label"]) for made in predictions_in(tmp_path / name)]
+        assert found == list(enumerate(["dry"] * 12 + ["wet"] * 25))
+
+
+def test_plain_lines_are_rows_and_a_bad_row_keeps_its_place(run, tuned, tmp_path):
+    (tmp_path / "lines.txt").write_text("a b, rain\nc d the\ne rain\n")
+    (tmp_path / "rows.jsonl").write_text('{"text": "a rain"}\n{"text": \n{"text": "b the"}\n')
+    flags = {"model_dir": tuned, "output_dir": tmp_path, "overwrite": True}
+    run("predict", input_file=tmp_path / "lines.txt", text_columns=0, **flags)
+    assert [made["line"] for made in predictions_in(tmp_path)] == [1, 2, 3]
+    outcome = run("predict", input_file=tmp_path / "rows.jsonl", **flags)
+    assert "rows.jsonl, line 2 (invalid_json" in outcome.err and "2 predictions" in outcome.out
+    assert ["error" in made for made in predictions_in(tmp_path)] == [False, True, False]
+
+
+def test_labels_are_matched_by_name(run, tuned, classify, home):
+    flags = {"dev": home / "dev.csv", "max_seq_length": 32}
+    swapped = classify(labels="wet,dry", **flags)
+    assert json.loads(run("evaluate", model_dir=tuned, data_dir=swapped).out)["accuracy"] == 1
+    other = classify("text,label\na,hot\nb,cold\n", max_seq_length=32)
+    error = run("evaluate", model_dir=tuned, data_dir=other, split="train").error
+    assert "labels are 'cold', 'hot', but the model's are 'dry', 'wet'" in error
+
+
+def test_regression_is_learnt_and_a_model_for_another_task_is_refused(
+    run, train, rainfall, tuned, tmp_path
+):
+    scores = json.loads(train(data_dir=rainfall, num_train_steps=100, learning_rate=0.01).out)
+    assert scores["pearson"] > 0.95 and scores["spearman"] > 0.7
+    run("predict", model_dir=tmp_path / "run", data_dir=rainfall, output_dir=tmp_path)
+    assert [round(made["score"]) for made in predictions_in(tmp_path)] == [0, 2, 2, 2, 2]
+    assert "for classification, but" in run("evaluate", model_dir=tuned, data_dir=rainfall).error
+
+
+def test_pretraining_scores_agree_with_its_predictions(run, train, prose, tmp_path):
+    scores = json.loads(train(data_dir=prose, num_train_steps=30, learning_rate=0.01).out)
+    run("predict", model_dir=tmp_path / "run", data_dir=prose, split="dev", output_dir=tmp_path)
+    slots = [slot for made in predictions_in(tmp_path) for slot in made["masked"]]
+    accuracy = np.mean([slot["piece"] == slot["true"] for slot in slots])
+    assert scores["masked_lm_accuracy"] == pytest.approx(accuracy) and accuracy > 0.3
+    assert scores["mask_unigram_entropy"] == pytest.approx(stats.entropy([2, 1, 1]), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("task", "splits", "expected"),
+    [
+        ("MNLI", ["test_matched", "test_mismatched"], ["MNLI-m.tsv", "MNLI-mm.tsv"]),
+        ("diagnostic", ["diagnostic"], ["AX.tsv"]),
+    ],
+)
+def test_glue_gets_its_submission_files(
+    run, train, classify, letters, tmp_path, task, splits, expected
+):
+    rows = "text,label\na,neutral\n"
+    data = classify(rows, labels="neutral,entailment,contradiction", max_seq_length=32)
+    train(data_dir=data, learning_rate=0.1)
+    (tmp_path / task).mkdir()
+    for split in splits:
+        (tmp_path / task / f"{split}.tsv").write_text(
+            "index\tsentence1\tsentence2\n7\ta\tb\n3\tc\td\n"
+        )
+    flags = {"data_dir": tmp_path, "tokenizer": letters, "max_seq_length": 32}
+    run("prepare_glue", task_name=task, output_dir=tmp_path / "data", **flags)
+    flags = {"model_dir": tmp_path / "run", "data_dir": tmp_path / "data"}
+    run("predict", output_dir=tmp_path / "out", **flags)
+    for name in expected:
+        assert (
+            tmp_path / "out" / name
+        ).read_text() == "index\tprediction\n7\tneutral\n3\tneutral\n"
+    assert "has no labels" in run("evaluate", split="test", **flags).error
+
+
+@pytest.mark.parametrize(
+    ("part", "file"), [("data_dir", "meta_data.json"), ("model_dir", "config.json")]
+)
+def test_a_newer_format_is_refused_by_name(run, tuned, weather, tmp_path, part, file):
+    flags = {"model_dir": tuned / "model", "data_dir": weather}
+    flags[part] = shutil.copytree(flags[part], tmp_path / "newer")
+    contents = json.loads((flags[part] / file).read_text())
+    (flags[part] / file).write_text(json.dumps(contents | {"format_version": 99}))
+    assert "has format_version 99" in run("evaluate", **flags).error
