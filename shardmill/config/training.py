@@ -181,7 +181,7 @@ class PredictConfig(DeviceConfig):
         "the model was trained on, or the obvious ones.",
     )
     has_header: bool | None = setting(
-        None, help="Whether TSV and CSV files have a header. By default, if columns are named."
+        None, help="Whether TSV and CSV files have a header. By default, as they suggest."
     )
     max_seq_length: int | None = setting(
         None, help="Tokens to keep of a raw row. By default, as in training.", minimum=5

@@ -58,7 +58,7 @@ class Wanted:
 
     `names` gives each role's column by name or number. With no `A` or no `LABEL` there, the
     obvious column is taken. `places` are where the columns lie if no header has their names,
-    and a file may lack the `optional` ones.
+    and a file may lack the `optional` ones. A first row with `likely_names` is a header.
     """
 
     names: Mapping[str, str]
@@ -69,6 +69,7 @@ class Wanted:
     has_header: bool | None = None
     quoted_tsv: bool | None = None
     labelled: bool = True
+    likely_names: tuple[str, ...] = ()
 
     @classmethod
     def by_flags(cls, texts: Sequence[str], label: str | None, **known: Any) -> Self:

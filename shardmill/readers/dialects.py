@@ -66,7 +66,8 @@ def open_delimited(text: TextFile, wanted: Wanted) -> DelimitedFile:
         raise ShardmillError(
             f"{text.file.path} has over {MAX_COLUMNS:,} columns. Keep only those that are needed."
         )
-    layout = _by_name(samples, wanted) or _by_place(samples[0], wanted, text.file.name)
+    likeliest = _sample(head, NO_SEPARATOR, wanted) if _is_prose(samples[0], wanted) else samples[0]
+    layout = _by_name(samples, wanted) or _by_place(likeliest, wanted, text.file.name)
     if layout is None:
         raise _refusal(samples[0], wanted, text.file.path)
 
@@ -102,10 +103,21 @@ def _first_lines(text: TextFile) -> list[bytes]:
 
 
 def _sample(head: bytes, separator: str, wanted: Wanted) -> _Sample:
-    fields = split_fields(head, separator, separator != "\t" or wanted.quoted_tsv is not False)
+    fields = split_fields(
+        head, separator, separator not in ("\t", NO_SEPARATOR) or wanted.quoted_tsv is not False
+    )
     numbers = range(min(len(fields), _SAMPLE_ROWS))
     next_lines = [head.count(b"\n", 0, end) + 1 for end in fields.ends[:_MOST_TITLE_ROWS]]
     return _Sample(separator, [fields.row(number) for number in numbers], next_lines)
+
+
+def _is_prose(sample: _Sample, wanted: Wanted) -> bool:
+    """Says whether a file whose first column would do is lines of text, commas and all."""
+    if {place for role, place in wanted.places.items() if role not in wanted.optional} != {0}:
+        return False
+    later_cells = [cell for row in sample.rows for cell in row[1:]]
+    spaced = 2 * sum(cell.startswith(" ") for cell in later_cells) > len(later_cells)
+    return sample.regularity < _REGULAR or (spaced and LABEL not in wanted.places)
 
 
 def _by_name(samples: Sequence[_Sample], wanted: Wanted) -> _Layout | None:
@@ -140,8 +152,6 @@ def _by_place(sample: _Sample, wanted: Wanted, name: str) -> _Layout | None:
         return None
     rows = [sample.rows[number] for number in full]
     width = collections.Counter(map(len, rows)).most_common(1)[0][0]
-    if least == 1 and sample.regularity < _REGULAR:
-        width = 1  # Lines of text, some of which have commas.
     places = {role: place % width for role, place in wanted.places.items() if place < width}
     if wanted.seeks_label:
         try:
@@ -173,7 +183,7 @@ def _is_header(
     if INDEX in places:
         return not is_number(first[places[INDEX]])
     if LABEL not in places:
-        return is_usual_text_name(first[places[A]])
+        return is_usual_text_name(first[places[A]]) or first[places[A]] in wanted.likely_names
     label, *later = (label_of(row[places[LABEL]]) for row in (first, *others))
     if label in (*later, *wanted.labels) or is_placeholder(label) or is_number(label):
         return False

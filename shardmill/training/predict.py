@@ -88,7 +88,7 @@ class _Predictor:
                 if "error" in made and (unread := unread + 1) == 1:
                     first = f"{made['file']}, line {made['line']} ({made['error']})"
         if unread:
-            _log.warning(f"{unread:,} rows have an error for a prediction. The first is {first}.")
+            _log.warning(f"{unread:,} of the rows could not be read. The first is {first}.")
         return {self._path(PREDICTIONS): count}
 
     def _of_file(self, source: RowFile) -> Iterator[dict[str, Any]]:

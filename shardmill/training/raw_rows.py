@@ -40,7 +40,8 @@ def open_files(config: PredictConfig, spec: ModelSpec) -> list[RowFile]:
 
 def _open(file: InputFile, config: PredictConfig, spec: ModelSpec) -> RowFile:
     def with_columns(columns: tuple[str, ...]) -> RowFile:
-        wanted = Wanted.by_flags(columns, None, labelled=False, has_header=config.has_header)
+        known = {"has_header": config.has_header, "likely_names": spec.text_columns or ()}
+        wanted = Wanted.by_flags(columns, None, labelled=False, **known)
         return open_rows(file, wanted)
 
     # Numbers from training counted a label column, which may now be gone.

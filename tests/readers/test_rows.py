@@ -227,3 +227,14 @@ def test_one_line_in_windows_1252_garbles_no_other(read):
     content = b"text,label\nit\x92s,0\n" + b"a,0\n" * 70_000 + "café 日本,1\n".encode()
     rows, _ = read(content)
     assert (rows[0], rows[-1]) == (("it’s", "0"), ("café 日本", "1"))
+
+
+@pytest.mark.parametrize("others", [[], ["Never again", "Bad, bad, bad"]])
+def test_lines_of_prose_keep_their_commas(read, others):
+    lines = ["Great film, loved it", "Slow, but worth it", "Fine, I guess", *others]
+    known = {"places": {A: 0}, "labelled": False}
+    assert read("\n".join(lines), {A: "0"}, **known) == ([(line,) for line in lines], [])
+    assert read("Body,id\na,1\nb,2\n", {A: "0"}, likely_names=("Body",), **known)[0] == [
+        ("a",),
+        ("b",),
+    ]

@@ -206,6 +206,7 @@ def test_a_mistake_is_named_before_anything_is_written(train, tmp_path, flags, m
         ([8, 6, 5, 7, 7, 5, 7, 7, 5], []),
         ([1, 0.1, 1e-4, 1e-4, 1e-4], ["The loss has collapsed"]),
         ([0.7] * 200, []),
+        ([0.7, 70, 70], ["The loss has exploded "]),
     ],
 )
 def test_only_a_lasting_collapse_gives_a_warning(curve, warned):

@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 
 WINDOW, _LASTING_WINDOWS = 50, 3
-_VANISHED = 1e-3
+_VANISHED, _EXPLODED = 1e-3, 20
 
 
 @dataclasses.dataclass
@@ -12,13 +12,22 @@ class LossWatch:
     """Compares the mean of each `WINDOW` of updates with the first such mean, and the lowest."""
 
     recent: list[float] = dataclasses.field(default_factory=list)
+    start: float | None = None
+    exploded: bool = False
     first: float | None = None
     lowest: float | None = None
     high_windows: int = 0
     vanished_windows: int = 0
 
     def add(self, loss: float) -> str | None:
-        """Returns a warning at the moment that a collapse has lasted."""
+        """Returns a warning at the moment that the loss explodes, or a collapse has lasted."""
+        self.start = self.start or loss
+        if not self.exploded and loss > _EXPLODED * max(self.start, 0.5):
+            self.exploded = True
+            return (
+                f"The loss has exploded from {self.start:.3g} to {loss:.3g}. Unless it comes back, "
+                "start again with a lower --learning_rate."
+            )
         self.recent.append(loss)
         if len(self.recent) < WINDOW:
             return None

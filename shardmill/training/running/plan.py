@@ -91,8 +91,8 @@ class Plan:
             yield f"Updates: {seen} / {size:,} = {self.updates:,}."
         then = "falling to zero" if config.decay == "linear" else "constant"
         yield (
-            f"Optimizer: {config.optimizer}, its rate rising to {self.peak_rate:g} over "
-            f"{self.warmup:,} updates, then {then}."
+            f"Optimizer: {config.optimizer}, its rate reaching {self.peak_rate:g} at update "
+            f"{max(1, self.warmup):,}, then {then}."
         )
 
     def warnings(self, devices: Devices) -> Iterator[str]:

@@ -79,15 +79,16 @@ def _parts(names: Collection[str], depth: int) -> list[str]:
 
 def _for_labels(value: Array, spec: ModelSpec, theirs: ModelSpec) -> Array | None:
     """Returns a classifier's weight in our labels' order, or None if it is for other labels."""
-    if spec.task != theirs.task:
-        return None
     if spec is theirs:
         return value
     places = match_labels(spec.labels, theirs.labels) if spec.labels and theirs.labels else [0]
-    if places and spec.labels and theirs.labels and value.ndim == 1:
+    if spec.task != theirs.task or places is None:
+        _log.info("The checkpoint's classifier is for other labels, so it starts fresh.")
+        return None
+    if spec.labels and theirs.labels and value.ndim == 1:
         matched = [theirs.labels[place] for place in places]
         _log.info("The head for %s serves for %s.", listing(matched), listing(spec.labels))
-    return None if places is None else value[..., places]
+    return value[..., places]
 
 
 def require_same_vocabulary(source: Source, ours: Tokenizer) -> None:
