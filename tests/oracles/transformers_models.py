@@ -33,4 +33,4 @@ def outputs(source, task, folder, inputs):
 
 
 request = json.load(sys.stdin)
-print(json.dumps([outputs(*case, request["inputs"]) for case in request["cases"]]))
+print(json.dumps([outputs(*case) for case in request["cases"]]))

@@ -86,11 +86,24 @@ TO_TF2 = [
 ]
 
 
+def inputs_for(source):
+    """A released model gets real text: on arbitrary ids, ALBERT's float32 logits are 5e-4 from
+    its float64 ones in `transformers` itself."""
+    if not isinstance(source, str):
+        return INPUTS
+    tokenizer = shardmill.load_tokenizer(source)
+    a, b, c = (tokenizer.encode(text).ids for text in ("it works", "we left", "what a day"))
+    cls, sep = tokenizer.cls_id, tokenizer.sep_id
+    return INPUTS | {"input_ids": [[cls, *a, sep, *b, sep, 0], [cls, *c, sep, 0, 0, 0]]}
+
+
 def ask_transformers(sources, folder):
     cases = {
-        (n, task): (s, task, folder / f"{n}-{task}") for n, s in sources.items() for task in TASKS
+        (name, task): (source, task, folder / f"{name}-{task}", inputs_for(source))
+        for name, source in sources.items()
+        for task in TASKS
     }
-    answers = oracle("transformers_models", {"cases": list(cases.values()), "inputs": INPUTS})
+    answers = oracle("transformers_models", {"cases": list(cases.values())})
     return {key: (cases[key][2], answer) for key, answer in zip(cases, answers, strict=True)}
 
 
@@ -106,11 +119,11 @@ def released(hub, tmp_path_factory):
     return ask_transformers(RELEASED, tmp_path_factory.mktemp("released"))
 
 
-def outputs_of(path):
+def outputs_of(path, inputs=INPUTS):
     source = open_source(str(path))
     task = make_task(source.spec)
     assert load(task.weights(), source.spec, source) == []
-    features = dict(zip(task.token_features, map(tf.constant, INPUTS.values()), strict=True))
+    features = dict(zip(task.token_features, map(tf.constant, inputs.values()), strict=True))
     hidden = task.encode(features, None)
     if source.spec.task == "classification":
         return [hidden, task.classifier(task.pooler(hidden))]
@@ -152,12 +165,13 @@ def save_tf1(weights, prefix):
 @pytest.mark.parametrize("name", RELEASED)
 def test_released_models_give_the_outputs_of_transformers(released, name, task):
     folder, expected = released[name, task]
-    assert_close(outputs_of(folder), expected)
+    assert_close(outputs_of(folder, inputs_for(RELEASED[name])), expected)
 
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_released_model_loads_by_name(released, name):
-    assert_close(outputs_of(RELEASED[name])[:1], released[name, "pretraining"][1][:1])
+    outputs = outputs_of(RELEASED[name], inputs_for(RELEASED[name]))
+    assert_close(outputs[:1], released[name, "pretraining"][1][:1])
 
 
 @pytest.mark.parametrize("task", TASKS)
