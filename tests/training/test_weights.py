@@ -280,7 +280,7 @@ def test_another_vocabulary_is_refused_and_a_longer_one_grows_the_model(
     [
         ('{"hidden_size": 16,\n}', "line 2"),
         ("[" * 100_000, "not a model's config"),
-        (json.dumps({"hidden_size": 16}), "lacks num_hidden_layers"),
+        (json.dumps({"hidden_size": 16}), "lacks intermediate_size"),
         (json.dumps(SMALL | {"hidden_size": "16"}), "sets hidden_size to '16'"),
         (json.dumps(SMALL | {"num_attention_heads": 3}), "must divide hidden_size"),
         (json.dumps(SMALL | {"model_type": "roberta"}), "model_type to 'roberta'"),

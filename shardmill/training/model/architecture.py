@@ -171,8 +171,12 @@ def architecture_from(config: Mapping[str, Any], path: str) -> Architecture:
 
 def _checked(given: Mapping[str, Any], path: str) -> Architecture:
     values: dict[str, Any] = {}
-    for field in reversed(dataclasses.fields(Architecture)):  # Causes before what follows them.
-        values[field.name] = value = given.get(field.name, field.default)
+    derived = ("embedding_size", "num_hidden_groups")  # For BERT, these copy another's fault.
+    for field in sorted(dataclasses.fields(Architecture), key=lambda f: f.name in derived):
+        value = given.get(field.name, field.default)
+        if field.type is int and isinstance(value, float) and value.is_integer():
+            value = int(value)
+        values[field.name] = value
         if field.type is int:
             least = int(not field.name.endswith("vocab_size"))
             valid, wanted = type(value) is int and value >= least, f"a whole number from {least}"
@@ -181,8 +185,6 @@ def _checked(given: Mapping[str, Any], path: str) -> Architecture:
         else:
             valid = field.name != "hidden_act" or value in ACTIVATIONS
             wanted = f"one of {', '.join(ACTIVATIONS)}"
-        if field.name == "num_hidden_groups" and "num_hidden_layers" not in given:
-            continue
         if not valid:
             state = (
                 f"sets {field.name} to {value!r}" if field.name in given else f"lacks {field.name}"
