@@ -2,16 +2,23 @@
 
 import dataclasses
 import json
+import os
 import random
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parents[1]
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 PAD, UNK, CLS, SEP, MASK = range(5)
+
+slow = pytest.mark.skipif(
+    not os.environ.get("SHARDMILL_TEST_EVERYTHING"),
+    reason="takes minutes; set SHARDMILL_TEST_EVERYTHING=1",
+)
 
 
 @dataclasses.dataclass

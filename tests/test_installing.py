@@ -1,19 +1,15 @@
 """The package works when installed, far from this checkout."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, slow
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("SHARDMILL_TEST_EVERYTHING"),
-    reason="makes a new environment, which takes minutes; set SHARDMILL_TEST_EVERYTHING=1",
-)
+pytestmark = slow
 
 
 def call(*command, **options):

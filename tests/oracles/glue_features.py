@@ -11,7 +11,7 @@ PROCESSORS = {
 }
 
 
-def answer(vocab, data, splits, length, most):
+def answer(vocab, data, splits, length):
     utils, tokenization = reference("albert.classifier_utils"), reference("albert.tokenization")
     model = vocab if vocab.endswith(".model") else None
     tokenizer = tokenization.FullTokenizer(None if model else vocab, True, model)
@@ -23,7 +23,7 @@ def answer(vocab, data, splits, length, most):
         else:
             name = "MisMnli" if variety == "mismatched" else PROCESSORS[task]
             processor, folder = getattr(utils, f"{name}Processor")(False, True), f"{data}/glue"
-        for example in getattr(processor, f"get_{kind}_examples")(folder)[:most]:
+        for example in getattr(processor, f"get_{kind}_examples")(folder):
             if model:  # The processors' own call leaves capitals, which then become unknown.
                 example.text_a, example.text_b = (
                     text and tokenization.preprocess_text(text, lower=True)

@@ -1,6 +1,5 @@
 """GLUE and XNLI: the real files against the references, and small ones that break converters."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +16,7 @@ from tests.support import (
     parse_records,
     records_of,
     rows_of,
+    slow,
 )
 
 ROWS = {
@@ -81,18 +81,18 @@ def test_mrpc_dev_equals_the_records_that_bert_wrote(data, tmp_path):
         np.testing.assert_array_equal(ours[name], theirs[name])
 
 
+@slow
 def test_every_task_equals_the_reference(every_task, data):
     vocab, folder = every_task
     splits = [(task, split) for task in ROWS for split in manifest_of(folder / task)["splits"]]
     splits += [("XNLI", "train"), ("XNLI", "dev")]
-    most = None if os.environ.get("SHARDMILL_TEST_EVERYTHING") else 500
-    request = {"vocab": vocab, "data": data, "splits": splits, "length": 128, "most": most}
+    request = {"vocab": vocab, "data": data, "splits": splits, "length": 128}
     differing = set()
     for (task, split), columns in zip(splits, oracle("glue_features", request), strict=True):
         ours = records_of(folder / task, split)
         for name, column in zip(COMPARED, columns, strict=True):
-            assert len(ours[name][:most]) == len(column)
-            unequal = ours[name][:most] != np.array(column, ours[name].dtype)
+            assert len(ours[name]) == len(column)
+            unequal = ours[name] != np.array(column, ours[name].dtype)
             differing |= {(task, split, int(row)) for row in np.nonzero(unequal)[0]}
     assert differing == set()
 

@@ -8,7 +8,7 @@ import sentencepiece
 
 from shardmill import load_tokenizer
 from shardmill.tokenization.batches import Texts
-from tests.support import oracle
+from tests.support import oracle, slow
 
 LANGUAGES = ["ar", "de", "en", "hi", "ja", "th", "zh"]
 TOKENIZERS = {
@@ -51,6 +51,7 @@ def score(model_file, pieces):
     return math.fsum(model.get_score(model.piece_to_id(pieces)))
 
 
+@slow
 @pytest.mark.parametrize("name", TOKENIZERS)
 def test_ids_equal_the_reference_in_seven_languages_and_on_awkward_text(name, data, hub, tmp_path):
     model, file, lower, strip = TOKENIZERS[name]

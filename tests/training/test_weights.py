@@ -15,7 +15,7 @@ from shardmill import ShardmillError
 from shardmill.training.tasks import make_task
 from shardmill.training.weights.loading import load
 from shardmill.training.weights.sources import open_source
-from tests.support import oracle, write_vocab
+from tests.support import oracle, slow, write_vocab
 from tests.training.conftest import QUIET, SMALL
 from tests.training.support import weights_of
 
@@ -210,6 +210,7 @@ def test_a_hub_module_and_its_h5_files_give_the_same(random_models, tmp_path):
             assert bare.read(name) is None
 
 
+@slow
 def test_the_tuned_distilbert_gets_the_score_on_its_card(data, hub, tmp_path):
     name = RELEASED["distilbert"]
     hub(name, "model.safetensors")
