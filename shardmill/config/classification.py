@@ -8,6 +8,11 @@ from shardmill.config.settings import Names, items_of, setting
 from shardmill.errors import ShardmillError
 
 
+def check_text_columns(names: Names | None) -> None:
+    if len(columns := items_of(names)) > 2:
+        raise ShardmillError(f"--text_columns has {len(columns)} columns. Give one or two.")
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GlueConfig(PrepareConfig):
     """Turns the files of GLUE or XNLI into labelled examples."""
@@ -78,8 +83,7 @@ class ClassificationConfig(PrepareConfig):
                 "The labels' ids come from the training data. Pass --train_file, or else --labels "
                 "or --regression."
             )
-        if len(columns := items_of(self.text_columns)) > 2:
-            raise ShardmillError(f"--text_columns has {len(columns)} columns. Give one or two.")
+        check_text_columns(self.text_columns)
 
     def files_by_split(self) -> dict[str, Names]:
         given = {"train": self.train_file, "dev": self.dev_file, "test": self.test_file}

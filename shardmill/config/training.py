@@ -2,7 +2,8 @@
 
 import dataclasses
 
-from shardmill.config.settings import Config, Names, items_of, setting
+from shardmill.config.classification import check_text_columns
+from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
 
 _MODEL_HELP = "A run, its model folder, or a Hugging Face name or folder."
@@ -192,5 +193,4 @@ class PredictConfig(DeviceConfig):
         super().__post_init__()
         if bool(self.data_dir) == bool(self.input_file):
             raise ShardmillError("Pass either --data_dir or --input_file.")
-        if len(columns := items_of(self.text_columns)) > 2:
-            raise ShardmillError(f"--text_columns has {len(columns)} columns. Give one or two.")
+        check_text_columns(self.text_columns)

@@ -36,7 +36,7 @@ def make_manifest(
     shards: Mapping[str, Sequence[dict[str, Any]]],
 ) -> Manifest:
     length = config["max_seq_length"]
-    features = {f.name: {"dtype": f.dtype, "shape": list(f.shape)} for f in schema}
+    features = feature_entries(schema)
     splits = {}
     for name, tally in tallies.items():
         counts = tally.counts
@@ -70,6 +70,10 @@ def make_manifest(
         "warnings": [*_common_warnings(Tally.sum(tallies.values()), shards), *description.warnings],
         "splits": splits,
     }
+
+
+def feature_entries(schema: Schema) -> dict[str, dict[str, Any]]:
+    return {f.name: {"dtype": f.dtype, "shape": list(f.shape)} for f in schema}
 
 
 def dropped_lines(tallies: Mapping[str, Tally]) -> bytes:

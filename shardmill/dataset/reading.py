@@ -1,6 +1,7 @@
 """Opens a finished dataset."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -85,6 +86,7 @@ class Dataset:
     root: str
     manifest: Manifest
 
+    @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         tokenizer, _ = read_tokenizer(files.join(self.root, TOKENIZER))
         if tokenizer.identity() != self.manifest["tokenizer"]:

@@ -10,7 +10,7 @@ from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.training.devices import choose_devices
 from shardmill.training.display import Display
 from shardmill.training.failures import explaining_failures
-from shardmill.training.inference import TO_SAVE_MEMORY, Inference
+from shardmill.training.inference import NOT_FINITE, TO_SAVE_MEMORY, Inference
 from shardmill.training.models import trained_model
 from shardmill.training.weights.sources import open_source
 
@@ -34,5 +34,5 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         inference = Inference(task, devices, config.eval_batch_size, display.examples)
         scores = inference.score(dataset, split, config.max_eval_examples)
     if not math.isfinite(scores["loss"]):
-        raise ShardmillError("The model's outputs are not finite. Try --precision=float32.")
+        raise ShardmillError(NOT_FINITE)
     return scores

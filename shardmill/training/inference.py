@@ -12,6 +12,7 @@ from shardmill.training.devices import Devices
 from shardmill.training.feeding.batches import POSITION, batches
 from shardmill.training.tasks.base import Features, Outputs, Task
 
+NOT_FINITE = "The model's outputs are not finite. Try --precision=float32."
 TO_SAVE_MEMORY = "Pass a lower --eval_batch_size."
 _SAMPLE_SEED = 0
 

@@ -26,7 +26,7 @@ def require_positions(length: int, encoder: Architecture) -> None:
 
 
 def spec_to_train(dataset: Dataset, encoder: Architecture, source: Source | None) -> ModelSpec:
-    tokenizer = dataset.tokenizer()
+    tokenizer = dataset.tokenizer
     if source:
         require_same_vocabulary(source, tokenizer)
     require_positions(dataset.manifest["max_seq_length"], encoder)
@@ -52,7 +52,7 @@ def trained_model(
 
 
 def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
-    spec, manifest, tokenizer = source.spec, dataset.manifest, dataset.tokenizer()
+    spec, manifest, tokenizer = source.spec, dataset.manifest, dataset.tokenizer
     if spec.task != manifest["task"]:
         raise ShardmillError(
             f"{source.name} is a model for {spec.task}, but {dataset.root} is for "

@@ -17,7 +17,7 @@ from shardmill.training import raw_rows, submission
 from shardmill.training.devices import choose_devices
 from shardmill.training.display import Display
 from shardmill.training.failures import explaining_failures
-from shardmill.training.inference import TO_SAVE_MEMORY, Inference
+from shardmill.training.inference import NOT_FINITE, TO_SAVE_MEMORY, Inference
 from shardmill.training.models import require_positions, trained_model
 from shardmill.training.weights.sources import open_source
 
@@ -48,7 +48,7 @@ class _Predictor:
                 f"{source.name} is only pretrained, and has no labels to give rows. Fine-tune it "
                 "first, or pass a pretraining dataset as --data_dir."
             )
-        if not (tokenizer := dataset.tokenizer() if dataset else source.tokenizer):
+        if not (tokenizer := dataset.tokenizer if dataset else source.tokenizer):
             raise ShardmillError(f"{source.name} has no tokenizer. Put that beside the weights.")
         self._tokenizer = tokenizer
         self._task = trained_model(source, dataset, devices, config)
@@ -132,7 +132,5 @@ def _json_line(value: dict[str, Any]) -> bytes:
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False)
     except ValueError:
-        raise ShardmillError(
-            "The model's outputs are not finite. Try --precision=float32."
-        ) from None
+        raise ShardmillError(NOT_FINITE) from None
     return f"{text}\n".encode(errors="backslashreplace")

@@ -11,6 +11,7 @@ from shardmill.config.settings import items_of
 from shardmill.config.training import PredictConfig
 from shardmill.dataset.folder import DatasetFolder
 from shardmill.dataset.ledger import Attempt
+from shardmill.dataset.manifest import feature_entries
 from shardmill.dataset.reading import Split
 from shardmill.dataset.shards import Part, write_part
 from shardmill.errors import ShardmillError, listing
@@ -66,7 +67,7 @@ def chunks_as_splits(
     """Yields each chunk's rows, and their records, which the next chunk's replace."""
     source = dataclasses.replace(source, **source.survey())
     schema = classification_schema(length, regression=False)
-    features = {f.name: {"dtype": f.dtype, "shape": f.shape} for f in schema}
+    features = feature_entries(schema)
     for chunk in source.chunks():
         rows = source.parse(chunk.data, chunk.line)
         if not len(rows):

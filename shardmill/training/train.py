@@ -179,7 +179,7 @@ class _Run:
         config, devices, progress = self.config, self.devices, self.progress
         train, *dev = self.splits
         inference = Inference(task, devices, config.eval_batch_size, display.examples)
-        tokenizer = self.dataset.tokenizer()
+        tokenizer = self.dataset.tokenizer
 
         def save() -> None:
             if devices.chief:

@@ -81,7 +81,7 @@ class Pretraining(Task):
 
         `mask_unigram_entropy` is the least that it could be for a model that ignores context.
         """
-        mask_id = dataset.tokenizer().mask_id
+        mask_id = dataset.tokenizer.mask_id
         sums: dict[str, float] = collections.defaultdict(float)
         counts: dict[str, int] = collections.defaultdict(int)
         targets = np.zeros(self.spec.encoder.vocab_size)
