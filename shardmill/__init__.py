@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
+from shardmill.config.questions import NqConfig, SquadConfig
 from shardmill.config.training import EvaluateConfig, PredictConfig, TrainConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError
@@ -17,7 +18,9 @@ from shardmill.version import VERSION as __version__
 if TYPE_CHECKING:
     from shardmill.pipelines.classification import prepare_classification
     from shardmill.pipelines.glue import prepare_glue
+    from shardmill.pipelines.natural_questions import prepare_nq
     from shardmill.pipelines.pretraining import prepare_pretraining
+    from shardmill.pipelines.squad import prepare_squad
     from shardmill.tokenization.loading import load_tokenizer
     from shardmill.training.evaluate import evaluate
     from shardmill.training.predict import predict
@@ -28,10 +31,12 @@ __all__ = [
     "ClassificationConfig",
     "EvaluateConfig",
     "GlueConfig",
+    "NqConfig",
     "PredictConfig",
     "PretrainingConfig",
     "RunOptions",
     "ShardmillError",
+    "SquadConfig",
     "TrainConfig",
     "VocabConfig",
     "__version__",
@@ -40,7 +45,9 @@ __all__ = [
     "predict",
     "prepare_classification",
     "prepare_glue",
+    "prepare_nq",
     "prepare_pretraining",
+    "prepare_squad",
     "train",
     "train_vocab",
 ]
@@ -52,7 +59,9 @@ _LAZY = {
     "load_tokenizer": "shardmill.tokenization.loading",
     "prepare_classification": "shardmill.pipelines.classification",
     "prepare_glue": "shardmill.pipelines.glue",
+    "prepare_nq": "shardmill.pipelines.natural_questions",
     "prepare_pretraining": "shardmill.pipelines.pretraining",
+    "prepare_squad": "shardmill.pipelines.squad",
     "train_vocab": "shardmill.vocabulary",
 }
 

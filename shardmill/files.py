@@ -66,6 +66,10 @@ def match(patterns: str | Sequence[str]) -> list[str]:
     return list(paths.values())
 
 
+def match_splits(patterns: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
+    return {split: match(own) for split, own in patterns.items()}
+
+
 def _expand(pattern: str) -> Iterator[str]:
     located = locate(pattern)
     hits = [located] if exists(located) else glob.glob(os.path.expanduser(pattern), recursive=True)

@@ -7,6 +7,7 @@ import pytest
 
 import shardmill
 from shardmill.cli.main import main
+from tests.questions import json_lines
 from tests.support import Corpus, Outcome, write_vocab
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -147,3 +148,28 @@ def classify(tmp_path, letters):
         return Path(config.output_dir)
 
     return classify
+
+
+@pytest.fixture
+def ask(tmp_path, letters):
+    """Builds questions from paths, text, a SQuAD object or a list of rows. Returns the folder."""
+    counter = iter(range(1000))
+
+    def ask(train=None, dev=None, test=None, nq=False, workers=1, **settings):
+        home = tmp_path / f"questions{next(counter)}"
+        home.mkdir()
+        for split, source in (("train", train), ("dev", dev), ("test", test)):
+            if isinstance(source, dict | list):
+                source = json_lines([source] if isinstance(source, dict) else source)
+            if isinstance(source, str | bytes):
+                (home / split).write_bytes(source.encode() if isinstance(source, str) else source)
+                source = home / split
+            settings.setdefault(f"{split}_file", source)
+        kind, prepare = shardmill.SquadConfig, shardmill.prepare_squad
+        if nq:
+            kind, prepare = shardmill.NqConfig, shardmill.prepare_nq
+        config = kind(**{"output_dir": home / "out", "tokenizer": letters, **settings})
+        prepare(config, shardmill.RunOptions(num_workers=workers, progress=False))
+        return Path(config.output_dir)
+
+    return ask

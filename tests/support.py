@@ -152,3 +152,11 @@ class Corpus:
         document, start = self._places[segment[0]]
         assert self.documents[document][start : start + len(segment)] == segment
         return document, start, start + len(segment)
+
+
+def sidecar_of(folder, split="dev"):
+    entries = manifest_of(folder)["splits"][split]["sidecars"]
+    lines = (
+        line for entry in entries for line in (folder / entry["file"]).read_bytes().splitlines()
+    )
+    return list(map(json.loads, lines))

@@ -12,10 +12,11 @@ from rich.console import Console
 
 import shardmill
 from shardmill.config.classification import ClassificationConfig, GlueConfig
-from shardmill.config.prepare import RunOptions
+from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.pretraining import PretrainingConfig
+from shardmill.config.questions import NqConfig, SquadConfig
 from shardmill.config.settings import Config, Setting
-from shardmill.config.training import EvaluateConfig, PredictConfig, TrainConfig
+from shardmill.config.training import DeviceConfig, EvaluateConfig, PredictConfig, TrainConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import printable
 
@@ -38,8 +39,8 @@ class Command:
 
     def settings(self) -> list[Setting]:
         """Returns every flag: those required, the command's own, and then the shared ones."""
-        own = self.config.__annotations__
-        ordered = sorted(self.config.settings(), key=lambda s: (not s.required, s.name not in own))
+        shared = (PrepareConfig if self.pipeline else DeviceConfig).settings()
+        ordered = sorted(self.config.settings(), key=lambda s: (not s.required, s in shared))
         return ordered + (RunOptions.settings() if self.pipeline else [])
 
 
@@ -59,17 +60,16 @@ def _streams_meet() -> bool:
         return False
 
 
-def _prepare_pretraining(config: PretrainingConfig, options: RunOptions) -> None:
-    _summarize(shardmill.prepare_pretraining(config, options), config.output_dir)
+def _preparing(function: str) -> Callable[[PrepareConfig, RunOptions], None]:
+    def prepare(config: PrepareConfig, options: RunOptions) -> None:
+        _summarize(getattr(shardmill, function)(config, options), config.output_dir)
+
+    return prepare
 
 
 def _prepare_glue(config: GlueConfig, options: RunOptions) -> None:
     for task, manifest in shardmill.prepare_glue(config, options).items():
         _summarize(manifest, config.output_dir_of(task))
-
-
-def _prepare_classification(config: ClassificationConfig, options: RunOptions) -> None:
-    _summarize(shardmill.prepare_classification(config, options), config.output_dir)
 
 
 def _train_vocab(config: VocabConfig) -> None:
@@ -102,7 +102,7 @@ COMMANDS = {
         Command(
             "prepare_pretraining",
             PretrainingConfig,
-            _prepare_pretraining,
+            _preparing("prepare_pretraining"),
             "--input_file='corpus/*.txt' --tokenizer=albert/albert-base-v2 --output_dir=out",
         ),
         Command(
@@ -115,9 +115,23 @@ COMMANDS = {
         Command(
             "prepare_classification",
             ClassificationConfig,
-            _prepare_classification,
+            _preparing("prepare_classification"),
             "--train_file=train.csv --dev_file=dev.csv --tokenizer=albert/albert-base-v2 "
             "--output_dir=out",
+        ),
+        Command(
+            "prepare_squad",
+            SquadConfig,
+            _preparing("prepare_squad"),
+            "--train_file=train-v2.0.json --dev_file=dev-v2.0.json "
+            "--tokenizer=albert/albert-base-v2 --output_dir=out",
+        ),
+        Command(
+            "prepare_nq",
+            NqConfig,
+            _preparing("prepare_nq"),
+            "--train_file='train/*.jsonl.gz' --dev_file='dev/*.jsonl.gz' "
+            "--tokenizer=albert/albert-base-v2 --output_dir=out",
         ),
         Command(
             "train_vocab",

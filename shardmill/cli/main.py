@@ -39,6 +39,11 @@ def prepare_glue() -> int:
     return main(["prepare_glue", *sys.argv[1:]])
 
 
+def prepare_squad() -> int:
+    """The `prepare_squad` program."""
+    return main(["prepare_squad", *sys.argv[1:]])
+
+
 def _dispatch(arguments: list[str]) -> None:
     name = arguments[0] if arguments else "--help"
     if name in _HELP or name == "help":

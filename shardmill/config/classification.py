@@ -3,7 +3,7 @@
 import dataclasses
 import os
 
-from shardmill.config.prepare import PrepareConfig
+from shardmill.config.prepare import PrepareConfig, SplitFilesConfig
 from shardmill.config.settings import Names, items_of, setting
 from shardmill.errors import ShardmillError
 
@@ -36,16 +36,9 @@ class GlueConfig(PrepareConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ClassificationConfig(PrepareConfig):
+class ClassificationConfig(SplitFilesConfig):
     """Turns your own TSV, CSV, JSON or Parquet files into labelled examples."""
 
-    train_file: Names | None = setting(
-        None, help="Comma-separated globs of the training files.", recorded=False
-    )
-    dev_file: Names | None = setting(None, help="The same for the dev split.", recorded=False)
-    test_file: Names | None = setting(
-        None, help="The same for the test split, which needs no labels.", recorded=False
-    )
     text_columns: Names | None = setting(
         None, help="One column or two, by name or by number from 0. By default, the obvious ones."
     )
@@ -72,8 +65,6 @@ class ClassificationConfig(PrepareConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.files_by_split():
-            raise ShardmillError("There is no input. Pass --train_file, --dev_file or --test_file.")
         if self.labels and self.regression:
             raise ShardmillError(
                 "--labels names classes, and --regression has none. Pass only one."
@@ -84,7 +75,3 @@ class ClassificationConfig(PrepareConfig):
                 "or --regression."
             )
         check_text_columns(self.text_columns)
-
-    def files_by_split(self) -> dict[str, Names]:
-        given = {"train": self.train_file, "dev": self.dev_file, "test": self.test_file}
-        return {split: patterns for split, patterns in given.items() if patterns}

@@ -3,7 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
-from shardmill.config.settings import Config, setting
+from shardmill.config.settings import Config, Names, setting
+from shardmill.errors import ShardmillError
 
 
 def sequence_length(default: int) -> int:
@@ -52,6 +53,28 @@ class PrepareConfig(Config):
         "Only shardmill's own files are removed.",
         recorded=False,
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SplitFilesConfig(PrepareConfig):
+    """The settings of a command that is given the files of each split."""
+
+    train_file: Names | None = setting(
+        None, help="Comma-separated globs of the training files.", recorded=False
+    )
+    dev_file: Names | None = setting(None, help="The same for the dev split.", recorded=False)
+    test_file: Names | None = setting(
+        None, help="The same for the test split, which needs no labels.", recorded=False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.files_by_split():
+            raise ShardmillError("There is no input. Pass --train_file, --dev_file or --test_file.")
+
+    def files_by_split(self) -> dict[str, Names]:
+        given = {"train": self.train_file, "dev": self.dev_file, "test": self.test_file}
+        return {split: patterns for split, patterns in given.items() if patterns}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

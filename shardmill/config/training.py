@@ -6,7 +6,7 @@ from shardmill.config.classification import check_text_columns
 from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
 
-_MODEL_HELP = "A run, its model folder, or a Hugging Face name or folder."
+MAX_ANSWER_LENGTH = 30
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -154,10 +154,32 @@ class TrainConfig(DeviceConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateConfig(DeviceConfig):
+class InferenceConfig(DeviceConfig):
+    """Which trained model runs, and how a reader's outputs become answers."""
+
+    model_dir: str = setting(help="A run, its model folder, or a Hugging Face name or folder.")
+    n_best_size: int | None = setting(
+        None,
+        help="Starts and ends of answers to combine. By default 20 for SQuAD and 10 for NQ.",
+        minimum=1,
+        maximum=1000,
+    )
+    max_answer_length: int = setting(
+        MAX_ANSWER_LENGTH, help="Tokens in the longest short answer.", minimum=1
+    )
+    null_score_diff_threshold: float | None = setting(
+        None,
+        help="For SQuAD 2.0: give no answer above these null odds. By default the model's own "
+        "threshold, or 0.",
+        minimum=-1e30,
+        maximum=1e30,
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvaluateConfig(InferenceConfig):
     """Scores a model on a split of a dataset."""
 
-    model_dir: str = setting(help=_MODEL_HELP)
     data_dir: str = setting(help="The output of a prepare_* command.")
     split: str = setting("dev", help="The split. Of several, such as MNLI's, dev means the first.")
     max_eval_examples: int | None = setting(
@@ -166,15 +188,14 @@ class EvaluateConfig(DeviceConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictConfig(DeviceConfig):
+class PredictConfig(InferenceConfig):
     """Writes a model's predictions for a split of a dataset, or for raw files."""
 
-    model_dir: str = setting(help=_MODEL_HELP)
     output_dir: str = setting(help="Folder for the predictions.")
     data_dir: str | None = setting(None, help="The output of a prepare_* command.")
     split: str = setting("test", help="The split. Of several, such as MNLI's, test means each.")
     input_file: Names | None = setting(
-        None, help="Comma-separated globs of TSV, CSV, JSON or Parquet files, instead."
+        None, help="Comma-separated globs of files as its prepare command reads them, instead."
     )
     text_columns: Names | None = setting(
         None,
@@ -185,7 +206,7 @@ class PredictConfig(DeviceConfig):
         None, help="Whether TSV and CSV files have a header. By default, as they suggest."
     )
     max_seq_length: int | None = setting(
-        None, help="Tokens to keep of a raw row. By default, as in training.", minimum=5
+        None, help="Tokens in an example of a raw file. By default, as in training.", minimum=5
     )
     overwrite: bool = setting(False, help="Replace files of the same name.")
 

@@ -2,8 +2,10 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from shardmill import files
 from shardmill.errors import ShardmillError
@@ -12,9 +14,12 @@ MANIFEST = "meta_data.json"
 BUILD = "build.json"
 DROPPED = "dropped.jsonl"
 INDEX = "index"
+SIDECARS = "sidecars"
 TOKENIZER = "tokenizer"
 WORK = ".shardmill-work"
 _REJECTED = f"{WORK}/rejected"
+
+INDEX_ENTRY = np.dtype([("offset", "<u8"), ("tokens", "<u4")])
 
 
 def shard_name(split: str, number: int, count: int) -> str:
@@ -23,6 +28,10 @@ def shard_name(split: str, number: int, count: int) -> str:
 
 def index_name(shard: str) -> str:
     return f"{INDEX}/{shard.removesuffix('.tfrecord')}.index"
+
+
+def sidecar_name(split: str, number: int, count: int) -> str:
+    return f"{SIDECARS}/{split}-{number:05d}-of-{count:05d}.jsonl"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,10 +87,9 @@ class DatasetFolder:
         manifest: dict[str, Any] = files.read_json(self.path(MANIFEST))
         try:
             whole = all(
-                files.size(self.path(shard["file"])) == shard["bytes"]
-                and files.exists(self.path(shard["index"]))
+                files.size(self.path(name)) == size
                 for split in manifest["splits"].values()
-                for shard in split["shards"]
+                for name, size in listed_sizes(split["shards"], split.get("sidecars", ()))
             )
         except (KeyError, TypeError):
             return None
@@ -90,14 +98,24 @@ class DatasetFolder:
     def _remove_build(self, build: Mapping[str, Any]) -> None:
         """Removes what `build` wrote, the manifest first, and nothing else."""
         splits = "|".join(map(re.escape, build.get("splits", ())))
-        ours = re.compile(rf"({splits})-\d{{5,}}-of-\d{{5,}}\.(tfrecord|index)")
+        ours = re.compile(rf"({splits})-\d{{5,}}-of-\d{{5,}}\.(tfrecord|index|jsonl)")
         files.remove([self.path(MANIFEST), self.path(DROPPED)])
-        for folder in (self.root, self.path(INDEX)):
+        for folder in (self.root, self.path(INDEX), self.path(SIDECARS)):
             names = filter(ours.fullmatch, files.list_folder(folder))
             files.remove(files.join(folder, name) for name in names)
         copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(self.path(TOKENIZER))}
         files.remove(self.path(TOKENIZER, name) for name in copied)
         self.remove_work()
+
+
+def listed_sizes(
+    shards: Iterable[Mapping[str, Any]], sidecars: Iterable[Mapping[str, Any]]
+) -> Iterator[tuple[str, int]]:
+    """Yields the name and size of each file of a split, from its entries in a manifest."""
+    for shard in shards:
+        yield shard["file"], shard["bytes"]
+        yield shard["index"], shard["examples"] * INDEX_ENTRY.itemsize
+    yield from ((sidecar["file"], sidecar["bytes"]) for sidecar in sidecars)
 
 
 def require_empty(folder: str) -> None:

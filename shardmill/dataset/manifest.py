@@ -31,12 +31,12 @@ def make_manifest(
     description: Description,
     config: Mapping[str, Any],
     tokenizer: Mapping[str, Any],
-    schema: Schema,
+    schemas: Mapping[str, Schema],
     tallies: Mapping[str, Tally],
     shards: Mapping[str, Sequence[dict[str, Any]]],
+    sidecars: Mapping[str, Sequence[dict[str, Any]]],
 ) -> Manifest:
     length = config["max_seq_length"]
-    features = feature_entries(schema)
     splits = {}
     for name, tally in tallies.items():
         counts = tally.counts
@@ -51,8 +51,9 @@ def make_manifest(
             "inputs_used": counts["inputs_used"],
             "dropped": dict(sorted(tally.dropped.counts.items())),
             "repaired": dict(sorted(tally.repaired.counts.items())),
-            "features": features,
+            "features": feature_entries(schemas[name]),
             "shards": list(shards[name]),
+            **({"sidecars": list(sidecars[name])} if sidecars[name] else {}),
             "stats": _common_stats(tally, length) | description.stats[name],
         }
     sizes: dict[str, int] = {}
@@ -79,7 +80,7 @@ def feature_entries(schema: Schema) -> dict[str, dict[str, Any]]:
 def dropped_lines(tallies: Mapping[str, Tally]) -> bytes:
     """Returns the contents of `dropped.jsonl`."""
     entries = (
-        {"split": split, **vars(note)}
+        {"split": split, **{key: value for key, value in vars(note).items() if value is not None}}
         for split, tally in tallies.items()
         for note in tally.dropped.notes
     )

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import google_crc32c
@@ -12,9 +12,8 @@ import numpy as np
 
 from shardmill import files
 from shardmill.compiling import Ints
-from shardmill.dataset.folder import BUILD, MANIFEST, TOKENIZER
+from shardmill.dataset.folder import BUILD, INDEX_ENTRY, MANIFEST, TOKENIZER, listed_sizes
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
-from shardmill.dataset.shards import INDEX_ENTRY
 from shardmill.errors import ShardmillError, listing, require_version
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
@@ -25,7 +24,7 @@ _READ_BYTES = 1 << 22
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    """Shards in `root`. `shards` and `features` are entries as a manifest has them."""
+    """Shards in `root`. `shards`, `features` and `sidecars` are entries as a manifest has them."""
 
     name: str
     root: str
@@ -33,6 +32,7 @@ class Split:
     features: Mapping[str, Mapping[str, Any]]
     gzipped: bool = False
     labelled: bool = True
+    sidecars: Sequence[Mapping[str, Any]] = ()
 
     @property
     def examples(self) -> int:
@@ -41,7 +41,7 @@ class Split:
     @property
     def digest(self) -> str:
         """Stands for the records, wherever they lie."""
-        contents = [(shard["examples"], shard["crc32c"]) for shard in self.shards]
+        contents = [(file.get("examples"), file["crc32c"]) for file in self._files()]
         return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
 
     def offsets(self, step: int) -> Ints:
@@ -55,26 +55,36 @@ class Split:
                     first += len(offsets)
         return np.concatenate(found)
 
+    def inputs(self) -> Iterator[dict[str, Any]]:
+        """Yields what the sidecars say about each input, in the order of the records."""
+        self._require_checksums(self.sidecars)
+        for sidecar in self.sidecars:
+            with files.open_file(files.join(self.root, sidecar["file"])) as lines:
+                yield from map(json.loads, lines)
+
     def require_sizes(self) -> None:
-        for shard in self.shards:
-            index_bytes = shard["examples"] * INDEX_ENTRY.itemsize
-            for name, expected in ((shard["file"], shard["bytes"]), (shard["index"], index_bytes)):
-                path = files.join(self.root, name)
-                if (size := files.size(path)) != expected:
-                    state = "is missing" if size is None else f"has {size:,} bytes"
-                    raise ShardmillError(
-                        f"{path} {state}, but {MANIFEST} lists it with {expected:,} bytes. "
-                        f"{_WAY_OUT}"
-                    )
+        for name, expected in listed_sizes(self.shards, self.sidecars):
+            path = files.join(self.root, name)
+            if (size := files.size(path)) != expected:
+                state = "is missing" if size is None else f"has {size:,} bytes"
+                raise ShardmillError(
+                    f"{path} {state}, but {MANIFEST} lists it with {expected:,} bytes. {_WAY_OUT}"
+                )
 
     def require_checksums(self) -> None:
-        """Reads every shard, and names the first that is damaged."""
-        for shard in self.shards:
-            path, checksum = files.join(self.root, shard["file"]), 0
+        """Reads every shard and sidecar, and names the first that is damaged."""
+        self._require_checksums(self._files())
+
+    def _files(self) -> list[Mapping[str, Any]]:
+        return [*self.shards, *self.sidecars]
+
+    def _require_checksums(self, entries: Sequence[Mapping[str, Any]]) -> None:
+        for entry in entries:
+            path, checksum = files.join(self.root, entry["file"]), 0
             with files.open_file(path) as stream:
                 while block := stream.read(_READ_BYTES):
                     checksum = google_crc32c.extend(checksum, block)
-            if f"{checksum:08x}" != shard["crc32c"]:
+            if f"{checksum:08x}" != entry["crc32c"]:
                 raise ShardmillError(
                     f"{path} is damaged: its checksum is not the one in {MANIFEST}. Copy it again, "
                     "or run its prepare command again with --overwrite."
@@ -112,10 +122,8 @@ class Dataset:
         found = []
         for one in names:
             entry = entries[one]
-            labelled = entry.get("labelled", True)
-            found.append(
-                Split(one, self.root, entry["shards"], entry["features"], gzipped, labelled)
-            )
+            facts = (gzipped, entry.get("labelled", True), entry.get("sidecars", ()))
+            found.append(Split(one, self.root, entry["shards"], entry["features"], *facts))
             found[-1].require_sizes()
         return found
 

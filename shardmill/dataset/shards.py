@@ -7,19 +7,17 @@ joined afterwards. Either way the records, and their order, are the same.
 
 import dataclasses
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from shardmill import files
-from shardmill.dataset.folder import WORK, index_name, shard_name
+from shardmill.dataset.folder import INDEX_ENTRY, WORK, index_name, shard_name, sidecar_name
 from shardmill.dataset.ledger import Attempt
 from shardmill.dataset.records import encode_records
 from shardmill.dataset.tally import Tally
 from shardmill.features.schema import Examples, Schema
-
-INDEX_ENTRY = np.dtype([("offset", "<u8"), ("tokens", "<u4")])
 
 _BATCH_TOKENS = 1 << 18  # Few enough that a batch's arrays stay in the processor's cache.
 _COPY_BYTES = 1 << 22
@@ -73,6 +71,15 @@ def write_part(
         pieces.append({"shard": shard, **_entry(attempt, file, len(numbers), offset)})
     attempt.amount = len(examples)
     return {"split": part.split, "pieces": pieces, "tally": tally.to_json()}
+
+
+def write_sidecar(attempt: Attempt, part: Part, lines: Iterable[bytes]) -> dict[str, Any]:
+    """Writes what scoring needs to know about a part's inputs, and returns the file's entry."""
+    name = sidecar_name(part.split, part.number, part.parts)
+    with attempt.publishing(name) as output:
+        for run in lines:
+            output.write(run)
+    return {"file": name, **attempt.outputs[name]}
 
 
 def join_pieces(attempt: Attempt, pieces: Sequence[dict[str, Any]]) -> dict[str, Any]:

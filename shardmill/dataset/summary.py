@@ -14,7 +14,10 @@ from shardmill.errors import printable
 
 _MOST_LABELS = 12
 _SPLITS_IN_A_TABLE = 5
+_TITLES = {"squad": "SQuAD", "nq": "Natural Questions"}
 _SHOWN_STATS = {
+    "unanswerable": ("unanswerable questions", "{:,}"),
+    "examples_with_answer": ("examples with the answer", "{:,}"),
     "label_min": ("lowest score", "{:.6g}"),
     "label_max": ("highest score", "{:.6g}"),
     "label_mean": ("mean score", "{:.6g}"),
@@ -34,7 +37,11 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
         console.print(Text(printable(text), style), soft_wrap=True)
 
     tokenizer = manifest["tokenizer"]
-    say(f"{manifest['task'].capitalize()} dataset in {location}", "bold")
+    title = _TITLES.get(manifest["task"], manifest["task"].capitalize())
+    say(
+        f"{title}{' 2.0' * manifest.get('version_2_with_negative', 0)} dataset in {location}",
+        "bold",
+    )
     say(
         f"Length {manifest['max_seq_length']}; {tokenizer['kind']} with "
         f"{tokenizer['vocab_size']:,} pieces, "

@@ -5,17 +5,25 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+from shardmill.errors import quoted
+
 NOTES_PER_REASON = 100
 
 
 @dataclasses.dataclass(frozen=True)
 class Note:
-    """Where an input was dropped or repaired. Lines count from 1."""
+    """Where an input was dropped or repaired. Lines count from 1; `id` is the input's own."""
 
     reason: str
     file: str
     line: int
     detail: str = ""
+    id: str | None = None
+
+    @property
+    def place(self) -> str:
+        own = f", id {quoted(self.id)}" if self.id else ""
+        return f"{self.file}, line {self.line}{own}"
 
 
 @dataclasses.dataclass

@@ -1,9 +1,10 @@
 """What a task's records hold, and the form in which a task hands them to the writer."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.compiling import Ints
@@ -32,6 +33,20 @@ class Batch:
     columns: Mapping[str, NDArray[Any]]
     lengths: Ints
     counts: Mapping[str, int]
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        first = batches[0]
+        return cls(
+            {
+                name: np.concatenate([one.columns[name] for one in batches])
+                for name in first.columns
+            },
+            np.concatenate([one.lengths for one in batches]),
+            {name: sum(one.counts[name] for one in batches) for name in first.counts},
+        )
 
 
 class Examples(Protocol):

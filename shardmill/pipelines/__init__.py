@@ -3,6 +3,14 @@
 from shardmill import beam_runner as _beam_runner  # noqa: F401  It imports Beam without noise.
 from shardmill.pipelines.classification import PrepareClassification
 from shardmill.pipelines.glue import PrepareGlue
+from shardmill.pipelines.natural_questions import PrepareNq
 from shardmill.pipelines.pretraining import PreparePretraining
+from shardmill.pipelines.squad import PrepareSquad
 
-__all__ = ["PrepareClassification", "PrepareGlue", "PreparePretraining"]
+__all__ = [
+    "PrepareClassification",
+    "PrepareGlue",
+    "PrepareNq",
+    "PreparePretraining",
+    "PrepareSquad",
+]

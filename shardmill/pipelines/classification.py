@@ -36,7 +36,7 @@ class PrepareClassification(PrepareRows[ClassificationConfig]):
         if "" in labels or len(set(labels)) < len(labels):
             raise ShardmillError(f"--labels is {listing(labels)}. Name each label once.")
         patterns = config.files_by_split()
-        inputs = files.describe_splits({split: files.match(p) for split, p in patterns.items()})
+        inputs = files.describe_splits(files.match_splits(patterns))
         sources = _open_all(inputs, _wanted(config, labels))
         names = sources[0].names
         resolved = {

@@ -26,7 +26,7 @@ from shardmill.features.labels import MAX_LABELS, in_order, is_number, is_placeh
 from shardmill.pipelines import row_checks
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.row_tokenizing import RowTask
-from shardmill.pipelines.writing import Plan, count_parts, require_usable
+from shardmill.pipelines.writing import Plan, count_parts, require_usable, share_of
 from shardmill.tokenization.batches import bounds_of
 
 _HIDDEN_LABEL = "-1"  # What Hugging Face's exports put in test splits.
@@ -76,13 +76,12 @@ class ClassificationPlan(Plan):
 
     def examples(self, part: Part) -> ClassificationExamples:
         rows = self.rows[part.split]
-        first, stop = (rows.bounds[-1] * n // part.parts for n in (part.number, part.number + 1))
         pairs, labels, numbers = [], [], []
-        for place in np.flatnonzero((rows.bounds[1:] > first) & (rows.bounds[:-1] < stop)):
+        for place, share in share_of(part, rows.bounds):
             chunk = rows.chunks[place]
             targets, usable = rows.targets.of(chunk.labels())
-            examples = rows.bounds[place] + np.cumsum(usable) - 1
-            ours = usable & (first <= examples) & (examples < stop)
+            examples = np.cumsum(usable) - 1
+            ours = usable & (share.start <= examples) & (examples < share.stop)
             pairs.append(chunk.pairs().select(ours))
             labels.append(targets[ours])
             numbers.append(rows.first_numbers[place] + chunk.columns("numbers")[0][ours])
@@ -133,7 +132,7 @@ def plan_classification(
     facts = {split: {"labelled": rows[split].targets.labelled} for split in rows}
     sizes = {split: tally.counts["inputs_used"] for split, tally in inputs.items()}
     return ClassificationPlan(
-        classification_schema(config.max_seq_length, regression),
+        dict.fromkeys(inputs, classification_schema(config.max_seq_length, regression)),
         inputs,
         {split: count_parts(size * config.max_seq_length) for split, size in sizes.items()},
         build,

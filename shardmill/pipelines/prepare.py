@@ -10,7 +10,7 @@ import apache_beam as beam
 from rich.console import Console
 
 from shardmill import beam_runner, files
-from shardmill.config.prepare import RunOptions
+from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.ledger import Stage
 from shardmill.dataset.manifest import Manifest
@@ -19,6 +19,7 @@ from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build, Config, start_build
 from shardmill.pipelines.writing import JOIN, WRITE, WriteDataset
+from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import load_tokenizer
 
 # Starting workers takes about as long as one process needs for this much text.
@@ -43,11 +44,10 @@ class Prepare(beam.PTransform, Generic[Config]):
         inputs: Sequence[InputFile],
         splits: Sequence[str],
         resolved: Mapping[str, Any],
+        tokenizer: Tokenizer | None = None,
     ) -> None:
         super().__init__()
-        tokenizer = load_tokenizer(
-            config.tokenizer, do_lower_case=config.do_lower_case, strip_accents=config.strip_accents
-        )
+        tokenizer = tokenizer or tokenizer_of(config)
         self._inputs = inputs
         self._build: Build[Config]
         self._build, self._finished = start_build(
@@ -66,6 +66,12 @@ class Prepare(beam.PTransform, Generic[Config]):
     def _workload(self) -> float:
         """Returns about how many bytes of text take as long to tokenize as this job takes."""
         return sum(file.size for file in self._inputs)
+
+
+def tokenizer_of(config: PrepareConfig) -> Tokenizer:
+    return load_tokenizer(
+        config.tokenizer, do_lower_case=config.do_lower_case, strip_accents=config.strip_accents
+    )
 
 
 def run_build(task: Prepare[Any], options: RunOptions | None) -> Manifest:

@@ -96,7 +96,7 @@ def plan_pretraining(
         wanted = count_parts(slots * _passes(config, split), visits // _BLOCKS_PER_PART)
         parts[split] = min(wanted, visits)
     schema = pretraining_schema(config.max_seq_length, config.predictions)
-    return PretrainingPlan(schema, inputs, parts, build, stores)
+    return PretrainingPlan(dict.fromkeys(inputs, schema), inputs, parts, build, stores)
 
 
 def _passes(config: PretrainingConfig, split: str) -> int:

@@ -39,10 +39,10 @@ class RowTask:
 
 
 def tokenize_chunk(
-    build: Build[PrepareConfig], task: RowTask, attempt: Attempt, chunk: ChunkPlace
+    build: Build[PrepareConfig], task: RowTask, attempt: Attempt, chunk: ChunkPlace[Rows]
 ) -> dict[str, Any]:
     """Stores a chunk's rows. Whether each one's label is of use is settled later, for all."""
-    file, tokenizer = chunk.rows.file, build.tokenizer
+    file, tokenizer = chunk.source.file, build.tokenizer
     rows = chunk.read(build.folder)
     attempt.amount = len(rows) + len(rows.dropped)
     if LANGUAGE in rows.columns:
@@ -61,8 +61,8 @@ def tokenize_chunk(
     tally = Tally()
     tally.count(inputs_read=attempt.amount, **words)
     for findings, remarks in ((tally.dropped, rows.dropped), (tally.repaired, rows.repaired)):
-        for reason, line, detail in remarks:
-            findings.add(Note(reason, file.name, line, detail))
+        for remark in remarks:
+            findings.add(Note(remark.reason, file.name, remark.line, remark.detail))
     return {
         "split": file.split,
         "file": file.name,

@@ -5,12 +5,14 @@ import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 
 from shardmill import files
+from shardmill.compiling import Ints
 from shardmill.config.prepare import PrepareConfig
 from shardmill.dataset import shards
 from shardmill.dataset.folder import DROPPED, MANIFEST
@@ -39,6 +41,18 @@ def count_parts(slots: int, most_useful: int = _PARTS_FOR_BALANCE) -> int:
     return max(evenly_shared, -(-slots // _MAX_PART_SLOTS))
 
 
+def share_of(part: Part, bounds: Ints) -> Iterator[tuple[int, range]]:
+    """Yields each chunk that a part draws on, and which of its examples.
+
+    Chunk `c` has the split's examples from `bounds[c]` up to `bounds[c + 1]`.
+    """
+    first, stop = (int(bounds[-1]) * n // part.parts for n in (part.number, part.number + 1))
+    for chunk in np.flatnonzero((bounds[1:] > first) & (bounds[:-1] < stop)).tolist():
+        low, high = bounds[chunk : chunk + 2].tolist()
+        if low < high:
+            yield chunk, range(max(first, low) - low, min(stop, high) - low)
+
+
 def require_usable(
     build: Build[PrepareConfig], inputs: Mapping[str, Tally], expected: Collection[str]
 ) -> None:
@@ -51,7 +65,7 @@ def require_usable(
         if not tally.dropped.notes:
             raise ShardmillError(f"The {split} split has no inputs. Check that its files have any.")
         note = min(tally.dropped.notes, key=lambda note: note.reason in expected)
-        first = f"The first is {note.file}, line {note.line} ({note.reason}): {note.detail}"
+        first = f"The first is {note.place} ({note.reason}): {note.detail}"
         listed = build.folder.path(DROPPED)
         build.folder.publish(DROPPED, dropped_lines(inputs))
         if not used:
@@ -67,15 +81,19 @@ def require_usable(
 
 @dataclasses.dataclass(frozen=True)
 class Plan(abc.ABC):
-    """What a task knows once it has read its input: by split, its counts and number of parts."""
+    """What a task knows once it has read its input: each split's schema, counts and parts."""
 
-    schema: Schema
+    schemas: dict[str, Schema]
     inputs: dict[str, Tally]
     parts: dict[str, int]
 
     @abc.abstractmethod
     def examples(self, part: Part) -> Examples:
         """Returns a part's examples, the same on any worker and at any attempt."""
+
+    def sidecar(self, part: Part) -> Iterable[bytes] | None:
+        """Returns a JSON line for each input of a part, if scoring needs more than the records."""
+        return None
 
     @abc.abstractmethod
     def describe(self, tallies: Mapping[str, Tally]) -> Description:
@@ -116,8 +134,11 @@ def _list_parts(build: Build[PrepareConfig], plan: Plan) -> list[Part]:
 def _write_part(
     build: Build[PrepareConfig], attempt: Attempt, part: Part, plan: Plan
 ) -> dict[str, Any]:
-    examples = plan.examples(part)
-    return shards.write_part(attempt, part, examples, plan.schema, build.config.compression)
+    examples, schema = plan.examples(part), plan.schemas[part.split]
+    result = shards.write_part(attempt, part, examples, schema, build.config.compression)
+    lines = plan.sidecar(part)
+    result["sidecars"] = [] if lines is None else [shards.write_sidecar(attempt, part, lines)]
+    return result
 
 
 def _list_joins(written: Collection[Receipt]) -> list[list[dict[str, Any]]]:
@@ -138,8 +159,10 @@ def _finish(
     whole = {receipt.result["file"]: receipt.result for receipt in joined}
     counted = {split: [tally] for split, tally in plan.inputs.items()}
     entries: dict[str, dict[str, dict[str, Any]]] = {split: {} for split in plan.inputs}
+    sidecars: dict[str, list[dict[str, Any]]] = {split: [] for split in plan.inputs}
     for receipt in written:
         split = receipt.result["split"]
+        sidecars[split] += receipt.result["sidecars"]
         counted[split].append(Tally.from_json(receipt.result["tally"]))
         for piece in receipt.result["pieces"]:
             entry = {key: value for key, value in piece.items() if key != "shard"}
@@ -150,9 +173,10 @@ def _finish(
         plan.describe(tallies),
         build.settings,
         build.tokenizer_identity,
-        plan.schema,
+        plan.schemas,
         tallies,
         {split: list(by_name.values()) for split, by_name in entries.items()},
+        sidecars,
     )
     build.folder.publish(DROPPED, dropped_lines(tallies))
     build.folder.publish(MANIFEST, files.json_bytes(manifest))

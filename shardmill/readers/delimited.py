@@ -7,18 +7,10 @@ from typing import Any
 import numpy as np
 
 from shardmill.compiling import Flags
+from shardmill.readers.chunks import MAX_ROW_BYTES, Chunk, Remark, cut_text, mended, whole_lines
 from shardmill.readers.columns import LABEL, key_of
 from shardmill.readers.fields import NO_SEPARATOR, Fields, split_fields
-from shardmill.readers.rows import (
-    MAX_ROW_BYTES,
-    Chunk,
-    Remark,
-    RowFile,
-    Rows,
-    cut_text,
-    mended,
-    whole_lines,
-)
+from shardmill.readers.rows import RowFile, Rows
 from shardmill.readers.text_files import TextFile
 from shardmill.tokenization.batches import Texts, as_array, bounds_of
 from shardmill.tokenization.string_table import distinct

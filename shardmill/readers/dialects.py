@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from shardmill.errors import ShardmillError, quoted
 from shardmill.features.labels import is_number, is_placeholder, label_of
+from shardmill.readers.chunks import cut_text, mended, whole_lines
 from shardmill.readers.columns import (
     INDEX,
     LABEL,
@@ -17,7 +18,6 @@ from shardmill.readers.columns import (
 )
 from shardmill.readers.delimited import SEPARATORS, DelimitedFile
 from shardmill.readers.fields import NO_SEPARATOR, split_fields
-from shardmill.readers.rows import cut_text, mended, whole_lines
 from shardmill.readers.text_files import TextFile
 
 MAX_COLUMNS = 10_000

@@ -10,12 +10,13 @@ import numpy as np
 
 from shardmill.compiling import Bytes, Ints, compiled
 from shardmill.errors import ShardmillError
+from shardmill.readers.chunks import Chunk, Remark, cut_text, mended, whole_lines
 from shardmill.readers.columns import LABEL, Unmatched, Wanted, key_of
-from shardmill.readers.rows import Chunk, Remark, RowFile, Rows, cut_text, mended, whole_lines
+from shardmill.readers.json_objects import MAX_DEPTH, Unreadable, lines_of, object_in
+from shardmill.readers.rows import RowFile, Rows
 from shardmill.readers.text_files import TextFile
 from shardmill.tokenization.batches import Texts, as_array
 
-MAX_DEPTH = 100
 _SAMPLE_ROWS = 1000
 _OPENS_ARRAY = re.compile(rb"\s*\[(?=\s*[{\]])")
 _OPENS_OBJECT = re.compile(rb'\s*\{\s*["}\']')
@@ -25,10 +26,6 @@ _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets.
 # Numbers stay as they were written, however long.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False).decode
 _WORDS = {None: "", True: "true", False: "false"}
-
-
-class _Unusable(Exception):
-    """A row cannot be used. The arguments are the reason and the detail."""
 
 
 def is_json(head: bytes) -> bool:
@@ -87,8 +84,8 @@ class JsonFile(RowFile):
         lines, numbers, dropped = [], [], []
         for number, (row_line, source) in enumerate(self._sources(data, line)):
             try:
-                cells += self._cells(_object_in(source))
-            except _Unusable as why:
+                cells += self._cells(object_in(source, _decode))
+            except Unreadable as why:
                 dropped.append(Remark(why.args[0], row_line, why.args[1]))
                 continue
             lines.append(row_line)
@@ -111,8 +108,7 @@ class JsonFile(RowFile):
     def _sources(self, data: bytes, line: int) -> Iterator[tuple[int, str]]:
         """Yields the line and the text of each row."""
         if self.by_line:
-            numbered = enumerate(data.decode().replace("\n\ufeff", "\n").split("\n"), line)
-            return ((number, text) for number, text in numbered if text and not text.isspace())
+            return lines_of(data, line)
         array = as_array(data)
         starts, ends, _, _ = _find_values(array)
         lines = line + np.searchsorted(np.flatnonzero(array == _NEWLINE), starts)
@@ -142,8 +138,8 @@ class JsonFile(RowFile):
             sources = self._sources(mended(chunk.data, chunk.line)[0], chunk.line)
             for _, (line, source) in zip(range(_SAMPLE_ROWS), sources, strict=False):
                 try:
-                    row = _object_in(source)
-                except _Unusable as why:
+                    row = object_in(source, _decode)
+                except Unreadable as why:
                     fault = f"at line {line}, {why.args[1]}"
                     continue
                 keys |= {key_of(key): key for key in row if key_of(key) not in keys}
@@ -156,29 +152,17 @@ class JsonFile(RowFile):
         )
 
 
-def _object_in(source: str) -> dict[str, Any]:
-    try:
-        row = _decode(source)
-    except json.JSONDecodeError as error:
-        raise _Unusable(
-            "invalid_json", f"it is not JSON ({error.msg.removesuffix(' at')})"
-        ) from None
-    except RecursionError:
-        raise _Unusable("invalid_json", "it is nested too deeply") from None
-    if not isinstance(row, dict):
-        raise _Unusable("invalid_json", "it is not an object")
-    return row
-
-
 def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
     """Returns a value that is not a string, or that is under another spelling of its name."""
     keys = [name] if name in row else [key for key in row if key_of(key) == key_of(name)]
     if not keys and required:
-        raise _Unusable("missing_field", f"it has no {name!r}")
+        raise Unreadable("missing_field", f"it has no {name!r}")
     value = row[keys[0]] if keys else None
     if isinstance(value, list | dict):
         hint = "; from pandas, export with orient='records'" if "0" in value else ""
-        raise _Unusable("nested_field", f"its {name!r} is a list or an object, not one value{hint}")
+        raise Unreadable(
+            "nested_field", f"its {name!r} is a list or an object, not one value{hint}"
+        )
     return value if isinstance(value, str) else _WORDS[value]
 
 

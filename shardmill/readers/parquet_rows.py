@@ -19,8 +19,9 @@ import pyarrow.parquet as pq
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
+from shardmill.readers.chunks import MAX_ROW_BYTES, Chunk, mended
 from shardmill.readers.columns import Unmatched, Wanted
-from shardmill.readers.rows import MAX_ROW_BYTES, Chunk, RowFile, Rows, mended
+from shardmill.readers.rows import RowFile, Rows
 from shardmill.tokenization.batches import Texts, as_array
 
 _BATCH_ROWS, _READ_BUFFER_BYTES = 256, 1 << 20
@@ -30,7 +31,7 @@ _BATCH_ROWS, _READ_BUFFER_BYTES = 256, 1 << 20
 class ParquetFile(RowFile):
     @classmethod
     def open(cls, file: InputFile, wanted: Wanted) -> Self:
-        with _reading(file) as parquet:
+        with reading_parquet(file) as parquet:
             schema = parquet.schema_arrow
         try:
             fields = {role: schema.field(n) for role, n in wanted.find(schema.names).items()}
@@ -79,7 +80,7 @@ class ParquetFile(RowFile):
     def _batches(self) -> Iterator[list[Any]]:
         """Yields the columns in use as bytes, in lists of batches that make up a chunk each."""
         gathered, size, line = [], 0, 1
-        with _reading(self.file) as parquet:
+        with reading_parquet(self.file) as parquet:
             names = list(self.names.values())
             for read in parquet.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
                 batch = pa.record_batch([_as_bytes(read[n]) for n in names], list(self.names))
@@ -111,7 +112,7 @@ def _as_bytes(column: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _reading(file: InputFile) -> Iterator[Any]:
+def reading_parquet(file: InputFile) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(text_files.unpacking(file))
         if text_files.is_gzipped(file):  # Parquet is read from its end, and by seeking.

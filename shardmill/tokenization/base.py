@@ -8,13 +8,14 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from shardmill.compiling import Flags, Ids
+from shardmill.compiling import Flags, Ids, Ints
 from shardmill.errors import ShardmillError
-from shardmill.tokenization.batches import Texts, Tokens
+from shardmill.tokenization import offsets
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 from shardmill.tokenization.normalizing import Normalizer
 from shardmill.tokenization.word_cache import SEPARATORS, WordCache
 
@@ -23,6 +24,7 @@ SETTINGS_FILE = "tokenizer_config.json"
 
 Span = tuple[int, int]
 _WORD = re.compile(f"[^{SEPARATORS}]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Tokenizer(abc.ABC):
         self._ids = {piece: number for number, piece in enumerate(pieces)}
         self.cls_id, self.sep_id, self.mask_id = (self._ids[name] for name in (CLS, SEP, MASK))
         self._cache = WordCache(self._encode_words)
+        self._offsets_of = functools.lru_cache(1 << 14)(lambda word: self.encode(word).offsets)
 
     @property
     def do_lower_case(self) -> bool:
@@ -80,6 +83,33 @@ class Tokenizer(abc.ABC):
     def encode_as_reference(self, texts: Texts) -> Tokens:
         """Like `encode_batch`, but where a word has two best spellings, takes the reference's."""
         return self.encode_batch(texts)
+
+    def encode_with_offsets(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:
+        """Returns what `encode` gives for each text, far faster. Offsets are a row for each id."""
+        # Half a character cannot be encoded. A zero-width space keeps its place.
+        texts = [text if text.isascii() else _SURROGATE.sub("\u200b", text) for text in texts]
+        if self._word_by_word:
+            return offsets.encode_words(
+                texts, self.encode_batch, self._piece_sizes, self._normalizer, self._offsets_of
+            )
+        encodings = [self.encode(text) for text in texts]
+        ids = np.array([token for one in encodings for token in one.ids], np.int32)
+        spans = np.array([span for one in encodings for span in one.offsets], np.int64)
+        return Tokens(ids, bounds_of([len(one.ids) for one in encodings])), spans.reshape(-1, 2)
+
+    def id_of(self, piece: str) -> int:
+        """Returns a piece's id, or the unknown token's if there is no such piece."""
+        return self._ids.get(piece, self.unk_id)
+
+    @abc.abstractmethod
+    def with_markers(self, markers: Sequence[str]) -> Self:
+        """Returns this tokenizer with more pieces at its end, which no text can produce."""
+
+    @functools.cached_property
+    def _piece_sizes(self) -> Ints:
+        sizes = np.fromiter((len(self._text_of(piece)) for piece in self.pieces), np.int64)
+        sizes[self.unk_id] = offsets.UNKNOWN_SIZE
+        return sizes
 
     def _encode_whole(self, texts: Texts) -> Tokens:
         lines = [" ".join(text.split()) for text in texts.strings()]
@@ -167,6 +197,10 @@ class Tokenizer(abc.ABC):
 
     @abc.abstractmethod
     def _starts_word(self, piece: str) -> bool: ...
+
+    @abc.abstractmethod
+    def _text_of(self, piece: str) -> str:
+        """Returns a piece without the sign that starts or continues a word."""
 
     @abc.abstractmethod
     def _is_special(self, token: int) -> bool: ...

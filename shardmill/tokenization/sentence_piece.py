@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import sentencepiece
@@ -40,6 +40,14 @@ class SentencePiece(Tokenizer):
         super().__init__(pieces, normalizer)
         self._model = model
         self.unk_id = model.unk_id()
+
+    def with_markers(self, markers: Sequence[str]) -> Self:
+        # A protobuf message grows by appending to it. SentencePiece's own classes for this one
+        # need a newer protobuf than Beam allows.
+        proto = self._model_bytes() + b"".join(map(_control_piece, markers))
+        model = sentencepiece.SentencePieceProcessor(model_proto=proto)
+        normalizer = SentencePieceNormalizer(self.do_lower_case, self.strip_accents)
+        return type(self)(model, normalizer, "the tokenizer")
 
     def encode_as_reference(self, texts: Texts) -> Tokens:
         return self._encode_whole(texts)  # Rounding in the words before decides a tie.
@@ -105,6 +113,9 @@ class SentencePiece(Tokenizer):
     def _starts_word(self, piece: str) -> bool:
         return piece.startswith(MARKER)
 
+    def _text_of(self, piece: str) -> str:
+        return piece.lstrip(MARKER)
+
     def _is_special(self, token: int) -> bool:
         model = self._model
         reserved = model.is_control(token) or model.is_unknown(token) or model.is_unused(token)
@@ -119,6 +130,13 @@ class SentencePiece(Tokenizer):
 
     def _settings(self) -> dict[str, Any]:
         return {"keep_accents": not self.strip_accents, "tokenizer_class": "AlbertTokenizer"}
+
+
+def _control_piece(marker: str) -> bytes:
+    """Returns `pieces { piece: marker, type: CONTROL }`, for a marker of under 100 bytes."""
+    text = marker.encode()
+    piece = b"\x0a%c%b\x18\x03" % (len(text), text)
+    return b"\x0a%c%b" % (len(piece), piece)
 
 
 def _flatten(lines: list[list[int]]) -> Tokens:

@@ -36,7 +36,7 @@ class WordCache:
         return self._table.size
 
     def encode(self, texts: Texts) -> Tokens:
-        starts, ends, first_words = _find_words(texts.data, texts.starts, texts.ends)
+        starts, ends, first_words = find_words(texts.data, texts.starts, texts.ends)
         with self._lock:
             if len(self) > self._max_words or self._table.key_bytes > self._max_bytes:
                 self._thin_out()
@@ -80,7 +80,7 @@ class WordCache:
 
 
 @compiled
-def _find_words(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
+def find_words(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
     """Returns where the words start and end, and the number of each text's first word."""
     most = 1
     for text in range(len(starts)):

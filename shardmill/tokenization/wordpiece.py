@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class WordPiece(Tokenizer):
         require_pieces(pieces, (UNK, CLS, SEP, MASK), source, way)
         super().__init__(pieces, normalizer)
         self.unk_id = self._ids[UNK]
+
+    def with_markers(self, markers: Sequence[str]) -> Self:
+        normalizer = WordPieceNormalizer(self.do_lower_case, self.strip_accents)
+        return type(self)([*self.pieces, *markers], normalizer, "the tokenizer")
 
     @functools.cached_property
     def _vocabulary(self) -> tuple[Ids, Ints, Bytes, Ids, int]:
@@ -58,6 +62,9 @@ class WordPiece(Tokenizer):
 
     def _starts_word(self, piece: str) -> bool:
         return not piece.startswith(_CONTINUES)
+
+    def _text_of(self, piece: str) -> str:
+        return piece.removeprefix(_CONTINUES)
 
     def _is_special(self, token: int) -> bool:
         return _RESERVED.fullmatch(self.pieces[token]) is not None

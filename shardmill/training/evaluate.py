@@ -9,9 +9,9 @@ from shardmill.dataset.reading import open_dataset
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.training.devices import choose_devices
 from shardmill.training.display import Display
-from shardmill.training.failures import explaining_failures
-from shardmill.training.inference import NOT_FINITE, TO_SAVE_MEMORY, Inference
-from shardmill.training.models import trained_model
+from shardmill.training.failures import NOT_FINITE, explaining_failures
+from shardmill.training.inference import TO_SAVE_MEMORY, Inference
+from shardmill.training.models import require_decodable, trained_model
 from shardmill.training.weights.sources import open_source
 
 _log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     _log.info("Evaluating %s on %s.", split.name, devices.describe())
     with explaining_failures([split], TO_SAVE_MEMORY), display.showing():
         task = trained_model(open_source(config.model_dir), dataset, devices, config)
+        require_decodable(task, split)
         inference = Inference(task, devices, config.eval_batch_size, display.examples)
         scores = inference.score(dataset, split, config.max_eval_examples)
     if not math.isfinite(scores["loss"]):

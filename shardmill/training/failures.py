@@ -8,6 +8,7 @@ import tensorflow as tf
 from shardmill.dataset.reading import Split
 from shardmill.errors import MachineError, ShardmillError
 
+NOT_FINITE = "The model's outputs are not finite. Try --precision=float32."
 _PEER_ERRORS = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
 
 

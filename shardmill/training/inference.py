@@ -1,5 +1,6 @@
 """Runs a model over a split. Outputs come to the host by example, the same on any devices."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,11 +11,9 @@ import tensorflow as tf
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.training.devices import Devices
 from shardmill.training.feeding.batches import POSITION, batches
-from shardmill.training.tasks.base import Features, Outputs, Task
+from shardmill.training.tasks.base import Features, Outputs, Sample, Task
 
-NOT_FINITE = "The model's outputs are not finite. Try --precision=float32."
 TO_SAVE_MEMORY = "Pass a lower --eval_batch_size."
-_SAMPLE_SEED = 0
 
 
 class Inference:
@@ -27,11 +26,10 @@ class Inference:
         self._outputs = devices.compiled(task.outputs)
         self._step = tf.function(self._gathered, autograph=False)
 
-    def outputs(self, split: Split, most: int | None = None) -> Iterator[Outputs]:
-        """Yields batches in the split's order or, if it has over `most` examples, a sample."""
-        count, task = min(split.examples, most or split.examples), self._task
-        names = (*task.token_features, *task.other_features)
-        seed = _SAMPLE_SEED if count < split.examples else None
+    def outputs(self, split: Split, sample: Sample | None = None) -> Iterator[Outputs]:
+        """Yields the batches of a sample, or of the whole split in its order."""
+        task, (count, seed) = self._task, dataclasses.astuple(sample or Sample(split.examples))
+        names = (*task.token_features, *task.other_features, *task.decoding_features)
         size = min(self._size, -(-count // self._devices.replicas))
         stream = iter(
             self._devices.distribute(functools.partial(batches, split, names, size, seed=seed))
@@ -53,14 +51,14 @@ class Inference:
         between: Callable[[], None] = lambda: None,
     ) -> dict[str, Any]:
         """`between` is called after each batch."""
+        sample = self._task.sample(split, most)
 
         def watched() -> Iterator[Outputs]:
-            for outputs in self.outputs(split, most):
+            for outputs in self.outputs(split, sample):
                 yield outputs
                 between()
 
-        scores = self._task.score(watched(), dataset)
-        return {"examples": min(split.examples, most or split.examples), **scores}
+        return {"examples": sample.examples, **self._task.score(watched(), dataset, split)}
 
     def _gathered(self, batch: Any) -> Features:
         def on_replica(features: Features) -> Features:

@@ -3,8 +3,8 @@
 import dataclasses
 import logging
 
-from shardmill.config.training import DeviceConfig
-from shardmill.dataset.reading import Dataset
+from shardmill.config.training import InferenceConfig
+from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
 from shardmill.training.devices import Devices
 from shardmill.training.model.architecture import Architecture
@@ -28,14 +28,14 @@ def require_positions(length: int, encoder: Architecture) -> None:
 def spec_to_train(dataset: Dataset, encoder: Architecture, source: Source | None) -> ModelSpec:
     tokenizer = dataset.tokenizer
     if source:
-        require_same_vocabulary(source, tokenizer)
+        require_same_vocabulary(source, dataset)
     require_positions(dataset.manifest["max_seq_length"], encoder)
     size = max(tokenizer.vocab_size, encoder.vocab_size if source else 0)
     return spec_for(dataset.manifest, dataclasses.replace(encoder, vocab_size=size))
 
 
 def trained_model(
-    source: Source, dataset: Dataset | None, devices: Devices, config: DeviceConfig
+    source: Source, dataset: Dataset | None, devices: Devices, config: InferenceConfig
 ) -> Task:
     """Returns the model in `source`, which must have every weight that `dataset` calls for."""
     spec = source.spec
@@ -48,7 +48,16 @@ def trained_model(
             f"{source.name} has no trained {' or '.join(lacking)}. Train it first, as the "
             "--init_checkpoint of `shardmill train`."
         )
+    task.configure(config)
     return task
+
+
+def require_decodable(task: Task, split: Split) -> None:
+    if not split.features.keys() >= set(task.decoding_features):
+        raise ShardmillError(
+            f"The split {split.name} keeps only what training needs. To score or predict its "
+            "questions, prepare its files as --dev_file."
+        )
 
 
 def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
@@ -58,13 +67,13 @@ def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
             f"{source.name} is a model for {spec.task}, but {dataset.root} is for "
             f"{manifest['task']}. Train it on that first, as --init_checkpoint."
         )
-    require_same_vocabulary(source, tokenizer)
+    require_same_vocabulary(source, dataset)
     require_positions(manifest["max_seq_length"], spec.encoder)
     if tokenizer.vocab_size > spec.encoder.vocab_size:
         raise ShardmillError(
             f"{source.name} was not trained on the dataset's added pieces. Train it on them first."
         )
-    if spec.objective == manifest.get("objective"):
+    if spec.task != "pretraining" or spec.objective == manifest["objective"]:
         return spec
     _log.info(
         "The model's objective is %s and the dataset's %s, so only the masked words count.",

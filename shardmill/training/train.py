@@ -34,6 +34,7 @@ from shardmill.training.weights.loading import initialize, load
 from shardmill.training.weights.locating import MODEL, RUN
 from shardmill.training.weights.model_folder import (
     save_model,
+    save_spec,
     spec_from_json,
     spec_to_json,
     step_of,
@@ -179,14 +180,15 @@ class _Run:
         config, devices, progress = self.config, self.devices, self.progress
         train, *dev = self.splits
         inference = Inference(task, devices, config.eval_batch_size, display.examples)
-        tokenizer = self.dataset.tokenizer
+        tokenizer, folder = self.dataset.tokenizer, self.folder.path(MODEL)
+
+        def spec_after(scores: dict[str, Any] | None) -> ModelSpec:
+            return task.spec_after(self.plan.spec, scores or {})
 
         def save() -> None:
             if devices.chief:
                 weights = {name: weight.numpy() for name, weight in task.weights().items()}
-                save_model(
-                    self.folder.path(MODEL), self.plan.spec, tokenizer, weights, progress.step
-                )
+                save_model(folder, spec_after(progress.best), tokenizer, weights, progress.step)
 
         stream = functools.partial(
             batches,
@@ -214,14 +216,15 @@ class _Run:
             save()
         devices.agree(0)
         results = progress.best or {"step": progress.step, "examples": 0}
-        step = step_of(self.folder.path(MODEL))  # It differs if a checkpoint was lost.
+        step = step_of(folder)  # It differs if a checkpoint was lost.
         if dev and (results["examples"], results["step"]) != (dev[0].examples, step):
-            load(task.weights(), self.plan.spec, open_source(self.folder.path(MODEL)))
+            load(task.weights(), self.plan.spec, open_source(folder))
             results = {"step": step, **score()}
         if devices.chief:
+            save_spec(folder, spec_after(results))
             files.publish(self.folder.path(RESULTS), files.json_bytes(results))
         devices.agree(0)
-        _log.info(f"The model of update {results['step']:,} is in {self.folder.path(MODEL)}.")
+        _log.info(f"The model of update {results['step']:,} is in {folder}.")
         return results
 
 

@@ -143,3 +143,41 @@ def test_the_word_cache_stays_bounded_and_right():
         assert len(cache) <= 4000
         total += len(words)
     assert 4000 < len(set(asked)) < len(asked) < total * 0.6
+
+
+def test_offsets_in_a_batch_are_those_of_encode(either_tokenizer):
+    rng = random.Random(0)
+    parts = [
+        *"rain the 1,.-\t\n",
+        "ing",
+        "É",
+        "e\u0301",
+        "İ",
+        "ß",
+        "ﬁ",
+        "½",
+        "´",
+        "한",
+        "中",
+        "ガ",
+        "ｶﾞ",
+    ]
+    parts += ["\u200b", "\ufeff", "\xa0", "\x00", "😀", "कुल", "क्", "привет", "\u2581", "…"]
+    texts = ["".join(rng.choices(parts, k=rng.randint(0, 12))) for _ in range(1500)]
+    for lower, strip in ((True, True), (False, False)):
+        tokenizer = load_tokenizer(
+            either_tokenizer, do_lower_case=lower, strip_accents=strip
+        )
+        tokens, offsets = tokenizer.encode_with_offsets(texts)
+        for number, text in enumerate(texts):
+            own, slow = slice(*tokens.bounds[number : number + 2]), tokenizer.encode(text)
+            assert tokens.ids[own].tolist() == slow.ids, text
+            assert list(map(tuple, offsets[own].tolist())) == slow.offsets, text
+
+
+def test_markers_get_new_ids_that_no_text_has(either_tokenizer):
+    before = load_tokenizer(either_tokenizer)
+    after = before.with_markers(["[Q]", "[List=1]"])
+    assert after.pieces == (*before.pieces, "[Q]", "[List=1]")
+    assert after.encode("[Q] the [List=1]") == before.encode("[Q] the [List=1]")
+    assert after.ordinary_ids.tolist() == before.ordinary_ids.tolist()

@@ -7,6 +7,8 @@ from shardmill.training.model.architecture import Architecture
 from shardmill.training.model.layers import Dense, Tensor, activate, dropout, norm
 from shardmill.training.model.products import product
 
+_NEVER = -1e9
+
 
 class Pooler(keras.layers.Layer):
     """One vector for an example, from that of its [CLS]."""
@@ -30,6 +32,21 @@ class Classifier(keras.layers.Layer):
 
     def call(self, pooled: Tensor, seed: Tensor | None = None) -> Tensor:
         return tf.cast(self.dense(dropout(pooled, self._rate, seed)), tf.float32)
+
+
+class SpanEnds(keras.layers.Layer):
+    """Scores each token as an answer's first, and as its last. Padding can be neither."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self._width = architecture.hidden_size
+        self.dense = Dense(architecture.hidden_size, 2)
+        self.built = True
+
+    def call(self, hidden: Tensor, mask: Tensor) -> list[Tensor]:
+        logits = tf.cast(self.dense(tf.reshape(hidden, (-1, self._width))), tf.float32)
+        columns = (tf.reshape(column, tf.shape(mask)) for column in tf.unstack(logits, axis=1))
+        return [tf.where(mask > 0, column, _NEVER) for column in columns]
 
 
 class MaskedLM(keras.layers.Layer):

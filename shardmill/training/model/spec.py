@@ -12,7 +12,11 @@ _NUMBERED = re.compile(r"(?:LABEL_)?(\d+)")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    """`text_columns` are those that the model was trained on, if they had names."""
+    """`text_columns` are those that the model was trained on, if they had names.
+
+    A reader's `objective` is `span`, or `answerability` if it has a head for that too. It gives no
+    answer above its `null_score_diff_threshold`.
+    """
 
     task: str
     encoder: Architecture
@@ -21,18 +25,28 @@ class ModelSpec:
     objective: str | None = None
     num_texts: int | None = None
     text_columns: tuple[str, ...] | None = None
+    doc_stride: int | None = None
+    max_query_length: int | None = None
+    max_contexts: int | None = None
+    null_score_diff_threshold: float | None = None
 
 
 def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
     """Returns the model that learns a dataset."""
+    objective = manifest.get("objective")
+    if "version_2_with_negative" in manifest:
+        objective = "answerability" if manifest["version_2_with_negative"] else "span"
     return ModelSpec(
         task=manifest["task"],
         encoder=encoder,
         max_seq_length=manifest["max_seq_length"],
         labels=tuple(manifest.get("labels") or ()) or None,
-        objective=manifest.get("objective"),
+        objective=objective,
         num_texts=manifest.get("num_texts"),
         text_columns=tuple(manifest["config"].get("text_columns") or ()) or None,
+        doc_stride=manifest.get("doc_stride"),
+        max_query_length=manifest.get("max_query_length"),
+        max_contexts=manifest["config"].get("max_contexts"),
     )
 
 

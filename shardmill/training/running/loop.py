@@ -20,7 +20,7 @@ from shardmill.training.tasks.base import Goal
 from shardmill.training.updates import MOST_UPDATES_IN_A_CALL, Updater
 
 _CALL_SECONDS = 1.0  # Long enough to hide Python, and short enough to answer a signal.
-_KEPT_LINES = 10
+_KEPT_LINES, _SHOWN_SCORES = 10, 7
 
 _log = logging.getLogger(__name__)
 
@@ -126,7 +126,8 @@ class Loop:
             or step * _KEPT_LINES // plan.updates > since * _KEPT_LINES // plan.updates,
         )
         if scores:
-            shown = ", ".join(f"{n} {v:.4f}" for n, v in scores.items() if isinstance(v, float))
+            names = [name for name in scores if isinstance(scores[name], float)][:_SHOWN_SCORES]
+            shown = ", ".join(f"{name} {scores[name]:.4f}" for name in names)
             self.display.say(f"Dev at {step:,}: {shown}{'' if progress.stale else ' (best)'}")
         if scores or due(plan.config.save_checkpoints_steps):
             self._save()

@@ -5,12 +5,16 @@ from shardmill.training.model.layers import in_precision
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.tasks.base import Task
 from shardmill.training.tasks.classification import Classification, Regression
+from shardmill.training.tasks.natural_questions import NaturalQuestions
 from shardmill.training.tasks.pretraining import Pretraining
+from shardmill.training.tasks.squad import Squad
 
 TASKS: dict[str, type[Task]] = {
     "pretraining": Pretraining,
     "classification": Classification,
     "regression": Regression,
+    "squad": Squad,
+    "nq": NaturalQuestions,
 }
 
 

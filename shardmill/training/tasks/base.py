@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from shardmill.dataset.reading import Dataset
+from shardmill.config.training import InferenceConfig
+from shardmill.dataset.reading import Dataset, Split
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.encoder import Encoder
 from shardmill.training.model.layers import Tensor, named_weights
@@ -30,12 +31,22 @@ class Goal:
         return new > old if self.higher else new < old
 
 
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """A split's first `examples`, in the order that a `seed` gives, or else as written."""
+
+    examples: int
+    seed: int | None = None
+
+
 class Task(abc.ABC):
     """The public attributes that are layers make up the model, and name its weights."""
 
     token_features: ClassVar[tuple[str, ...]] = ("input_ids", "input_mask", "segment_ids")
     """The features that have a value for each token, and so can lose their padding."""
     other_features: ClassVar[tuple[str, ...]]
+    decoding_features: ClassVar[tuple[str, ...]] = ()
+    """The features that only scores and predictions need."""
     default_epochs: ClassVar[int | None] = 3
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -44,6 +55,17 @@ class Task(abc.ABC):
 
     def weights(self) -> dict[str, Any]:
         return named_weights(self)
+
+    def configure(self, config: InferenceConfig) -> None:  # noqa: B027
+        """Takes the settings of `evaluate` or `predict`."""
+
+    def spec_after(self, spec: ModelSpec, scores: Mapping[str, Any]) -> ModelSpec:
+        """Adds to a spec what a model's dev scores, if it has any, have settled."""
+        return spec
+
+    def sample(self, split: Split, most: int | None) -> Sample:
+        """Chooses up to about `most` examples to score, the same each time."""
+        return Sample(most, seed=0) if most and most < split.examples else Sample(split.examples)
 
     def encode(self, features: Features, seed: Tensor | None) -> Tensor:
         return self.encoder({name: features[name] for name in self.token_features}, seed=seed)
@@ -69,12 +91,8 @@ class Task(abc.ABC):
         """Returns what scores and predictions need, with a row for each example."""
 
     @abc.abstractmethod
-    def score(self, batches: Iterable[Outputs], dataset: Dataset) -> dict[str, float]:
+    def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         """Returns the metrics, `loss` among them."""
-
-    @abc.abstractmethod
-    def predictions(self, outputs: Outputs, tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
-        """Yields a JSON object for each example."""
 
     @abc.abstractmethod
     def goal(self, dataset: Dataset) -> Goal: ...
@@ -82,3 +100,11 @@ class Task(abc.ABC):
     def remarks_on_plan(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
         """Yields sentences that put the length of a run in proportion."""
         return iter(())
+
+
+class Labelling(Task):
+    """A task in which each example has a prediction of its own."""
+
+    @abc.abstractmethod
+    def predictions(self, outputs: Outputs, tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
+        """Yields a JSON object for each example."""

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from shardmill.dataset.reading import Dataset
+from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, listing
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.heads import Classifier, Pooler
 from shardmill.training.model.layers import Tensor, seed_for
 from shardmill.training.model.spec import ModelSpec, match_labels
 from shardmill.training.tasks import metrics
-from shardmill.training.tasks.base import Features, Goal, Outputs, Task
+from shardmill.training.tasks.base import Features, Goal, Labelling, Outputs
 
 _log = logging.getLogger(__name__)
 
 
-class _WholeText(Task):
+class _WholeText(Labelling):
     other_features = ("label_ids", "example_id")
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -52,7 +52,7 @@ class Classification(_WholeText):
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
 
-    def score(self, batches: Iterable[Outputs], dataset: Dataset) -> dict[str, float]:
+    def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         labels = dataset.manifest["labels"]
         places = np.array(label_places(labels, self.spec))
         # The model's ids as the dataset's. Labels that only the model has come after those.
@@ -80,7 +80,7 @@ class Regression(_WholeText):
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         return tf.square(logits[:, 0] - labels)
 
-    def score(self, batches: Iterable[Outputs], dataset: Dataset) -> dict[str, float]:
+    def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         pairs = [(batch["label_ids"], batch["logits"][:, 0]) for batch in batches]
         true, guessed = np.concatenate(pairs, axis=1, dtype=np.float64)
         return {

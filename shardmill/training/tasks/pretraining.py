@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from shardmill.dataset.reading import Dataset
+from shardmill.dataset.reading import Dataset, Split
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.heads import Classifier, MaskedLM, Pooler
 from shardmill.training.model.layers import Tensor, seed_for
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.tasks import metrics
-from shardmill.training.tasks.base import Features, Goal, Outputs, Task
+from shardmill.training.tasks.base import Features, Goal, Labelling, Outputs
 from shardmill.training.tasks.classification import labelled
 
 _ALBERT_UPDATES, _ALBERT_BATCH, _ALBERT_LENGTH = 125_000, 4096, 512
@@ -21,7 +21,7 @@ _SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
 _cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 
 
-class Pretraining(Task):
+class Pretraining(Labelling):
     other_features = (
         "masked_lm_positions",
         "masked_lm_ids",
@@ -76,7 +76,7 @@ class Pretraining(Task):
         losses = _cross_entropy(tf.reshape(targets, (-1,)), logits)
         return tf.reshape(losses, tf.shape(targets)), logits
 
-    def score(self, batches: Iterable[Outputs], dataset: Dataset) -> dict[str, float]:
+    def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         """`mask_loss` counts only where the input is [MASK].
 
         `mask_unigram_entropy` is the least that it could be for a model that ignores context.

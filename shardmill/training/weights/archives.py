@@ -78,9 +78,9 @@ def open_tensorflow(prefix: str) -> Archive:
             "with tf.train.Checkpoint(model=model), call model.save_weights('tf2_model.h5'), and "
             "pass that file."
         )
-    return _archive(
-        prefix, {n.removeprefix("module/"): functools.partial(reader.get_tensor, n) for n in names}
-    )
+    # BERT-joint's span head is SQuAD's under another name.
+    plain = {re.sub("^cls/nq/", "cls/squad/", n.removeprefix("module/")): n for n in names}
+    return _archive(prefix, {p: functools.partial(reader.get_tensor, n) for p, n in plain.items()})
 
 
 def open_h5(path: str) -> Archive:

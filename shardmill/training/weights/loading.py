@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from shardmill.dataset.reading import Dataset
 from shardmill.draws import key_for
 from shardmill.errors import ShardmillError, listing, quoted
-from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.spec import ModelSpec, match_labels
 from shardmill.training.weights.archives import Array
 from shardmill.training.weights.sources import WORDS, Source
@@ -91,12 +91,12 @@ def _for_labels(value: Array, spec: ModelSpec, theirs: ModelSpec) -> Array | Non
     return value[..., places]
 
 
-def require_same_vocabulary(source: Source, ours: Tokenizer) -> None:
+def require_same_vocabulary(source: Source, dataset: Dataset) -> None:
     """The checkpoint's vocabulary must be the dataset's, or its start, unused slots aside."""
-    theirs, size = source.tokenizer, source.spec.encoder.vocab_size
+    ours, theirs, size = dataset.tokenizer, source.tokenizer, source.spec.encoder.vocab_size
     way = "Prepare the dataset again with the model's own tokenizer"
     if theirs is None:
-        if size != ours.vocab_size:
+        if ours.vocab_size - size not in (0, len(dataset.manifest.get("added_tokens", ()))):
             raise ShardmillError(
                 f"{source.name} has {size:,} word embeddings, but the dataset's tokenizer has "
                 f"{ours.vocab_size:,} pieces. {way}, or put that beside the weights."
@@ -120,7 +120,10 @@ def require_same_vocabulary(source: Source, ours: Tokenizer) -> None:
             f"{ours.vocab_size:,}. {way}."
         )
     if ours.vocab_size > size:
-        _log.info("The dataset has %d more pieces than the model.", ours.vocab_size - size)
+        _log.info(
+            "The dataset has %d more pieces than the model, whose embeddings grow by as many.",
+            ours.vocab_size - size,
+        )
     if theirs.do_lower_case != ours.do_lower_case:
         raise ShardmillError(
             f"{source.name} was made with do_lower_case={str(theirs.do_lower_case).lower()}, and "

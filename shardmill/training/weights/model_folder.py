@@ -21,13 +21,15 @@ def save_model(
     folder: str, spec: ModelSpec, tokenizer: Tokenizer, weights: Mapping[str, Array], step: int
 ) -> None:
     """The weights come last, so a folder that has them is complete."""
-    contents = {
-        **tokenizer.as_files(),
-        CONFIG: files.json_bytes(spec_to_json(spec)),
-        WEIGHTS: safetensors.numpy.save(dict(weights), {"step": str(step)}),
-    }
-    for name, data in contents.items():
+    for name, data in tokenizer.as_files().items():
         files.publish(files.join(folder, name), data)
+    save_spec(folder, spec)
+    stored = safetensors.numpy.save(dict(weights), {"step": str(step)})
+    files.publish(files.join(folder, WEIGHTS), stored)
+
+
+def save_spec(folder: str, spec: ModelSpec) -> None:
+    files.publish(files.join(folder, CONFIG), files.json_bytes(spec_to_json(spec)))
 
 
 def step_of(folder: str) -> int:
@@ -50,6 +52,10 @@ def spec_from_json(config: Mapping[str, Any], path: str) -> ModelSpec:
             objective=config["objective"],
             num_texts=config["num_texts"],
             text_columns=tuple(config["text_columns"] or ()) or None,
+            doc_stride=config.get("doc_stride"),
+            max_query_length=config.get("max_query_length"),
+            max_contexts=config.get("max_contexts"),
+            null_score_diff_threshold=config.get("null_score_diff_threshold"),
         )
     except (KeyError, TypeError, AttributeError):
         raise ShardmillError(f"{path} is not a whole model's config. Copy it again.") from None

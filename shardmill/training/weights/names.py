@@ -48,6 +48,10 @@ _GOOGLE_BERT = Naming(
         "sentence_order.dense.bias": "cls/seq_relationship/output_bias",
         "classifier.dense.kernel": "output_weights",
         "classifier.dense.bias": "output_bias",
+        "span.dense.kernel": "cls/squad/output_weights",
+        "span.dense.bias": "cls/squad/output_bias",
+        "answer_type.dense.kernel": "answer_type_output_weights",
+        "answer_type.dense.bias": "answer_type_output_bias",
     },
     modules={
         "encoder.embeddings.words": "bert/embeddings/word_embeddings",
@@ -94,6 +98,7 @@ _HUGGING_FACE_MODULES = {
     "encoder.embeddings.segments": "embeddings.token_type_embeddings",
     "encoder.embeddings.norm": "embeddings.LayerNorm",
     "classifier.dense": "classifier",
+    "span.dense": "qa_outputs",
 }
 _HUGGING_FACE_BERT = Naming(
     exact={"masked_lm.bias": "cls.predictions.bias"},

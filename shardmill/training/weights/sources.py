@@ -23,7 +23,7 @@ from shardmill.training.weights.names import NAMINGS, Naming
 
 WORDS, CLASS_BIAS = "encoder.embeddings.words.embeddings", "classifier.dense.bias"
 _CONFIGS = (CONFIG, "bert_config.json", "albert_config.json", "assets/albert_config.json")
-_USUAL_LENGTH = 128
+_USUAL_LENGTH, _READERS_LENGTH = 128, 384
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +103,10 @@ def _sized(source: Source) -> Architecture:
 
 def _with_task(source: Source, spec: ModelSpec, config: dict[str, Any]) -> ModelSpec:
     """Works out from another's heads what the model does."""
+    if source.own_name("span.dense.bias"):
+        task = "nq" if source.own_name("answer_type.dense.bias") else "squad"
+        length = min(_READERS_LENGTH, spec.encoder.max_position_embeddings)
+        return dataclasses.replace(spec, task=task, max_seq_length=length)
     for_tokens = "ForTokenClassification" in str(config.get("architectures"))
     if for_tokens or (bias := source.read(CLASS_BIAS)) is None:
         paired = source.own_name("sentence_order.dense.bias")

@@ -1,0 +1,41 @@
+"""Arrays that one unit of work leaves for a later stage."""
+
+import dataclasses
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill import files
+from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.ledger import Attempt
+
+
+def store_arrays(attempt: Attempt, arrays: Mapping[str, NDArray[Any]]) -> None:
+    archive = io.BytesIO()
+    np.savez(archive, allow_pickle=False, **arrays)
+    with attempt.publishing(_name(attempt.unit)) as output:
+        output.write(archive.getvalue())
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredArrays:
+    """What one unit stored. Only the columns asked for are read."""
+
+    folder: DatasetFolder
+    unit: int
+
+    def columns(self, *names: str) -> list[NDArray[Any]]:
+        path = self.folder.path(_name(self.unit))
+        with files.open_file(path) as stream, np.load(stream, allow_pickle=False) as archive:
+            return [archive[name] for name in names]
+
+    def fields_of(self, kind: Any) -> list[NDArray[Any]]:
+        """Returns the columns named as a dataclass's fields."""
+        return self.columns(*(field.name for field in dataclasses.fields(kind)))
+
+
+def _name(unit: int) -> str:
+    return f"{WORK}/arrays/{unit}.npz"

@@ -1,0 +1,72 @@
+"""Finds an answer in its context, also when its offset is wrong in a way that is safe to mend."""
+
+import itertools
+import re
+from typing import NamedTuple
+
+from shardmill.errors import quoted
+
+_NEARBY = 3
+_MOST_MATCHES = 1000
+
+
+class Place(NamedTuple):
+    """The answer's characters. `repair` names what was wrong, if anything."""
+
+    start: int
+    end: int
+    repair: str = ""
+
+
+class Unplaced(Exception):
+    """An answer cannot be used. The arguments are the reason and the detail."""
+
+
+def place_answer(context: str, text: str, start: int | None) -> Place:
+    answer = text.strip()
+    if not answer:
+        raise Unplaced("empty_answer", "its answer has no text")
+    if start is not None and start >= 0:
+        # Some tools count the spaces before an answer, and others only keep them.
+        for at in (start + text.index(answer), start):
+            if context.startswith(answer, at):
+                return Place(at, at + len(answer))
+    loose = re.compile(r"\s+".join(map(re.escape, answer.split())), re.IGNORECASE)
+    if start is not None and start >= 0 and (found := loose.match(context, start)):
+        return Place(*found.span(), "answer_case_or_spaces")
+    for pattern in (re.compile(re.escape(answer)), loose):
+        matches = itertools.islice(pattern.finditer(context), _MOST_MATCHES)
+        if spans := [match.span() for match in matches if _is_whole(context, *match.span())]:
+            return Place(*_the_one_meant(context, answer, spans, start), "answer_moved")
+    raise Unplaced("answer_not_found", f"its answer {quoted(answer)} is not in the context")
+
+
+def _is_whole(context: str, start: int, end: int) -> bool:
+    """Refuses "an" in "Canada". Scripts without capitals may have no spaces, so they pass."""
+
+    def joins(edge: int) -> bool:
+        pair = context[max(0, edge - 1) : edge + 1]
+        return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)
+
+    return not ((start and joins(start)) or joins(end))
+
+
+def _the_one_meant(
+    context: str, answer: str, spans: list[tuple[int, int]], start: int | None
+) -> tuple[int, int]:
+    if len(spans) == 1:
+        return spans[0]
+    if start is not None and start >= 0:
+        # Offsets from JavaScript count UTF-16 units, and those from Go or Rust count bytes.
+        recounted = {
+            len(context.encode(codec, "replace")[: start * width].decode(codec, "ignore"))
+            for codec, width in (("utf-8", 1), ("utf-16-le", 2))
+        }
+        likely = [span for span in spans if span[0] in recounted or abs(span[0] - start) <= _NEARBY]
+        if len(likely) == 1:
+            return likely[0]
+    where = "it has no answer_start" if start is None else f"not at {start}"
+    raise Unplaced(
+        "ambiguous_answer",
+        f"its answer {quoted(answer)} is in the context {len(spans)} times, but {where}",
+    )

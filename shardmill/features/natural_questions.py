@@ -1,0 +1,275 @@
+"""Records for Natural Questions, as the BERT-joint baseline has them.
+
+A page becomes one passage: its top-level candidates without their HTML, each after two markers.
+"""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shardmill.compiling import Flags, Ids, Ints
+from shardmill.config.questions import MAX_CONTEXTS
+from shardmill.draws import key_for, uniform
+from shardmill.features.schema import Feature, Schema
+from shardmill.features.windows import (
+    NO_SPAN,
+    Columns,
+    Cut,
+    Recipe,
+    Verdict,
+    Windows,
+    token_counts,
+)
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+
+ANSWER_TYPES = ("UNKNOWN", "YES", "NO", "SHORT", "LONG")
+_TYPES_BY_TAG = {"<p>": "Paragraph", "<table>": "Table"} | dict.fromkeys(
+    ("<ul>", "<ol>", "<dl>"), "List"
+)
+_LAST_NUMBER = 50
+_OPENING = ("[ContextId=-1]", "[NoLongAnswer]")
+MARKERS = (
+    "[Q]",
+    *_OPENING,
+    *(f"[ContextId={index}]" for index in range(_LAST_NUMBER + 1)),
+    *(
+        f"[{kind}={number}]"
+        for kind in ("Paragraph", "Table", "List", "Other")
+        for number in range(1, _LAST_NUMBER + 1)
+    ),
+)
+
+
+class Span(NamedTuple):
+    """Words of a page, and their bytes in its HTML, or -1. Ends are exclusive."""
+
+    start_token: int
+    end_token: int
+    start_byte: int = -1
+    end_byte: int = -1
+
+
+class Candidate(NamedTuple):
+    span: Span
+    top_level: bool
+
+
+class Annotation(NamedTuple):
+    long_answer: Span | None
+    short_answers: Sequence[Span]
+    yes_no_answer: str
+    candidate_index: int
+
+
+class Page(NamedTuple):
+    """`byte_spans` has a row for each of the `words`, or none. `annotations` may be unknown."""
+
+    id: str
+    line: int
+    text: str
+    words: Sequence[str]
+    html: Flags
+    byte_spans: Ints
+    candidates: Sequence[Candidate]
+    annotations: Sequence[Annotation] | None
+
+
+def missing_markers(tokenizer: Tokenizer) -> tuple[str, ...]:
+    """A vocabulary that has the markers of every page is used as it is, as its model expects."""
+    pieces = set(tokenizer.pieces)
+    return () if pieces >= {"[Q]", *_OPENING} else tuple(m for m in MARKERS if m not in pieces)
+
+
+def whole_number_of(example_id: str) -> int | None:
+    try:
+        number = int(example_id[:30])
+    except ValueError:
+        return None
+    return number if str(number) == example_id else None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Passage:
+    """`origins` gives each token's word, or -1 for a marker."""
+
+    ids: Ids
+    origins: Ints
+    shown: list[Span]
+    counts: Mapping[str, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class NqRecipe(Recipe[Page]):
+    max_contexts: int = MAX_CONTEXTS
+    include_unknowns: float = 1.0
+    seed: int = 0
+
+    def cut(self, inputs: Sequence[Page], tokenizer: Tokenizer, training: bool) -> Cut:
+        made = [self._passage(page, tokenizer) for page in inputs]
+        counts: collections.Counter[str] = collections.Counter()
+        spans, kinds, faults, repaired = [], [], [], []
+        for place, (page, passage) in enumerate(zip(inputs, made, strict=True)):
+            counts.update(passage.counts)
+            counts["unlabelled" if page.annotations is None else "labelled"] += 1
+            kind, words, candidate = _label_of(page)
+            span = _tokens_of(words, passage)
+            if training and page.annotations is None:
+                faults.append(Verdict(place, "missing_answer", "it has no annotations"))
+            elif words and span == NO_SPAN:
+                detail = f"its answer is in words {words[0]} to {words[1]}, which are not read"
+                faults.append(Verdict(place, "answer_in_skipped_candidate", detail))
+            elif candidate and candidate not in {shown[:2] for shown in passage.shown}:
+                repaired.append(Verdict(place, "nested_candidate", ""))
+            spans.append(span)
+            kinds.append(ANSWER_TYPES.index(kind))
+
+        questions, passages = _questions(inputs, tokenizer), _joined(made)
+        origins = np.concatenate([np.empty(0, np.int64), *(one.origins for one in made)])[:, None]
+        pages, answers = np.arange(len(inputs)), np.array(spans, np.int64).reshape(-1, 2)
+        windows = Windows.cut(
+            questions, passages, origins[:0] if training else origins, pages, answers, self.geometry
+        )
+        windows = dataclasses.replace(
+            windows,
+            kinds=windows.kinds * np.array(kinds, np.int64)[windows.questions],
+            keys=np.array([_key_of(page) for page in inputs], np.int64)[windows.questions],
+        )
+        seen = np.unique(windows.questions[windows.hold_answer])
+        counts["answers_in_no_window"] = int(np.sum(answers[:, 0] >= 0)) - len(seen)
+        if training:
+            windows = self._sampled(windows, faults, len(inputs))
+        used = np.isin(pages, windows.questions)
+        counts.update(token_counts(questions, passages, pages, used, tokenizer.unk_id))
+        counts.update(f"type {ANSWER_TYPES[kind]}" for kind in windows.kinds.tolist())
+        if training:
+            return Cut(windows, [], sorted(faults), repaired, counts)
+        counts["answers_not_placed"] = len(faults)
+        return Cut(windows, list(map(_entry, inputs, made)), [], repaired, counts)
+
+    def _passage(self, page: Page, tokenizer: Tokenizer) -> _Passage:
+        shown = list(itertools.islice(_with_markers(page), self.max_contexts - 1))
+        places = [span[0] + np.flatnonzero(~page.html[span[0] : span[1]]) for span, _ in shown]
+        words = np.concatenate([np.empty(0, np.int64), *places])
+        tokens = tokenizer.encode_batch(Texts.of(page.words[word] for word in words.tolist()))
+        edges = tokens.bounds[bounds_of([len(run) for run in places])[:-1]]
+        at = np.repeat([0, *edges], 2)
+        markers = [*_OPENING, *(marker for _, pair in shown for marker in pair)]
+        return _Passage(
+            np.insert(tokens.ids, at, [tokenizer.id_of(marker) for marker in markers]),
+            np.insert(np.repeat(words, np.diff(tokens.bounds)), at, -1),
+            [span for span, _ in shown],
+            {"words": tokens.words, "stripped_words": tokens.stripped_words},
+        )
+
+    def _sampled(self, windows: Windows, faults: list[Verdict], pages: int) -> Windows:
+        """Keeps every answer and a share of the rest. Pages left with nothing join the `faults`."""
+        keys = zip(windows.keys.tolist(), windows.numbers.tolist(), strict=True)
+        draws = np.array([uniform(key_for(self.seed, f"nq {key}"), n) for key, n in keys])
+        faulty = [fault.place for fault in faults]
+        kept = windows.hold_answer | (draws < self.include_unknowns)
+        windows = windows.select(kept & ~np.isin(windows.questions, faulty))
+        for place in np.setdiff1d(np.arange(pages), [*faulty, *windows.questions]).tolist():
+            detail = "no window holds an answer, and --include_unknowns drew none"
+            faults.append(Verdict(int(place), "not_sampled", detail))
+        return windows
+
+    def _features(self, training: bool) -> Schema:
+        length = (self.geometry.max_seq_length,)
+        token_map = Feature("token_map", "int64", length, "The token's word in the page, or -1.")
+        return (
+            Feature("unique_ids", "int64", (), "`example_id` plus the window's number."),
+            Feature("example_id", "int64", (), "The page's id or, if that is no int64, a digest."),
+            Feature("answer_types", "int64", (), "0 unknown, 1 yes, 2 no, 3 short, 4 long."),
+            *(() if training else (token_map,)),
+        )
+
+    def _columns(self, windows: Windows, first_window: int, training: bool) -> Columns:
+        columns: Columns = {
+            "unique_ids": windows.keys + windows.numbers,
+            "example_id": windows.keys,
+            "answer_types": windows.kinds,
+        }
+        if not training:
+            columns["token_map"] = windows.spread_origins(self.geometry.max_seq_length, -1)
+        return columns
+
+
+def _with_markers(page: Page) -> Iterator[tuple[Span, tuple[str, str]]]:
+    """Yields the top-level candidates that have text, and do not overlap an earlier one."""
+    seen: collections.Counter[str] = collections.Counter()
+    taken = np.zeros(len(page.words), np.bool_)
+    for index, (span, top_level) in enumerate(page.candidates):
+        words = slice(span.start_token, span.end_token)
+        if top_level and not page.html[words].all() and not taken[words].any():
+            taken[words] = True
+            kind = _TYPES_BY_TAG.get(page.words[span.start_token].lower(), "Other")
+            seen[kind] += 1
+            yield span, (f"[ContextId={index}]", f"[{kind}={min(seen[kind], _LAST_NUMBER)}]")
+
+
+def _label_of(page: Page) -> tuple[str, tuple[int, int] | None, tuple[int, int] | None]:
+    """Returns the type of the answer to learn, its words, and those of its long answer."""
+    given = [note for note in page.annotations or () if note.long_answer or note.short_answers]
+    if not given:
+        return "UNKNOWN", None, None
+    note = min(given, key=lambda note: (not note.short_answers, note.candidate_index))
+    long = note.long_answer[:2] if note.long_answer else None
+    if not note.short_answers:
+        return note.yes_no_answer if note.yes_no_answer != "NONE" else "LONG", long, long
+    starts, ends, _, _ = zip(*note.short_answers, strict=True)
+    return "SHORT", (min(starts), max(ends)), long
+
+
+def _tokens_of(words: tuple[int, int] | None, passage: _Passage) -> tuple[int, int]:
+    """Returns the first and last token of some words, if one candidate shows them all."""
+    if not words or not any(s[0] <= words[0] and words[1] <= s[1] for s in passage.shown):
+        return NO_SPAN
+    places = np.flatnonzero((words[0] <= passage.origins) & (passage.origins < words[1]))
+    return (int(places[0]), int(places[-1])) if len(places) else NO_SPAN
+
+
+def _questions(pages: Sequence[Page], tokenizer: Tokenizer) -> Tokens:
+    tokens = tokenizer.encode_batch(Texts.of(page.text for page in pages))
+    ids = np.insert(tokens.ids, tokens.bounds[:-1], tokenizer.id_of("[Q]"))
+    return dataclasses.replace(tokens, ids=ids, bounds=tokens.bounds + np.arange(len(pages) + 1))
+
+
+def _joined(passages: Sequence[_Passage]) -> Tokens:
+    ids = np.concatenate([np.empty(0, np.int32), *(passage.ids for passage in passages)])
+    return Tokens(ids, bounds_of([len(passage.ids) for passage in passages]))
+
+
+def _key_of(page: Page) -> int:
+    number = whole_number_of(page.id)
+    return number if number is not None and -(2**63) <= number < 2**63 else key_for(0, page.id)
+
+
+def _entry(page: Page, passage: _Passage) -> dict[str, Any]:
+    annotations = None
+    if page.annotations is not None:
+        annotations = [
+            {
+                "long_answer": note.long_answer and note.long_answer[:2],
+                "short_answers": [span[:2] for span in note.short_answers],
+                "yes_no_answer": note.yes_no_answer,
+            }
+            for note in page.annotations
+        ]
+    return {
+        "id": page.id,
+        "question": page.text,
+        "annotations": annotations,
+        "candidates": [
+            {
+                "span": span,
+                "words": page.words[span.start_token : span.end_token],
+                "bytes": page.byte_spans[span.start_token : span.end_token].tolist(),
+            }
+            for span in passage.shown
+        ],
+    }

@@ -1,0 +1,261 @@
+"""A passage too long for one example is seen through overlapping windows, each after the question.
+
+SQuAD and Natural Questions share this. What else their records hold is up to a `Recipe`.
+"""
+
+import abc
+import collections
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.compiling import Flags, Ids, Ints, compiled
+from shardmill.features.layout import A_SIZE, B_SIZE, B_START, base_schema, lay_out
+from shardmill.features.schema import Batch, Feature, Schema
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import Tokens, bounds_of
+
+Input = TypeVar("Input", contravariant=True)
+Columns = dict[str, NDArray[Any]]
+
+NO_SPAN = (-1, -1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Geometry:
+    max_seq_length: int
+    doc_stride: int
+    max_query_length: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Windows:
+    """`ids` has the passages and then the questions; `origins`, a row for each passage token.
+
+    The other arrays have a row for each window. It is window number `numbers` of question number
+    `questions`, whose passage has `passage_sizes` tokens, and which `lost` some of its own.
+    `positions` are the answer's first and last, or 0. `kinds` and `keys` are the recipe's to use.
+    """
+
+    ids: Ids
+    origins: Ints
+    segments: Ints
+    questions: Ints
+    numbers: Ints
+    passage_sizes: Ints
+    lost: Ints
+    positions: Ints
+    kinds: Ints
+    keys: Ints
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    @classmethod
+    def cut(
+        cls,
+        questions: Tokens,
+        passages: Tokens,
+        origins: Ints,
+        passage_of: Ints,
+        answers: Ints,
+        geometry: Geometry,
+    ) -> Self:
+        """`answers` are each question's first and last token in its passage, or `NO_SPAN`.
+
+        Even an empty passage gets a window, so that its question gets a prediction.
+        """
+        asked = np.diff(questions.bounds)
+        kept, sizes = np.minimum(asked, geometry.max_query_length), np.diff(passages.bounds)
+        room = geometry.max_seq_length - kept - 3
+        step = np.minimum(room, geometry.doc_stride)
+        counts = 1 + np.maximum(0, -((room - sizes[passage_of]) // step))
+
+        of = np.repeat(np.arange(len(counts)), counts)
+        numbers = np.arange(len(of)) - bounds_of(counts)[of]
+        first, passage = numbers * step[of], passage_of[of]
+        size = np.minimum(room[of], sizes[passage] - first)
+        a_starts = len(passages.ids) + questions.bounds[of]
+        segments = np.stack([a_starts, kept[of], passages.bounds[passage] + first, size], axis=1)
+        within = answers[of] - first[:, None]
+        holds = (within[:, 0] >= 0) & (within[:, 1] < size)
+        return cls(
+            np.concatenate([passages.ids, questions.ids]),
+            origins,
+            segments,
+            of,
+            numbers,
+            sizes[passage],
+            (asked - kept)[of],
+            (within + kept[of, None] + 2) * holds[:, None],
+            holds.astype(np.int64),
+            np.zeros(len(of), np.int64),
+        )
+
+    def select(self, which: slice | Flags) -> Self:
+        ids, origins, *by_window = vars(self).values()
+        return type(self)(ids, origins, *(column[which] for column in by_window))
+
+    @property
+    def hold_answer(self) -> Flags:
+        return self.positions[:, 0] > 0
+
+    def in_passage(self, length: int) -> Flags:
+        """Marks the positions of each window that show the passage."""
+        places = np.arange(length) - self.segments[:, [A_SIZE]] - 2
+        return np.asarray((places >= 0) & (places < self.segments[:, [B_SIZE]]))
+
+    def spread_origins(self, length: int, elsewhere: int) -> Ints:
+        """Returns the origins at each position of each window."""
+        spread = np.full((len(self), length, self.origins.shape[1]), elsewhere, np.int64)
+        sizes = self.segments[:, B_SIZE]
+        shifts = np.repeat(self.segments[:, B_START] - bounds_of(sizes)[:-1], sizes)
+        spread[self.in_passage(length)] = self.origins[shifts + np.arange(len(shifts))]
+        return spread
+
+
+class Verdict(NamedTuple):
+    """Why input number `place` was dropped or repaired."""
+
+    place: int
+    reason: str
+    detail: str
+
+
+@dataclasses.dataclass
+class Cut:
+    """What a recipe made of some inputs. `entries` describe those used, for scoring."""
+
+    windows: Windows
+    entries: list[dict[str, Any]]
+    dropped: list[Verdict]
+    repaired: list[Verdict]
+    counts: collections.Counter[str]
+
+    def __post_init__(self) -> None:
+        """Numbers the questions that have windows from 0, and tells each entry how many."""
+        _, questions, counts = np.unique(
+            self.windows.questions, return_inverse=True, return_counts=True
+        )
+        self.windows = dataclasses.replace(self.windows, questions=questions)
+        self.counts["inputs_used"] = len(counts)
+        for entry, count in zip(self.entries, counts.tolist(), strict=False):
+            entry["windows"] = count
+
+    def lines(self) -> list[bytes]:
+        """Half a character, which UTF-8 cannot hold, is written as JSON's escape for it."""
+        texts = (json.dumps(entry, ensure_ascii=False) + "\n" for entry in self.entries)
+        return [text.encode(errors="backslashreplace") for text in texts]
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe(abc.ABC, Generic[Input]):
+    """How one kind of question becomes records. Those for `training` carry less."""
+
+    geometry: Geometry
+
+    @abc.abstractmethod
+    def cut(self, inputs: Sequence[Input], tokenizer: Tokenizer, training: bool) -> Cut:
+        """Outside `training`, no input is dropped."""
+
+    @abc.abstractmethod
+    def _features(self, training: bool) -> Schema: ...
+
+    @abc.abstractmethod
+    def _columns(self, windows: Windows, first_window: int, training: bool) -> Columns: ...
+
+    def schema(self, training: bool) -> Schema:
+        length = self.geometry.max_seq_length
+        max_context = Feature(
+            "is_max_context",
+            "int64",
+            (length,),
+            "1 on passage tokens that have more context here than in any other window.",
+        )
+        return (
+            *base_schema(length),
+            Feature("start_positions", "int64", (), "The answer's first token, or 0."),
+            Feature("end_positions", "int64", (), "Its last. Both are 0 unless all of it is here."),
+            Feature("question_index", "int64", (), "The question's number among those used."),
+            *self._features(training),
+            *(() if training else (max_context,)),
+        )
+
+    def batch(
+        self, windows: Windows, before: tuple[int, int], tokenizer: Tokenizer, training: bool
+    ) -> Batch:
+        """`before` counts the split's questions before this cut, and its windows before these."""
+        length, stride = self.geometry.max_seq_length, self.geometry.doc_stride
+        columns, lengths = lay_out(windows.ids, windows.segments, length, tokenizer)
+        columns |= {
+            "start_positions": windows.positions[:, 0],
+            "end_positions": windows.positions[:, 1],
+            "question_index": before[0] + windows.questions,
+            **self._columns(windows, before[1], training),
+        }
+        if not training:
+            columns["is_max_context"] = _max_context(
+                windows.segments, windows.numbers, windows.passage_sizes, length, stride
+            )
+        counts = {
+            "examples_with_answer": int(windows.hold_answer.sum()),
+            "truncated_examples": int(np.count_nonzero(windows.lost)),
+            "truncated_tokens": int(windows.lost.sum()),
+        }
+        return Batch(columns, lengths, counts)
+
+
+@dataclasses.dataclass(frozen=True)
+class WindowExamples:
+    """The examples of one cut, which stands alone."""
+
+    recipe: Recipe[Any]
+    windows: Windows
+    tokenizer: Tokenizer
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def batch(self, start: int, stop: int) -> Batch:
+        chosen = self.windows.select(slice(start, stop))
+        return self.recipe.batch(chosen, (0, start), self.tokenizer, training=False)
+
+
+def token_counts(
+    questions: Tokens, passages: Tokens, passage_of: Ints, used: Flags, unk_id: int
+) -> Mapping[str, int]:
+    """Counts the tokens of the questions `used`, and for each of them its passage's."""
+    counts: collections.Counter[str] = collections.Counter()
+    for tokens, which in ((questions, used), (passages, passage_of[used])):
+        unknown = np.searchsorted(np.flatnonzero(tokens.ids == unk_id), tokens.bounds)
+        counts.update(
+            input_tokens=int(np.diff(tokens.bounds)[which].sum()),
+            unknown_tokens=int(np.diff(unknown)[which].sum()),
+            words=tokens.words,
+            stripped_words=tokens.stripped_words,
+        )
+    return counts
+
+
+@compiled
+def _max_context(segments: Ints, numbers: Ints, sizes: Ints, length: int, stride: int) -> Flags:
+    """A token belongs to the window where its shorter side is longest, or the first of such."""
+    marks = np.zeros((len(numbers), length), np.bool_)
+    for window in range(len(numbers)):
+        asked, own, size = segments[window, A_SIZE], numbers[window], sizes[window]
+        room = length - asked - 3
+        step = min(room, stride)
+        last = max(0, -((room - size) // step))
+        for place in range(segments[window, B_SIZE]):
+            token, best, best_score = own * step + place, -1, -1.0
+            for other in range(max(0, (token - room) // step + 1), min(last, token // step) + 1):
+                left, width = token - other * step, min(room, size - other * step)
+                score = min(left, width - 1 - left) + 0.01 * width
+                if score > best_score:
+                    best, best_score = other, score
+            marks[window, asked + 2 + place] = best == own
+    return marks

@@ -1,0 +1,57 @@
+"""`prepare_nq`: Natural Questions, for any BERT or ALBERT vocabulary."""
+
+import functools
+import logging
+from collections.abc import Mapping, Sequence
+
+from shardmill import files
+from shardmill.config.prepare import RunOptions
+from shardmill.config.questions import NqConfig
+from shardmill.dataset.manifest import Description, Manifest
+from shardmill.dataset.tally import Tally
+from shardmill.errors import explaining_os_errors
+from shardmill.features.natural_questions import ANSWER_TYPES, NqRecipe, missing_markers
+from shardmill.pipelines.prepare import run_build, tokenizer_of
+from shardmill.pipelines.questions import PrepareQuestions, geometry_of
+from shardmill.readers.natural_questions import NqFile
+
+_log = logging.getLogger(__name__)
+
+
+class PrepareNq(PrepareQuestions[NqConfig]):
+    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+
+    An input is a question with its page, and an example is a window of that page.
+    """
+
+    _command = "prepare_nq"
+
+    @explaining_os_errors()
+    def __init__(self, config: NqConfig) -> None:
+        inputs = files.describe_splits(files.match_splits(config.files_by_split()))
+        sources = [NqFile.open(file) for file in inputs]
+        tokenizer = tokenizer_of(config)
+        if added := missing_markers(tokenizer):
+            _log.info("Adding %d markers to the vocabulary, such as %s.", len(added), added[-1])
+            tokenizer = tokenizer.with_markers(added)
+        recipe = NqRecipe(
+            geometry_of(config), config.max_contexts, config.include_unknowns, config.random_seed
+        )
+        super().__init__(config, sources, recipe, functools.partial(_describe, added), tokenizer)
+
+
+def prepare_nq(config: NqConfig, options: RunOptions | None = None) -> Manifest:
+    """Turns Natural Questions into shards, and returns the contents of `meta_data.json`."""
+    return run_build(PrepareNq(config), options)
+
+
+def _describe(added: Sequence[str], tallies: Mapping[str, Tally]) -> Description:
+    header = {"task": "nq", "task_type": "albert_nq", "added_tokens": list(added)}
+    facts = {split: {"labelled": tally.counts["labelled"] > 0} for split, tally in tallies.items()}
+    stats = {
+        split: {"label_counts": {name: tally.counts[f"type {name}"] for name in ANSWER_TYPES}}
+        if facts[split]["labelled"]
+        else {}
+        for split, tally in tallies.items()
+    }
+    return Description(header, stats, [], facts)

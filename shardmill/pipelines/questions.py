@@ -1,0 +1,221 @@
+"""The pipeline of SQuAD and of Natural Questions: chunks -> windows -> parts, in their order."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from shardmill.compiling import Ints
+from shardmill.config.questions import QuestionsConfig
+from shardmill.dataset.array_store import StoredArrays, store_arrays
+from shardmill.dataset.ledger import Attempt, Receipt, Stage
+from shardmill.dataset.manifest import Description
+from shardmill.dataset.shards import Part
+from shardmill.dataset.tally import Note, Tally
+from shardmill.features.schema import Batch
+from shardmill.features.windows import Geometry, Recipe, Windows
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.chunking import SCAN, ChunkPlace, CutIntoChunks
+from shardmill.pipelines.prepare import Prepare
+from shardmill.pipelines.units import Decide, RunUnits
+from shardmill.pipelines.writing import Plan, count_parts, require_usable, share_of
+from shardmill.readers.chunks import Remark
+from shardmill.readers.questions import QuestionFile, Questions
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import as_array, bounds_of
+
+Config = TypeVar("Config", bound=QuestionsConfig, covariant=True)
+Describe = Callable[[Mapping[str, Tally]], Description]
+
+CUT = Stage("tokenize", "Tokenizing", "questions")
+_EXPECTED_DROPS = ("answer_in_skipped_candidate", "not_sampled", "unanswerable")
+
+
+def geometry_of(config: QuestionsConfig) -> Geometry:
+    return Geometry(config.max_seq_length, config.doc_stride, config.query_length)
+
+
+class PrepareQuestions(Prepare[Config]):
+    """`describe` gives the task's share of the manifest, and may refuse the counts."""
+
+    _reading_stages = (SCAN, CUT)
+
+    def __init__(
+        self,
+        config: Config,
+        sources: Sequence[QuestionFile[Any]],
+        recipe: Recipe[Any],
+        describe: Describe,
+        tokenizer: Tokenizer | None = None,
+    ) -> None:
+        inputs, resolved = [s.file for s in sources], {"max_query_length": config.query_length}
+        super().__init__(config, inputs, list(config.files_by_split()), resolved, tokenizer)
+        self._sources, self._recipe, self._describe = sources, recipe, describe
+
+    def _plan(self, root: Any) -> Any:
+        build, recipe = self._build, self._recipe
+        return (
+            root
+            | CutIntoChunks(build.ledger, self._sources)
+            | RunUnits(build.ledger, CUT, functools.partial(_cut_chunk, build, recipe))
+            | "PlanParts" >> Decide(functools.partial(_plan_parts, build, recipe, self._describe))
+        )
+
+
+def _cut_chunk(
+    build: Build[QuestionsConfig],
+    recipe: Recipe[Any],
+    attempt: Attempt,
+    chunk: ChunkPlace[Questions[Any]],
+) -> dict[str, Any]:
+    file, read = chunk.source.file, chunk.read(build.folder)
+    cut = recipe.cut(read.inputs, build.tokenizer, file.split == "train")
+    lines = cut.lines()
+    sidecar: dict[str, Any] = {
+        "lines": as_array(b"".join(lines)),
+        "line_bounds": bounds_of(list(map(len, lines))),
+    }
+    store_arrays(attempt, vars(cut.windows) | sidecar)
+
+    attempt.amount = len(read.inputs) + len(read.dropped)
+    tally = Tally()
+    tally.count(inputs_read=attempt.amount, **cut.counts)
+    for findings, remarks, verdicts in (
+        (tally.dropped, read.dropped, cut.dropped),
+        (tally.repaired, read.repaired, cut.repaired),
+    ):
+        judged = (
+            Remark(reason, read.inputs[place].line, detail, read.inputs[place].id)
+            for place, reason, detail in verdicts
+        )
+        for reason, *where in sorted([*remarks, *judged], key=lambda remark: remark.line):
+            findings.add(Note(reason, file.name, *where))  # type: ignore[arg-type]
+    return {"split": file.split, "windows": len(cut.windows), "tally": tally.to_json()}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Chunks:
+    """A split's chunks, with the numbers of each one's first window and first question."""
+
+    stored: list[StoredArrays]
+    windows: Ints
+    questions: Ints
+
+
+@dataclasses.dataclass(frozen=True)
+class _QuestionsPlan(Plan):
+    build: Build[QuestionsConfig]
+    recipe: Recipe[Any]
+    chunks: dict[str, _Chunks]
+    describe_task: Describe
+
+    def examples(self, part: Part) -> "_PartOfChunks":
+        return _PartOfChunks(self, part)
+
+    def sidecar(self, part: Part) -> Iterator[bytes] | None:
+        return None if part.split == "train" else self._lines(part)
+
+    def _lines(self, part: Part) -> Iterator[bytes]:
+        """A question goes with the part that has its first window."""
+        chunks = self.chunks[part.split]
+        for chunk, share in share_of(part, chunks.windows):
+            lines, bounds, numbers = chunks.stored[chunk].columns("lines", "line_bounds", "numbers")
+            first, stop = np.searchsorted(np.flatnonzero(numbers == 0), (share.start, share.stop))
+            yield lines[bounds[first] : bounds[stop]].tobytes()
+
+    def describe(self, tallies: Mapping[str, Tally]) -> Description:
+        own = self.describe_task(tallies)
+        geometry = self.recipe.geometry
+        windows = {"doc_stride": geometry.doc_stride, "max_query_length": geometry.max_query_length}
+        names = ("examples_with_answer", "answers_in_no_window", "answers_not_placed")
+        stats = {
+            split: own.stats[split]
+            | {name: tally.counts[name] for name in names if own.facts[split]["labelled"]}
+            for split, tally in tallies.items()
+        }
+        warnings = [
+            warning
+            for split, tally in tallies.items()
+            for warning in _warnings(split, tally, own.facts[split]["labelled"])
+        ]
+        return Description(own.header | windows, stats, [*own.warnings, *warnings], own.facts)
+
+
+class _PartOfChunks:
+    """A part's examples. Only one chunk is in memory at a time, however few windows each has."""
+
+    def __init__(self, plan: _QuestionsPlan, part: Part) -> None:
+        self._plan, self._training = plan, part.split == "train"
+        self._chunks = plan.chunks[part.split]
+        self._shares = list(share_of(part, self._chunks.windows))
+        self._bounds = bounds_of([len(share) for _, share in self._shares])
+        self._windows = functools.lru_cache(1)(self._read)
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def batch(self, start: int, stop: int) -> Batch:
+        plan, chunks, batches = self._plan, self._chunks, []
+        for place in np.flatnonzero((self._bounds[1:] > start) & (self._bounds[:-1] < stop)):
+            (chunk, share), at = self._shares[place], self._bounds[place]
+            wanted = share[max(0, start - at) : stop - at]
+            windows = self._windows(chunk).select(slice(wanted.start, wanted.stop))
+            before = int(chunks.questions[chunk]), int(chunks.windows[chunk]) + wanted.start
+            batches.append(plan.recipe.batch(windows, before, plan.build.tokenizer, self._training))
+        return Batch.join(batches)
+
+    def _read(self, chunk: int) -> Windows:
+        return Windows(*self._chunks.stored[chunk].fields_of(Windows))
+
+
+def _plan_parts(
+    build: Build[QuestionsConfig],
+    recipe: Recipe[Any],
+    describe: Describe,
+    receipts: Sequence[Receipt],
+) -> _QuestionsPlan:
+    schemas, inputs, parts, chunks = {}, {}, {}, {}
+    for split in build.config.files_by_split():
+        own = [receipt for receipt in receipts if receipt.result["split"] == split]
+        tallies = [Tally.from_json(receipt.result["tally"]) for receipt in own]
+        chunks[split] = _Chunks(
+            [StoredArrays(build.folder, receipt.unit) for receipt in own],
+            bounds_of([receipt.result["windows"] for receipt in own]),
+            bounds_of([tally.counts["inputs_used"] for tally in tallies]),
+        )
+        schemas[split], inputs[split] = recipe.schema(split == "train"), Tally.sum(tallies)
+        parts[split] = count_parts(int(chunks[split].windows[-1]) * build.config.max_seq_length)
+    require_usable(build, inputs, _EXPECTED_DROPS)
+    describe(inputs)  # So that it refuses before any shard is written.
+    return _QuestionsPlan(schemas, inputs, parts, build, recipe, chunks, describe)
+
+
+def _warnings(split: str, tally: Tally, labelled: bool) -> Iterator[str]:
+    counts = tally.counts
+    if split != "train" and tally.dropped.notes:
+        note = tally.dropped.notes[0]
+        yield (
+            f"{tally.dropped.counts.total():,} of the {split} inputs could not be read, and will "
+            f"get no prediction. The first is {note.place}: {note.detail}."
+        )
+    if labelled and counts["unlabelled"] and split != "train":
+        yield f"{counts['unlabelled']:,} of the {split} questions are unlabelled, and not scored."
+    if counts["answers_not_placed"]:
+        yield (
+            f"The answers of {counts['answers_not_placed']:,} of the {split} questions are not in "
+            "the text that the model sees. Those questions are still asked and scored."
+        )
+    if split == "train" and counts["answers_in_no_window"] > 0.02 * counts["inputs_read"]:
+        yield (
+            f"No window holds the whole answer of {counts['answers_in_no_window']:,} of the "
+            "training questions, so they teach that there is none. Raise --max_seq_length, or "
+            "lower --doc_stride."
+        )
+    for reason in ("invalid_utf8", "windows_1252"):
+        if count := tally.repaired.counts[reason]:
+            yield (
+                f"{count:,} of the {split} lines were not UTF-8 ({reason}); the first is "
+                f"{tally.repaired.first(reason).place}. Convert the file if its text looks wrong."
+            )

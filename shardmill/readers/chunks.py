@@ -1,0 +1,89 @@
+"""One pass cuts a file into chunks, which then parse alone, on any worker."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from shardmill import decoding
+from shardmill.errors import ShardmillError
+from shardmill.files import InputFile
+from shardmill.readers.text_files import TextFile
+
+Parsed = TypeVar("Parsed", covariant=True)
+
+MAX_ROW_BYTES = 8 << 20
+
+
+class Remark(NamedTuple):
+    """Why the input at `line` was dropped or repaired."""
+
+    reason: str
+    line: int
+    detail: str = ""
+    id: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Chunk:
+    """Whole rows, from `line` on. They lie at `offset` in the file, unless that is None."""
+
+    data: bytes
+    line: int
+    offset: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class ChunkedFile(abc.ABC, Generic[Parsed]):
+    """A file whose format is known."""
+
+    file: InputFile
+
+    def survey(self) -> dict[str, Any]:
+        """Returns new values for the fields that the start of the file could not settle."""
+        return {}
+
+    @abc.abstractmethod
+    def chunks(self) -> Iterator[Chunk]: ...
+
+    @abc.abstractmethod
+    def parse(self, data: bytes, line: int) -> Parsed:
+        """Returns the inputs in the chunk that starts at `line`."""
+
+
+def cut_text(
+    text: TextFile,
+    whole_rows: Callable[[bytes, int], int],
+    skip: int = 0,
+    line: int = 1,
+    limit: int | None = None,
+) -> Iterator[Chunk]:
+    """Cuts the text that starts `skip` bytes in, at `line`. The last chunk is whatever is left.
+
+    `whole_rows` is given some text and its first line, and says how much of it is whole rows.
+    """
+    offset, pending, limit = text.form.mark_size + skip, b"", limit or MAX_ROW_BYTES
+    for block in text.blocks(skip):
+        pending += block
+        if size := whole_rows(pending, line):
+            yield Chunk(pending[:size], line, offset if text.verbatim else None)
+            offset, line = offset + size, line + pending.count(b"\n", 0, size)
+            pending = pending[size:]
+        elif len(pending) > limit:
+            raise ShardmillError(
+                f"{text.file.path}, line {line}: the row is over the limit of "
+                f"{limit >> 20} MiB. Look for a quote or a bracket that is never closed, "
+                "or shorten the row."
+            )
+    if pending:
+        yield Chunk(pending, line, offset if text.verbatim else None)
+
+
+def whole_lines(data: bytes, line: int) -> int:
+    return data.rfind(b"\n") + 1
+
+
+def mended(data: bytes, line: int) -> tuple[bytes, list[Remark]]:
+    """Returns valid UTF-8 that ends with a newline, and the lines that needed repair."""
+    data, repairs = decoding.mend(data if data.endswith(b"\n") else data + b"\n")
+    return data, [Remark(reason, line + number) for reason, number in repairs]

@@ -1,0 +1,177 @@
+"""Streams the objects of interest out of JSON, without holding the file or an array of it."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from shardmill.compiling import Bytes, Ints, compiled
+from shardmill.errors import ShardmillError
+from shardmill.readers.chunks import Chunk, Remark, cut_text
+from shardmill.readers.columns import key_of
+from shardmill.readers.text_files import TextFile
+from shardmill.tokenization.batches import as_array
+
+MAX_DEPTH = 100
+MAX_OBJECT_BYTES = 64 << 20
+_NEWLINE, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH, _OPEN, _CLOSE = b'\n ",:\\[]'
+_CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets, and small letters.
+_decode = json.JSONDecoder(strict=False).decode
+
+
+class Unreadable(Exception):
+    """An input cannot be used. The arguments are the reason and the detail."""
+
+
+def field(source: Mapping[str, Any], name: str) -> Any:
+    """Returns the value under a key, in whatever letter case, or None."""
+    if name in source:
+        return source[name]
+    return next((value for key, value in source.items() if key_of(key) == key_of(name)), None)
+
+
+def object_in(source: str, decode: Callable[[str], Any] = _decode) -> dict[str, Any]:
+    try:
+        value = decode(source)
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at")
+        raise Unreadable("invalid_json", f"it is not JSON ({cause})", error.lineno) from None
+    except (RecursionError, ValueError):
+        raise Unreadable("invalid_json", "it is nested too deeply, or has a huge number") from None
+    if not isinstance(value, dict):
+        raise Unreadable("invalid_json", "it is not an object")
+    return value
+
+
+def lines_of(data: bytes, line: int) -> Iterator[tuple[int, str]]:
+    """Yields the lines that are not blank, with their numbers."""
+    numbered = enumerate(data.decode().replace("\n\ufeff", "\n").split("\n"), line)
+    return ((number, text) for number, text in numbered if text and not text.isspace())
+
+
+def objects_by_line(
+    data: bytes, line: int, dropped: list[Remark]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, source in lines_of(data, line):
+        try:
+            yield number, object_in(source)
+        except Unreadable as fault:
+            dropped.append(Remark(fault.args[0], number, fault.args[1]))
+
+
+@dataclasses.dataclass(frozen=True)
+class NestedObjects:
+    """The outermost objects that have one of the `keys`, wherever they lie in a file's JSON.
+
+    A fault here fails the job, since it hides how many inputs are affected.
+    """
+
+    text: TextFile
+    keys: tuple[str, ...]
+
+    def chunks(self) -> Iterator[Chunk]:
+        depth, line, closed = 0, 1, True
+        for chunk in cut_text(self.text, self._whole_objects, limit=MAX_OBJECT_BYTES):
+            spans, change, closed = self._scan(chunk.data, chunk.line)
+            depth, line = depth + change, chunk.line + chunk.data.rstrip().count(b"\n")
+            if len(spans):
+                yield chunk
+        if depth or not closed:
+            raise self._broken(line, "the file is cut short, or its brackets do not match")
+
+    def parse(self, data: bytes, line: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        counted = 0
+        for start, end in self._scan(data, line)[0].tolist():
+            line, counted = line + data.count(b"\n", counted, start), start
+            try:
+                yield line, object_in(data[start:end].decode())
+            except Unreadable as fault:
+                inside = fault.args[2] - 1 if fault.args[2:] else 0
+                raise self._broken(line + inside, fault.args[1], data[start:end]) from None
+
+    def _whole_objects(self, data: bytes, line: int) -> int:
+        spans, _, _ = self._scan(data, line)
+        return int(spans[-1, 1]) if len(spans) else 0
+
+    def _scan(self, data: bytes, line: int) -> tuple[Ints, int, bool]:
+        names = as_array("".join(f'{key}"' for key in self.keys).encode())
+        spans, depth, closed, fault = _find_objects(as_array(data), names, data.count(b"{"))
+        if fault >= 0:
+            cause = "a quote is not closed or not escaped, or a comma is missing"
+            if depth > MAX_DEPTH:
+                cause = f"values are nested over {MAX_DEPTH} deep"
+            near = data[max(0, fault - 30) : fault + 10]
+            raise self._broken(line + data.count(b"\n", 0, fault), cause, near)
+        return spans, depth, closed
+
+    def _broken(self, line: int, cause: str, near: bytes = b"") -> ShardmillError:
+        shown = " ".join(near[:80].decode(errors="ignore").split())
+        return ShardmillError(
+            f"{self.text.file.path}, line {line}: {cause}{f', near {shown!r}' * bool(shown)}. "
+            "Mend the JSON, or export it again."
+        )
+
+
+@compiled
+def _find_objects(data: Bytes, names: Bytes, most: int) -> tuple[Ints, int, bool, int]:
+    """Scans text that starts outside any wanted object, perhaps inside others.
+
+    Returns the wanted objects' spans, the change in depth, whether the last string is closed,
+    and the place of any fault, or -1.
+    """
+    spans, openings = np.empty((most, 2), np.int64), np.empty(MAX_DEPTH + 1, np.int64)
+    at = count = held = left = wanted = 0  # `held` were opened here, and `left` before.
+    while at < len(data):
+        byte = data[np.uint64(at)]
+        if byte == _QUOTE:
+            start = at = at + 1
+            while at < len(data) and data[np.uint64(at)] != _QUOTE:
+                at += 1 + (data[np.uint64(at)] == _BACKSLASH)
+            if at >= len(data):
+                return spans[:count], held - left, False, -1
+            after = at + 1
+            while after < len(data) and data[after] <= _SPACE:
+                after += 1
+            following = data[after] if after < len(data) else _COMMA
+            if following == _COLON:
+                if (not wanted or held < wanted) and _is_among(data[start:at], names):
+                    wanted = held
+            elif following != _COMMA and following & ~_CURLY != _CLOSE:
+                return spans[:count], held - left, True, after
+        elif byte & ~_CURLY == _OPEN:
+            if held == MAX_DEPTH:
+                return spans[:count], MAX_DEPTH + 1, True, at
+            openings[held] = at
+            held += 1
+        elif byte & ~_CURLY == _CLOSE and not held:
+            left += 1
+        elif byte & ~_CURLY == _CLOSE:
+            if held == wanted:
+                while count and spans[count - 1, 0] > openings[held - 1]:
+                    count -= 1
+                if count < most:
+                    spans[count, 0], spans[count, 1] = openings[held - 1], at + 1
+                    count += 1
+                wanted = 0
+            held -= 1
+        at += 1
+    return spans[:count], held - left, True, -1
+
+
+@compiled
+def _is_among(key: Bytes, names: Bytes) -> bool:
+    """Says whether a key, in any case, is one of the names. A quote ends each of those."""
+    start = 0
+    for end in range(len(names)):
+        if names[end] == _QUOTE:
+            same = 0
+            while same < min(len(key), end - start) and (
+                key[same] | _CURLY == names[start + same] | _CURLY
+            ):
+                same += 1
+            if same == len(key) == end - start:
+                return True
+            start = end + 1
+    return False

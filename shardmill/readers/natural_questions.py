@@ -1,0 +1,111 @@
+"""Natural Questions, in the original format and in the simplified one."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from shardmill.compiling import Flags, Ints
+from shardmill.features.natural_questions import Annotation, Candidate, Page, Span
+from shardmill.files import InputFile
+from shardmill.readers.json_objects import Unreadable, field
+from shardmill.readers.questions import QuestionFile, Questions, number_of, text_of, truth_of
+
+# The simplified format has lost its flags. These are the only tags that the pages keep.
+_TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class NqFile(QuestionFile[Page]):
+    _keys = ("question_text", "long_answer_candidates")
+    _expected = "Give Natural Questions as JSON Lines, in the original or the simplified format"
+
+    @classmethod
+    def open(cls, file: InputFile) -> Self:
+        opened = cls(file, *cls._layout(file)[:2])
+        opened._require(*((key,) for key in cls._keys), ("document_text", "document_tokens"))
+        return opened
+
+    def _read(self, source: Mapping[str, Any], line: int, found: Questions[Page]) -> None:
+        name = _id_of(field(source, "example_id"))
+        try:
+            found.inputs.append(_page(source, name, line))
+        except Unreadable as fault:
+            raise Unreadable(*fault.args, name) from None
+        except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
+            detail = "its tokens, candidates or annotations lack a field, or have another type"
+            raise Unreadable("missing_field", detail, name) from None
+
+
+def _id_of(value: Any) -> str:
+    if isinstance(value, float):
+        raise Unreadable("bad_id", f"its example_id {value} was rounded; export it as text")
+    if not (name := (text_of(value) or "").strip()):
+        raise Unreadable("missing_field", "it has no 'example_id'")
+    return name
+
+
+def _page(source: Mapping[str, Any], name: str, line: int) -> Page:
+    words, html, byte_spans = _document(source)
+    question, listed = field(source, "question_text"), field(source, "long_answer_candidates")
+    if not isinstance(question, str) or listed is None:
+        lacking = "long_answer_candidates" if listed is None else "question_text"
+        raise Unreadable("missing_field", f"it has no {lacking!r}")
+
+    def span_in(entry: Mapping[str, Any]) -> Span | None:
+        return _span(entry, len(words), byte_spans)
+
+    candidates = [
+        Candidate(span_in(entry) or Span(0, 0), truth_of(field(entry, "top_level")) is not False)
+        for entry in listed
+    ]
+    annotations = []
+    for entry in field(source, "annotations") or ():
+        long = field(entry, "long_answer") or {}
+        index, span = number_of(field(long, "candidate_index")), span_in(long)
+        if span is None and index is not None and index >= 0:
+            if index >= len(candidates):
+                raise Unreadable("bad_span", f"it has no candidate {index}")
+            span = candidates[index].span
+        shorts = list(filter(None, map(span_in, field(entry, "short_answers") or ())))
+        yes_no = (field(entry, "yes_no_answer") or "NONE").upper()
+        if yes_no not in ("YES", "NO", "NONE"):
+            raise Unreadable("missing_field", "its yes_no_answer is not YES, NO or NONE")
+        annotations.append(Annotation(span, shorts, yes_no, index or 0))
+    return Page(name, line, question, words, html, byte_spans, candidates, annotations or None)
+
+
+def _document(source: Mapping[str, Any]) -> tuple[list[str], Flags, Ints]:
+    no_bytes = np.empty((0, 2), np.int64)
+    if (tokens := field(source, "document_tokens")) is not None:
+        words = [token["token"] + "" for token in tokens]
+        html = np.array([token["html_token"] for token in tokens], np.bool_)
+        if not tokens or "start_byte" not in tokens[0]:
+            return words, html, no_bytes
+        edges = [[token[name] for token in tokens] for name in ("start_byte", "end_byte")]
+        return words, html, np.array(edges, np.int64).T
+    if (text := field(source, "document_text")) is None:
+        raise Unreadable("missing_field", "it has neither 'document_text' nor 'document_tokens'")
+    words = text.split(" ")  # Other spaces, such as no-break ones, are parts of words.
+    tags = {word for word in set(words) if word[:1] == "<" and _TAG.fullmatch(word)}
+    return words, np.fromiter(map(tags.__contains__, words), np.bool_, len(words)), no_bytes
+
+
+def _span(entry: Mapping[str, Any], words: int, byte_spans: Ints) -> Span | None:
+    """Goes by the numbers of words or, where those are missing, by bytes."""
+    values = (number_of(field(entry, name)) for name in Span._fields)
+    span = Span(*(-1 if value is None else value for value in values))
+    if span.start_token < 0 <= span.start_byte and len(byte_spans):
+        first = int(np.searchsorted(byte_spans[:, 1], span.start_byte, "right"))
+        stop = int(np.searchsorted(byte_spans[:, 0], span.end_byte))
+        span = span._replace(start_token=first, end_token=stop)
+    if span.start_token < 0:
+        return None
+    if not span.start_token <= span.end_token <= words:
+        raise Unreadable(
+            "bad_span",
+            f"it has a span from word {span.start_token} to {span.end_token}, and {words:,} words",
+        )
+    return span

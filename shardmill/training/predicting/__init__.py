@@ -1,0 +1,1 @@
+"""Writes predictions: a line for each example, or the answer files of a reader."""

@@ -1,0 +1,94 @@
+"""`predictions.jsonl`: a line for each example or row, in their order."""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from shardmill.dataset.reading import Dataset, Split
+from shardmill.errors import ShardmillError
+from shardmill.features.classification import (
+    ClassificationExamples,
+    TextPairs,
+    classification_schema,
+)
+from shardmill.readers.columns import A, B
+from shardmill.readers.rows import RowFile
+from shardmill.training.failures import NOT_FINITE
+from shardmill.training.predicting import raw_rows, submission
+from shardmill.training.predicting.job import Job
+from shardmill.training.tasks.base import Labelling, Outputs
+
+PREDICTIONS = "predictions.jsonl"
+
+_log = logging.getLogger(__name__)
+
+
+def for_splits(job: Job, task: Labelling, dataset: Dataset, splits: list[Split]) -> dict[str, int]:
+    names = {
+        split.name: [
+            PREDICTIONS if len(splits) == 1 else f"predictions_{split.name}.jsonl",
+            *filter(None, [submission.submission_name(dataset.manifest, split.name)]),
+        ]
+        for split in splits
+    }
+    job.require_free(name for of_split in names.values() for name in of_split)
+    for split in splits:
+        with job.writing(names[split.name]) as (ours, *glue):
+            for stream in glue:
+                line = submission.submission_lines(dataset.manifest, task.spec)
+                stream.write(submission.HEADER.encode())
+            for made in _predictions(job, task, job.inference.outputs(split)):
+                ours.write(_json_line(made))
+                for stream in glue:
+                    stream.write(line(made).encode())
+    return {job.path(name): split.examples for split in splits for name in names[split.name]}
+
+
+def for_files(job: Job, task: Labelling) -> dict[str, int]:
+    """A row that cannot be read gets a line too, with its `error`."""
+    job.require_free([PREDICTIONS])
+    sources, count, unread = raw_rows.open_files(job.raw_files(), job.config, task.spec), 0, 0
+    with job.writing([PREDICTIONS]) as (stream,):
+        for made in (made for source in sources for made in _of_file(job, task, source)):
+            stream.write(_json_line(made))
+            count += "error" not in made
+            if "error" in made and (unread := unread + 1) == 1:
+                first = f"{made['file']}, line {made['line']} ({made['error']})"
+    if unread:
+        _log.warning(f"{unread:,} of the rows could not be read. The first is {first}.")
+    return {job.path(PREDICTIONS): count}
+
+
+def _of_file(job: Job, task: Labelling, source: RowFile) -> Iterator[dict[str, Any]]:
+    length, tokenizer = job.raw_length(task.spec), job.tokenizer
+    schema = classification_schema(length, regression=False)
+    source = dataclasses.replace(source, **source.survey())
+    for chunk in source.chunks():
+        rows = source.parse(chunk.data, chunk.line)
+        pairs, _ = TextPairs.tokenize(rows.columns[A], rows.columns.get(B), tokenizer, length)
+        labels = np.zeros(len(rows), np.int64)
+        examples = ClassificationExamples(pairs, labels, rows.numbers, length, tokenizer)
+        made = _predictions(job, task, job.outputs_for(examples, schema))
+        by_line = list(zip(rows.lines.tolist(), made, strict=True))
+        for reason, line, detail, _id in rows.dropped:
+            by_line.append((line, {"error": f"{reason}: {detail}".removesuffix(": ")}))
+        for line, one in sorted(by_line, key=lambda pair: pair[0]):
+            one.pop("example_id", None)
+            yield {"file": source.file.name, "line": line, **one}
+
+
+def _predictions(job: Job, task: Labelling, batches: Iterable[Outputs]) -> Iterator[dict[str, Any]]:
+    for outputs in batches:
+        yield from task.predictions(outputs, job.tokenizer)
+
+
+def _json_line(value: dict[str, Any]) -> bytes:
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        raise ShardmillError(NOT_FINITE) from None
+    return f"{text}\n".encode(errors="backslashreplace")

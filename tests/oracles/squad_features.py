@@ -1,0 +1,24 @@
+"""The windows that BERT's own converter gives a SQuAD file, with its training labels."""
+
+from tests.oracles.shims import reference, serve
+
+
+def answer(path, vocab, length, stride, query_length):
+    squad = reference("bert.run_squad")
+    tokenizer = reference("bert.tokenization").FullTokenizer(vocab, True)
+    windows = []
+
+    def keep(made):
+        size = sum(made.input_mask)
+        best = [place for place, is_best in made.token_is_max_context.items() if is_best]
+        labels = [made.unique_id, made.example_index, made.start_position, made.end_position]
+        windows.append([made.input_ids[:size], sum(made.segment_ids), best, *labels])
+
+    examples = squad.read_squad_examples(path, is_training=True)
+    squad.convert_examples_to_features(
+        examples, tokenizer, length, stride, query_length, True, keep
+    )
+    return windows
+
+
+serve(answer)
