@@ -33,6 +33,7 @@ docs: .venv/installed
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
+	$(BIN)/python -m benchmarks.questions --data=$(DATA)
 	$(BIN)/python -m benchmarks.training --mrpc=$(DATA)/glue/MRPC
 
 .venv/installed: pyproject.toml constraints.txt

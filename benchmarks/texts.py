@@ -1,6 +1,8 @@
 """Makes large inputs from small real ones, without flattering a word cache."""
 
+import gzip
 import itertools
+import json
 import random
 import re
 import string
@@ -15,8 +17,7 @@ def fresh_copies(text: str, share: float = NEW_WORD_SHARE) -> Iterator[str]:
     pieces = re.split(r"(\s+)", text)
     words = [place for place in range(0, len(pieces), 2) if pieces[place]]
     rng = random.Random(0)
-    # Five letters that never repeat, so that no changed word has been seen before.
-    endings = map("".join, itertools.product(string.ascii_lowercase, repeat=5))
+    endings = _new_endings()
     while True:
         copy = pieces.copy()
         for place in rng.sample(words, round(share * len(words))):
@@ -48,3 +49,44 @@ def write_pairs(source: Path, target: Path, count: int) -> Path:
     with target.open("w", encoding="utf-8") as out:
         out.writelines(itertools.chain([header + "\n"], itertools.islice(rows, count)))
     return target
+
+
+def write_questions(source: Path, target: Path, count: int) -> Path:
+    """Writes `count` questions in SQuAD's layout, on fresh copies of the contexts in `source`."""
+    articles = json.loads(source.read_text(encoding="utf-8"))["data"]
+    originals = [paragraph for article in articles for paragraph in article["paragraphs"]]
+    rng, endings, paragraphs = random.Random(0), _new_endings(), []
+    for original in itertools.cycle(originals):
+        context, asked = original["context"], original["qas"][:count]
+        answers = [(a["answer_start"], len(a["text"])) for qa in asked for a in qa["answers"]]
+        # A changed word keeps its length and lies in no answer, so every offset still holds.
+        words = [
+            word.end()
+            for word in re.finditer(r"\S{6,}", context)
+            if not any(word.start() < at + size and at < word.end() for at, size in answers)
+        ]
+        wanted = int(NEW_WORD_SHARE * len(context.split()) + rng.random())
+        for end in rng.sample(words, min(wanted, len(words))):
+            context = context[: end - 5] + next(endings) + context[end:]
+        paragraphs.append({"context": context, "qas": asked})
+        if not (count := count - len(asked)):
+            break
+    target.write_text(json.dumps({"data": [{"title": "All", "paragraphs": paragraphs}]}))
+    return target
+
+
+def write_pages(source: Path, target: Path, count: int) -> Path:
+    """Writes `count` gzipped pages, from fresh copies of the simplified ones in `source`."""
+    pages = [json.loads(line) for line in source.read_text(encoding="utf-8").splitlines()]
+    copies = itertools.cycle([(page, fresh_copies(page["document_text"])) for page in pages])
+    with gzip.open(target, "wt", compresslevel=1) as out:
+        for number, (page, texts) in zip(range(count), copies, strict=False):
+            out.write(
+                json.dumps(page | {"example_id": number, "document_text": next(texts)}) + "\n"
+            )
+    return target
+
+
+def _new_endings() -> Iterator[str]:
+    """Five letters that never repeat, so that no changed word has been seen before."""
+    return map("".join, itertools.product(string.ascii_lowercase, repeat=5))

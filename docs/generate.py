@@ -9,8 +9,11 @@ from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.settings import Setting
 from shardmill.config.training import DeviceConfig
 from shardmill.features.classification import classification_schema
+from shardmill.features.natural_questions import NqRecipe
 from shardmill.features.pretraining import pretraining_schema
 from shardmill.features.schema import Schema
+from shardmill.features.squad import SquadRecipe
+from shardmill.features.windows import Geometry
 
 _NOTICE = "<!-- Written by `make docs`. Change the source, not this page. -->"
 _LENGTH, _PREDICTIONS = 512, 77
@@ -70,6 +73,13 @@ def _records() -> Iterator[str]:
     yield "## Classification"
     yield _feature_table(classification_schema(_LENGTH, regression=False))
     yield "For regression, `label_ids` is the score, as a float32."
+    geometry = Geometry(_LENGTH, doc_stride=1, max_query_length=1)
+    for title, recipe in (("SQuAD", SquadRecipe), ("Natural Questions", NqRecipe)):
+        train, dev = (recipe(geometry).schema(training) for training in (True, False))
+        yield f"## {title}"
+        yield _feature_table(train)
+        yield "Dev and test records also have:"
+        yield _feature_table(tuple(feature for feature in dev if feature not in train))
 
 
 def pages() -> dict[Path, str]:

@@ -165,9 +165,7 @@ def test_offsets_in_a_batch_are_those_of_encode(either_tokenizer):
     parts += ["\u200b", "\ufeff", "\xa0", "\x00", "😀", "कुल", "क्", "привет", "\u2581", "…"]
     texts = ["".join(rng.choices(parts, k=rng.randint(0, 12))) for _ in range(1500)]
     for lower, strip in ((True, True), (False, False)):
-        tokenizer = load_tokenizer(
-            either_tokenizer, do_lower_case=lower, strip_accents=strip
-        )
+        tokenizer = load_tokenizer(either_tokenizer, do_lower_case=lower, strip_accents=strip)
         tokens, offsets = tokenizer.encode_with_offsets(texts)
         for number, text in enumerate(texts):
             own, slow = slice(*tokens.bounds[number : number + 2]), tokenizer.encode(text)

@@ -47,7 +47,7 @@ def test_squad_2_is_learnt_scored_and_predicted(ask, train, run, tmp_path):
     run("predict", split="dev", output_dir=tmp_path / "a", **flags)
     answers, odds = (read_json(tmp_path / "a" / f"{n}.json") for n in ("predictions", "null_odds"))
     assert answers == {q["id"]: "Rain" * len(q["answers"]) for q in questions_in(dev)}
-    assert official_squad("2_0").evaluate(dev["data"], answers)["final_f1"] == 100
+    assert official_squad("2_0").evaluate(dev["data"], answers)["f1"] == 100
     raw = {"input_file": folder.parent / "dev", "null_score_diff_threshold": 1000}
     run("predict", model_dir=model, output_dir=tmp_path / "b", **raw)
     assert read_json(tmp_path / "b" / "null_odds.json") == odds
