@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DATA ?= ../shared/data
 
-.PHONY: quickstart test lint docs benchmark
+.PHONY: quickstart test lint docs benchmark servers
 
 quickstart: .venv/installed
 	mkdir -p quickstart
@@ -25,6 +25,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
+
+# The S3 server for the tests, which skip without it.
+servers: .venv/installed
+	test -x .venv/servers/bin/minio || \
+		micromamba create --quiet --yes --prefix $(CURDIR)/.venv/servers --channel conda-forge minio-server
 
 # Rewrites the reference tables that come from the configs and schemas.
 docs: .venv/installed
@@ -34,6 +40,7 @@ benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
+	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --mrpc=$(DATA)/glue/MRPC
 
 .venv/installed: pyproject.toml constraints.txt

@@ -2,10 +2,12 @@
 
 import contextlib
 import itertools
+import re
 import unicodedata
 from collections.abc import Collection, Iterator
 
 _LONGEST_QUOTE = 40
+_PACKED = re.compile(r"<(ShardmillError|MachineError) ([0-9a-f]*)>")
 
 
 class ShardmillError(Exception):
@@ -34,6 +36,19 @@ def explaining_os_errors() -> Iterator[None]:
         raise MachineError(
             f"{where}{error.strerror or error}. Mend that and run the same command again."
         ) from error
+
+
+def pack(error: ShardmillError) -> str:
+    """Returns an error as a word. Beam and TensorFlow hand back only the text of an exception."""
+    kind = MachineError if isinstance(error, MachineError) else ShardmillError
+    return f"<{kind.__name__} {str(error).encode(errors='backslashreplace').hex()}>"
+
+
+def unpack(text: str) -> ShardmillError | None:
+    if not (found := _PACKED.search(text)):
+        return None
+    kind = MachineError if found[1] == MachineError.__name__ else ShardmillError
+    return kind(bytes.fromhex(found[2]).decode())
 
 
 def require_version(found: int, newest: int, path: str) -> None:

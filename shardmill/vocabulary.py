@@ -4,7 +4,7 @@ import logging
 
 from shardmill import files
 from shardmill.config.vocab import VocabConfig
-from shardmill.dataset.folder import require_empty
+from shardmill.dataset.claiming import require_empty
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.readers.corpus import sample_lines
 from shardmill.tokenization.base import Tokenizer

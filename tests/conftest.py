@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -7,11 +8,19 @@ import pytest
 
 import shardmill
 from shardmill.cli.main import main
+from tests import servers
 from tests.questions import json_lines
-from tests.support import Corpus, Outcome, write_vocab
+from tests.support import ROOT, Corpus, Outcome, write_vocab
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-os.environ.setdefault("NO_GCE_CHECK", "true")
+# No cloud client may look for real credentials, or ask a metadata server for them.
+os.environ |= {
+    "NO_GCE_CHECK": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing-secret",
+    "AWS_DEFAULT_REGION": "us-east-1",
+}
 
 SHARED = Path(os.environ.get("SHARDMILL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -173,3 +182,38 @@ def ask(tmp_path, letters):
         return Path(config.output_dir)
 
     return ask
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    """A proxy before a real S3 server, which has a bucket named `bucket`."""
+    import boto3
+
+    program = shutil.which(
+        "minio", path=f"{ROOT}/.venv/servers/bin{os.pathsep}{os.environ['PATH']}"
+    )
+    if not program:
+        unavailable("minio is not installed; `make servers` installs it")
+    with servers.minio(program, tmp_path_factory.mktemp("minio")) as port:
+        proxy = servers.FlakyProxy(port)
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{proxy.server_port}"
+        boto3.client("s3").create_bucket(Bucket="bucket")
+        yield proxy
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with servers.gcs_emulator(tmp_path_factory.mktemp("gcs")) as port:
+        proxy = servers.FlakyProxy(port)
+        os.environ["STORAGE_EMULATOR_HOST"] = f"http://127.0.0.1:{proxy.server_port}"
+        yield proxy
+
+
+@pytest.fixture(params=["s3", "gs"])
+def bucket(request, tmp_path):
+    """The URL of an empty folder in a store, and the proxy before it."""
+    proxy = request.getfixturevalue({"s3": "minio", "gs": "gcs"}[request.param])
+    proxy.requests.clear()
+    proxy.failures.clear()
+    yield f"{request.param}://bucket/{tmp_path.name}", proxy
+    proxy.rate = 0

@@ -1,6 +1,8 @@
 """What the tests share. Records are read back with TensorFlow, never with our own code."""
 
 import dataclasses
+import functools
+import itertools
 import json
 import os
 import random
@@ -159,4 +161,47 @@ def sidecar_of(folder, split="dev"):
     lines = (
         line for entry in entries for line in (folder / entry["file"]).read_bytes().splitlines()
     )
-    return list(map(json.loads, lines))
+    return list(itertools.accumulate(map(json.loads, lines), lambda before, own: before | own))
+
+
+def upload(folder, url):
+    """Copies a folder into a bucket, with the store's own client."""
+    scheme, _, name, prefix = url.split("/", 3)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        key = f"{prefix}/{path.relative_to(folder)}"
+        if scheme == "s3:":
+            _s3().put_object(Bucket=name, Key=key, Body=path.read_bytes())
+        else:
+            _gcs().bucket(name).blob(key).upload_from_string(path.read_bytes())
+    return url
+
+
+def objects_in(url):
+    """What `contents_of` gives for a folder in a bucket, read with the store's own client."""
+    scheme, _, name, prefix = f"{url}/".split("/", 3)
+    if scheme == "s3:":
+        keys = [
+            one["Key"]
+            for one in _s3().list_objects_v2(Bucket=name, Prefix=prefix).get("Contents", [])
+        ]
+        found = {key: _s3().get_object(Bucket=name, Key=key)["Body"].read() for key in keys}
+    else:
+        found = {
+            blob.name: blob.download_as_bytes() for blob in _gcs().list_blobs(name, prefix=prefix)
+        }
+    return {k.removeprefix(prefix): data for k, data in found.items() if k != f"{prefix}build.json"}
+
+
+@functools.cache
+def _s3():
+    import boto3
+
+    return boto3.client("s3", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+
+
+@functools.cache
+def _gcs():
+    from google.cloud import storage
+
+    assert os.environ["STORAGE_EMULATOR_HOST"]
+    return storage.Client(project=None)

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from shardmill import RunOptions, ShardmillError
-from shardmill.beam_runner import run_pipeline
+from shardmill.beam_runner import choose_runner
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Ledger, Stage
 from shardmill.pipelines.units import RunUnits
@@ -21,11 +21,11 @@ from tests.support import contents_of, run_program
 STAGE = Stage("test", "Testing", "examples")
 
 
-def run_units(folder, work, units, workers):
+def run_units(folder, work, units, workers, runner="DirectRunner"):
     ledger = Ledger(DatasetFolder(str(folder)), "fingerprint")
-    run_pipeline(
-        beam.Create([units]) | RunUnits(ledger, STAGE, work), RunOptions(num_workers=workers)
-    )
+    ledger.open()
+    options = RunOptions(num_workers=workers, runner=runner)
+    choose_runner(options).run(beam.Create([units]) | RunUnits(ledger, STAGE, work))
     return [ledger.receipt(STAGE, number).result for number in range(len(units))]
 
 
@@ -96,7 +96,9 @@ def test_100000_elements_need_no_download(runner, tmp_path, monkeypatch):
         | beam.CombineGlobally(sum)
         | beam.Map(lambda value: total.write_text(str(value)))
     )
-    run_pipeline(transform, RunOptions(runner=runner, num_workers=1 if runner.islower() else 2))
+    choose_runner(RunOptions(runner=runner, num_workers=1 if runner.islower() else 2)).run(
+        transform
+    )
     assert int(total.read_text()) == sum(range(100_000))
 
 

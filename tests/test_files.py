@@ -31,7 +31,7 @@ def test_what_cannot_be_an_input_is_named(tree):
     with pytest.raises(ShardmillError, match=r"No file matches 'z\*\.txt'"):
         files.match("a.txt,z*.txt")
     with pytest.raises(ShardmillError, match="is a URL"):
-        files.match("gs://bucket/a.txt")
+        files.match("ftp://host/a.txt")
     os.mkfifo("pipe")
     with pytest.raises(ShardmillError, match="pipe is a pipe"):
         files.describe(files.match("pipe"))

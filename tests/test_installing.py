@@ -1,6 +1,8 @@
 """The package works when installed, far from this checkout."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -39,7 +41,23 @@ def programs(tmp_path_factory):
     return folder / "bin"
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+def follow_dockerfile(context, folder, programs):
+    """Runs the steps that both images share, with nothing but the files that they copy."""
+    text = (context / "Dockerfile").read_text()
+    (beam,) = re.findall(r"ARG BEAM=(.*)", text)
+    assert f"apache-beam=={beam}\n" in (context / "constraints.txt").read_text()
+    variables = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+    folder.mkdir()
+    for step, rest in re.findall(r"^(ARG|COPY|RUN) (?!--from)(.*)", text, re.MULTILINE):
+        if step == "ARG":
+            variables.update([rest.split("=")])
+        else:
+            *sources, target = rest.split()
+            copy = ["cp", "-r", *(context / name for name in sources), target]
+            call(*(copy if step == "COPY" else ["sh", "-c", rest]), cwd=folder, env=variables)
+
+
+@pytest.mark.parametrize("way", ["wheel", "git", "Dockerfile"])
 def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, trained, tmp_path):
     source = f"git+file://{repository}"
     if way == "wheel":
@@ -47,7 +65,10 @@ def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, 
         (source,) = (tmp_path / "dist").glob("*.whl")
     pip = (programs / "python", "-m", "pip")
     call(*pip, "uninstall", "--yes", "shardmill", cwd=tmp_path)
-    call(*pip, "install", "--constraint", ROOT / "constraints.txt", source, cwd=tmp_path)
+    if way == "Dockerfile":
+        follow_dockerfile(repository, tmp_path / "image", programs)
+    else:
+        call(*pip, "install", "--constraint", ROOT / "constraints.txt", source, cwd=tmp_path)
     assert "tensorflow" not in call(*pip, "list", cwd=tmp_path)
 
     flags = (f"--input_file={manual}", f"--tokenizer={trained}", "--output_dir=out")

@@ -24,3 +24,9 @@ def misbehave(attempt, unit):
     if unit == "linger":
         time.sleep(3600)
     return {}
+
+
+def leave_a_mark(attempt, unit):
+    Path(attempt.folder.root, f"{time.monotonic_ns()}.mark").touch()
+    time.sleep(0.1)
+    return {"pid": os.getpid()}

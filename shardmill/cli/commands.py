@@ -45,9 +45,14 @@ class Command:
 
 
 def _summarize(manifest: dict[str, Any], location: str) -> None:
-    from shardmill.dataset.summary import print_summary
+    from shardmill.dataset.summary import print_estimate, print_summary
 
-    print_summary(manifest, location, Console(width=None if sys.stdout.isatty() else 200))
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    if manifest.get("dry_run"):
+        print_estimate(manifest, location, console)
+    if "format_version" not in manifest:
+        return
+    print_summary(manifest, location, console)
     if not _streams_meet():  # A redirected summary must not hide its warnings.
         for warning in manifest["warnings"]:
             _log.warning(warning)

@@ -100,7 +100,8 @@ def _check_others(command: Command, others: Sequence[str], ours: Iterable[str]) 
         from shardmill.beam_runner import beam_parser
 
         try:
-            _, others = beam_parser().parse_known_args(others)
+            with_dask = any(word.startswith("--dask_") for word in others)
+            _, others = beam_parser(with_dask).parse_known_args(others)
         except argparse.ArgumentError as error:
             raise ShardmillError(f"Beam refuses its {error}.") from None
     if not others:

@@ -19,7 +19,7 @@ def sequence_length(default: int) -> int:
 class PrepareConfig(Config):
     """What to write, and with which tokenizer."""
 
-    output_dir: str = setting(help="Folder for the dataset.", recorded=False)
+    output_dir: str = setting(help="Folder for the dataset: local, s3:// or gs://.", recorded=False)
     tokenizer: str = setting(
         help="Hugging Face name, folder, vocab.txt or SentencePiece model.",
         aliases=("vocab_file", "spm_model_file"),
@@ -86,7 +86,13 @@ class RunOptions(Config):
         help="Worker processes. By default one per usable core, or none for a small input.",
         minimum=1,
     )
-    runner: str = setting("DirectRunner", help="Beam runner. The default uses this machine.")
+    runner: str = setting(
+        "DirectRunner",
+        help="Beam's runner, such as DaskRunner or DataflowRunner. The default uses this machine.",
+    )
     progress: bool = setting(True, help="Show progress on standard error.")
+    dry_run: bool = setting(
+        False, help="Write nothing. Estimate examples, bytes and CPU time from a sample."
+    )
     beam_args: Sequence[str] = ()
     """Beam's own pipeline options, as on a command line."""

@@ -66,7 +66,7 @@ class TrainConfig(DeviceConfig):
     )
     num_train_epochs: float | None = setting(
         None,
-        help="Passes over the training split, instead. Fine-tuning defaults to 3.",
+        help="Passes over the training split, instead. By default 3; SQuAD 2, NQ 1.",
         minimum=1e-9,
         maximum=1e6,
         recorded=False,
@@ -115,7 +115,9 @@ class TrainConfig(DeviceConfig):
         recorded=False,
     )
     max_eval_examples: int = setting(
-        5000, help="Size of the fixed sample of dev that those evaluations use.", minimum=1
+        5000,
+        help="Examples (for questions, windows) in the sample that those evaluations use.",
+        minimum=1,
     )
     early_stopping_patience: int | None = setting(
         None,

@@ -29,7 +29,11 @@ class StoredArrays:
 
     def columns(self, *names: str) -> list[NDArray[Any]]:
         path = self.folder.path(_name(self.unit))
-        with files.open_file(path) as stream, np.load(stream, allow_pickle=False) as archive:
+        # From a store, one request for all costs less than the many that an archive's reader makes.
+        stream = (
+            io.BytesIO(files.read_bytes(path)) if files.is_remote(path) else files.open_file(path)
+        )
+        with stream, np.load(stream, allow_pickle=False) as archive:
             return [archive[name] for name in names]
 
     def fields_of(self, kind: Any) -> list[NDArray[Any]]:

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+import json
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 import google_crc32c
@@ -10,6 +12,13 @@ import google_crc32c
 from shardmill import files
 from shardmill.compiling import Bytes
 from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.errors import MachineError
+
+_CURRENT = f"{WORK}/current"
+
+
+class Superseded(MachineError):
+    """An attempt came too late: its build is finished, or another has the folder."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +40,22 @@ class Receipt:
     outputs: dict[str, dict[str, Any]]
     result: dict[str, Any]
 
+    def packed(self) -> bytes:
+        return zlib.compress(json.dumps(vars(self)).encode())
+
+
+class Receipts:
+    """A stage's receipts in order, each once. They stay packed, since there may be a million."""
+
+    def __init__(self, numbered: Iterable[tuple[int, bytes]]) -> None:
+        self._packed = [packed for _, packed in sorted(dict(numbered).items())]
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __iter__(self) -> Iterator[Receipt]:
+        return (Receipt(**json.loads(zlib.decompress(packed))) for packed in self._packed)
+
 
 class Output:
     """A stream that measures what goes through it."""
@@ -47,55 +72,95 @@ class Output:
 
 
 class Attempt:
-    """One try at a unit. It publishes the unit's files, and notes them for the receipt."""
+    """One try at a unit. It publishes the unit's files, and notes them for the receipt.
 
-    def __init__(self, folder: DatasetFolder, unit: int) -> None:
-        self.folder = folder
-        self.unit = unit
+    `guard` is called before a file is begun and before it appears, and may refuse.
+    """
+
+    def __init__(
+        self, folder: DatasetFolder, unit: int, guard: Callable[[], None] = lambda: None
+    ) -> None:
+        self.folder, self.unit, self._guard = folder, unit, guard
         self.amount = 0
         self.outputs: dict[str, dict[str, Any]] = {}
 
     @contextlib.contextmanager
     def publishing(self, name: str) -> Iterator[Output]:
+        self._guard()
         with files.publishing(self.folder.path(name), self.folder.scratch) as stream:
             output = Output(stream)
             yield output
+            self._guard()
         self.outputs[name] = {"bytes": output.size, "crc32c": f"{output.checksum:08x}"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Ledger:
-    """The receipts of one build. `fingerprint` covers its inputs, settings and libraries."""
+    """The receipts of one build. `fingerprint` covers its inputs, settings and libraries.
+
+    A cluster may run a unit twice, or after the job has ended. While the build is open, both
+    attempts write the same bytes. Once it is closed, or another is open, they write nothing.
+    """
 
     folder: DatasetFolder
     fingerprint: str
 
+    def open(self) -> None:
+        self.folder.publish(_CURRENT, self.fingerprint.encode())
+
+    def close(self) -> None:
+        """Ends the build, and removes its working files."""
+        files.remove([self.folder.path(_CURRENT)])
+        self.folder.remove_work()
+
+    def require_open(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if files.read_bytes(self.folder.path(_CURRENT)) == self.fingerprint.encode():
+                return
+        raise Superseded(
+            f"Another job has finished or replaced the build in {self.folder.root}, or its working "
+            "files were removed. Run the command again to see what is there."
+        )
+
+    def publish(self, name: str, data: bytes) -> None:
+        self.require_open()
+        self.folder.publish(name, data)
+
     def announce(self, stage: Stage, units: int) -> None:
         """Says how much work a stage has, for whoever shows progress."""
-        notice = {"fingerprint": self.fingerprint, "units": units}
-        self.folder.publish(f"{WORK}/stages/{stage.name}.json", files.json_bytes(notice))
+        self.publish(f"{self._receipts(stage)}.units", b"%d" % units)
 
     def announced(self, stage: Stage) -> int | None:
-        notice = files.read_json(self.folder.path(WORK, "stages", f"{stage.name}.json"))
-        return notice["units"] if notice and notice["fingerprint"] == self.fingerprint else None
+        units = files.read_json(self.folder.path(f"{self._receipts(stage)}.units"))
+        return units if isinstance(units, int) else None
 
     def once(self, stage: Stage, unit: int, work: Callable[[Attempt], dict[str, Any]]) -> Receipt:
         """Returns a unit's receipt, doing the work unless an earlier attempt finished it."""
-        receipt = self.receipt(stage, unit)
-        if receipt and all(
-            files.size(self.folder.path(name)) == output["bytes"]
-            for name, output in receipt.outputs.items()
-        ):
+        if receipt := self.honoured(stage, unit):
             return receipt
-        attempt = Attempt(self.folder, unit)
+        attempt = Attempt(self.folder, unit, self.require_open)
         result = work(attempt)
         receipt = Receipt(self.fingerprint, unit, attempt.amount, attempt.outputs, result)
-        self.folder.publish(f"{self._receipts(stage)}/{unit}", files.json_bytes(vars(receipt)))
+        self.publish(f"{self._receipts(stage)}/{unit}", json.dumps(vars(receipt)).encode())
         return receipt
 
     def receipt(self, stage: Stage, unit: int) -> Receipt | None:
         fields = files.read_json(self.folder.path(self._receipts(stage), str(unit)))
-        return Receipt(**fields) if fields and fields["fingerprint"] == self.fingerprint else None
+        ours = isinstance(fields, Mapping) and fields.get("fingerprint") == self.fingerprint
+        return Receipt(**fields) if ours else None
+
+    def honoured(self, stage: Stage, unit: int) -> Receipt | None:
+        """Returns a unit's receipt, if it has one and its files are whole."""
+        receipt = self.receipt(stage, unit)
+        whole = receipt and all(
+            files.size(self.folder.path(name)) == output["bytes"]
+            for name, output in receipt.outputs.items()
+        )
+        return receipt if whole else None
+
+    def forget(self, *stages: Stage) -> None:
+        for stage in stages:
+            files.remove_folder(self.folder.path(self._receipts(stage)))
 
     def units_with_receipts(self, stage: Stage) -> set[int]:
         names = files.list_folder(self.folder.path(self._receipts(stage)))

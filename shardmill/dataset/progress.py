@@ -1,8 +1,8 @@
 """Shows how far a build is by watching its receipts, which works wherever the workers are."""
 
 import contextlib
-import dataclasses
 import datetime
+import statistics
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -11,27 +11,30 @@ from rich import filesize
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
+from shardmill import files
 from shardmill.dataset.ledger import Ledger, Stage
 
 _POLL_SECONDS = 0.2
 _PLAIN_LINE_SECONDS = 10
+_MOST_CHECKED, _MOST_READ = 2000, 50
 
 
-@dataclasses.dataclass
 class StageProgress:
-    """How far one stage is. Units that an earlier run finished do not count toward its rate."""
+    """How far one stage is. Units that an earlier run finished do not count toward its rate.
 
-    ledger: Ledger
-    stage: Stage
-    units: int | None = None
-    amount: int = 0
-    seconds: float = 0.0
+    Of very many receipts, it reads only some.
+    """
 
-    def __post_init__(self) -> None:
-        found = self.ledger.units_with_receipts(self.stage)
-        self.done = {unit for unit in found if self.ledger.receipt(self.stage, unit)}
-        self._reused = len(self.done)
-        self._started = time.monotonic()
+    def __init__(self, ledger: Ledger, stage: Stage) -> None:
+        self._ledger, self.stage = ledger, stage
+        self.units: int | None = None
+        self.seconds, self._started = 0.0, time.monotonic()
+        self._amounts: list[int] = []
+        self.done = ledger.units_with_receipts(stage)
+        checked = list(self.done)[-_MOST_CHECKED:]
+        whole = files.in_parallel(ledger.folder.root, lambda n: ledger.honoured(stage, n), checked)
+        self.done -= {unit for unit, receipt in zip(checked, whole, strict=True) if not receipt}
+        self.reused = len(self.done)
 
     @property
     def finished(self) -> bool:
@@ -39,20 +42,26 @@ class StageProgress:
 
     def refresh(self) -> None:
         if self.units is None:
-            self.units = self.ledger.announced(self.stage)
+            self.units = self._ledger.announced(self.stage)
             self._started = time.monotonic()
-        for unit in self.ledger.units_with_receipts(self.stage) - self.done:
-            if receipt := self.ledger.receipt(self.stage, unit):
+        new = list(self._ledger.units_with_receipts(self.stage) - self.done)
+        for unit in new[:_MOST_READ]:
+            if receipt := self._ledger.honoured(self.stage, unit):
                 self.done.add(unit)
-                self.amount += receipt.amount
+                self._amounts.append(receipt.amount)
+        self.done.update(new[_MOST_READ:])
         self.seconds = time.monotonic() - self._started
+
+    def describe_reuse(self) -> str:
+        units = self._ledger.announced(self.stage)
+        return f"{self.stage.title.lower()} {self.reused:,}" + (f" of {units:,}" if units else "")
 
     def describe(self) -> str:
         """Returns the rate and the time left, once there is something to go by."""
-        fresh = len(self.done) - self._reused
-        words = [f"{self._reused:,} reused"] if self._reused else []
-        if fresh and self.seconds > _POLL_SECONDS:
-            rate = int(self.amount / self.seconds)
+        fresh = len(self.done) - self.reused
+        words = [f"{self.reused:,} reused"] if self.reused else []
+        if self._amounts and self.seconds > _POLL_SECONDS:
+            rate = int(statistics.fmean(self._amounts) * fresh / self.seconds)
             measure = self.stage.measure
             words.append(
                 f"{filesize.decimal(rate)}/s" if measure == "bytes" else f"{rate:,} {measure}/s"
@@ -99,9 +108,9 @@ class _Display:
 
 
 @contextlib.contextmanager
-def showing_progress(ledger: Ledger, stages: Sequence[Stage], console: Console) -> Iterator[None]:
+def showing_progress(states: Sequence[StageProgress], console: Console) -> Iterator[None]:
     display = _Display(console)
-    pending = [StageProgress(ledger, stage) for stage in stages]
+    pending = list(states)
     stopped = threading.Event()
 
     def update() -> None:

@@ -16,6 +16,7 @@ from shardmill.dataset.folder import BUILD, INDEX_ENTRY, MANIFEST, TOKENIZER, li
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
 from shardmill.errors import ShardmillError, listing, require_version
 from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import bounds_of
 from shardmill.tokenization.loading import read_tokenizer
 
 _WAY_OUT = "Copy the dataset again, or run its prepare command again."
@@ -46,26 +47,39 @@ class Split:
 
     def offsets(self, step: int) -> Ints:
         """Returns where records 0, `step`, 2 x `step` and so on start, each in its shard."""
-        found, first = [], 0
-        for shard in self.shards:
-            with files.open_file(files.join(self.root, shard["index"])) as stream:
+        firsts = bounds_of([shard["examples"] for shard in self.shards]).tolist()
+
+        def of_shard(number: int) -> Ints:
+            found, first = [np.empty(0, np.int64)], firsts[number]
+            with files.open_file(files.join(self.root, self.shards[number]["index"])) as stream:
                 while block := stream.read(_READ_BYTES * INDEX_ENTRY.itemsize):
                     offsets = np.frombuffer(block, INDEX_ENTRY)["offset"]
                     found.append(offsets[-first % step :: step].astype(np.int64))
                     first += len(offsets)
-        return np.concatenate(found)
+            return np.concatenate(found)
+
+        return np.concatenate([*files.in_parallel(self.root, of_shard, range(len(self.shards)))])
 
     def inputs(self) -> Iterator[dict[str, Any]]:
         """Yields what the sidecars say about each input, in the order of the records."""
+        entry: dict[str, Any] = {}
+        for path in self._whole_sidecars:
+            with files.open_file(path) as lines:
+                for line in lines:  # A key that a line lacks keeps its value.
+                    yield (entry := entry | json.loads(line))
+
+    @functools.cached_property
+    def _whole_sidecars(self) -> list[str]:
         self._require_checksums(self.sidecars)
-        for sidecar in self.sidecars:
-            with files.open_file(files.join(self.root, sidecar["file"])) as lines:
-                yield from map(json.loads, lines)
+        return [files.join(self.root, sidecar["file"]) for sidecar in self.sidecars]
 
     def require_sizes(self) -> None:
-        for name, expected in listed_sizes(self.shards, self.sidecars):
-            path = files.join(self.root, name)
-            if (size := files.size(path)) != expected:
+        listed = [
+            (files.join(self.root, n), size) for n, size in listed_sizes(self.shards, self.sidecars)
+        ]
+        sizes = files.in_parallel(self.root, files.size, [path for path, _ in listed])
+        for (path, expected), size in zip(listed, sizes, strict=True):
+            if size != expected:
                 state = "is missing" if size is None else f"has {size:,} bytes"
                 raise ShardmillError(
                     f"{path} {state}, but {MANIFEST} lists it with {expected:,} bytes. {_WAY_OUT}"

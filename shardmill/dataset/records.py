@@ -81,12 +81,12 @@ def _write_frames(out: Bytes, bounds: Ints, size_sums: Ints, message_sums: Ints)
     for record in range(len(size_sums)):
         start, end = bounds[record], bounds[record + 1]
         _put_fixed(out, start, end - start - HEADER_BYTES - FOOTER_BYTES, 8)
-        _put_fixed(out, start + 8, _masked(size_sums[record]), 4)
-        _put_fixed(out, end - FOOTER_BYTES, _masked(message_sums[record]), 4)
+        _put_fixed(out, start + 8, masked_checksum(size_sums[record]), 4)
+        _put_fixed(out, end - FOOTER_BYTES, masked_checksum(message_sums[record]), 4)
 
 
 @compiled
-def _masked(checksum: int) -> int:
+def masked_checksum(checksum: int) -> int:
     return ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 

@@ -24,7 +24,7 @@ _COPY_BYTES = 1 << 22
 _GZIP_LEVEL, _GZIP_WINDOW = 1, 31  # Higher levels take several times as long, to save little.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Part:
     """Part `number` of the `parts` that fill the `shards` of a split."""
 
@@ -43,6 +43,12 @@ class Part:
             file = name if high - low == self.parts else f"{WORK}/pieces/{self.number}-{name}"
             first, stop = (-(-(edge - start) * examples // self.shards) for edge in (low, high))
             yield name, file, range(first, stop)
+
+    def final_files(self) -> Iterator[str]:
+        """Yields the files of the finished dataset that this part may add to."""
+        yield sidecar_name(self.split, self.number, self.parts)
+        for shard, _, _ in self.pieces(0):
+            yield from (shard, index_name(shard))
 
 
 def write_part(

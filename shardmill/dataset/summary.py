@@ -10,6 +10,7 @@ from rich.text import Text
 
 from shardmill.dataset.folder import DROPPED
 from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.progress import clock
 from shardmill.errors import printable
 
 _MOST_LABELS = 12
@@ -55,6 +56,26 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
         say(f"{DROPPED} gives the file and line of dropped inputs.")
     for warning in manifest["warnings"]:
         say(f"Warning: {warning}", "bold yellow")
+
+
+def print_estimate(estimate: Mapping[str, Any], location: str, console: Console) -> None:
+    share = (
+        f"{100 * estimate['sampled_share']:.2g}%" if estimate["sampled_share"] < 0.995 else "all"
+    )
+    title = f"Estimate for {location}, from {share} of the input. Nothing was written."
+    console.print(Text(printable(title), "bold"), soft_wrap=True)
+    table = Table("", box=box.SIMPLE_HEAD)
+    keys = ("inputs_read", "inputs_used", "examples", "bytes")
+    for key in keys:
+        table.add_column(key.replace("_", " "), justify="right", no_wrap=True)
+    for name, split in estimate["splits"].items():
+        table.add_row(name, *(f"{split[key]:,}" for key in keys))
+    console.print(table)
+    size, working = (filesize.decimal(estimate[key]) for key in ("bytes", "working_bytes"))
+    console.out(f"Disk: {size}, and {working} of working files until the end.", highlight=False)
+    console.out(
+        f"CPU time: about {clock(estimate['cpu_seconds'])} on this machine.", highlight=False
+    )
 
 
 def _table(splits: Mapping[str, Mapping[str, Any]]) -> Table:

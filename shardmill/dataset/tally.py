@@ -47,12 +47,13 @@ class Findings:
     def first(self, reason: str) -> Note:
         return next(note for note in self.notes if note.reason == reason)
 
-    def renumber(self, lines_before: Mapping[str, int]) -> None:
-        """Turns line numbers within a stretch of each file into numbers within the file."""
-        self.notes = [
-            dataclasses.replace(note, line=note.line + lines_before.get(note.file, 0))
-            for note in self.notes
-        ]
+    def extend_json(self, later: Mapping[str, Any], lines_before: Mapping[str, int]) -> None:
+        """Makes no note that would not be kept, since a large build has millions."""
+        total = self.counts + collections.Counter(later["counts"])
+        if any(self.counts[reason] < NOTES_PER_REASON for reason in later["counts"]):
+            for note in later["notes"]:
+                self.add(Note(**note | {"line": note["line"] + lines_before.get(note["file"], 0)}))
+        self.counts = total
 
 
 @dataclasses.dataclass
@@ -79,6 +80,12 @@ class Tally:
             total.repaired.extend(tally.repaired)
         return total
 
+    def add_json(self, later: Mapping[str, Any], lines_before: Mapping[str, int]) -> None:
+        """Adds a later tally, whose lines count from so many into each file."""
+        self.counts.update(later["counts"])
+        self.dropped.extend_json(later["dropped"], lines_before)
+        self.repaired.extend_json(later["repaired"], lines_before)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "counts": dict(self.counts),
@@ -90,8 +97,6 @@ class Tally:
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        dropped, repaired = (
-            Findings(collections.Counter(found["counts"]), [Note(**n) for n in found["notes"]])
-            for found in (value["dropped"], value["repaired"])
-        )
-        return cls(collections.Counter(value["counts"]), dropped, repaired)
+        tally = cls()
+        tally.add_json(value, {})
+        return tally

@@ -6,7 +6,6 @@ bounds of its blocks. A block is a run of whole documents, which a part fetches 
 
 import contextlib
 import dataclasses
-import itertools
 import mmap
 from collections.abc import Iterator
 
@@ -16,7 +15,6 @@ from shardmill import files
 from shardmill.compiling import Flags, Ids, Ints
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Attempt, Output
-from shardmill.errors import MachineError
 from shardmill.tokenization.batches import bounds_of
 
 _ID_BYTES = 4
@@ -70,24 +68,24 @@ class TokenStore:
     def read(self, blocks: Ints) -> tuple[Ids, Ints]:
         """Returns the pack of `blocks`, which must ascend, and the bounds of each in it."""
         units = np.searchsorted(self.first_blocks, blocks, "right") - 1
-        starts, sizes = np.empty_like(blocks), np.empty_like(blocks)
-        for unit in np.unique(units):
-            table = np.frombuffer(files.read_bytes(self._path(unit, "blocks")), "<i8")
-            local = blocks[units == unit] - self.first_blocks[unit]
-            starts[units == unit], sizes[units == unit] = table[local], np.diff(table)[local]
+        places = list(
+            zip(units.tolist(), (blocks - self.first_blocks[units]).tolist(), strict=True)
+        )
+        # Only a block's own two bounds are read, so a part's cost does not grow with the corpus.
+        edges = files.read_ranges([(self._path(unit, "blocks"), 8 * at, 16) for unit, at in places])
+        starts, ends = np.frombuffer(b"".join(edges), "<i8").reshape(-1, 2).T
 
-        bounds = bounds_of(sizes)
+        bounds = bounds_of(ends - starts)
         # Its own mapping goes back to the system afterwards. On the heap, packs of this size
         # can leave holes, which add to a worker's peak.
         pages = mmap.mmap(-1, max(1, bounds[-1]) * _ID_BYTES, mmap.MAP_PRIVATE)
         packed = np.frombuffer(pages, np.int32, bounds[-1])
-        for unit, places in itertools.groupby(range(len(blocks)), units.__getitem__):
-            with files.open_file(self._path(unit, "ids")) as stream:
-                for place in places:
-                    target = packed[bounds[place] : bounds[place + 1]]
-                    stream.seek(starts[place] * _ID_BYTES)
-                    if stream.readinto(target) != target.nbytes:  # type: ignore[attr-defined]
-                        raise MachineError(f"{stream.name} was cut short. Run the command again.")
+        ranges = [
+            (self._path(unit, "ids"), start * _ID_BYTES, (end - start) * _ID_BYTES)
+            for unit, start, end in zip(units.tolist(), starts.tolist(), ends.tolist(), strict=True)
+        ]
+        for data in files.read_ranges(ranges):
+            pages.write(data)
         return packed, bounds
 
     def _path(self, unit: int, kind: str) -> str:

@@ -2,12 +2,16 @@
 
 import itertools
 import re
+import unicodedata
 from typing import NamedTuple
 
 from shardmill.errors import quoted
 
 _NEARBY = 3
 _MOST_MATCHES = 1000
+_INSIDE_NUMBER = re.compile(r"\d[.,]\|\d|\d\|[.,]\d")
+# Korean has spaces, but none before the particle that follows an answer.
+_WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 
 
 class Place(NamedTuple):
@@ -34,21 +38,26 @@ def place_answer(context: str, text: str, start: int | None) -> Place:
     loose = re.compile(r"\s+".join(map(re.escape, answer.split())), re.IGNORECASE)
     if start is not None and start >= 0 and (found := loose.match(context, start)):
         return Place(*found.span(), "answer_case_or_spaces")
-    for pattern in (re.compile(re.escape(answer)), loose):
-        matches = itertools.islice(pattern.finditer(context), _MOST_MATCHES)
-        if spans := [match.span() for match in matches if _is_whole(context, *match.span())]:
-            return Place(*_the_one_meant(context, answer, spans, start), "answer_moved")
+    matches = itertools.islice(loose.finditer(context), _MOST_MATCHES)
+    if spans := [match.span() for match in matches if _is_whole(context, *match.span())]:
+        return Place(*_the_one_meant(context, answer, spans, start), "answer_moved")
     raise Unplaced("answer_not_found", f"its answer {quoted(answer)} is not in the context")
 
 
 def _is_whole(context: str, start: int, end: int) -> bool:
-    """Refuses "an" in "Canada". Scripts without capitals may have no spaces, so they pass."""
+    """Refuses "an" in "Canada", and "500" in "1,500"."""
 
     def joins(edge: int) -> bool:
-        pair = context[max(0, edge - 1) : edge + 1]
-        return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)
+        around = context[max(0, edge - 2) : edge] + "|" + context[edge : edge + 2]
+        inside = 0 < edge < len(context) and all(map(_is_in_word, context[edge - 1 : edge + 1]))
+        return inside or bool(_INSIDE_NUMBER.search(around))
 
-    return not ((start and joins(start)) or joins(end))
+    return not (joins(start) or joins(end))
+
+
+def _is_in_word(char: str) -> bool:
+    spaced = not unicodedata.name(char, "").startswith(_WITHOUT_SPACES)
+    return spaced and unicodedata.category(char)[0] in "LMN"
 
 
 def _the_one_meant(

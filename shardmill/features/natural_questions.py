@@ -32,6 +32,7 @@ _TYPES_BY_TAG = {"<p>": "Paragraph", "<table>": "Table"} | dict.fromkeys(
     ("<ul>", "<ol>", "<dl>"), "List"
 )
 _LAST_NUMBER = 50
+_NOT_SAMPLED = "no window holds an answer, and --include_unknowns drew none"
 _OPENING = ("[ContextId=-1]", "[NoLongAnswer]")
 MARKERS = (
     "[Q]",
@@ -67,7 +68,10 @@ class Annotation(NamedTuple):
 
 
 class Page(NamedTuple):
-    """`byte_spans` has a row for each of the `words`, or none. `annotations` may be unknown."""
+    """`byte_spans` has a row for each of the `words`, or none.
+
+    `annotations` may be unknown. If they could not be read, `flaw` has the reason and the detail.
+    """
 
     id: str
     line: int
@@ -76,7 +80,8 @@ class Page(NamedTuple):
     html: Flags
     byte_spans: Ints
     candidates: Sequence[Candidate]
-    annotations: Sequence[Annotation] | None
+    annotations: Sequence[Annotation] | None = None
+    flaw: tuple[str, str] | None = None
 
 
 def missing_markers(tokenizer: Tokenizer) -> tuple[str, ...]:
@@ -118,10 +123,12 @@ class NqRecipe(Recipe[Page]):
             counts["unlabelled" if page.annotations is None else "labelled"] += 1
             kind, words, candidate = _label_of(page)
             span = _tokens_of(words, passage)
-            if training and page.annotations is None:
+            if page.flaw:
+                faults.append(Verdict(place, *page.flaw))
+            elif training and page.annotations is None:
                 faults.append(Verdict(place, "missing_answer", "it has no annotations"))
             elif words and span == NO_SPAN:
-                detail = f"its answer is in words {words[0]} to {words[1]}, which are not read"
+                detail = f"its answer, at word {words[0]}, is in no candidate within --max_contexts"
                 faults.append(Verdict(place, "answer_in_skipped_candidate", detail))
             elif candidate and candidate not in {shown[:2] for shown in passage.shown}:
                 repaired.append(Verdict(place, "nested_candidate", ""))
@@ -139,16 +146,18 @@ class NqRecipe(Recipe[Page]):
             kinds=windows.kinds * np.array(kinds, np.int64)[windows.questions],
             keys=np.array([_key_of(page) for page in inputs], np.int64)[windows.questions],
         )
-        seen = np.unique(windows.questions[windows.hold_answer])
-        counts["answers_in_no_window"] = int(np.sum(answers[:, 0] >= 0)) - len(seen)
+        counts["answers_in_no_window"] = windows.count_unseen(answers)
         if training:
-            windows = self._sampled(windows, faults, len(inputs))
+            faulty = [fault.place for fault in faults]
+            windows = windows.select(self._drawn(windows) & ~np.isin(windows.questions, faulty))
+            bare = np.setdiff1d(pages, [*faulty, *windows.questions]).astype(int).tolist()
+            faults += [Verdict(place, "not_sampled", _NOT_SAMPLED) for place in bare]
         used = np.isin(pages, windows.questions)
         counts.update(token_counts(questions, passages, pages, used, tokenizer.unk_id))
         counts.update(f"type {ANSWER_TYPES[kind]}" for kind in windows.kinds.tolist())
         if training:
             return Cut(windows, [], sorted(faults), repaired, counts)
-        counts["answers_not_placed"] = len(faults)
+        repaired += [fault.as_kept() for fault in faults]
         return Cut(windows, list(map(_entry, inputs, made)), [], repaired, counts)
 
     def _passage(self, page: Page, tokenizer: Tokenizer) -> _Passage:
@@ -166,17 +175,11 @@ class NqRecipe(Recipe[Page]):
             {"words": tokens.words, "stripped_words": tokens.stripped_words},
         )
 
-    def _sampled(self, windows: Windows, faults: list[Verdict], pages: int) -> Windows:
-        """Keeps every answer and a share of the rest. Pages left with nothing join the `faults`."""
+    def _drawn(self, windows: Windows) -> Flags:
+        """Marks every window with an answer, and a share of the rest."""
         keys = zip(windows.keys.tolist(), windows.numbers.tolist(), strict=True)
         draws = np.array([uniform(key_for(self.seed, f"nq {key}"), n) for key, n in keys])
-        faulty = [fault.place for fault in faults]
-        kept = windows.hold_answer | (draws < self.include_unknowns)
-        windows = windows.select(kept & ~np.isin(windows.questions, faulty))
-        for place in np.setdiff1d(np.arange(pages), [*faulty, *windows.questions]).tolist():
-            detail = "no window holds an answer, and --include_unknowns drew none"
-            faults.append(Verdict(int(place), "not_sampled", detail))
-        return windows
+        return windows.hold_answer | (draws < self.include_unknowns)
 
     def _features(self, training: bool) -> Schema:
         length = (self.geometry.max_seq_length,)

@@ -43,11 +43,13 @@ class Question(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class SquadRecipe(Recipe[Question]):
-    """Without `negatives`, training leaves out the questions that have no answer."""
+    """Without `negatives`, a question that has no answer is neither learnt nor scored."""
 
     negatives: bool = True
 
     def cut(self, inputs: Sequence[Question], tokenizer: Tokenizer, training: bool) -> Cut:
+        if not (training or self.negatives):  # Such a model cannot be right about these.
+            inputs = [q if q.answers else q._replace(answers=None, impossible=None) for q in inputs]
         contexts: dict[str, int] = {}
         passage_of = np.array([contexts.setdefault(q.context, len(contexts)) for q in inputs], int)
         passages, offsets = tokenizer.encode_with_offsets(list(contexts))
@@ -79,12 +81,11 @@ class SquadRecipe(Recipe[Question]):
         windows = Windows.cut(questions, passages, origins, passage_of, answers, self.geometry)
         used = np.ones(len(inputs), np.bool_)
         used[[fault.place for fault in faults]] = not training
-        seen = np.unique(windows.questions[windows.hold_answer])
-        counts["answers_in_no_window"] = int(np.sum(answers[:, 0] >= 0)) - len(seen)
+        counts["answers_in_no_window"] = windows.count_unseen(answers)
         counts.update(token_counts(questions, passages, passage_of, used, tokenizer.unk_id))
         if training:
             return Cut(windows.select(used[windows.questions]), [], faults, repaired, counts)
-        counts["answers_not_placed"] = len(faults)
+        repaired += [fault.as_kept() for fault in faults]
         return Cut(windows, [_entry(question) for question in inputs], [], repaired, counts)
 
     def _require_trainable(self, question: Question, asked: int, passage_size: int) -> None:
@@ -94,8 +95,8 @@ class SquadRecipe(Recipe[Question]):
         if question.answers is None:
             raise Unplaced(
                 "missing_answer",
-                "it has no answer, and is_impossible is not true; if an empty list means "
-                "unanswerable, pass --version_2_with_negative",
+                "it has no 'answers' with a 'text', and is_impossible is not true; in nested JSON, "
+                "an empty list means unanswerable only with --version_2_with_negative",
             )
         if not self.negatives and _kind_of(question) != "answered":
             raise Unplaced("unanswerable", "--version_2_with_negative is false")
@@ -105,6 +106,7 @@ class SquadRecipe(Recipe[Question]):
         offsets = (
             Feature("token_starts", "int64", length, "The token's first character in the context."),
             Feature("token_ends", "int64", length, "The one after its last. Both are 0 elsewhere."),
+            Feature("is_max_context", "int64", length, "1 where no window gives more context."),
         )
         return (
             Feature("unique_ids", "int64", (), "The window's number, from 1,000,000,000."),
@@ -127,6 +129,7 @@ class SquadRecipe(Recipe[Question]):
         if not training:
             offsets = windows.spread_origins(length, 0)
             columns |= {"token_starts": offsets[..., 0], "token_ends": offsets[..., 1]}
+            columns["is_max_context"] = windows.max_context(self.geometry)
         return columns
 
 

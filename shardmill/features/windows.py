@@ -7,7 +7,7 @@ import abc
 import collections
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ Input = TypeVar("Input", contravariant=True)
 Columns = dict[str, NDArray[Any]]
 
 NO_SPAN = (-1, -1)
+NOT_PLACED = "answer_not_placed"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,6 +110,15 @@ class Windows:
         places = np.arange(length) - self.segments[:, [A_SIZE]] - 2
         return np.asarray((places >= 0) & (places < self.segments[:, [B_SIZE]]))
 
+    def max_context(self, geometry: Geometry) -> Flags:
+        """Marks the passage tokens that have more context here than in any other window."""
+        length, stride = geometry.max_seq_length, geometry.doc_stride
+        return _max_context(self.segments, self.numbers, self.passage_sizes, length, stride)
+
+    def count_unseen(self, answers: Ints) -> int:
+        """Counts the answers, of those given to `cut`, that no window holds whole."""
+        return int(np.sum(answers[:, 0] >= 0)) - len(np.unique(self.questions[self.hold_answer]))
+
     def spread_origins(self, length: int, elsewhere: int) -> Ints:
         """Returns the origins at each position of each window."""
         spread = np.full((len(self), length, self.origins.shape[1]), elsewhere, np.int64)
@@ -124,6 +134,10 @@ class Verdict(NamedTuple):
     place: int
     reason: str
     detail: str
+
+    def as_kept(self) -> "Verdict":
+        """Turns what would drop a training question into a remark on one that stays."""
+        return Verdict(self.place, NOT_PLACED, self.detail)
 
 
 @dataclasses.dataclass
@@ -146,10 +160,16 @@ class Cut:
         for entry, count in zip(self.entries, counts.tolist(), strict=False):
             entry["windows"] = count
 
-    def lines(self) -> list[bytes]:
-        """Half a character, which UTF-8 cannot hold, is written as JSON's escape for it."""
-        texts = (json.dumps(entry, ensure_ascii=False) + "\n" for entry in self.entries)
-        return [text.encode(errors="backslashreplace") for text in texts]
+    def lines(self) -> Iterator[bytes]:
+        """A context that many questions share is written once, for the first of them."""
+        context = None
+        for entry in self.entries:
+            own = {
+                key: value for key, value in entry.items() if (key, value) != ("context", context)
+            }
+            context = entry.get("context")
+            # Half a character, which UTF-8 cannot hold, becomes JSON's escape for it.
+            yield f"{json.dumps(own, ensure_ascii=False)}\n".encode(errors="backslashreplace")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,26 +190,19 @@ class Recipe(abc.ABC, Generic[Input]):
 
     def schema(self, training: bool) -> Schema:
         length = self.geometry.max_seq_length
-        max_context = Feature(
-            "is_max_context",
-            "int64",
-            (length,),
-            "1 on passage tokens that have more context here than in any other window.",
-        )
         return (
             *base_schema(length),
             Feature("start_positions", "int64", (), "The answer's first token, or 0."),
             Feature("end_positions", "int64", (), "Its last. Both are 0 unless all of it is here."),
             Feature("question_index", "int64", (), "The question's number among those used."),
             *self._features(training),
-            *(() if training else (max_context,)),
         )
 
     def batch(
         self, windows: Windows, before: tuple[int, int], tokenizer: Tokenizer, training: bool
     ) -> Batch:
         """`before` counts the split's questions before this cut, and its windows before these."""
-        length, stride = self.geometry.max_seq_length, self.geometry.doc_stride
+        length = self.geometry.max_seq_length
         columns, lengths = lay_out(windows.ids, windows.segments, length, tokenizer)
         columns |= {
             "start_positions": windows.positions[:, 0],
@@ -197,10 +210,6 @@ class Recipe(abc.ABC, Generic[Input]):
             "question_index": before[0] + windows.questions,
             **self._columns(windows, before[1], training),
         }
-        if not training:
-            columns["is_max_context"] = _max_context(
-                windows.segments, windows.numbers, windows.passage_sizes, length, stride
-            )
         counts = {
             "examples_with_answer": int(windows.hold_answer.sum()),
             "truncated_examples": int(np.count_nonzero(windows.lost)),

@@ -2,10 +2,11 @@
 
 import dataclasses
 import datetime
+import functools
 import hashlib
 import importlib.metadata
 import json
-import platform
+import sys
 import unicodedata
 import zlib
 from collections.abc import Mapping, Sequence
@@ -13,9 +14,9 @@ from typing import Any, Generic, TypeVar
 
 from shardmill import files
 from shardmill.config.prepare import PrepareConfig
-from shardmill.dataset.folder import TOKENIZER, DatasetFolder
+from shardmill.dataset.folder import BUILD, TOKENIZER, DatasetFolder
 from shardmill.dataset.ledger import Ledger
-from shardmill.dataset.manifest import Manifest
+from shardmill.errors import MachineError
 from shardmill.files import InputFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
@@ -23,7 +24,7 @@ from shardmill.version import VERSION
 
 Config = TypeVar("Config", bound=PrepareConfig, covariant=True)
 
-_LIBRARIES = ("apache-beam", "numba", "numpy", "pyarrow", "sentencepiece")
+_LIBRARIES = ("numba", "numpy", "pyarrow", "sentencepiece")
 _loaded: dict[str, Tokenizer] = {}
 
 
@@ -35,6 +36,7 @@ class Build(Generic[Config]):
     settings: dict[str, Any]
     tokenizer_identity: dict[str, Any]
     tokenizer_digest: str
+    versions: dict[str, str]
     ledger: Ledger
 
     @property
@@ -46,21 +48,46 @@ class Build(Generic[Config]):
         """The dataset's own copy. A process keeps it, with its word cache, from unit to unit."""
         tokenizer = _loaded.get(self.tokenizer_digest)
         if tokenizer is None:
+            self._require_same_versions()
             tokenizer, _ = read_tokenizer(self.folder.path(TOKENIZER))
             _loaded.clear()
             _loaded[self.tokenizer_digest] = tokenizer
         return tokenizer
 
+    def inputs(self) -> list[InputFile]:
+        """Reads the list of inputs back, since it can be too long for a job's graph."""
+        self.ledger.require_open()
+        return [InputFile(**entry) for entry in files.read_json(self.folder.path(BUILD))["inputs"]]
 
-def start_build(
+    def _require_same_versions(self) -> None:
+        for name, own in _versions().items():
+            if own != self.versions[name]:
+                raise MachineError(
+                    f"A worker has {name} {own}, and the driver {self.versions[name]}, so their "
+                    "records could differ. Install the same versions on both."
+                )
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    """Returns the versions of what makes the records."""
+    return {
+        "shardmill": VERSION,
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "unicode": unicodedata.unidata_version,
+        **{name: importlib.metadata.version(name) for name in _LIBRARIES},
+    }
+
+
+def describe_build(
     command: str,
     config: PrepareConfig,
     tokenizer: Tokenizer,
     inputs: Sequence[InputFile],
     splits: Sequence[str],
     resolved: Mapping[str, Any],
-) -> tuple[Build[Any], Manifest | None]:
-    """Claims the output folder. Also returns the manifest, if the build is already finished.
+) -> tuple[Build[Any], dict[str, Any]]:
+    """Returns a build and the contents of its `build.json`, and writes nothing.
 
     `resolved` gives the values that the task chose for settings left open.
     """
@@ -68,17 +95,12 @@ def start_build(
     casing = {name: identity[name] for name in ("do_lower_case", "strip_accents")}
     settings = config.recorded() | casing | dict(resolved)
     tokenizer_digest = hashlib.sha256(b"".join(copy.values())).hexdigest()
-    versions = {
-        "python": platform.python_version(),
-        "unicode": unicodedata.unidata_version,
-        "zlib": zlib.ZLIB_RUNTIME_VERSION,
-        **{name: importlib.metadata.version(name) for name in _LIBRARIES},
-    }
-    named_inputs = [(file.name, file.split, file.size, file.modified_ns) for file in inputs]
-    decisive = [command, settings, splits, tokenizer_digest, named_inputs, VERSION, versions]
+    versions = _versions() | (
+        {"zlib": zlib.ZLIB_RUNTIME_VERSION} if config.compression == "gzip" else {}
+    )
+    named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
+    decisive = [command, settings, splits, tokenizer_digest, named_inputs, versions]
     fingerprint = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()
-
-    folder = DatasetFolder(files.locate(config.output_dir))
     description = {
         "shardmill": VERSION,
         "command": command,
@@ -89,12 +111,7 @@ def start_build(
         "tokenizer": {"source": config.tokenizer, **identity},
         "tokenizer_files": list(copy),
         "versions": versions,
-        "inputs": [vars(file) for file in inputs],
+        "inputs": [dataclasses.asdict(file) for file in inputs],
     }
-    finished = folder.claim(description, config.overwrite)
-    if finished is None:
-        for name, data in copy.items():
-            folder.publish(f"{TOKENIZER}/{name}", data)
-    return Build(
-        config, settings, identity, tokenizer_digest, Ledger(folder, fingerprint)
-    ), finished
+    ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), fingerprint)
+    return Build(config, settings, identity, tokenizer_digest, versions, ledger), description

@@ -3,20 +3,26 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 
 from shardmill import files
 from shardmill.dataset.folder import WORK, DatasetFolder
-from shardmill.dataset.ledger import Attempt, Ledger, Receipt, Stage
+from shardmill.dataset.ledger import Attempt, Receipts, Stage
+from shardmill.pipelines.build import Build, Config
+from shardmill.pipelines.prepare import Prepare, Reading, Sample
 from shardmill.pipelines.units import Decide, RunUnits
-from shardmill.readers.chunks import ChunkedFile, Parsed
+from shardmill.readers.chunks import Chunk, ChunkedFile, Parsed
+from shardmill.tokenization.base import Tokenizer
 
 SCAN = Stage("scan", "Scanning", "bytes")
 _CODEC = "zstd"
+_SAMPLED_FILES, _SAMPLED_CHUNKS = 4, 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,31 +49,92 @@ class ChunkPlace(Generic[Parsed]):
         return self.source.parse(data, self.line)
 
 
-class CutIntoChunks(beam.PTransform):
-    """A root transform that gives one list of `ChunkPlace`s, in the order of files and rows.
+class PrepareChunks(Prepare[Config]):
+    """A task whose units are `ChunkPlace`s, in the order of files and rows.
 
     Each file is read through once, since only that tells a row's end from a quoted line break.
     One in which workers cannot seek, such as a gzipped file, is copied on the way, with each chunk
     compressed on its own.
     """
 
-    def __init__(self, ledger: Ledger, sources: Sequence[ChunkedFile[Any]]) -> None:
-        super().__init__()
-        self._ledger, self._sources = ledger, list(sources)
+    _listing_stages = (SCAN,)
 
-    def expand(self, root: Any) -> Any:
+    def __init__(
+        self,
+        config: Config,
+        sources: Sequence[ChunkedFile[Any]],
+        splits: Sequence[str],
+        resolved: Mapping[str, Any],
+        reading: Reading,
+        tokenizer: Tokenizer | None = None,
+    ) -> None:
+        super().__init__(
+            config, [one.file for one in sources], splits, resolved, reading, tokenizer
+        )
+        self._sources = list(sources)
+
+    def _units(self, root: Any) -> Any:
         return (
             root
             | "Inputs" >> beam.Create([self._sources])
-            | RunUnits(self._ledger, SCAN, _scan)
+            | RunUnits(self._build.ledger, SCAN, _scan)
             | "ListChunks" >> Decide(functools.partial(_list_chunks, self._sources))
         )
 
+    def _sample(self, scratch: Build[Config]) -> Sample:
+        """Reads through a few files of each split, and keeps chunks from all over them."""
+        units: list[ChunkPlace[Any]] = []
+        weights, whole, attempts = {}, 0.0, itertools.count()
+        for split in self._description["splits"]:
+            own = [source for source in self._sources if source.file.split == split]
+            chosen = _spread_by_size(own, _SAMPLED_FILES)
+            kept, scanned = [], 0
+            for source in chosen:
+                chunks, size = _some_chunks(source, _SAMPLED_CHUNKS // len(chosen))
+                attempt, scanned = Attempt(scratch.folder, next(attempts)), scanned + size
+                found = _store(attempt, chunks)
+                surveyed = dataclasses.replace(source, **source.survey())
+                kept += [ChunkPlace(surveyed, found["copy"], *at) for at in found["places"]]
+            text = (
+                scanned * sum(s.file.size for s in own) / max(1, sum(s.file.size for s in chosen))
+            )
+            factor = text / max(1, sum(chunk.size for chunk in kept))
+            units, weights[split], whole = units + kept, (split, factor, factor), whole + text
+        return Sample(units, weights, max(1, whole / max(1, sum(unit.size for unit in units))))
+
+
+def _spread_by_size(sources: Sequence[ChunkedFile[Any]], count: int) -> list[ChunkedFile[Any]]:
+    """Returns the files at evenly spread bytes of them all, or all if they are few."""
+    if len(sources) <= count:
+        return list(sources)
+    ends = np.cumsum([source.file.size for source in sources])
+    places = np.searchsorted(ends, ends[-1] * (np.arange(count) + 0.5) / count)
+    return [sources[place] for place in np.unique(places)]
+
+
+def _some_chunks(source: ChunkedFile[Any], most: int) -> tuple[list[Chunk], int]:
+    """Returns evenly spread chunks of a file, up to twice `most`, and the size of them all."""
+    kept, step, size = list[Chunk](), 1, 0
+    for number, chunk in enumerate(dataclasses.replace(source, **source.survey()).chunks()):
+        size += len(chunk.data)
+        if number % step == 0:
+            kept.append(chunk)
+        if len(kept) > 2 * most:
+            kept, step = kept[::2], 2 * step
+    return kept, size
+
 
 def _scan(attempt: Attempt, source: ChunkedFile[Any]) -> dict[str, Any]:
-    surveyed, copy, places = source.survey(), None, []
+    surveyed, attempt.amount = source.survey(), source.file.size
+    chunks = dataclasses.replace(source, **surveyed).chunks()
+    return {"surveyed": surveyed, **_store(attempt, chunks)}
+
+
+def _store(attempt: Attempt, chunks: Iterable[Chunk]) -> dict[str, Any]:
+    """Returns the `places` of chunks, having put those that need it into a `copy`."""
+    copy, places = None, []
     with contextlib.ExitStack() as stack:
-        for chunk in dataclasses.replace(source, **surveyed).chunks():
+        for chunk in chunks:
             offset, stored = chunk.offset, chunk.data
             if offset is None:
                 if copy is None:
@@ -76,12 +143,11 @@ def _scan(attempt: Attempt, source: ChunkedFile[Any]) -> dict[str, Any]:
                 offset, stored = output.size, pa.compress(chunk.data, _CODEC, asbytes=True)
                 output.write(stored)
             places.append((offset, len(stored), len(chunk.data), chunk.line))
-    attempt.amount = source.file.size
-    return {"surveyed": surveyed, "copy": copy, "places": places}
+    return {"copy": copy, "places": places}
 
 
 def _list_chunks(
-    sources: Sequence[ChunkedFile[Parsed]], receipts: Sequence[Receipt]
+    sources: Sequence[ChunkedFile[Parsed]], receipts: Receipts
 ) -> list[ChunkPlace[Parsed]]:
     chunks = []
     for receipt, source in zip(receipts, sources, strict=True):

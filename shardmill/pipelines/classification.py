@@ -12,8 +12,8 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors, listing
 from shardmill.features.labels import LabelRules, label_of
 from shardmill.files import InputFile
+from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.labelled_rows import PrepareRows
-from shardmill.pipelines.prepare import run_build
 from shardmill.pipelines.row_tokenizing import RowTask
 from shardmill.readers.columns import LABEL, A, B, Wanted, key_of
 from shardmill.readers.row_files import open_rows

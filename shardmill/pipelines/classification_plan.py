@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from shardmill.compiling import Flags, Ints
 from shardmill.config.prepare import PrepareConfig
-from shardmill.dataset.ledger import Receipt
+from shardmill.dataset.ledger import Receipt, Receipts
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.row_store import RowLabels, StoredRows
 from shardmill.dataset.shards import Part
@@ -98,7 +98,7 @@ class ClassificationPlan(Plan):
 
 
 def plan_classification(
-    build: Build[PrepareConfig], task: RowTask, receipts: Sequence[Receipt]
+    task: RowTask, build: Build[PrepareConfig], receipts: Receipts
 ) -> ClassificationPlan:
     """Counts what each split keeps, and refuses input that cannot serve."""
     config, regression = build.config, task.rules.regression

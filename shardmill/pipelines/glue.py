@@ -9,8 +9,8 @@ from shardmill.config.prepare import RunOptions
 from shardmill.config.settings import items_of
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.labelled_rows import PrepareRows
-from shardmill.pipelines.prepare import run_build
 from shardmill.pipelines.row_tokenizing import RowTask
 from shardmill.readers import glue
 from shardmill.readers.columns import LANGUAGE

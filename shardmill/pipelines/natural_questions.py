@@ -11,7 +11,8 @@ from shardmill.dataset.manifest import Description, Manifest
 from shardmill.dataset.tally import Tally
 from shardmill.errors import explaining_os_errors
 from shardmill.features.natural_questions import ANSWER_TYPES, NqRecipe, missing_markers
-from shardmill.pipelines.prepare import run_build, tokenizer_of
+from shardmill.pipelines.driver import run_build
+from shardmill.pipelines.prepare import tokenizer_of
 from shardmill.pipelines.questions import PrepareQuestions, geometry_of
 from shardmill.readers.natural_questions import NqFile
 

@@ -1,42 +1,61 @@
 """The spine: what every `prepare_*` command does around its own reading and planning."""
 
 import abc
-import contextlib
-import logging
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic
 
 import apache_beam as beam
-from rich.console import Console
 
-from shardmill import beam_runner, files
-from shardmill.config.prepare import PrepareConfig, RunOptions
-from shardmill.dataset.folder import MANIFEST
-from shardmill.dataset.ledger import Stage
+from shardmill import files
+from shardmill.config.prepare import PrepareConfig
+from shardmill.dataset.claiming import claim
+from shardmill.dataset.folder import TOKENIZER
+from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Manifest
-from shardmill.dataset.progress import showing_progress
-from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
+from shardmill.errors import explaining_os_errors
 from shardmill.files import InputFile
-from shardmill.pipelines.build import Build, Config, start_build
-from shardmill.pipelines.writing import JOIN, WRITE, WriteDataset
+from shardmill.pipelines.build import Build, Config, describe_build
+from shardmill.pipelines.units import Decide, RunUnits
+from shardmill.pipelines.writing import Plan, WriteDataset
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import load_tokenizer
 
-# Starting workers takes about as long as one process needs for this much text.
-_SMALL_BYTES = 12_000_000
 
-_log = logging.getLogger(__name__)
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """A task's first half. Each unit is `read` on some worker, and `plan` has all the receipts."""
+
+    stage: Stage
+    read: Callable[[Build[Any], Attempt, Any], dict[str, Any]]
+    plan: Callable[[Build[Any], Receipts], Plan]
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """A few units that stand for all, if read with these `changes` to the config.
+
+    `weights` gives, for each split, the sample's split that shows it and the factors by which it
+    has more inputs and more examples. Reading the whole input takes `factor` times as long.
+    """
+
+    units: Sequence[Any]
+    weights: Mapping[str, tuple[str, float, float]]
+    factor: float
+    changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class Prepare(beam.PTransform, Generic[Config]):
     """A root transform that builds a dataset, and gives a collection of one manifest.
 
-    Making one checks the inputs and the tokenizer, and claims the output folder, so that most
-    mistakes are found before any worker starts.
+    Making one checks the inputs and the tokenizer, so that most mistakes are found before any
+    worker starts. Applying it claims the output folder.
     """
 
-    _command: ClassVar[str]
-    _reading_stages: ClassVar[tuple[Stage, ...]]
+    _command: str
+    _listing_stages: tuple[Stage, ...] = ()
+    _passes = 1
 
     def __init__(
         self,
@@ -44,52 +63,57 @@ class Prepare(beam.PTransform, Generic[Config]):
         inputs: Sequence[InputFile],
         splits: Sequence[str],
         resolved: Mapping[str, Any],
+        reading: Reading,
         tokenizer: Tokenizer | None = None,
     ) -> None:
         super().__init__()
-        tokenizer = tokenizer or tokenizer_of(config)
-        self._inputs = inputs
+        self._inputs, self._reading = inputs, reading
+        self._tokenizer = tokenizer or tokenizer_of(config)
         self._build: Build[Config]
-        self._build, self._finished = start_build(
-            self._command, config, tokenizer, inputs, splits, resolved
+        self._build, self._description = describe_build(
+            self._command, config, self._tokenizer, inputs, splits, resolved
         )
 
     def expand(self, root: Any) -> Any:
-        if self._finished:
-            return root | "AlreadyBuilt" >> beam.Create([self._finished])
-        return self._plan(root) | WriteDataset(self._build)
+        with explaining_os_errors(), files.locked(self._build.folder.root):
+            finished = self._start()
+        if finished:
+            return root | "AlreadyBuilt" >> beam.Create([finished])
+        return self._run(root, tidy=True)
+
+    def _start(self) -> Manifest | None:
+        """Claims the output folder. Returns the manifest, if the build is already finished."""
+        build = self._build
+        finished = claim(build.folder, self._description, build.config.overwrite)
+        for name, data in self._tokenizer.as_files().items():
+            if not finished or files.size(build.folder.path(TOKENIZER, name)) != len(data):
+                build.folder.publish(f"{TOKENIZER}/{name}", data)
+        if finished:
+            build.ledger.close()
+        else:
+            build.ledger.open()
+        return finished
+
+    def _run(self, root: Any, tidy: bool) -> Any:
+        """If `tidy`, the pipeline itself removes the working files."""
+        build, reading = self._build, self._reading
+        return (
+            self._units(root)
+            | RunUnits(build.ledger, reading.stage, functools.partial(reading.read, build))
+            | "PlanParts" >> Decide(functools.partial(reading.plan, build))
+            | WriteDataset(build, tidy)
+        )
 
     @abc.abstractmethod
-    def _plan(self, root: Any) -> Any:
-        """Reads the input, and returns a collection of one `Plan`."""
+    def _units(self, root: Any) -> Any:
+        """Returns a collection of one list of the units to read."""
 
-    def _workload(self) -> float:
-        """Returns about how many bytes of text take as long to tokenize as this job takes."""
-        return sum(file.size for file in self._inputs)
+    @abc.abstractmethod
+    def _sample(self, scratch: Build[Config]) -> Sample:
+        """Draws about 8 MB of input, in this process. Working files go to `scratch`'s folder."""
 
 
 def tokenizer_of(config: PrepareConfig) -> Tokenizer:
     return load_tokenizer(
         config.tokenizer, do_lower_case=config.do_lower_case, strip_accents=config.strip_accents
     )
-
-
-def run_build(task: Prepare[Any], options: RunOptions | None) -> Manifest:
-    """Runs a task to its end, and returns the manifest."""
-    options, build = options or RunOptions(), task._build
-    if task._finished:
-        _log.info("%s already holds this build; there is nothing to do.", build.config.output_dir)
-        return task._finished
-    stages = (*task._reading_stages, WRITE, JOIN)
-    progress = showing_progress(build.ledger, stages, Console(stderr=True))
-    with explaining_os_errors():
-        try:
-            with progress if options.progress else contextlib.nullcontext():
-                beam_runner.run_pipeline(task, options, small=task._workload() < _SMALL_BYTES)
-        except ShardmillError as error:
-            if not isinstance(error, MachineError):
-                build.folder.reject()
-            raise
-        build.folder.remove_work()
-        manifest: Manifest = files.read_json(build.folder.path(MANIFEST))
-    return manifest

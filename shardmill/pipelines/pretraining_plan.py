@@ -2,12 +2,12 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from shardmill.config.pretraining import PretrainingConfig
-from shardmill.dataset.ledger import Receipt
+from shardmill.dataset.ledger import Receipts
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
@@ -79,17 +79,22 @@ class PretrainingPlan(Plan):
         return Description(header, stats, warnings)
 
 
-def plan_pretraining(
-    build: Build[PretrainingConfig], receipts: Sequence[Receipt]
-) -> PretrainingPlan:
+def plan_pretraining(build: Build[PretrainingConfig], receipts: Receipts) -> PretrainingPlan:
     """Adds up the receipts of the slices, and refuses a corpus that cannot serve."""
     config = build.config
-    inputs, parts, stores = {}, {}, {}
-    for split in split_names(config):
-        inputs[split] = tally = Tally.sum(_tallies(receipts, split))
+    inputs = {split: Tally() for split in split_names(config)}
+    blocks: dict[str, list[int]] = {split: [] for split in inputs}
+    lines_before: collections.Counter[str] = collections.Counter()
+    for receipt in receipts:
+        for split, tally in inputs.items():
+            tally.add_json(receipt.result["tallies"][split], lines_before)
+            blocks[split].append(receipt.result["blocks"][split])
+        lines_before.update(receipt.result["lines"])
+
+    parts, stores = {}, {}
+    for split, tally in inputs.items():
         _check(config, split, tally)
-        blocks = bounds_of([receipt.result["blocks"][split] for receipt in receipts])
-        stores[split] = store = TokenStore(build.folder, split, blocks)
+        stores[split] = store = TokenStore(build.folder, split, bounds_of(blocks[split]))
         # However short, a document fills a padded example.
         slots = tally.counts["input_tokens"] + tally.counts["inputs_used"] * config.max_seq_length
         visits = store.blocks * _passes(config, split)
@@ -101,16 +106,6 @@ def plan_pretraining(
 
 def _passes(config: PretrainingConfig, split: str) -> int:
     return config.dupe_factor if split == "train" else 1
-
-
-def _tallies(receipts: Sequence[Receipt], split: str) -> Iterator[Tally]:
-    lines_before: collections.Counter[str] = collections.Counter()
-    for receipt in receipts:
-        tally = Tally.from_json(receipt.result["tallies"][split])
-        tally.dropped.renumber(lines_before)
-        tally.repaired.renumber(lines_before)
-        lines_before.update(receipt.result["lines"])
-        yield tally
 
 
 def _check(config: PretrainingConfig, split: str, tally: Tally) -> None:

@@ -10,16 +10,15 @@ import numpy as np
 from shardmill.compiling import Ints
 from shardmill.config.questions import QuestionsConfig
 from shardmill.dataset.array_store import StoredArrays, store_arrays
-from shardmill.dataset.ledger import Attempt, Receipt, Stage
+from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Note, Tally
 from shardmill.features.schema import Batch
-from shardmill.features.windows import Geometry, Recipe, Windows
+from shardmill.features.windows import NOT_PLACED, Geometry, Recipe, Windows
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.chunking import SCAN, ChunkPlace, CutIntoChunks
-from shardmill.pipelines.prepare import Prepare
-from shardmill.pipelines.units import Decide, RunUnits
+from shardmill.pipelines.chunking import ChunkPlace, PrepareChunks
+from shardmill.pipelines.prepare import Reading
 from shardmill.pipelines.writing import Plan, count_parts, require_usable, share_of
 from shardmill.readers.chunks import Remark
 from shardmill.readers.questions import QuestionFile, Questions
@@ -37,10 +36,8 @@ def geometry_of(config: QuestionsConfig) -> Geometry:
     return Geometry(config.max_seq_length, config.doc_stride, config.query_length)
 
 
-class PrepareQuestions(Prepare[Config]):
+class PrepareQuestions(PrepareChunks[Config]):
     """`describe` gives the task's share of the manifest, and may refuse the counts."""
-
-    _reading_stages = (SCAN, CUT)
 
     def __init__(
         self,
@@ -50,29 +47,23 @@ class PrepareQuestions(Prepare[Config]):
         describe: Describe,
         tokenizer: Tokenizer | None = None,
     ) -> None:
-        inputs, resolved = [s.file for s in sources], {"max_query_length": config.query_length}
-        super().__init__(config, inputs, list(config.files_by_split()), resolved, tokenizer)
-        self._sources, self._recipe, self._describe = sources, recipe, describe
-
-    def _plan(self, root: Any) -> Any:
-        build, recipe = self._build, self._recipe
-        return (
-            root
-            | CutIntoChunks(build.ledger, self._sources)
-            | RunUnits(build.ledger, CUT, functools.partial(_cut_chunk, build, recipe))
-            | "PlanParts" >> Decide(functools.partial(_plan_parts, build, recipe, self._describe))
+        splits, resolved = list(config.files_by_split()), {"max_query_length": config.query_length}
+        read, plan = (
+            functools.partial(_cut_chunk, recipe),
+            functools.partial(_plan_parts, recipe, describe),
         )
+        super().__init__(config, sources, splits, resolved, Reading(CUT, read, plan), tokenizer)
 
 
 def _cut_chunk(
-    build: Build[QuestionsConfig],
     recipe: Recipe[Any],
+    build: Build[QuestionsConfig],
     attempt: Attempt,
     chunk: ChunkPlace[Questions[Any]],
 ) -> dict[str, Any]:
     file, read = chunk.source.file, chunk.read(build.folder)
     cut = recipe.cut(read.inputs, build.tokenizer, file.split == "train")
-    lines = cut.lines()
+    lines = list(cut.lines())
     sidecar: dict[str, Any] = {
         "lines": as_array(b"".join(lines)),
         "line_bounds": bounds_of(list(map(len, lines))),
@@ -129,7 +120,7 @@ class _QuestionsPlan(Plan):
         own = self.describe_task(tallies)
         geometry = self.recipe.geometry
         windows = {"doc_stride": geometry.doc_stride, "max_query_length": geometry.max_query_length}
-        names = ("examples_with_answer", "answers_in_no_window", "answers_not_placed")
+        names = ("examples_with_answer", "answers_in_no_window")
         stats = {
             split: own.stats[split]
             | {name: tally.counts[name] for name in names if own.facts[split]["labelled"]}
@@ -171,22 +162,23 @@ class _PartOfChunks:
 
 
 def _plan_parts(
-    build: Build[QuestionsConfig],
-    recipe: Recipe[Any],
-    describe: Describe,
-    receipts: Sequence[Receipt],
+    recipe: Recipe[Any], describe: Describe, build: Build[QuestionsConfig], receipts: Receipts
 ) -> _QuestionsPlan:
-    schemas, inputs, parts, chunks = {}, {}, {}, {}
-    for split in build.config.files_by_split():
-        own = [receipt for receipt in receipts if receipt.result["split"] == split]
-        tallies = [Tally.from_json(receipt.result["tally"]) for receipt in own]
-        chunks[split] = _Chunks(
-            [StoredArrays(build.folder, receipt.unit) for receipt in own],
-            bounds_of([receipt.result["windows"] for receipt in own]),
-            bounds_of([tally.counts["inputs_used"] for tally in tallies]),
+    inputs = {split: Tally() for split in build.config.files_by_split()}
+    rows: dict[str, list[tuple[int, int, int]]] = {split: [] for split in inputs}
+    for receipt in receipts:
+        split, tally = receipt.result["split"], receipt.result["tally"]
+        inputs[split].add_json(tally, {})
+        rows[split].append(
+            (receipt.unit, receipt.result["windows"], tally["counts"]["inputs_used"])
         )
-        schemas[split], inputs[split] = recipe.schema(split == "train"), Tally.sum(tallies)
-        parts[split] = count_parts(int(chunks[split].windows[-1]) * build.config.max_seq_length)
+    schemas, parts, chunks = {}, {}, {}
+    for split in inputs:
+        units, windows, questions = np.array(rows[split], np.int64).reshape(-1, 3).T
+        stored = [StoredArrays(build.folder, unit) for unit in units.tolist()]
+        chunks[split] = _Chunks(stored, bounds_of(windows), bounds_of(questions))
+        schemas[split] = recipe.schema(split == "train")
+        parts[split] = count_parts(int(windows.sum()) * build.config.max_seq_length)
     require_usable(build, inputs, _EXPECTED_DROPS)
     describe(inputs)  # So that it refuses before any shard is written.
     return _QuestionsPlan(schemas, inputs, parts, build, recipe, chunks, describe)
@@ -202,10 +194,13 @@ def _warnings(split: str, tally: Tally, labelled: bool) -> Iterator[str]:
         )
     if labelled and counts["unlabelled"] and split != "train":
         yield f"{counts['unlabelled']:,} of the {split} questions are unlabelled, and not scored."
-    if counts["answers_not_placed"]:
+    if split == "dev" and not labelled:
+        yield "The dev split has no labels, so it cannot be scored. Check the names of its keys."
+    if count := tally.repaired.counts[NOT_PLACED]:
+        note = tally.repaired.first(NOT_PLACED)
         yield (
-            f"The answers of {counts['answers_not_placed']:,} of the {split} questions are not in "
-            "the text that the model sees. Those questions are still asked and scored."
+            f"The answers of {count:,} of the {split} questions could not be placed in a window. "
+            f"Those questions are still asked. The first is {note.place}: {note.detail}."
         )
     if split == "train" and counts["answers_in_no_window"] > 0.02 * counts["inputs_read"]:
         yield (

@@ -1,7 +1,7 @@
 """Looks for signs that labelled rows are not what their owner takes them for."""
 
 import collections
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ _REPAIRS = {
 }
 
 
-def require_clear_decimals(receipts: Sequence[Receipt]) -> None:
+def require_clear_decimals(receipts: Iterable[Receipt]) -> None:
     """Refuses scores such as `1,234` unless the other scores show what the mark means."""
     signs: dict[str, tuple[str, int, str]] = {}
     for receipt in receipts:

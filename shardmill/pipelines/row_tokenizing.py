@@ -39,7 +39,7 @@ class RowTask:
 
 
 def tokenize_chunk(
-    build: Build[PrepareConfig], task: RowTask, attempt: Attempt, chunk: ChunkPlace[Rows]
+    task: RowTask, build: Build[PrepareConfig], attempt: Attempt, chunk: ChunkPlace[Rows]
 ) -> dict[str, Any]:
     """Stores a chunk's rows. Whether each one's label is of use is settled later, for all."""
     file, tokenizer = chunk.source.file, build.tokenizer

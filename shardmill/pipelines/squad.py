@@ -10,7 +10,7 @@ from shardmill.dataset.manifest import Description, Manifest
 from shardmill.dataset.tally import Tally
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.features.squad import SquadRecipe
-from shardmill.pipelines.prepare import run_build
+from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.questions import PrepareQuestions, geometry_of
 from shardmill.readers.squad import SquadFile
 

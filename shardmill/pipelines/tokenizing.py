@@ -39,7 +39,7 @@ def split_names(config: PretrainingConfig) -> list[str]:
 
 
 def tokenize_slice(
-    build: Build[PretrainingConfig], sizing: Sizing, attempt: Attempt, extents: Sequence[Extent]
+    sizing: Sizing, build: Build[PretrainingConfig], attempt: Attempt, extents: Sequence[Extent]
 ) -> dict[str, Any]:
     """Returns the counts and blocks of each split, and the lines read from each file."""
     tallies = {split: Tally() for split in split_names(build.config)}

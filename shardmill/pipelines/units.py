@@ -7,7 +7,9 @@ from typing import Any
 import apache_beam as beam
 
 from shardmill.beam_runner import reporting
-from shardmill.dataset.ledger import Ledger, Stage
+from shardmill.dataset.ledger import Ledger, Receipts, Stage
+
+_NO_UNIT = -1  # Stands in for the units of an empty stage, which must still give its list.
 
 
 def Decide(function: Callable[..., Any], *context: Any) -> Any:
@@ -16,7 +18,7 @@ def Decide(function: Callable[..., Any], *context: Any) -> Any:
 
 
 class RunUnits(beam.PTransform):
-    """Turns one list of units into one list of their receipts, in the same order.
+    """Turns one list of units into their `Receipts`.
 
     Each unit runs on some worker as `work(attempt, unit, *context)`, unless it has a receipt
     already. What `work` returns goes into the receipt, as JSON.
@@ -37,7 +39,7 @@ class RunUnits(beam.PTransform):
             # Without a grouping, the worker that listed the units would run them all.
             | "Spread" >> beam.GroupByKey()
             | "Run" >> beam.Map(reporting(run), *map(beam.pvalue.AsSingleton, self._context))
-            | "Gather" >> beam.combiners.ToList()
+            | "Gather" >> beam.GroupByKey()
             | "Order" >> beam.Map(_in_order)
         )
 
@@ -48,15 +50,18 @@ def _announce(ledger: Ledger, stage: Stage, units: Any) -> Any:
 
 
 def _numbered(units: Any) -> Iterator[tuple[int, Any]]:
-    return enumerate(units)
+    return enumerate(units) if len(units) else iter([(_NO_UNIT, None)])
 
 
 def _run_unit(
     ledger: Ledger, stage: Stage, work: Callable[..., dict[str, Any]], group: Any, *context: Any
-) -> Any:
-    number, (unit,) = group
-    return ledger.once(stage, number, lambda attempt: work(attempt, unit, *context))
+) -> tuple[int, tuple[int, bytes]]:
+    number, (unit, *_) = group
+    if number == _NO_UNIT:
+        return 0, (number, b"")
+    receipt = ledger.once(stage, number, lambda attempt: work(attempt, unit, *context))
+    return 0, (number, receipt.packed())
 
 
-def _in_order(receipts: Any) -> Any:
-    return sorted(receipts, key=lambda receipt: receipt.unit)
+def _in_order(group: Any) -> Any:
+    return Receipts(pair for pair in group[1] if pair[0] != _NO_UNIT)

@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,12 +16,13 @@ from shardmill import files
 from shardmill.compiling import Ints
 from shardmill.config.prepare import PrepareConfig
 from shardmill.dataset import shards
-from shardmill.dataset.folder import DROPPED, MANIFEST
-from shardmill.dataset.ledger import Attempt, Receipt, Stage
+from shardmill.dataset.claiming import damaged_files
+from shardmill.dataset.folder import DROPPED, MANIFEST, REPAIR, index_name
+from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Description, Manifest, dropped_lines, make_manifest
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
-from shardmill.errors import ShardmillError
+from shardmill.errors import MachineError, ShardmillError
 from shardmill.features.schema import Examples, Schema
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.units import Decide, RunUnits
@@ -67,7 +69,7 @@ def require_usable(
         note = min(tally.dropped.notes, key=lambda note: note.reason in expected)
         first = f"The first is {note.place} ({note.reason}): {note.detail}"
         listed = build.folder.path(DROPPED)
-        build.folder.publish(DROPPED, dropped_lines(inputs))
+        build.ledger.publish(DROPPED, dropped_lines(inputs))
         if not used:
             raise ShardmillError(
                 f"Every input of {split} was dropped. {first}. Mend what {listed} lists."
@@ -101,37 +103,61 @@ class Plan(abc.ABC):
 
 
 class WriteDataset(beam.PTransform):
-    """Turns a collection of one `Plan` into shards, and gives a collection of one manifest."""
+    """Turns a collection of one `Plan` into shards, and gives a collection of one manifest.
 
-    def __init__(self, build: Build[PrepareConfig]) -> None:
+    If `tidy`, it removes the working files too.
+    """
+
+    def __init__(self, build: Build[PrepareConfig], tidy: bool) -> None:
         super().__init__()
-        self._build = build
+        self._build, self._tidy = build, tidy
 
     def expand(self, plan: Any) -> Any:
         build = self._build
         written = (
             plan
             | "ListParts" >> Decide(functools.partial(_list_parts, build))
-            | RunUnits(build.ledger, WRITE, functools.partial(_write_part, build), plan)
+            | RunUnits(build.ledger, WRITE, functools.partial(write_part, build), plan)
         )
         joined = (
             written
-            | "ListJoins" >> Decide(_list_joins)
+            | "ListJoins" >> Decide(functools.partial(_list_joins, build))
             | RunUnits(build.ledger, JOIN, shards.join_pieces)
         )
-        return joined | "WriteManifest" >> Decide(functools.partial(_finish, build), written, plan)
+        finish = functools.partial(_finish, build, self._tidy)
+        return joined | "WriteManifest" >> Decide(finish, written, plan)
 
 
-def _list_parts(build: Build[PrepareConfig], plan: Plan) -> list[Part]:
-    wanted = {"train": build.config.num_shards}
-    return [
-        Part(split, number, parts, wanted.get(split) or parts)
-        for split, parts in plan.parts.items()
-        for number in range(parts)
-    ]
+@dataclasses.dataclass(frozen=True)
+class _AllParts:
+    """A list of parts that is made only as it is read. Counts are by split."""
+
+    parts: Mapping[str, int]
+    shards: Mapping[str, int | None]
+
+    def __len__(self) -> int:
+        return sum(self.parts.values())
+
+    def __iter__(self) -> Iterator[Part]:
+        for split, parts in self.parts.items():
+            for number in range(parts):
+                yield Part(split, number, parts, self.shards.get(split) or parts)
 
 
-def _write_part(
+def _to_repair(build: Build[PrepareConfig]) -> set[str] | None:
+    """Returns the files to write, if the rest of the dataset is finished."""
+    repair = files.read_json(build.folder.path(REPAIR))
+    return set(repair["files"]) if repair else None
+
+
+def _list_parts(build: Build[PrepareConfig], plan: Plan) -> Iterable[Part]:
+    parts = _AllParts(plan.parts, {"train": build.config.num_shards})
+    if damaged := _to_repair(build):
+        return [part for part in parts if not damaged.isdisjoint(part.final_files())]
+    return parts
+
+
+def write_part(
     build: Build[PrepareConfig], attempt: Attempt, part: Part, plan: Plan
 ) -> dict[str, Any]:
     examples, schema = plan.examples(part), plan.schemas[part.split]
@@ -141,35 +167,60 @@ def _write_part(
     return result
 
 
-def _list_joins(written: Collection[Receipt]) -> list[list[dict[str, Any]]]:
-    joins = collections.defaultdict(list)
+def _list_joins(build: Build[PrepareConfig], written: Receipts) -> list[list[dict[str, Any]]]:
+    joins, damaged = collections.defaultdict(list), _to_repair(build)
     for receipt in written:
         for piece in receipt.result["pieces"]:
-            if piece["file"] != piece["shard"]:
+            wanted = not damaged or damaged & {piece["shard"], index_name(piece["shard"])}
+            if wanted and piece["file"] != piece["shard"]:
                 joins[piece["shard"]].append(piece)
     return list(joins.values())
 
 
 def _finish(
-    build: Build[PrepareConfig],
-    joined: Collection[Receipt],
-    written: Collection[Receipt],
-    plan: Plan,
+    build: Build[PrepareConfig], tidy: bool, joined: Receipts, written: Receipts, plan: Plan
 ) -> Manifest:
+    """Writes the manifest, unless an earlier attempt has, and only if its files are all there."""
+    folder = build.folder
+    manifest: Manifest = files.read_json(folder.path(MANIFEST))
+    if manifest:
+        return manifest
+    if repair := files.read_json(folder.path(REPAIR)):
+        manifest = repair["manifest"]
+    else:
+        manifest = _describe(build, joined, written, plan)
+    if damaged := damaged_files(folder, manifest):
+        if repair:  # Its parts are numbered for the earlier damage, so they start afresh.
+            build.ledger.forget(WRITE, JOIN)
+            build.ledger.publish(REPAIR, files.json_bytes(repair | {"files": damaged}))
+        raise MachineError(
+            f"{folder.path(damaged[0])} was removed or changed during the job. Run the same "
+            "command again."
+        )
+    build.ledger.publish(MANIFEST, files.json_bytes(manifest))
+    if tidy:
+        build.ledger.close()
+    return manifest
+
+
+def _describe(
+    build: Build[PrepareConfig], joined: Receipts, written: Receipts, plan: Plan
+) -> Manifest:
+    """Adds up the receipts. Also writes the list of drops."""
     whole = {receipt.result["file"]: receipt.result for receipt in joined}
-    counted = {split: [tally] for split, tally in plan.inputs.items()}
+    tallies = {split: Tally.sum([tally]) for split, tally in plan.inputs.items()}
     entries: dict[str, dict[str, dict[str, Any]]] = {split: {} for split in plan.inputs}
     sidecars: dict[str, list[dict[str, Any]]] = {split: [] for split in plan.inputs}
     for receipt in written:
         split = receipt.result["split"]
         sidecars[split] += receipt.result["sidecars"]
-        counted[split].append(Tally.from_json(receipt.result["tally"]))
+        tallies[split].add_json(receipt.result["tally"], {})
         for piece in receipt.result["pieces"]:
-            entry = {key: value for key, value in piece.items() if key != "shard"}
+            entry = {sys.intern(key): value for key, value in piece.items() if key != "shard"}
             entries[split][piece["shard"]] = whole.get(piece["shard"], entry)
 
-    tallies = {split: Tally.sum(parts) for split, parts in counted.items()}
-    manifest = make_manifest(
+    build.ledger.publish(DROPPED, dropped_lines(tallies))
+    return make_manifest(
         plan.describe(tallies),
         build.settings,
         build.tokenizer_identity,
@@ -178,6 +229,3 @@ def _finish(
         {split: list(by_name.values()) for split, by_name in entries.items()},
         sidecars,
     )
-    build.folder.publish(DROPPED, dropped_lines(tallies))
-    build.folder.publish(MANIFEST, files.json_bytes(manifest))
-    return manifest

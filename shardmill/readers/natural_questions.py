@@ -1,17 +1,21 @@
 """Natural Questions, in the original format and in the simplified one."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from shardmill.compiling import Flags, Ints
+from shardmill.decoding import PARQUET_MAGIC
+from shardmill.errors import ShardmillError
 from shardmill.features.natural_questions import Annotation, Candidate, Page, Span
 from shardmill.files import InputFile
 from shardmill.readers.json_objects import Unreadable, field
 from shardmill.readers.questions import QuestionFile, Questions, number_of, text_of, truth_of
+from shardmill.readers.text_files import head_of
 
 # The simplified format has lost its flags. These are the only tags that the pages keep.
 _TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", re.IGNORECASE)
@@ -24,19 +28,36 @@ class NqFile(QuestionFile[Page]):
 
     @classmethod
     def open(cls, file: InputFile) -> Self:
+        if head_of(file).startswith(PARQUET_MAGIC):
+            raise ShardmillError(
+                f"{file.path} is Parquet. {cls._expected}, as Google publishes it."
+            )
         opened = cls(file, *cls._layout(file)[:2])
         opened._require(*((key,) for key in cls._keys), ("document_text", "document_tokens"))
         return opened
 
     def _read(self, source: Mapping[str, Any], line: int, found: Questions[Page]) -> None:
         name = _id_of(field(source, "example_id"))
+        with _naming_faults(name):
+            page = _page(source, name, line)
         try:
-            found.inputs.append(_page(source, name, line))
-        except Unreadable as fault:
-            raise Unreadable(*fault.args, name) from None
-        except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
-            detail = "its tokens, candidates or annotations lack a field, or have another type"
-            raise Unreadable("missing_field", detail, name) from None
+            with _naming_faults(name):
+                annotations = [_annotation(one, page) for one in field(source, "annotations") or ()]
+            page = page._replace(annotations=annotations or None)
+        except Unreadable as fault:  # The question can still be asked.
+            page = page._replace(flaw=fault.args[:2])
+        found.inputs.append(page)
+
+
+@contextlib.contextmanager
+def _naming_faults(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as fault:
+        raise Unreadable(*fault.args, name) from None
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
+        detail = "its tokens, candidates or annotations lack a field, or have another type"
+        raise Unreadable("missing_field", detail, name) from None
 
 
 def _id_of(value: Any) -> str:
@@ -53,28 +74,31 @@ def _page(source: Mapping[str, Any], name: str, line: int) -> Page:
     if not isinstance(question, str) or listed is None:
         lacking = "long_answer_candidates" if listed is None else "question_text"
         raise Unreadable("missing_field", f"it has no {lacking!r}")
-
-    def span_in(entry: Mapping[str, Any]) -> Span | None:
-        return _span(entry, len(words), byte_spans)
-
     candidates = [
-        Candidate(span_in(entry) or Span(0, 0), truth_of(field(entry, "top_level")) is not False)
+        Candidate(
+            _span(entry, len(words), byte_spans) or Span(0, 0),
+            truth_of(field(entry, "top_level")) is not False,
+        )
         for entry in listed
     ]
-    annotations = []
-    for entry in field(source, "annotations") or ():
-        long = field(entry, "long_answer") or {}
-        index, span = number_of(field(long, "candidate_index")), span_in(long)
-        if span is None and index is not None and index >= 0:
-            if index >= len(candidates):
-                raise Unreadable("bad_span", f"it has no candidate {index}")
-            span = candidates[index].span
-        shorts = list(filter(None, map(span_in, field(entry, "short_answers") or ())))
-        yes_no = (field(entry, "yes_no_answer") or "NONE").upper()
-        if yes_no not in ("YES", "NO", "NONE"):
-            raise Unreadable("missing_field", "its yes_no_answer is not YES, NO or NONE")
-        annotations.append(Annotation(span, shorts, yes_no, index or 0))
-    return Page(name, line, question, words, html, byte_spans, candidates, annotations or None)
+    return Page(name, line, question, words, html, byte_spans, candidates)
+
+
+def _annotation(entry: Mapping[str, Any], page: Page) -> Annotation:
+    def span_in(source: Mapping[str, Any]) -> Span | None:
+        return _span(source, len(page.words), page.byte_spans)
+
+    long = field(entry, "long_answer") or {}
+    index, span = number_of(field(long, "candidate_index")), span_in(long)
+    if span is None and index is not None and index >= 0:
+        if index >= len(page.candidates):
+            raise Unreadable("bad_span", f"it has no candidate {index}")
+        span = page.candidates[index].span
+    shorts = list(filter(None, map(span_in, field(entry, "short_answers") or ())))
+    yes_no = (field(entry, "yes_no_answer") or "NONE").upper()
+    if yes_no not in ("YES", "NO", "NONE"):
+        raise Unreadable("missing_field", "its yes_no_answer is not YES, NO or NONE")
+    return Annotation(span, shorts, yes_no, index or 0)
 
 
 def _document(source: Mapping[str, Any]) -> tuple[list[str], Flags, Ints]:

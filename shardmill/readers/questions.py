@@ -88,18 +88,18 @@ class QuestionFile(ChunkedFile[Questions[Input]]):
     def _require(self, *alternatives: tuple[str, ...]) -> None:
         """Refuses a file whose first objects all lack a key out of one of the `alternatives`."""
         faults: list[Remark] = []
-        cause = "it has no questions"
+        lacks: list[str] = []
         for chunk in self.chunks():
             objects = self._objects(mended(chunk.data, chunk.line)[0], chunk.line, faults)
             for _, (line, source) in zip(range(_SAMPLED_OBJECTS), objects, strict=False):
                 lacking = [ks for ks in alternatives if all(field(source, k) is None for k in ks)]
                 if not lacking:
                     return
-                cause = f"line {line} has no {lacking[0][0]!r}, only {listing(source, 8)}"
+                lacks.append(f"line {line} has no {lacking[0][0]!r}, only {listing(source, 8)}")
             if not chunk.data.isspace():
                 break
-        if faults and cause.startswith("it"):
-            cause = f"at line {faults[0].line}, {faults[0].detail}"
+        unread = (f"at line {fault.line}, {fault.detail}" for fault in faults)
+        cause = next(iter([*lacks, *unread]), "it has no questions")
         raise ShardmillError(f"{self.file.path} is not usable: {cause}. {self._expected}.")
 
 

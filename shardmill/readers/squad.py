@@ -16,8 +16,12 @@ from shardmill.readers.chunks import Chunk, Remark
 from shardmill.readers.json_objects import Unreadable, field
 from shardmill.readers.questions import QuestionFile, Questions, number_of, text_of, truth_of
 
-_VERSION_2 = re.compile(rb'\s*\{\s*"version"\s*:\s*"?v?2', re.IGNORECASE)
+_VERSION_2 = re.compile(rb'\s*\{\s*"version"\s*:\s*"?v?2(\.\d+)?["\s,]', re.IGNORECASE)
 _BATCH_ROWS = 256
+_NOT_ONE_TEXT = (
+    "its question or context is a list or an object, not one text; from pandas, export with "
+    "orient='records'"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +70,7 @@ class SquadFile(QuestionFile[Question]):
             yield Chunk("".join(lines).encode(), first, None)
 
     def _read(self, source: Mapping[str, Any], line: int, found: Questions[Question]) -> None:
-        context, listed = text_of(field(source, "context")) or "", field(source, "qas")
+        passage, listed = field(source, "context"), field(source, "qas")
         if listed is None and field(source, "question") is None and field(source, "id") is None:
             raise Unreadable("missing_field", "it has neither 'qas' nor 'question'")
         flat = listed is None
@@ -74,8 +78,13 @@ class SquadFile(QuestionFile[Question]):
             if not isinstance(entry, dict):
                 found.dropped.append(Remark("invalid_json", line, "a question is not an object"))
                 continue
-            text = text_of(field(entry, "question")) or ""
-            if not (name := text_of(field(entry, "id"))):
+            question = field(entry, "question")
+            name = text_of(field(entry, "id")) or text_of(entry.get("qid"))
+            if isinstance(question, list | dict) or isinstance(passage, list | dict):
+                found.dropped.append(Remark("nested_field", line, _NOT_ONE_TEXT, name))
+                continue
+            text, context = text_of(question) or "", text_of(passage) or ""
+            if not name:
                 both = f"{text}\n{context}".encode(errors="replace")
                 name = hashlib.sha256(both).hexdigest()[:24]
                 found.repaired.append(Remark("missing_id", line, id=name))
@@ -96,7 +105,7 @@ def _plain(value: Any) -> str:
 
 def _answers_in(value: Any) -> list[Answer] | None:
     """Reads a list of objects or of texts, an object of lists, or a single one of those."""
-    if value is None:
+    if value is None or (isinstance(value, dict) and value and field(value, "text") is None):
         return None
     if isinstance(value, dict):
         texts, starts = (_listed(field(value, name)) for name in ("text", "answer_start"))
@@ -108,7 +117,8 @@ def _answers_in(value: Any) -> list[Answer] | None:
             else (one, None)
             for one in _listed(value)
         ]
-    return [Answer(text_of(text) or "", number_of(start)) for text, start in pairs]
+    answers = [Answer(text_of(text) or "", number_of(start)) for text, start in pairs]
+    return [answer for answer in answers if answer != ("", -1)]  # Some exports' way to say none.
 
 
 def _listed(value: Any) -> list[Any]:

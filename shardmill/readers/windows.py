@@ -5,7 +5,9 @@ line or, failing that, its last line end, space or character. So a document or l
 a window is never cut, and no passage is larger than two windows.
 """
 
+import bisect
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
@@ -25,7 +27,7 @@ _TO_LAST_BLANK_LINE = re.compile(rb".*(?=\n" + _SPACES + rb"\n)", re.DOTALL)
 _TO_LAST_CHARACTER = re.compile(rb".*(?=[^\x80-\xbf])", re.DOTALL)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Extent:
     """The passages of a file that end in the windows from `first` up to `stop`."""
 
@@ -65,6 +67,24 @@ def plan_slices(inputs: Sequence[InputFile], slice_bytes: int) -> list[list[Exte
             slices[-1].append(Extent(file, first, stop))
             free -= slices[-1][-1].size
             first = stop
+    return slices
+
+
+def sample_slices(inputs: Sequence[InputFile], count: int) -> list[list[Extent]]:
+    """Returns about `count` slices of a window's size, evenly spread, or all of a smaller input."""
+    ends = list(itertools.accumulate(file.size for file in inputs))
+    if ends[-1] <= 2 * count * WINDOW_BYTES:
+        return plan_slices(inputs, WINDOW_BYTES)
+    slices = []
+    for stretch in range(count):
+        at, extents = ends[-1] * (2 * stretch + 1) // (2 * count), list[Extent]()
+        while at < ends[-1] and sum(extent.size for extent in extents) < WINDOW_BYTES // 2:
+            number = bisect.bisect(ends, at)
+            start = ends[number] - inputs[number].size
+            window = (at - start) // WINDOW_BYTES
+            extents.append(Extent(inputs[number], window, window + 1))
+            at = start + window * WINDOW_BYTES + extents[-1].size
+        slices.append(extents)
     return slices
 
 

@@ -24,6 +24,7 @@ SETTINGS_FILE = "tokenizer_config.json"
 
 Span = tuple[int, int]
 _WORD = re.compile(f"[^{SEPARATORS}]+")
+_LONGEST_KEPT = 32
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -49,7 +50,7 @@ class Tokenizer(abc.ABC):
         self._ids = {piece: number for number, piece in enumerate(pieces)}
         self.cls_id, self.sep_id, self.mask_id = (self._ids[name] for name in (CLS, SEP, MASK))
         self._cache = WordCache(self._encode_words)
-        self._offsets_of = functools.lru_cache(1 << 14)(lambda word: self.encode(word).offsets)
+        self._known_offsets = functools.lru_cache(1 << 14)(lambda word: self.encode(word).offsets)
 
     @property
     def do_lower_case(self) -> bool:
@@ -104,6 +105,12 @@ class Tokenizer(abc.ABC):
     @abc.abstractmethod
     def with_markers(self, markers: Sequence[str]) -> Self:
         """Returns this tokenizer with more pieces at its end, which no text can produce."""
+
+    def _offsets_of(self, word: str) -> list[Span]:
+        """Without spaces a word can be a paragraph, which is large and will not come again."""
+        return (
+            self._known_offsets(word) if len(word) <= _LONGEST_KEPT else self.encode(word).offsets
+        )
 
     @functools.cached_property
     def _piece_sizes(self) -> Ints:

@@ -61,4 +61,5 @@ def _growing(text: str, normalizer: Normalizer) -> Ints:
 
 @functools.lru_cache(1 << 16)
 def _grows(char: str, normalizer: Normalizer) -> bool:
-    return len(unicodedata.normalize("NFKC", normalizer(char).strip(" "))) > 1
+    ours = normalizer(char).strip(" ")  # A SentencePiece model then applies NFKC.
+    return max(len(ours), len(unicodedata.normalize("NFKC", ours))) > 1

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import tensorflow as tf
 
 from shardmill.dataset.reading import Split
-from shardmill.errors import MachineError, ShardmillError
+from shardmill.errors import MachineError, ShardmillError, unpack
 
 NOT_FINITE = "The model's outputs are not finite. Try --precision=float32."
 _PEER_ERRORS = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
@@ -34,3 +34,7 @@ def explaining_failures(splits: Sequence[Split], to_save_memory: str) -> Iterato
         raise MachineError(
             "Another worker stopped, or cannot be reached. Run the same command again on all."
         ) from error
+    except tf.errors.OpError as error:
+        if unpacked := unpack(error.message):
+            raise unpacked from None
+        raise

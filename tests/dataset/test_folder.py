@@ -67,11 +67,11 @@ def test_a_folder_of_other_files_needs_overwrite(build, tmp_path):
 
 def test_an_interrupted_overwrite_keeps_its_work(build, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("shardmill.dataset.folder.DatasetFolder.remove_work", lambda _: None)
-        patch.setattr("shardmill.pipelines.writing.MANIFEST", "lost+found")
-        with pytest.raises(TypeError):  # There is no manifest to show.
-            build(overwrite=True)
-    assert "Writing shards: 100%, 1 reused" in build(overwrite=True).err
+        patch.setattr("shardmill.pipelines.writing.damaged_files", lambda *_: ["a shard"])
+        assert "a shard was removed" in build(overwrite=True).error
+    said = build(overwrite=True).err
+    assert "reused: tokenizing 1 of 1; writing shards 1 of 1." in said
+    assert "Writing shards: 100%, 1 reused" in said
 
 
 def test_a_refused_build_leaves_no_manifest_and_does_not_block_the_mended_one(build, tmp_path):

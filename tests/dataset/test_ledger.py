@@ -12,6 +12,12 @@ from shardmill.dataset.tally import NOTES_PER_REASON, Note, Tally
 STAGE = Stage("stage", "Working", "examples")
 
 
+def opened(folder, fingerprint):
+    ledger = Ledger(folder, fingerprint)
+    ledger.open()
+    return ledger
+
+
 def work(attempt):
     with attempt.publishing("result") as output:
         output.write(b"123456789")
@@ -21,13 +27,13 @@ def work(attempt):
 
 def test_a_unit_runs_again_only_if_its_receipt_or_output_does_not_hold(tmp_path):
     folder = DatasetFolder(str(tmp_path))
-    first = Ledger(folder, "one").once(STAGE, 0, work)
+    first = opened(folder, "one").once(STAGE, 0, work)
     assert first.outputs == {"result": {"bytes": 9, "crc32c": "e3069283"}}
-    assert Ledger(folder, "one").once(STAGE, 0, work) == first
+    assert opened(folder, "one").once(STAGE, 0, work) == first
     (tmp_path / "result").write_bytes(b"1234")
-    second = Ledger(folder, "one").once(STAGE, 0, work)
+    second = opened(folder, "one").once(STAGE, 0, work)
     assert second.result != first.result
-    assert Ledger(folder, "two").once(STAGE, 0, work).result != second.result
+    assert opened(folder, "two").once(STAGE, 0, work).result != second.result
 
 
 def test_notes_are_capped_while_counts_stay_exact():
@@ -43,8 +49,10 @@ def test_notes_are_capped_while_counts_stay_exact():
 def test_progress_shows_the_rate_and_the_time_left(terminal, tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "_PLAIN_LINE_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
-    ledger, screen = Ledger(DatasetFolder(str(tmp_path)), "one"), io.StringIO()
-    with progress.showing_progress(ledger, [STAGE], Console(file=screen, force_terminal=terminal)):
+    ledger, screen = opened(DatasetFolder(str(tmp_path)), "one"), io.StringIO()
+    with progress.showing_progress(
+        [progress.StageProgress(ledger, STAGE)], Console(file=screen, force_terminal=terminal)
+    ):
         ledger.announce(STAGE, 2)
         ledger.once(STAGE, 0, work)
         for _ in range(600):

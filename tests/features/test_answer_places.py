@@ -17,6 +17,7 @@ from shardmill.features.answer_places import Unplaced, place_answer
         ("one cat, and another cat", "cat", 22, (21, 24, "answer_moved")),
         ("кот и кот и пёс", "кот", 10, (6, 9, "answer_moved")),  # In bytes.
         ("😀😀😀😀😀 cat, and a cat", "cat", 11, (6, 9, "answer_moved")),  # In UTF-16 units.
+        ("Rain fell. It was the rain.", "rain", 1, (0, 4, "answer_moved")),
         ("Canada has an east", "an", 16, (11, 13, "answer_moved")),
         ("他住在北京市", "北京", 0, (3, 5, "answer_moved")),
     ],
@@ -30,6 +31,8 @@ def test_an_answer_is_found_where_that_is_safe(context, text, start, expected):
     [
         ("Vive a Roma.", "Milano", 7, "answer_not_found"),
         ("Vive a Roma.", "R.ma", 7, "answer_not_found"),
+        ("He paid 1,500", "500", 0, "answer_not_found"),
+        ("वह आराम करता है", "राम", 0, "answer_not_found"),
         ("Canada in 1990", "99", 0, "answer_not_found"),
         ("one cat, and then another cat", "cat", 14, "ambiguous_answer"),
         ("cat and cat", "cat", None, "ambiguous_answer"),

@@ -67,7 +67,7 @@ def test_an_answer_in_a_skipped_candidate_never_labels_other_text(ask):
     assert labels_of(folder) == [("LONG", "d e")]
     assert labels_of(folder, "dev") == [("LONG", "d e"), ("UNKNOWN", "[CLS]")]
     train, dev = manifest_of(folder)["splits"].values()
-    assert (train["repaired"], dev["stats"]["answers_not_placed"]) == ({"nested_candidate": 1}, 1)
+    assert (train["repaired"], dev["repaired"]["answer_not_placed"]) == ({"nested_candidate": 1}, 1)
     (note,) = dropped_in(folder)
     assert (note["reason"], note["id"], note["line"]) == ("answer_in_skipped_candidate", "2", 2)
 
@@ -152,3 +152,9 @@ def test_the_records_are_those_of_the_baseline(ask, data, bert, tmp_path):
     rows = np.isin(theirs["unique_ids"], ours["unique_ids"])
     np.testing.assert_equal({n: ours[n] for n in names}, {n: theirs[n][rows] for n in names})
     assert (manifest["added_tokens"], manifest["tokenizer"]["vocab_size"]) == ([], len(pieces))
+
+
+def test_a_page_with_broken_annotations_is_dropped_only_from_training(ask):
+    pages = [page(1, "<P> a </P>", long=0), page(2, "<P> a </P>", long=0, short=[(1, 9)])]
+    train, dev = manifest_of(ask(pages, pages, nq=True))["splits"].values()
+    assert (train["dropped"], dev["inputs_used"]) == ({"bad_span": 1}, 2)

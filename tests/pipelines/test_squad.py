@@ -72,7 +72,7 @@ def test_training_questions_are_repaired_or_counted_with_their_ids(ask):
         "bare": "missing_answer",
         "void": "empty_context",
     }
-    assert (dev["inputs_used"], dev["examples"], dev["stats"]["answers_not_placed"]) == (6, 6, 2)
+    assert (dev["inputs_used"], dev["examples"], dev["repaired"]["answer_not_placed"]) == (6, 6, 2)
 
 
 def test_many_unusable_answers_fail_the_job_and_name_a_question(ask):
@@ -89,7 +89,11 @@ def test_version_2_is_recognised_from_either_form(ask):
     assert manifest_of(nested)["version_2_with_negative"] is True
     assert records_of(nested)["is_impossible"].tolist() == [0, 1]
     assert contents_of(nested) == contents_of(rows)
-    told = manifest_of(ask(whole, version_2_with_negative=False))
+    assert not manifest_of(ask({"version": "2024-05", **ROME}))["version_2_with_negative"]
+    folder = ask(whole, whole, version_2_with_negative=False)
+    assert [entry["answers"] for entry in sidecar_of(folder)] == [["Roma"], None]
+    assert next((folder / "sidecars").iterdir()).read_text().count("Vive") == 1
+    told = manifest_of(folder)
     assert told["splits"]["train"]["dropped"] == {"unanswerable": 1}
     assert told["version_2_with_negative"] is False
 

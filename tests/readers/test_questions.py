@@ -164,3 +164,16 @@ def test_a_gzipped_file_of_long_pages_is_never_held_whole(tmp_path):
     finally:
         tracemalloc.stop()
     assert count == 400 and peak < 20e6
+
+
+def test_fields_of_another_shape_are_not_read_as_empty(read):
+    row = flat(SAMPLE)[0]
+    changes = [
+        {"context": ["One.", "Two."]},
+        {"question": {"0": "Who?"}},
+        {"answers": {"texts": ["lait"], "answer_start": [8]}},
+        {"answers": {"text": [""], "answer_start": [-1]}},
+    ]
+    found, dropped = read(json_lines(row | change for change in changes))
+    assert [remark.reason for remark in dropped] == ["nested_field"] * 2
+    assert [one.answers for one in found] == [None, []]

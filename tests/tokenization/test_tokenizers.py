@@ -179,3 +179,9 @@ def test_markers_get_new_ids_that_no_text_has(either_tokenizer):
     assert after.pieces == (*before.pieces, "[Q]", "[List=1]")
     assert after.encode("[Q] the [List=1]") == before.encode("[Q] the [List=1]")
     assert after.ordinary_ids.tolist() == before.ordinary_ids.tolist()
+
+
+def test_a_character_that_grows_is_not_hidden_by_one_that_vanishes(bert):
+    tokenizer, text = load_tokenizer(bert), "3\xa0개"
+    offsets = tokenizer.encode_with_offsets([text])[1]
+    assert offsets.tolist() == [[0, 1], [2, 3], [2, 3]]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
@@ -14,6 +15,8 @@ FILES = ("predictions.json",)
 _NO_SPAN = Span(-1, -1)
 _NO_SCORE = -1e6
 _SCORE_DIGITS = 4
+
+_log = logging.getLogger(__name__)
 
 
 def read(entry: Entry, windows: Sequence[Window], search: Search) -> dict[str, Any]:
@@ -58,9 +61,14 @@ def _options(
 
 
 def write(predictions: Iterable[dict[str, Any]], stream: BinaryIO) -> int:
-    count = 0
+    count, names = 0, set()
     stream.write(b'{"predictions": [')
     for count, prediction in enumerate(predictions, 1):
         stream.write(f"{',' * (count > 1)}\n  {json.dumps(prediction)}".encode())
+        names.add(prediction["example_id"])
     stream.write(b"\n]}\n")
+    if repeated := count - len(names):
+        _log.warning(
+            f"{repeated:,} pages have the id of an earlier one. Check for a file given twice."
+        )
     return count

@@ -30,7 +30,7 @@ def mark(text: str, null_odds: float, answers: Sequence[str], version_2: bool) -
     golds = golds or [[]]
     exact = float(guess in golds)
     f1 = exact if version_2 and not guess else max(_overlap(guess, gold) for gold in golds)
-    return Marked(bool(answers), null_odds, (exact, f1), (float(not answers),) * 2)
+    return Marked(bool(answers), null_odds, (exact, f1), (float(golds == [[]]),) * 2)
 
 
 def scores_1(marks: Sequence[Marked]) -> dict[str, float]:

@@ -1,1 +1,4 @@
-"""From shards to batches, in TensorFlow ops alone: a remote TPU worker cannot call Python."""
+"""From shards to batches.
+
+Local and gs:// data takes TensorFlow ops alone, since a remote TPU worker cannot call Python.
+"""

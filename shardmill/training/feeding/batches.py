@@ -1,13 +1,18 @@
 """Fetches the records that an `Order` asks for, and parses them."""
 
 import functools
-from collections.abc import Collection
+import itertools
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from shardmill import files
 from shardmill.dataset.reading import Split
+from shardmill.dataset.record_reading import read_records
+from shardmill.errors import ShardmillError, explaining_os_errors, pack
 from shardmill.tokenization.batches import bounds_of
 from shardmill.training.feeding.order import Order, is_small
 from shardmill.training.model.layers import Tensor
@@ -28,7 +33,8 @@ def batches(
     workers: int = 1,
 ) -> Any:
     """Gives, without end, a worker's batches from position `start`: features and `POSITION`."""
-    shards, order = _Shards(split), Order.of(split, seed)
+    shards = (_Shards if _tensorflow_reads(split.root) else _FetchedShards)(split)
+    order = Order.of(split, seed)
     windows = order.windows(start, worker, workers)
     if is_small(split) and (workers == 1 or split.gzipped):
         fetched = shards.whole().flat_map(
@@ -49,6 +55,13 @@ def batches(
     grouped = fetched.prefetch(1).unbatch().batch(size, drop_remainder=True)
     endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
     return grouped.map(parse).apply(endless).prefetch(4)
+
+
+def _tensorflow_reads(root: str) -> bool:
+    """It has no S3, and would take its requests for an emulator to the real Cloud Storage."""
+    if root.startswith("gs://"):
+        return "STORAGE_EMULATOR_HOST" not in os.environ
+    return not files.is_remote(root)
 
 
 class _Shards:
@@ -87,3 +100,44 @@ class _Shards:
         stream = tf.data.experimental.from_variant(reader, tf.TensorSpec((), tf.string))
         records = stream.take(count).batch(count).get_single_element()
         return tf.concat([records, tf.fill([count - tf.size(records)], "")], 0)
+
+
+class _FetchedShards(_Shards):
+    """The same, read by Python."""
+
+    def __init__(self, split: Split) -> None:
+        super().__init__(split)
+        self._root, self._gzipped = split.root, split.gzipped
+        self._files = [files.join(split.root, shard["file"]) for shard in split.shards]
+        self._firsts = bounds_of([shard["examples"] for shard in split.shards])
+
+    def whole(self) -> Any:
+        def read() -> Iterator[bytes]:
+            shards = files.in_parallel(
+                self._root, lambda path: list(read_records(path, self._gzipped)), self._files
+            )
+            return itertools.chain.from_iterable(shards)
+
+        return tf.data.Dataset.range(1).map(lambda _: _strings_from(read, (), self._examples))
+
+    def _read(self, first: Tensor, offset: Tensor, count: int) -> Tensor:
+        def read(first: int, offset: int) -> Iterator[bytes]:
+            for path in self._files[int(np.searchsorted(self._firsts, first, "right")) - 1 :]:
+                yield from read_records(path, self._gzipped, offset)
+                offset = 0
+            yield from itertools.repeat(b"")
+
+        return _strings_from(read, (first, offset), count)
+
+
+def _strings_from(
+    read: Callable[..., Iterator[bytes]], numbers: Sequence[Tensor], count: int
+) -> Tensor:
+    def as_array(*values: Any) -> Any:
+        try:
+            with explaining_os_errors():
+                return np.array(list(itertools.islice(read(*map(int, values)), count)), object)
+        except ShardmillError as error:
+            raise RuntimeError(pack(error)) from None
+
+    return tf.ensure_shape(tf.numpy_function(as_array, list(numbers), tf.string), (count,))

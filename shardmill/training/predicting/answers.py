@@ -33,13 +33,19 @@ def for_files(job: Job, task: Answering) -> dict[str, int]:
 def _of_file(
     job: Job, task: Answering, source: QuestionFile[Any]
 ) -> Iterator[tuple[Entry, Sequence[Window]]]:
-    recipe, unread = task.recipe(job.raw_length(task.spec)), []
+    recipe, unread, asked = task.recipe(job.raw_length(task.spec)), [], 0
     for chunk in source.chunks():
         read = source.parse(chunk.data, chunk.line)
         unread += read.dropped
+        asked += len(read.inputs)
         cut = recipe.cut(read.inputs, job.tokenizer, training=False)
         examples = WindowExamples(recipe, cut.windows, job.tokenizer)
         yield from by_question(job.outputs_for(examples, recipe.schema(False)), cut.entries)
+    if unread and not asked:
+        raise ShardmillError(
+            f"{source.file.path} has no readable question. At line {unread[0].line}, "
+            f"{unread[0].detail}."
+        )
     if unread:
         _log.warning(
             f"{len(unread):,} of the inputs in {source.file.name} could not be read, and have no "

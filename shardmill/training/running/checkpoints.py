@@ -13,6 +13,7 @@ import safetensors.numpy
 from shardmill import files
 from shardmill.errors import ShardmillError
 from shardmill.training.running.loss_watch import LossWatch
+from shardmill.training.weights.stamps import metadata_of
 
 _KEPT = 2
 _NAME = re.compile(r"step-\d{10}\.safetensors")
@@ -60,9 +61,9 @@ class Checkpoints:
         paths = self.paths()
         for path in reversed(paths):
             try:
-                fields = json.loads(safetensors.safe_open(path, "numpy").metadata()["progress"])
+                fields = json.loads(metadata_of(path)["progress"])
                 return Progress(**fields | {"watch": LossWatch(**fields["watch"])})
-            except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError):
                 _log.warning("%s is damaged, and is passed over.", path)
         if paths:
             raise ShardmillError(
@@ -72,9 +73,10 @@ class Checkpoints:
         return None
 
     def restore(self, progress: Progress, variables: Mapping[str, Any]) -> None:
-        stored = safetensors.safe_open(self._path(progress), "numpy")
-        for name, variable in variables.items():
-            variable.assign(stored.get_tensor(name))
+        with files.fetched([self._path(progress)]) as (path,):
+            stored = safetensors.safe_open(path, "numpy")
+            for name, variable in variables.items():
+                variable.assign(stored.get_tensor(name))
 
     def _path(self, progress: Progress) -> str:
         return files.join(self.folder, f"step-{progress.step:010d}.safetensors")

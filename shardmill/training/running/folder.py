@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardmill import files
-from shardmill.dataset.folder import change_of, require_empty
+from shardmill.dataset.claiming import change_of, require_empty
 from shardmill.errors import ShardmillError, require_version
 from shardmill.tokenization.base import SETTINGS_FILE
 from shardmill.tokenization.locating import USUAL_FILES

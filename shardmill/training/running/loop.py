@@ -32,7 +32,7 @@ def is_over(plan: Plan, progress: Progress) -> bool:
 
 @dataclasses.dataclass
 class Loop:
-    """Only the chief has a `journal`. Without a dev split there is no `evaluate`."""
+    """Only the chief has a `journal`, and saves. Without a dev split there is no `evaluate`."""
 
     plan: Plan
     progress: Progress
@@ -149,7 +149,8 @@ class Loop:
     def _save(self) -> None:
         if not self.updater.is_finite():  # A loss shows that only at the next update.
             raise self._diverged("model", self.progress.step)
-        if self.devices.chief:
+        if self.journal:
+            self.journal.secure()
             self.checkpoints.save(self.progress, self.updater.state())
         self._saved = self.progress.step
         if self._is_kept_model():

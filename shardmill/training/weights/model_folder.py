@@ -12,6 +12,7 @@ from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.architecture import architecture_from
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.weights.archives import Array
+from shardmill.training.weights.stamps import metadata_of
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -34,7 +35,7 @@ def save_spec(folder: str, spec: ModelSpec) -> None:
 
 def step_of(folder: str) -> int:
     """Returns the update after which a run saved this model."""
-    return int(safetensors.safe_open(files.join(folder, WEIGHTS), "numpy").metadata()["step"])
+    return int(metadata_of(files.join(folder, WEIGHTS))["step"])
 
 
 def spec_to_json(spec: ModelSpec) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """A checkpoint of any format, seen under our names."""
 
+import contextlib
 import dataclasses
+import os
+import weakref
 from typing import Any
 
 from shardmill import files
@@ -58,12 +61,7 @@ def open_source(name: str, model_config: str | None = None) -> Source:
     config_path = next(filter(files.exists, (files.join(folder, n) for n in _CONFIGS)), "")
     config = read_config(config_path) if config_path else {}
     ours = "format_version" in config
-    if paths[0].endswith(".safetensors"):
-        style, archive = "Hugging Face", archives.open_safetensors(paths, ours=ours)
-    elif paths[0].endswith(".h5"):
-        style, archive = "ALBERT-TF2.0", archives.open_h5(paths[0])
-    else:
-        style, archive = "Google", archives.open_tensorflow(paths[0].removesuffix(".index"))
+    style, archive = _open_archive(paths, ours)
 
     if model_config and config_path:
         raise ShardmillError(
@@ -90,6 +88,24 @@ def open_source(name: str, model_config: str | None = None) -> Source:
     source = Source(name, archive, naming, spec, _tokenizer_in(folder))
     spec = dataclasses.replace(spec, encoder=_sized(source))
     return dataclasses.replace(source, spec=spec if ours else _with_task(source, spec, config))
+
+
+def _open_archive(paths: list[str], ours: bool) -> tuple[str, Archive]:
+    """Also returns whose format it is. Files in a store are kept locally while it is in use."""
+    if paths[0].endswith(".index"):
+        folder, stem = os.path.split(paths[0].removesuffix(".index"))
+        names = (name for name in files.list_folder(folder) if name.startswith(f"{stem}.data-"))
+        paths = [*paths, *(files.join(folder, name) for name in names)]
+    with contextlib.ExitStack() as stack:
+        local = stack.enter_context(files.fetched(paths))
+        if paths[0].endswith(".safetensors"):
+            style, archive = "Hugging Face", archives.open_safetensors(local, ours=ours)
+        elif paths[0].endswith(".h5"):
+            style, archive = "ALBERT-TF2.0", archives.open_h5(local[0])
+        else:
+            style, archive = "Google", archives.open_tensorflow(local[0].removesuffix(".index"))
+        weakref.finalize(archive, stack.pop_all().close)
+    return style, archive
 
 
 def _sized(source: Source) -> Architecture:

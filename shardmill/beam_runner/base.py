@@ -1,0 +1,75 @@
+"""What all runners have in common. One that shardmill does not know gets only this."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from shardmill.beam_runner.quiet import quiet_beam
+from shardmill.config.prepare import RunOptions
+from shardmill.errors import ShardmillError, unpack
+
+
+@dataclasses.dataclass(frozen=True)
+class Runner:
+    options: RunOptions
+    small: bool = False
+
+    outlives_driver: ClassVar[bool] = True
+    """Whether a job can go on when the process that started it is gone."""
+
+    def require_reachable(self, paths: Sequence[str]) -> None:
+        """Refuses, before anything is written, a job that could not run or not use these paths."""
+        with quiet_beam():
+            self._beams_runner()
+
+    def run(self, transform: Any) -> None:
+        """Runs a root transform. A user's mistake in a worker is raised here as the same error."""
+        with quiet_beam():
+            try:
+                self._run(transform)
+            except Exception as error:
+                if unpacked := unpack(str(error)):
+                    raise unpacked from None
+                raise
+
+    def _run(self, transform: Any) -> None:
+        run_on(transform, self._beams_runner(), self._arguments())
+
+    def _arguments(self) -> list[str]:
+        workers = self.options.num_workers
+        return [*([f"--num_workers={workers}"] if workers else []), *self.options.beam_args]
+
+    def _beams_runner(self) -> Any:
+        try:
+            return beam.runners.create_runner(self.options.runner)
+        except (ValueError, ImportError) as error:
+            raise ShardmillError(
+                f"--runner={self.options.runner} cannot be used. {error}"
+            ) from error
+
+
+def run_on(transform: Any, runner: Any, arguments: Sequence[str]) -> Any:
+    with beam.Pipeline(runner, PipelineOptions(list(arguments))) as pipeline:
+        pipeline | transform
+    return pipeline.result
+
+
+def lacking_extra(name: str) -> ShardmillError:
+    return ShardmillError(
+        f"This runner needs shardmill's extra `{name}`. In its checkout: pip install '.[{name}]'."
+    )
+
+
+def usable_cores() -> int:
+    """Returns the cores that this process may use, within any container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores or 1, -(-quota // period))
+    return cores or 1

@@ -1,0 +1,100 @@
+"""Dask: a cluster of your own, or one that is started on this machine for the job."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from shardmill.beam_runner.base import Runner, lacking_extra, run_on, usable_cores
+from shardmill.errors import MachineError
+
+_PARTITIONS_FOR_A_THREAD = 4
+
+
+def beams_dask_runner() -> Any:
+    try:
+        import distributed  # noqa: F401
+        from apache_beam.runners.dask import dask_runner
+    except ImportError:
+        raise lacking_extra("dask") from None
+    return dask_runner
+
+
+class Dask(Runner):
+    outlives_driver = False
+
+    def _beams_runner(self) -> Any:
+        """Mends two things in Beam's translation, which would run our stages slowly or twice.
+
+        It keeps a collection in as many partitions as its source had, which is one here. And it
+        computes a side input anew for each reader, with all that led to it.
+        """
+        import distributed
+
+        stock = beams_dask_runner().DaskRunner
+        from apache_beam.runners.dask.overrides import _GroupByKeyOnly
+
+        class Visitor(beam.pipeline.PipelineVisitor):
+            def __init__(self, inner: Any) -> None:
+                self._inner, self.bags = inner, inner.bags
+
+            def visit_transform(self, node: Any) -> None:
+                if isinstance(node.transform, _GroupByKeyOnly):
+                    threads = sum(distributed.get_client().nthreads().values())
+                    source = node.inputs[0].producer
+                    count = _PARTITIONS_FOR_A_THREAD * max(1, threads)
+                    self.bags[source] = self.bags[source].repartition(npartitions=count)
+                self._inner.visit_transform(node)
+                if isinstance(node.transform, beam.ParDo):
+                    self.bags[node] = self.bags[node].persist()
+
+        class Spreading(stock):  # type: ignore[misc, valid-type]
+            @staticmethod
+            def to_dask_bag_visitor(*arguments: Any) -> Any:
+                return Visitor(stock.to_dask_bag_visitor(*arguments))
+
+        return Spreading()
+
+    def require_reachable(self, paths: Any) -> None:
+        beams_dask_runner()
+
+    def _run(self, transform: Any) -> None:
+        import dask
+        import distributed
+
+        # Dask's other way to group goes through a disk that every worker must share.
+        with dask.config.set({"dataframe.shuffle.method": "tasks"}), self._cluster() as arguments:
+            try:
+                run_on(transform, self._beams_runner(), arguments)
+            except distributed.KilledWorker as error:
+                raise MachineError(
+                    "Dask's workers kept dying, perhaps for lack of memory. Allow each 1 GB, and "
+                    "run the same command again."
+                ) from error
+            finally:
+                with contextlib.suppress(ValueError):  # Beam leaves the client that it made open.
+                    distributed.default_client().close()
+
+    @contextlib.contextmanager
+    def _cluster(self) -> Iterator[list[str]]:
+        """Gives Beam's flags, with the scheduler's address."""
+        import distributed
+
+        arguments = list(self.options.beam_args)
+        given = PipelineOptions(arguments).view_as(beams_dask_runner().DaskOptions)
+        if given.address or given.scheduler_file:
+            yield arguments
+            return
+        with distributed.LocalCluster(
+            n_workers=self.options.num_workers or usable_cores(),
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        ) as cluster:
+            yield [f"--dask_client_address={cluster.scheduler_address}", *arguments]

@@ -1,0 +1,33 @@
+"""Flink, through Beam's portable runner, which fetches and starts the job server itself."""
+
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+from apache_beam.options.pipeline_options import JobServerOptions, PipelineOptions, PortableOptions
+
+from shardmill.beam_runner.base import Runner
+from shardmill.errors import MachineError, ShardmillError
+
+
+class Flink(Runner):
+    def require_reachable(self, paths: Sequence[str]) -> None:
+        options = PipelineOptions(self._arguments())
+        java = options.view_as(JobServerOptions).job_server_java_launcher
+        if not options.view_as(PortableOptions).job_endpoint and not shutil.which(java):
+            raise ShardmillError(f"Flink's job server needs Java, and {java} is not on the PATH.")
+
+    def _arguments(self) -> list[str]:
+        workers = self.options.num_workers
+        return [*([f"--parallelism={workers}"] if workers else []), *self.options.beam_args]
+
+    def _run(self, transform: Any) -> None:
+        try:
+            super()._run(transform)
+        except RuntimeError as error:
+            if "job server jar" not in str(error):
+                raise
+            raise MachineError(
+                "Beam's Flink job server could not be downloaded from Maven Central. Fetch the jar "
+                "for your versions of Beam and Flink, and pass it as --flink_job_server_jar."
+            ) from error

@@ -1,0 +1,129 @@
+"""This machine. It uses `FnApiRunner`, because `DirectRunner` would first download Prism."""
+
+import concurrent.futures
+import contextlib
+import fcntl
+import os
+import shlex
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms.environments import SubprocessSDKEnvironment
+
+from shardmill.beam_runner.base import Runner, run_on, usable_cores
+from shardmill.errors import MachineError, ShardmillError, explaining_os_errors, pack, unpack
+
+_POLL_SECONDS, _PARTING_SECONDS = 0.05, 2
+# This variable names a folder in which local workers leave failures for their driver. The driver
+# locks a file in it, and workers exit once that lock is gone, however the driver ended.
+MAILBOX, LIFELINE = "SHARDMILL_MAILBOX", "lifeline"
+_WORKER_DIED = MachineError(
+    "A worker process died, perhaps for lack of memory. Run the same command again, "
+    "with a lower --num_workers if it recurs."
+)
+
+
+class Local(Runner):
+    outlives_driver = False
+
+    def _beams_runner(self) -> Any:
+        return FnApiRunner()
+
+    def _run(self, transform: Any) -> None:
+        workers = self.options.num_workers or (1 if self.small else usable_cores())
+        if workers == 1:
+            run_on(transform, self._beams_runner(), self.options.beam_args)
+        else:
+            _run_on_workers(transform, workers, list(self.options.beam_args))
+
+
+def reporting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps what a worker runs, so that a user's mistake reaches the driver as the same error."""
+
+    def wrapped(*arguments: Any) -> Any:
+        try:
+            with explaining_os_errors():
+                return function(*arguments)
+        except ShardmillError as error:
+            if mailbox := os.environ.get(MAILBOX):
+                # Beam would tell the driver only once every other worker had finished its share.
+                with contextlib.suppress(OSError):
+                    Path(mailbox, str(os.getpid())).write_text(pack(error))
+            raise RuntimeError(f"{error} {pack(error)}") from None
+
+    return wrapped
+
+
+@contextlib.contextmanager
+def _open_mailbox() -> Iterator[str]:
+    with (
+        tempfile.TemporaryDirectory(prefix="shardmill-", ignore_cleanup_errors=True) as mailbox,
+        open(os.path.join(mailbox, LIFELINE), "w") as lifeline,
+    ):
+        fcntl.flock(lifeline, fcntl.LOCK_EX)
+        yield mailbox
+
+
+def _worker_command(mailbox: str) -> str:
+    """Returns a shell command that runs a worker and, should that die, says so in the mailbox."""
+    # Workers must find the modules that the driver found, wherever it was started.
+    variables = (f"{MAILBOX}={mailbox}", f"PYTHONPATH={os.pathsep.join(sys.path)}")
+    worker = shlex.join(["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"])
+    obituary = f"echo {shlex.quote(pack(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
+    # Ctrl-C is the driver's to handle. The shell itself keeps silent, and never fails.
+    return f"trap '' INT; exec 3>&2 2>/dev/null; ({worker} 2>&3) || {obituary} || :"
+
+
+def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
+    """Runs on local processes, and watches them: Beam would wait for a dead one for ever."""
+    arguments = [f"--direct_num_workers={workers}", *arguments]
+    with contextlib.ExitStack() as stack:
+        mailbox = stack.enter_context(_open_mailbox())
+        runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(_worker_command(mailbox)))
+        outcome = _in_background(lambda: run_on(transform, runner, arguments))
+        try:
+            finished = False
+            while not finished:
+                finished = bool(concurrent.futures.wait([outcome], _POLL_SECONDS).done)
+                for letter in sorted(Path(mailbox).iterdir()):
+                    if failure := unpack(letter.read_text()):
+                        raise failure
+            if outcome.exception() and "closed prematurely" in str(outcome.exception()):
+                raise _WORKER_DIED  # Beam noticed before the worker's shell could write.
+        except BaseException:
+            _silence_abandoned_threads()
+            stack.close()  # The workers exit, and Beam usually gives up soon after.
+            concurrent.futures.wait([outcome], _PARTING_SECONDS)
+            raise
+    outcome.result()
+
+
+def _in_background(function: Callable[[], None]) -> concurrent.futures.Future[None]:
+    """Runs `function` in a thread that, unlike an executor's, does not hold up the exit."""
+    outcome: concurrent.futures.Future[None] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            function()
+            outcome.set_result(None)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="pipeline", daemon=True).start()
+    return outcome
+
+
+def _silence_abandoned_threads() -> None:
+    """Keeps the threads of a stopped pipeline from reporting that their workers are gone."""
+    previous = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        if not (failure.exc_type.__module__ or "").startswith("grpc"):
+            previous(failure)
+
+    threading.excepthook = hook

@@ -1,0 +1,31 @@
+"""Keeps Beam's logs out of the user's terminal."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def quiet_beam() -> Iterator[None]:
+    """Silences Beam, which also logs through the root logger, from its import onwards."""
+    root, beam_log = logging.getLogger(), logging.getLogger("apache_beam")
+    nothing = logging.NullHandler()
+    propagated, beam_log.propagate = beam_log.propagate, False
+
+    def not_beams(record: logging.LogRecord) -> bool:
+        return "apache_beam" not in record.pathname
+
+    root.addFilter(not_beams)
+    for logger in (root, beam_log):
+        logger.addHandler(nothing)  # Without a handler, Python would add or use one of its own.
+    try:
+        yield
+    finally:
+        beam_log.propagate = propagated
+        root.removeFilter(not_beams)
+        for logger in (root, beam_log):
+            logger.removeHandler(nothing)
+
+
+with quiet_beam():
+    import apache_beam  # noqa: F401

@@ -1,0 +1,33 @@
+"""One local worker, as a program."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import shutil
+import threading
+
+from apache_beam.runners.worker import sdk_worker_main
+
+from shardmill.beam_runner.local import LIFELINE, MAILBOX
+
+
+def _serve() -> None:
+    """Works for the driver until it has finished, given up or died."""
+
+    def outlive_no_driver() -> None:
+        mailbox = os.environ[MAILBOX]
+        with contextlib.suppress(OSError), open(os.path.join(mailbox, LIFELINE)) as lifeline:
+            fcntl.flock(lifeline, fcntl.LOCK_SH)
+            shutil.rmtree(mailbox)
+        os._exit(0)
+
+    threading.Thread(target=outlive_no_driver, daemon=True).start()
+    logging.disable()  # Failures reach the driver as exceptions, but Beam would print them too.
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere):
+        sdk_worker_main.main([])
+    os._exit(0)  # Everything is published; tearing the interpreter down would only take time.
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,144 @@
+"""The rules for building into a folder that is not empty."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from shardmill import files
+from shardmill.dataset.folder import (
+    BUILD,
+    DROPPED,
+    INDEX,
+    MANIFEST,
+    REJECTED,
+    REPAIR,
+    SIDECARS,
+    TOKENIZER,
+    WORK,
+    DatasetFolder,
+    listed_sizes,
+)
+from shardmill.dataset.manifest import Manifest
+from shardmill.errors import ShardmillError
+
+_log = logging.getLogger(__name__)
+
+
+def claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> Manifest | None:
+    """Readies a locked folder for the build that `build` describes, and writes that down.
+
+    Returns the manifest instead, if this very build is there already and whole.
+    """
+    earlier = files.read_json(folder.path(BUILD))
+    if isinstance(earlier, dict) and "shardmill" in earlier:
+        manifest = files.read_json(folder.path(MANIFEST))
+        damaged = damaged_files(folder, manifest)
+        changes = list(_changes(earlier, build))
+        if damaged != [] and not changes:  # A whole dataset is good, whichever versions made it.
+            changes = list(_upgrades(earlier, build))
+        # An interrupted --overwrite goes on, like any other job.
+        replaced = overwrite and (changes or files.exists(folder.path(MANIFEST)))
+        if replaced or (changes and files.exists(folder.path(REJECTED))):
+            _remove_build(folder, earlier)
+        elif changes:
+            raise ShardmillError(
+                f"{folder.root} holds another build: {'; '.join(changes)}. Change that back to go "
+                "on with it, choose another --output_dir, or pass --overwrite to replace it."
+            )
+        elif damaged == []:
+            return manifest  # type: ignore[no-any-return]
+        elif damaged:
+            _log.info("Missing or cut short: %d files, such as %s.", len(damaged), damaged[0])
+            folder.remove_work()  # Receipts that a kill left number their units otherwise.
+            folder.publish(REPAIR, files.json_bytes({"files": damaged, "manifest": manifest}))
+    elif not overwrite:
+        require_empty(folder.root)
+    else:
+        folder.remove_work()
+    files.remove([folder.path(MANIFEST), folder.path(REJECTED)])
+    files.remove_attempts(folder.scratch)
+    folder.publish(BUILD, files.json_bytes(build))
+    return None
+
+
+def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:
+    """Returns the files that are not as large as a manifest says, or None if that is unusable."""
+    try:
+        listed = [
+            entry
+            for split in manifest["splits"].values()
+            for entry in listed_sizes(split["shards"], split.get("sidecars", ()))
+        ]
+    except (KeyError, TypeError, AttributeError):
+        return None
+    if files.is_remote(folder.root):  # One listing answers for a thousand files.
+        sizes = files.sizes_under(folder.root)
+        return [name for name, size in listed if sizes.get(name) != size]
+    return [name for name, size in listed if files.size(folder.path(name)) != size]
+
+
+def require_empty(folder: str) -> None:
+    ours = (WORK, files.LOCKS, "lost+found")
+    if names := [name for name in files.list_folder(folder) if name not in ours]:
+        listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+        raise ShardmillError(
+            f"{folder} already holds files ({listed}). Choose another --output_dir, or pass "
+            "--overwrite to write beside them, replacing only files of the same name."
+        )
+
+
+def change_of(name: str, old: Any, new: Any) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, list):
+            return ",".join(value)
+        if isinstance(value, bool):
+            return str(value).lower()
+        return "not given" if value is None else str(value)
+
+    return f"--{name} was {shown(old)} and is now {shown(new)}"
+
+
+def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
+    """Removes what `build` wrote, the manifest first, and nothing else."""
+    splits = "|".join(map(re.escape, build.get("splits", ())))
+    ours = re.compile(rf"({splits})-\d{{5,}}-of-\d{{5,}}\.(tfrecord|index|jsonl)")
+    files.remove([folder.path(MANIFEST)])
+    folder.remove_work()
+    for place in (folder.root, folder.path(INDEX), folder.path(SIDECARS)):
+        files.remove(files.join(place, n) for n in files.list_folder(place) if ours.fullmatch(n))
+    copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(folder.path(TOKENIZER))}
+    files.remove([folder.path(DROPPED), *(folder.path(TOKENIZER, name) for name in copied)])
+
+
+def _changes(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
+    """Names what differs between two builds' descriptions."""
+    if earlier.get("command") != build["command"]:
+        yield f"it was made by {earlier.get('command')}"
+        return
+    for name, value in build["config"].items():
+        if (old := earlier["config"].get(name)) != value:
+            yield change_of(name, old, value)
+    if earlier["tokenizer"]["sha256"] != build["tokenizer"]["sha256"]:
+        yield "the tokenizer differs"
+    if earlier["splits"] != build["splits"]:
+        yield f"its splits are {', '.join(earlier['splits'])}"
+    old_inputs, new_inputs = (
+        {(e["name"], e["split"]): (e["size"], e["modified_ns"], e.get("etag", "")) for e in one}
+        for one in (earlier["inputs"], build["inputs"])
+    )
+    if changed := sorted(old_inputs.items() ^ new_inputs.items()):
+        key = changed[0][0]
+        how = "is new" if key not in old_inputs else "differs" if key in new_inputs else "is gone"
+        yield f"the input {key[0]} {how}"
+    elif list(old_inputs) != list(new_inputs):
+        yield "the inputs' order differs"
+
+
+def _upgrades(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
+    if earlier.get("fingerprint") != build["fingerprint"]:
+        old, new = earlier.get("versions", {}), build["versions"]
+        differing = [
+            f"{n} was {old.get(n)} and is now {v}" for n, v in new.items() if old.get(n) != v
+        ]
+        yield from differing or ["the tokenizer's file differs"]

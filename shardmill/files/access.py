@@ -1,0 +1,164 @@
+"""Reads and writes a path wherever it lies."""
+
+import contextlib
+import errno
+import functools
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+from shardmill.errors import ShardmillError
+from shardmill.files.base import Item, Result, Storage
+from shardmill.files.disk import ATTEMPT, Disk
+
+join = os.path.join
+
+_COPY_BYTES = 8 << 20
+
+
+def is_remote(path: str) -> bool:
+    return "://" in path
+
+
+def locate(path: str) -> str:
+    """Returns a path that means the same in every process."""
+    if not is_remote(path):
+        return os.path.abspath(os.path.expanduser(path))
+    scheme, _, rest = path.partition("://")
+    if scheme.lower() not in ("s3", "gs") or not rest.split("/")[0]:
+        raise ShardmillError(
+            f"{path} is a URL that shardmill cannot use. Give a local path, s3://BUCKET/... or "
+            "gs://BUCKET/..."
+        )
+    return f"{scheme.lower()}://{rest.rstrip('/')}"
+
+
+def storage_of(path: str) -> Storage:
+    return _storage(path.partition("://")[0] if is_remote(path) else "")
+
+
+@functools.cache
+def _storage(scheme: str) -> Storage:
+    """The stores' clients are slow to import, and most jobs do without them."""
+    if scheme == "s3":
+        from shardmill.files.s3 import S3
+
+        return S3()
+    if scheme == "gs":
+        from shardmill.files.gcs import Gcs
+
+        return Gcs()
+    return Disk()
+
+
+def in_parallel(
+    place: str, function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    """Maps a function that uses files in `place`, with as many threads as that rewards."""
+    return storage_of(place).map(function, items)
+
+
+def exists(path: str) -> bool:
+    if not is_remote(path):
+        return os.path.exists(path)
+    return size(path) is not None or is_folder(path)
+
+
+def is_folder(path: str) -> bool:
+    return storage_of(path).is_folder(path)
+
+
+def size(path: str) -> int | None:
+    """Returns a file's size, or None if it is missing."""
+    status = storage_of(path).status(path)
+    return status.size if status else None
+
+
+def list_folder(path: str) -> list[str]:
+    """Returns the names in a folder; a missing folder has none."""
+    return sorted(storage_of(path).names_in(path))
+
+
+def sizes_under(folder: str) -> dict[str, int]:
+    """Returns the size of each file beneath a folder, by its name in that folder."""
+    return {path[len(folder) + 1 :]: found.size for path, found in storage_of(folder).walk(folder)}
+
+
+def open_file(path: str) -> BinaryIO:
+    return storage_of(path).open(path)
+
+
+def read_bytes(path: str, limit: int | None = None) -> bytes:
+    return storage_of(path).read(path, 0, limit)
+
+
+def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+    """Yields the bytes of each path, start and count. They lie in one place, and must be there."""
+
+    def read(wanted: tuple[str, int, int]) -> bytes:
+        data = storage_of(wanted[0]).read(*wanted)
+        if len(data) != wanted[2]:
+            raise OSError(errno.EIO, "The file was cut short", wanted[0])
+        return data
+
+    return in_parallel(ranges[0][0] if ranges else "", read, ranges)
+
+
+def read_json(path: str) -> Any:
+    """Returns a JSON file's value, or None if the file is missing or damaged."""
+    try:
+        return json.loads(read_bytes(path))
+    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+        return None
+
+
+def json_bytes(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
+
+
+@contextlib.contextmanager
+def fetched(paths: Sequence[str]) -> Iterator[list[str]]:
+    """Gives local files of the same names, side by side, for libraries that read no others."""
+    if not any(map(is_remote, paths)):
+        yield list(paths)
+        return
+    with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
+        copies = [join(folder, os.path.basename(path)) for path in paths]
+        for path, copy in zip(paths, copies, strict=True):
+            with open_file(path) as source, open(copy, "wb") as target:
+                shutil.copyfileobj(source, target, _COPY_BYTES)
+        yield copies
+
+
+def publishing(
+    path: str, scratch: str | None = None
+) -> contextlib.AbstractContextManager[BinaryIO]:
+    """Gives a stream whose bytes appear at `path` all at once, or not at all.
+
+    Attempts at the same file cannot disturb each other. On a disk they gather in `scratch`, by
+    default beside `path`.
+    """
+    return storage_of(path).publishing(path, scratch or os.path.dirname(path))
+
+
+def publish(path: str, data: bytes, scratch: str | None = None) -> None:
+    with publishing(path, scratch) as stream:
+        stream.write(data)
+
+
+def remove(paths: Iterable[str]) -> None:
+    listed = list(paths)
+    for _ in in_parallel("".join(listed[:1]), lambda path: storage_of(path).remove(path), listed):
+        pass
+
+
+def remove_attempts(folder: str) -> None:
+    """Removes what killed writers left. No other writer may be at work there."""
+    remove(join(folder, name) for name in list_folder(folder) if ATTEMPT.fullmatch(name))
+
+
+def remove_folder(path: str) -> None:
+    storage_of(path).remove_folder(path)

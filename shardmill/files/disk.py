@@ -1,0 +1,82 @@
+"""Local and mounted folders."""
+
+import contextlib
+import glob
+import os
+import re
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from shardmill.files.base import Status, Storage
+
+ATTEMPT = re.compile(r"\.[0-9a-f]{32}\.attempt")
+
+
+class Disk(Storage):
+    def status(self, path: str) -> Status | None:
+        try:
+            found = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return Status(found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def names_in(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(folder)
+        except FileNotFoundError:
+            return []
+
+    def walk(self, folder: str) -> Iterator[tuple[str, Status]]:
+        for parent, _, names in os.walk(folder):
+            for path in (os.path.join(parent, name) for name in names):
+                if status := self.status(path):
+                    yield path, status
+
+    def matches(self, pattern: str) -> Iterator[tuple[str, None]]:
+        hits = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+        for hit in map(os.path.abspath, hits):
+            if os.path.isdir(hit):
+                inside = glob.iglob(os.path.join(glob.escape(hit), "**"), recursive=True)
+                yield from ((path, None) for path in inside if not os.path.isdir(path))
+            else:
+                yield hit, None
+
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def read(self, path: str, start: int = 0, count: int | None = None) -> bytes:
+        with open(path, "rb") as stream:
+            if start:
+                stream.seek(start)
+            return stream.read(count)
+
+    @contextlib.contextmanager
+    def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:
+        """The bytes gather in `scratch` under a name unique to this attempt, and are renamed."""
+        for needed in (os.path.dirname(path), scratch):
+            os.makedirs(needed, exist_ok=True)
+        attempt = os.path.join(scratch, f".{uuid.uuid4().hex}.attempt")
+        try:
+            with open(attempt, "wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.replace(attempt, path)
+        except BaseException as error:
+            if isinstance(error, OSError) and error.filename in (None, attempt):
+                error.filename = path
+            self.remove(attempt)
+            raise
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
+
+    def remove_folder(self, folder: str) -> None:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,84 @@
+"""Google Cloud Storage, with the application's default credentials."""
+
+import functools
+from typing import Any, BinaryIO
+
+import google.api_core.exceptions as errors
+import google.auth.exceptions
+import requests.exceptions
+import urllib3.exceptions
+from google.cloud import storage
+
+from shardmill.files.base import Status
+from shardmill.files.objects import Fault, ObjectStore, Page
+
+_CHUNK_BYTES = 32 << 20
+_NO_WHOLE_ANSWER = (
+    ConnectionError,
+    errors.RetryError,
+    google.auth.exceptions.TransportError,
+    requests.exceptions.RequestException,
+    storage.exceptions.DataCorruption,
+    urllib3.exceptions.HTTPError,
+)
+
+
+class Gcs(ObjectStore):
+    threads = 10  # The connections that its client keeps.
+
+    @functools.cached_property
+    def _client(self) -> Any:
+        return storage.Client(project=None)
+
+    def _blob(self, bucket: str, key: str) -> Any:
+        return self._client.bucket(bucket).blob(key)
+
+    def _head(self, bucket: str, key: str) -> Status:
+        blob = self._blob(bucket, key)
+        blob.reload(retry=None)
+        return _status_of(blob)
+
+    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> Page:
+        found = self._client.list_blobs(
+            bucket, prefix=prefix, delimiter=None if deep else "/", page_token=token, retry=None
+        )
+        blobs = next(found.pages)
+        entries: list[tuple[str, Status | None]] = [(b.name, _status_of(b)) for b in blobs]
+        return Page([*entries, *((name, None) for name in blobs.prefixes)], found.next_page_token)
+
+    def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes:
+        last = None if count is None else start + count - 1
+        try:
+            # Unless raw, an object stored with an encoding would differ from its listed size.
+            return bytes(
+                self._blob(bucket, key).download_as_bytes(
+                    start=start or None, end=last, raw_download=True, retry=None
+                )
+            )
+        except errors.RequestRangeNotSatisfiable:
+            return b""
+
+    def _put(self, bucket: str, key: str, data: BinaryIO, size: int) -> None:
+        blob = self._blob(bucket, key)
+        if size <= _CHUNK_BYTES:
+            blob.upload_from_file(data, size=size, retry=None)
+        else:  # Here the client's own retries are better, since they repeat only one chunk.
+            blob.chunk_size = _CHUNK_BYTES
+            blob.upload_from_file(data, size=size)
+
+    def _delete(self, bucket: str, key: str) -> None:
+        self._blob(bucket, key).delete(retry=None)
+
+    def _fault(self, error: Exception) -> Fault | None:
+        if isinstance(error, errors.GoogleAPICallError):
+            return Fault(error.code, f"Cloud Storage answered {error}")
+        if isinstance(error, _NO_WHOLE_ANSWER):
+            return Fault(None, f"Cloud Storage gave no whole answer ({type(error).__name__})")
+        if isinstance(error, google.auth.exceptions.GoogleAuthError):
+            way = "run `gcloud auth application-default login`"
+            return Fault(401, f"There are no usable Google credentials; {way}")
+        return Fault(400, str(error)) if isinstance(error, ValueError) else None
+
+
+def _status_of(blob: Any) -> Status:
+    return Status(blob.size, etag=blob.crc32c)

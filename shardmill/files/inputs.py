@@ -1,0 +1,95 @@
+"""Finds a job's input files, and notices when one of them changes."""
+
+import dataclasses
+import errno
+import itertools
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import BinaryIO
+
+from shardmill.errors import ShardmillError
+from shardmill.files.access import is_remote, locate, storage_of
+from shardmill.files.base import Status
+
+Found = Mapping[str, Status | None]
+"""Paths in order, each with what a listing has told about it."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class InputFile:
+    """A file as it was when the job was planned.
+
+    `name` is relative to the folder that all of the job's inputs share, so it is the same
+    wherever that folder lies. `split` is empty for a file that feeds every split.
+    """
+
+    path: str
+    name: str
+    size: int
+    modified_ns: int
+    split: str = ""
+    etag: str = ""
+
+
+def match(patterns: str | Sequence[str]) -> Found:
+    """Expands comma-separated globs, in order and without repeats. A folder means its files."""
+    if isinstance(patterns, str):
+        whole = os.path.exists(patterns)
+        patterns = [patterns] if whole else [p.strip() for p in patterns.split(",") if p.strip()]
+    found: dict[str, tuple[str, Status | None]] = {}
+    for pattern in patterns:
+        remote = is_remote(pattern)
+        located = locate(pattern) if remote else os.path.expanduser(pattern)
+        hits = sorted(storage_of(located).matches(located), key=lambda hit: hit[0])
+        if not hits:
+            where = "" if remote else f" (looked from {os.getcwd()})"
+            raise ShardmillError(f"No file matches {pattern!r}{where}. Check the pattern.")
+        for hit in hits:
+            found.setdefault(hit[0] if remote else os.path.realpath(hit[0]), hit)
+    if not found:
+        raise ShardmillError("The list of input files is empty. Name at least one file.")
+    return dict(found.values())
+
+
+def match_splits(patterns: Mapping[str, str | Sequence[str]]) -> dict[str, Found]:
+    return {split: match(own) for split, own in patterns.items()}
+
+
+def describe(paths: Iterable[str]) -> list[InputFile]:
+    """Notes the size and version of each of a job's inputs. `paths` may come from `match`."""
+    return describe_splits({"": paths})
+
+
+def describe_splits(paths: Mapping[str, Iterable[str]]) -> list[InputFile]:
+    """Does the same for inputs that each belong to one split."""
+    folders = [os.path.dirname(path).split("/") for own in paths.values() for path in own]
+    levels = (len(set(names)) == 1 for names in zip(*folders, strict=False))
+    shared = sum(itertools.takewhile(bool, levels))
+    described = []
+    for split, own in paths.items():
+        for path in own:
+            status = (own[path] if isinstance(own, Mapping) else None) or _status_of(path)
+            name = os.fsencode("/".join(path.split("/")[shared:])).decode(errors="backslashreplace")
+            described.append(
+                InputFile(path, name, status.size, status.modified_ns, split, status.etag)
+            )
+    return described
+
+
+def open_input(file: InputFile) -> BinaryIO:
+    """Opens an input, provided that it is still the file that the job was planned for."""
+    if _status_of(file.path) != (file.size, file.modified_ns, file.etag):
+        raise ShardmillError(
+            f"{file.path} changed during the job. Run the command again once it is complete."
+        )
+    return storage_of(file.path).open(file.path)
+
+
+def _status_of(path: str) -> Status:
+    if status := storage_of(path).status(path):
+        return status
+    if os.path.exists(path):
+        raise ShardmillError(
+            f"{path} is a pipe or a device, which workers cannot share. Save it to a file."
+        )
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)

@@ -1,0 +1,84 @@
+"""Keeps a second job out of a folder. No lock outlives its process for long."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+from shardmill.errors import ShardmillError
+from shardmill.files import access
+
+LOCKS = ".shardmill-locks"
+BEAT_SECONDS, _MISSED_BEATS = 3.0, 4
+
+_log = logging.getLogger(__name__)
+
+
+def locked(folder: str) -> contextlib.AbstractContextManager[None]:
+    return _leased(folder) if access.is_remote(folder) else _flocked(folder)
+
+
+def _taken(folder: str) -> ShardmillError:
+    return ShardmillError(
+        f"Another job is writing to {folder}. Wait for it, or choose another --output_dir."
+    )
+
+
+@contextlib.contextmanager
+def _flocked(folder: str) -> Iterator[None]:
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise ShardmillError(f"--output_dir names the file {folder}. Name a folder.")
+    os.makedirs(folder, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise _taken(folder) from None
+        except OSError:
+            pass  # Some network file systems cannot lock a folder.
+        yield
+    finally:
+        os.close(handle)
+
+
+@contextlib.contextmanager
+def _leased(folder: str) -> Iterator[None]:
+    """Each job keeps rewriting an object of its own, and then looks for others that do.
+
+    Of two that start together, at least one sees the other. No clock is compared with another.
+    """
+    leases = access.join(folder, LOCKS)
+    own, released = access.join(leases, uuid.uuid4().hex), threading.Event()
+
+    def beat() -> None:
+        while not released.wait(BEAT_SECONDS):
+            with contextlib.suppress(OSError):
+                access.publish(own, uuid.uuid4().hex.encode())
+
+    def others() -> dict[str, str]:
+        listed = access.storage_of(leases).walk(leases)
+        return {path: status.etag for path, status in listed if path != own}
+
+    others()  # A missing bucket is named as such only by a listing.
+    access.publish(own, b"")
+    heart = threading.Thread(target=beat, name="lease", daemon=True)
+    heart.start()
+    try:
+        if seen := others():
+            _log.info("%s has the lock of another job. Waiting to see whether it lives.", folder)
+            for _ in range(2 * _MISSED_BEATS):
+                time.sleep(BEAT_SECONDS / 2)
+                if any(seen.get(path, etag) != etag for path, etag in others().items()):
+                    raise _taken(folder)
+            access.remove(seen)
+        yield
+    finally:
+        released.set()
+        heart.join()
+        with contextlib.suppress(OSError):
+            access.remove([own])

@@ -1,0 +1,198 @@
+"""What S3 and Cloud Storage have in common: keys, ranged reads, whole uploads, and no rename."""
+
+import abc
+import contextlib
+import errno
+import fnmatch
+import io
+import itertools
+import random
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple, cast
+
+from shardmill.files.base import Result, Status, Storage
+
+TRIES, FIRST_PAUSE_SECONDS = 10, 0.05
+_IN_MEMORY_BYTES = 8 << 20
+_LEAST_READ, _MOST_READ_AHEAD = 16 << 10, 8 << 20
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_WILDCARD = re.compile(r"[*?[]")
+
+
+class Page(NamedTuple):
+    """A part of a listing. A folder has no status. `token` asks for the next part, if any."""
+
+    entries: list[tuple[str, Status | None]]
+    token: str | None
+
+
+class Fault(NamedTuple):
+    """A failed request. Its HTTP `status` is None if no whole answer came."""
+
+    status: int | None
+    cause: str
+
+
+class ObjectStore(Storage):
+    """Subclasses make single requests. This class repeats those that may yet succeed."""
+
+    threads = 32
+
+    def status(self, path: str) -> Status | None:
+        try:
+            return self._request(self._head, path) if _split(path)[1] else None
+        except FileNotFoundError:
+            return None
+
+    def is_folder(self, path: str) -> bool:
+        return any(self._listing(f"{path}/", deep=False))
+
+    def names_in(self, folder: str) -> list[str]:
+        names = (path[len(folder) + 1 :] for path, _ in self._listing(f"{folder}/", deep=False))
+        return list({name.rstrip("/") for name in names} - {""})
+
+    def walk(self, folder: str) -> Iterator[tuple[str, Status]]:
+        return self._files(f"{folder}/")
+
+    def matches(self, pattern: str) -> Iterator[tuple[str, Status]]:
+        if status := self.status(pattern):
+            yield pattern, status
+            return
+        fixed = _WILDCARD.split(pattern)[0] if _WILDCARD.search(pattern) else f"{pattern}/"
+        if fixed.count("/") < 3:
+            raise OSError(errno.EINVAL, "A bucket's name cannot have a wildcard", pattern)
+        root = fixed.rfind("/") + 1
+        wanted = [*filter(None, pattern[root:].split("/")), "**"]
+        for path, status in self._files(fixed):
+            if _fits(path[root:].split("/"), wanted):
+                yield path, status
+
+    def open(self, path: str) -> BinaryIO:
+        return cast(BinaryIO, io.BufferedReader(_RangedReader(self, path)))
+
+    def read(self, path: str, start: int = 0, count: int | None = None) -> bytes:
+        return b"" if count == 0 else self._request(self._get, path, start, count)
+
+    @contextlib.contextmanager
+    def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:
+        """The bytes gather on this machine. An upload that fails half-way leaves no object."""
+
+        def upload(bucket: str, key: str) -> None:
+            size = spool.seek(0, io.SEEK_END)
+            spool.seek(0)
+            self._put(bucket, key, cast(BinaryIO, spool), size)
+
+        with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
+            yield cast(BinaryIO, spool)
+            self._request(upload, path)
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._request(self._delete, path)
+
+    def remove_folder(self, folder: str) -> None:
+        for _ in self.map(self.remove, [path for path, _ in self.walk(folder)]):
+            pass
+
+    def _files(self, prefix: str) -> Iterator[tuple[str, Status]]:
+        listed = self._listing(prefix, deep=True)
+        return ((path, status) for path, status in listed if status and not path.endswith("/"))
+
+    def _listing(self, prefix: str, deep: bool) -> Iterator[tuple[str, Status | None]]:
+        root, token = "/".join(prefix.split("/")[:3]), None
+        while True:
+            try:
+                entries, token = self._request(self._list, prefix, deep, token)
+            except FileNotFoundError:
+                raise OSError(errno.ENXIO, "There is no such bucket", root) from None
+            yield from ((f"{root}/{key}", status) for key, status in entries)
+            if not token:
+                return
+
+    def _request(self, request: Callable[..., Result], path: str, *more: Any) -> Result:
+        for tried in itertools.count(1):
+            try:
+                return request(*_split(path), *more)
+            except Exception as error:
+                if not (fault := self._fault(error)):
+                    raise
+                if fault.status == 404:
+                    raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
+                passing = fault.status is None or fault.status in _PASSING_STATUSES
+                if not passing or tried == TRIES:
+                    cause = fault.cause.strip().partition("\n")[0].rstrip(".")
+                    after = f", {tried} times over" * passing
+                    raise OSError(errno.EIO, f"{cause}{after}", path) from error
+            time.sleep(FIRST_PAUSE_SECONDS * 2 ** (tried - 1) * random.uniform(0.5, 1.5))
+        raise AssertionError("The count has no end.")
+
+    @abc.abstractmethod
+    def _head(self, bucket: str, key: str) -> Status: ...
+
+    @abc.abstractmethod
+    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> Page: ...
+
+    @abc.abstractmethod
+    def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes: ...
+
+    @abc.abstractmethod
+    def _put(self, bucket: str, key: str, data: BinaryIO, size: int) -> None: ...
+
+    @abc.abstractmethod
+    def _delete(self, bucket: str, key: str) -> None: ...
+
+    @abc.abstractmethod
+    def _fault(self, error: Exception) -> Fault | None:
+        """Returns what an error of the store's client means, or None for any other error."""
+
+
+def _split(path: str) -> tuple[str, str]:
+    bucket, _, key = path.partition("://")[2].partition("/")
+    return bucket, key
+
+
+def _fits(names: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Matches as `glob` does: `**` is any number of folders, and wildcards skip hidden names."""
+    if not names or not pattern:
+        return not names and set(pattern) <= {"**"}
+    shown = pattern[0].startswith(".") or not names[0].startswith(".")
+    if pattern[0] == "**":
+        return _fits(names, pattern[1:]) or (shown and _fits(names[1:], pattern))
+    return shown and fnmatch.fnmatchcase(names[0], pattern[0]) and _fits(names[1:], pattern[1:])
+
+
+class _RangedReader(io.RawIOBase):
+    """Fetches what is asked for and, the longer reading goes straight on, more of what follows."""
+
+    def __init__(self, store: ObjectStore, path: str) -> None:
+        self._store, self.name = store, path
+        self._at, self._start, self._held, self._ended = 0, -1, b"", False
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            if not (status := self._store.status(self.name)):
+                raise FileNotFoundError(errno.ENOENT, "No such object", self.name)
+            offset += status.size
+        self._at = offset + self._at * (whence == io.SEEK_CUR)
+        return self._at
+
+    def readinto(self, target: Any) -> int:
+        end = self._start + len(self._held)
+        if not (self._start <= self._at < end or (self._at == end and self._ended)):
+            ahead = min(2 * len(self._held), _MOST_READ_AHEAD) if self._at == end else 0
+            count = max(len(target) + _LEAST_READ, ahead)
+            self._start, self._held = self._at, self._store.read(self.name, self._at, count)
+            self._ended = len(self._held) < count
+        part = memoryview(self._held)[self._at - self._start :][: len(target)]
+        target[: len(part)] = part
+        self._at += len(part)
+        return len(part)

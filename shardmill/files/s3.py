@@ -1,0 +1,106 @@
+"""Amazon S3 and stores like it. Credentials and endpoint are found as by any AWS tool."""
+
+import contextlib
+import functools
+from typing import Any, BinaryIO
+
+import boto3
+import botocore.config
+import botocore.exceptions as errors
+import urllib3.exceptions
+
+from shardmill.files.base import Status
+from shardmill.files.objects import Fault, ObjectStore, Page
+
+PART_BYTES = 32 << 20
+_MOST_PARTS = 10_000
+_NO_WHOLE_ANSWER = (
+    errors.ConnectionError,
+    errors.HTTPClientError,
+    errors.IncompleteReadError,
+    errors.FlexibleChecksumError,
+    urllib3.exceptions.HTTPError,
+)
+
+
+class S3(ObjectStore):
+    @functools.cached_property
+    def _client(self) -> Any:
+        settings = botocore.config.Config(
+            retries={"total_max_attempts": 1},
+            max_pool_connections=self.threads,
+            connect_timeout=10,
+            # Many stores that are not Amazon's refuse the newer checksums.
+            request_checksum_calculation="when_required",
+        )
+        try:
+            return boto3.Session().client("s3", config=settings)
+        except ValueError as error:
+            raise OSError(f"S3 cannot be reached: {error}") from error
+
+    def _head(self, bucket: str, key: str) -> Status:
+        found = self._client.head_object(Bucket=bucket, Key=key)
+        return Status(found["ContentLength"], etag=found["ETag"].strip('"'))
+
+    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> Page:
+        more = ({} if deep else {"Delimiter": "/"}) | (
+            {"ContinuationToken": token} if token else {}
+        )
+        found = self._client.list_objects_v2(Bucket=bucket, Prefix=prefix, **more)
+        entries: list[tuple[str, Status | None]] = [
+            (one["Key"], Status(one["Size"], etag=one["ETag"].strip('"')))
+            for one in found.get("Contents", ())
+        ]
+        entries += [(one["Prefix"], None) for one in found.get("CommonPrefixes", ())]
+        return Page(entries, found.get("NextContinuationToken"))
+
+    def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes:
+        span = f"bytes={start}-{'' if count is None else start + count - 1}"
+        try:
+            return bytes(self._client.get_object(Bucket=bucket, Key=key, Range=span)["Body"].read())
+        except errors.ClientError as error:
+            if _status_of(error) == 416:  # The range starts past the end.
+                return b""
+            raise
+
+    def _put(self, bucket: str, key: str, data: BinaryIO, size: int) -> None:
+        client, target = self._client, {"Bucket": bucket, "Key": key}
+        if size <= PART_BYTES:
+            client.put_object(Body=data.read(), **target)
+            return
+        path, parts = f"s3://{bucket}/{key}", []
+        target["UploadId"] = client.create_multipart_upload(**target)["UploadId"]
+
+        def send(_bucket: str, _key: str, number: int, body: bytes) -> Any:
+            return client.upload_part(PartNumber=number, Body=body, **target)["ETag"]
+
+        try:
+            step = max(PART_BYTES, -(-size // _MOST_PARTS))
+            for number, body in enumerate(iter(lambda: data.read(step), b""), 1):
+                parts.append(
+                    {"PartNumber": number, "ETag": self._request(send, path, number, body)}
+                )
+            client.complete_multipart_upload(MultipartUpload={"Parts": parts}, **target)
+        except BaseException:
+            with contextlib.suppress(Exception):
+                client.abort_multipart_upload(**target)
+            raise
+
+    def _delete(self, bucket: str, key: str) -> None:
+        self._client.delete_object(Bucket=bucket, Key=key)
+
+    def _fault(self, error: Exception) -> Fault | None:
+        if isinstance(error, errors.ClientError):
+            status, details = _status_of(error), error.response.get("Error", {})
+            advice = "; check the AWS credentials and their rights" * (status == 403)
+            cause = f"S3 answered {status}, {details.get('Message', '').rstrip('.')}{advice}"
+            return Fault(408 if details.get("Code") == "RequestTimeout" else status, cause)
+        if isinstance(error, _NO_WHOLE_ANSWER):
+            return Fault(None, str(error))
+        if isinstance(error, errors.NoCredentialsError):
+            return Fault(401, "There are no AWS credentials; set AWS_PROFILE or the AWS_* keys")
+        return Fault(400, str(error)) if isinstance(error, errors.BotoCoreError) else None
+
+
+def _status_of(error: Any) -> int:
+    return int(error.response["ResponseMetadata"]["HTTPStatusCode"])

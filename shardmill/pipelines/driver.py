@@ -1,0 +1,87 @@
+"""Sees a task through on the machine that was given the command."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+from rich.console import Console
+
+from shardmill import beam_runner, files
+from shardmill.config.prepare import RunOptions
+from shardmill.dataset.folder import MANIFEST
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.progress import StageProgress, showing_progress
+from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
+from shardmill.pipelines.estimating import estimate, warn_unless_it_fits
+from shardmill.pipelines.prepare import Prepare
+from shardmill.pipelines.writing import JOIN, WRITE
+
+# Starting workers takes about as long as one process needs for this much text.
+_SMALL_BYTES = 12_000_000
+_PASS_COST = 0.2  # One more pass over tokenized text, relative to tokenizing it.
+
+_log = logging.getLogger(__name__)
+
+
+class _Started(beam.PTransform):
+    """A task whose folder is claimed."""
+
+    def __init__(self, task: Prepare[Any], tidy: bool) -> None:
+        super().__init__(type(task).__name__)
+        self._task, self._tidy = task, tidy
+
+    def expand(self, root: Any) -> Any:
+        return self._task._run(root, self._tidy)
+
+
+@explaining_os_errors()
+def run_build(task: Prepare[Any], options: RunOptions | None) -> Manifest:
+    """Runs a task to its end, and returns the manifest.
+
+    That is empty if the job goes on without the driver. A dry run returns its estimate instead.
+    """
+    options, build = options or RunOptions(), task._build
+    if options.dry_run:
+        return estimate(task)
+    workload = sum(file.size for file in task._inputs) * (1 + _PASS_COST * (task._passes - 1))
+    runner = beam_runner.choose_runner(options, small=workload < _SMALL_BYTES)
+    runner.require_reachable([build.folder.root, *(file.path for file in task._inputs)])
+    with files.locked(build.folder.root):
+        if finished := task._start():
+            _log.info(
+                "%s already holds this build; there is nothing to do.", build.config.output_dir
+            )
+            return finished
+        warn_unless_it_fits(task)
+        try:
+            with _watching(task, options):
+                runner.run(_Started(task, tidy=runner.outlives_driver))
+        except ShardmillError as error:
+            if not isinstance(error, MachineError):
+                build.folder.reject()
+            if not files.exists(build.folder.path(MANIFEST)):
+                raise
+        manifest: Manifest = files.read_json(build.folder.path(MANIFEST)) or {}
+        if manifest:
+            build.ledger.close()
+        else:
+            _log.info(
+                "The job was handed over. It is done when %s appears.", build.folder.path(MANIFEST)
+            )
+    return manifest
+
+
+@contextlib.contextmanager
+def _watching(task: Prepare[Any], options: RunOptions) -> Iterator[None]:
+    stages = (*task._listing_stages, task._reading.stage, WRITE, JOIN)
+    states = [StageProgress(task._build.ledger, stage) for stage in stages]
+    if reused := [state.describe_reuse() for state in states if state.reused]:
+        _log.info("Resuming, with these units reused: %s.", "; ".join(reused))
+    with (
+        showing_progress(states, Console(stderr=True))
+        if options.progress
+        else contextlib.nullcontext()
+    ):
+        yield

@@ -1,0 +1,127 @@
+"""Object stores on loopback: MinIO, an emulator of Cloud Storage, and a proxy that misbehaves."""
+
+import collections
+import contextlib
+import http.client
+import http.server
+import os
+import random
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextlib.contextmanager
+def serving(command, port, path, **variables):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(list(map(str, command)), env=os.environ | variables, **quiet)
+    try:
+        deadline = time.monotonic() + 120
+        while not _answers(port, path):
+            assert process.poll() is None and time.monotonic() < deadline, command
+            time.sleep(0.1)
+        yield port
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _answers(port, path):
+    link = http.client.HTTPConnection("127.0.0.1", port)
+    with contextlib.suppress(OSError), contextlib.closing(link):
+        link.request("GET", path)
+        return link.getresponse().status == 200
+
+
+def minio(program, folder):
+    port = free_port()
+    return serving(
+        [
+            program,
+            "server",
+            "--address",
+            f"127.0.0.1:{port}",
+            "--certs-dir",
+            folder / "certs",
+            folder / "data",
+        ],
+        port,
+        "/minio/health/cluster",
+        MINIO_ROOT_USER=os.environ["AWS_ACCESS_KEY_ID"],
+        MINIO_ROOT_PASSWORD=os.environ["AWS_SECRET_ACCESS_KEY"],
+        MINIO_UPDATE="off",
+        MINIO_BROWSER="off",
+    )
+
+
+def gcs_emulator(folder):
+    port = free_port()
+    flags = ["--host=127.0.0.1", f"--port={port}", "--default-bucket=bucket", "--in-memory"]
+    command = [
+        sys.executable,
+        "-m",
+        "gcp_storage_emulator",
+        f"--data-dir={folder}",
+        "start",
+        *flags,
+    ]
+    return serving(command, port, "/")
+
+
+class FlakyProxy(http.server.ThreadingHTTPServer):
+    """Fails a `rate` of the requests, each in one of the ways that real stores and networks do."""
+
+    WAYS = ("refused", "cut before", "cut after", "cut half-way")
+    request_queue_size = 128
+
+    def __init__(self, target):
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.target, self.rate, self.rng = target, 0.0, random.Random(0)
+        self.failures, self.requests = collections.Counter(), []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        """Killed clients are expected."""
+
+
+class _Relay(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        proxy, size = self.server, int(self.headers.get("Content-Length", 0))
+        way = proxy.rng.choice(proxy.WAYS) if proxy.rng.random() < proxy.rate else None
+        proxy.failures.update([way] if way else [])
+        body = self.rfile.read(size)
+        self.close_connection = bool(way)
+        if way == "refused":
+            self.send_error(503)
+        if way in ("refused", "cut before") or len(body) < size:
+            return
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", proxy.target)) as link:
+            link.request(self.command, self.path, body, dict(self.headers))
+            answer = link.getresponse()
+            data = answer.read()
+        proxy.requests.append((self.command, self.path, len(data)))
+        if way == "cut after":
+            return
+        self.send_response(answer.status)
+        for name, value in answer.getheaders():
+            if name.lower() not in ("content-length", "transfer-encoding", "connection", "date"):
+                self.send_header(name, value)
+        length = answer.getheader("Content-Length", 0) if self.command == "HEAD" else len(data)
+        self.send_header("Content-Length", length)
+        self.end_headers()
+        self.wfile.write(data[: len(data) // 2] if way else data)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    def log_message(self, *arguments):
+        pass

@@ -1,0 +1,70 @@
+import collections
+import gzip
+import json
+import os
+
+import pytest
+
+import shardmill
+from shardmill.pipelines import pretraining
+from shardmill.readers import text_files
+
+DRY = shardmill.RunOptions(dry_run=True)
+QUIET = shardmill.RunOptions(num_workers=1, progress=False)
+
+
+def assert_close(prepare, config, largest_share):
+    estimate = prepare(config, DRY)
+    assert not os.path.exists(config.output_dir)
+    assert estimate["sampled_share"] < largest_share and estimate["cpu_seconds"] > 0
+    for name, split in prepare(config, QUIET)["splits"].items():
+        size = sum(shard["bytes"] for shard in split["shards"])
+        assert estimate["splits"][name]["examples"] == pytest.approx(split["examples"], rel=0.15)
+        assert estimate["splits"][name]["bytes"] == pytest.approx(size, rel=0.15)
+
+
+def test_a_corpus_is_estimated_within_15_percent(data, albert, tmp_path, monkeypatch):
+    monkeypatch.setattr(pretraining, "_SAMPLED_WINDOWS", 16)
+    config = shardmill.PretrainingConfig(
+        input_file=data / "corpus" / "*.txt",
+        tokenizer=albert,
+        output_dir=tmp_path / "out",
+        dupe_factor=2,
+        dev_fraction=0.2,
+    )
+    assert_close(shardmill.prepare_pretraining, config, largest_share=0.2)
+
+
+def test_and_so_are_questions_in_many_gzipped_files(data, bert, tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 20_000)
+    articles = json.loads((data / "squad" / "train-part-v1.1.json").read_text())["data"]
+    for number in range(6):
+        packed = gzip.compress(json.dumps({"data": articles[number::6]}).encode(), 1)
+        (tmp_path / f"{number}.json.gz").write_bytes(packed)
+    config = shardmill.SquadConfig(
+        train_file=tmp_path / "*.gz",
+        tokenizer=bert,
+        output_dir=tmp_path / "out",
+        compression="gzip",
+    )
+    assert_close(shardmill.prepare_squad, config, largest_share=0.2)
+
+
+def test_the_program_prints_the_estimate_and_warns_of_a_small_disk(
+    run, corpus, tmp_path, monkeypatch
+):
+    flags = {"input_file": corpus.path, "tokenizer": corpus.vocab, "output_dir": tmp_path / "out"}
+    dry = run("prepare_pretraining", "--dry_run", **flags)
+    assert "from all of the input. Nothing was written." in dry.out and not any(tmp_path.iterdir())
+
+    usage = collections.namedtuple("Usage", "free")
+    for free, warned in ((10**6, True), (10**8, False)):
+        monkeypatch.setattr("shutil.disk_usage", lambda _, free=free: usage(free))
+        real = run("prepare_pretraining", "--overwrite", **flags)
+        assert (
+            ("1.0 MB free" in real.err.partition("Tokenizing")[0])
+            == warned
+            == ("Make room" in real.err)
+        )
+    examples = json.loads((tmp_path / "out" / "meta_data.json").read_text())["train_data_size"]
+    assert f" {examples:,} " in dry.out
