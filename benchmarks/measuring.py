@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -38,7 +39,8 @@ class Cost:
         )
 
 
-def measure(command: Sequence[object]) -> Cost:
+def measure(command: Sequence[object], kill_at: Path | None = None) -> Cost:
+    """If the file `kill_at` appears, the command gets SIGKILL."""
     # Adopting orphans means that no worker's time is lost, however it ends.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     before, started, peak_kb = _children_cpu(), time.monotonic(), 0
@@ -46,6 +48,8 @@ def measure(command: Sequence[object]) -> Cost:
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         while True:
             peak_kb = max([peak_kb, *map(_peak_kb, psutil.Process().children(recursive=True))])
+            if kill_at and kill_at.exists():
+                process.kill()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
                 break
@@ -55,7 +59,7 @@ def measure(command: Sequence[object]) -> Cost:
                 os.wait()
         log.seek(0)
         output = log.read()
-    if process.returncode:
+    if process.returncode != (-signal.SIGKILL if kill_at else 0):
         raise SystemExit(f"{command} failed:\n{output[-3000:]}")
     return Cost(_children_cpu() - before, wall, peak_kb * 1024 / 1e6, output)
 

@@ -44,7 +44,7 @@ def _flags() -> Iterator[str]:
     yield "## Every `prepare_*` command"
     yield _flag_table(shared)
     yield (
-        "[Beam's own flags](running.md#other-runners) are passed on to it. Where a name is both "
+        "[Beam's own flags](large_builds.md#dataflow) are passed on to it. Where a name is both "
         "Beam's and ours, it is ours."
     )
     yield "## `train`, `evaluate` and `predict`"

@@ -1,0 +1,92 @@
+"""`python -m benchmarks.large --text=FILE`: a 5 GB build that is killed once, and a 10 TB plan."""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+from benchmarks.measuring import SHARDMILL, Cost, machine, measure
+from benchmarks.texts import write_corpus
+
+FILE_BYTES, FILES = 500_000_000, 10
+
+
+class Bench:
+    def __init__(self, text: Path, disk: Path) -> None:
+        self.text, self.disk, self.out = text, disk, disk / "out"
+        self.albert = hf_hub_download("albert/albert-base-v2", "spiece.model")
+
+    def build(self, corpus: Path, *flags: str, kill_at: Path | None = None) -> Cost:
+        paths = (f"--input_file={corpus}", f"--tokenizer={self.albert}", f"--output_dir={self.out}")
+        command = [*SHARDMILL, "prepare_pretraining", *paths, "--dupe_factor=1", "--num_workers=2"]
+        return measure([*command, *flags], kill_at)
+
+    def finish(self) -> tuple[int, int]:
+        """Returns the dataset's examples and bytes, and removes it."""
+        train = json.loads((self.out / "meta_data.json").read_text())["splits"]["train"]
+        shutil.rmtree(self.out)
+        return train["examples"], sum(shard["bytes"] for shard in train["shards"])
+
+    def interrupted(self) -> None:
+        (corpus := self.disk / "corpus").mkdir()
+        first = write_corpus(self.text, corpus / "0.txt", FILE_BYTES)
+        for number in range(1, FILES):
+            shutil.copy(first, corpus / f"{number}.txt")
+        for _ in range(2):  # The first also fills the cache of compiled code.
+            start_up = self.build(write_corpus(self.text, self.disk / "tiny.txt", 1000))
+            self.finish()
+
+        print("\n| text | examples | GB written | CPU-seconds | MB per CPU-second | peak MB |")
+        print("|---|--:|--:|--:|--:|--:|")
+
+        def row(title: str, size: int, *costs: Cost) -> None:
+            seconds = sum(cost.net_of(start_up).cpu_seconds for cost in costs)
+            (examples, written), peak = self.finish(), max(cost.peak_mb for cost in costs)
+            figures = (
+                f"{written / 1e9:.2f} | {seconds:.0f} | {size / 1e6 / seconds:.1f} | {peak:.0f}"
+            )
+            print(f"| {title} | {examples:,} | {figures} |", flush=True)
+
+        row("500 MB, before", FILE_BYTES, self.build(first))
+        killed = self.build(corpus, kill_at=self.out / ".shardmill-work/receipts/write/20")
+        resumed = self.build(corpus)
+        row("5 GB, killed once", FILES * FILE_BYTES, killed, resumed)
+        row("500 MB, after", FILE_BYTES, self.build(first))
+        print("", *(line for line in resumed.output.splitlines() if "Resuming" in line), sep="\n")
+        print(self.build(corpus, "--dry_run").output, flush=True)
+        shutil.rmtree(corpus)
+
+    def planning(self) -> None:
+        print("\n| files | TB | slices | parts | kB of plan | seconds | peak MB |")
+        print("|--:|--:|--:|--:|--:|--:|--:|")
+        for count in (10_000, 100_000):
+            with tempfile.TemporaryDirectory(dir=self.disk) as folder:
+                arguments = (self.text, self.albert, count, folder)
+                cost = measure([sys.executable, "-m", "benchmarks.simulated_corpus", *arguments])
+            found = json.loads(cost.output.splitlines()[-1])
+            counts = " | ".join(f"{value:,}" for value in found.values())
+            print(
+                f"| {count:,} | {counts} | {cost.wall_seconds:.0f} | {cost.peak_mb:,.0f} |",
+                flush=True,
+            )
+
+
+def main() -> None:
+    sections = ["interrupted", "planning"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--text", type=Path, required=True, help="English, a sentence per line")
+    parser.add_argument("--disk", help="a folder with 20 GB free; by default the temporary one")
+    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=arguments.disk) as disk:
+        print(machine())
+        for section in arguments.only:
+            getattr(Bench(arguments.text, Path(disk)), section)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Plans a corpus of sparse 100 MB files in one process: `TEXT TOKENIZER FILES FOLDER`.
+
+Everything is real up to the point where the parts are shared out, but for the reading of slices.
+Each gets the receipt of a real window of `TEXT`, scaled up, with a full list of drops.
+"""
+
+import functools
+import json
+import pickle
+import sys
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+
+import shardmill
+from shardmill.beam_runner import choose_runner
+from shardmill.dataset.ledger import Attempt
+from shardmill.dataset.tally import NOTES_PER_REASON, Note, Tally
+from shardmill.files import describe
+from shardmill.pipelines import PreparePretraining, writing
+from shardmill.pipelines.tokenizing import TOKENIZE, Sizing, tokenize_slice
+from shardmill.pipelines.units import Decide, RunUnits
+from shardmill.readers.windows import WINDOW_BYTES, Extent
+
+FILE_BYTES = 100_000_000
+
+
+def pretend_to_read(window: dict[str, Any], block_size: int, _: Attempt, extents: Any) -> Any:
+    factor, name = sum(extent.size for extent in extents) / WINDOW_BYTES, extents[0].file.name
+    tally = Tally()
+    tally.count(**{key: n * factor for key, n in window["tallies"]["train"]["counts"].items()})
+    for line in range(NOTES_PER_REASON):
+        tally.dropped.add(Note("too_short", name, 977 * line, "one word cannot make two segments"))
+    return {
+        "lines": {extent.file.name: extent.size // 100 for extent in extents},
+        "blocks": {"train": tally.counts["input_tokens"] // block_size},
+        "tallies": {"train": tally.to_json()},
+    }
+
+
+def main() -> None:
+    text, tokenizer, count, folder = sys.argv[1:]
+    (corpus := Path(folder, "corpus")).mkdir()
+    for number in range(int(count)):
+        with (corpus / f"{number:06d}.txt").open("wb") as file:
+            file.write(b"A sentence.\n" * (1000 if number == 0 else 0))
+            file.truncate(FILE_BYTES)
+    task = PreparePretraining(
+        shardmill.PretrainingConfig(
+            input_file=corpus, tokenizer=tokenizer, output_dir=f"{folder}/out"
+        )
+    )
+    task._start()
+    build, sizing = task._build, Sizing.for_corpus(int(count) * FILE_BYTES)
+    (real,) = describe([text])
+    window = tokenize_slice(sizing, build, Attempt(build.folder, 0), [Extent(real, 3, 4)])
+
+    def report(parts: int, plan: Any) -> None:
+        slices, size = build.ledger.announced(TOKENIZE), len(pickle.dumps(plan)) // 1000
+        terabytes = int(count) * FILE_BYTES // 10**12
+        print(json.dumps({"TB": terabytes, "slices": slices, "parts": parts, "kB": size}))
+
+    @beam.ptransform_fn
+    def Plan(root: Any) -> Any:
+        read = functools.partial(pretend_to_read, window, sizing.block_size)
+        plan = (
+            task._units(root)
+            | RunUnits(build.ledger, TOKENIZE, read)
+            | "PlanParts" >> Decide(functools.partial(task._reading.plan, build))
+        )
+        return (
+            plan
+            | "ListParts" >> Decide(functools.partial(writing._list_parts, build))
+            | beam.FlatMap(lambda parts: enumerate(parts))
+            | beam.GroupByKey()
+            | beam.combiners.Count.Globally()
+            | Decide(report, plan)
+        )
+
+    choose_runner(shardmill.RunOptions(num_workers=1)).run(Plan())
+
+
+if __name__ == "__main__":
+    main()
