@@ -62,6 +62,8 @@ def _naming_faults(name: str) -> Iterator[None]:
 
 def _id_of(value: Any) -> str:
     if isinstance(value, float):
+        if value.is_integer() and abs(value) < 2**53:
+            return str(int(value))
         raise Unreadable("bad_id", f"its example_id {value} was rounded; export it as text")
     if not (name := (text_of(value) or "").strip()):
         raise Unreadable("missing_field", "it has no 'example_id'")
@@ -74,13 +76,11 @@ def _page(source: Mapping[str, Any], name: str, line: int) -> Page:
     if not isinstance(question, str) or listed is None:
         lacking = "long_answer_candidates" if listed is None else "question_text"
         raise Unreadable("missing_field", f"it has no {lacking!r}")
-    candidates = [
-        Candidate(
-            _span(entry, len(words), byte_spans) or Span(0, 0),
-            truth_of(field(entry, "top_level")) is not False,
-        )
-        for entry in listed
-    ]
+    candidates = []
+    for entry in listed:
+        if not (span := _span(entry, len(words), byte_spans)):
+            raise Unreadable("bad_span", f"its candidate {len(candidates)} has no start_token")
+        candidates.append(Candidate(span, truth_of(field(entry, "top_level")) is not False))
     return Page(name, line, question, words, html, byte_spans, candidates)
 
 
