@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -86,6 +87,7 @@ def test_dask_spreads_the_units_and_runs_each_once(tmp_path):
         ([*CLOUD, "--region=us-central1-a"], "not a zone"),
         (CLOUD, "is on this machine"),
         (["--runner=FlinkRunner", "--job_server_java_launcher=no-java"], "needs Java"),
+        (["--runner=DaskRunner", "--no_wait_until_finish"], "ends with this process"),
         (["--runner=NoRunner"], "--runner=NoRunner cannot be used"),
     ],
 )
@@ -100,8 +102,8 @@ def test_what_cannot_run_is_refused_before_anything_is_written(
 def test_dataflows_job_graph_has_all_that_the_job_needs(gcs, corpus, tmp_path, monkeypatch):
     for number in range(50):
         (tmp_path / f"file{number}.txt").write_text(corpus.texts[number])
-    url, jobs, run_on = upload(tmp_path, "gs://bucket/dataflow/in"), [], dataflow.run_on
-    monkeypatch.setattr(dataflow, "run_on", lambda *given: jobs.append(run_on(*given).job))
+    url, results = upload(tmp_path, "gs://bucket/dataflow/in"), []
+    monkeypatch.setattr(dataflow.Dataflow, "_wait_for", lambda _, result: results.append(result))
     config = shardmill.PretrainingConfig(
         input_file=url, tokenizer=corpus.vocab, output_dir="gs://bucket/dataflow/out"
     )
@@ -112,7 +114,7 @@ def test_dataflows_job_graph_has_all_that_the_job_needs(gcs, corpus, tmp_path, m
     assert shardmill.prepare_pretraining(config, options) == {}
     assert "tokenizer/vocab.txt" in objects_in(config.output_dir)
 
-    (job,) = jobs
+    job = results[0].job
     assert job.options.get_all_options()["num_workers"] == 7
     graph = job.proto_pipeline.components
     (environment,) = graph.environments.values()
@@ -143,3 +145,12 @@ def test_the_shipped_wheel_is_this_package_at_these_versions(tmp_path):
         *pins,
         f"apache-beam=={importlib.metadata.version('apache-beam')}",
     }
+
+
+def test_ctrl_c_says_that_a_dataflow_job_goes_on_and_how_to_stop_it():
+    result = mock.Mock(
+        job_id=lambda: "job-7", **{"wait_until_finish.side_effect": KeyboardInterrupt}
+    )
+    runner = dataflow.Dataflow(shardmill.RunOptions(beam_args=CLOUD))
+    with pytest.raises(KeyboardInterrupt, match=r"goes on.*cancel job-7 .*--region=us-central1"):
+        runner._wait_for(result)

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from unittest import mock
 
 import pytest
 
 import shardmill
 from shardmill import files
+from shardmill.beam_runner import choose_runner
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Ledger, Superseded
 from shardmill.pipelines import PreparePretraining, build, writing
@@ -88,7 +90,6 @@ def test_a_worker_with_other_versions_refuses(corpus, tmp_path):
     )
     own = PreparePretraining(config)._build
     own.versions["sentencepiece"] = "0.1"
-    build._loaded.clear()
     with pytest.raises(shardmill.ShardmillError, match=r"and the driver 0\.1"):
         _ = own.tokenizer
 
@@ -138,3 +139,45 @@ def test_a_duplicate_attempt_that_outlasts_the_job_damages_nothing(
     with pytest.raises(Superseded):
         ledger.once(WRITE, 0, late)
     assert state() == before
+
+
+def test_a_repair_that_loses_its_list_becomes_a_whole_build(prepare, unfinished, tmp_path):
+    prepare(num_shards=3)
+    whole = contents_of(tmp_path)
+    (tmp_path / max(times_of(tmp_path))).unlink()
+    unfinished(num_shards=3)
+    (tmp_path / WORK / "repair.json").write_text("{")
+    assert "writing shards 2 of 2; joining shards 1 of 1" in prepare(num_shards=3).err
+    assert contents_of(tmp_path) == whole
+
+
+def test_a_failure_never_lifts_the_protection_of_shards(prepare, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise shardmill.ShardmillError("No.")
+
+    prepare()
+    (tmp_path / max(times_of(tmp_path))).unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "_list_parts", refuse)
+        assert prepare().error == "Error: No."
+    assert "holds another build" in prepare(random_seed=1).error
+
+
+def test_a_glob_that_covers_the_output_does_not_read_it(prepare, corpus, tmp_path):
+    shutil.copy(corpus.path, tmp_path)
+    flags = {"input_file": tmp_path, "output_dir": tmp_path / "out"}
+    assert prepare(**flags).status == 0
+    assert "nothing to do" in prepare(**flags).err
+
+
+def test_a_pipeline_of_ones_own_tidies_up_even_at_its_second_try(corpus, tmp_path, monkeypatch):
+    def twice(*arguments):
+        with mock.patch.object(Ledger, "close"):
+            finish(*arguments)
+        return finish(*arguments)
+
+    finish, paths = writing._finish, {"input_file": corpus.path, "tokenizer": corpus.vocab}
+    monkeypatch.setattr(writing, "_finish", twice)
+    config = shardmill.PretrainingConfig(output_dir=tmp_path, dupe_factor=1, **paths)
+    choose_runner(shardmill.RunOptions(num_workers=1)).run(PreparePretraining(config))
+    assert (tmp_path / "meta_data.json").exists() and not (tmp_path / WORK).exists()

@@ -10,7 +10,8 @@ from shardmill.beam_runner.base import Runner
 from shardmill.beam_runner.dask import Dask, beams_dask_runner
 from shardmill.beam_runner.dataflow import Dataflow
 from shardmill.beam_runner.flink import Flink
-from shardmill.beam_runner.local import Local, reporting
+from shardmill.beam_runner.local import Local
+from shardmill.beam_runner.mailbox import reporting
 from shardmill.config.prepare import RunOptions
 
 __all__ = ["beam_parser", "choose_runner", "reporting"]

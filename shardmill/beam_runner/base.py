@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -20,13 +20,20 @@ class Runner:
     options: RunOptions
     small: bool = False
 
-    outlives_driver: ClassVar[bool] = True
-    """Whether a job can go on when the process that started it is gone."""
+    @property
+    def outlives_driver(self) -> bool:
+        """Whether a job can go on when the process that started it is gone."""
+        return False
 
     def require_reachable(self, paths: Sequence[str]) -> None:
         """Refuses, before anything is written, a job that could not run or not use these paths."""
         with quiet_beam():
             self._beams_runner()
+        if "--no_wait_until_finish" in self.options.beam_args and not self.outlives_driver:
+            raise ShardmillError(
+                f"A job on {self.options.runner} ends with this process. Leave out "
+                "--no_wait_until_finish."
+            )
 
     def run(self, transform: Any) -> None:
         """Runs a root transform. A user's mistake in a worker is raised here as the same error."""
@@ -54,10 +61,9 @@ class Runner:
             ) from error
 
 
-def run_on(transform: Any, runner: Any, arguments: Sequence[str]) -> Any:
+def run_on(transform: Any, runner: Any, arguments: Sequence[str]) -> None:
     with beam.Pipeline(runner, PipelineOptions(list(arguments))) as pipeline:
         pipeline | transform
-    return pipeline.result
 
 
 def lacking_extra(name: str) -> ShardmillError:

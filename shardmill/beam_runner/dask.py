@@ -24,17 +24,14 @@ def beams_dask_runner() -> Any:
 
 
 class Dask(Runner):
-    outlives_driver = False
-
     def _beams_runner(self) -> Any:
         """Mends two things in Beam's translation, which would run our stages slowly or twice.
 
         It keeps a collection in as many partitions as its source had, which is one here. And it
         computes a side input anew for each reader, with all that led to it.
         """
-        import distributed
-
         stock = beams_dask_runner().DaskRunner
+        import distributed
         from apache_beam.runners.dask.overrides import _GroupByKeyOnly
 
         class Visitor(beam.pipeline.PipelineVisitor):
@@ -57,9 +54,6 @@ class Dask(Runner):
                 return Visitor(stock.to_dask_bag_visitor(*arguments))
 
         return Spreading()
-
-    def require_reachable(self, paths: Any) -> None:
-        beams_dask_runner()
 
     def _run(self, transform: Any) -> None:
         import dask

@@ -1,23 +1,27 @@
 """Google Cloud Dataflow. The job has all that it needs, so the driver may leave."""
 
+import contextlib
 import importlib.util
 import logging
 import re
+import signal
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import apache_beam as beam
 from apache_beam.options.pipeline_options import (
     GoogleCloudOptions,
     PipelineOptions,
     SetupOptions,
+    StandardOptions,
     WorkerOptions,
 )
 
 from shardmill import files
 from shardmill.beam_runner import shipping
-from shardmill.beam_runner.base import Runner, lacking_extra, run_on
-from shardmill.errors import MachineError, ShardmillError, unpack
+from shardmill.beam_runner.base import Runner, lacking_extra
+from shardmill.errors import Interrupted, MachineError, ShardmillError, unpack
 
 _REGION = re.compile(r"[a-z]+(-[a-z]+)+\d+")
 
@@ -25,6 +29,10 @@ _log = logging.getLogger(__name__)
 
 
 class Dataflow(Runner):
+    @property
+    def outlives_driver(self) -> bool:
+        return True
+
     def require_reachable(self, paths: Sequence[str]) -> None:
         cloud = PipelineOptions(self._arguments()).view_as(GoogleCloudOptions)
         if missing := [f"--{name}" for name in ("project", "region") if not getattr(cloud, name)]:
@@ -36,31 +44,52 @@ class Dataflow(Runner):
             raise ShardmillError(
                 f"--region is {cloud.region!r}. Give a region such as us-central1, not a zone."
             )
-        for path in (*paths, cloud.temp_location, cloud.staging_location):
-            if path and not files.is_remote(path):
-                raise ShardmillError(
-                    f"{path} is on this machine, where Dataflow's workers cannot reach it. Put the "
-                    "input, --output_dir and --temp_location in gs://. Only the tokenizer may be "
-                    "local."
-                )
+        if local := next((path for path in paths if not files.is_remote(path)), None):
+            raise ShardmillError(
+                f"{local} is on this machine, where Dataflow's workers cannot reach it. Put the "
+                "input and --output_dir in gs://. Only the tokenizer may be local."
+            )
+        for name in ("temp_location", "staging_location"):
+            if not (getattr(cloud, name) or "gs://").startswith("gs://"):
+                raise ShardmillError(f"--{name} is {getattr(cloud, name)}. Put it in gs://.")
         if not importlib.util.find_spec("apitools"):
             raise lacking_extra("dataflow")
 
     def _run(self, transform: Any) -> None:
-        _log.info(
-            "Submitting to Dataflow. Once the job has started, it goes on without this process."
-        )
+        _log.info("Gathering what the workers need, and submitting the job to Dataflow.")
+        try:
+            with _passing_on_warnings():
+                self._wait_for(self._submit(transform))
+        except Exception as error:
+            if isinstance(error, ShardmillError) or unpack(str(error)):
+                raise
+            cause = " ".join(str(error).split())[-1500:].rstrip(".")
+            raise MachineError(
+                f"Dataflow did not finish the job: {cause}. Once that is mended, the same command "
+                "goes on with it."
+            ) from error
+
+    def _submit(self, transform: Any) -> Any:
         with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
-            try:
-                run_on(transform, self._beams_runner(), self._with_package(folder))
-            except Exception as error:
-                if isinstance(error, ShardmillError) or unpack(str(error)):
-                    raise
-                cause = " ".join(str(error).split())[-1500:].rstrip(".")
-                raise MachineError(
-                    f"Dataflow did not finish the job: {cause}. Once that is mended, the same "
-                    "command goes on with it."
-                ) from error
+            options = PipelineOptions(self._with_package(folder))
+            pipeline = beam.Pipeline(self._beams_runner(), options)
+            pipeline | transform
+            return pipeline.run()
+
+    def _wait_for(self, result: Any) -> None:
+        if not getattr(result, "has_job", False):  # A template, or Beam's own dry run.
+            return
+        options = PipelineOptions(self._arguments())
+        cloud, job = options.view_as(GoogleCloudOptions), result.job_id()
+        cancel = (
+            f"gcloud dataflow jobs cancel {job} --project={cloud.project} --region={cloud.region}"
+        )
+        _log.info("Job %s goes on without this process. To stop it: %s", job, cancel)
+        try:
+            if not options.view_as(StandardOptions).no_wait_until_finish:
+                result.wait_until_finish()
+        except KeyboardInterrupt:
+            raise Interrupted(f"The job goes on. To stop it: {cancel}", signal.SIGINT) from None
 
     def _with_package(self, folder: str) -> list[str]:
         """Ships this very shardmill and, unless the user has seen to those, its libraries."""
@@ -72,3 +101,20 @@ class Dataflow(Runner):
         ):
             arguments.append(f"--requirements_file={shipping.write_requirements(folder)}")
         return arguments
+
+
+@contextlib.contextmanager
+def _passing_on_warnings() -> Iterator[None]:
+    """Beam logs what the service says about a job, such as a quota that holds it back."""
+
+    def pass_on(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING and not unpack(message := record.getMessage()):
+            _log.warning("Dataflow: %s", message.strip().rpartition("\n")[2])
+        return False
+
+    beams = logging.getLogger("apache_beam.runners.dataflow.dataflow_runner")
+    beams.addFilter(pass_on)
+    try:
+        yield
+    finally:
+        beams.removeFilter(pass_on)

@@ -12,6 +12,7 @@ from shardmill.errors import MachineError, ShardmillError
 
 class Flink(Runner):
     def require_reachable(self, paths: Sequence[str]) -> None:
+        super().require_reachable(paths)
         options = PipelineOptions(self._arguments())
         java = options.view_as(JobServerOptions).job_server_java_launcher
         if not options.view_as(PortableOptions).job_endpoint and not shutil.which(java):

@@ -16,12 +16,10 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from shardmill.beam_runner.base import Runner, run_on, usable_cores
-from shardmill.errors import MachineError, ShardmillError, explaining_os_errors, pack, unpack
+from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
+from shardmill.errors import MachineError, pack, unpack
 
 _POLL_SECONDS, _PARTING_SECONDS = 0.05, 2
-# This variable names a folder in which local workers leave failures for their driver. The driver
-# locks a file in it, and workers exit once that lock is gone, however the driver ended.
-MAILBOX, LIFELINE = "SHARDMILL_MAILBOX", "lifeline"
 _WORKER_DIED = MachineError(
     "A worker process died, perhaps for lack of memory. Run the same command again, "
     "with a lower --num_workers if it recurs."
@@ -29,8 +27,6 @@ _WORKER_DIED = MachineError(
 
 
 class Local(Runner):
-    outlives_driver = False
-
     def _beams_runner(self) -> Any:
         return FnApiRunner()
 
@@ -40,23 +36,6 @@ class Local(Runner):
             run_on(transform, self._beams_runner(), self.options.beam_args)
         else:
             _run_on_workers(transform, workers, list(self.options.beam_args))
-
-
-def reporting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps what a worker runs, so that a user's mistake reaches the driver as the same error."""
-
-    def wrapped(*arguments: Any) -> Any:
-        try:
-            with explaining_os_errors():
-                return function(*arguments)
-        except ShardmillError as error:
-            if mailbox := os.environ.get(MAILBOX):
-                # Beam would tell the driver only once every other worker had finished its share.
-                with contextlib.suppress(OSError):
-                    Path(mailbox, str(os.getpid())).write_text(pack(error))
-            raise RuntimeError(f"{error} {pack(error)}") from None
-
-    return wrapped
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import threading
 
 from apache_beam.runners.worker import sdk_worker_main
 
-from shardmill.beam_runner.local import LIFELINE, MAILBOX
+from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
 
 
 def _serve() -> None:

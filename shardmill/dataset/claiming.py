@@ -31,35 +31,56 @@ def claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> M
     Returns the manifest instead, if this very build is there already and whole.
     """
     earlier = files.read_json(folder.path(BUILD))
-    if isinstance(earlier, dict) and "shardmill" in earlier:
-        manifest = files.read_json(folder.path(MANIFEST))
+    if not (isinstance(earlier, dict) and "shardmill" in earlier):
+        if not overwrite:
+            require_empty(folder.root)
+        folder.remove_work()
+    else:
+        manifest: Manifest | None = files.read_json(folder.path(MANIFEST))
         damaged = damaged_files(folder, manifest)
-        changes = list(_changes(earlier, build))
-        if damaged != [] and not changes:  # A whole dataset is good, whichever versions made it.
-            changes = list(_upgrades(earlier, build))
-        # An interrupted --overwrite goes on, like any other job.
-        replaced = overwrite and (changes or files.exists(folder.path(MANIFEST)))
-        if replaced or (changes and files.exists(folder.path(REJECTED))):
+        if _must_go(folder, earlier, build, overwrite, whole=damaged == []):
             _remove_build(folder, earlier)
-        elif changes:
-            raise ShardmillError(
-                f"{folder.root} holds another build: {'; '.join(changes)}. Change that back to go "
-                "on with it, choose another --output_dir, or pass --overwrite to replace it."
-            )
         elif damaged == []:
-            return manifest  # type: ignore[no-any-return]
+            return manifest
         elif damaged:
             _log.info("Missing or cut short: %d files, such as %s.", len(damaged), damaged[0])
-            folder.remove_work()  # Receipts that a kill left number their units otherwise.
             folder.publish(REPAIR, files.json_bytes({"files": damaged, "manifest": manifest}))
-    elif not overwrite:
-        require_empty(folder.root)
-    else:
-        folder.remove_work()
-    files.remove([folder.path(MANIFEST), folder.path(REJECTED)])
+    files.remove([folder.path(MANIFEST)])
     files.remove_attempts(folder.scratch)
     folder.publish(BUILD, files.json_bytes(build))
+    files.remove([folder.path(REJECTED)])
     return None
+
+
+def _must_go(
+    folder: DatasetFolder,
+    earlier: Mapping[str, Any],
+    build: Mapping[str, Any],
+    overwrite: bool,
+    whole: bool,
+) -> bool:
+    """Says whether the earlier build is to be replaced. Refuses another that may not be."""
+    changes = list(_changes(earlier, build))
+    if not (changes or whole):  # A whole dataset is good, whichever versions made it.
+        changes = list(_upgrades(earlier, build))
+    if not changes:  # An interrupted --overwrite goes on, like any other job.
+        return overwrite and files.exists(folder.path(MANIFEST))
+    if not (overwrite or files.exists(folder.path(REJECTED))):
+        raise ShardmillError(
+            f"{folder.root} holds another build: {'; '.join(changes)}. Change that back to go on "
+            "with it, choose another --output_dir, or pass --overwrite to replace it."
+        )
+    _log.info("Replacing the build in %s: %s.", folder.root, "; ".join(changes))
+    return True
+
+
+def reject(folder: DatasetFolder) -> None:
+    """Notes that the input was refused, so that a mended command needs no --overwrite.
+
+    A folder that holds any shard keeps its protection.
+    """
+    if not any(name.endswith(".tfrecord") for name in files.list_folder(folder.root)):
+        folder.publish(REJECTED, b"")
 
 
 def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:

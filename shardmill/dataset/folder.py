@@ -1,6 +1,7 @@
 """The layout of a dataset's folder."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,11 +16,15 @@ INDEX = "index"
 SIDECARS = "sidecars"
 TOKENIZER = "tokenizer"
 WORK = ".shardmill-work"
-REJECTED = f"{WORK}/rejected"
+REJECTED = ".shardmill-rejected"
 REPAIR = f"{WORK}/repair.json"
 """Holds a finished dataset's `manifest` while its damaged `files` are written again."""
 
 INDEX_ENTRY = np.dtype([("offset", "<u8"), ("tokens", "<u4")])
+_OWN_NAME = re.compile(
+    rf"({INDEX}/|{SIDECARS}/)?\w+-\d{{5,}}-of-\d{{5,}}\.(tfrecord|index|jsonl)"
+    rf"|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}"
+)
 
 
 def shard_name(split: str, number: int, count: int) -> str:
@@ -55,12 +60,13 @@ class DatasetFolder:
     def scratch(self) -> str:
         return self.path(WORK, "attempts")
 
+    def owns(self, path: str) -> bool:
+        """Says whether a path is one that a build in this folder writes."""
+        name = path.removeprefix(f"{self.root}/")
+        return name != path and _OWN_NAME.fullmatch(name) is not None
+
     def publish(self, name: str, data: bytes) -> None:
         files.publish(self.path(name), data, self.scratch)
-
-    def reject(self) -> None:
-        """Notes that the input was refused, so a mended command needs no --overwrite."""
-        self.publish(REJECTED, b"")
 
     def remove_work(self) -> None:
         files.remove_folder(self.path(WORK))

@@ -11,7 +11,7 @@ import google_crc32c
 
 from shardmill import files
 from shardmill.compiling import Bytes
-from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.folder import BUILD, WORK, DatasetFolder
 from shardmill.errors import MachineError
 
 _CURRENT = f"{WORK}/current"
@@ -108,6 +108,11 @@ class Ledger:
     def open(self) -> None:
         self.folder.publish(_CURRENT, self.fingerprint.encode())
 
+    def holds_folder(self) -> bool:
+        """Says whether the folder's build, open or not, is still this one."""
+        description = files.read_json(self.folder.path(BUILD))
+        return isinstance(description, dict) and description.get("fingerprint") == self.fingerprint
+
     def close(self) -> None:
         """Ends the build, and removes its working files."""
         files.remove([self.folder.path(_CURRENT)])
@@ -157,10 +162,6 @@ class Ledger:
             for name, output in receipt.outputs.items()
         )
         return receipt if whole else None
-
-    def forget(self, *stages: Stage) -> None:
-        for stage in stages:
-            files.remove_folder(self.folder.path(self._receipts(stage)))
 
     def units_with_receipts(self, stage: Stage) -> set[int]:
         names = files.list_folder(self.folder.path(self._receipts(stage)))

@@ -30,7 +30,6 @@ from shardmill.files.inputs import (
     describe,
     describe_splits,
     match,
-    match_splits,
     open_input,
 )
 from shardmill.files.locks import LOCKS, locked
@@ -51,7 +50,6 @@ __all__ = [
     "locate",
     "locked",
     "match",
-    "match_splits",
     "open_file",
     "open_input",
     "publish",

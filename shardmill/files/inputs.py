@@ -4,10 +4,10 @@ import dataclasses
 import errno
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO
 
-from shardmill.errors import ShardmillError
+from shardmill.errors import MachineError, ShardmillError
 from shardmill.files.access import is_remote, locate, storage_of
 from shardmill.files.base import Status
 
@@ -31,7 +31,7 @@ class InputFile:
     etag: str = ""
 
 
-def match(patterns: str | Sequence[str]) -> Found:
+def match(patterns: str | Sequence[str], skip: Callable[[str], bool] = lambda _: False) -> Found:
     """Expands comma-separated globs, in order and without repeats. A folder means its files."""
     if isinstance(patterns, str):
         whole = os.path.exists(patterns)
@@ -40,19 +40,15 @@ def match(patterns: str | Sequence[str]) -> Found:
     for pattern in patterns:
         remote = is_remote(pattern)
         located = locate(pattern) if remote else os.path.expanduser(pattern)
-        hits = sorted(storage_of(located).matches(located), key=lambda hit: hit[0])
+        hits = [hit for hit in storage_of(located).matches(located) if not skip(hit[0])]
         if not hits:
             where = "" if remote else f" (looked from {os.getcwd()})"
             raise ShardmillError(f"No file matches {pattern!r}{where}. Check the pattern.")
-        for hit in hits:
+        for hit in sorted(hits, key=lambda hit: hit[0]):
             found.setdefault(hit[0] if remote else os.path.realpath(hit[0]), hit)
     if not found:
         raise ShardmillError("The list of input files is empty. Name at least one file.")
     return dict(found.values())
-
-
-def match_splits(patterns: Mapping[str, str | Sequence[str]]) -> dict[str, Found]:
-    return {split: match(own) for split, own in patterns.items()}
 
 
 def describe(paths: Iterable[str]) -> list[InputFile]:
@@ -79,7 +75,7 @@ def describe_splits(paths: Mapping[str, Iterable[str]]) -> list[InputFile]:
 def open_input(file: InputFile) -> BinaryIO:
     """Opens an input, provided that it is still the file that the job was planned for."""
     if _status_of(file.path) != (file.size, file.modified_ns, file.etag):
-        raise ShardmillError(
+        raise MachineError(
             f"{file.path} changed during the job. Run the command again once it is complete."
         )
     return storage_of(file.path).open(file.path)

@@ -46,9 +46,9 @@ class Build(Generic[Config]):
     @property
     def tokenizer(self) -> Tokenizer:
         """The dataset's own copy. A process keeps it, with its word cache, from unit to unit."""
+        self._require_same_versions()
         tokenizer = _loaded.get(self.tokenizer_digest)
         if tokenizer is None:
-            self._require_same_versions()
             tokenizer, _ = read_tokenizer(self.folder.path(TOKENIZER))
             _loaded.clear()
             _loaded[self.tokenizer_digest] = tokenizer

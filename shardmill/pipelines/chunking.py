@@ -90,10 +90,10 @@ class PrepareChunks(Prepare[Config]):
             chosen = _spread_by_size(own, _SAMPLED_FILES)
             kept, scanned = [], 0
             for source in chosen:
-                chunks, size = _some_chunks(source, _SAMPLED_CHUNKS // len(chosen))
+                surveyed = dataclasses.replace(source, **source.survey())
+                chunks, size = _some_chunks(surveyed, _SAMPLED_CHUNKS // len(chosen))
                 attempt, scanned = Attempt(scratch.folder, next(attempts)), scanned + size
                 found = _store(attempt, chunks)
-                surveyed = dataclasses.replace(source, **source.survey())
                 kept += [ChunkPlace(surveyed, found["copy"], *at) for at in found["places"]]
             text = (
                 scanned * sum(s.file.size for s in own) / max(1, sum(s.file.size for s in chosen))
@@ -115,7 +115,7 @@ def _spread_by_size(sources: Sequence[ChunkedFile[Any]], count: int) -> list[Chu
 def _some_chunks(source: ChunkedFile[Any], most: int) -> tuple[list[Chunk], int]:
     """Returns evenly spread chunks of a file, up to twice `most`, and the size of them all."""
     kept, step, size = list[Chunk](), 1, 0
-    for number, chunk in enumerate(dataclasses.replace(source, **source.survey()).chunks()):
+    for number, chunk in enumerate(source.chunks()):
         size += len(chunk.data)
         if number % step == 0:
             kept.append(chunk)

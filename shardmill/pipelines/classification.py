@@ -4,7 +4,6 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 
-from shardmill import files
 from shardmill.config.classification import ClassificationConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.settings import items_of
@@ -14,6 +13,7 @@ from shardmill.features.labels import LabelRules, label_of
 from shardmill.files import InputFile
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.labelled_rows import PrepareRows
+from shardmill.pipelines.prepare import inputs_of
 from shardmill.pipelines.row_tokenizing import RowTask
 from shardmill.readers.columns import LABEL, A, B, Wanted, key_of
 from shardmill.readers.row_files import open_rows
@@ -36,7 +36,7 @@ class PrepareClassification(PrepareRows[ClassificationConfig]):
         if "" in labels or len(set(labels)) < len(labels):
             raise ShardmillError(f"--labels is {listing(labels)}. Name each label once.")
         patterns = config.files_by_split()
-        inputs = files.describe_splits(files.match_splits(patterns))
+        inputs = inputs_of(config, patterns)
         sources = _open_all(inputs, _wanted(config, labels))
         names = sources[0].names
         resolved = {

@@ -10,10 +10,12 @@ from rich.console import Console
 
 from shardmill import beam_runner, files
 from shardmill.config.prepare import RunOptions
+from shardmill.dataset.claiming import reject
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.progress import StageProgress, showing_progress
 from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
+from shardmill.pipelines.build import Build
 from shardmill.pipelines.estimating import estimate, warn_unless_it_fits
 from shardmill.pipelines.prepare import Prepare
 from shardmill.pipelines.writing import JOIN, WRITE
@@ -59,18 +61,22 @@ def run_build(task: Prepare[Any], options: RunOptions | None) -> Manifest:
             with _watching(task, options):
                 runner.run(_Started(task, tidy=runner.outlives_driver))
         except ShardmillError as error:
-            if not isinstance(error, MachineError):
-                build.folder.reject()
-            if not files.exists(build.folder.path(MANIFEST)):
+            # A late attempt can fail a job whose dataset is complete.
+            if not _own_manifest(build):
+                if not isinstance(error, MachineError) and build.ledger.holds_folder():
+                    reject(build.folder)
                 raise
-        manifest: Manifest = files.read_json(build.folder.path(MANIFEST)) or {}
-        if manifest:
+        if manifest := _own_manifest(build):
             build.ledger.close()
         else:
-            _log.info(
-                "The job was handed over. It is done when %s appears.", build.folder.path(MANIFEST)
-            )
+            build.ledger.require_open()
+            _log.info("The job goes on. It is done when %s appears.", build.folder.path(MANIFEST))
     return manifest
+
+
+def _own_manifest(build: Build[Any]) -> Manifest:
+    manifest = files.read_json(build.folder.path(MANIFEST))
+    return manifest if manifest and build.ledger.holds_folder() else {}
 
 
 @contextlib.contextmanager

@@ -42,8 +42,12 @@ def estimate(task: Prepare[Any]) -> dict[str, Any]:
 
 def _extrapolate(task: Prepare[Any], build: Build[Any], sample: Sample) -> dict[str, Any]:
     reading, receipts, seconds = task._reading, [], []
+
+    def read(unit: Any, attempt: Attempt) -> dict[str, Any]:
+        return reading.read(build, attempt, unit)
+
     for number, unit in enumerate(sample.units):
-        work, started = functools.partial(_read, reading.read, build, unit), time.process_time()
+        work, started = functools.partial(read, unit), time.process_time()
         receipts.append(build.ledger.once(reading.stage, number, work))
         seconds.append(time.process_time() - started)
     working = sample.factor * sum(_size_of(receipt.outputs.values()) for receipt in receipts)
@@ -72,10 +76,6 @@ def _extrapolate(task: Prepare[Any], build: Build[Any], sample: Sample) -> dict[
         "sampled_share": round(1 / sample.factor, 6),
         "splits": splits,
     }
-
-
-def _read(read: Any, build: Build[Any], unit: Any, attempt: Attempt) -> Any:
-    return read(build, attempt, unit)
 
 
 def _write(build: Build[Any], plan: Plan, split: str) -> tuple[float, float, float]:

@@ -4,7 +4,6 @@ import functools
 import logging
 from collections.abc import Mapping, Sequence
 
-from shardmill import files
 from shardmill.config.prepare import RunOptions
 from shardmill.config.questions import NqConfig
 from shardmill.dataset.manifest import Description, Manifest
@@ -12,7 +11,7 @@ from shardmill.dataset.tally import Tally
 from shardmill.errors import explaining_os_errors
 from shardmill.features.natural_questions import ANSWER_TYPES, NqRecipe, missing_markers
 from shardmill.pipelines.driver import run_build
-from shardmill.pipelines.prepare import tokenizer_of
+from shardmill.pipelines.prepare import inputs_of, tokenizer_of
 from shardmill.pipelines.questions import PrepareQuestions, geometry_of
 from shardmill.readers.natural_questions import NqFile
 
@@ -29,7 +28,7 @@ class PrepareNq(PrepareQuestions[NqConfig]):
 
     @explaining_os_errors()
     def __init__(self, config: NqConfig) -> None:
-        inputs = files.describe_splits(files.match_splits(config.files_by_split()))
+        inputs = inputs_of(config, config.files_by_split())
         sources = [NqFile.open(file) for file in inputs]
         tokenizer = tokenizer_of(config)
         if added := missing_markers(tokenizer):

@@ -10,8 +10,9 @@ import apache_beam as beam
 
 from shardmill import files
 from shardmill.config.prepare import PrepareConfig
+from shardmill.config.settings import Names
 from shardmill.dataset.claiming import claim
-from shardmill.dataset.folder import TOKENIZER
+from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import explaining_os_errors
@@ -111,6 +112,12 @@ class Prepare(beam.PTransform, Generic[Config]):
     @abc.abstractmethod
     def _sample(self, scratch: Build[Config]) -> Sample:
         """Draws about 8 MB of input, in this process. Working files go to `scratch`'s folder."""
+
+
+def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[InputFile]:
+    """Finds each split's files. A glob may cover the output folder, but not the build's files."""
+    output = DatasetFolder(files.locate(config.output_dir))
+    return files.describe_splits({s: files.match(own, output.owns) for s, own in patterns.items()})
 
 
 def tokenizer_of(config: PrepareConfig) -> Tokenizer:

@@ -6,14 +6,13 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill import files
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import explaining_os_errors
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
-from shardmill.pipelines.prepare import Prepare, Reading, Sample
+from shardmill.pipelines.prepare import Prepare, Reading, Sample, inputs_of
 from shardmill.pipelines.pretraining_plan import plan_pretraining
 from shardmill.pipelines.tokenizing import TOKENIZE, Sizing, split_names, tokenize_slice
 from shardmill.pipelines.units import Decide
@@ -35,7 +34,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
 
     @explaining_os_errors()
     def __init__(self, config: PretrainingConfig) -> None:
-        inputs = files.describe(files.match(config.input_file))
+        inputs = inputs_of(config, {"": config.input_file})
         require_prose(inputs[0])  # The wrong kind of file is refused before anything is written.
         self._sizing = Sizing.for_corpus(sum(file.size for file in inputs))
         self._passes = config.dupe_factor

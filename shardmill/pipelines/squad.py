@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Mapping
 
-from shardmill import files
 from shardmill.config.prepare import RunOptions
 from shardmill.config.questions import SquadConfig
 from shardmill.dataset.manifest import Description, Manifest
@@ -11,6 +10,7 @@ from shardmill.dataset.tally import Tally
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.features.squad import SquadRecipe
 from shardmill.pipelines.driver import run_build
+from shardmill.pipelines.prepare import inputs_of
 from shardmill.pipelines.questions import PrepareQuestions, geometry_of
 from shardmill.readers.squad import SquadFile
 
@@ -26,7 +26,7 @@ class PrepareSquad(PrepareQuestions[SquadConfig]):
     @explaining_os_errors()
     def __init__(self, config: SquadConfig) -> None:
         told = config.version_2_with_negative
-        inputs = files.describe_splits(files.match_splits(config.files_by_split()))
+        inputs = inputs_of(config, config.files_by_split())
         sources = [SquadFile.open(file, negatives=bool(told)) for file in inputs]
         if told is None and any(source.declares_version_2 for source in sources):
             told = True

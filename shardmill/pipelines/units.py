@@ -18,7 +18,7 @@ def Decide(function: Callable[..., Any], *context: Any) -> Any:
 
 
 class RunUnits(beam.PTransform):
-    """Turns one list of units into their `Receipts`.
+    """Turns one list of units, or a dict of them by number, into their `Receipts`.
 
     Each unit runs on some worker as `work(attempt, unit, *context)`, unless it has a receipt
     already. What `work` returns goes into the receipt, as JSON.
@@ -50,7 +50,9 @@ def _announce(ledger: Ledger, stage: Stage, units: Any) -> Any:
 
 
 def _numbered(units: Any) -> Iterator[tuple[int, Any]]:
-    return enumerate(units) if len(units) else iter([(_NO_UNIT, None)])
+    if not len(units):
+        return iter([(_NO_UNIT, None)])
+    return iter(units.items()) if isinstance(units, dict) else enumerate(units)
 
 
 def _run_unit(

@@ -1,7 +1,7 @@
 """The end of every pipeline: from a task's plan to shards and the manifest."""
 
 import abc
-import collections
+import bisect
 import dataclasses
 import functools
 import math
@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 
 from shardmill import files
 from shardmill.compiling import Ints
@@ -49,7 +48,7 @@ def share_of(part: Part, bounds: Ints) -> Iterator[tuple[int, range]]:
     Chunk `c` has the split's examples from `bounds[c]` up to `bounds[c + 1]`.
     """
     first, stop = (int(bounds[-1]) * n // part.parts for n in (part.number, part.number + 1))
-    for chunk in np.flatnonzero((bounds[1:] > first) & (bounds[:-1] < stop)).tolist():
+    for chunk in range(bisect.bisect_right(bounds, first) - 1, bisect.bisect_left(bounds, stop)):
         low, high = bounds[chunk : chunk + 2].tolist()
         if low < high:
             yield chunk, range(max(first, low) - low, min(stop, high) - low)
@@ -150,10 +149,11 @@ def _to_repair(build: Build[PrepareConfig]) -> set[str] | None:
     return set(repair["files"]) if repair else None
 
 
-def _list_parts(build: Build[PrepareConfig], plan: Plan) -> Iterable[Part]:
+def _list_parts(build: Build[PrepareConfig], plan: Plan) -> _AllParts | dict[int, Part]:
+    """A part has the same number in a repair as in the whole build, and so has a join."""
     parts = _AllParts(plan.parts, {"train": build.config.num_shards})
     if damaged := _to_repair(build):
-        return [part for part in parts if not damaged.isdisjoint(part.final_files())]
+        return {n: part for n, part in enumerate(parts) if damaged.intersection(part.final_files())}
     return parts
 
 
@@ -167,37 +167,34 @@ def write_part(
     return result
 
 
-def _list_joins(build: Build[PrepareConfig], written: Receipts) -> list[list[dict[str, Any]]]:
-    joins, damaged = collections.defaultdict(list), _to_repair(build)
+def _list_joins(build: Build[PrepareConfig], written: Receipts) -> dict[int, list[Any]]:
+    """Numbers each shard that needs joining by its first part, which begins no other such."""
+    joins: dict[str, tuple[int, list[Any]]] = {}
+    damaged = _to_repair(build)
     for receipt in written:
         for piece in receipt.result["pieces"]:
             wanted = not damaged or damaged & {piece["shard"], index_name(piece["shard"])}
             if wanted and piece["file"] != piece["shard"]:
-                joins[piece["shard"]].append(piece)
-    return list(joins.values())
+                joins.setdefault(piece["shard"], (receipt.unit, []))[1].append(piece)
+    return dict(joins.values())
 
 
 def _finish(
     build: Build[PrepareConfig], tidy: bool, joined: Receipts, written: Receipts, plan: Plan
 ) -> Manifest:
-    """Writes the manifest, unless an earlier attempt has, and only if its files are all there."""
-    folder = build.folder
-    manifest: Manifest = files.read_json(folder.path(MANIFEST))
-    if manifest:
-        return manifest
-    if repair := files.read_json(folder.path(REPAIR)):
-        manifest = repair["manifest"]
-    else:
-        manifest = _describe(build, joined, written, plan)
-    if damaged := damaged_files(folder, manifest):
-        if repair:  # Its parts are numbered for the earlier damage, so they start afresh.
-            build.ledger.forget(WRITE, JOIN)
-            build.ledger.publish(REPAIR, files.json_bytes(repair | {"files": damaged}))
-        raise MachineError(
-            f"{folder.path(damaged[0])} was removed or changed during the job. Run the same "
-            "command again."
-        )
-    build.ledger.publish(MANIFEST, files.json_bytes(manifest))
+    """An earlier attempt may have written the manifest, and died while tidying."""
+    manifest: Manifest = files.read_json(build.folder.path(MANIFEST))
+    if not (manifest and build.ledger.holds_folder()):
+        repair = files.read_json(build.folder.path(REPAIR))
+        manifest = repair["manifest"] if repair else _describe(build, joined, written, plan)
+        if damaged := damaged_files(build.folder, manifest):
+            if repair:
+                build.ledger.publish(REPAIR, files.json_bytes(repair | {"files": damaged}))
+            raise MachineError(
+                f"{build.folder.path(damaged[0])} was removed or changed during the job. Run the "
+                "same command again."
+            )
+        build.ledger.publish(MANIFEST, files.json_bytes(manifest))
     if tidy:
         build.ledger.close()
     return manifest

@@ -76,7 +76,7 @@ def _page(source: Mapping[str, Any], name: str, line: int) -> Page:
     if not isinstance(question, str) or listed is None:
         lacking = "long_answer_candidates" if listed is None else "question_text"
         raise Unreadable("missing_field", f"it has no {lacking!r}")
-    candidates = []
+    candidates: list[Candidate] = []
     for entry in listed:
         if not (span := _span(entry, len(words), byte_spans)):
             raise Unreadable("bad_span", f"its candidate {len(candidates)} has no start_token")

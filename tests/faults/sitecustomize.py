@@ -13,6 +13,8 @@ import time
 
 folder, log, moment, blow = json.loads(os.environ["FAULT"])
 driver = int(os.environ.setdefault("FAULT_DRIVER", str(os.getpid())))
+if driver == os.getpid():  # A shell starts its background jobs deaf to Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def note(what):

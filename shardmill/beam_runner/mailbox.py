@@ -1,0 +1,30 @@
+"""How a worker's mistake reaches the driver: inside an exception's text and, locally, a file."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from shardmill.errors import ShardmillError, explaining_os_errors, pack
+
+# This variable names a folder in which local workers leave failures for their driver. The driver
+# locks a file in it, and workers exit once that lock is gone, however the driver ended.
+MAILBOX, LIFELINE = "SHARDMILL_MAILBOX", "lifeline"
+
+
+def reporting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps what a worker runs, so that a user's mistake reaches the driver as the same error."""
+
+    def wrapped(*arguments: Any) -> Any:
+        try:
+            with explaining_os_errors():
+                return function(*arguments)
+        except ShardmillError as error:
+            if mailbox := os.environ.get(MAILBOX):
+                # Beam would tell the driver only once every other worker had finished its share.
+                with contextlib.suppress(OSError):
+                    Path(mailbox, str(os.getpid())).write_text(pack(error))
+            raise RuntimeError(f"{error} {pack(error)}") from None
+
+    return wrapped
