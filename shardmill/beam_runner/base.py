@@ -43,6 +43,10 @@ class Runner:
             except Exception as error:
                 if unpacked := unpack(str(error)):
                     raise unpacked from None
+                cause: BaseException | None = error
+                while cause := cause and (cause.__cause__ or cause.__context__):
+                    if isinstance(cause, KeyboardInterrupt):  # Beam wraps even that.
+                        raise cause from None
                 raise
 
     def _run(self, transform: Any) -> None:
