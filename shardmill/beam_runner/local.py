@@ -63,6 +63,7 @@ def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
     arguments = [f"--direct_num_workers={workers}", *arguments]
     with contextlib.ExitStack() as stack:
         mailbox = stack.enter_context(_open_mailbox())
+        earlier_hook = _silence_abandoned_threads()
         runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(_worker_command(mailbox)))
         outcome = _in_background(lambda: run_on(transform, runner, arguments))
         try:
@@ -75,11 +76,11 @@ def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
             if outcome.exception() and "closed prematurely" in str(outcome.exception()):
                 raise _WORKER_DIED  # Beam noticed before the worker's shell could write.
         except BaseException:
-            _silence_abandoned_threads()
             stack.close()  # The workers exit, and Beam usually gives up soon after.
             concurrent.futures.wait([outcome], _PARTING_SECONDS)
             raise
     outcome.result()
+    threading.excepthook = earlier_hook
 
 
 def _in_background(function: Callable[[], None]) -> concurrent.futures.Future[None]:
@@ -97,8 +98,8 @@ def _in_background(function: Callable[[], None]) -> concurrent.futures.Future[No
     return outcome
 
 
-def _silence_abandoned_threads() -> None:
-    """Keeps the threads of a stopped pipeline from reporting that their workers are gone."""
+def _silence_abandoned_threads() -> Any:
+    """Keeps Beam's threads from reporting that their workers are gone. Returns the old hook."""
     previous = threading.excepthook
 
     def hook(failure: threading.ExceptHookArgs) -> None:
@@ -106,3 +107,4 @@ def _silence_abandoned_threads() -> None:
             previous(failure)
 
     threading.excepthook = hook
+    return previous
