@@ -112,7 +112,7 @@ def run_trials(home, count, tasks=3):
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             folder = Path(scratch, "out")
             struck, status = strike(command, folder, workers, moment, blow)
-            assert status or stage == "clean-up", (command[0], struck[moment - 1], blow)
+            assert status or "after publish meta_data.json" in struck[:moment], (struck, blow)
             receipts = set(folder.glob(".shardmill-work/receipts/*/*"))
             assert not receipts & resume(command, folder), "Finished work was repeated."
             assert contents_of(folder) == whole, (command[0], struck[moment - 1], blow)
