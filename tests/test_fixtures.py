@@ -7,6 +7,7 @@ import google_crc32c
 import pytest
 
 from shardmill import load_tokenizer
+from shardmill.dataset.reading import open_dataset
 from tests.support import ROOT, manifest_of, records_of, rows_of
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -40,3 +41,14 @@ def test_the_run_of_version_1_gives_its_scores_and_goes_on(run, tmp_path):
     flags |= {"model_config": "model.json", "learning_rate": 0.05, "train_batch_size": 4}
     longer = run("train", output_dir=folder, num_train_steps=22, **flags)
     assert longer.status == 0 and "Resuming after update 20" in longer.err
+
+
+def test_the_questions_of_version_1_have_what_scoring_needs():
+    (squad,), (nq,) = (
+        open_dataset(str(FIXTURES / "v1" / n)).splits("dev") for n in ("squad", "nq")
+    )
+    asked = [(entry["id"], entry["context"], entry["answers"]) for entry in squad.inputs()]
+    assert asked == [("a", "Rain falls.", ["Rain"]), ("b", "Rain falls.", [])]
+    (page,) = nq.inputs()
+    assert page["annotations"][0]["short_answers"] == [[1, 2]]
+    assert page["candidates"][0]["words"][1] == "rain"
