@@ -6,7 +6,7 @@ import os
 import pytest
 
 import shardmill
-from shardmill.pipelines import pretraining
+from shardmill.pipelines import chunking, pretraining
 from shardmill.readers import text_files
 
 DRY = shardmill.RunOptions(dry_run=True)
@@ -37,6 +37,7 @@ def test_a_corpus_is_estimated_within_15_percent(data, albert, tmp_path, monkeyp
 
 def test_and_so_are_questions_in_many_gzipped_files(data, bert, tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(chunking, "_SCANNED_BYTES", 1)
     articles = json.loads((data / "squad" / "train-part-v1.1.json").read_text())["data"]
     for number in range(6):
         packed = gzip.compress(json.dumps({"data": articles[number::6]}).encode(), 1)
@@ -68,3 +69,15 @@ def test_the_program_prints_the_estimate_and_warns_of_a_small_disk(
         )
     examples = json.loads((tmp_path / "out" / "meta_data.json").read_text())["train_data_size"]
     assert f" {examples:,} " in dry.out
+    assert "would stop" in run("prepare_pretraining", "--dry_run", dupe_factor=1, **flags).err
+
+
+def test_a_small_input_of_unlike_files_is_counted_exactly(letters, tmp_path):
+    for number in range(8):
+        (tmp_path / f"{number}.csv").write_text(
+            "text,label\n" + f"{'a ' * 2**number},{number}\n" * 9
+        )
+    paths = {"train_file": tmp_path / "*.csv", "dev_file": tmp_path / "[0-3].csv"}
+    config = shardmill.ClassificationConfig(tokenizer=letters, output_dir=tmp_path / "out", **paths)
+    splits = shardmill.prepare_classification(config, DRY)["splits"]
+    assert [split["examples"] for split in splits.values()] == [72, 36]

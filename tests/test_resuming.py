@@ -181,3 +181,14 @@ def test_a_pipeline_of_ones_own_tidies_up_even_at_its_second_try(corpus, tmp_pat
     config = shardmill.PretrainingConfig(output_dir=tmp_path, dupe_factor=1, **paths)
     choose_runner(shardmill.RunOptions(num_workers=1)).run(PreparePretraining(config))
     assert (tmp_path / "meta_data.json").exists() and not (tmp_path / WORK).exists()
+
+
+def test_a_working_file_that_is_damaged_inside_is_made_again(prepare, unfinished, tmp_path):
+    prepare()
+    whole = contents_of(tmp_path)
+    unfinished(overwrite=True)
+    shutil.rmtree(tmp_path / WORK / "receipts" / "write")
+    (ids,) = (tmp_path / WORK / "tokens").glob("*.ids")
+    ids.write_bytes((data := ids.read_bytes())[:4096] + bytes(64) + data[4160:])
+    assert prepare().status == 0
+    assert contents_of(tmp_path) == whole

@@ -31,7 +31,7 @@ def claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> M
     Returns the manifest instead, if this very build is there already and whole.
     """
     earlier = files.read_json(folder.path(BUILD))
-    if not (isinstance(earlier, dict) and "shardmill" in earlier):
+    if not _is_description(earlier):
         if not overwrite:
             require_empty(folder.root)
         folder.remove_work()
@@ -52,6 +52,20 @@ def claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> M
     return None
 
 
+def require_claimable(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> None:
+    """Refuses what `claim` would refuse, and changes nothing."""
+    if overwrite:
+        files.list_folder(folder.root)  # The place must still be there.
+    elif _is_description(earlier := files.read_json(folder.path(BUILD))):
+        _must_go(folder, earlier, build, overwrite, whole=files.exists(folder.path(MANIFEST)))
+    else:
+        require_empty(folder.root)
+
+
+def _is_description(value: Any) -> bool:
+    return isinstance(value, dict) and "shardmill" in value
+
+
 def _must_go(
     folder: DatasetFolder,
     earlier: Mapping[str, Any],
@@ -70,7 +84,7 @@ def _must_go(
             f"{folder.root} holds another build: {'; '.join(changes)}. Change that back to go on "
             "with it, choose another --output_dir, or pass --overwrite to replace it."
         )
-    _log.info("Replacing the build in %s: %s.", folder.root, "; ".join(changes))
+    _log.info("The build in %s is to be replaced: %s.", folder.root, "; ".join(changes))
     return True
 
 
@@ -150,10 +164,20 @@ def _changes(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[s
     )
     if changed := sorted(old_inputs.items() ^ new_inputs.items()):
         key = changed[0][0]
-        how = "is new" if key not in old_inputs else "differs" if key in new_inputs else "is gone"
-        yield f"the input {key[0]} {how}"
+        yield f"the input {key[0]} {_how_it_changed(old_inputs.get(key), new_inputs.get(key))}"
     elif list(old_inputs) != list(new_inputs):
         yield "the inputs' order differs"
+
+
+def _how_it_changed(old: tuple[int, int, str] | None, new: tuple[int, int, str] | None) -> str:
+    """Each side is a file's size, time and etag."""
+    if not (old and new):
+        return "is gone" if old else "is new"
+    if old[0] != new[0]:
+        return f"differs: it had {old[0]:,} bytes, and has {new[0]:,}"
+    if old[1] != new[1]:
+        return f"differs in its time, which was @{old[1] // 10**9}.{old[1] % 10**9:09d} (touch -d)"
+    return "differs in its checksum"
 
 
 def _upgrades(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from shardmill.dataset.folder import BUILD, WORK, DatasetFolder
 from shardmill.errors import MachineError
 
 _CURRENT = f"{WORK}/current"
+_READ_BYTES = 1 << 22
 
 
 class Superseded(MachineError):
@@ -55,6 +56,14 @@ class Receipts:
 
     def __iter__(self) -> Iterator[Receipt]:
         return (Receipt(**json.loads(zlib.decompress(packed))) for packed in self._packed)
+
+
+def checksum_of(path: str) -> str:
+    checksum = 0
+    with files.open_file(path) as stream:
+        while block := stream.read(_READ_BYTES):
+            checksum = google_crc32c.extend(checksum, block)
+    return f"{checksum:08x}"
 
 
 class Output:
@@ -141,7 +150,7 @@ class Ledger:
 
     def once(self, stage: Stage, unit: int, work: Callable[[Attempt], dict[str, Any]]) -> Receipt:
         """Returns a unit's receipt, doing the work unless an earlier attempt finished it."""
-        if receipt := self.honoured(stage, unit):
+        if (receipt := self.honoured(stage, unit)) and self._has_sound_work(receipt):
             return receipt
         attempt = Attempt(self.folder, unit, self.require_open)
         result = work(attempt)
@@ -166,6 +175,14 @@ class Ledger:
     def units_with_receipts(self, stage: Stage) -> set[int]:
         names = files.list_folder(self.folder.path(self._receipts(stage)))
         return {int(name) for name in names if name.isdigit()}
+
+    def _has_sound_work(self, receipt: Receipt) -> bool:
+        """Damage to a working file would pass into shards unseen. A store checks its own files."""
+        return files.is_remote(self.folder.root) or all(
+            checksum_of(self.folder.path(name)) == output["crc32c"]
+            for name, output in receipt.outputs.items()
+            if name.startswith(WORK)
+        )
 
     def _receipts(self, stage: Stage) -> str:
         return f"{WORK}/receipts/{stage.name}"

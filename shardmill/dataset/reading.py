@@ -7,12 +7,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import google_crc32c
 import numpy as np
 
 from shardmill import files
 from shardmill.compiling import Ints
 from shardmill.dataset.folder import BUILD, INDEX_ENTRY, MANIFEST, TOKENIZER, listed_sizes
+from shardmill.dataset.ledger import checksum_of
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
 from shardmill.errors import ShardmillError, listing, require_version
 from shardmill.tokenization.base import Tokenizer
@@ -94,11 +94,7 @@ class Split:
 
     def _require_checksums(self, entries: Sequence[Mapping[str, Any]]) -> None:
         for entry in entries:
-            path, checksum = files.join(self.root, entry["file"]), 0
-            with files.open_file(path) as stream:
-                while block := stream.read(_READ_BYTES):
-                    checksum = google_crc32c.extend(checksum, block)
-            if f"{checksum:08x}" != entry["crc32c"]:
+            if checksum_of(path := files.join(self.root, entry["file"])) != entry["crc32c"]:
                 raise ShardmillError(
                     f"{path} is damaged: its checksum is not the one in {MANIFEST}. Copy it again, "
                     "or run its prepare command again with --overwrite."

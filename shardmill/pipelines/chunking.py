@@ -8,21 +8,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
 
 from shardmill import files
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
+from shardmill.draws import key_for, permuted
 from shardmill.pipelines.build import Build, Config
 from shardmill.pipelines.prepare import Prepare, Reading, Sample
 from shardmill.pipelines.units import Decide, RunUnits
+from shardmill.readers import text_files
 from shardmill.readers.chunks import Chunk, ChunkedFile, Parsed
 from shardmill.tokenization.base import Tokenizer
 
 SCAN = Stage("scan", "Scanning", "bytes")
 _CODEC = "zstd"
-_SAMPLED_FILES, _SAMPLED_CHUNKS = 4, 8
+_LEAST_FILES, _SCANNED_BYTES, _STRIPES = 4, 256 << 20, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,46 +83,53 @@ class PrepareChunks(Prepare[Config]):
         )
 
     def _sample(self, scratch: Build[Config]) -> Sample:
-        """Reads through a few files of each split, and keeps chunks from all over them."""
+        """Reads through some files of each split, and keeps chunks from all over them."""
         units: list[ChunkPlace[Any]] = []
         weights, whole, attempts = {}, 0.0, itertools.count()
         for split in self._description["splits"]:
             own = [source for source in self._sources if source.file.split == split]
-            chosen = _spread_by_size(own, _SAMPLED_FILES)
-            kept, scanned = [], 0
-            for source in chosen:
-                surveyed = dataclasses.replace(source, **source.survey())
-                chunks, size = _some_chunks(surveyed, _SAMPLED_CHUNKS // len(chosen))
-                attempt, scanned = Attempt(scratch.folder, next(attempts)), scanned + size
-                found = _store(attempt, chunks)
-                kept += [ChunkPlace(surveyed, found["copy"], *at) for at in found["places"]]
-            text = (
-                scanned * sum(s.file.size for s in own) / max(1, sum(s.file.size for s in chosen))
-            )
-            factor = text / max(1, sum(chunk.size for chunk in kept))
-            units, weights[split], whole = units + kept, (split, factor, factor), whole + text
+            chosen = _some_files(own)
+            kept, scanned = _some_chunks(chosen)
+            for source, chunk in kept:
+                found = _store(Attempt(scratch.folder, next(attempts)), [chunk])
+                units.append(ChunkPlace(source, found["copy"], *found["places"][0]))
+            text = scanned * _size_of(own) / _size_of(chosen)
+            factor = text / max(1, sum(len(chunk.data) for _, chunk in kept))
+            weights[split], whole = (split, factor, factor), whole + text
         return Sample(units, weights, max(1, whole / max(1, sum(unit.size for unit in units))))
 
 
-def _spread_by_size(sources: Sequence[ChunkedFile[Any]], count: int) -> list[ChunkedFile[Any]]:
-    """Returns the files at evenly spread bytes of them all, or all if they are few."""
-    if len(sources) <= count:
-        return list(sources)
-    ends = np.cumsum([source.file.size for source in sources])
-    places = np.searchsorted(ends, ends[-1] * (np.arange(count) + 0.5) / count)
-    return [sources[place] for place in np.unique(places)]
+def _size_of(sources: Iterable[ChunkedFile[Any]]) -> int:
+    return sum(source.file.size for source in sources)
 
 
-def _some_chunks(source: ChunkedFile[Any], most: int) -> tuple[list[Chunk], int]:
-    """Returns evenly spread chunks of a file, up to twice `most`, and the size of them all."""
-    kept, step, size = list[Chunk](), 1, 0
-    for number, chunk in enumerate(source.chunks()):
-        size += len(chunk.data)
-        if number % step == 0:
-            kept.append(chunk)
-        if len(kept) > 2 * most:
-            kept, step = kept[::2], 2 * step
-    return kept, size
+def _some_files(sources: Sequence[ChunkedFile[Any]]) -> list[ChunkedFile[Any]]:
+    wanted = max(_LEAST_FILES, len(sources) * _SCANNED_BYTES // _size_of(sources))
+    places = permuted(key_for(0, "files"), len(sources), 0, min(wanted, len(sources)))
+    return [sources[place] for place in sorted(places)]
+
+
+def _some_chunks(
+    sources: Iterable[ChunkedFile[Any]],
+) -> tuple[list[tuple[ChunkedFile[Any], Chunk]], int]:
+    """Returns the chunks that start in evenly spaced stripes of the text, and the text's size.
+
+    So each chunk has the same chance, whether its file is large or small.
+    """
+    kept: list[tuple[int, ChunkedFile[Any], Chunk]] = []
+    step, size, held = 1, 0, 0
+    for source in sources:
+        surveyed = dataclasses.replace(source, **source.survey())
+        for chunk in surveyed.chunks():
+            stripe, size = size // text_files.BLOCK_BYTES, size + len(chunk.data)
+            if stripe % step == 0:
+                kept.append((stripe, surveyed, chunk))
+                held += len(chunk.data)
+            if held > _STRIPES * text_files.BLOCK_BYTES and kept[-1][0]:
+                step *= 2
+                kept = [one for one in kept if one[0] % step == 0]
+                held = sum(len(chunk.data) for _, _, chunk in kept)
+    return [one[1:] for one in kept], size
 
 
 def _scan(attempt: Attempt, source: ChunkedFile[Any]) -> dict[str, Any]:

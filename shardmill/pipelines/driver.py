@@ -10,7 +10,7 @@ from rich.console import Console
 
 from shardmill import beam_runner, files
 from shardmill.config.prepare import RunOptions
-from shardmill.dataset.claiming import reject
+from shardmill.dataset.claiming import reject, require_claimable
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.progress import StageProgress, showing_progress
@@ -46,6 +46,11 @@ def run_build(task: Prepare[Any], options: RunOptions | None) -> Manifest:
     """
     options, build = options or RunOptions(), task._build
     if options.dry_run:
+        try:
+            with explaining_os_errors():
+                require_claimable(build.folder, task._description, build.config.overwrite)
+        except ShardmillError as refusal:
+            _log.warning("The real run would stop. %s", refusal)
         return estimate(task)
     workload = sum(file.size for file in task._inputs) * (1 + _PASS_COST * (task._passes - 1))
     runner = beam_runner.choose_runner(options, small=workload < _SMALL_BYTES)

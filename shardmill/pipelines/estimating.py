@@ -22,7 +22,6 @@ from shardmill.pipelines.prepare import Prepare, Sample
 from shardmill.pipelines.writing import Plan, write_part
 
 _PARTS_TO_WRITE = 4
-_MOST_GROWTH = 100  # Bytes on disk for a byte of input and a pass, unless examples are longer.
 
 _log = logging.getLogger(__name__)
 
@@ -101,8 +100,7 @@ def warn_unless_it_fits(task: Prepare[Any]) -> None:
     if files.is_remote(build.folder.root):
         return
     free = shutil.disk_usage(build.folder.root).free
-    growth = max(_MOST_GROWTH, build.config.max_seq_length) * task._passes
-    if growth * sum(file.size for file in task._inputs) < free:
+    if task._most_growth() * sum(file.size for file in task._inputs) < free:
         return
     try:
         found = estimate(task)

@@ -105,13 +105,17 @@ class Prepare(beam.PTransform, Generic[Config]):
             | WriteDataset(build, tidy)
         )
 
+    def _most_growth(self) -> int:
+        """Returns more bytes than a byte of input is likely to become, padding and all."""
+        return self._build.config.max_seq_length
+
     @abc.abstractmethod
     def _units(self, root: Any) -> Any:
         """Returns a collection of one list of the units to read."""
 
     @abc.abstractmethod
     def _sample(self, scratch: Build[Config]) -> Sample:
-        """Draws about 8 MB of input, in this process. Working files go to `scratch`'s folder."""
+        """Draws some megabytes of input, in this process. Working files go to `scratch`'s folder."""
 
 
 def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[InputFile]:

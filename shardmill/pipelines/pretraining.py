@@ -54,6 +54,10 @@ class PreparePretraining(Prepare[PretrainingConfig]):
             | "PlanSlices" >> Decide(functools.partial(_plan_slices, slice_bytes))
         )
 
+    def _most_growth(self) -> int:
+        """A position takes about five bytes. This allows for documents of forty."""
+        return self._passes * max(16, self._build.config.max_seq_length // 8)
+
     def _sample(self, scratch: Build[PretrainingConfig]) -> Sample:
         """Takes one window from each of many equal stretches of the corpus."""
         config, units = scratch.config, sample_slices(self._inputs, _SAMPLED_WINDOWS)
