@@ -1,4 +1,4 @@
-"""`python -m benchmarks.questions --data=DIR`: shardmill beside BERT's and ALBERT's converters."""
+"""`python -m benchmarks.questions --data=DIR`: shardmill beside the SQuAD references."""
 
 import argparse
 import json
@@ -54,7 +54,7 @@ class Bench:
         print("\n| questions per CPU-second | shardmill | reference | ratio |\n|---|--:|--:|--:|")
         for title, vocab, count in (
             ("WordPiece, beside BERT", self.bert, BERT_QUESTIONS),
-            ("SentencePiece, beside ALBERT", self.albert, ALBERT_QUESTIONS),
+            ("SentencePiece, beside Model Garden", self.albert, ALBERT_QUESTIONS),
         ):
             self.our_squad(self.questions(1), vocab)  # Fills the cache of compiled code.
             ours = self.rate(self.our_squad, vocab, QUESTIONS)

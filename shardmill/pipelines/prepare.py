@@ -115,7 +115,7 @@ class Prepare(beam.PTransform, Generic[Config]):
 
     @abc.abstractmethod
     def _sample(self, scratch: Build[Config]) -> Sample:
-        """Draws some megabytes of input, in this process. Working files go to `scratch`'s folder."""
+        """Draws some megabytes of input, in this process. Any files go to `scratch`'s folder."""
 
 
 def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[InputFile]:
