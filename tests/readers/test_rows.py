@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardmill import ShardmillError, files
-from shardmill.readers import rows as row_reading
-from shardmill.readers import text_files
+from shardmill.readers import chunks, text_files
 from shardmill.readers.columns import LABEL, A, B, Wanted
 from shardmill.readers.row_files import open_rows
 
@@ -200,14 +199,14 @@ def test_json_values_are_read_as_written_and_bad_lines_are_counted(read):
 )
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(read, content, message, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(row_reading, "MAX_ROW_BYTES", 1000)
+    monkeypatch.setattr(chunks, "MAX_ROW_BYTES", 1000)
     with pytest.raises(ShardmillError, match=message):
         read(content)
 
 
 def test_a_quote_that_is_never_closed_is_text_however_much_follows(read, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 500)
-    for module in ("rows", "delimited"):
+    for module in ("chunks", "delimited"):
         monkeypatch.setattr(f"shardmill.readers.{module}.MAX_ROW_BYTES", 1000)
     assert read('text,label\n"a,1\n' + "b,0\n" * 999) == ([('"a', "1"), *[("b", "0")] * 999], [])
 

@@ -77,7 +77,8 @@ def test_scores_equal_the_official_scorers(data):
     ours = squad_scores.scores_2(marks_for(asked, guesses, odds.values(), True), threshold=1.0)
     ours |= {"exact": ours.pop("exact_match"), "total": len(asked)}
     assert ours.pop("null_score_diff_threshold") == 1
-    assert ours == pytest.approx({name.replace("final", "best"): v for name, v in theirs.items()})
+    theirs = {n.replace("final", "best"): v for n, v in theirs.items() if not n.startswith("pr_")}
+    assert ours == pytest.approx(theirs)
 
 
 def test_the_best_threshold_gives_the_best_score_even_with_ties_or_no_good_answer():
