@@ -18,6 +18,7 @@ class Marked:
     """The exact match and F1 that a question gets for its best span, and for no answer."""
 
     answerable: bool
+    has_text: bool
     null_odds: float
     answering: tuple[float, float]
     abstaining: tuple[float, float]
@@ -30,7 +31,7 @@ def mark(text: str, null_odds: float, answers: Sequence[str], version_2: bool) -
     golds = golds or [[]]
     exact = float(guess in golds)
     f1 = exact if version_2 and not guess else max(_overlap(guess, gold) for gold in golds)
-    return Marked(bool(answers), null_odds, (exact, f1), (float(golds == [[]]),) * 2)
+    return Marked(bool(answers), bool(text), null_odds, (exact, f1), (float(golds == [[]]),) * 2)
 
 
 def scores_1(marks: Sequence[Marked]) -> dict[str, float]:
@@ -43,16 +44,17 @@ def scores_2(marks: Sequence[Marked], threshold: float | None) -> dict[str, floa
     odds = np.array([one.null_odds for one in marks])
     answering = np.array([one.answering for one in marks])
     abstaining = np.array([one.abstaining for one in marks])
+    answerable = np.array([one.answerable for one in marks])
+    silent = np.array([not one.has_text for one in marks])
     best = {}
     for column, name in enumerate(("best_exact", "best_f1")):
-        best[name], best[f"{name}_thresh"] = _best(
-            odds, answering[:, column], abstaining[:, column]
-        )
+        # Here the official scorer counts even "the" as an answer to an unanswerable question.
+        strict = np.where(answerable, answering[:, column], silent)
+        best[name], best[f"{name}_thresh"] = _best(odds, strict, 1.0 - answerable)
     if threshold is None:
         threshold = best["best_f1_thresh"]
     earned = np.where(odds[:, None] > threshold, abstaining, answering)
     scores = dict(zip(("exact_match", "f1"), _percent(earned), strict=True))
-    answerable = np.array([one.answerable for one in marks])
     for part, rows in (("HasAns", earned[answerable]), ("NoAns", earned[~answerable])):
         if len(rows):
             exact, f1 = _percent(rows)
