@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -19,6 +19,7 @@ from shardmill.errors import ShardmillError, unpack
 class Runner:
     options: RunOptions
     small: bool = False
+    _workers_flag: ClassVar[str] = "--num_workers"
 
     @property
     def outlives_driver(self) -> bool:
@@ -54,7 +55,7 @@ class Runner:
 
     def _arguments(self) -> list[str]:
         workers = self.options.num_workers
-        return [*([f"--num_workers={workers}"] if workers else []), *self.options.beam_args]
+        return [*([f"{self._workers_flag}={workers}"] if workers else []), *self.options.beam_args]
 
     def _beams_runner(self) -> Any:
         try:

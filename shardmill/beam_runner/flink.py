@@ -11,16 +11,14 @@ from shardmill.errors import MachineError, ShardmillError
 
 
 class Flink(Runner):
+    _workers_flag = "--parallelism"
+
     def require_reachable(self, paths: Sequence[str]) -> None:
         super().require_reachable(paths)
         options = PipelineOptions(self._arguments())
         java = options.view_as(JobServerOptions).job_server_java_launcher
         if not options.view_as(PortableOptions).job_endpoint and not shutil.which(java):
             raise ShardmillError(f"Flink's job server needs Java, and {java} is not on the PATH.")
-
-    def _arguments(self) -> list[str]:
-        workers = self.options.num_workers
-        return [*([f"--parallelism={workers}"] if workers else []), *self.options.beam_args]
 
     def _run(self, transform: Any) -> None:
         try:

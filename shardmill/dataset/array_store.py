@@ -22,7 +22,7 @@ def store_arrays(attempt: Attempt, arrays: Mapping[str, NDArray[Any]]) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class StoredArrays:
-    """What one unit stored. Only the columns asked for are read."""
+    """What one unit stored. Only the columns asked for are decoded."""
 
     folder: DatasetFolder
     unit: int
