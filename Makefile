@@ -37,7 +37,9 @@ docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
 benchmark: .venv/installed-dev
+	$(INSTALL) --no-warn-conflicts --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
+	$(BIN)/python -m benchmarks.languages --corpus=$(DATA)/corpus
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt

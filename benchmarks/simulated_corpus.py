@@ -19,22 +19,27 @@ from shardmill.dataset.ledger import Attempt
 from shardmill.dataset.tally import NOTES_PER_REASON, Note, Tally
 from shardmill.files import describe
 from shardmill.pipelines import PreparePretraining, writing
-from shardmill.pipelines.tokenizing import TOKENIZE, Sizing, tokenize_slice
+from shardmill.pipelines.corpus_slices import Slice
+from shardmill.pipelines.tokenizing import TOKENIZE, tokenize_slice
 from shardmill.pipelines.units import Decide, RunUnits
-from shardmill.readers.windows import WINDOW_BYTES, Extent
+from shardmill.readers.corpora.places import SENTENCES, WINDOW_BYTES, CorpusFile, Extent
 
 FILE_BYTES = 100_000_000
 
 
-def pretend_to_read(window: dict[str, Any], block_size: int, _: Attempt, extents: Any) -> Any:
-    factor, name = sum(extent.size for extent in extents) / WINDOW_BYTES, extents[0].file.name
+def pretend_to_read(window: dict[str, Any], _: Attempt, unit: Slice) -> Any:
+    extents = unit.extents
+    factor, name = (
+        sum(extent.size for extent in extents) / WINDOW_BYTES,
+        extents[0].origin.file.name,
+    )
     tally = Tally()
     tally.count(**{key: n * factor for key, n in window["tallies"]["train"]["counts"].items()})
     for line in range(NOTES_PER_REASON):
         tally.dropped.add(Note("too_short", name, 977 * line, "one word cannot make two segments"))
-    return {
-        "lines": {extent.file.name: extent.size // 100 for extent in extents},
-        "blocks": {"train": tally.counts["input_tokens"] // block_size},
+    return window | {
+        "lines": {extent.origin.file.name: extent.size // 100 for extent in extents},
+        "blocks": {"train": tally.counts["input_tokens"] // unit.block_size},
         "tallies": {"train": tally.to_json()},
     }
 
@@ -48,13 +53,16 @@ def main() -> None:
             file.truncate(FILE_BYTES)
     task = PreparePretraining(
         shardmill.PretrainingConfig(
-            input_file=corpus, tokenizer=tokenizer, output_dir=f"{folder}/out"
+            input_file=corpus,
+            input_format="sentences",
+            tokenizer=tokenizer,
+            output_dir=f"{folder}/out",
         )
     )
     task._start()
-    build, sizing = task._build, Sizing.for_corpus(int(count) * FILE_BYTES)
-    (real,) = describe([text])
-    window = tokenize_slice(sizing, build, Attempt(build.folder, 0), [Extent(real, 3, 4)])
+    build, (real,) = task._build, describe([text])
+    extent = Extent(CorpusFile(real, SENTENCES, real.size), 3, 4, WINDOW_BYTES)
+    window = tokenize_slice(build, Attempt(build.folder, 0), Slice("default", [extent], 0, 1024))
 
     def report(parts: int, plan: Any) -> None:
         slices, size = build.ledger.announced(TOKENIZE), len(pickle.dumps(plan)) // 1000
@@ -63,7 +71,7 @@ def main() -> None:
 
     @beam.ptransform_fn
     def Plan(root: Any) -> Any:
-        read = functools.partial(pretend_to_read, window, sizing.block_size)
+        read = functools.partial(pretend_to_read, window)
         plan = (
             task._units(root)
             | RunUnits(build.ledger, TOKENIZE, read)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from shardmill.training.evaluate import evaluate
     from shardmill.training.predict import predict
     from shardmill.training.train import train
-    from shardmill.vocabulary import train_vocab
+    from shardmill.vocabulary.command import train_vocab
 
 __all__ = [
     "ClassificationConfig",
@@ -62,7 +62,7 @@ _LAZY = {
     "prepare_nq": "shardmill.pipelines.natural_questions",
     "prepare_pretraining": "shardmill.pipelines.pretraining",
     "prepare_squad": "shardmill.pipelines.squad",
-    "train_vocab": "shardmill.vocabulary",
+    "train_vocab": "shardmill.vocabulary.command",
 }
 
 

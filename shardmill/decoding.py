@@ -7,7 +7,6 @@ import re
 from shardmill.errors import ShardmillError
 
 UTF_8 = "utf-8"
-GZIP_MAGIC = b"\x1f\x8b"
 PARQUET_MAGIC = b"PAR1\x15"
 
 _MARKS = (  # UTF-32's mark starts with UTF-16's, so it comes first.
@@ -18,7 +17,7 @@ _MARKS = (  # UTF-32's mark starts with UTF-16's, so it comes first.
     (codecs.BOM_UTF8, UTF_8),
 )
 _NOT_TEXT = (
-    (GZIP_MAGIC, "compressed with gzip. Unpack it with gunzip"),
+    (b"\x1f\x8b", "compressed with gzip. Unpack it with gunzip"),
     (b"BZh91AY&SY", "compressed with bzip2. Unpack it with bunzip2"),
     (b"\xfd7zXZ\x00", "compressed with xz. Unpack it with unxz"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it with unzstd"),
@@ -46,6 +45,8 @@ def sniff(head: bytes, path: str) -> TextForm:
     for magic, advice in _NOT_TEXT:
         if head.startswith(magic):
             raise ShardmillError(f"{path} is {advice} first.")
+    if head[257:263] in (b"ustar\0", b"ustar ") and 0 in head[:257]:
+        raise ShardmillError(f"{path} is a tar archive. Unpack it with tar first.")
     mark, codec = next((known for known in _MARKS if head.startswith(known[0])), (b"", None))
     if codec not in (None, UTF_8) and head.count(0) == 0 and head[len(mark) :].isascii():
         mark, codec = b"", None  # Stray bytes before plain text: wide text would hold zeros.

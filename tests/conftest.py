@@ -118,7 +118,7 @@ def pretrain(tmp_path, letters):
     """Builds a dataset from a path, or from text or bytes, and returns its folder."""
     counter = iter(range(1000))
 
-    def pretrain(source, workers=1, **settings):
+    def pretrain(source, /, workers=1, **settings):
         home = tmp_path / f"build{next(counter)}"
         home.mkdir()
         if isinstance(source, str | bytes):

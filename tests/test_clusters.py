@@ -33,7 +33,7 @@ def test_dask_finishes_a_local_pretraining_build_with_the_same_bytes(
 ):
     (tmp_path / "large.txt").write_text("\n\n".join(corpus.texts * 10))
     flags = {"input_file": tmp_path / "large.txt", "tokenizer": corpus.vocab, "num_shards": 3}
-    flags |= {"max_seq_length": 128, "dev_fraction": 0.1}
+    flags |= {"max_seq_length": 128, "dev_fraction": 0.1, "dedup": "near"}
     run("prepare_pretraining", output_dir=tmp_path / "local", num_workers=1, **flags)
     assert run("prepare_pretraining", output_dir=tmp_path / "dask", **flags, **cluster).status == 0
     assert contents_of(tmp_path / "dask") == contents_of(tmp_path / "local")
@@ -46,7 +46,7 @@ def test_dask_finishes_a_local_pretraining_build_with_the_same_bytes(
             "prepare_pretraining", output_dir=tmp_path / "both", num_workers=1, **flags
         ).error
     assert (
-        "reused: tokenizing"
+        "; tokenizing"
         in run("prepare_pretraining", output_dir=tmp_path / "both", **flags, **cluster).err
     )
     assert contents_of(tmp_path / "both") == contents_of(tmp_path / "local")

@@ -6,8 +6,9 @@ import os
 import pytest
 
 import shardmill
-from shardmill.pipelines import chunking, pretraining
+from shardmill.pipelines import chunking, pretraining_sample
 from shardmill.readers import text_files
+from tests import corpora
 
 DRY = shardmill.RunOptions(dry_run=True)
 QUIET = shardmill.RunOptions(num_workers=1, progress=False)
@@ -24,7 +25,7 @@ def assert_close(prepare, config, largest_share):
 
 
 def test_a_corpus_is_estimated_within_15_percent(data, albert, tmp_path, monkeypatch):
-    monkeypatch.setattr(pretraining, "_SAMPLED_WINDOWS", 16)
+    monkeypatch.setattr(pretraining_sample, "_SAMPLED_WINDOWS", 16)
     config = shardmill.PretrainingConfig(
         input_file=data / "corpus" / "*.txt",
         tokenizer=albert,
@@ -33,6 +34,21 @@ def test_a_corpus_is_estimated_within_15_percent(data, albert, tmp_path, monkeyp
         dev_fraction=0.2,
     )
     assert_close(shardmill.prepare_pretraining, config, largest_share=0.2)
+
+
+def test_and_so_is_a_mix_of_formats(data, hub, tmp_path):
+    writers = {"en": corpora.jsonl, "zh": corpora.parquet, "hi": corpora.sentences}
+    texts = {n: w(corpora.documents_in(data / "corpus" / f"{n}.txt")) for n, w in writers.items()}
+    texts["en"] = corpora.COMPRESSIONS["zstd"](texts["en"] * 2)
+    config = shardmill.PretrainingConfig(
+        source=corpora.write_sources(tmp_path, **texts),
+        tokenizer=hub("google-bert/bert-base-multilingual-cased", "vocab.txt"),
+        output_dir=tmp_path / "out",
+        sampling="unimax",
+        max_epochs=2,
+        token_budget=10**7,
+    )
+    assert_close(shardmill.prepare_pretraining, config, largest_share=0.4)
 
 
 def test_and_so_are_questions_in_many_gzipped_files(data, bert, tmp_path, monkeypatch):

@@ -46,7 +46,7 @@ def times_of(folder):
 
 @slow
 def test_builds_struck_at_seeded_moments_resume_to_the_same_bytes(tmp_path):
-    assert len(set(run_trials(tmp_path, count=6, tasks=1))) == 6
+    assert len(set(run_trials(tmp_path, count=7, tasks=1))) == 7
 
 
 def test_damaged_shards_and_receipts_are_made_again_and_nothing_else(prepare, unfinished, tmp_path):
@@ -56,7 +56,7 @@ def test_damaged_shards_and_receipts_are_made_again_and_nothing_else(prepare, un
     (tmp_path / shards[0]).write_bytes(whole[shards[0]][:-1])
     (receipts / "1").write_bytes((receipts / "1").read_bytes()[:40])
     (receipts / "2").unlink()
-    assert "reused: tokenizing 1 of 1; writing shards 1 of 4." in prepare().err
+    assert "reused: scanning 1 of 1; tokenizing 1 of 1; writing shards 1 of 4." in prepare().err
     assert [name for name in shards if times_of(tmp_path)[name] == before[name]] == shards[3:]
     assert {name: (tmp_path / name).read_bytes() for name in shards} == whole
     assert not (tmp_path / WORK).exists()

@@ -1,10 +1,47 @@
+import json
 import unicodedata
 
+import pytest
 import sentencepiece
 
 import shardmill
 from shardmill import files
-from shardmill.readers import corpus
+from shardmill.readers.corpora.sampling import by_source
+from shardmill.tokenization.batches import Texts
+from shardmill.tokenization.words import words_of
+from shardmill.vocabulary import sample
+from tests import corpora
+from tests.corpora import LANGUAGES
+from tests.support import oracle
+
+KINDS = {
+    "unigram": {},
+    "bpe": {"model_type": "bpe", "byte_fallback": True},
+    "wordpiece": {"model_type": "wordpiece"},
+    "stripped": {"strip_accents": True, "do_lower_case": False, "byte_fallback": True},
+}
+AWKWARD = ["ΟΔΟΣ ΣΟΦΙΑΣ", "In 1990, ``they'' left", "ｶﾞｽ ﬁn e\u0301 x\u200by", "𒀀𒀁 😀", "a" * 150]
+
+
+@pytest.fixture(scope="module")
+def multilingual(data, tmp_path_factory):
+    """A folder with a vocabulary of each kind, from a small sample of seven languages."""
+    home = tmp_path_factory.mktemp("multilingual")
+    source = {name: data / "corpus" / f"{name}.txt" for name in LANGUAGES}
+    shared = {"source": source, "sampling": "temperature", "vocab_size": 6000, "sample_mb": 1}
+    for kind, settings in KINDS.items():
+        shardmill.train_vocab(shardmill.VocabConfig(output_dir=home / kind, **shared, **settings))
+    return home
+
+
+def lines_of(data, language, count=300):
+    return (data / "corpus" / f"{language}.txt").read_text().split("\n")[:count]
+
+
+def sample_of(folder, **settings):
+    config = shardmill.VocabConfig(output_dir="unused", **settings)
+    found = files.describe_splits({name: files.match(g) for name, g in config.sources().items()})
+    return sample.Sample(by_source(found), config, str(folder))
 
 
 def test_special_tokens_have_alberts_ids_and_marks_are_kept(trained):
@@ -31,26 +68,82 @@ def test_settings_are_used_and_recorded(run, manual, tmp_path):
     assert "ガ" not in "".join(tokenizer.pieces)
 
 
-def test_hindi_survives_the_round_trip(data, tmp_path):
-    text = data / "corpus" / "hi.txt"
-    config = shardmill.VocabConfig(input_file=text, output_dir=tmp_path, vocab_size=4000)
-    tokenizer = shardmill.train_vocab(config)
-    line = next(line for line in text.read_text().splitlines() if "\u094d" in line)
-    spelled = "".join(tokenizer.pieces[token] for token in tokenizer.encode(line).ids)
-    assert spelled.replace("▁", " ").split() == unicodedata.normalize("NFKC", line).split()
+@pytest.mark.parametrize("language", ["hi", "th"])
+def test_text_decodes_back_with_its_marks(multilingual, data, language):
+    model = sentencepiece.SentencePieceProcessor(str(multilingual / "bpe" / "spiece.model"))
+    tokenizer = shardmill.load_tokenizer(multilingual / "bpe")
+
+    def marks(text):
+        return [c for c in unicodedata.normalize("NFD", text) if unicodedata.category(c)[0] == "M"]
+
+    for line in lines_of(data, language):
+        decoded = model.decode(tokenizer.encode(line).ids)
+        assert marks(decoded) == marks(line) and decoded.count("ำ") == line.count("ำ")
 
 
-def test_a_size_that_the_text_cannot_give(run, manual, tmp_path):
-    flags = {"input_file": manual, "output_dir": tmp_path}
+def test_transformers_gives_the_same_ids(multilingual, data):
+    lines = [line for language in LANGUAGES for line in lines_of(data, language)] + AWKWARD
+    folders = [multilingual / kind for kind in KINDS]
+    answers = oracle("transformers_ids", {"folders": folders, "lines": lines})
+    for folder, answer in zip(folders, answers, strict=True):
+        tokenizer = shardmill.load_tokenizer(folder)
+        assert tokenizer.vocab_size == 6000
+        assert answer["ids"] == tokenizer.encode_batch(Texts.of(lines)).lists(), folder.name
+        a, b = (tokenizer.encode(text).ids for text in "ab")
+        assert (answer["pair"]["input_ids"], answer["pad"]) == ([2, *a, 3, *b, 3], 0)
+        assert answer["pair"]["token_type_ids"] == [0] * (len(a) + 2) + [1] * (len(b) + 1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_report_gives_each_sources_share_and_rates(multilingual, data, kind):
+    report = json.loads((multilingual / kind / "vocab_report.json").read_text())["sources"]
+    weights = {n: (data / "corpus" / f"{n}.txt").stat().st_size ** 0.3 for n in LANGUAGES}
+    for name, source in report.items():
+        assert source["sampled_share"] == pytest.approx(
+            weights[name] / sum(weights.values()), abs=0.005
+        )
+    tokenizer, text = shardmill.load_tokenizer(multilingual / kind), lines_of(data, "zh", None)
+    ids = tokenizer.encode_batch(Texts.of(text)).ids
+    words = sum(word[0].isalnum() for word in words_of("\n".join(text)))
+    assert report["zh"]["tokens_per_word"] == pytest.approx(len(ids) / words, rel=0.02)
+    assert report["zh"]["unknown_rate"] == pytest.approx((ids == 1).mean(), rel=0.1)
+    assert (report["zh"]["unknown_rate"] == 0) == ("byte_fallback" in KINDS[kind])
+
+
+def test_another_kind_replaces_the_model_that_was_there(run, manual, tmp_path):
+    flags = {"input_file": manual, "output_dir": tmp_path, "vocab_size": 300, "sample_mb": 0.05}
+    for kind, loaded in (("wordpiece", "wordpiece"), ("bpe", "sentencepiece")):
+        assert "tokens per word" in run("train_vocab", "--overwrite", model_type=kind, **flags).out
+        assert shardmill.load_tokenizer(tmp_path).kind == loaded
+
+
+@pytest.mark.parametrize("kind", ["unigram", "wordpiece"])
+def test_a_size_that_the_text_cannot_give(run, manual, tmp_path, kind):
+    flags = {"input_file": manual, "output_dir": tmp_path, "model_type": kind}
     assert "yields at most" in run("train_vocab", vocab_size=90000, **flags).error
     assert "characters alone need" in run("train_vocab", vocab_size=10, **flags).error
 
 
 def test_the_sample_is_bounded_and_comes_from_all_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(corpus, "_SAMPLED_WINDOWS", 20)
+    monkeypatch.setattr(sample, "_SAMPLED_WINDOWS", 10)
+    monkeypatch.setattr(sample, "_LEAST_OF_A_SOURCE", 1)
     path = tmp_path / "numbers.txt"
     path.write_text("".join(f"{number:09d}\n" for number in range(1_000_000)))
-    numbers = [int(line) for line in corpus.sample_lines(files.describe([str(path)]), 50_000, 0)]
-    assert 45_000 < 10 * len(numbers) < 55_000
+    drawn = sample_of(tmp_path, input_file=path, sample_mb=0.05)
+    numbers = [int(line) for line in drawn.lines("default", *drawn.quotas(), "test")]
+    assert 9 * len(numbers) == pytest.approx(50_000, rel=0.01)
+    assert drawn.sizes == pytest.approx([9_000_000], rel=0.03)
     assert {number // 250_000 for number in numbers} == {0, 1, 2, 3}
     assert len(set(numbers)) == len(numbers)
+
+
+def test_the_sample_is_cleaned_and_a_small_source_repeats_up_to_its_limit(tmp_path):
+    source = corpora.write_sources(
+        tmp_path,
+        big=corpora.COMPRESSIONS["gzip"](corpora.jsonl([[f"line {n:05}"] for n in range(1000)])),
+        small=corpora.parquet([["line 00001"], ["1234567890"], ["small text"], ["small text"]]),
+    )
+    settings = {"dedup": "exact", "min_letter_share": 0.3, "sampling": "unimax", "max_epochs": 3}
+    drawn = sample_of(tmp_path, source=source, **settings)
+    assert drawn.quotas().tolist() == [9980, 30]
+    assert drawn.lines("small", 30, "test") == ["small text"] * 3

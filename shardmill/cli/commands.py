@@ -44,10 +44,14 @@ class Command:
         return ordered + (RunOptions.settings() if self.pipeline else [])
 
 
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else 200)
+
+
 def _summarize(manifest: dict[str, Any], location: str) -> None:
     from shardmill.dataset.summary import print_estimate, print_summary
 
-    console = Console(width=None if sys.stdout.isatty() else 200)
+    console = _console()
     if manifest.get("dry_run"):
         print_estimate(manifest, location, console)
     if "format_version" not in manifest:
@@ -78,14 +82,9 @@ def _prepare_glue(config: GlueConfig, options: RunOptions) -> None:
 
 
 def _train_vocab(config: VocabConfig) -> None:
-    tokenizer = shardmill.train_vocab(config)
-    folder = printable(config.output_dir)
-    print(
-        f"SentencePiece model in {folder}: {tokenizer.vocab_size:,} pieces, "
-        f"{'lower-cased' if tokenizer.do_lower_case else 'cased'}, "
-        f"accents {'stripped' if tokenizer.strip_accents else 'kept'}. "
-        "Pass that folder as --tokenizer."
-    )
+    from shardmill.vocabulary.summary import print_vocabulary
+
+    print_vocabulary(shardmill.train_vocab(config), config, _console())
 
 
 def _train(config: TrainConfig) -> None:

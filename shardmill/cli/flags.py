@@ -2,6 +2,8 @@
 
 import argparse
 import difflib
+import fractions
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +15,7 @@ from shardmill.config.settings import Config, Setting
 from shardmill.errors import ShardmillError
 
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_POWER = re.compile(r"\d+(\.\d+)?[eE]\d{1,2}")
 
 
 class _Parser(flags.ArgumentParser[Any]):
@@ -28,6 +31,9 @@ class _Parser(flags.ArgumentParser[Any]):
         try:
             if self._setting.kind is bool:
                 return _TRUTHS[argument.lower()]
+            if self._setting.kind is int and _POWER.fullmatch(argument):
+                whole, rest = divmod(fractions.Fraction(argument), 1)
+                return int(argument) if rest else whole
             return self._setting.kind(argument)
         except (KeyError, ValueError):
             raise self._setting.refusal(argument) from None

@@ -3,20 +3,16 @@
 import dataclasses
 import math
 
+from shardmill.config.corpus import CorpusConfig
 from shardmill.config.prepare import PrepareConfig, sequence_length
-from shardmill.config.settings import Names, setting
+from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PretrainingConfig(PrepareConfig):
+class PretrainingConfig(CorpusConfig, PrepareConfig):
     """Turns a corpus into masked examples."""
 
-    input_file: Names = setting(
-        help="Comma-separated globs of text files: a sentence on each line, and a blank line "
-        "between documents.",
-        recorded=False,
-    )
     max_seq_length: int = sequence_length(512)
     objective: str = setting(
         "sop",
@@ -24,7 +20,10 @@ class PretrainingConfig(PrepareConfig):
         choices=("sop", "nsp", "mlm"),
     )
     dupe_factor: int = setting(
-        10, help="Passes over the text, each with its own pairs and masks.", minimum=1
+        10,
+        help="Passes over the text, each with its own pairs and masks. A mix writes as many "
+        "tokens as these would.",
+        minimum=1,
     )
     masked_lm_prob: float = setting(0.15, help="Share of tokens to predict.", minimum=0, maximum=1)
     max_predictions_per_seq: int | None = setting(
@@ -48,6 +47,10 @@ class PretrainingConfig(PrepareConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.sampling == "unimax" and not self.token_budget:
+            raise ShardmillError(
+                "--sampling=unimax shares out a number of tokens. Give it as --token_budget."
+            )
         if self.predictions > self.max_seq_length:
             raise ShardmillError(
                 f"--max_predictions_per_seq is {self.predictions}, but an example has only "
@@ -69,9 +72,10 @@ class PretrainingConfig(PrepareConfig):
         """Returns what is allowed here, but probably not meant."""
         reachable = self.predictions / self.max_seq_length
         if reachable >= 0.95 * self.masked_lm_prob:
-            return []
+            return super().warnings()
         return [
+            *super().warnings(),
             f"--max_predictions_per_seq={self.predictions} masks only about {reachable:.0%} of a "
             f"full example, not {self.masked_lm_prob:.0%}. That takes {self.predictions_needed}; "
-            "leave the flag out to get it."
+            "leave the flag out to get it.",
         ]

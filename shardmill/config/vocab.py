@@ -2,16 +2,27 @@
 
 import dataclasses
 
-from shardmill.config.settings import Config, Names, setting
+from shardmill.config.corpus import CorpusConfig
+from shardmill.config.settings import setting
+from shardmill.errors import ShardmillError
+
+REPORT_FILE = "vocab_report.json"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class VocabConfig(Config):
-    """Trains a SentencePiece model on a sample of a corpus."""
+class VocabConfig(CorpusConfig):
+    """Trains a SentencePiece or WordPiece vocabulary on a sample of a corpus."""
 
-    input_file: Names = setting(help="Comma-separated globs of text files.", recorded=False)
     output_dir: str = setting(help="Folder for the model; pass it as --tokenizer.", recorded=False)
     vocab_size: int = setting(30000, help="Pieces, the five special ones included.", minimum=8)
+    model_type: str = setting(
+        "unigram",
+        help="One of SentencePiece's two models, or BERT's.",
+        choices=("unigram", "bpe", "wordpiece"),
+    )
+    byte_fallback: bool = setting(
+        False, help="Spell unknown characters in bytes, which takes 256 of SentencePiece's pieces."
+    )
     do_lower_case: bool = setting(True, help="Lower-case the text.")
     strip_accents: bool = setting(
         False, help="Remove combining marks. This damages Hindi, Thai, Japanese and many others."
@@ -26,3 +37,10 @@ class VocabConfig(Config):
     overwrite: bool = setting(
         False, help="Write into a folder that already holds files.", recorded=False
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.byte_fallback and self.model_type == "wordpiece":
+            raise ShardmillError(
+                "WordPiece has no --byte_fallback. Leave it out, or choose another --model_type."
+            )

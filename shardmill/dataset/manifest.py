@@ -11,7 +11,7 @@ from shardmill.features.schema import Schema
 FORMAT_VERSION = 1
 Manifest = dict[str, Any]
 
-_UNKNOWN_RATE_LIMIT = 0.02
+UNKNOWN_RATE_LIMIT = 0.02
 _STRIPPED_RATE_LIMIT = 0.05
 # The older scripts' keys. Each describes the first split whose name starts so.
 _SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
@@ -100,7 +100,7 @@ def _common_stats(tally: Tally, length: int) -> dict[str, Any]:
 
 
 def _common_warnings(total: Tally, shards: Mapping[str, Sequence[dict[str, Any]]]) -> Iterator[str]:
-    if (rate := total.rate("unknown_tokens", "input_tokens")) > _UNKNOWN_RATE_LIMIT:
+    if (rate := total.rate("unknown_tokens", "input_tokens")) > UNKNOWN_RATE_LIMIT:
         yield (
             f"{rate:.1%} of the tokens are unknown to the tokenizer, so a model cannot see that "
             "text. Check the tokenizer's language and --do_lower_case, or make one with "

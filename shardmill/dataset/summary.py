@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from shardmill.config.corpus import UNNAMED
 from shardmill.dataset.folder import DROPPED
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.progress import clock
@@ -28,6 +29,15 @@ _SHOWN_STATS = {
     "padding_rate": ("padding", "{:.1%}"),
     "truncation_rate": ("examples truncated", "{:.1%}"),
     "mask_rate": ("tokens masked", "{:.1%}"),
+}
+_SOURCE_STATS = {
+    "documents": ("documents", "{:,}"),
+    "tokens_available": ("tokens\navailable", "{:,}"),
+    "passes": ("passes", "{:.2f}"),
+    "tokens": ("tokens\nwritten", "{:,}"),
+    "target_share": ("target\nshare", "{:.1%}"),
+    "achieved_share": ("achieved\nshare", "{:.1%}"),
+    "unknown_rate": ("unknown", "{:.2%}"),
 }
 
 
@@ -52,6 +62,8 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
     splits = list(manifest["splits"].items())
     for first in range(0, len(splits), _SPLITS_IN_A_TABLE):
         console.print(_table(dict(splits[first : first + _SPLITS_IN_A_TABLE])))
+    if "sources" in manifest:
+        _print_sources(manifest, console)
     if any(split["dropped"] for split in manifest["splits"].values()):
         say(f"{DROPPED} gives the file and line of dropped inputs.")
     for warning in manifest["warnings"]:
@@ -76,6 +88,29 @@ def print_estimate(estimate: Mapping[str, Any], location: str, console: Console)
     console.out(
         f"CPU time: about {clock(estimate['cpu_seconds'])} on this machine.", highlight=False
     )
+
+
+def _print_sources(manifest: Manifest, console: Console) -> None:
+    """Prints a row for each source of the training split, and how its files were read."""
+    sources = manifest["splits"]["train"]["stats"]["sources"]
+    if list(sources) != [UNNAMED]:
+        table = Table(
+            "train by\nsource", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+        )
+        for title, _ in _SOURCE_STATS.values():
+            table.add_column(title, justify="right", no_wrap=True)
+        for name, source in sources.items():
+            cells = (form.format(source[key]) for key, (_, form) in _SOURCE_STATS.items())
+            table.add_row(Text(name), *cells)
+        console.print(table)
+    for name, source in sources.items():
+        language = source["sentences_split_as"]
+        words = f"Read as {' and '.join(source['formats']) or 'empty'}"
+        words += f", split into sentences by the rules for {language}" if language else ""
+        if name != UNNAMED or len(sources) > 1:
+            drops = ", ".join(f"{count:,} {reason}" for reason, count in source["dropped"].items())
+            words = f"{name}: r{words[1:]}" + (f"; dropped {drops}" if drops else "")
+        console.print(Text(f"{words}."), soft_wrap=True)
 
 
 def _table(splits: Mapping[str, Mapping[str, Any]]) -> Table:

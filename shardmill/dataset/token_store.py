@@ -88,5 +88,12 @@ class TokenStore:
             pages.write(data)
         return packed, bounds
 
+    def sizes(self, first: int, count: int) -> Ints:
+        """Returns the sizes of some blocks, which must be all of their slices' blocks."""
+        starts, counts = self.first_blocks[:-1], np.diff(self.first_blocks)
+        units = np.flatnonzero((starts >= first) & (starts < first + count) & (counts > 0)).tolist()
+        tables = [(self._path(unit, "blocks"), 0, 8 * int(counts[unit] + 1)) for unit in units]
+        return np.concatenate([np.diff(np.frombuffer(t, "<i8")) for t in files.read_ranges(tables)])
+
     def _path(self, unit: int, kind: str) -> str:
         return self.folder.path(_name(self.split, unit, kind))

@@ -2,7 +2,7 @@
 
 A document is its 64-bit digest, its number of sentences, where each sentence ends, and its ids.
 It tells its own size, so any documents laid end to end are a valid pack: the same bytes serve on
-disk and in memory.
+disk and in memory. An id has the bit `WORD_START` set if its token starts a word.
 """
 
 import numpy as np
@@ -11,12 +11,18 @@ from shardmill.compiling import Flags, Ids, Ints, compiled
 from shardmill.draws import derive, uniform
 
 _HEADER = 3
-# A run of this many pieces with no word start is a clause in a script without spaces.
-CLAUSE_PIECES = 8
+WORD_START = 1 << 30
+# A run of this many pieces may be cut in two, though no word starts in it.
+LONG_WORD_PIECES = 8
 
 
 @compiled
-def pack(ids: Ids, line_bounds: Ints, first_lines: Ints) -> tuple[Ids, Ints]:
+def starts_word(token: int) -> bool:
+    return token >= WORD_START
+
+
+@compiled
+def pack(ids: Ids, word_starts: Flags, line_bounds: Ints, first_lines: Ints) -> tuple[Ids, Ints]:
     """Packs tokenized lines, less those with no tokens, and returns the documents' bounds too.
 
     Document `d` has the lines from `first_lines[d]` up to `first_lines[d + 1]`.
@@ -33,12 +39,11 @@ def pack(ids: Ids, line_bounds: Ints, first_lines: Ints) -> tuple[Ids, Ints]:
                 packed[at] = line_bounds[line + 1] - line_bounds[first]
                 at += 1
         packed[start + 2] = at - start - _HEADER
-        for token in ids[line_bounds[first] : line_bounds[stop]]:
-            packed[at] = token
-            at += 1
         digest = 0
-        for value in packed[start + 2 : at]:
-            digest = derive(digest, value)
+        for place in range(line_bounds[first], line_bounds[stop]):
+            packed[at] = ids[place] + WORD_START * word_starts[place]
+            digest = derive(digest, ids[place])
+            at += 1
         packed[start], packed[start + 1] = digest >> 32, digest
         bounds[document + 1] = at
     return packed[: bounds[count]], bounds
@@ -71,8 +76,16 @@ def find_documents(packed: Ids) -> Ints:
 
 
 @compiled
+def count_tokens(packed: Ids, starts: Ints) -> int:
+    total = 0
+    for start in starts:
+        total += len(open_at(packed, start)[1])
+    return total
+
+
+@compiled
 def survey(
-    packed: Ids, starts: Ints, word_starts: Flags, unk_id: int, dev_key: int, dev_fraction: float
+    packed: Ids, starts: Ints, unk_id: int, dev_key: int, dev_fraction: float
 ) -> tuple[Ints, Ints, Flags, Flags]:
     """Returns each document's tokens, unknown tokens, whether it can be cut, and whether it is dev.
 
@@ -85,9 +98,9 @@ def survey(
         ends, tokens, _ = open_at(packed, starts[document])
         sizes[document] = len(tokens)
         for token in tokens:
-            unknown[document] += token == unk_id
-        cuttable[document] = len(ends) > 1 or len(tokens) >= CLAUSE_PIECES
-        for token in tokens[1:CLAUSE_PIECES]:
-            cuttable[document] |= word_starts[token]
+            unknown[document] += token & ~WORD_START == unk_id
+        cuttable[document] = len(ends) > 1 or len(tokens) >= LONG_WORD_PIECES
+        for token in tokens[1:LONG_WORD_PIECES]:
+            cuttable[document] |= starts_word(token)
         dev[document] = uniform(dev_key, digest_at(packed, starts[document])) < dev_fraction
     return sizes, unknown, cuttable, dev

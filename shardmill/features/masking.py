@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from shardmill.compiling import Flags, Ids, Ints, compiled
 from shardmill.draws import below, derive, uniform
+from shardmill.features.documents import WORD_START, starts_word
 
 _MASKED, _KEPT = 0.8, 0.1  # The rest are replaced at random. Each piece has its own draw.
 
@@ -21,7 +22,6 @@ def mask_examples(
     lengths: Ints,
     a_sizes: Ints,
     keys: Ints,
-    word_starts: Flags,
     whole_words: bool,
     thresholds: NDArray[np.float64],
     rate: float,
@@ -29,7 +29,7 @@ def mask_examples(
     mask_id: int,
     ordinary_ids: Ids,
 ) -> tuple[Flags, Ids, Ids, Ints]:
-    """Masks `input_ids` in place.
+    """Masks `input_ids` in place, and clears the bits that say where words start.
 
     Returns the word boundaries, the masked positions, the ids that stood there, and how many
     of each example's `slots` are in use.
@@ -44,7 +44,8 @@ def mask_examples(
         row, boundary = input_ids[example], boundaries[example]
         length, gap = lengths[example], a_sizes[example] + 1
         for place in range(length):
-            boundary[place] = word_starts[np.uint32(row[place])]
+            boundary[place] = starts_word(row[place])
+            row[place] &= ~WORD_START
         boundary[0] = boundary[gap] = boundary[length - 1] = True
 
         # A segment opens a unit whatever its first piece, so no unit reaches across [SEP].

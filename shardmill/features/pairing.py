@@ -10,15 +10,15 @@ This is BERT's and ALBERT's recipe, except where that misleads the model or lose
 
 import numpy as np
 
-from shardmill.compiling import Flags, Ids, Ints, compiled
+from shardmill.compiling import Ids, Ints, compiled
 from shardmill.draws import below, derive, uniform
-from shardmill.features.documents import CLAUSE_PIECES, digest_at, open_at
+from shardmill.features.documents import LONG_WORD_PIECES, digest_at, open_at, starts_word
 from shardmill.features.layout import fit_pair
 
 OBJECTIVES = ("sop", "nsp", "mlm")
 _SOP, _NSP, _MLM = range(3)
 
-LABEL, MASK_KEY, TRUNCATED = range(4, 7)
+LABEL, MASK_KEY, TRUNCATED, VISIT = range(4, 8)
 """The columns that follow `layout`'s four in a table of pairs."""
 
 _NO_CUT = -1
@@ -31,7 +31,6 @@ def choose_pairs(
     documents: Ints,
     visits: Ints,
     passes: Ints,
-    word_starts: Flags,
     seed_key: int,
     objective: int,
     length: int,
@@ -43,7 +42,9 @@ def choose_pairs(
     """
     room = length - (2 if objective == _MLM else 3)
     rows = [(0, 0, 0, 0, 0, 0, 0) for _ in range(0)]
+    firsts = np.empty(len(visits) + 1, np.int64)
     for visit in range(len(visits)):
+        firsts[visit] = len(rows)
         own = visits[visit]
         ends, tokens, base = open_at(packed, documents[own])
         visit_key = derive(derive(seed_key, digest_at(packed, documents[own])), passes[visit])
@@ -53,17 +54,17 @@ def choose_pairs(
         start = 0
         while start < len(tokens):
             key = derive(visit_key, start)
-            end = _chunk_end(ends, tokens, word_starts, start, target, room)
+            end = _chunk_end(ends, tokens, start, target, room)
             if objective == _MLM:
                 if end - start > room:
                     end = ends[_sentences_before(ends, end) - 1]
                 rows.append((base + start, end - start, 0, 0, 0, derive(key, 0), 0))
                 start = end
                 continue
-            cut = _cut(ends, tokens, word_starts, start, end, derive(key, 1))
+            cut = _cut(ends, tokens, start, end, derive(key, 1))
             while cut == _NO_CUT and end < len(tokens):
-                end = _chunk_end(ends, tokens, word_starts, end, 1, room)
-                cut = _cut(ends, tokens, word_starts, start, end, derive(key, 1))
+                end = _chunk_end(ends, tokens, end, 1, room)
+                cut = _cut(ends, tokens, start, end, derive(key, 1))
             if cut == _NO_CUT:  # One last word, with nothing to pair it with.
                 a, a_size, b, b_size, label, mask_key, lost = rows[-1]
                 rows[-1] = (a, a_size, b, b_size, label, mask_key, lost + end - start)
@@ -77,13 +78,16 @@ def choose_pairs(
                 # B starts inside a sentence when the true B would, or that would give it away.
                 inside = ends[_sentences_before(ends, cut)] != cut
                 wanted = max(1, target - a_size)
-                b, b_size = _negative(packed, other, word_starts, inside, wanted, room, key)
+                b, b_size = _negative(packed, other, inside, wanted, room, key)
                 end = cut  # The displaced text opens the next example.
-            rows.append(_truncated(packed, word_starts, a, a_size, b, b_size, label, room, key))
+            rows.append(_truncated(packed, a, a_size, b, b_size, label, room, key))
             start = end
-    table = np.empty((len(rows), 7), np.int64)
+    firsts[-1] = len(rows)
+    table = np.empty((len(rows), VISIT + 1), np.int64)
+    for visit in range(len(visits)):
+        table[firsts[visit] : firsts[visit + 1], VISIT] = visit
     for number, row in enumerate(rows):
-        for column in range(7):
+        for column in range(VISIT):
             table[number, column] = row[column]
     return table
 
@@ -102,36 +106,36 @@ def _sentences_before(ends: Ids, place: int) -> int:
 
 
 @compiled
-def _chunk_end(
-    ends: Ids, tokens: Ids, word_starts: Flags, start: int, target: int, room: int
-) -> int:
+def _chunk_end(ends: Ids, tokens: Ids, start: int, target: int, room: int) -> int:
     """Gathers sentences from `start` until they reach `target` or the document ends."""
     last = min(_sentences_before(ends, start + target), len(ends) - 1)
     if ends[last] - max(start, ends[last - 1] if last else 0) <= room:
         return int(ends[last])
     for end in range(start + room, start, -1):
-        if word_starts[tokens[end]]:
+        if starts_word(tokens[end]):
             return end
     return start + room
 
 
 @compiled
-def _cut(ends: Ids, tokens: Ids, word_starts: Flags, start: int, end: int, key: int) -> int:
+def _cut(ends: Ids, tokens: Ids, start: int, end: int, key: int) -> int:
     """Draws a place strictly inside a chunk: between sentences, else words, else pieces."""
     first, stop = _sentences_before(ends, start + 1), _sentences_before(ends, end)
     if stop > first:
         return int(ends[first + below(key, 0, stop - first)])
     words = 0
     for place in range(start + 1, end):
-        words += word_starts[tokens[place]]
+        words += starts_word(tokens[place])
     if words == 0:
         return (
-            start + 1 + below(key, 0, end - start - 1) if end - start >= CLAUSE_PIECES else _NO_CUT
+            start + 1 + below(key, 0, end - start - 1)
+            if end - start >= LONG_WORD_PIECES
+            else _NO_CUT
         )
     place, skipped = start, below(key, 0, words)
     while skipped >= 0:
         place += 1
-        skipped -= word_starts[tokens[place]]
+        skipped -= starts_word(tokens[place])
     return place
 
 
@@ -148,21 +152,20 @@ def _other_document(packed: Ids, documents: Ints, own: int, key: int) -> int:
 
 @compiled
 def _negative(
-    packed: Ids, document: int, word_starts: Flags, inside: bool, wanted: int, room: int, key: int
+    packed: Ids, document: int, inside: bool, wanted: int, room: int, key: int
 ) -> tuple[int, int]:
     """Returns the place and size of a B that starts at, or `inside`, a random sentence."""
     ends, tokens, base = open_at(packed, document)
     sentence = below(key, 4, len(ends))
     start = int(ends[sentence - 1]) if sentence else 0
     if inside:
-        start = max(start, _cut(ends, tokens, word_starts, start, ends[sentence], derive(key, 5)))
-    return base + start, _chunk_end(ends, tokens, word_starts, start, wanted, room) - start
+        start = max(start, _cut(ends, tokens, start, ends[sentence], derive(key, 5)))
+    return base + start, _chunk_end(ends, tokens, start, wanted, room) - start
 
 
 @compiled
 def _truncated(
     packed: Ids,
-    word_starts: Flags,
     a: int,
     a_size: int,
     b: int,
@@ -172,17 +175,17 @@ def _truncated(
     key: int,
 ) -> _Row:
     a_kept, b_kept = fit_pair(a_size, b_size, room)
-    a = _trimmed_start(packed, word_starts, a, a_size - a_kept, derive(key, 6))
-    b = _trimmed_start(packed, word_starts, b, b_size - b_kept, derive(key, 7))
+    a = _trimmed_start(packed, a, a_size - a_kept, derive(key, 6))
+    b = _trimmed_start(packed, b, b_size - b_kept, derive(key, 7))
     return a, a_kept, b, b_kept, label, derive(key, 0), a_size + b_size - a_kept - b_kept
 
 
 @compiled
-def _trimmed_start(packed: Ids, word_starts: Flags, start: int, excess: int, key: int) -> int:
+def _trimmed_start(packed: Ids, start: int, excess: int, key: int) -> int:
     """Returns where a segment starts once `excess` tokens have gone, each from a random end."""
     place = start
     for token in range(excess):
         place += derive(key, token) & 1
-    while place > start and not word_starts[packed[place]]:
+    while place > start and not starts_word(packed[place]):
         place -= 1
     return place

@@ -1,15 +1,21 @@
 """Pretraining examples: pairs of segments from packed documents, shuffled and masked."""
 
+import math
+from collections.abc import Mapping
+
 import numpy as np
 
-from shardmill.compiling import Ids, Ints
+from shardmill.compiling import Flags, Ids, Ints
 from shardmill.config.pretraining import PretrainingConfig
-from shardmill.draws import key_for, permuted
+from shardmill.draws import derive, key_for, permuted, uniform
 from shardmill.features import pairing
-from shardmill.features.layout import A_SIZE, base_schema, lay_out
+from shardmill.features.documents import count_tokens, find_documents
+from shardmill.features.layout import A_SIZE, B_SIZE, base_schema, lay_out
 from shardmill.features.masking import mask_examples, ngram_thresholds
 from shardmill.features.schema import Batch, Feature, Schema
+from shardmill.features.visits import Stretch
 from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import bounds_of
 
 
 def pretraining_schema(length: int, predictions: int) -> Schema:
@@ -26,13 +32,70 @@ def pretraining_schema(length: int, predictions: int) -> Schema:
             (1,),
             "0 for the true order; 1 for swapped (`sop`) or random (`nsp`). Always 0 for `mlm`.",
         ),
+        Feature("source_id", "int64", (), "The source's place in the manifest's `sources`."),
     )
 
 
-class PretrainingExamples:
-    """The examples of pass `passes[i]` over the document at `documents[visits[i]]`, for each `i`.
+def source_count(what: str, source: int) -> str:
+    """Names a batch's count of one source's `tokens`, `examples` or `documents`."""
+    return f"{what}/{source}"
 
-    Only the places of the segments are kept and shuffled, which takes far less room than records.
+
+def growth_in_examples(config: PretrainingConfig, packed: Ids, passes: int) -> float:
+    """Returns the tokens that a pass writes for each in these documents.
+
+    Special tokens and negatives add to it, and truncation takes from it.
+    """
+    documents = find_documents(packed)
+    numbers, visited = np.divmod(np.arange(passes * len(documents)), len(documents))
+    pairs = _choose_pairs(config, packed, documents, visited, numbers)
+    written = pairs[:, [A_SIZE, B_SIZE]].sum() + 2 * len(pairs) + np.count_nonzero(pairs[:, B_SIZE])
+    return float(written / (passes * count_tokens(packed, documents)))
+
+
+def _choose_pairs(
+    config: PretrainingConfig, packed: Ids, documents: Ints, visited: Ints, passes: Ints
+) -> Ints:
+    return pairing.choose_pairs(
+        packed,
+        documents,
+        visited,
+        passes,
+        key_for(config.random_seed, "examples"),
+        pairing.OBJECTIVES.index(config.objective),
+        config.max_seq_length,
+        config.short_seq_prob,
+    )
+
+
+def _pairs_of(
+    config: PretrainingConfig, packed: Ids, documents: Ints, firsts: Ints, stretch: Stretch
+) -> tuple[Ints, Flags]:
+    """Returns a stretch's pairs, and which are the first that their document gives in any pass.
+
+    Its loaded block `b` has the `documents` from `firsts[b]` up to `firsts[b + 1]`.
+    """
+    places = np.searchsorted(stretch.loaded, stretch.blocks)
+    counts = np.diff(firsts)[places]
+    bounds = bounds_of(counts)
+    visited = np.repeat(firsts[places] - firsts[0] - bounds[:-1], counts) + np.arange(bounds[-1])
+    passes = np.repeat(stretch.passes, counts)
+    pairs = _choose_pairs(config, packed, documents[firsts[0] : firsts[-1]], visited, passes)
+
+    visits = pairs[:, pairing.VISIT]
+    opening = (np.diff(visits, prepend=-1) > 0) & (passes[visits] == 0)
+    second, last = np.searchsorted(visits, bounds[[1, -2]]).tolist()
+    own = slice(
+        math.ceil(stretch.start * second), last + math.ceil(stretch.end * (len(pairs) - last))
+    )
+    return pairs[own], opening[own]
+
+
+class PretrainingExamples:
+    """The examples of each source's stretch, shuffled, with each source spread evenly among them.
+
+    `packed` holds the stretches' loaded blocks, within `block_bounds`. Only the places of the
+    segments are kept and shuffled, which takes far less room than records.
     """
 
     def __init__(
@@ -40,24 +103,23 @@ class PretrainingExamples:
         config: PretrainingConfig,
         tokenizer: Tokenizer,
         packed: Ids,
-        documents: Ints,
-        visits: Ints,
-        passes: Ints,
+        block_bounds: Ints,
+        stretches: Mapping[int, Stretch],
         shuffle_key: int,
     ) -> None:
         self._config, self._tokenizer, self._packed = config, tokenizer, packed
-        pairs = pairing.choose_pairs(
-            packed,
-            documents,
-            visits,
-            passes,
-            tokenizer.word_starts,
-            key_for(config.random_seed, "examples"),
-            pairing.OBJECTIVES.index(config.objective),
-            config.max_seq_length,
-            config.short_seq_prob,
-        )
-        self._pairs = pairs[permuted(shuffle_key, len(pairs), 0, len(pairs))]
+        documents = find_documents(packed)
+        firsts = np.searchsorted(documents, block_bounds)
+        columns = []
+        for source, stretch in stretches.items():
+            own, firsts = firsts[: len(stretch.loaded) + 1], firsts[len(stretch.loaded) :]
+            pairs, opening = _pairs_of(config, packed, documents, own, stretch)
+            key, count = derive(shuffle_key, source), len(pairs)
+            places = (permuted(key, count, 0, count) + uniform(key, -1)) / max(1, count)
+            columns.append((pairs, opening, np.full(count, source, np.int32), places))
+        pairs, opening, sources, places = map(np.concatenate, zip(*columns, strict=True))
+        order = np.argsort(places, kind="stable")
+        self._pairs, self._opening, self._sources = pairs[order], opening[order], sources[order]
 
     def __len__(self) -> int:
         return len(self._pairs)
@@ -70,7 +132,6 @@ class PretrainingExamples:
             lengths,
             pairs[:, A_SIZE].copy(),
             pairs[:, pairing.MASK_KEY].copy(),
-            tokenizer.word_starts,
             config.do_whole_word_mask,
             ngram_thresholds(config.ngram),
             config.masked_lm_prob,
@@ -78,13 +139,14 @@ class PretrainingExamples:
             tokenizer.mask_id,
             tokenizer.ordinary_ids,
         )
-        labels = pairs[:, pairing.LABEL]
+        labels, sources = pairs[:, pairing.LABEL], self._sources[start:stop]
         columns |= {
             "token_boundary": boundaries,
             "masked_lm_positions": positions,
             "masked_lm_ids": targets,
             "masked_lm_weights": positions > 0,
             "next_sentence_labels": labels,
+            "source_id": sources,
         }
         counts = {
             "masked_tokens": int(used.sum()),
@@ -93,4 +155,8 @@ class PretrainingExamples:
             "truncated_examples": int(np.count_nonzero(pairs[:, pairing.TRUNCATED])),
             "negatives": int(labels.sum()),
         }
+        amounts = {"examples": None, "tokens": lengths, "documents": self._opening[start:stop]}
+        for what, weights in amounts.items():
+            sums = enumerate(np.bincount(sources, weights).tolist())
+            counts |= {source_count(what, source): int(total) for source, total in sums if total}
         return Batch(columns, lengths, counts)

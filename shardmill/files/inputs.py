@@ -20,7 +20,8 @@ class InputFile:
     """A file as it was when the job was planned.
 
     `name` is relative to the folder that all of the job's inputs share, so it is the same
-    wherever that folder lies. `split` is empty for a file that feeds every split.
+    wherever that folder lies. `split` names the split that it was given for or, in a corpus, the
+    source.
     """
 
     path: str
@@ -57,7 +58,7 @@ def describe(paths: Iterable[str]) -> list[InputFile]:
 
 
 def describe_splits(paths: Mapping[str, Iterable[str]]) -> list[InputFile]:
-    """Does the same for inputs that each belong to one split."""
+    """Does the same for inputs that each belong to one split or source."""
     folders = [os.path.dirname(path).split("/") for own in paths.values() for path in own]
     levels = (len(set(names)) == 1 for names in zip(*folders, strict=False))
     shared = sum(itertools.takewhile(bool, levels))

@@ -24,7 +24,7 @@ from shardmill.version import VERSION
 
 Config = TypeVar("Config", bound=PrepareConfig, covariant=True)
 
-_LIBRARIES = ("numba", "numpy", "pyarrow", "sentencepiece")
+_LIBRARIES = ("icu4py", "numba", "numpy", "pyarrow", "sentencepiece", "sentencex")
 _loaded: dict[str, Tokenizer] = {}
 
 

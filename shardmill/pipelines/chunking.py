@@ -96,7 +96,8 @@ class PrepareChunks(Prepare[Config]):
             text = scanned * _size_of(own) / _size_of(chosen)
             factor = text / max(1, sum(len(chunk.data) for _, chunk in kept))
             weights[split], whole = (split, factor, factor), whole + text
-        return Sample(units, weights, max(1, whole / max(1, sum(unit.size for unit in units))))
+        factor, plan = max(1, whole / max(1, sum(unit.size for unit in units))), self._reading.plan
+        return Sample(units, lambda build, receipts: (plan(build, receipts), weights), factor)
 
 
 def _size_of(sources: Iterable[ChunkedFile[Any]]) -> int:

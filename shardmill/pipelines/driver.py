@@ -22,7 +22,6 @@ from shardmill.pipelines.writing import JOIN, WRITE
 
 # Starting workers takes about as long as one process needs for this much text.
 _SMALL_BYTES = 12_000_000
-_PASS_COST = 0.2  # One more pass over tokenized text, relative to tokenizing it.
 
 _log = logging.getLogger(__name__)
 
@@ -52,8 +51,7 @@ def run_build(task: Prepare[Any], options: RunOptions | None) -> Manifest:
         except ShardmillError as refusal:
             _log.warning("The real run would stop. %s", refusal)
         return estimate(task)
-    workload = sum(file.size for file in task._inputs) * (1 + _PASS_COST * (task._passes - 1))
-    runner = beam_runner.choose_runner(options, small=workload < _SMALL_BYTES)
+    runner = beam_runner.choose_runner(options, small=task._workload() < _SMALL_BYTES)
     runner.require_reachable([build.folder.root, *(file.path for file in task._inputs)])
     with files.locked(build.folder.root):
         if finished := task._start():

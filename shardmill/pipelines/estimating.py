@@ -53,10 +53,10 @@ def _extrapolate(task: Prepare[Any], build: Build[Any], sample: Sample) -> dict[
     # The first unit also loads compiled code, and fills the word cache.
     cpu_seconds = sum(seconds) + (sample.factor - 1) * len(seconds) * np.median(seconds or [0])
 
-    plan = reading.plan(build, Receipts((one.unit, one.packed()) for one in receipts))
+    plan, weights = sample.plan(build, Receipts((one.unit, one.packed()) for one in receipts))
     written = {split: _write(build, plan, split) for split in plan.parts}
     splits = {}
-    for name, (shown_by, more_inputs, more_examples) in sample.weights.items():
+    for name, (shown_by, more_inputs, more_examples) in weights.items():
         counts, (examples, size, seconds_written) = plan.inputs[shown_by].counts, written[shown_by]
         splits[name] = {
             "inputs_read": round(more_inputs * counts["inputs_read"]),
@@ -100,7 +100,7 @@ def warn_unless_it_fits(task: Prepare[Any]) -> None:
     if files.is_remote(build.folder.root):
         return
     free = shutil.disk_usage(build.folder.root).free
-    if task._most_growth() * sum(file.size for file in task._inputs) < free:
+    if task._most_bytes() < free:
         return
     try:
         found = estimate(task)

@@ -13,7 +13,7 @@ from shardmill.config.prepare import PrepareConfig
 from shardmill.config.settings import Names
 from shardmill.dataset.claiming import claim
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
-from shardmill.dataset.ledger import Attempt, Receipts, Stage
+from shardmill.dataset.ledger import Receipts, Stage
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import explaining_os_errors
 from shardmill.files import InputFile
@@ -26,23 +26,30 @@ from shardmill.tokenization.loading import load_tokenizer
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
-    """A task's first half. Each unit is `read` on some worker, and `plan` has all the receipts."""
+    """A task's first half. Each unit is `read` on some worker, and `plan` has all the receipts.
+
+    `read` takes the build, an attempt, the unit and any context.
+    """
 
     stage: Stage
-    read: Callable[[Build[Any], Attempt, Any], dict[str, Any]]
+    read: Callable[..., dict[str, Any]]
     plan: Callable[[Build[Any], Receipts], Plan]
+
+
+Weights = Mapping[str, tuple[str, float, float]]
+"""For each split: the sample's split that shows it, and the factors by which it has more inputs
+and more examples."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
     """A few units that stand for all, if read with these `changes` to the config.
 
-    `weights` gives, for each split, the sample's split that shows it and the factors by which it
-    has more inputs and more examples. Reading the whole input takes `factor` times as long.
+    Their receipts give a `plan` of the sample. Reading all input takes `factor` times as long.
     """
 
     units: Sequence[Any]
-    weights: Mapping[str, tuple[str, float, float]]
+    plan: Callable[[Build[Any], Receipts], tuple[Plan, Weights]]
     factor: float
     changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
@@ -56,7 +63,6 @@ class Prepare(beam.PTransform, Generic[Config]):
 
     _command: str
     _listing_stages: tuple[Stage, ...] = ()
-    _passes = 1
 
     def __init__(
         self,
@@ -98,16 +104,25 @@ class Prepare(beam.PTransform, Generic[Config]):
     def _run(self, root: Any, tidy: bool) -> Any:
         """If `tidy`, the pipeline itself removes the working files."""
         build, reading = self._build, self._reading
+        units, read = self._units(root), functools.partial(reading.read, build)
         return (
-            self._units(root)
-            | RunUnits(build.ledger, reading.stage, functools.partial(reading.read, build))
+            units
+            | RunUnits(build.ledger, reading.stage, read, *self._context(units))
             | "PlanParts" >> Decide(functools.partial(reading.plan, build))
             | WriteDataset(build, tidy)
         )
 
-    def _most_growth(self) -> int:
-        """Returns more bytes than a byte of input is likely to become, padding and all."""
-        return self._build.config.max_seq_length
+    def _context(self, units: Any) -> list[Any]:
+        """Returns collections of one element each, which the reading of every unit needs."""
+        return []
+
+    def _workload(self) -> float:
+        """Returns how many bytes of plain text would take as long to tokenize as this job takes."""
+        return sum(file.size for file in self._inputs)
+
+    def _most_bytes(self) -> float:
+        """Returns more bytes than the dataset is likely to have, padding and all."""
+        return self._build.config.max_seq_length * self._workload()
 
     @abc.abstractmethod
     def _units(self, root: Any) -> Any:

@@ -1,8 +1,8 @@
-"""Shares a tokenized corpus out among parts, so that each is a sample of all of it."""
+"""Shares a tokenized corpus out among parts, so that each is a sample of the whole mix."""
 
-import collections
 import dataclasses
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,139 +12,91 @@ from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
 from shardmill.dataset.token_store import TokenStore
-from shardmill.draws import key_for, permuted
-from shardmill.errors import ShardmillError
-from shardmill.features.documents import find_documents
+from shardmill.draws import key_for
+from shardmill.features.mixing import Amounts
 from shardmill.features.pretraining import PretrainingExamples, pretraining_schema
+from shardmill.features.visits import MOST_WEIGHED, Visits
+from shardmill.pipelines import pretraining_report as report
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.tokenizing import split_names
+from shardmill.pipelines.pretraining_mix import Mix, mix_for_training
+from shardmill.pipelines.pretraining_sources import Source, add_up, totals_of
 from shardmill.pipelines.writing import Plan, count_parts
-from shardmill.readers.corpus import REPAIRS
-from shardmill.tokenization.batches import bounds_of
 
 _BLOCKS_PER_PART = 256
 
 
 @dataclasses.dataclass(frozen=True)
 class PretrainingPlan(Plan):
+    """Each field is by split. `visits` has the sources that give any text, by their ids."""
+
     build: Build[PretrainingConfig]
     stores: dict[str, TokenStore]
+    sources: dict[str, list[Source]]
+    mixes: dict[str, Mix]
+    visits: dict[str, dict[int, Visits]]
 
     def examples(self, part: Part) -> PretrainingExamples:
-        """Numbers every pass over every block, and takes this part's run of a permutation."""
-        config, store = self.build.config, self.stores[part.split]
-        total = store.blocks * _passes(config, part.split)
-        first, stop = (total * edge // part.parts for edge in (part.number, part.number + 1))
-        drawn = permuted(key_for(config.random_seed, f"{part.split} blocks"), total, first, stop)
-        passes, blocks = np.divmod(drawn, store.blocks)
-        loaded = np.unique(blocks)
-        if len(loaded) == 1:  # That may be one document, and a negative needs another.
-            loaded = np.union1d(loaded, (loaded + 1) % store.blocks)
+        config, sources = self.build.config, self.sources[part.split]
+        stretches = {
+            number: visits.stretch(part.number, part.parts, config.objective == "nsp")
+            for number, visits in self.visits[part.split].items()
+        }
+        blocks = [sources[n].first_block + stretch.loaded for n, stretch in stretches.items()]
+        packed, bounds = self.stores[part.split].read(np.concatenate(blocks))
+        key = key_for(config.random_seed, f"{part.split} part {part.number}")
+        return PretrainingExamples(config, self.build.tokenizer, packed, bounds, stretches, key)
 
-        packed, block_bounds = store.read(loaded)
-        documents = find_documents(packed)
-        first_documents = np.searchsorted(documents, block_bounds)
-        places = np.searchsorted(loaded, blocks)
-        counts = np.diff(first_documents)[places]
-        visits = np.repeat(first_documents[places] - bounds_of(counts)[:-1], counts)
-        return PretrainingExamples(
-            config,
-            self.build.tokenizer,
-            packed,
-            documents,
-            visits + np.arange(len(visits)),
-            np.repeat(passes, counts),
-            key_for(config.random_seed, f"{part.split} part {part.number}"),
-        )
+    def account(self, tallies: Mapping[str, Tally]) -> None:
+        for split, tally in tallies.items():
+            if left := sum(report.not_sampled(self.sources[split], tally)):
+                tally.count(inputs_used=-left)
+                tally.dropped.counts[report.NOT_SAMPLED] = left
 
     def describe(self, tallies: Mapping[str, Tally]) -> Description:
-        config = self.build.config
-        header = {
-            "task": "pretraining",
-            "task_type": "albert_pretraining",
-            "objective": config.objective,
-            "max_predictions_per_seq": config.predictions,
-        }
-        stats: dict[str, dict[str, object]] = {}
-        for split, tally in tallies.items():
-            examples, negatives = tally.counts["examples"], tally.counts["negatives"]
-            stats[split] = {
-                "passes": _passes(config, split),
-                "masked_tokens": tally.counts["masked_tokens"],
-                "mask_rate": tally.rate("masked_tokens", "tokens"),
-            }
-            if config.objective != "mlm":
-                stats[split]["label_counts"] = {"0": examples - negatives, "1": negatives}
-        warnings = [*config.warnings(), *_warnings(config, tallies["train"])]
-        return Description(header, stats, warnings)
+        return report.describe(self.build.config, self.sources, self.mixes, tallies)
 
 
 def plan_pretraining(build: Build[PretrainingConfig], receipts: Receipts) -> PretrainingPlan:
-    """Adds up the receipts of the slices, and refuses a corpus that cannot serve."""
-    config = build.config
-    inputs = {split: Tally() for split in split_names(config)}
-    blocks: dict[str, list[int]] = {split: [] for split in inputs}
-    lines_before: collections.Counter[str] = collections.Counter()
-    for receipt in receipts:
-        for split, tally in inputs.items():
-            tally.add_json(receipt.result["tallies"][split], lines_before)
-            blocks[split].append(receipt.result["blocks"][split])
-        lines_before.update(receipt.result["lines"])
+    sources, stores = add_up(build, receipts)
+    mixes = {split: Mix.even(tokens_in(own), 1) for split, own in sources.items()}
+    train = sources["train"]
+    mixes["train"] = mix_for_training(build.config, train, tokens_in(train), stores["train"])
+    return plan_for(build, sources, stores, mixes)
 
-    parts, stores = {}, {}
-    for split, tally in inputs.items():
-        _check(config, split, tally)
-        stores[split] = store = TokenStore(build.folder, split, bounds_of(blocks[split]))
+
+def tokens_in(sources: Sequence[Source]) -> Amounts:
+    return np.array([source.tokens for source in sources], np.float64)
+
+
+def plan_for(
+    build: Build[PretrainingConfig],
+    sources: dict[str, list[Source]],
+    stores: dict[str, TokenStore],
+    mixes: dict[str, Mix],
+) -> PretrainingPlan:
+    config, parts, visits = build.config, {}, {}
+    for split, own in sources.items():
+        giving = [(n, own[n], passes) for n, passes in enumerate(mixes[split].passes) if passes]
         # However short, a document fills a padded example.
-        slots = tally.counts["input_tokens"] + tally.counts["inputs_used"] * config.max_seq_length
-        visits = store.blocks * _passes(config, split)
-        wanted = count_parts(slots * _passes(config, split), visits // _BLOCKS_PER_PART)
-        parts[split] = min(wanted, visits)
-    schema = pretraining_schema(config.max_seq_length, config.predictions)
-    return PretrainingPlan(dict.fromkeys(inputs, schema), inputs, parts, build, stores)
-
-
-def _passes(config: PretrainingConfig, split: str) -> int:
-    return config.dupe_factor if split == "train" else 1
-
-
-def _check(config: PretrainingConfig, split: str, tally: Tally) -> None:
-    used = tally.counts["inputs_used"]
-    if used >= (2 if config.objective == "nsp" else 1):
-        return
-    if used:
-        cause = f"--objective=nsp draws negatives from a second document, and {split} has only one"
-    elif tally.dropped.notes:
-        note = tally.dropped.notes[0]
-        cause = (
-            f"All {tally.counts['inputs_read']:,} documents of {split} were dropped, the first "
-            f"at {note.file}, line {note.line}: {note.detail}"
+        slots = sum(
+            p * (one.tokens + one.documents * config.max_seq_length) for _, one, p in giving
         )
-    else:
-        cause = f"The {split} split has no documents"
-    ways = ["Give more text, with a blank line between documents"]
-    if used:
-        ways.append("use --objective=sop")
-    if config.dev_fraction:
-        ways.append(f"{'raise' if split == 'dev' else 'lower'} --dev_fraction")
-    raise ShardmillError(f"{cause}. {', or '.join(ways)}.")
+        count = math.ceil(sum(passes * source.blocks for _, source, passes in giving))
+        parts[split] = min(count_parts(int(slots), count // _BLOCKS_PER_PART), count)
+        visits[split] = {
+            number: _plan_visits(config, source, passes, stores[split], parts[split])
+            for number, source, passes in giving
+        }
+    schemas = dict.fromkeys(sources, pretraining_schema(config.max_seq_length, config.predictions))
+    return PretrainingPlan(
+        schemas, totals_of(sources), parts, build, stores, sources, mixes, visits
+    )
 
 
-def _warnings(config: PretrainingConfig, train: Tally) -> Iterator[str]:
-    rate, bare = train.rate("masked_tokens", "tokens"), train.rate("unmasked_examples", "examples")
-    reachable = min(config.masked_lm_prob, config.predictions / config.max_seq_length)
-    if config.do_whole_word_mask and (rate < 0.8 * reachable or bare > 0.05):
-        yield (
-            f"{rate:.1%} of the tokens are masked, and {bare:.1%} of the examples have no mask, "
-            "because whole words do not fit the budget. In text without spaces a clause counts "
-            "as a word: pass --do_whole_word_mask=false."
-        )
-    single = train.rate("single_sentences", "inputs_used")
-    if config.objective != "mlm" and single > 0.9:
-        yield (
-            f"{single:.0%} of the documents are one line, so their pairs are cut at a word. Put a "
-            "sentence on each line, and a blank line only between documents."
-        )
-    for reason, count in sorted(train.repaired.counts.items()):
-        note = train.repaired.first(reason)
-        yield f"{REPAIRS[reason]}: {count:,}, the first at {note.file}, line {note.line}."
+def _plan_visits(
+    config: PretrainingConfig, source: Source, passes: float, store: TokenStore, parts: int
+) -> Visits:
+    weighed = math.ceil(passes) * source.blocks <= MOST_WEIGHED
+    sizes = store.sizes(source.first_block, source.blocks) if weighed else None
+    key = key_for(config.random_seed, f"{store.split} blocks of {source.name}")
+    return Visits.plan(key, source.blocks, passes, parts, sizes)

@@ -1,8 +1,9 @@
-"""The first stage of pretraining: one slice of a corpus into the token store."""
+"""The stage of pretraining that turns one slice of a corpus into blocks of the token store."""
 
+import collections
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,24 +15,13 @@ from shardmill.dataset.token_store import BlockWriter, writing_blocks
 from shardmill.draws import key_for
 from shardmill.features import documents as packing
 from shardmill.pipelines.build import Build
-from shardmill.readers.corpus import Documents, read_documents
-from shardmill.readers.windows import Extent
+from shardmill.pipelines.corpus_slices import Slice
+from shardmill.pipelines.dedup import Copies
+from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
+from shardmill.tokenization.words import find_word_starts
 
 TOKENIZE = Stage("tokenize", "Tokenizing", "bytes")
-
-
-@dataclasses.dataclass(frozen=True)
-class Sizing:
-    """How finely a corpus is divided. It follows from the corpus, never from the workers."""
-
-    slice_bytes: int
-    block_size: int
-
-    @classmethod
-    def for_corpus(cls, size: int) -> "Sizing":
-        """Aims at 64 to 128 slices, of a few hundred blocks each."""
-        slice_bytes = min(max(1 << (size // 128).bit_length(), 1 << 20), 1 << 27)
-        return cls(slice_bytes, min(slice_bytes // 512, 1 << 15))
 
 
 def split_names(config: PretrainingConfig) -> list[str]:
@@ -39,49 +29,82 @@ def split_names(config: PretrainingConfig) -> list[str]:
 
 
 def tokenize_slice(
-    sizing: Sizing, build: Build[PretrainingConfig], attempt: Attempt, extents: Sequence[Extent]
+    build: Build[PretrainingConfig], attempt: Attempt, unit: Slice, copies: Copies | None = None
 ) -> dict[str, Any]:
     """Returns the counts and blocks of each split, and the lines read from each file."""
-    tallies = {split: Tally() for split in split_names(build.config)}
-    lines = {}
+    config = build.config
+    tallies = {split: Tally() for split in split_names(config)}
+    language, lines = language_for(unit.source, config), collections.Counter[str]()
+    readings: list[Iterator[Documents]] = [read_filtered(one, config) for one in unit.extents]
+    if copies:
+        readings = list(map(copies.remove, readings, copies.among(unit)))
     with contextlib.ExitStack() as stack:
         writers = {
-            split: stack.enter_context(writing_blocks(attempt, split, sizing.block_size))
+            split: stack.enter_context(writing_blocks(attempt, split, unit.block_size))
             for split in tallies
         }
-        for extent in extents:
-            for documents in read_documents(extent):
-                _store(build, documents, extent.file.name, writers, tallies)
-                lines[extent.file.name] = documents.next_line
+        for extent, passages in zip(unit.extents, readings, strict=True):
+            place = _Place(name := extent.origin.file.name, lines[name])
+            for documents in passages:
+                _note_remarks(documents, place, tallies["train"])
+                if len(documents):
+                    sentences = in_sentences(documents, extent.origin, language)
+                    _store(build, sentences, place, writers, tallies)
+                lines[name] = place.lines_before + documents.next_line
             attempt.amount += extent.size
     return {
+        "source": unit.source,
+        "formats": sorted({extent.origin.format for extent in unit.extents}),
+        "split_sentences": any(extent.origin.split_sentences for extent in unit.extents),
         "lines": lines,
         "blocks": {split: len(writer.starts) for split, writer in writers.items()},
         "tallies": {split: tally.to_json() for split, tally in tallies.items()},
     }
 
 
+@dataclasses.dataclass(frozen=True)
+class _Place:
+    """An extent's file, and how many of its lines the slice has before that extent."""
+
+    file: str
+    lines_before: int
+
+    def note(self, reason: str, line: int, detail: str) -> Note:
+        return Note(reason, self.file, self.lines_before + int(line) + 1, detail)
+
+
+def _note_remarks(documents: Documents, place: _Place, train: Tally) -> None:
+    """These concern the text before it is divided, and are listed with the training split."""
+    train.count(inputs_read=len(documents.dropped))
+    for findings, remarks in (
+        (train.dropped, documents.dropped),
+        (train.repaired, documents.repaired),
+    ):
+        for remark in remarks:
+            findings.add(place.note(remark.reason, remark.line, remark.detail))
+
+
 def _store(
     build: Build[PretrainingConfig],
     documents: Documents,
-    file: str,
+    place: _Place,
     writers: Mapping[str, BlockWriter],
     tallies: Mapping[str, Tally],
 ) -> None:
     config, tokenizer = build.config, build.tokenizer
     tokens = tokenizer.encode_batch(documents.sentences)
-    packed, bounds = packing.pack(tokens.ids, tokens.bounds, documents.first_sentences)
+    word_starts = find_word_starts(tokenizer, documents.sentences, tokens)
+    packed, bounds = packing.pack(tokens.ids, word_starts, tokens.bounds, documents.first_sentences)
     sizes, unknown, cuttable, dev = packing.survey(
         packed,
         bounds[:-1],
-        tokenizer.word_starts,
         tokenizer.unk_id,
         key_for(config.random_seed, "dev"),
         config.dev_fraction,
     )
     usable = sizes > 0 if config.objective == "mlm" else cuttable
     for split, tally in tallies.items():
-        ours = dev == (split == "dev")
+        ours = (dev & (sizes > 0)) == (split == "dev")
         used = ours & usable
         writers[split].add(packed, bounds, used)
         tally.count(
@@ -97,10 +120,5 @@ def _store(
                 if sizes[document]
                 else ("empty_document", "it has no tokens")
             )
-            tally.dropped.add(Note(reason, file, int(documents.lines[document]) + 1, detail))
-
-    # These concern the text before it is divided, and are listed with the training split.
+            tally.dropped.add(place.note(reason, documents.lines[document], detail))
     tallies["train"].count(words=tokens.words, stripped_words=tokens.stripped_words)
-    for reason, numbers in documents.repairs.items():
-        for number in numbers:
-            tallies["train"].repaired.add(Note(reason, file, number + 1))

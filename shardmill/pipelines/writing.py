@@ -96,6 +96,9 @@ class Plan(abc.ABC):
         """Returns a JSON line for each input of a part, if scoring needs more than the records."""
         return None
 
+    def account(self, tallies: Mapping[str, Tally]) -> None:  # noqa: B027
+        """Enters into each split's final counts the drops that only writing has shown."""
+
     @abc.abstractmethod
     def describe(self, tallies: Mapping[str, Tally]) -> Description:
         """Returns the task's share of the manifest, given each split's final counts."""
@@ -216,6 +219,7 @@ def _describe(
             entry = {sys.intern(key): value for key, value in piece.items() if key != "shard"}
             entries[split][piece["shard"]] = whole.get(piece["shard"], entry)
 
+    plan.account(tallies)
     build.ledger.publish(DROPPED, dropped_lines(tallies))
     return make_manifest(
         plan.describe(tallies),

@@ -9,7 +9,7 @@ import dataclasses
 import shutil
 import tempfile
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 import pyarrow as pa
@@ -115,16 +115,21 @@ def _as_bytes(column: Any) -> Any:
 def reading_parquet(file: InputFile) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(text_files.unpacking(file))
-        if text_files.is_gzipped(file):  # Parquet is read from its end, and by seeking.
+        if text_files.compression_of(file):  # Parquet is read from its end, and by seeking.
             unpacked = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, unpacked)
             stream = unpacked
-        try:
-            yield pq.ParquetFile(stream, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
-        except (pa.ArrowException, OSError) as error:
-            if getattr(error, "errno", None):  # The machine's fault, not the file's.
-                raise
-            raise ShardmillError(
-                f"{file.path} cannot be read as Parquet: {str(error).strip().rstrip('.')}. "
-                "Copy or export it again."
-            ) from error
+        yield stack.enter_context(parquet_in(stream, file.path))
+
+
+@contextlib.contextmanager
+def parquet_in(stream: BinaryIO, path: str) -> Iterator[Any]:
+    try:
+        yield pq.ParquetFile(stream, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):  # The machine's fault, not the file's.
+            raise
+        raise ShardmillError(
+            f"{path} cannot be read as Parquet: {str(error).strip().rstrip('.')}. "
+            "Copy or export it again."
+        ) from error

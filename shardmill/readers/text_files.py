@@ -1,38 +1,73 @@
-"""Reads a text file from its start as UTF-8, whether it is gzipped and however it is encoded."""
+"""Reads a text file from its start as UTF-8, however it is compressed and encoded."""
 
+import bz2
 import codecs
 import contextlib
 import dataclasses
 import gzip
+import lzma
+import re
 import zlib
-from collections.abc import Iterator
-from typing import BinaryIO, Self, cast
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, Self
 
 from shardmill import decoding, files
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 
 BLOCK_BYTES = 2 << 20
-_HEAD_BYTES = 256 << 10
+_HEAD_BYTES, _MAGIC_BYTES = 256 << 10, 10
+
+
+def _open_zstd(stream: BinaryIO) -> Any:
+    import pyarrow as pa  # Unlike the zstandard package, it notices a file that is cut short.
+
+    return pa.CompressedInputStream(stream, "zstd")
+
+
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[BinaryIO], Any]]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
+    "xz": (rb"\xfd7zXZ\x00", lzma.open),
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _open_zstd),
+}
+
+
+def compression_of(file: InputFile) -> str | None:
+    """A file's first bytes tell, whatever its name."""
+    head = files.read_bytes(file.path, _MAGIC_BYTES)
+    return next((name for name, (magic, _) in _COMPRESSIONS.items() if re.match(magic, head)), None)
 
 
 @contextlib.contextmanager
 def unpacking(file: InputFile) -> Iterator[BinaryIO]:
-    """Opens a file, through gzip if it needs that."""
-    with files.open_input(file) as stream:
-        if not is_gzipped(file):
-            yield stream
-            return
-        try:
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=stream))
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    """Opens a file, and decompresses it if it needs that."""
+    with files.open_input(file) as stream, decompressing(stream, file) as unpacked:
+        yield unpacked
+
+
+@contextlib.contextmanager
+def decompressing(stream: BinaryIO, file: InputFile) -> Iterator[BinaryIO]:
+    if not (compression := compression_of(file)):
+        yield stream
+        return
+    try:
+        yield _COMPRESSIONS[compression][1](stream)
+    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if getattr(error, "errno", None):  # The machine's fault, not the file's.
+            raise
+        if "too much memory" in str(error):
             raise ShardmillError(
-                f"{file.path} is a damaged or incomplete gzip file ({error}). Copy it again."
+                f"{file.path} was compressed with a window of over 128 MiB. Unpack it first: "
+                "zstd -d --long=31."
             ) from error
+        raise ShardmillError(
+            f"{file.path} is a damaged or incomplete {compression} file ({error}). Copy it again."
+        ) from error
 
 
-def is_gzipped(file: InputFile) -> bool:
-    return files.read_bytes(file.path, len(decoding.GZIP_MAGIC)) == decoding.GZIP_MAGIC
+def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
+    return iter(lambda: stream.read(BLOCK_BYTES), b"")
 
 
 def head_of(file: InputFile) -> bytes:
@@ -44,16 +79,16 @@ def head_of(file: InputFile) -> bytes:
 class TextFile:
     file: InputFile
     form: decoding.TextForm
-    gzipped: bool
+    compressed: bool
 
     @classmethod
     def open(cls, file: InputFile) -> Self:
-        return cls(file, decoding.sniff(head_of(file), file.path), is_gzipped(file))
+        return cls(file, decoding.sniff(head_of(file), file.path), bool(compression_of(file)))
 
     @property
     def verbatim(self) -> bool:
         """Whether the text is the file's own bytes, so that workers can seek in it."""
-        return not (self.gzipped or self.form.lone_returns or self.form.codec != decoding.UTF_8)
+        return not (self.compressed or self.form.lone_returns or self.form.codec != decoding.UTF_8)
 
     def blocks(self, skip: int = 0) -> Iterator[bytes]:
         """Yields the text, less its first `skip` bytes. Damage is passed on as invalid UTF-8."""

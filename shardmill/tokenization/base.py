@@ -114,8 +114,8 @@ class Tokenizer(abc.ABC):
 
     @functools.cached_property
     def _piece_sizes(self) -> Ints:
-        sizes = np.fromiter((len(self._text_of(piece)) for piece in self.pieces), np.int64)
-        sizes[self.unk_id] = offsets.UNKNOWN_SIZE
+        sizes = np.fromiter(map(len, self.piece_texts), np.int64)
+        sizes[[self.unk_id, *self.byte_pieces]] = offsets.UNKNOWN_SIZE
         return sizes
 
     def _encode_whole(self, texts: Texts) -> Tokens:
@@ -130,6 +130,20 @@ class Tokenizer(abc.ABC):
     def word_starts(self) -> Flags:
         """For each id, whether its piece starts a word."""
         return np.fromiter(map(self._starts_word, self.pieces), np.bool_, self.vocab_size)
+
+    @property
+    def piece_texts(self) -> list[str]:
+        """The pieces, without the sign that starts or continues a word."""
+        return list(map(self._text_of, self.pieces))
+
+    @property
+    def byte_pieces(self) -> dict[int, int]:
+        """The ids that stand for one byte of an unknown character, and their bytes."""
+        return {}
+
+    def normalized(self, text: str) -> str:
+        """Returns text as the pieces spell it, but for its spaces."""
+        return self._normalizer(text)
 
     @functools.cached_property
     def ordinary_ids(self) -> Ids:

@@ -20,7 +20,7 @@ _IDEOGRAPHS = (
 )
 
 
-class _Replacements(dict[int, str]):
+class Replacements(dict[int, str]):
     """A table for `str.translate` that asks its rule once for each character it meets."""
 
     def __init__(self, rule: Callable[[str], str]) -> None:
@@ -39,7 +39,7 @@ class Normalizer:
     strip_accents: bool
 
     _decomposition: ClassVar[Literal["NFD", "NFKD"]]
-    _marks: ClassVar[_Replacements]
+    _marks: ClassVar[Replacements]
 
     def __call__(self, text: str) -> str:
         raise NotImplementedError
@@ -88,9 +88,9 @@ class WordPieceNormalizer(Normalizer):
     """Drops control characters, and puts spaces around ideographs and punctuation."""
 
     _decomposition = "NFD"
-    _marks = _Replacements(lambda char: "" if unicodedata.category(char) == "Mn" else char)
-    _cleaning = _Replacements(_clean)
-    _punctuation = _Replacements(_isolate_punctuation)
+    _marks = Replacements(lambda char: "" if unicodedata.category(char) == "Mn" else char)
+    _cleaning = Replacements(_clean)
+    _punctuation = Replacements(_isolate_punctuation)
 
     def __call__(self, text: str) -> str:
         return self._strip(self._lower(text.translate(self._cleaning))).translate(self._punctuation)
@@ -100,8 +100,8 @@ class SentencePieceNormalizer(Normalizer):
     """Unifies spaces. The model's own normalization, usually NFKC, comes afterwards."""
 
     _decomposition = "NFKD"
-    _marks = _Replacements(lambda char: "" if unicodedata.combining(char) else char)
-    _spaces = _Replacements(_unify_space)
+    _marks = Replacements(lambda char: "" if unicodedata.combining(char) else char)
+    _spaces = Replacements(_unify_space)
 
     def __call__(self, text: str) -> str:
         return self._lower(self._strip(text.translate(self._spaces)))

@@ -52,6 +52,18 @@ class SentencePiece(Tokenizer):
     def encode_as_reference(self, texts: Texts) -> Tokens:
         return self._encode_whole(texts)  # Rounding in the words before decides a tie.
 
+    @property
+    def scores(self) -> list[float]:
+        return list(self._model.get_score(list(range(self.vocab_size))))
+
+    @property
+    def byte_pieces(self) -> dict[int, int]:
+        flags = self._model.is_byte(list(range(self.vocab_size)))
+        return {n: int(self.pieces[n][1:-1], 16) for n, flag in enumerate(flags) if flag}
+
+    def normalized(self, text: str) -> str:
+        return str(self._model.normalize(super().normalized(text))).replace(MARKER, " ")
+
     @functools.cached_property
     def _word_by_word(self) -> bool:
         return (
@@ -122,8 +134,7 @@ class SentencePiece(Tokenizer):
         return bool(reserved) or self.pieces[token] in _SPECIAL_PIECES
 
     def _contents(self) -> Sequence[Any]:
-        scores = self._model.get_score(list(range(self.vocab_size)))
-        return list(zip(self.pieces, scores, strict=True))
+        return list(zip(self.pieces, self.scores, strict=True))
 
     def _model_bytes(self) -> bytes:
         return bytes(self._model.serialized_model_proto())

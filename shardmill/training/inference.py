@@ -30,6 +30,7 @@ class Inference:
         """Yields the batches of a sample, or of the whole split in its order."""
         task, (count, seed) = self._task, dataclasses.astuple(sample or Sample(split.examples))
         names = (*task.token_features, *task.other_features, *task.decoding_features)
+        names += tuple(name for name in task.optional_features if name in split.features)
         size = min(self._size, -(-count // self._devices.replicas))
         stream = iter(
             self._devices.distribute(functools.partial(batches, split, names, size, seed=seed))

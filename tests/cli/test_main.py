@@ -100,7 +100,7 @@ def test_a_missing_flag_a_wrong_command_and_a_wrong_runner(run, letters, tmp_pat
 def test_control_characters_in_a_message_are_escaped(run, letters, tmp_path):
     (tmp_path / "a\x1b[2J.txt").write_bytes(b"\x1f\x8b")
     flags = {"input_file": tmp_path, "tokenizer": letters, "output_dir": tmp_path / "out"}
-    assert r"a\x1b[2J.txt is compressed" in run("prepare_pretraining", **flags).error
+    assert r"a\x1b[2J.txt is a damaged" in run("prepare_pretraining", **flags).error
 
 
 def test_python_callers_get_the_same_checks():

@@ -70,7 +70,7 @@ def test_an_interrupted_overwrite_keeps_its_work(build, monkeypatch):
         patch.setattr("shardmill.pipelines.writing.damaged_files", lambda *_: ["a shard"])
         assert "a shard was removed" in build(overwrite=True).error
     said = build(overwrite=True).err
-    assert "reused: tokenizing 1 of 1; writing shards 1 of 1." in said
+    assert "reused: scanning 1 of 1; tokenizing 1 of 1; writing shards 1 of 1." in said
     assert "Writing shards: 100%, 1 reused" in said
 
 

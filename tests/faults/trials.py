@@ -24,6 +24,7 @@ STAGES = {
     "clean-up": ("remove",),
     "start": ("build.json", "tokenizer/", "current"),
     "scan": ("copies/", "receipts/scan"),
+    "dedup": ("fingerprint", "/sort", "/match", "/return"),
     "tokenize": ("tokens/", "arrays/", "receipts/tokenize"),
     "manifest": ("dropped.jsonl", "meta_data.json"),
     "join": ("receipts/join", "publish train-", "publish index/train-"),
@@ -34,7 +35,8 @@ STAGES = {
 def commands(home):
     """Returns builds of several units in most stages, whose training shards need joining."""
     corpus = Corpus(home)
-    (home / "large.txt").write_text("\n\n".join(corpus.texts * 10))
+    pages = (f"{copy % 8} {text}" for copy in range(10) for text in corpus.texts)
+    (home / "large.gz").write_bytes(gzip.compress("\n\n".join(pages).encode(), 1))
     texts = [text.replace("\n", " ")[:300] for text in corpus.texts] * 60
     rows = json_lines({"text": text, "label": len(text) % 3} for text in texts)
     (home / "rows.gz").write_bytes(gzip.compress(rows.encode(), 1))
@@ -46,7 +48,8 @@ def commands(home):
         for command, flags in (
             (
                 "prepare_pretraining",
-                "--input_file={}/large.txt --max_seq_length=128 --dev_fraction=0.1",
+                "--source=a={0}/large.gz --source=b={0}/corpus.txt --dedup=exact "
+                "--sampling=temperature --max_seq_length=128 --dev_fraction=0.1",
             ),
             (
                 "prepare_classification",
@@ -105,7 +108,10 @@ def run_trials(home, count, tasks=3):
         builds.append((command, log, contents_of(home / f"whole{number}")))
     stages = [stage for stage in STAGES if any(stage in map(stage_of, log) for _, log, _ in builds)]
     for trial in range(count):
-        stage, blow = stages[trial % len(stages)], BLOWS[trial % len(BLOWS)]
+        stage, blow = (
+            stages[trial % len(stages)],
+            BLOWS[(trial + trial // len(stages)) % len(BLOWS)],
+        )
         command, log, whole = rng.choice([b for b in builds if stage in map(stage_of, b[1])])
         moment = rng.choice([n for n, line in enumerate(log, 1) if stage_of(line) == stage])
         workers = 2 if blow == "worker killed" or rng.random() < 0.4 else 1

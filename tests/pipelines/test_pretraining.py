@@ -146,8 +146,6 @@ def test_case_makes_no_difference_when_uncased(pretrain, either_tokenizer):
     ("text", "settings", "message"),
     [
         ("a b\nc d\ne f\ng h\n", {"objective": "nsp"}, "second document.*--objective=sop"),
-        ('{"id": 1, "text": "a b"}\n', {}, "line 1: this is JSON"),
-        ('<doc id="1">\na b\n</doc>\n', {}, "line 1: this is WikiExtractor's output"),
         ("", {}, "train split has no documents"),
         ("\n \n", {}, "train split has no documents"),
         ("word\n\nword\n", {}, "All 2 documents of train were dropped.*corpus.txt, line 1"),

@@ -1,38 +1,24 @@
 import codecs
-import collections
-import gzip
-import itertools
 import random
 import sys
 
 import pytest
 
-from shardmill import ShardmillError, files
-from shardmill.readers import windows
-from shardmill.readers.corpus import read_documents
+from shardmill import ShardmillError
+from shardmill.readers.corpora import places, windows
 
 WINDOW = 64
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch):
+def read(read_corpus, monkeypatch):
     """Reads bytes in tiny windows. Returns the documents, their lines, and the repairs."""
-    monkeypatch.setattr(windows, "WINDOW_BYTES", WINDOW)
+    monkeypatch.setattr(places, "WINDOW_BYTES", WINDOW)
 
     def read(content, slice_bytes=WINDOW):
-        path = tmp_path / "corpus.txt"
-        path.write_bytes(content)
-        found, lines, repairs, before = [], [], collections.defaultdict(list), 0
-        for (extent,) in windows.plan_slices(files.describe([str(path)]), slice_bytes):
-            for part in read_documents(extent):
-                assert len(part.sentences.data) <= 3 * WINDOW
-                sentences, firsts = part.sentences.strings(), part.first_sentences
-                found += [sentences[a:b] for a, b in itertools.pairwise(firsts)]
-                lines += (before + part.lines + 1).tolist()
-                for reason, numbers in part.repairs.items():
-                    repairs[reason] += [before + number + 1 for number in numbers]
-            before += part.next_line
-        return [[line.strip() for line in document] for document in found], lines, dict(repairs)
+        found = read_corpus(content, slice_bytes, input_format="sentences")
+        assert found.largest <= 3 * WINDOW
+        return found.documents, found.lines, found.remarks
 
     return read
 
@@ -115,13 +101,12 @@ def test_stray_bytes_that_look_like_a_mark_do_not_make_utf_16(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (gzip.compress(b"text"), "compressed with gzip"),
+        (b"%PDF-1.7", "a PDF"),
         ("Это русский текст.\n".encode("cp1251") * 50, "iconv"),
         (random.Random(0).randbytes(5000), "is not text"),
     ],
-    ids=["gzip", "cp1251", "binary"],
+    ids=["pdf", "cp1251", "binary"],
 )
-def test_what_is_not_readable_text_is_refused(content, message, tmp_path):
-    (tmp_path / "corpus.txt").write_bytes(content)
+def test_what_is_not_readable_text_is_refused(content, message, read_corpus):
     with pytest.raises(ShardmillError, match=rf"corpus\.txt .*{message}"):
-        windows.form_of(*files.describe([str(tmp_path / "corpus.txt")]))
+        read_corpus(content)

@@ -127,7 +127,7 @@ def test_pretraining_states_its_plan_and_its_encoder_loads_for_fine_tuning(train
         train(data_dir=prose, max_predictions_per_seq=10).error
     )
     said = train(data_dir=prose, num_train_steps=None, num_train_epochs=0.5, optimizer="lamb").err
-    assert "epochs x dupe_factor 2" in said and "ALBERT made 125,000 updates of 4,096" in said
+    assert "epochs x 2 in the dataset" in said and "ALBERT made 125,000 updates of 4,096" in said
     flags = {"init_checkpoint": tmp_path / "run", "learning_rate": 0}
     assert "Fresh: classifier." in train(output_dir=tmp_path / "tuned", **flags).err
     before, after = weights_of(tmp_path / "run"), weights_of(tmp_path / "tuned")

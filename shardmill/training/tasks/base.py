@@ -47,6 +47,8 @@ class Task(abc.ABC):
     other_features: ClassVar[tuple[str, ...]]
     decoding_features: ClassVar[tuple[str, ...]] = ()
     """The features that only scores and predictions need."""
+    optional_features: ClassVar[tuple[str, ...]] = ()
+    """The features that scores use if a dataset has them."""
     default_epochs: ClassVar[int | None] = 3
 
     def __init__(self, spec: ModelSpec) -> None:

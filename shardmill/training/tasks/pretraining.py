@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from shardmill.config.corpus import UNNAMED
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.heads import Classifier, MaskedLM, Pooler
@@ -18,7 +19,23 @@ from shardmill.training.tasks.classification import labelled
 
 _ALBERT_UPDATES, _ALBERT_BATCH, _ALBERT_LENGTH = 125_000, 4096, 512
 _SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
+_SOURCE = "source_id"
 _cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
+
+
+class _Means:
+    def __init__(self) -> None:
+        self._sums: dict[str, float] = collections.defaultdict(float)
+        self._counts: dict[str, int] = collections.defaultdict(int)
+
+    def add(self, terms: Iterable[tuple[str, metrics.Values]]) -> None:
+        for name, values in terms:
+            self._sums[name] += float(values.sum(dtype=np.float64))
+            self._counts[name] += len(values)
+
+    def scores(self) -> dict[str, float]:
+        means = {name: total / max(1, self._counts[name]) for name, total in self._sums.items()}
+        return {"loss": means["masked_lm_loss"] + means.get("sentence_loss", 0), **means}
 
 
 class Pretraining(Labelling):
@@ -28,6 +45,7 @@ class Pretraining(Labelling):
         "masked_lm_weights",
         "next_sentence_labels",
     )
+    optional_features = (_SOURCE,)
     default_epochs = None
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -58,7 +76,9 @@ class Pretraining(Labelling):
         hidden, positions = self.encode(features, None), features["masked_lm_positions"]
         losses, logits = self._masked(hidden, features)
         outputs = {
-            **{name: features[name] for name in self.other_features},
+            **{
+                name: features[name] for name in (*self.other_features, _SOURCE) if name in features
+            },
             "losses": losses,
             "guesses": tf.reshape(tf.argmax(logits, 1, tf.int32), tf.shape(positions)),
             "shown": tf.gather(features["input_ids"], positions, batch_dims=1),
@@ -80,24 +100,25 @@ class Pretraining(Labelling):
         """`mask_loss` counts only where the input is [MASK].
 
         `mask_unigram_entropy` is the least that it could be for a model that ignores context.
+        Each named source has scores of its own, such as `loss/hi`.
         """
-        mask_id = dataset.tokenizer.mask_id
-        sums: dict[str, float] = collections.defaultdict(float)
-        counts: dict[str, int] = collections.defaultdict(int)
+        names = dataset.manifest.get("sources", [UNNAMED])
+        whole, by_source = _Means(), collections.defaultdict[int, _Means](_Means)
         targets = np.zeros(self.spec.encoder.vocab_size)
         for batch in batches:
-            hidden = (batch["masked_lm_weights"] > 0) & (batch["shown"] == mask_id)
+            hidden = (batch["masked_lm_weights"] > 0) & (
+                batch["shown"] == dataset.tokenizer.mask_id
+            )
             np.add.at(targets, batch["masked_lm_ids"][hidden], 1)
-            for name, values in (*self._terms(batch), ("mask_loss", batch["losses"][hidden])):
-                sums[name] += float(values.sum(dtype=np.float64))
-                counts[name] += len(values)
-        scores = {name: sums[name] / max(1, counts[name]) for name in sums}
+            whole.add([*self._terms(batch), ("mask_loss", batch["losses"][hidden])])
+            for source in np.unique(batch[_SOURCE]).tolist() if names != [UNNAMED] else ():
+                own = batch[_SOURCE] == source
+                by_source[source].add(self._terms({key: rows[own] for key, rows in batch.items()}))
         shares = targets[targets > 0] / max(1, targets.sum())
-        return {
-            "loss": scores["masked_lm_loss"] + scores.get("sentence_loss", 0),
-            **scores,
-            "mask_unigram_entropy": float(-shares @ np.log(shares)),
-        }
+        scores = whole.scores() | {"mask_unigram_entropy": float(-shares @ np.log(shares))}
+        for source, means in sorted(by_source.items()):
+            scores |= {f"{key}/{names[source]}": value for key, value in means.scores().items()}
+        return scores
 
     def _terms(self, batch: Outputs) -> Iterator[tuple[str, metrics.Values]]:
         used = batch["masked_lm_weights"] > 0
@@ -131,7 +152,7 @@ class Pretraining(Labelling):
         share = tokens / (_ALBERT_UPDATES * _ALBERT_BATCH * _ALBERT_LENGTH)
         yield (
             f"The model will see {tokens:,.0f} tokens, in {epochs * passes:,.2f} passes over the "
-            f"text ({epochs:,.2f} epochs x dupe_factor {passes})."
+            f"text ({epochs:,.2f} epochs x {passes:g} in the dataset)."
         )
         yield (
             f"ALBERT made {_ALBERT_UPDATES:,} updates of {_ALBERT_BATCH:,} examples at length "

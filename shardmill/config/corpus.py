@@ -1,0 +1,150 @@
+"""How a corpus is read, cleaned and mixed. `prepare_pretraining` and `train_vocab` share these."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+
+from shardmill.config.settings import Config, Names, items_of, setting
+from shardmill.errors import ShardmillError, listing
+
+UNNAMED = "default"
+"""The name of the one source that --input_file gives."""
+BYTES_PER_TOKEN = 4
+"""A rough guide, for when the text is not yet tokenized."""
+
+_NAMED = re.compile(r"(\w[\w.-]*)=(.*)", re.DOTALL)
+_LANGUAGE = re.compile(r"[a-zA-Z]{2,3}([-_]\w+)*")
+_ALPHA = 0.3
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CorpusConfig(Config):
+    input_file: Names | None = setting(
+        None, help="Comma-separated globs of the corpus, if it has one source.", recorded=False
+    )
+    source: Names | None = setting(
+        None,
+        help="NAME=GLOB: one of several sources, such as a language. Repeat it for each.",
+        recorded=False,
+    )
+    input_format: str = setting(
+        "auto",
+        help="Text with a sentence, a paragraph or a document (lines) on each line; JSON Lines; "
+        "Parquet; or WikiExtractor's output. By default each file's start tells.",
+        choices=("auto", "sentences", "paragraphs", "lines", "jsonl", "parquet", "wikiextractor"),
+    )
+    text_field: Names = setting(
+        "text", help="Key or column of the text. Of several, a row's first is used."
+    )
+    split_sentences: bool | None = setting(
+        None, help="Split lines into sentences. By default, where most lines hold several."
+    )
+    language: Names | None = setting(
+        None,
+        help="Whose rules split sentences: a code such as de, or NAME=CODE for one source. By "
+        "default the source's name.",
+    )
+    min_document_chars: int | None = setting(
+        None, help="Drop documents with fewer characters, spaces aside.", minimum=1
+    )
+    max_document_chars: int | None = setting(None, help="Drop those with more.", minimum=1)
+    min_letter_share: float | None = setting(
+        None,
+        help="Drop those in which letters and marks are a smaller share of the characters.",
+        minimum=0,
+        maximum=1,
+    )
+    max_repeated_lines: float | None = setting(
+        None,
+        help="Drop those in which a larger share of the lines repeats an earlier line.",
+        minimum=0,
+        maximum=1,
+    )
+    dedup: str = setting(
+        "none",
+        help="Keep only the first of identical documents, or also of nearly identical ones.",
+        choices=("none", "exact", "near"),
+    )
+    sampling: str = setting(
+        "natural",
+        help="The sources' shares: by size, by size to the power of --sampling_alpha, or as "
+        "equal as --max_epochs allows.",
+        choices=("natural", "temperature", "unimax"),
+    )
+    sampling_alpha: float = setting(
+        _ALPHA, help="For temperature: 1 is natural, and 0 is equal.", minimum=0, maximum=1
+    )
+    token_budget: int | None = setting(
+        None,
+        help="Tokens to write for training, such as 2e9. It replaces --dupe_factor.",
+        minimum=1,
+    )
+    max_epochs: float | None = setting(
+        None, help="Most passes over any source. The others make up for it.", minimum=0.001
+    )
+
+    def __post_init__(self) -> None:
+        if isinstance(given := self.__dict__["source"], Mapping):
+            object.__setattr__(self, "source", [f"{name}={glob}" for name, glob in given.items()])
+        super().__post_init__()
+        if bool(self.input_file) == bool(self.source):
+            raise ShardmillError(
+                f"There is {'both --input_file and --source' if self.source else 'no input'}. "
+                "Pass --input_file=GLOB, or --source=NAME=GLOB for each of several sources."
+            )
+        self.languages()
+        if self.sampling == "unimax" and not self.max_epochs:
+            raise ShardmillError(
+                "--sampling=unimax limits how often a source repeats. Give that as --max_epochs."
+            )
+        if (self.min_document_chars or 0) > (self.max_document_chars or float("inf")):
+            raise ShardmillError(
+                "--min_document_chars is above --max_document_chars, so no document could pass. "
+                "Change one."
+            )
+
+    def sources(self) -> dict[str, Names]:
+        """Returns each source's globs. A source's id is its place here."""
+        if self.input_file:
+            return {UNNAMED: self.input_file}
+        found: dict[str, list[str]] = {}
+        name = ""
+        for item in filter(None, items_of(self.source)):
+            if named := _NAMED.fullmatch(item):
+                name, item = named.groups()
+            if not (name and item):
+                raise ShardmillError(
+                    f"--source is {item or f'{name}='!r}, but it must be NAME=GLOB, such as "
+                    "hi='hindi/*.txt'. A name has letters, digits, dots, dashes and underscores."
+                )
+            found.setdefault(name, []).append(item)
+        return dict(found)
+
+    def languages(self) -> dict[str, str | None]:
+        """Returns the language that was given for each source, if any."""
+        names = list(self.sources())
+        given: dict[str, str] = {}
+        for item in items_of(self.language):
+            name, _, code = item.rpartition("=")
+            if name and name not in names:
+                raise ShardmillError(
+                    f"--language names the source {name!r}, but there is only {listing(names)}. "
+                    "Use one of those."
+                )
+            if not _LANGUAGE.fullmatch(code) or given.setdefault(name, code) != code:
+                raise ShardmillError(
+                    f"--language has {item!r}, but it takes one code, such as de or hi, or "
+                    "NAME=CODE for each source."
+                )
+        return {name: given.get(name, given.get("")) for name in names}
+
+    @property
+    def alpha(self) -> float:
+        """A source's share goes as its size to this power, as far as `max_epochs` allows."""
+        return {"natural": 1.0, "temperature": self.sampling_alpha, "unimax": 0.0}[self.sampling]
+
+    def warnings(self) -> list[str]:
+        """Returns what is allowed here, but probably not meant."""
+        if self.sampling_alpha == _ALPHA or self.sampling == "temperature":
+            return []
+        return ["--sampling_alpha has no effect without --sampling=temperature."]

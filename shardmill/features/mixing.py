@@ -1,0 +1,21 @@
+"""Shares a number of tokens out among sources."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Amounts = NDArray[np.float64]
+
+
+def share_out(budget: float, sizes: Amounts, alpha: float, limits: Amounts) -> Amounts:
+    """Returns amounts that go as `sizes ** alpha`, except that none exceeds its limit.
+
+    What a source cannot take goes to the others. With an `alpha` of 0, this is UniMax. The amounts
+    add up to the budget, unless the limits together are less.
+    """
+    weights = np.where(sizes > 0, sizes**alpha, 0)
+    amounts = np.zeros(len(sizes))
+    waiting = sorted(np.flatnonzero(weights).tolist(), key=lambda n: limits[n] / weights[n])
+    for place, source in enumerate(waiting):
+        fair = (budget - amounts.sum()) * weights[source] / weights[waiting[place:]].sum()
+        amounts[source] = min(fair, limits[source])
+    return amounts

@@ -1,0 +1,135 @@
+"""What a pretraining dataset's manifest says about it, in all and for each source."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from shardmill.config.pretraining import PretrainingConfig
+from shardmill.dataset.manifest import UNKNOWN_RATE_LIMIT, Description
+from shardmill.dataset.tally import Tally
+from shardmill.features.pretraining import source_count
+from shardmill.pipelines.pretraining_mix import Mix
+from shardmill.pipelines.pretraining_sources import Source
+from shardmill.readers.corpora.reading import REPAIRS, language_for
+
+NOT_SAMPLED = "not_sampled"
+_MANY_PASSES = 40  # ALBERT's dupe_factor
+
+
+def not_sampled(sources: Sequence[Source], written: Tally) -> list[int]:
+    """Counts each source's documents that no pass reached."""
+    return [
+        source.documents - written.counts[source_count("documents", number)]
+        for number, source in enumerate(sources)
+    ]
+
+
+def describe(
+    config: PretrainingConfig,
+    sources: Mapping[str, Sequence[Source]],
+    mixes: Mapping[str, Mix],
+    tallies: Mapping[str, Tally],
+) -> Description:
+    header = {
+        "task": "pretraining",
+        "task_type": "albert_pretraining",
+        "objective": config.objective,
+        "max_predictions_per_seq": config.predictions,
+        "sources": list(config.sources()),
+    }
+    stats: dict[str, dict[str, Any]] = {}
+    for split, tally in tallies.items():
+        examples, negatives = tally.counts["examples"], tally.counts["negatives"]
+        pairs = zip(sources[split], mixes[split].passes, strict=True)
+        read = sum(passes * source.tokens for source, passes in pairs)
+        stats[split] = {
+            "passes": _tidy(read / tally.counts["input_tokens"]),
+            "masked_tokens": tally.counts["masked_tokens"],
+            "mask_rate": tally.rate("masked_tokens", "tokens"),
+        }
+        if config.objective != "mlm":
+            stats[split]["label_counts"] = {"0": examples - negatives, "1": negatives}
+        stats[split]["sources"] = dict(_by_source(config, sources[split], mixes[split], tally))
+    warnings = [*config.warnings(), *_on_the_text(config, tallies["train"])]
+    if mixes["train"].limited:
+        warnings.append(
+            f"--max_epochs={config.max_epochs:g} allows only {tallies['train'].counts['tokens']:,} "
+            "tokens, fewer than were asked for. Raise it, or give more text."
+        )
+    if len(sources["train"]) > 1:
+        warnings += _on_the_sources(config, {split: own["sources"] for split, own in stats.items()})
+    return Description(header, stats, warnings)
+
+
+def _by_source(
+    config: PretrainingConfig, sources: Sequence[Source], mix: Mix, written: Tally
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    for number, (source, left) in enumerate(
+        zip(sources, not_sampled(sources, written), strict=True)
+    ):
+        dropped = {**source.tally.dropped.counts, **({NOT_SAMPLED: left} if left else {})}
+        entry = {
+            "formats": sorted(source.formats),
+            "sentences_split_as": language_for(source.name, config)
+            if source.split_sentences
+            else None,
+            "documents": source.tally.counts["inputs_read"],
+            "documents_used": source.documents - left,
+            "dropped": dict(sorted(dropped.items())),
+            "tokens_available": source.tokens,
+            "tokens": written.counts[source_count("tokens", number)],
+            "examples": written.counts[source_count("examples", number)],
+            "passes": _tidy(mix.passes[number]),
+            "target_share": round(mix.shares[number], 6),
+            "achieved_share": written.rate(source_count("tokens", number), "tokens"),
+            "unknown_rate": source.tally.rate("unknown_tokens", "input_tokens"),
+        }
+        yield source.name, entry
+
+
+def _tidy(passes: float) -> float:
+    rounded = float(f"{passes:.6g}")
+    return int(rounded) if rounded.is_integer() else rounded
+
+
+def _on_the_text(config: PretrainingConfig, train: Tally) -> Iterator[str]:
+    rate, bare = train.rate("masked_tokens", "tokens"), train.rate("unmasked_examples", "examples")
+    reachable = min(config.masked_lm_prob, config.predictions / config.max_seq_length)
+    if config.do_whole_word_mask and (rate < 0.8 * reachable or bare > 0.05):
+        yield (
+            f"{rate:.1%} of the tokens are masked, and {bare:.1%} of the examples have no mask, "
+            "because whole words do not fit the budget. Pass --do_whole_word_mask=false, or use "
+            "a tokenizer that spells this text in fewer pieces."
+        )
+    if config.objective != "mlm" and train.counts["inputs_used"]:
+        kept = train.counts["inputs_used"] + train.dropped.counts[NOT_SAMPLED]
+        if (single := train.counts["single_sentences"] / kept) > 0.9:
+            yield (
+                f"{single:.0%} of the documents are one line, so their pairs are cut at a word. "
+                "Pass --split_sentences, or put a sentence on each line and a blank line only "
+                "between documents."
+            )
+    for reason, count in sorted(train.repaired.counts.items()):
+        yield f"{REPAIRS[reason]}: {count:,}, the first at {train.repaired.first(reason).place}."
+
+
+def _on_the_sources(
+    config: PretrainingConfig, splits: Mapping[str, Mapping[str, Mapping[str, Any]]]
+) -> Iterator[str]:
+    for split, sources in splits.items():
+        if empty := [name for name, source in sources.items() if not source["examples"]]:
+            way = "Raise --dev_fraction" if split == "dev" else "Look at its drops and its files"
+            yield f"{split} has no examples from {', '.join(empty)}. {way}."
+    for name, source in splits["train"].items():
+        if source["unknown_rate"] > UNKNOWN_RATE_LIMIT:
+            yield (
+                f"{source['unknown_rate']:.1%} of the tokens of {name} are unknown to the "
+                "tokenizer. Make one from all sources with `shardmill train_vocab`."
+            )
+        if (
+            config.sampling == "temperature"
+            and source["passes"] > _MANY_PASSES > config.dupe_factor
+        ):
+            yield (
+                f"{name} is repeated {source['passes']:,.0f} times, so a model may learn it by "
+                "heart. --max_epochs sets a limit."
+            )

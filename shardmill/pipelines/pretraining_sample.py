@@ -1,0 +1,72 @@
+"""The sample of a corpus from which a pretraining build is estimated."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from shardmill.config.pretraining import PretrainingConfig
+from shardmill.dataset.ledger import Receipts
+from shardmill.files import InputFile
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.corpus_slices import block_size_for, slices_of
+from shardmill.pipelines.prepare import Sample, Weights
+from shardmill.pipelines.pretraining_mix import mix_for_training
+from shardmill.pipelines.pretraining_plan import plan_for, tokens_in
+from shardmill.pipelines.pretraining_sources import add_up
+from shardmill.pipelines.tokenizing import split_names
+from shardmill.pipelines.writing import Plan
+from shardmill.readers.corpora import places
+from shardmill.readers.corpora.sampling import sample_source
+
+_SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE, _MOST_PASSES = 32, 4, 10
+
+
+def sample_corpus(
+    scratch: Build[PretrainingConfig], sources: Mapping[str, Sequence[InputFile]]
+) -> Sample:
+    """Copies are too rare in a sample to be counted, so the estimate leaves them in."""
+    config = scratch.config
+    windows = max(_LEAST_OF_A_SOURCE, math.ceil(_SAMPLED_WINDOWS / len(sources)))
+    samples = {
+        name: sample_source(inputs, config, windows, scratch.folder.root)
+        for name, inputs in sources.items()
+    }
+    whole = sum(sample.factor * sample.size for sample in samples.values())
+    extents = {name: sample.extents for name, sample in samples.items()}
+    units = slices_of(extents, places.WINDOW_BYTES, block_size_for(int(whole)))
+    factor = max(1, whole / max(1, sum(sample.size for sample in samples.values())))
+    project = functools.partial(_project, config, [one.factor for one in samples.values()])
+    # A sample may be too small to have a dev split of its own.
+    return Sample(units, project, factor, {"dev_fraction": 0})
+
+
+def _project(
+    config: PretrainingConfig,
+    factors: Sequence[float],
+    build: Build[PretrainingConfig],
+    receipts: Receipts,
+) -> tuple[Plan, Weights]:
+    """Mixes the sample as the whole would be mixed, but in few passes."""
+    found, stores = add_up(build, receipts)
+    sources, dev = found["train"], config.dev_fraction
+    sampled = tokens_in(sources)
+    mix = mix_for_training(config, sources, sampled * factors * (1 - dev), stores["train"])
+    passes = np.array(mix.passes) * factors * (1 - dev)
+    scale = passes.max() / min(_MOST_PASSES, math.ceil(max(mix.passes)))
+    smaller = dataclasses.replace(mix, passes=(passes / scale).tolist())
+
+    read = np.array([source.tally.counts["inputs_read"] for source in sources])
+    inputs = float(read @ factors / read.sum())
+    weights = {
+        "train": ("train", inputs * (1 - dev), float(scale)),
+        "dev": (
+            "train",
+            inputs * dev,
+            float(dev * (sampled @ factors) / (sampled @ smaller.passes)),
+        ),
+    }
+    plan = plan_for(build, found, stores, {"train": smaller})
+    return plan, {split: weights[split] for split in split_names(config)}

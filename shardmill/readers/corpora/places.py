@@ -1,0 +1,124 @@
+"""A corpus's files once their format is known, and the stretches that they divide into."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, BinaryIO, Self
+
+from shardmill import files
+from shardmill.decoding import TextForm
+from shardmill.files import InputFile
+from shardmill.readers.corpora.copies import open_copy
+
+WINDOW_BYTES = 256 * 1024
+
+SENTENCES, PARAGRAPHS, LINES = "sentences", "paragraphs", "lines"
+JSONL, PARQUET = "jsonl", "parquet"
+WIKI, WIKI_JSON = "wikiextractor", "wikiextractor_json"
+
+# A row group cannot be entered in the middle, so each share of one decodes all before it.
+_MOST_SHARES_OF_A_GROUP = 16
+_MOST_SAMPLED_GROUPS = 64
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class CorpusFile:
+    """`length` counts the file's bytes once it is decompressed.
+
+    A compressed file is read from a `copy`: a path, and where its table starts. `groups` has the
+    rows and the bytes of text of each of a Parquet file's row groups.
+    """
+
+    file: InputFile
+    format: str
+    length: int
+    form: TextForm = dataclasses.field(default_factory=TextForm)
+    split_sentences: bool = False
+    copy: tuple[str, int] | None = None
+    groups: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The bytes that are to be read."""
+        return sum(size for _, size in self.groups) if self.format == PARQUET else self.length
+
+    @property
+    def windows(self) -> int:
+        return -(-self.length // WINDOW_BYTES)
+
+    def open(self) -> BinaryIO:
+        return open_copy(*self.copy, self.length) if self.copy else files.open_input(self.file)
+
+    def extents(self, most_bytes: int) -> Iterator["Extent"]:
+        """Divides the whole file."""
+        if self.format != PARQUET:
+            step = max(1, most_bytes // WINDOW_BYTES)
+            yield from (self._windows(at, at + step) for at in range(0, self.windows, step))
+        for group, (rows, size) in enumerate(self.groups):
+            shares = min(max(1, -(-size // most_bytes)), _MOST_SHARES_OF_A_GROUP, rows)
+            for share in range(shares):
+                yield self._rows(group, rows * share // shares, rows * (share + 1) // shares)
+
+    def sample(self, fraction: float) -> Iterator["Extent"]:
+        """Yields about that fraction of the file, from all over it."""
+        if self.format != PARQUET:
+            count = min(self.windows, max(1, round(fraction * self.windows)))
+            yield from (self._windows(at, at + 1) for at in _spread(self.windows, count))
+            return
+        filled = [group for group, (rows, _) in enumerate(self.groups) if rows]
+        count = min(len(filled), max(_MOST_SAMPLED_GROUPS, round(fraction * len(filled))))
+        for group in (filled[at] for at in _spread(len(filled), count)):
+            share = min(1, fraction * len(filled) / count)
+            yield self._rows(group, 0, max(1, round(share * self.groups[group][0])))
+
+    def _windows(self, first: int, stop: int) -> "Extent":
+        size = min(stop * WINDOW_BYTES, self.length) - first * WINDOW_BYTES
+        return Extent(self, first, min(stop, self.windows), size)
+
+    def _rows(self, group: int, first: int, stop: int) -> "Extent":
+        rows, size = self.groups[group]
+        alone = dataclasses.replace(self, groups=())  # A unit of work need not carry them all.
+        return Extent(alone, first, stop, size * stop // rows - size * first // rows, group)
+
+    def to_json(self) -> dict[str, Any]:
+        """Leaves out the file and the copy's path, since both may move."""
+        found = dataclasses.asdict(self) | {"copy": self.copy and self.copy[1]}
+        return {name: value for name, value in found.items() if name != "file"}
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any], file: InputFile, copy_path: str) -> Self:
+        fields = {
+            "form": TextForm(**value["form"]),
+            "copy": None if value["copy"] is None else (copy_path, value["copy"]),
+            "groups": tuple(map(tuple, value["groups"])),
+        }
+        return cls(file, **{**value, **fields})
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Extent:
+    """The passages that end in the windows from `first` up to `stop`, or rows of a `group`."""
+
+    origin: CorpusFile
+    first: int
+    stop: int
+    size: int
+    group: int = 0
+
+
+def gather(extents: Iterable[Extent], most_bytes: int) -> Iterator[list[Extent]]:
+    """Puts neighbours together, as far as they fit in `most_bytes`."""
+    gathered: list[Extent] = []
+    size = 0
+    for extent in extents:
+        if gathered and size + extent.size > most_bytes:
+            yield gathered
+            gathered, size = [], 0
+        gathered.append(extent)
+        size += extent.size
+    if gathered:
+        yield gathered
+
+
+def _spread(total: int, count: int) -> Iterator[int]:
+    """Yields the middles of `count` equal stretches."""
+    return (total * (2 * stretch + 1) // (2 * count) for stretch in range(count))

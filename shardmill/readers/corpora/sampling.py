@@ -1,0 +1,109 @@
+"""Draws a bounded sample from all over a source, without scanning all of its files."""
+
+import bisect
+import collections
+import dataclasses
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from shardmill import files
+from shardmill.config.corpus import CorpusConfig
+from shardmill.errors import ShardmillError
+from shardmill.files import InputFile
+from shardmill.readers import text_files
+from shardmill.readers.corpora import places
+from shardmill.readers.corpora.copies import write_copy
+from shardmill.readers.corpora.detecting import recognize, settle
+from shardmill.readers.corpora.places import CorpusFile, Extent
+
+# A decompressor reads ahead, so a shorter start would not tell how much a file expands.
+_LEAST_UNPACKED = 2 << 20
+_MOST_EXPANSION = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampled:
+    """The source is `factor` times as large as these `extents` of it."""
+
+    extents: list[Extent]
+    factor: float
+
+    @property
+    def size(self) -> int:
+        return sum(extent.size for extent in self.extents)
+
+
+def by_source(inputs: Sequence[InputFile]) -> dict[str, list[InputFile]]:
+    sources: dict[str, list[InputFile]] = {}
+    owners: dict[str, str] = {}
+    for file in inputs:
+        if owners.setdefault(file.path, file.split) != file.split:
+            raise ShardmillError(
+                f"{file.path} is in two sources, {owners[file.path]} and {file.split}. Narrow one "
+                "of their patterns."
+            )
+        sources.setdefault(file.split, []).append(file)
+    return sources
+
+
+def sample_source(
+    inputs: Sequence[InputFile], config: CorpusConfig, windows: int, scratch: str
+) -> Sampled:
+    """Takes about that many windows of the files as they are stored, or all of a smaller source.
+
+    Of a compressed file it takes only from the start, which it copies into the folder `scratch`.
+    """
+    extents, covered = [], 0.0
+    for file, wanted in _picks(inputs, windows).items():
+        origin, stored = peek(file, config, len(inputs) == 1, wanted, scratch)
+        taken = list(origin.sample(min(1, wanted / stored)))
+        covered += stored * (sum(one.size for one in taken) / origin.size if origin.size else 1)
+        extents += taken
+    return Sampled(extents, max(1, sum(file.size for file in inputs) / max(1, covered)))
+
+
+def peek(
+    file: InputFile, config: CorpusConfig, alone: bool, wanted: int, scratch: str
+) -> tuple[CorpusFile, int]:
+    """Returns a file or, if it is compressed, its start; and the stored bytes that make that."""
+    origin, stored = recognize(file, config), file.size
+    if text_files.compression_of(file):
+        limit = file.size if origin.format == places.PARQUET else max(wanted, _LEAST_UNPACKED)
+        descriptor, path = tempfile.mkstemp(dir=scratch)
+        with files.open_input(file) as stream, os.fdopen(descriptor, "wb") as copy:
+            used = [0]
+            table, length = write_copy(_first_blocks(stream, file, limit, used), copy.write, 0)
+        origin, stored = dataclasses.replace(origin, length=length, copy=(path, table)), used[0]
+    return settle(origin, config, alone), stored
+
+
+def _first_blocks(
+    stream: BinaryIO, file: InputFile, limit: int, used: list[int]
+) -> Iterator[bytes]:
+    """Leaves in `used` how much of the stream it took."""
+    with text_files.decompressing(stream, file) as unpacked:
+        for count, block in enumerate(text_files.blocks_of(unpacked), 1):
+            yield block
+            used[0] = stream.tell()
+            huge = count * text_files.BLOCK_BYTES > _MOST_EXPANSION * max(limit, _LEAST_UNPACKED)
+            if huge or limit <= used[0] < file.size:
+                return
+        used[0] = file.size
+
+
+def _picks(inputs: Sequence[InputFile], windows: int) -> dict[InputFile, int]:
+    """Returns how many bytes to take of which files. Each byte has about the same chance."""
+    ends, size = list(itertools.accumulate(file.size for file in inputs)), places.WINDOW_BYTES
+    if ends[-1] <= 2 * windows * size:
+        return {file: file.size for file in inputs if file.size}
+    picks: collections.Counter[InputFile] = collections.Counter()
+    for stretch in range(windows):
+        at, taken = ends[-1] * (2 * stretch + 1) // (2 * windows), 0
+        while at < ends[-1] and taken < size // 2:  # Small files come with their neighbours.
+            number = bisect.bisect(ends, at)
+            picks[inputs[number]] += (amount := min(size, inputs[number].size))
+            at, taken = ends[number], taken + amount
+    return dict(picks)

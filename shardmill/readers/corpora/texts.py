@@ -1,0 +1,64 @@
+"""Documents in plain text, and in WikiExtractor's `<doc>` form."""
+
+import re
+
+import numpy as np
+
+from shardmill import decoding
+from shardmill.readers.chunks import Remark
+from shardmill.readers.corpora.documents import Documents, filled_lines, lines_in
+from shardmill.readers.corpora.windows import BEFORE_WIKI_DOCUMENT, Passage
+from shardmill.tokenization.batches import as_array
+
+_ENTITIES = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"'}
+_ENTITY = re.compile(b"|".join(_ENTITIES))
+_WIKI_TAG = re.compile(rb'(?:\xef\xbb\xbf)?<doc id="(?:.*? title="(.*)">|.*)\r?\n')
+_WIKI_END = re.compile(rb"\n</doc>[ \t\r]*(?=\n)")
+
+
+def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents:
+    """Blank lines are found first, so a line that is all damage does not end its document."""
+    filled = filled_lines(passage.data + b"\n")
+    data, repaired = mended_text(passage, line)
+    numbers = np.flatnonzero(filled)
+    openers = np.flatnonzero((np.diff(numbers, prepend=-2) > 1) | one_on_each_line)
+    return Documents(
+        lines_in(as_array(data)).select(filled),
+        np.append(openers, len(numbers)),
+        line + numbers[openers],
+        line + len(filled) - 1,
+        repaired=repaired,
+    )
+
+
+def parse_wiki(passage: Passage, line: int) -> Documents:
+    """A document runs up to the next, so a missing `</doc>` loses nothing."""
+    data, repaired = mended_text(passage, line)
+    texts, lines = [], []
+    for part in BEFORE_WIKI_DOCUMENT.split(data[:-1]):
+        tag = _WIKI_TAG.match(text := part + b"\n")
+        text = unescaped(_WIKI_END.sub(b"", b"\n" + text[tag.end() if tag else 0 :]))
+        if tag or not text.isspace():
+            texts.append(without_title(text, unescaped(tag[1] or b"") if tag else b""))
+            lines.append(line)
+        line += part.count(b"\n") + 1
+    return Documents.of(texts, lines, line - 1).remarked((), repaired)
+
+
+def unescaped(text: bytes) -> bytes:
+    """Undoes what WikiExtractor does to keep its output safe in HTML."""
+    return _ENTITY.sub(lambda found: _ENTITIES[found[0]], text) if b"&" in text else text
+
+
+def without_title(text: bytes, title: bytes) -> bytes:
+    """Some forms of WikiExtractor's output repeat the title as the first line, and some do not."""
+    first, _, rest = text.lstrip().partition(b"\n")
+    return rest if first.strip() == title.strip() else text
+
+
+def mended_text(passage: Passage, line: int) -> tuple[bytes, list[Remark]]:
+    """Returns valid UTF-8 with a newline added, and the repairs."""
+    cuts = {"document_cut": passage.cuts_document, "line_cut": passage.cuts_line}
+    data, repairs = decoding.mend(passage.data + b"\n")
+    repairs[:0] = [(reason, 0) for reason, made in cuts.items() if made]
+    return data, [Remark(reason, line + number) for reason, number in repairs]

@@ -1,0 +1,132 @@
+"""Reads a text file as passages that any worker can find without reading what came before.
+
+A file is a row of fixed windows, and a passage ends at the best place in each: its last end of a
+document or, failing that, its last line end, space or character. So a document or line that fits
+in a window is never cut, and no passage is larger than two windows. Only a line of JSON cannot be
+cut; it belongs to the window in which it ends.
+"""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from shardmill import decoding
+from shardmill.readers.corpora import places
+from shardmill.readers.corpora.places import Extent
+
+MAX_ROW_BYTES = 32 << 20
+
+# What str.strip removes, less the newline, in UTF-8.
+_SPACES = (
+    rb"(?:[ \t\r\x0b\x0c\x1c-\x1f]|\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]"
+    rb"|\xe2\x81\x9f|\xe3\x80\x80)*+"
+)
+BEFORE_BLANK_LINE = re.compile(rb"\n(?=" + _SPACES + rb"\n)")
+BEFORE_WIKI_DOCUMENT = re.compile(rb'\n(?=(?:\xef\xbb\xbf)?<doc id=")')
+_TO_LAST_CHARACTER = re.compile(rb".*(?=[^\x80-\xbf])", re.DOTALL)
+_DOCUMENT_ENDS = {
+    places.SENTENCES: BEFORE_BLANK_LINE,
+    places.PARAGRAPHS: BEFORE_BLANK_LINE,
+    places.LINES: re.compile(rb"\n"),
+    places.WIKI: BEFORE_WIKI_DOCUMENT,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Passage:
+    """Text in UTF-8, not yet checked, and whether it opens inside a document or a line."""
+
+    data: bytes
+    cuts_document: bool = False
+    cuts_line: bool = False
+
+
+def read_passages(extent: Extent) -> Iterator[Passage]:
+    origin = extent.origin
+    document_end = _DOCUMENT_ENDS[origin.format]
+    to_last = re.compile(rb".*(?=" + document_end.pattern + rb")", re.DOTALL)
+    with origin.open() as stream:
+        rest, natural, at_line = b"", True, True
+        for number in range(max(extent.first - 1, 0), extent.stop):
+            window = _read_window(stream, number, origin.form)
+            opened_naturally, opened_at_line = natural, at_line
+            if number == origin.windows - 1:
+                end = len(window)
+            else:
+                end, natural, at_line = _best_end(window, to_last)
+            if number >= extent.first:
+                data = rest + window[:end]
+                cuts = not opened_naturally and not document_end.match(data + b"\n")
+                yield Passage(data, cuts, cuts and not opened_at_line)
+            rest = window[end:]
+
+
+def _best_end(window: bytes, to_last: re.Pattern[bytes]) -> tuple[int, bool, bool]:
+    """Returns where to end a passage, and whether a document, or at least a line, ends there."""
+    if found := to_last.match(window):
+        return found.end(), True, True
+    if (end := window.rfind(b"\n")) >= 0:
+        return end, False, True
+    if (end := window.rfind(b" ")) >= 0:
+        return end, False, False
+    found = _TO_LAST_CHARACTER.match(window)
+    return found.end() if found else len(window), False, False
+
+
+def read_whole_lines(extent: Extent) -> Iterator[Passage]:
+    """Cuts no line. Of one over `MAX_ROW_BYTES`, it keeps only enough to be over it."""
+    origin = extent.origin
+    with origin.open() as stream:
+        rest: list[bytes] = []
+        held, opened = 0, False
+        for number in range(extent.first, extent.stop):
+            window = _read_window(stream, number, origin.form)
+            end = len(window) if number == origin.windows - 1 else window.rfind(b"\n")
+            if end >= 0:
+                if not opened:
+                    rest[:0], opened = _start_of_line(stream, extent, held), True
+                yield Passage(b"".join([*rest, window[:end]]))
+                rest, held = [window[end:]], len(window) - end
+            elif held <= MAX_ROW_BYTES + 1:
+                rest.append(window)
+                held += len(window)
+
+
+def _start_of_line(stream: BinaryIO, extent: Extent, held: int) -> list[bytes]:
+    """Reads backwards, to the last newline before an extent."""
+    found: list[bytes] = []
+    for number in reversed(range(extent.first)):
+        window = _read_window(stream, number, extent.origin.form)
+        found.append(window[max(0, window.rfind(b"\n")) :])
+        held += len(window)
+        if b"\n" in window:
+            break
+        if held > MAX_ROW_BYTES + 1:
+            # The newline that was not reached opens the passage, unless this is the first line.
+            found += [b"\n"] * _has_newline_before(stream, number, extent.origin.form)
+            break
+    return found[::-1]
+
+
+def _has_newline_before(stream: BinaryIO, stop: int, form: decoding.TextForm) -> bool:
+    return any(b"\n" in _read_window(stream, number, form) for number in range(stop))
+
+
+def _read_window(stream: BinaryIO, number: int, form: decoding.TextForm) -> bytes:
+    start = max(number * places.WINDOW_BYTES, form.mark_size)
+    end = (number + 1) * places.WINDOW_BYTES
+    if form.codec.startswith("utf-16"):
+        start, end = (_past_surrogate(stream, edge, form.codec) for edge in (start, end))
+    stream.seek(start)
+    window = stream.read(end - start)
+    if form.codec != decoding.UTF_8:
+        window = decoding.to_utf_8(window, form.codec)
+    return window.replace(b"\r", b"\n") if form.lone_returns else window
+
+
+def _past_surrogate(stream: BinaryIO, edge: int, codec: str) -> int:
+    """Moves an edge that would fall between the two halves of a UTF-16 character."""
+    stream.seek(edge)
+    unit = int.from_bytes(stream.read(2), "little" if codec.endswith("le") else "big")
+    return edge + 2 if 0xDC00 <= unit <= 0xDFFF else edge

@@ -1,0 +1,163 @@
+"""Finds the tokens that start a word, also in scripts that put no spaces between words.
+
+There, ICU's dictionaries find the words of the text as it was written. To tell which tokens those
+are, the text and the tokens are both spelled out in one normal form, and laid side by side.
+"""
+
+import functools
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+from icu4py.breakers import WordBreaker
+
+from shardmill.compiling import Bytes, Flags, Ids, Ints, compiled
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
+from shardmill.tokenization.normalizing import Replacements
+
+_AS_TOKENIZED, _INSIDE, _START = range(3)
+_KNOWN, _UNKNOWN, _FIRST_BYTE, _LATER_BYTE = range(4)
+# Pieces that each straddle a boundary would join words without end.
+_MOST_JOINED_WORDS = 4
+_FIRST_IDEOGRAPH = 0x3400
+_SEARCHING_TOKENS, _SEARCHED_CHARS = 8, 2048
+
+
+def words_of(text: str) -> Iterable[str]:
+    """Yields words, and the spaces and punctuation between them."""
+    return WordBreaker(text, "")
+
+
+def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Flags:
+    starts = tokenizer.word_starts[tokens.ids]
+    lines = unspaced_lines(texts.data, texts.starts, texts.ends, SCRIPTS)
+    if len(lines):
+        _speller(tokenizer).correct(starts, texts.select(lines).strings(), tokens, lines)
+    return starts
+
+
+@compiled
+def unspaced_lines(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes) -> Ints:
+    """Returns the numbers of the lines that have a script without spaces."""
+    found = np.zeros(len(starts), np.bool_)
+    for line in range(len(starts)):
+        highest = np.uint8(0)
+        for byte in data[starts[line] : ends[line]]:
+            highest = max(highest, byte)
+        at = starts[line] if highest >= 0xE0 else ends[line]
+        while at < ends[line] and not found[line]:
+            code, at = code_at(data, at)
+            found[line] = scripts[code] >= CJK
+    return np.flatnonzero(found)
+
+
+class _Speller:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._spellings = Replacements(lambda char: _spelled(tokenizer.normalized(char)))
+        self._sizes = Replacements(lambda char: chr(len(self._spellings[ord(char)])))
+        pieces = [_spelled(text) for text in tokenizer.piece_texts]
+        self._pieces, self._bounds = _codes("".join(pieces)), bounds_of(list(map(len, pieces)))
+        self._kinds = np.full(len(pieces), _KNOWN, np.uint8)
+        self._kinds[tokenizer.unk_id] = _UNKNOWN
+        for token, byte in tokenizer.byte_pieces.items():
+            self._kinds[token] = _LATER_BYTE if byte & 0xC0 == 0x80 else _FIRST_BYTE
+
+    def correct(self, starts: Flags, lines: list[str], tokens: Tokens, numbers: Ints) -> None:
+        """Mends `starts` for some lines, whose `numbers` say which tokens are theirs."""
+        text = "\n".join([*lines, ""])
+        reached = bounds_of(np.frombuffer(text.translate(self._sizes).encode("latin-1"), np.uint8))
+        unspaced = SCRIPTS[_codes(text)] >= CJK
+        unspaced[1:] |= unspaced[:-1].copy()
+        breaks = bounds_of(np.fromiter(map(len, words_of(text)), np.int64))[:-1]
+
+        verdicts = np.full(reached[-1] + 1, _AS_TOKENIZED, np.uint8)
+        verdicts[reached[:-1][unspaced]] = _INSIDE
+        verdicts[reached[breaks[unspaced[breaks]]]] = _START
+        opens_char = np.zeros(len(verdicts), np.bool_)
+        opens_char[reached] = True
+        _align(
+            _codes(text.translate(self._spellings)),
+            opens_char,
+            verdicts,
+            reached[bounds_of([len(line) + 1 for line in lines])],
+            tokens.ids,
+            tokens.bounds[numbers],
+            tokens.bounds[numbers + 1],
+            self._pieces,
+            self._bounds,
+            self._kinds,
+            starts,
+        )
+
+
+@functools.lru_cache(1)
+def _speller(tokenizer: Tokenizer) -> _Speller:
+    return _Speller(tokenizer)
+
+
+def _spelled(text: str) -> str:
+    return "".join(unicodedata.normalize("NFKD", text).split())
+
+
+def _codes(text: str) -> Ids:
+    return np.frombuffer(bytearray(text.encode("utf-32-le")), np.int32)
+
+
+@compiled
+def _align(
+    text: Ids,
+    opens_char: Flags,
+    verdicts: Bytes,
+    line_bounds: Ints,
+    ids: Ids,
+    firsts: Ints,
+    stops: Ints,
+    pieces: Ids,
+    piece_bounds: Ints,
+    kinds: Bytes,
+    starts: Flags,
+) -> None:
+    """An unknown token takes one character, and the next few tokens look ahead for their text."""
+    for line in range(len(firsts)):
+        at, end = line_bounds[line], line_bounds[line + 1]
+        searching = joined = 0
+        after_marker = False
+        for place in range(firsts[line], stops[line]):
+            token = ids[place]
+            if kinds[token] == _LATER_BYTE:
+                continue
+            piece = pieces[piece_bounds[token] : piece_bounds[token + 1]]
+            known = kinds[token] == _KNOWN
+            if searching and known and len(piece):
+                at, searching = _find(text, at, end, piece), searching - 1
+            # Two unknown tokens in a row meet at no known place, unless the first is an ideograph.
+            lost = kinds[token] == _UNKNOWN and searching == _SEARCHING_TOKENS
+            lost = lost and text[at - 1] < _FIRST_IDEOGRAPH
+            if after_marker:
+                starts[place] = False
+            elif verdicts[at] != _AS_TOKENIZED and len(piece) and not lost:
+                starts[place] = verdicts[at] == _START or joined >= _MOST_JOINED_WORDS
+            after_marker = known and not len(piece)
+            after = min(end, at + (len(piece) if known else 1))
+            if not known:
+                searching = _SEARCHING_TOKENS
+                while not opens_char[after]:
+                    after += 1
+            joined = 0 if starts[place] else joined
+            for inside in range(at + 1, after):
+                joined += verdicts[inside] == _START
+            at = after
+
+
+@compiled
+def _find(text: Ids, start: int, end: int, piece: Ids) -> int:
+    """Returns the first place of a piece from `start` on or, if it is nowhere near, `start`."""
+    for at in range(start, min(end - len(piece), start + _SEARCHED_CHARS) + 1):
+        same = 0
+        while same < len(piece) and text[at + same] == piece[same]:
+            same += 1
+        if same == len(piece):
+            return at
+    return start

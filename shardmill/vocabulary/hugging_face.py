@@ -1,0 +1,133 @@
+"""Describes a new vocabulary to `transformers`, so that it gives the same ids.
+
+Its own classes for ALBERT and BERT would not: they know no BPE or byte fallback, rewrite quotes,
+and give up on a word at 100 characters.
+"""
+
+import base64
+import json
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from shardmill import files
+from shardmill.tokenization.base import CLS, MASK, SEP, SETTINGS_FILE, Tokenizer
+from shardmill.tokenization.locating import COMBINED_FILE
+from shardmill.tokenization.sentence_piece import MARKER, SentencePiece
+from shardmill.tokenization.wordpiece import MAX_WORD_CHARS
+from shardmill.vocabulary.messages import character_map_in
+from shardmill.vocabulary.training import character_rules
+
+Json = dict[str, Any]
+
+_SPECIAL_TOKENS = 5
+_NEVER = -1000.0  # The score of a piece that no text may become.
+_METASPACE = {"type": "Metaspace", "replacement": MARKER, "prepend_scheme": "always", "split": True}
+
+
+def files_for_transformers(tokenizer: Tokenizer, model_type: str) -> dict[str, bytes]:
+    pad, unk = tokenizer.pieces[:2]
+    roles = {"pad": pad, "unk": unk, "cls": CLS, "sep": SEP, "mask": MASK}
+    settings = json.loads(tokenizer.as_files()[SETTINGS_FILE]) | {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        **{f"{role}_token": token for role, token in roles.items()},
+        "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+    }
+    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    whole = {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": number, "content": token, "special": True, **plain}
+            for number, token in enumerate(roles.values())
+        ],
+        "post_processor": {
+            "type": "BertProcessing",
+            "cls": [CLS, tokenizer.cls_id],
+            "sep": [SEP, tokenizer.sep_id],
+        },
+        **(
+            _sentence_piece(tokenizer, model_type)
+            if isinstance(tokenizer, SentencePiece)
+            else _word_piece(tokenizer)
+        ),
+    }
+    return {
+        SETTINGS_FILE: files.json_bytes(settings),
+        COMBINED_FILE: json.dumps(whole, ensure_ascii=False).encode(),
+    }
+
+
+def _word_piece(tokenizer: Tokenizer) -> Json:
+    cleaning = {
+        "type": "BertNormalizer",
+        "clean_text": True,
+        "handle_chinese_chars": True,
+        "strip_accents": tokenizer.strip_accents,
+        "lowercase": tokenizer.do_lower_case,
+    }
+    return {
+        "normalizer": {"type": "Sequence", "normalizers": [*_final_sigma(tokenizer), cleaning]},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": {
+            "type": "WordPiece",
+            "vocab": _ids(tokenizer),
+            "unk_token": tokenizer.pieces[tokenizer.unk_id],
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": MAX_WORD_CHARS,
+        },
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+    }
+
+
+def _sentence_piece(tokenizer: SentencePiece, model_type: str) -> Json:
+    steps = [_replacing(r"[\s\x{1c}-\x{1f}]", " ")]
+    if tokenizer.strip_accents:
+        marks = "".join(filter(unicodedata.combining, map(chr, range(0x20000))))
+        steps += [{"type": "NFKD"}, _replacing(f"[{marks}]", "")]
+    steps += [*_final_sigma(tokenizer), *[{"type": "Lowercase"}] * tokenizer.do_lower_case]
+    steps.append({"type": "Precompiled", "precompiled_charsmap": _character_map()})
+
+    reserved = {*range(_SPECIAL_TOKENS), *tokenizer.byte_pieces}
+    if model_type == "bpe":
+        unk = tokenizer.pieces[tokenizer.unk_id]
+        model = {"type": "BPE", "vocab": _ids(tokenizer), "unk_token": unk, "fuse_unk": True}
+        model["merges"] = list(_merges(tokenizer, reserved))
+    else:
+        scores = (_NEVER if n in reserved else score for n, score in enumerate(tokenizer.scores))
+        vocab = list(zip(tokenizer.pieces, scores, strict=True))
+        model = {"type": "Unigram", "vocab": vocab, "unk_id": tokenizer.unk_id}
+    return {
+        "normalizer": {"type": "Sequence", "normalizers": steps},
+        "pre_tokenizer": {
+            "type": "Sequence",
+            "pretokenizers": [{"type": "WhitespaceSplit"}, _METASPACE],
+        },
+        "model": model | {"byte_fallback": bool(tokenizer.byte_pieces)},
+        "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, _METASPACE]},
+    }
+
+
+def _ids(tokenizer: Tokenizer) -> dict[str, int]:
+    return {piece: number for number, piece in enumerate(tokenizer.pieces)}
+
+
+def _merges(tokenizer: Tokenizer, reserved: set[int]) -> Iterator[tuple[str, str]]:
+    """SentencePiece joins any two pieces that make a third, the one with the lowest id first."""
+    pieces = {piece: None for n, piece in enumerate(tokenizer.pieces) if n not in reserved}
+    for piece in pieces:
+        halves = ((piece[:at], piece[at:]) for at in range(1, len(piece)))
+        yield from ((left, right) for left, right in halves if left in pieces and right in pieces)
+
+
+def _final_sigma(tokenizer: Tokenizer) -> list[Json]:
+    """Python lower-cases it by its place in the word, and transformers does not."""
+    return [_replacing(r"(?<=\p{L})Σ(?!\p{L})", "ς")] * tokenizer.do_lower_case
+
+
+def _replacing(pattern: str, content: str) -> Json:
+    return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
+
+
+def _character_map() -> str:
+    spec = character_rules().serialized_normalizer_spec()
+    return base64.b64encode(character_map_in(spec)).decode()

@@ -1,0 +1,48 @@
+"""Reads and mends SentencePiece's protobuf messages.
+
+Its own classes for them need a newer protobuf than Beam allows.
+"""
+
+import struct
+from collections.abc import Iterator
+
+_SIZED, _FLOAT = 2, 5
+_PIECE, _SCORE, _CHARACTER_MAP = 1, 2, 2
+_SCORE_STEPS = 256
+
+
+def character_map_in(normalizer_spec: bytes) -> bytes:
+    fields = _fields(normalizer_spec, 0, len(normalizer_spec))
+    return next(normalizer_spec[a:b] for field, a, b in fields if field == _CHARACTER_MAP)
+
+
+def with_round_scores(model: bytes) -> bytes:
+    """Rounds a model's scores, so that their sums are exact.
+
+    Otherwise rounding decides between spellings of equal score, and it differs between 32 and 64
+    bits, and with the words before.
+    """
+    mended = bytearray(model)
+    for field, start, end in _fields(model, 0, len(model)):
+        for inner, at, _ in _fields(model, start, end) if field == _PIECE else ():
+            if inner == _SCORE:
+                (score,) = struct.unpack_from("<f", model, at)
+                struct.pack_into("<f", mended, at, round(score * _SCORE_STEPS) / _SCORE_STEPS)
+    return bytes(mended)
+
+
+def _fields(message: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """Yields each field's number, and where its value starts and ends."""
+    while at < end:
+        tag, start = _varint(message, at)
+        if tag & 7 == _SIZED:
+            size, start = _varint(message, start)
+            at = start + size
+        else:
+            at = start + 4 if tag & 7 == _FLOAT else _varint(message, start)[1]
+        yield tag >> 3, start, at
+
+
+def _varint(message: bytes, start: int) -> tuple[int, int]:
+    end = next(at for at in range(start, len(message)) if message[at] < 0x80) + 1
+    return sum((byte & 0x7F) << 7 * n for n, byte in enumerate(message[start:end])), end

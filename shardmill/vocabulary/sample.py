@@ -1,0 +1,97 @@
+"""The text that a vocabulary is trained on: lines from all over each source, in the wanted mix."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from shardmill.config.corpus import BYTES_PER_TOKEN
+from shardmill.config.vocab import VocabConfig
+from shardmill.draws import key_for, permuted
+from shardmill.features.copies import entries_of, judge
+from shardmill.features.mixing import Amounts, share_out
+from shardmill.files import InputFile
+from shardmill.readers.corpora import places
+from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora.places import Extent
+from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
+from shardmill.readers.corpora.sampling import sample_source
+from shardmill.tokenization.batches import bounds_of
+
+_SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE = 1024, 32
+
+
+class Sample:
+    """Stretches of each source, which are read again for each draw.
+
+    `sizes` estimates the bytes of text that the whole sources have, once they are cleaned.
+    """
+
+    def __init__(
+        self, sources: Mapping[str, Sequence[InputFile]], config: VocabConfig, scratch: str
+    ) -> None:
+        self._config, self._wanted = config, config.sample_mb * 1e6
+        stored = np.array([sum(file.size for file in own) for own in sources.values()], float)
+        windows = max(_SAMPLED_WINDOWS, 2 * self._wanted / places.WINDOW_BYTES)
+        counts = share_out(windows, stored, config.alpha, stored / places.WINDOW_BYTES)
+        self._sampled = {
+            name: sample_source(own, config, max(_LEAST_OF_A_SOURCE, math.ceil(count)), scratch)
+            for (name, own), count in zip(sources.items(), counts, strict=True)
+        }
+        self._copies: dict[str, np.ndarray] = {}
+        self._held = self._survey()
+        self.sizes = np.array([self._held[n] * one.factor for n, one in self._sampled.items()])
+
+    def quotas(self) -> Amounts:
+        """Returns the bytes to draw from each source. There are no tokens yet to count."""
+        config, whole = self._config, self.sizes.sum()
+        budget = BYTES_PER_TOKEN * (config.token_budget or 0) or whole
+        limits = (config.max_epochs or math.inf) * np.maximum(self.sizes, 1)
+        amounts = share_out(budget, self.sizes, config.alpha, limits)
+        return np.asarray(amounts / amounts.sum() * min(self._wanted, whole))
+
+    def lines(self, source: str, wanted: float, purpose: str) -> list[str]:
+        """Returns about `wanted` bytes. A source that has fewer is repeated."""
+        whole, share = divmod(round(wanted / max(1, self._held[source]), 9), 1)
+        language, copies = language_for(source, self._config), self._copies[source]
+        found: list[str] = []
+        owed, seen = 0.0, 0
+        for extent, documents in self._read(source):
+            own = np.flatnonzero(copies[seen : seen + len(documents)]).tolist()
+            drops = [(place, "duplicate", "") for place in own]
+            seen += len(documents)
+            texts = in_sentences(documents.without(drops), extent.origin, language).sentences
+            sizes = texts.ends - texts.starts
+            key = key_for(self._config.random_seed, f"{purpose} {source} {seen}")
+            order = permuted(key, len(texts), 0, len(texts))
+            owed += share * sizes.sum()
+            taken = np.sort(order[np.cumsum(sizes[order]) - sizes[order] < owed])
+            owed -= sizes[taken].sum()
+            found += texts.select(taken).strings() + (texts.strings() * int(whole) if whole else [])
+        return found
+
+    def _read(self, source: str) -> Iterator[tuple[Extent, Documents]]:
+        for extent in self._sampled[source].extents:
+            yield from ((extent, found) for found in read_filtered(extent, self._config))
+
+    def _survey(self) -> dict[str, int]:
+        """Marks the copies within the sample, and returns the bytes that each source has left."""
+        dedup, count, entries = self._config.dedup, 0, []
+        sizes = {source: [np.empty(0, np.int64)] for source in self._sampled}
+        for source, own in sizes.items():
+            for _, documents in self._read(source):
+                lines, firsts = documents.sentences, documents.first_sentences
+                own.append(np.diff(bounds_of(lines.ends - lines.starts)[firsts]))
+                if dedup != "none":
+                    entries.append(
+                        entries_of(lines, firsts, count, documents.lines, dedup == "near")
+                    )
+                count += len(documents)
+        copies, held = np.zeros(count, np.bool_), {}
+        if entries:
+            copies[judge(np.concatenate(entries))[1]["document"]] = True
+        for source, own in sizes.items():
+            each = np.concatenate(own)
+            self._copies[source], copies = copies[: len(each)], copies[len(each) :]
+            held[source] = int(each[~self._copies[source]].sum())
+        return held
