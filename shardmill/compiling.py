@@ -16,6 +16,7 @@ Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 Ids = NDArray[np.int32]
 Ints = NDArray[np.int64]
+Records = NDArray[np.void]
 
 
 def compiled(function: Function) -> Function:

@@ -126,6 +126,8 @@ def pretrain(tmp_path, letters):
             source = home / "corpus.txt"
             source.write_bytes(content)
         defaults = {"tokenizer": letters, "max_seq_length": 64, "dupe_factor": 1}
+        if "token_budget" in settings:
+            del defaults["dupe_factor"]
         config = shardmill.PretrainingConfig(
             input_file=source, **{"output_dir": home / "out", **defaults, **settings}
         )

@@ -33,7 +33,8 @@ class _Parser(flags.ArgumentParser[Any]):
                 return _TRUTHS[argument.lower()]
             if self._setting.kind is int and _POWER.fullmatch(argument):
                 whole, rest = divmod(fractions.Fraction(argument), 1)
-                return int(argument) if rest else whole
+                if not rest:
+                    return whole
             return self._setting.kind(argument)
         except (KeyError, ValueError):
             raise self._setting.refusal(argument) from None

@@ -47,7 +47,9 @@ class CorpusConfig(Config):
     min_document_chars: int | None = setting(
         None, help="Drop documents with fewer characters, spaces aside.", minimum=1
     )
-    max_document_chars: int | None = setting(None, help="Drop those with more.", minimum=1)
+    max_document_chars: int | None = setting(
+        None, help="Drop those with more, and all over 256 KiB.", minimum=1, maximum=1 << 18
+    )
     min_letter_share: float | None = setting(
         None,
         help="Drop those in which letters and marks are a smaller share of the characters.",
@@ -85,7 +87,15 @@ class CorpusConfig(Config):
 
     def __post_init__(self) -> None:
         if isinstance(given := self.__dict__["source"], Mapping):
-            object.__setattr__(self, "source", [f"{name}={glob}" for name, glob in given.items()])
+            object.__setattr__(
+                self,
+                "source",
+                [
+                    f"{name}={glob}"
+                    for name, own in given.items()
+                    for glob in (own if isinstance(own, list | tuple) else [own])
+                ],
+            )
         super().__post_init__()
         if bool(self.input_file) == bool(self.source):
             raise ShardmillError(

@@ -70,11 +70,13 @@ class PretrainingConfig(CorpusConfig, PrepareConfig):
 
     def warnings(self) -> list[str]:
         """Returns what is allowed here, but probably not meant."""
-        reachable = self.predictions / self.max_seq_length
+        found, reachable = super().warnings(), self.predictions / self.max_seq_length
+        if self.token_budget and self.dupe_factor != PretrainingConfig.dupe_factor:
+            found.append("--dupe_factor has no effect beside --token_budget.")
         if reachable >= 0.95 * self.masked_lm_prob:
-            return super().warnings()
+            return found
         return [
-            *super().warnings(),
+            *found,
             f"--max_predictions_per_seq={self.predictions} masks only about {reachable:.0%} of a "
             f"full example, not {self.masked_lm_prob:.0%}. That takes {self.predictions_needed}; "
             "leave the flag out to get it.",

@@ -1,4 +1,4 @@
-"""Groups records by key through files, with bounded memory, on any number of workers.
+"""Groups records by an evenly spread 64-bit `key` through files, on any number of workers.
 
 A unit leaves its records in runs: files in which they are ordered by the first bits of their keys,
 behind a table. Whoever wants a range of keys reads its stretch of every run. With very many runs
@@ -6,19 +6,17 @@ that would take too many reads, so they are first regrouped into runs that each 
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shardmill import files
+from shardmill.compiling import Records
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Attempt
-
-Records = NDArray[np.void]
-"""A structured array with an evenly spread 64-bit `key`."""
 
 RUN_BYTES = 32 << 20
 _CELL_BITS = 12
@@ -120,9 +118,14 @@ class Runs:
             for run, (start, end) in zip(runs, bounds, strict=True)
             if start < end
         ]
-        for data in files.read_ranges(ranges):
-            records = np.frombuffer(data, self.dtype)
-            yield records[(records["key"] >= first) & (records["key"] <= last)]
+        # A store fetches all that it is given at once, and one key can fill whole runs.
+        reached = itertools.accumulate(size for _, _, size in ranges)
+        for _, some in itertools.groupby(
+            zip(ranges, reached, strict=True), lambda r: r[1] // RUN_BYTES
+        ):
+            for data in files.read_ranges([wanted for wanted, _ in some]):
+                records = np.frombuffer(data, self.dtype)
+                yield records[(records["key"] >= first) & (records["key"] <= last)]
 
     def regroupings(self) -> list[tuple[range, Keys]]:
         """Returns which runs and keys each unit of regrouping takes; none, if there is no need."""

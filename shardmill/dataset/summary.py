@@ -16,6 +16,7 @@ from shardmill.errors import printable
 
 _MOST_LABELS = 12
 _SPLITS_IN_A_TABLE = 5
+_UNLISTED = {"not_sampled", "no_negative"}
 _TITLES = {"squad": "SQuAD", "nq": "Natural Questions"}
 _SHOWN_STATS = {
     "unanswerable": ("unanswerable questions", "{:,}"),
@@ -33,7 +34,7 @@ _SHOWN_STATS = {
 _SOURCE_STATS = {
     "documents": ("documents", "{:,}"),
     "tokens_available": ("tokens\navailable", "{:,}"),
-    "passes": ("passes", "{:.2f}"),
+    "passes": ("passes", "{:.4g}"),
     "tokens": ("tokens\nwritten", "{:,}"),
     "target_share": ("target\nshare", "{:.1%}"),
     "achieved_share": ("achieved\nshare", "{:.1%}"),
@@ -64,7 +65,7 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
         console.print(_table(dict(splits[first : first + _SPLITS_IN_A_TABLE])))
     if "sources" in manifest:
         _print_sources(manifest, console)
-    if any(split["dropped"] for split in manifest["splits"].values()):
+    if any(set(split["dropped"]) - _UNLISTED for split in manifest["splits"].values()):
         say(f"{DROPPED} gives the file and line of dropped inputs.")
     for warning in manifest["warnings"]:
         say(f"Warning: {warning}", "bold yellow")
@@ -105,11 +106,12 @@ def _print_sources(manifest: Manifest, console: Console) -> None:
         console.print(table)
     for name, source in sources.items():
         language = source["sentences_split_as"]
-        words = f"Read as {' and '.join(source['formats']) or 'empty'}"
+        named = list(sources) != [UNNAMED]
+        words = f"{name}: read" if named else "Read"
+        words += f" as {' and '.join(source['formats']) or 'empty'}"
         words += f", split into sentences by the rules for {language}" if language else ""
-        if name != UNNAMED or len(sources) > 1:
-            drops = ", ".join(f"{count:,} {reason}" for reason, count in source["dropped"].items())
-            words = f"{name}: r{words[1:]}" + (f"; dropped {drops}" if drops else "")
+        drops = ", ".join(f"{count:,} {reason}" for reason, count in source["dropped"].items())
+        words += f"; dropped {drops}" if drops and named else ""
         console.print(Text(f"{words}."), soft_wrap=True)
 
 

@@ -1,14 +1,11 @@
 """Tells which documents copy an earlier one, from entries that can be compared apart from them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shardmill.compiling import Flags, Ints, compiled
+from shardmill.compiling import Flags, Ints, Records, compiled
 from shardmill.features import fingerprints
 from shardmill.features.fingerprints import Words
 from shardmill.tokenization.batches import Texts
-
-Records = NDArray[np.void]
 
 LEAST_SIMILARITY = 0.8
 VERDICT = np.dtype(

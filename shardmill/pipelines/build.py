@@ -9,7 +9,7 @@ import json
 import sys
 import unicodedata
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from shardmill import files
@@ -58,6 +58,11 @@ class Build(Generic[Config]):
         """Reads the list of inputs back, since it can be too long for a job's graph."""
         self.ledger.require_open()
         return [InputFile(**entry) for entry in files.read_json(self.folder.path(BUILD))["inputs"]]
+
+    def checked(self, work: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+        """Gives the config to work that needs no tokenizer, on a worker with the right versions."""
+        self._require_same_versions()
+        return work(self.config, *arguments)
 
     def _require_same_versions(self) -> None:
         for name, own in _versions().items():

@@ -1,6 +1,5 @@
 """Scans a corpus's files, and divides them into the slices that workers read."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
@@ -18,9 +17,9 @@ from shardmill.pipelines.build import Build
 from shardmill.pipelines.chunking import SCAN
 from shardmill.pipelines.units import Decide, RunUnits
 from shardmill.readers import text_files
-from shardmill.readers.corpora.copies import write_copy
-from shardmill.readers.corpora.detecting import recognize, settle
+from shardmill.readers.corpora.detecting import agree, recognize, settle
 from shardmill.readers.corpora.places import CorpusFile, Extent, gather
+from shardmill.readers.corpora.seekable import write_copy
 
 _MOST_FILES = 256
 
@@ -50,7 +49,7 @@ class SliceCorpus(beam.PTransform):
             root
             | "Start" >> beam.Create([self._build])
             | "ListFiles" >> Decide(_list_files)
-            | RunUnits(self._build.ledger, SCAN, functools.partial(scan, self._build.config))
+            | RunUnits(self._build.ledger, SCAN, functools.partial(self._build.checked, scan))
             | "ListSlices" >> Decide(functools.partial(list_slices, self._build))
         )
 
@@ -76,28 +75,23 @@ def block_size_for(size: int) -> int:
     return min(slice_bytes_for(size) // 512, 1 << 15)
 
 
-def _list_files(build: Build[PretrainingConfig]) -> list[list[tuple[InputFile, bool]]]:
-    """Gathers small files into one unit. Each comes with whether it is its source's only one."""
-    inputs = build.inputs()
-    counts = collections.Counter(file.split for file in inputs)
-    units: list[list[tuple[InputFile, bool]]] = []
+def _list_files(build: Build[PretrainingConfig]) -> list[list[InputFile]]:
+    """Gathers small files into one unit."""
+    inputs, units = build.inputs(), list[list[InputFile]]()
     most, free = slice_bytes_for(sum(file.size for file in inputs)), -1
     for file in inputs:
         if file.size > free or len(units[-1]) == _MOST_FILES:
             units.append([])
             free = most
-        units[-1].append((file, counts[file.split] == 1))
+        units[-1].append(file)
         free -= file.size
     return units
 
 
-def scan(
-    config: PretrainingConfig, attempt: Attempt, unit: Sequence[tuple[InputFile, bool]]
-) -> dict[str, Any]:
-    origins = list(_copied(attempt, [recognize(file, config) for file, _ in unit]))
-    attempt.amount = sum(file.size for file, _ in unit)
-    pairs = zip(origins, unit, strict=True)
-    return {"files": [settle(origin, config, alone).to_json() for origin, (_, alone) in pairs]}
+def scan(config: PretrainingConfig, attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
+    origins = list(_copied(attempt, [recognize(file, config) for file in unit]))
+    attempt.amount = sum(file.size for file in unit)
+    return {"files": [settle(origin, config).to_json() for origin in origins]}
 
 
 def _copied(attempt: Attempt, origins: Sequence[CorpusFile]) -> Iterator[CorpusFile]:
@@ -131,7 +125,9 @@ def list_slices(build: Build[PretrainingConfig], receipts: Receipts) -> list[Sli
     size = sum(origin.size for origin in origins)
     most = slice_bytes_for(size)
     extents = {
-        source: [extent for origin in own for extent in origin.extents(most)]
+        source: [
+            extent for origin in agree(list(own), build.config) for extent in origin.extents(most)
+        ]
         for source, own in itertools.groupby(origins, lambda origin: origin.file.split)
     }
     return slices_of(extents, most, block_size_for(size))

@@ -14,10 +14,11 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
+from shardmill.compiling import Records
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.dataset import runs
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
-from shardmill.dataset.runs import Keys, Records, Run, Runs, RunWriter
+from shardmill.dataset.runs import Keys, Run, Runs, RunWriter
 from shardmill.features.copies import VERDICT, entries_of, entry_type, judge
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.corpus_slices import Slice
@@ -31,6 +32,7 @@ MATCH = Stage("match", "Finding copies", "bytes")
 RETURN = Stage("return", "Sorting copies", "bytes")
 STAGES = (FINGERPRINT, SORT, MATCH, RETURN)
 REASONS = ("duplicate", "near_duplicate")
+_PER_EXTENT = 1 << 32  # A document's number is its extent's times this, plus its place there.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Copies:
 
     def remove(self, passages: Iterator[Documents], verdicts: Records) -> Iterator[Documents]:
         """Drops the copies from an extent's filtered documents."""
-        numbers, seen = verdicts["document"] & 0xFFFFFFFF, 0
+        numbers, seen = verdicts["document"] % _PER_EXTENT, 0
         for documents in passages:
             first, stop = np.searchsorted(numbers, [seen, seen + len(documents)])
             drops = [self._drop(verdict, seen) for verdict in verdicts[first:stop]]
@@ -67,14 +69,14 @@ class Copies:
             found = found[np.lexsort([found[name] for name in ("original", "near", "document")])]
             found = found[np.diff(found["document"], prepend=-1) > 0]
         return np.split(
-            found, np.searchsorted(found["document"] >> 32, first + np.arange(1, count))
+            found, np.searchsorted(found["document"] // _PER_EXTENT, first + np.arange(1, count))
         )
 
     def _drop(self, verdict: Any, seen: int) -> tuple[int, str, str]:
         _, document, near, original, line = verdict.item()
-        file, first_line = self.layout.places[original >> 32]
+        file, first_line = self.layout.places[original // _PER_EXTENT]
         detail = f"it is {'nearly ' * near}the same as {file}, line {first_line + line + 1}"
-        return (document & 0xFFFFFFFF) - seen, REASONS[near], detail
+        return (document % _PER_EXTENT) - seen, REASONS[near], detail
 
 
 class FindCopies(beam.PTransform):
@@ -87,7 +89,9 @@ class FindCopies(beam.PTransform):
     def expand(self, slices: Any) -> Any:
         build, ledger = self._build, self._build.ledger
         entry = entry_type(near=build.config.dedup == "near")
-        read = slices | RunUnits(ledger, FINGERPRINT, functools.partial(_fingerprint, build.config))
+        read = slices | RunUnits(
+            ledger, FINGERPRINT, functools.partial(build.checked, _fingerprint)
+        )
         layout = read | "LayOut" >> Decide(_lay_out)
         entries = read | "Entries" >> _Gather(build, SORT, entry)
         verdicts = (
@@ -129,7 +133,7 @@ def _regroup(stage: Stage, attempt: Attempt, unit: tuple[range, Keys], all: Runs
 def _fingerprint(config: PretrainingConfig, attempt: Attempt, unit: Slice) -> dict[str, Any]:
     writer, lines = RunWriter(attempt, FINGERPRINT.name), []
     for number, extent in enumerate(unit.extents, unit.first_extent):
-        first, line = number << 32, 0
+        first, line = number * _PER_EXTENT, 0
         for documents in read_filtered(extent, config):
             texts = (documents.sentences, documents.first_sentences)
             writer.add(entries_of(*texts, first, documents.lines, near=config.dedup == "near"))
@@ -154,7 +158,7 @@ def _match(attempt: Attempt, keys: Keys, entries: Runs, layout: Layout) -> dict[
     originals: Sequence[Records] = ()
     for batch in runs.batched(entries.read(keys.first, keys.last)):
         kept, verdicts = judge(np.concatenate([*originals, batch]))
-        extents = (verdicts["document"] >> 32).astype(np.uint64)
+        extents = (verdicts["document"] // _PER_EXTENT).astype(np.uint64)
         verdicts["key"] = extents * np.uint64(layout.keys_of(1).first)
         writer.add(verdicts)
         originals, attempt.amount = [kept], attempt.amount + batch.nbytes

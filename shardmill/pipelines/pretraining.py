@@ -42,7 +42,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
         # The wrong kind of file is refused before anything is written.
         with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
             for own in self._sources.values():
-                origin, stored = peek(own[0], config, len(own) == 1, 0, scratch)
+                origin, stored = peek(own[0], config, 0, scratch)
                 expansion = max(1, origin.size / max(1, stored))
                 self._text_bytes += expansion * sum(file.size for file in own)
         resolved = {"max_predictions_per_seq": config.predictions, "source": list(self._sources)}

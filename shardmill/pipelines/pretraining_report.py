@@ -9,9 +9,11 @@ from shardmill.dataset.tally import Tally
 from shardmill.features.pretraining import source_count
 from shardmill.pipelines.pretraining_mix import Mix
 from shardmill.pipelines.pretraining_sources import Source
+from shardmill.readers.corpora import places
 from shardmill.readers.corpora.reading import REPAIRS, language_for
 
 NOT_SAMPLED = "not_sampled"
+_TOLERATED_SHARE = 0.01
 _MANY_PASSES = 40  # ALBERT's dupe_factor
 
 
@@ -50,6 +52,9 @@ def describe(
             stats[split]["label_counts"] = {"0": examples - negatives, "1": negatives}
         stats[split]["sources"] = dict(_by_source(config, sources[split], mixes[split], tally))
     warnings = [*config.warnings(), *_on_the_text(config, tallies["train"])]
+    warnings += (
+        warning for source in sources["train"] for warning in _on_the_files(config, source)
+    )
     if mixes["train"].limited:
         warnings.append(
             f"--max_epochs={config.max_epochs:g} allows only {tallies['train'].counts['tokens']:,} "
@@ -112,6 +117,25 @@ def _on_the_text(config: PretrainingConfig, train: Tally) -> Iterator[str]:
         yield f"{REPAIRS[reason]}: {count:,}, the first at {train.repaired.first(reason).place}."
 
 
+def _on_the_files(config: PretrainingConfig, source: Source) -> Iterator[str]:
+    with_fields = {places.JSONL, places.WIKI_JSON, places.PARQUET}
+    kinds = {places.SENTENCES if one == places.PARAGRAPHS else one for one in source.formats}
+    if len(kinds) > 1:
+        read = ", ".join(f"{file} as {format}" for format, file in sorted(source.formats.items()))
+        yield (
+            f"The files of one source were read in different ways: {read}. If one is no part of "
+            "the corpus, leave it out with a narrower pattern."
+        )
+    if source.doubtful:
+        yield (
+            f"Small files without a blank line, such as {source.doubtful}, were read as one "
+            "document each. Pass --input_format=lines if each line is one, or else "
+            "--input_format=paragraphs."
+        )
+    if config.text_field != "text" and len(config.sources()) == 1 and not kinds & with_fields:
+        yield "--text_field had no effect, since no file is JSON Lines or Parquet."
+
+
 def _on_the_sources(
     config: PretrainingConfig, splits: Mapping[str, Mapping[str, Mapping[str, Any]]]
 ) -> Iterator[str]:
@@ -120,6 +144,12 @@ def _on_the_sources(
             way = "Raise --dev_fraction" if split == "dev" else "Look at its drops and its files"
             yield f"{split} has no examples from {', '.join(empty)}. {way}."
     for name, source in splits["train"].items():
+        missed = abs(source["achieved_share"] - source["target_share"]) > _TOLERATED_SHARE
+        if missed and (config.token_budget or config.sampling != "natural"):
+            yield (
+                f"{name} has {source['achieved_share']:.1%} of the tokens, not "
+                f"{source['target_share']:.1%}. A mix needs more examples: raise --token_budget."
+            )
         if source["unknown_rate"] > UNKNOWN_RATE_LIMIT:
             yield (
                 f"{source['unknown_rate']:.1%} of the tokens of {name} are unknown to the "

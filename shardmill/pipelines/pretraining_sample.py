@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import math
 from collections.abc import Mapping, Sequence
 
@@ -23,12 +24,15 @@ from shardmill.readers.corpora.sampling import sample_source
 
 _SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE, _MOST_PASSES = 32, 4, 10
 
+_log = logging.getLogger(__name__)
+
 
 def sample_corpus(
     scratch: Build[PretrainingConfig], sources: Mapping[str, Sequence[InputFile]]
 ) -> Sample:
-    """Copies are too rare in a sample to be counted, so the estimate leaves them in."""
     config = scratch.config
+    if config.dedup != "none":
+        _log.warning("The estimate leaves the copies in, since a sample shows too few of them.")
     windows = max(_LEAST_OF_A_SOURCE, math.ceil(_SAMPLED_WINDOWS / len(sources)))
     samples = {
         name: sample_source(inputs, config, windows, scratch.folder.root)
@@ -54,6 +58,12 @@ def _project(
     sources, dev = found["train"], config.dev_fraction
     sampled = tokens_in(sources)
     mix = mix_for_training(config, sources, sampled * factors * (1 - dev), stores["train"])
+    if mix.limited:
+        _log.warning("--max_epochs allows fewer tokens than were asked for.")
+    if len(sources) > 1:
+        each = zip(sources, mix.passes, mix.shares, strict=True)
+        told = (f"{source.name} {share:.1%} in {count:.3g} passes" for source, count, share in each)
+        _log.info("The mix is about: %s.", ", ".join(told))
     passes = np.array(mix.passes) * factors * (1 - dev)
     scale = passes.max() / min(_MOST_PASSES, math.ceil(max(mix.passes)))
     smaller = dataclasses.replace(mix, passes=(passes / scale).tolist())

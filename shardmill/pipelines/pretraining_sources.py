@@ -22,13 +22,17 @@ _EXPECTED_DROPS = ("empty_document", "too_short", NO_NEGATIVE, *filters.REASONS,
 
 @dataclasses.dataclass
 class Source:
-    """One source in one split. It has `blocks` of the token store, from `first_block` on."""
+    """One source in one split. It has `blocks` of the token store, from `first_block` on.
+
+    `formats` has the first file of each, and `doubtful` the first that may have been misread.
+    """
 
     name: str
     tally: Tally = dataclasses.field(default_factory=Tally)
     first_block: int = 0
     blocks: int = 0
-    formats: set[str] = dataclasses.field(default_factory=set)
+    formats: dict[str, str] = dataclasses.field(default_factory=dict)
+    doubtful: str = ""
     split_sentences: bool = False
 
     @property
@@ -54,7 +58,8 @@ def add_up(
             source.tally.add_json(result["tallies"][split], lines_before)
             source.first_block = totals[split] - source.blocks
             source.blocks += count
-            source.formats.update(result["formats"])
+            source.formats = result["formats"] | source.formats
+            source.doubtful = source.doubtful or "".join(result["doubtful"])
             source.split_sentences |= result["split_sentences"]
             blocks[split].append(count)
             totals[split] += count
@@ -87,6 +92,7 @@ def _require_documents(config: PretrainingConfig, split: str, sources: Sequence[
         return
     ways = ["Give more text, with a blank line between documents"]
     if used:
+        ways.append("pass --input_format=lines if each line is one")
         lacking = f"{split} has only one" + " in any source" * (len(sources) > 1)
         cause = f"--objective=nsp draws negatives from a second document, and {lacking}"
         ways.append("use --objective=sop")

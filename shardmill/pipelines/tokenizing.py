@@ -54,7 +54,8 @@ def tokenize_slice(
             attempt.amount += extent.size
     return {
         "source": unit.source,
-        "formats": sorted({extent.origin.format for extent in unit.extents}),
+        "formats": {one.origin.format: one.origin.file.name for one in reversed(unit.extents)},
+        "doubtful": [one.origin.file.name for one in unit.extents if one.origin.doubtful][:1],
         "split_sentences": any(extent.origin.split_sentences for extent in unit.extents),
         "lines": lines,
         "blocks": {split: len(writer.starts) for split, writer in writers.items()},

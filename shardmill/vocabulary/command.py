@@ -1,5 +1,6 @@
 """Samples, trains, measures and saves."""
 
+import itertools
 import logging
 import tempfile
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ def train_vocab(config: VocabConfig) -> Tokenizer:
             raise ShardmillError(
                 f"{inputs[0].path} holds no text to train on. Check the input, and any filters."
             )
+        for name in itertools.compress(config.sources(), sample.sizes == 0):
+            _log.warning("The source %s has no text. Check its files, and any filters.", name)
         names, quotas = list(config.sources()), sample.quotas().tolist()
         drawn = [sample.lines(*pair, "training") for pair in zip(names, quotas, strict=True)]
         amounts = [sum(len(line.encode()) for line in lines) for lines in drawn]

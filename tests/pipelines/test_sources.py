@@ -186,12 +186,29 @@ def test_too_many_malformed_rows_fail_the_job_and_filtered_ones_do_not(pretrain)
         pretrain(text, min_document_chars=9)
 
 
+def test_a_sources_files_are_read_alike_and_doubts_are_named(pretrain, tmp_path):
+    def read(**contents):
+        (folder := tmp_path / "-".join(contents)).mkdir()
+        write_sources(folder, **contents)
+        manifest = manifest_of(pretrain(folder, do_whole_word_mask=False, objective="mlm"))
+        return manifest["splits"]["train"]["inputs_read"], " ".join(manifest["warnings"])
+
+    line = "The rain fell all day. Then it stopped. We went out.\n"
+    assert read(a=line * 9, _SUCCESS="") == (9, "")
+    assert read(large=line * 6000, small=line * 9) == (6009, "")
+    count, warning = read(x=line * 9, y=line * 9, z=line * 9)
+    assert count == 3 and "such as x, were read as one document each" in warning
+    assert "rows as jsonl, README as sentences" in read(README="A b.", rows='{"text": "a b"}')[1]
+    with pytest.raises(ShardmillError, match="named like a table"):
+        read(**{"a.csv": "id,text\n1,a b"})
+
+
 def test_the_summary_has_a_row_for_each_source(run, letters, tmp_path):
     write_sources(tmp_path, a="a b\nc d\n\na b\nc d", b="e f\ng h", c='{"text": "फूल खिले"}')
     flags = [f"--source=en={tmp_path}/a,{tmp_path}/b", f"--source=hi={tmp_path}/c", "--dedup=exact"]
     said = run("prepare_pretraining", *flags, tokenizer=letters, output_dir=tmp_path / "out").out
     rows = [line.split() for line in said.splitlines()]
-    assert ["en", "3", "8", "10.00", "140", "80.0%", "73.7%", "0.00%"] in rows
+    assert ["en", "3", "8", "10", "140", "80.0%", "73.7%", "0.00%"] in rows
     assert "en: read as sentences; dropped 1 duplicate." in said
     assert "100.0% of the tokens of hi are unknown" in said
 

@@ -9,6 +9,7 @@ from shardmill import files
 from shardmill.dataset.folder import DatasetFolder
 from shardmill.dataset.ledger import Attempt
 from shardmill.pipelines.corpus_slices import scan
+from shardmill.readers.corpora.detecting import agree
 from shardmill.readers.corpora.places import CorpusFile
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
 
@@ -29,15 +30,16 @@ class Found:
 def read_corpus(tmp_path):
     """Scans and reads one file, as a build would."""
 
-    def read_corpus(content, slice_bytes=1 << 20, name="default", alone=True, **settings):
+    def read_corpus(content, slice_bytes=1 << 20, name="default", **settings):
         path = tmp_path / "corpus.txt"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         paths = {"source": {name: path}, "tokenizer": "unused", "output_dir": "unused"}
         config = shardmill.PretrainingConfig(**paths, **settings)
         (file,) = files.describe_splits({name: [str(path)]})
         attempt = Attempt(DatasetFolder(str(tmp_path / "work")), 0)
-        (entry,) = scan(config, attempt, [(file, alone)])["files"]
+        (entry,) = scan(config, attempt, [file])["files"]
         origin = CorpusFile.from_json(entry, file, attempt.folder.path(*attempt.outputs))
+        (origin,) = agree([origin], config)
         found, before = Found(format=origin.format), 0
         for extent in origin.extents(slice_bytes):
             found.extents, lines = found.extents + 1, 0

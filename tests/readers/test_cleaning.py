@@ -11,7 +11,14 @@ from tests.corpora import documents_in, jsonl
 
 @pytest.mark.parametrize(
     ("name", "given", "language"),
-    [("hi", None, "hi"), ("deu_Latn", None, "de"), ("web", None, "en"), ("web", "ZH-tw", "zh")],
+    [
+        ("hi", None, "hi"),
+        ("deu_Latn", None, "de"),
+        ("web", None, "en"),
+        ("it_docs", None, "en"),
+        ("wd", None, "en"),
+        ("web", "ZH-tw", "zh"),
+    ],
 )
 def test_the_language_is_the_flag_or_else_the_name(name, given, language):
     assert language_of(name, given) == language
@@ -54,6 +61,11 @@ def test_splitting_loses_nothing(language, capfd):
         assert "".join(sentences_of(line, language)) == line
     assert len(sentences_of("Plan B\xa0. It rained. We left.", language)) > 1
     assert "panicked" not in capfd.readouterr().err
+
+
+def test_a_very_long_line_is_split_like_a_short_one():
+    sentences = [f"Dr. Lee saw {'many ' * (number % 50)}birds. " for number in range(500)]
+    assert sentences_of("".join(sentences), "en") == sentences
 
 
 def test_filters_drop_under_their_reasons_and_only_if_asked(read_corpus):

@@ -147,9 +147,9 @@ def test_real_wikiextractor_output(read_corpus, data):
         ("One.\nTwo.\n\nThree.", {}, "sentences", [["One.", "Two."], ["Three."]]),
         (f"{PARAGRAPH}\n{PARAGRAPH}\n\n{PARAGRAPH}", {}, "paragraphs", [SPLIT * 2, SPLIT]),
         (f"{PARAGRAPH}\n{PARAGRAPH}\n", {}, "lines", [SPLIT, SPLIT]),
-        (f"{PARAGRAPH}\n{PARAGRAPH}\n", {"alone": False}, "paragraphs", [SPLIT * 2]),
+        (f'{PARAGRAPH * 9}"}}\n{{"text": "a"}}', {}, "jsonl", [["a"]]),
         (f"{PARAGRAPH}\n", {"input_format": "sentences"}, "sentences", [[PARAGRAPH]]),
-        (f"{PARAGRAPH}\n", {"split_sentences": False}, "lines", [[PARAGRAPH]]),
+        (f"{PARAGRAPH}\n", {"split_sentences": False}, "paragraphs", [[PARAGRAPH]]),
         ("One.\nTwo.", {"input_format": "LINES"}, "lines", [["One."], ["Two."]]),
         (json.dumps({"text": PARAGRAPH}), {}, "jsonl", [SPLIT]),
         ('{"a": 1}', {"input_format": "sentences"}, "sentences", [['{"a": 1}']]),
@@ -158,6 +158,31 @@ def test_real_wikiextractor_output(read_corpus, data):
 def test_the_kind_of_text_is_detected_or_named(read_corpus, text, options, format, documents):
     found = read_corpus(text, **options)
     assert (found.format, found.documents) == (format, documents)
+
+
+def test_books_longer_than_a_window_are_not_taken_for_lines(read_corpus):
+    book = "".join(f"{PARAGRAPH} It was {number}.\n" for number in range(5000))
+    assert read_corpus("\n".join([book] * 3)).format == "paragraphs"
+    assert read_corpus(book * 3).format == "lines"
+
+
+def test_a_long_document_has_the_same_pieces_in_any_place_and_format(read_corpus):
+    rng = random.Random(0)
+    book = [rng.randbytes(40).hex(" ", 4) for _ in range(7000)]
+    pieces = read_corpus(corpora.sentences([book])).documents
+    assert len(pieces) > 5 and [line for piece in pieces for line in piece] == book
+    for number, write in enumerate(FORMATS.values()):
+        content = write([["a" * 50_000 * (number + 1)], book, ["b"], book[:3500], book])
+        found = read_corpus(content, 1, split_sentences=False).documents
+        assert found[1 : len(pieces) + 2] == [*pieces, ["b"]] and found[-len(pieces) :] == pieces
+        assert read_corpus(content, max_document_chars=40_000).documents == [["b"]]
+
+
+def test_parquet_that_is_empty_or_repeats_itself(read_corpus):
+    stream, none = io.BytesIO(), pa.table({"text": pa.array([], pa.string())})
+    pq.write_table(none, stream, use_dictionary=False)
+    assert read_corpus(stream.getvalue()).documents == []
+    assert read_corpus(table(text=["word " * 2000] * 2000)).extents > 4
 
 
 def tar_of(content):

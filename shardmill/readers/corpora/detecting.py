@@ -1,8 +1,10 @@
 """Works out from its start how a file of a corpus is to be read."""
 
+import collections
 import dataclasses
 import itertools
 import re
+from collections.abc import Sequence
 
 from shardmill import decoding
 from shardmill.config.corpus import CorpusConfig
@@ -10,19 +12,23 @@ from shardmill.config.settings import items_of
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import places, windows
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.places import CorpusFile
 from shardmill.readers.corpora.reading import language_for, read_documents
-from shardmill.readers.corpora.sentences import has_paragraphs
+from shardmill.readers.corpora.sentences import share_in_paragraphs
 
 _OBJECT = r'\{\s*"[^"\n]*"\s*:'
-_JSON_LINES = re.compile(rf"\s*+(?:[^{{\n].{{0,200}}\n\s*+)?{_OBJECT}")  # A title may come first.
+# A title may come first, or the end of a row.
+_JSON_LINES = re.compile(rf"\s*+(?:[^\n]*+\n\s*+)?{_OBJECT}")
 _OTHER_JSON = re.compile(rf"\s*+(\[\s*+|(?=\{{ *\n)){_OBJECT}")
 _WIKI_JSON = re.compile(r'\s*+\{.{0,200}"url": ?"[^"]*\?curid=')
 _WIKI = re.compile(r'\s*+<doc id="')
 _DUMP = re.compile(r"\s*+(<\?xml[^>]*>\s*+)?<mediawiki\b")
-_MARKUP_BYTES, _WINDOWS_WITHOUT_BLANK_LINES, _ROWS_WITHOUT_FIELD = 8192, 4, 100
+_PLAIN = (places.SENTENCES, places.PARAGRAPHS, places.LINES)
+_TABLE = re.compile(r"\.[ct]sv(\.\w+)?$", re.IGNORECASE)
+_SAMPLED_WINDOWS, _ROWS_WITHOUT_FIELD, _MOSTLY = 3, 100, 0.6
+_OR_LEAVE_OUT = "or leave the file out with a narrower pattern."
 
 
 def recognize(file: InputFile, config: CorpusConfig) -> CorpusFile:
@@ -31,8 +37,8 @@ def recognize(file: InputFile, config: CorpusConfig) -> CorpusFile:
     if named == places.PARQUET or (named == "auto" and head.startswith(decoding.PARQUET_MAGIC)):
         return CorpusFile(file, places.PARQUET, file.size)
     form = decoding.sniff(head, file.path)
-    text = head[form.mark_size : _MARKUP_BYTES].decode(form.codec, "ignore").replace("\r", "\n")
-    plain = named in (places.SENTENCES, places.PARAGRAPHS, places.LINES)
+    text = head[form.mark_size :].decode(form.codec, "ignore").replace("\r", "\n")
+    plain = named in _PLAIN
     return CorpusFile(file, named if plain else _by_markup(text, named, file.path), file.size, form)
 
 
@@ -45,7 +51,7 @@ def _by_markup(text: str, named: str, path: str) -> str:
     if _OTHER_JSON.match(text):
         raise ShardmillError(
             f"{path}, line 1: this is JSON, but not with an object on each line. Convert it: "
-            f"jq -c '{'.[]' if text.lstrip()[0] == '[' else '.'}'."
+            f"jq -c '{'.[]' if text.lstrip()[0] == '[' else '.'}', {_OR_LEAVE_OUT}"
         )
     if named == places.JSONL:
         return named
@@ -58,24 +64,57 @@ def _by_markup(text: str, named: str, path: str) -> str:
             f"{path}, line 1: WikiExtractor's output starts with <doc or {{, and this does not. "
             "Check --input_format."
         )
+    if _TABLE.search(path):
+        raise ShardmillError(
+            f"{path} is named like a table, whose other columns would be read as text. Export it "
+            "as JSON Lines or Parquet or, if it is plain text, name its --input_format."
+        )
     return places.SENTENCES
 
 
-def settle(origin: CorpusFile, config: CorpusConfig, alone: bool) -> CorpusFile:
-    """Adds what only its first documents tell. `alone` says that its source has no other file."""
+def settle(origin: CorpusFile, config: CorpusConfig) -> CorpusFile:
+    """Adds what only some of its documents can tell."""
     if origin.format == places.PARQUET:
         from shardmill.readers.corpora.parquet import row_groups  # Slow to import.
 
         origin = dataclasses.replace(origin, groups=row_groups(origin, items_of(config.text_field)))
-    first = _first_documents(origin, config)
-    if config.input_format in (places.SENTENCES, places.PARAGRAPHS, places.LINES):
-        paragraphs = config.input_format != places.SENTENCES
-    else:
-        paragraphs = has_paragraphs(first, language_for(origin.file.split, config))
-        if paragraphs and origin.format == places.SENTENCES:
-            origin = dataclasses.replace(origin, format=_layout(origin, config, alone))
-    asked = config.split_sentences
-    return dataclasses.replace(origin, split_sentences=paragraphs if asked is None else asked)
+    sampled = [_first_documents(origin, config)]
+    if config.input_format in _PLAIN:
+        return dataclasses.replace(origin, in_paragraphs=float(origin.format != places.SENTENCES))
+    if origin.format != places.PARQUET and origin.windows > 1:
+        extents = origin.sample(_SAMPLED_WINDOWS / origin.windows)
+        sampled += [found for one in extents for found in read_documents(one, config)]
+    share = share_in_paragraphs(sampled, language_for(origin.file.split, config))
+    origin = dataclasses.replace(origin, in_paragraphs=share)
+    if origin.format != places.SENTENCES or share <= _MOSTLY:
+        return origin
+    if windows.has_blank_lines(origin) or (origin.windows == 1 and len(sampled[0].sentences) == 1):
+        return dataclasses.replace(origin, format=places.PARAGRAPHS)
+    return dataclasses.replace(origin, format=places.LINES, doubtful=origin.windows == 1)
+
+
+def agree(origins: Sequence[CorpusFile], config: CorpusConfig) -> list[CorpusFile]:
+    """Settles what must be the same for all of a source's files of one format.
+
+    Small files without a blank line are each one document if they are many and alike.
+    """
+    sizes, in_paragraphs = collections.Counter[str](), collections.defaultdict[str, float](float)
+    for origin in origins:
+        sizes[origin.format] += origin.size
+        in_paragraphs[origin.format] += origin.size * origin.in_paragraphs
+    lines = [origin for origin in origins if origin.format == places.LINES]
+    by_line = any(not one.doubtful or 2 * one.size > sizes.total() for one in lines)
+    agreed = []
+    for origin in origins:
+        split = config.split_sentences
+        if split is None:
+            split = in_paragraphs[origin.format] > _MOSTLY * sizes[origin.format]
+        doubtful = origin.doubtful and not by_line
+        format = places.PARAGRAPHS if doubtful else origin.format
+        agreed.append(
+            dataclasses.replace(origin, format=format, doubtful=doubtful, split_sentences=split)
+        )
+    return agreed
 
 
 def _first_documents(origin: CorpusFile, config: CorpusConfig) -> Documents:
@@ -91,15 +130,6 @@ def _first_documents(origin: CorpusFile, config: CorpusConfig) -> Documents:
     if lacking:
         raise ShardmillError(
             f"{origin.file.path}, line {lacking[0].line + 1}: {lacking[0].detail}. Name the key "
-            "of the text as --text_field."
+            f"of the text as --text_field, {_OR_LEAVE_OUT}"
         )
-    return Documents.of([], [], 0)
-
-
-def _layout(origin: CorpusFile, config: CorpusConfig, alone: bool) -> str:
-    """With no blank line, each line is a document, unless the file is small and one of many."""
-    if not alone and origin.windows == 1:
-        return places.PARAGRAPHS
-    extents = origin.sample(_WINDOWS_WITHOUT_BLANK_LINES / origin.windows)
-    passages = (documents for extent in extents for documents in read_documents(extent, config))
-    return places.PARAGRAPHS if any(len(found) > 1 for found in passages) else places.LINES
+    return Documents.of([], 0)

@@ -1,12 +1,14 @@
 """Many documents, each a run of lines."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shardmill.compiling import Bytes, Flags, Ints
+from shardmill.compiling import Flags, Ints
 from shardmill.readers.chunks import Remark
+from shardmill.readers.corpora import places
+from shardmill.readers.corpora.cutting import cuts_in, last_resort, lines_in
 from shardmill.readers.corpora.windows import BEFORE_BLANK_LINE
 from shardmill.tokenization.batches import Texts, as_array, bounds_of
 
@@ -16,24 +18,29 @@ class Documents:
     """Document `d` has the sentences from `first_sentences[d]` up to `first_sentences[d + 1]`.
 
     `lines` says where each starts, counting from 0 at the start of the extent, and `next_line` is
-    where the following passage does. The `dropped` are no longer among them.
+    where the following passage does. `pieces` marks those that were cut from a longer one. The
+    `dropped` are no longer among them.
     """
 
     sentences: Texts
     first_sentences: Ints
     lines: Ints
+    pieces: Flags
     next_line: int
     dropped: Sequence[Remark] = ()
     repaired: Sequence[Remark] = ()
 
     @classmethod
-    def of(cls, texts: Sequence[bytes], lines: Sequence[int], next_line: int) -> "Documents":
-        """Takes the text of each, in valid UTF-8. Its blank lines mean nothing."""
+    def of(cls, found: Sequence[tuple[bytes, int, bool]], next_line: int) -> "Documents":
+        """Takes of each the text, in valid UTF-8, the line, and whether it is a piece."""
+        texts, lines, pieces = zip(*found, strict=True) if found else ((), (), ())
         data = b"\n".join([*texts, b""])
         sentences = lines_in(as_array(data)).select(filled_lines(data))
         starts = bounds_of([len(text) + 1 for text in texts])
         firsts = np.searchsorted(sentences.starts, starts)
-        return cls(sentences, firsts, np.array(lines, np.int64), next_line)
+        return cls(
+            sentences, firsts, np.array(lines, np.int64), np.array(pieces, np.bool_), next_line
+        )
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -55,13 +62,8 @@ class Documents:
             sentences=self.sentences.select(np.repeat(kept, sizes)),
             first_sentences=bounds_of(sizes[kept]),
             lines=self.lines[kept],
+            pieces=self.pieces[kept],
         )
-
-
-def lines_in(data: Bytes) -> Texts:
-    """A newline must close the last."""
-    ends = np.flatnonzero(data == ord("\n"))
-    return Texts(data, np.concatenate([[0], ends + 1])[:-1], ends)
 
 
 def filled_lines(data: bytes) -> Flags:
@@ -71,3 +73,41 @@ def filled_lines(data: bytes) -> Flags:
     filled = np.ones(len(ends), np.bool_)
     filled[np.searchsorted(ends, blank_starts)] = False
     return filled
+
+
+class Gathering:
+    """Makes documents of whole texts, and cuts the long ones."""
+
+    def __init__(self) -> None:
+        self.dropped: list[Remark] = []
+        self.repaired: list[Remark] = []
+        self.size = 0
+        self._found: list[tuple[bytes, int, bool]] = []
+
+    def add(self, text: bytes, line: int, long: bool = False) -> None:
+        """`long` says that the text is only a part of its document."""
+        long, self.size = long or len(text) > places.WINDOW_BYTES, self.size + len(text) + 1
+        pieces = [piece for piece in self._cut(text, line) if piece.strip()] if long else [text]
+        self.repaired += [Remark("document_cut", line)] * max(0, len(pieces) - 1)
+        self._found += [(piece, line, long) for piece in pieces]
+
+    def _cut(self, text: bytes, line: int) -> Iterator[bytes]:
+        start, most = 0, places.WINDOW_BYTES
+        for end in (*cuts_in(text), len(text)):
+            while end - start > most:
+                size, at_line = last_resort(text[start + 1 : start + most])
+                self.repaired += [Remark("line_cut", line)] * (not at_line)
+                yield text[start : (start := start + 1 + size)]
+            yield text[start : (start := end)]
+
+    def documents(self, next_line: int) -> Iterator[Documents]:
+        """Yields them in groups of at most about two windows, however long a text was."""
+        group: list[tuple[bytes, int, bool]] = []
+        size = 0
+        for found in self._found:
+            if size > 2 * places.WINDOW_BYTES:
+                yield Documents.of(group, next_line)
+                group, size = [], 0
+            group.append(found)
+            size += len(found[0])
+        yield Documents.of(group, next_line).remarked(self.dropped, self.repaired)

@@ -10,6 +10,7 @@ import numpy as np
 from shardmill.compiling import Bytes, Ints, compiled
 from shardmill.config.corpus import CorpusConfig
 from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora.places import WINDOW_BYTES
 from shardmill.tokenization.characters import code_at
 
 REASONS = ("below_min_chars", "above_max_chars", "few_letters", "repeated_lines")
@@ -30,7 +31,9 @@ def _by_characters(documents: Documents, config: CorpusConfig) -> Iterator[tuple
     counts = _count(lines.data, lines.starts, lines.ends, documents.first_sentences, _kinds())
     for place, (_, others, letters) in enumerate(counts.tolist()):
         chars = others + letters
-        if 0 < chars < (config.min_document_chars or 0):
+        if documents.pieces[place] and config.max_document_chars:
+            yield place, "above_max_chars", f"it is part of one over {WINDOW_BYTES >> 10} KiB"
+        elif not documents.pieces[place] and 0 < chars < (config.min_document_chars or 0):
             yield place, "below_min_chars", f"it has {chars:,} characters"
         elif chars > (config.max_document_chars or chars):
             yield place, "above_max_chars", f"it has {chars:,} characters"

@@ -13,32 +13,38 @@ from shardmill.readers.corpora.rows import RowTexts, field_among
 from shardmill.readers.json_objects import Unreadable
 from shardmill.readers.parquet_rows import parquet_in
 
-_MOST_BATCH_ROWS = 1024
+_BATCH_ROWS = 64  # A row's size is not known before it is decoded.
 
 
 def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, int], ...]:
-    """Returns the rows and the bytes of text in each."""
+    """Returns the rows and the bytes of text in each.
+
+    A group's own figure counts a repeated text once, so the first rows give a lower limit.
+    """
     with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
-        name, _ = _text_column(parquet, origin, fields)
+        name, as_bytes = _text_column(parquet, origin, fields)
+        first = next(parquet.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False), None)
+        least = first[name].cast(as_bytes).nbytes // len(first) // 4 if first else 0
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        return tuple((group.num_rows, _size_of(group, name)) for group in groups)
+        return tuple((g.num_rows, max(_size_of(g, name), least * g.num_rows)) for g in groups)
 
 
 def read_rows(extent: Extent, fields: Sequence[str]) -> Iterator[Documents]:
-    origin = extent.origin
-    fitting = places.WINDOW_BYTES * (extent.stop - extent.first) // max(1, extent.size)
+    origin, rows, at = extent.origin, RowTexts(), 0
     with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
         name, as_bytes = _text_column(parquet, origin, fields)
-        size, at = min(max(1, fitting), _MOST_BATCH_ROWS), 0
-        for batch in parquet.iter_batches(size, [extent.group], [name], use_threads=False):
+        for batch in parquet.iter_batches(_BATCH_ROWS, [extent.group], [name], use_threads=False):
             first, stop = max(at, extent.first), min(at + len(batch), extent.stop)
             if first < stop:
-                rows, values = RowTexts(), batch[name][first - at : stop - at].cast(as_bytes)
+                values = batch[name][first - at : stop - at].cast(as_bytes)
                 for line, value in enumerate(values.to_pylist(), first - extent.first):
                     rows.add(rows.encoded(value, line), line)
-                yield from rows.documents(stop - extent.first)
             if (at := at + len(batch)) >= extent.stop:
-                return
+                break
+            if rows.size >= places.WINDOW_BYTES:
+                yield from rows.documents(stop - extent.first)
+                rows = RowTexts()
+    yield from rows.documents(extent.stop - extent.first)
 
 
 def _text_column(parquet: Any, origin: CorpusFile, fields: Sequence[str]) -> tuple[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, Self
 from shardmill import files
 from shardmill.decoding import TextForm
 from shardmill.files import InputFile
-from shardmill.readers.corpora.copies import open_copy
+from shardmill.readers.corpora.seekable import open_copy
 
 WINDOW_BYTES = 256 * 1024
 
@@ -25,13 +25,16 @@ class CorpusFile:
     """`length` counts the file's bytes once it is decompressed.
 
     A compressed file is read from a `copy`: a path, and where its table starts. `groups` has the
-    rows and the bytes of text of each of a Parquet file's row groups.
+    rows and the bytes of text of each of a Parquet file's row groups. `in_paragraphs` is the share
+    of its text in lines of several sentences. A `doubtful` file is small and has no blank line.
     """
 
     file: InputFile
     format: str
     length: int
     form: TextForm = dataclasses.field(default_factory=TextForm)
+    in_paragraphs: float = 0.0
+    doubtful: bool = False
     split_sentences: bool = False
     copy: tuple[str, int] | None = None
     groups: tuple[tuple[int, int], ...] = ()
@@ -54,7 +57,7 @@ class CorpusFile:
             step = max(1, most_bytes // WINDOW_BYTES)
             yield from (self._windows(at, at + step) for at in range(0, self.windows, step))
         for group, (rows, size) in enumerate(self.groups):
-            shares = min(max(1, -(-size // most_bytes)), _MOST_SHARES_OF_A_GROUP, rows)
+            shares = min(max(1, -(-size // max(1, most_bytes))), _MOST_SHARES_OF_A_GROUP, rows)
             for share in range(shares):
                 yield self._rows(group, rows * share // shares, rows * (share + 1) // shares)
 

@@ -37,11 +37,10 @@ def read_documents(extent: Extent, config: CorpusConfig) -> Iterator[Documents]:
     else:
         for passage in windows.read_passages(extent):
             if format == places.WIKI:
-                documents = parse_wiki(passage, line)
+                yield from parse_wiki(passage, line)
             else:
-                documents = parse_text(passage, line, one_on_each_line=format == places.LINES)
-            line = documents.next_line
-            yield documents
+                yield parse_text(passage, line, one_on_each_line=format == places.LINES)
+            line += passage.data.count(b"\n")
 
 
 def read_filtered(extent: Extent, config: CorpusConfig) -> Iterator[Documents]:

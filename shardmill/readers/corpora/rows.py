@@ -1,6 +1,5 @@
 """Documents that are one field of a row, in JSON Lines or Parquet."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,24 +7,14 @@ from shardmill import decoding
 from shardmill.errors import listing
 from shardmill.readers.chunks import Remark
 from shardmill.readers.columns import key_of
-from shardmill.readers.corpora import places, windows
-from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora import windows
+from shardmill.readers.corpora.documents import Documents, Gathering
 from shardmill.readers.corpora.texts import mended_text, unescaped, without_title
 from shardmill.readers.corpora.windows import Passage
 from shardmill.readers.json_objects import Unreadable, lines_of, object_in
 
-_TO_LAST_CHARACTER = re.compile(rb".+(?=[^\x80-\xbf])", re.DOTALL)
 
-
-class RowTexts:
-    """Gathers the texts of rows. A long one is cut into documents, as in a text file."""
-
-    def __init__(self) -> None:
-        self.dropped: list[Remark] = []
-        self.repaired: list[Remark] = []
-        self._texts: list[bytes] = []
-        self._lines: list[int] = []
-
+class RowTexts(Gathering):
     def encoded(self, value: Any, line: int) -> bytes:
         """A list stands for its items, each on a line."""
         if isinstance(value, list) and not any(isinstance(item, list) for item in value):
@@ -43,35 +32,6 @@ class RowTexts:
         except UnicodeEncodeError:  # JSON can hold half of a character.
             self.repaired.append(Remark("invalid_utf8", line))
             return value.encode(errors="ignore")
-
-    def add(self, text: bytes, line: int) -> None:
-        start, most = 0, places.WINDOW_BYTES
-        while len(text) - start > most:
-            head = text[start : start + most]
-            end = head.rfind(b"\n") + 1
-            self.repaired.append(Remark("document_cut", line))
-            if not end:
-                self.repaired.append(Remark("line_cut", line))
-                whole = _TO_LAST_CHARACTER.match(head)
-                end = head.rfind(b" ") + 1 or (whole.end() if whole else most)
-            self._append(head[:end], line)
-            start += end
-        self._append(text[start:], line)
-
-    def _append(self, text: bytes, line: int) -> None:
-        self._texts.append(text)
-        self._lines.append(line)
-
-    def documents(self, next_line: int) -> Iterator[Documents]:
-        """Yields them in groups of at most about two windows, however long a row was."""
-        first = size = 0
-        for stop, text in enumerate(self._texts):
-            if size > 2 * places.WINDOW_BYTES:
-                yield Documents.of(self._texts[first:stop], self._lines[first:stop], next_line)
-                first, size = stop, 0
-            size += len(text)
-        last = Documents.of(self._texts[first:], self._lines[first:], next_line)
-        yield last.remarked(self.dropped, self.repaired)
 
 
 def parse_json_lines(

@@ -15,9 +15,9 @@ from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
 from shardmill.readers.corpora import places
-from shardmill.readers.corpora.copies import write_copy
-from shardmill.readers.corpora.detecting import recognize, settle
+from shardmill.readers.corpora.detecting import agree, recognize, settle
 from shardmill.readers.corpora.places import CorpusFile, Extent
+from shardmill.readers.corpora.seekable import write_copy
 
 # A decompressor reads ahead, so a shorter start would not tell how much a file expands.
 _LEAST_UNPACKED = 2 << 20
@@ -56,9 +56,10 @@ def sample_source(
 
     Of a compressed file it takes only from the start, which it copies into the folder `scratch`.
     """
-    extents, covered = [], 0.0
-    for file, wanted in _picks(inputs, windows).items():
-        origin, stored = peek(file, config, len(inputs) == 1, wanted, scratch)
+    extents, covered, picks = [], 0.0, _picks(inputs, windows)
+    peeked = [peek(file, config, wanted, scratch) for file, wanted in picks.items()]
+    origins = agree([origin for origin, _ in peeked], config)
+    for origin, (_, stored), wanted in zip(origins, peeked, picks.values(), strict=True):
         taken = list(origin.sample(min(1, wanted / stored)))
         covered += stored * (sum(one.size for one in taken) / origin.size if origin.size else 1)
         extents += taken
@@ -66,32 +67,32 @@ def sample_source(
 
 
 def peek(
-    file: InputFile, config: CorpusConfig, alone: bool, wanted: int, scratch: str
+    file: InputFile, config: CorpusConfig, wanted: int, scratch: str
 ) -> tuple[CorpusFile, int]:
     """Returns a file or, if it is compressed, its start; and the stored bytes that make that."""
     origin, stored = recognize(file, config), file.size
     if text_files.compression_of(file):
         limit = file.size if origin.format == places.PARQUET else max(wanted, _LEAST_UNPACKED)
+        most_blocks = _MOST_EXPANSION * max(limit, _LEAST_UNPACKED) // text_files.BLOCK_BYTES
         descriptor, path = tempfile.mkstemp(dir=scratch)
-        with files.open_input(file) as stream, os.fdopen(descriptor, "wb") as copy:
-            used = [0]
-            table, length = write_copy(_first_blocks(stream, file, limit, used), copy.write, 0)
-        origin, stored = dataclasses.replace(origin, length=length, copy=(path, table)), used[0]
-    return settle(origin, config, alone), stored
+        with (
+            files.open_input(file) as stream,
+            text_files.decompressing(stream, file) as unpacked,
+            os.fdopen(descriptor, "wb") as copy,
+        ):
+            blocks = itertools.islice(text_files.blocks_of(unpacked), most_blocks)
+            table, length = write_copy(_until(blocks, stream, limit, file.size), copy.write, 0)
+            stored = stream.tell()
+        origin = dataclasses.replace(origin, length=length, copy=(path, table))
+    return settle(origin, config), stored
 
 
-def _first_blocks(
-    stream: BinaryIO, file: InputFile, limit: int, used: list[int]
-) -> Iterator[bytes]:
-    """Leaves in `used` how much of the stream it took."""
-    with text_files.decompressing(stream, file) as unpacked:
-        for count, block in enumerate(text_files.blocks_of(unpacked), 1):
-            yield block
-            used[0] = stream.tell()
-            huge = count * text_files.BLOCK_BYTES > _MOST_EXPANSION * max(limit, _LEAST_UNPACKED)
-            if huge or limit <= used[0] < file.size:
-                return
-        used[0] = file.size
+def _until(blocks: Iterator[bytes], stream: BinaryIO, limit: int, size: int) -> Iterator[bytes]:
+    """Stops once `stream` is past the limit, unless it has all been read."""
+    for block in blocks:
+        yield block
+        if limit <= stream.tell() < size:
+            return
 
 
 def _picks(inputs: Sequence[InputFile], windows: int) -> dict[InputFile, int]:

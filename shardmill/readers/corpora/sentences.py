@@ -3,16 +3,21 @@
 import dataclasses
 import functools
 import itertools
+import locale
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import sentencex
 from icu4py.locale import Locale
 
-from shardmill.readers.corpora.documents import Documents, lines_in
+from shardmill.readers.corpora.cutting import lines_in
+from shardmill.readers.corpora.documents import Documents
 from shardmill.tokenization.batches import as_array, bounds_of
 
 _FALLBACK = "en"  # Its rules know the sentence marks of other scripts too.
+_TAG = re.compile("[a-zA-Z]{2,3}([-_][A-Z][a-z]{3})?([-_][a-zA-Z]{2})?")
+_LONGEST_LINE = 4096  # sentencex takes quadratic time on a line with many quotes.
 _THAI_RUN = re.compile("[\u0e01-\u0e5b]{20}")
 # Thai marks no sentence ends, but puts a space at each, among other places. This takes the first
 # space after 80 characters that lies between letters, and follows no sign of an abbreviation.
@@ -23,14 +28,17 @@ _THAI_SENTENCE = re.compile(
 _WIDE_SPACES = "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _WIDE_SPACE = re.compile(f"[{_WIDE_SPACES}]")
 _NEEDS_CARE = re.compile(f"[{_WIDE_SPACES}\u0e01-\u0e5b]")
-_SAMPLED_CHARS, _MOSTLY = 1 << 16, 0.6
+_SAMPLED_CHARS = 1 << 15
 
 
 @functools.cache
 def language_of(source: str, given: str | None) -> str:
-    """A name counts as a language if it starts with the code of one: hi, hin, hi_wiki."""
-    code = Locale(re.split("[^a-zA-Z]", given or source)[0][:8] or _FALLBACK).language
-    return code if given or len(code) == 2 else _FALLBACK
+    """A name counts as a language if it is the tag of one: hi, hin, hin_Deva, pt-BR."""
+    if not (given or _TAG.fullmatch(source)):
+        return _FALLBACK
+    code = Locale(re.split("[-_]", given or source)[0]).language
+    known = any(alias.partition("_")[0] == code for alias in locale.locale_alias)
+    return code if given or known else _FALLBACK
 
 
 def sentences_of(line: str, language: str) -> list[str]:
@@ -45,7 +53,19 @@ def sentences_of(line: str, language: str) -> list[str]:
     return [line[start:end] for start, end in itertools.pairwise(ends)]
 
 
+def _in_stretches(line: str, language: str) -> list[str]:
+    """Each stretch starts with the sentence that the one before left open, if that is short."""
+    ends, at = [0], 0
+    while at < len(line):
+        *closed, _ = _segmented(line[at : at + _LONGEST_LINE], language)
+        ends += [at + end for end in itertools.accumulate(map(len, closed))]
+        at = max(ends[-1], at + _LONGEST_LINE // 2) if at + _LONGEST_LINE < len(line) else len(line)
+    return [line[start:end] for start, end in itertools.pairwise([*ends, len(line)])]
+
+
 def _segmented(line: str, language: str) -> list[str]:
+    if len(line) > _LONGEST_LINE:
+        return _in_stretches(line, language)
     try:
         found: list[str] = sentencex.segment(language, line)
     except BaseException as error:
@@ -66,12 +86,14 @@ def split_sentences(documents: Documents, language: str) -> Documents:
     )
 
 
-def has_paragraphs(documents: Documents, language: str) -> bool:
-    """Says whether most of the first text is in lines that hold several sentences."""
+def share_in_paragraphs(passages: Iterable[Documents], language: str) -> float:
+    """Returns how much of the first text of each is in lines that hold several sentences."""
     total = several = 0
-    for line in documents.sentences.select(slice(1000)).strings():
-        total += len(line := line.strip())
-        several += len(line) * (len(sentences_of(line, language)) > 1)
-        if total > _SAMPLED_CHARS:
-            break
-    return several > _MOSTLY * total
+    for documents in passages:
+        enough = total + _SAMPLED_CHARS
+        for line in documents.sentences.select(slice(1000)).strings():
+            total += len(line := line.strip())
+            several += len(line) * (len(sentences_of(line, language)) > 1)
+            if total > enough:
+                break
+    return several / max(1, total)

@@ -1,12 +1,15 @@
 """Documents in plain text, and in WikiExtractor's `<doc>` form."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
 from shardmill import decoding
 from shardmill.readers.chunks import Remark
-from shardmill.readers.corpora.documents import Documents, filled_lines, lines_in
+from shardmill.readers.corpora import places
+from shardmill.readers.corpora.cutting import closing_lines, lines_in
+from shardmill.readers.corpora.documents import Documents, Gathering, filled_lines
 from shardmill.readers.corpora.windows import BEFORE_WIKI_DOCUMENT, Passage
 from shardmill.tokenization.batches import as_array
 
@@ -20,29 +23,41 @@ def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents
     """Blank lines are found first, so a line that is all damage does not end its document."""
     filled = filled_lines(passage.data + b"\n")
     data, repaired = mended_text(passage, line)
-    numbers = np.flatnonzero(filled)
-    openers = np.flatnonzero((np.diff(numbers, prepend=-2) > 1) | one_on_each_line)
+    numbers, sentences = np.flatnonzero(filled), lines_in(as_array(data)).select(filled)
+    opening = (np.diff(numbers, prepend=-2) > 1) | one_on_each_line
+    bounds = np.append(np.flatnonzero(opening), len(numbers))
+    long = sentences.ends[bounds[1:] - 1] - sentences.starts[bounds[:-1]] > places.WINDOW_BYTES
+    long[:1] |= passage.cuts_document
+    long[-1:] |= passage.ends_inside_document
+    in_long = np.repeat(long, np.diff(bounds))
+    inside = np.flatnonzero(in_long & ~opening)
+    cuts = inside[closing_lines(sentences.select(inside - 1))]
+    repaired += [Remark("document_cut", line + number) for number in numbers[cuts].tolist()]
+    opening[cuts] = True
+    openers = np.flatnonzero(opening)
     return Documents(
-        lines_in(as_array(data)).select(filled),
+        sentences,
         np.append(openers, len(numbers)),
         line + numbers[openers],
+        in_long[openers],
         line + len(filled) - 1,
         repaired=repaired,
     )
 
 
-def parse_wiki(passage: Passage, line: int) -> Documents:
+def parse_wiki(passage: Passage, line: int) -> Iterator[Documents]:
     """A document runs up to the next, so a missing `</doc>` loses nothing."""
-    data, repaired = mended_text(passage, line)
-    texts, lines = [], []
-    for part in BEFORE_WIKI_DOCUMENT.split(data[:-1]):
+    found = Gathering()
+    data, found.repaired = mended_text(passage, line)
+    parts = BEFORE_WIKI_DOCUMENT.split(data[:-1])
+    for number, part in enumerate(parts, 1):
         tag = _WIKI_TAG.match(text := part + b"\n")
         text = unescaped(_WIKI_END.sub(b"", b"\n" + text[tag.end() if tag else 0 :]))
         if tag or not text.isspace():
-            texts.append(without_title(text, unescaped(tag[1] or b"") if tag else b""))
-            lines.append(line)
+            long = not tag or (number == len(parts) and passage.ends_inside_document)
+            found.add(without_title(text, unescaped(tag[1] or b"") if tag else b""), line, long)
         line += part.count(b"\n") + 1
-    return Documents.of(texts, lines, line - 1).remarked((), repaired)
+    return found.documents(line - 1)
 
 
 def unescaped(text: bytes) -> bytes:

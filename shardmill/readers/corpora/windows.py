@@ -1,9 +1,9 @@
 """Reads a text file as passages that any worker can find without reading what came before.
 
 A file is a row of fixed windows, and a passage ends at the best place in each: its last end of a
-document or, failing that, its last line end, space or character. So a document or line that fits
-in a window is never cut, and no passage is larger than two windows. Only a line of JSON cannot be
-cut; it belongs to the window in which it ends.
+document or, failing that, its last cut, line end, space or character. So a document or line that
+fits in a window is never cut, and no passage is larger than two windows. Only a line of JSON cannot
+be cut; it belongs to the window in which it ends.
 """
 
 import dataclasses
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from shardmill import decoding
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import cutting, places
 from shardmill.readers.corpora.places import Extent
 
 MAX_ROW_BYTES = 32 << 20
@@ -24,7 +24,8 @@ _SPACES = (
 )
 BEFORE_BLANK_LINE = re.compile(rb"\n(?=" + _SPACES + rb"\n)")
 BEFORE_WIKI_DOCUMENT = re.compile(rb'\n(?=(?:\xef\xbb\xbf)?<doc id=")')
-_TO_LAST_CHARACTER = re.compile(rb".*(?=[^\x80-\xbf])", re.DOTALL)
+_BETWEEN_DOCUMENTS = re.compile(rb"\n" + _SPACES + rb"\n\s*+\S")
+_SEARCHED_WINDOWS = 8
 _DOCUMENT_ENDS = {
     places.SENTENCES: BEFORE_BLANK_LINE,
     places.PARAGRAPHS: BEFORE_BLANK_LINE,
@@ -40,6 +41,7 @@ class Passage:
     data: bytes
     cuts_document: bool = False
     cuts_line: bool = False
+    ends_inside_document: bool = False
 
 
 def read_passages(extent: Extent) -> Iterator[Passage]:
@@ -52,13 +54,13 @@ def read_passages(extent: Extent) -> Iterator[Passage]:
             window = _read_window(stream, number, origin.form)
             opened_naturally, opened_at_line = natural, at_line
             if number == origin.windows - 1:
-                end = len(window)
+                end, natural = len(window), True
             else:
                 end, natural, at_line = _best_end(window, to_last)
             if number >= extent.first:
                 data = rest + window[:end]
                 cuts = not opened_naturally and not document_end.match(data + b"\n")
-                yield Passage(data, cuts, cuts and not opened_at_line)
+                yield Passage(data, cuts, cuts and not opened_at_line, not natural)
             rest = window[end:]
 
 
@@ -66,12 +68,20 @@ def _best_end(window: bytes, to_last: re.Pattern[bytes]) -> tuple[int, bool, boo
     """Returns where to end a passage, and whether a document, or at least a line, ends there."""
     if found := to_last.match(window):
         return found.end(), True, True
-    if (end := window.rfind(b"\n")) >= 0:
-        return end, False, True
-    if (end := window.rfind(b" ")) >= 0:
-        return end, False, False
-    found = _TO_LAST_CHARACTER.match(window)
-    return found.end() if found else len(window), False, False
+    whole = window.find(b"\n") + 1  # Its first line may have begun before it.
+    if cuts := cutting.cuts_in(window[whole:]):
+        return whole + cuts[-1], False, True
+    end, at_line = cutting.last_resort(window)
+    return end, False, at_line
+
+
+def has_blank_lines(origin: places.CorpusFile) -> bool:
+    """Looks for one with text on both sides, in the first windows and in some from all over."""
+    spread = (extent.first for extent in origin.sample(_SEARCHED_WINDOWS / origin.windows))
+    numbers = sorted({*range(min(origin.windows, _SEARCHED_WINDOWS)), *spread})
+    with origin.open() as stream:
+        read = (_read_window(stream, number, origin.form).lstrip() for number in numbers)
+        return any(map(_BETWEEN_DOCUMENTS.search, read))
 
 
 def read_whole_lines(extent: Extent) -> Iterator[Passage]:
