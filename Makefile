@@ -42,6 +42,7 @@ benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.languages --corpus=$(DATA)/corpus
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
+	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --mrpc=$(DATA)/glue/MRPC
 

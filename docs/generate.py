@@ -13,11 +13,20 @@ from shardmill.features.natural_questions import NqRecipe
 from shardmill.features.pretraining import pretraining_schema
 from shardmill.features.schema import Schema
 from shardmill.features.squad import SquadRecipe
+from shardmill.features.tables.layout import table_schema
+from shardmill.features.tables.pretraining import table_pretraining_schema
+from shardmill.features.tables.questions import ID_CHARS, question_schema
 from shardmill.features.windows import Geometry
 
 _NOTICE = "<!-- Written by `make docs`. Change the source, not this page. -->"
 _LENGTH, _PREDICTIONS = 512, 77
-_SHAPES = {(): "scalar", (1,): "[1]", (_LENGTH,): "[L]", (_PREDICTIONS,): "[P]"}
+_SHAPES = {
+    (): "scalar",
+    (1,): "[1]",
+    (_LENGTH,): "[L]",
+    (_PREDICTIONS,): "[P]",
+    (ID_CHARS,): f"[{ID_CHARS}]",
+}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -80,6 +89,13 @@ def _records() -> Iterator[str]:
         yield _feature_table(train)
         yield "Dev and test records also have:"
         yield _feature_table(tuple(feature for feature in dev if feature not in train))
+    shared, dev = table_schema(_LENGTH), question_schema(_LENGTH, training=False)
+    yield "## Tables"
+    yield _feature_table(shared)
+    yield "Questions and statements also have these, the last only in dev and test:"
+    yield _feature_table(dev[len(shared) :])
+    yield "Pretraining has these instead:"
+    yield _feature_table(table_pretraining_schema(_LENGTH, _PREDICTIONS)[len(shared) :])
 
 
 def pages() -> dict[Path, str]:

@@ -10,6 +10,7 @@ from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
+from shardmill.config.tables import TablesConfig
 from shardmill.config.training import EvaluateConfig, PredictConfig, TrainConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from shardmill.pipelines.natural_questions import prepare_nq
     from shardmill.pipelines.pretraining import prepare_pretraining
     from shardmill.pipelines.squad import prepare_squad
+    from shardmill.pipelines.tables import prepare_tables
     from shardmill.tokenization.loading import load_tokenizer
     from shardmill.training.evaluate import evaluate
     from shardmill.training.predict import predict
@@ -37,6 +39,7 @@ __all__ = [
     "RunOptions",
     "ShardmillError",
     "SquadConfig",
+    "TablesConfig",
     "TrainConfig",
     "VocabConfig",
     "__version__",
@@ -48,6 +51,7 @@ __all__ = [
     "prepare_nq",
     "prepare_pretraining",
     "prepare_squad",
+    "prepare_tables",
     "train",
     "train_vocab",
 ]
@@ -62,6 +66,7 @@ _LAZY = {
     "prepare_nq": "shardmill.pipelines.natural_questions",
     "prepare_pretraining": "shardmill.pipelines.pretraining",
     "prepare_squad": "shardmill.pipelines.squad",
+    "prepare_tables": "shardmill.pipelines.tables",
     "train_vocab": "shardmill.vocabulary.command",
 }
 

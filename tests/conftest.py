@@ -219,3 +219,18 @@ def bucket(request, tmp_path):
     proxy.failures.clear()
     yield f"{request.param}://bucket/{tmp_path.name}", proxy
     proxy.rate = 0
+
+
+@pytest.fixture
+def tabulate(tmp_path, letters):
+    """Builds a dataset of tables from a folder, or from the file flags, and returns its folder."""
+    counter = iter(range(1000))
+
+    def tabulate(folder, task="sqa", workers=1, **settings):
+        defaults = {"output_dir": tmp_path / f"tables{next(counter)}", "tokenizer": letters}
+        settings = {**defaults, "max_seq_length": 96, **settings}
+        config = shardmill.TablesConfig(data_dir=folder, task_name=task, **settings)
+        shardmill.prepare_tables(config, shardmill.RunOptions(num_workers=workers, progress=False))
+        return Path(config.output_dir)
+
+    return tabulate

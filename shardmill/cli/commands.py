@@ -11,11 +11,13 @@ from typing import Any
 from rich.console import Console
 
 import shardmill
+from shardmill import files
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
 from shardmill.config.settings import Config, Setting
+from shardmill.config.tables import TablesConfig
 from shardmill.config.training import DeviceConfig, EvaluateConfig, PredictConfig, TrainConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import printable
@@ -96,8 +98,12 @@ def _evaluate(config: EvaluateConfig) -> None:
 
 
 def _predict(config: PredictConfig) -> None:
-    for path, count in shardmill.predict(config).items():
-        print(f"{count:,} predictions in {printable(path)}")
+    written = shardmill.predict(config)
+    if config.question:  # The answers are few, and are what was asked for.
+        for line in files.read_bytes(next(iter(written))).splitlines():
+            print(printable(json.dumps(json.loads(line), ensure_ascii=False)))
+    for path, count in written.items():
+        (_log.info if config.question else print)(f"{count:,} predictions in {printable(path)}")
 
 
 COMMANDS = {
@@ -136,6 +142,13 @@ COMMANDS = {
             _preparing("prepare_nq"),
             "--train_file='train/*.jsonl.gz' --dev_file='dev/*.jsonl.gz' "
             "--tokenizer=albert/albert-base-v2 --output_dir=out",
+        ),
+        Command(
+            "prepare_tables",
+            TablesConfig,
+            _preparing("prepare_tables"),
+            "--task_name=sqa --data_dir=sqa --tokenizer=google-bert/bert-base-uncased "
+            "--output_dir=out",
         ),
         Command(
             "train_vocab",

@@ -47,6 +47,13 @@ class _ListFlag(flags.Flag[Any]):
         super().parse(f"{self.value},{argument}" if self.present else argument)
 
 
+class _ProseFlag(flags.Flag[Any]):
+    """Each use is one item of its list, commas and all."""
+
+    def parse(self, argument: Any) -> None:
+        self.value, self.present = (*(self.value or ()), argument), 1
+
+
 def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
     """Returns the command's config, and its `RunOptions` if it runs a pipeline."""
     settings = {
@@ -58,6 +65,7 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
     values.set_gnu_getopt(True)
     for name, setting in settings.items():
         boolean, flag = setting.kind is bool, _ListFlag if setting.listed else flags.Flag
+        flag = _ProseFlag if setting.rules.prose else flag
         values[name] = flag(_Parser(setting), None, name, None, name, boolean=boolean)
     try:
         others = values([command.name, *_joined(arguments, settings)], known_only=True)[1:]

@@ -154,7 +154,9 @@ class CorpusConfig(Config):
         return {"natural": 1.0, "temperature": self.sampling_alpha, "unimax": 0.0}[self.sampling]
 
     def warnings(self) -> list[str]:
-        """Returns what is allowed here, but probably not meant."""
         if self.sampling_alpha == _ALPHA or self.sampling == "temperature":
-            return []
-        return ["--sampling_alpha has no effect without --sampling=temperature."]
+            return super().warnings()
+        return [
+            *super().warnings(),
+            "--sampling_alpha has no effect without --sampling=temperature.",
+        ]

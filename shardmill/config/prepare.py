@@ -69,6 +69,9 @@ class SplitFilesConfig(PrepareConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._require_input()
+
+    def _require_input(self) -> None:
         if not self.files_by_split():
             raise ShardmillError("There is no input. Pass --train_file, --dev_file or --test_file.")
 

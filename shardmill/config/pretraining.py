@@ -10,7 +10,49 @@ from shardmill.errors import ShardmillError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PretrainingConfig(CorpusConfig, PrepareConfig):
+class MaskingConfig(PrepareConfig):
+    """How much of an example a masked language model predicts."""
+
+    masked_lm_prob: float = setting(0.15, help="Share of tokens to predict.", minimum=0, maximum=1)
+    max_predictions_per_seq: int | None = setting(
+        None,
+        help="Most predictions in an example. By default, length times rate, rounded up.",
+        minimum=1,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.predictions > self.max_seq_length:
+            raise ShardmillError(
+                f"--max_predictions_per_seq is {self.predictions}, but an example has only "
+                f"--max_seq_length={self.max_seq_length} tokens. Lower it, or leave it out."
+            )
+
+    @property
+    def predictions_needed(self) -> int:
+        """The slots that a full example needs to reach `masked_lm_prob`."""
+        # Rounding first keeps 100 x 0.07 = 7.000000000000001 from becoming 8.
+        return max(1, math.ceil(round(self.max_seq_length * self.masked_lm_prob, 6)))
+
+    @property
+    def predictions(self) -> int:
+        """The slots for predictions in each example."""
+        return self.max_predictions_per_seq or self.predictions_needed
+
+    def warnings(self) -> list[str]:
+        reachable = self.predictions / self.max_seq_length
+        if reachable >= 0.95 * self.masked_lm_prob:
+            return super().warnings()
+        return [
+            *super().warnings(),
+            f"--max_predictions_per_seq={self.predictions} masks only about {reachable:.0%} of a "
+            f"full example, not {self.masked_lm_prob:.0%}. That takes {self.predictions_needed}; "
+            "leave the flag out to get it.",
+        ]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PretrainingConfig(CorpusConfig, MaskingConfig):
     """Turns a corpus into masked examples."""
 
     max_seq_length: int = sequence_length(512)
@@ -23,12 +65,6 @@ class PretrainingConfig(CorpusConfig, PrepareConfig):
         10,
         help="Passes over the text, each with its own pairs and masks. A mix writes as many "
         "tokens as these would.",
-        minimum=1,
-    )
-    masked_lm_prob: float = setting(0.15, help="Share of tokens to predict.", minimum=0, maximum=1)
-    max_predictions_per_seq: int | None = setting(
-        None,
-        help="Most predictions in an example. By default, length times rate, rounded up.",
         minimum=1,
     )
     ngram: int = setting(
@@ -51,33 +87,9 @@ class PretrainingConfig(CorpusConfig, PrepareConfig):
             raise ShardmillError(
                 "--sampling=unimax shares out a number of tokens. Give it as --token_budget."
             )
-        if self.predictions > self.max_seq_length:
-            raise ShardmillError(
-                f"--max_predictions_per_seq is {self.predictions}, but an example has only "
-                f"--max_seq_length={self.max_seq_length} tokens. Lower it, or leave it out."
-            )
-
-    @property
-    def predictions_needed(self) -> int:
-        """The slots that a full example needs to reach `masked_lm_prob`."""
-        # Rounding first keeps 100 x 0.07 = 7.000000000000001 from becoming 8.
-        return max(1, math.ceil(round(self.max_seq_length * self.masked_lm_prob, 6)))
-
-    @property
-    def predictions(self) -> int:
-        """The slots for predictions in each example."""
-        return self.max_predictions_per_seq or self.predictions_needed
 
     def warnings(self) -> list[str]:
-        """Returns what is allowed here, but probably not meant."""
-        found, reachable = super().warnings(), self.predictions / self.max_seq_length
+        found = super().warnings()
         if self.token_budget and self.dupe_factor != PretrainingConfig.dupe_factor:
             found.append("--dupe_factor has no effect beside --token_budget.")
-        if reachable >= 0.95 * self.masked_lm_prob:
-            return found
-        return [
-            *found,
-            f"--max_predictions_per_seq={self.predictions} masks only about {reachable:.0%} of a "
-            f"full example, not {self.masked_lm_prob:.0%}. That takes {self.predictions_needed}; "
-            "leave the flag out to get it.",
-        ]
+        return found

@@ -33,7 +33,8 @@ class Rules:
     """What a setting means and which values it takes.
 
     A setting that is not `recorded` is a location, or has no effect on the records. It stays out
-    of the manifest, and may change between two runs of one build.
+    of the manifest, and may change between two runs of one build. A list whose items are `prose`
+    is never divided at its commas.
     """
 
     help: str
@@ -42,6 +43,7 @@ class Rules:
     maximum: float | None = None
     aliases: tuple[str, ...] = ()
     recorded: bool = True
+    prose: bool = False
 
 
 def setting(default: Any = dataclasses.MISSING, **rules: Any) -> Any:
@@ -118,6 +120,10 @@ class Config:
             rules = field.metadata["rules"]
             found.append(Setting(field.name, kinds[0], optional, listed, field.default, rules))
         return found
+
+    def warnings(self) -> list[str]:
+        """Returns what is allowed here, but probably not meant."""
+        return []
 
     def recorded(self) -> dict[str, Any]:
         """Returns the settings that shape the output, as JSON values."""

@@ -75,8 +75,12 @@ class TrainConfig(DeviceConfig):
     learning_rate: float | None = setting(
         None, help="The peak rate. By default, from the model's width.", minimum=0, maximum=1e30
     )
-    warmup_proportion: float = setting(
-        0.1, help="Share of the updates over which the rate rises.", minimum=0, maximum=1
+    warmup_proportion: float | None = setting(
+        None,
+        help="Share of the updates over which the rate rises. By default 0.1, or a table "
+        "task's own.",
+        minimum=0,
+        maximum=1,
     )
     decay: str = setting(
         "linear", help="How the rate falls after its peak.", choices=("linear", "none")
@@ -84,8 +88,11 @@ class TrainConfig(DeviceConfig):
     weight_decay: float = setting(
         0.01, help="Decay of all weights but biases and norms.", minimum=0, maximum=1
     )
-    max_grad_norm: float = setting(
-        1.0, help="Clip the whole batch's gradient to this norm; 0 for no limit.", minimum=0
+    max_grad_norm: float | None = setting(
+        None,
+        help="Clip the whole batch's gradient to this norm; 0 for no limit. By default 1, or a "
+        "table task's own.",
+        minimum=0,
     )
     dropout: float | None = setting(
         None, help="Every dropout rate. By default, the model's own.", minimum=0, maximum=0.95
@@ -94,6 +101,10 @@ class TrainConfig(DeviceConfig):
         "none",
         help="What stays fixed: none, embeddings, encoder, or a number N for the embeddings and "
         "the first N layers.",
+    )
+    reset_position_index_per_cell: bool | None = setting(
+        None,
+        help="For tables: count positions from each cell's start. By default, as the model did.",
     )
     random_seed: int = setting(12345, help="Seed of fresh weights, the data's order and dropout.")
     gradient_accumulation_steps: int = setting(
@@ -199,10 +210,16 @@ class PredictConfig(InferenceConfig):
     input_file: Names | None = setting(
         None, help="Comma-separated globs of files as its prepare command reads them, instead."
     )
+    table_file: str | None = setting(
+        None, help="Or, for a model of tables, a CSV file to ask about."
+    )
+    question: Names | None = setting(
+        None, help="A question or statement about --table_file. Repeat it for more.", prose=True
+    )
     text_columns: Names | None = setting(
         None,
-        help="Their one or two text columns, by name or by number from 0. By default those that "
-        "the model was trained on, or the obvious ones.",
+        help="The raw files' one or two text columns, by name or by number from 0. By default "
+        "those that the model was trained on, or the obvious ones.",
     )
     has_header: bool | None = setting(
         None, help="Whether TSV and CSV files have a header. By default, as they suggest."
@@ -214,6 +231,8 @@ class PredictConfig(InferenceConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if bool(self.data_dir) == bool(self.input_file):
-            raise ShardmillError("Pass either --data_dir or --input_file.")
+        if bool(self.table_file) != bool(self.question):
+            raise ShardmillError("--table_file and --question go together. Pass both.")
+        if sum(map(bool, (self.data_dir, self.input_file, self.table_file))) != 1:
+            raise ShardmillError("Pass either --data_dir or --input_file, or else --table_file.")
         check_text_columns(self.text_columns)

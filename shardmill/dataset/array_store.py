@@ -1,8 +1,9 @@
 """Arrays that one unit of work leaves for a later stage."""
 
+import contextlib
 import dataclasses
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,23 @@ class StoredArrays:
     unit: int
 
     def columns(self, *names: str) -> list[NDArray[Any]]:
+        with self._opened() as archive:
+            return [archive[name] for name in names]
+
+    def under(self, prefix: str) -> dict[str, NDArray[Any]]:
+        """Returns the columns whose names start so, by the rest of their names."""
+        with self._opened() as archive:
+            return {n.removeprefix(prefix): archive[n] for n in archive if n.startswith(prefix)}
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[Any]:
         path = self.folder.path(_name(self.unit))
         # From a store, one request for all costs less than the many that an archive's reader makes.
         stream = (
             io.BytesIO(files.read_bytes(path)) if files.is_remote(path) else files.open_file(path)
         )
         with stream, np.load(stream, allow_pickle=False) as archive:
-            return [archive[name] for name in names]
+            yield archive
 
     def fields_of(self, kind: Any) -> list[NDArray[Any]]:
         """Returns the columns named as a dataclass's fields."""

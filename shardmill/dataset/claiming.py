@@ -7,13 +7,13 @@ from typing import Any
 
 from shardmill import files
 from shardmill.dataset.folder import (
+    AFTER_SPLIT,
     BUILD,
     DROPPED,
-    INDEX,
     MANIFEST,
     REJECTED,
     REPAIR,
-    SIDECARS,
+    SHARDED_FOLDERS,
     TOKENIZER,
     WORK,
     DatasetFolder,
@@ -137,10 +137,10 @@ def change_of(name: str, old: Any, new: Any) -> str:
 def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
     """Removes what `build` wrote, the manifest first, and nothing else."""
     splits = "|".join(map(re.escape, build.get("splits", ())))
-    ours = re.compile(rf"({splits})-\d{{5,}}-of-\d{{5,}}\.(tfrecord|index|jsonl)")
+    ours = re.compile(f"({splits}){AFTER_SPLIT}")
     files.remove([folder.path(MANIFEST)])
     folder.remove_work()
-    for place in (folder.root, folder.path(INDEX), folder.path(SIDECARS)):
+    for place in (folder.root, *map(folder.path, SHARDED_FOLDERS)):
         files.remove(files.join(place, n) for n in files.list_folder(place) if ours.fullmatch(n))
     copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(folder.path(TOKENIZER))}
     files.remove([folder.path(DROPPED), *(folder.path(TOKENIZER, name) for name in copied)])

@@ -14,6 +14,7 @@ BUILD = "build.json"
 DROPPED = "dropped.jsonl"
 INDEX = "index"
 SIDECARS = "sidecars"
+INTERACTIONS = "interactions"
 TOKENIZER = "tokenizer"
 WORK = ".shardmill-work"
 REJECTED = ".shardmill-rejected"
@@ -21,8 +22,17 @@ REPAIR = f"{WORK}/repair.json"
 """Holds a finished dataset's `manifest` while its damaged `files` are written again."""
 
 INDEX_ENTRY = np.dtype([("offset", "<u8"), ("tokens", "<u4")])
+SIDECAR_KIND = f"{SIDECARS}/{{}}.jsonl"
+INTERACTION_KINDS = {
+    "binary": f"{INTERACTIONS}/{{}}.tfrecord",
+    "text": f"{INTERACTIONS}/{{}}.txtpb",
+}
+"""A kind of file that a part writes beside its records is the pattern of its name."""
+
+SHARDED_FOLDERS = (INDEX, SIDECARS, INTERACTIONS)
+AFTER_SPLIT = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb)"
 _OWN_NAME = re.compile(
-    rf"({INDEX}/|{SIDECARS}/)?\w+-\d{{5,}}-of-\d{{5,}}\.(tfrecord|index|jsonl)"
+    rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{AFTER_SPLIT}"
     rf"|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}"
 )
 
@@ -35,8 +45,8 @@ def index_name(shard: str) -> str:
     return f"{INDEX}/{shard.removesuffix('.tfrecord')}.index"
 
 
-def sidecar_name(split: str, number: int, count: int) -> str:
-    return f"{SIDECARS}/{split}-{number:05d}-of-{count:05d}.jsonl"
+def sidecar_name(kind: str, split: str, number: int, count: int) -> str:
+    return kind.format(f"{split}-{number:05d}-of-{count:05d}")
 
 
 def listed_sizes(

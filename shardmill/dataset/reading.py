@@ -11,7 +11,7 @@ import numpy as np
 
 from shardmill import files
 from shardmill.compiling import Ints
-from shardmill.dataset.folder import BUILD, INDEX_ENTRY, MANIFEST, TOKENIZER, listed_sizes
+from shardmill.dataset.folder import BUILD, INDEX_ENTRY, MANIFEST, SIDECARS, TOKENIZER, listed_sizes
 from shardmill.dataset.ledger import checksum_of
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
 from shardmill.errors import ShardmillError, listing, require_version
@@ -70,8 +70,9 @@ class Split:
 
     @functools.cached_property
     def _whole_sidecars(self) -> list[str]:
-        self._require_checksums(self.sidecars)
-        return [files.join(self.root, sidecar["file"]) for sidecar in self.sidecars]
+        own = [entry for entry in self.sidecars if entry["file"].startswith(f"{SIDECARS}/")]
+        self._require_checksums(own)
+        return [files.join(self.root, entry["file"]) for entry in own]
 
     def require_sizes(self) -> None:
         listed = [

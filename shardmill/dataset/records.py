@@ -3,7 +3,7 @@
 A frame is the message's size (8 bytes), that size's checksum, the message, and its checksum.
 A message nests like this, each level being a tag, a size and the contents:
 
-    Example { Features { entry { name, Feature { Int64List or FloatList { packed values }}} ...}}
+    Example { Features { entry { name, Feature { a kind of list { packed values or text }}} ...}}
 
 Sizes come first, so one pass measures every value and a second writes it.
 """
@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 
 from shardmill.compiling import Bytes, Ints, compiled
 from shardmill.features.schema import Feature, Schema
+from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES, masked_checksum
 from shardmill.tokenization.batches import as_array, bounds_of
 
-HEADER_BYTES, FOOTER_BYTES = 12, 4
 _FIELD_1, _FIELD_2, _FIELD_3 = 0x0A, 0x12, 0x1A
-_LIST_TAGS = {"float32": _FIELD_2, "int64": _FIELD_3}
+_LIST_TAGS = {"string": _FIELD_1, "float32": _FIELD_2, "int64": _FIELD_3}
 
 
 def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple[Bytes, Ints]:
@@ -33,8 +33,7 @@ def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple
         raise ValueError("The columns of a batch differ in their number of examples.")
     names = [as_array(feature.name.encode()) for feature in schema]
     packed_sizes = [
-        np.full(len(rows), rows.shape[1]) if rows.dtype == np.uint8 else _varint_sizes(rows)
-        for rows in values
+        _packed_sizes(rows, columns[f.name]) for f, rows in zip(schema, values, strict=True)
     ]
     bodies = np.zeros(len(values[0]), np.int64)
     for name, sizes in zip(names, packed_sizes, strict=True):
@@ -47,7 +46,10 @@ def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple
     _open_examples(out, cursors, bodies)
     for feature, name, rows, sizes in zip(schema, names, values, packed_sizes, strict=True):
         _open_entries(out, cursors, name, _LIST_TAGS[feature.dtype], sizes)
-        (_write_bytes if rows.dtype == np.uint8 else _write_varints)(out, cursors, rows)
+        if rows.dtype == np.uint8:
+            _write_bytes(out, cursors, rows, sizes)
+        else:
+            _write_varints(out, cursors, rows)
     _seal(out, bounds, messages)
     return out, bounds
 
@@ -57,9 +59,15 @@ def _prepared(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
     rows = column.reshape(len(column), math.prod(feature.shape))
     if feature.dtype == "float32":
         return np.ascontiguousarray(rows, "<f4").view(np.uint8)
-    if rows.dtype == np.bool_:  # The varint of 0 or 1 is that byte.
+    if rows.dtype == np.bool_ or feature.dtype == "string":  # The varint of 0 or 1 is that byte.
         return np.ascontiguousarray(rows).view(np.uint8)
     return np.ascontiguousarray(rows, np.int32 if rows.dtype == np.int32 else np.int64)
+
+
+def _packed_sizes(rows: NDArray[Any], column: NDArray[Any]) -> Ints:
+    if column.dtype.kind == "S":
+        return np.strings.str_len(column).astype(np.int64)
+    return np.full(len(rows), rows.shape[1]) if rows.dtype == np.uint8 else _varint_sizes(rows)
 
 
 def _seal(out: Bytes, bounds: Ints, sizes: Ints) -> None:
@@ -83,11 +91,6 @@ def _write_frames(out: Bytes, bounds: Ints, size_sums: Ints, message_sums: Ints)
         _put_fixed(out, start, end - start - HEADER_BYTES - FOOTER_BYTES, 8)
         _put_fixed(out, start + 8, masked_checksum(size_sums[record]), 4)
         _put_fixed(out, end - FOOTER_BYTES, masked_checksum(message_sums[record]), 4)
-
-
-@compiled
-def masked_checksum(checksum: int) -> int:
-    return ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 @compiled
@@ -185,12 +188,12 @@ def _open_entries(out: Bytes, cursors: Ints, name: Bytes, list_tag: int, sizes: 
 
 
 @compiled
-def _write_bytes(out: Bytes, cursors: Ints, rows: Bytes) -> None:
+def _write_bytes(out: Bytes, cursors: Ints, rows: Bytes, sizes: Ints) -> None:
     for record in range(len(cursors)):
         target = out[cursors[record] :]
-        for i in range(rows.shape[1]):
+        for i in range(sizes[record]):
             target[i] = rows[record, i]
-        cursors[record] += rows.shape[1]
+        cursors[record] += sizes[record]
 
 
 @compiled

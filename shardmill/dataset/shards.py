@@ -13,7 +13,15 @@ from typing import Any
 import numpy as np
 
 from shardmill import files
-from shardmill.dataset.folder import INDEX_ENTRY, WORK, index_name, shard_name, sidecar_name
+from shardmill.dataset.folder import (
+    INDEX_ENTRY,
+    INTERACTION_KINDS,
+    SIDECAR_KIND,
+    WORK,
+    index_name,
+    shard_name,
+    sidecar_name,
+)
 from shardmill.dataset.ledger import Attempt
 from shardmill.dataset.records import encode_records
 from shardmill.dataset.tally import Tally
@@ -46,7 +54,8 @@ class Part:
 
     def final_files(self) -> Iterator[str]:
         """Yields the files of the finished dataset that this part may add to."""
-        yield sidecar_name(self.split, self.number, self.parts)
+        for kind in (SIDECAR_KIND, *INTERACTION_KINDS.values()):
+            yield sidecar_name(kind, self.split, self.number, self.parts)
         for shard, _, _ in self.pieces(0):
             yield from (shard, index_name(shard))
 
@@ -79,9 +88,11 @@ def write_part(
     return {"split": part.split, "pieces": pieces, "tally": tally.to_json()}
 
 
-def write_sidecar(attempt: Attempt, part: Part, lines: Iterable[bytes]) -> dict[str, Any]:
-    """Writes what scoring needs to know about a part's inputs, and returns the file's entry."""
-    name = sidecar_name(part.split, part.number, part.parts)
+def write_sidecar(
+    attempt: Attempt, part: Part, kind: str, lines: Iterable[bytes]
+) -> dict[str, Any]:
+    """Writes a file about a part's inputs, and returns its entry."""
+    name = sidecar_name(kind, part.split, part.number, part.parts)
     with attempt.publishing(name) as output:
         for run in lines:
             output.write(run)

@@ -17,7 +17,15 @@ from shardmill.errors import printable
 _MOST_LABELS = 12
 _SPLITS_IN_A_TABLE = 5
 _UNLISTED = {"not_sampled", "no_negative"}
-_TITLES = {"squad": "SQuAD", "nq": "Natural Questions"}
+_TITLES = {
+    "squad": "SQuAD",
+    "nq": "Natural Questions",
+    "sqa": "SQA",
+    "wtq": "WikiTableQuestions",
+    "wikisql": "WikiSQL",
+    "wikisql_supervised": "Supervised WikiSQL",
+    "tabfact": "TabFact",
+}
 _SHOWN_STATS = {
     "unanswerable": ("unanswerable questions", "{:,}"),
     "examples_with_answer": ("examples with the answer", "{:,}"),
@@ -48,8 +56,8 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
     def say(text: str, style: str = "") -> None:
         console.print(Text(printable(text), style), soft_wrap=True)
 
-    tokenizer = manifest["tokenizer"]
-    title = _TITLES.get(manifest["task"], manifest["task"].capitalize())
+    task, tokenizer = manifest["task"], manifest["tokenizer"]
+    title = _TITLES.get(manifest.get("task_name") or task, task.replace("_", " ").capitalize())
     say(
         f"{title}{' 2.0' * manifest.get('version_2_with_negative', 0)} dataset in {location}",
         "bold",

@@ -1,11 +1,16 @@
 """Chooses what a masked language model predicts: pieces, whole words, or runs of either."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.compiling import Flags, Ids, Ints, compiled
+from shardmill.config.pretraining import MaskingConfig
 from shardmill.draws import below, derive, uniform
 from shardmill.features.documents import WORD_START, starts_word
+from shardmill.features.schema import Feature, Schema
+from shardmill.tokenization.base import Tokenizer
 
 _MASKED, _KEPT = 0.8, 0.1  # The rest are replaced at random. Each piece has its own draw.
 
@@ -16,13 +21,61 @@ def ngram_thresholds(longest: int) -> NDArray[np.float64]:
     return np.asarray(sums / sums[-1])
 
 
+def masking_schema(predictions: int) -> Schema:
+    slots = (predictions,)
+    return (
+        Feature("masked_lm_positions", "int64", slots, "Places to predict, ascending."),
+        Feature("masked_lm_ids", "int64", slots, "The ids that stood there."),
+        Feature("masked_lm_weights", "float32", slots, "1 for a prediction, 0 for padding."),
+    )
+
+
+def masked_columns(
+    input_ids: Ids,
+    lengths: Ints,
+    a_sizes: Ints,
+    keys: Ints,
+    config: MaskingConfig,
+    tokenizer: Tokenizer,
+    *,
+    whole_words: bool = True,
+    ngram: int = 1,
+    closed: bool = True,
+) -> tuple[dict[str, NDArray[Any]], dict[str, int]]:
+    """Masks `input_ids` in place, and returns the other columns and the counts.
+
+    `closed` says that an example's last token is `[SEP]`.
+    """
+    boundaries, positions, targets, used = _mask_examples(
+        input_ids,
+        lengths,
+        a_sizes,
+        keys,
+        whole_words,
+        closed,
+        ngram_thresholds(ngram),
+        config.masked_lm_prob,
+        config.predictions,
+        tokenizer.mask_id,
+        tokenizer.ordinary_ids,
+    )
+    columns = {
+        "token_boundary": boundaries,
+        "masked_lm_positions": positions,
+        "masked_lm_ids": targets,
+        "masked_lm_weights": positions > 0,
+    }
+    return columns, {"masked_tokens": int(used.sum()), "unmasked_examples": int(np.sum(used == 0))}
+
+
 @compiled
-def mask_examples(
+def _mask_examples(
     input_ids: Ids,
     lengths: Ints,
     a_sizes: Ints,
     keys: Ints,
     whole_words: bool,
+    closed: bool,
     thresholds: NDArray[np.float64],
     rate: float,
     slots: int,
@@ -46,11 +99,12 @@ def mask_examples(
         for place in range(length):
             boundary[place] = starts_word(row[place])
             row[place] &= ~WORD_START
-        boundary[0] = boundary[gap] = boundary[length - 1] = True
+        boundary[0] = boundary[gap] = True
+        boundary[length - 1] |= closed
 
         # A segment opens a unit whatever its first piece, so no unit reaches across [SEP].
         a_units = _list_units(boundary, whole_words, 1, gap, units, 0)
-        total = _list_units(boundary, whole_words, gap + 1, length - 1, units, a_units + 1)
+        total = _list_units(boundary, whole_words, gap + 1, length - closed, units, a_units + 1)
         budget = min(slots, max(1, int(np.rint(length * rate))))
         chosen[:length] = False
         _choose(units, a_units, total, budget, thresholds, keys[example], order, chosen)

@@ -11,7 +11,7 @@ from shardmill.draws import derive, key_for, permuted, uniform
 from shardmill.features import pairing
 from shardmill.features.documents import count_tokens, find_documents
 from shardmill.features.layout import A_SIZE, B_SIZE, base_schema, lay_out
-from shardmill.features.masking import mask_examples, ngram_thresholds
+from shardmill.features.masking import masked_columns, masking_schema
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.visits import Stretch
 from shardmill.tokenization.base import Tokenizer
@@ -19,13 +19,10 @@ from shardmill.tokenization.batches import bounds_of
 
 
 def pretraining_schema(length: int, predictions: int) -> Schema:
-    slots = (predictions,)
     return (
         *base_schema(length),
         Feature("token_boundary", "int64", (length,), "1 on word starts, `[CLS]` and `[SEP]`."),
-        Feature("masked_lm_positions", "int64", slots, "Places to predict, ascending."),
-        Feature("masked_lm_ids", "int64", slots, "The ids that stood there."),
-        Feature("masked_lm_weights", "float32", slots, "1 for a prediction, 0 for padding."),
+        *masking_schema(predictions),
         Feature(
             "next_sentence_labels",
             "int64",
@@ -127,30 +124,19 @@ class PretrainingExamples:
     def batch(self, start: int, stop: int) -> Batch:
         config, tokenizer, pairs = self._config, self._tokenizer, self._pairs[start:stop]
         columns, lengths = lay_out(self._packed, pairs, config.max_seq_length, tokenizer)
-        boundaries, positions, targets, used = mask_examples(
+        masks, counts = masked_columns(
             columns["input_ids"],
             lengths,
             pairs[:, A_SIZE].copy(),
             pairs[:, pairing.MASK_KEY].copy(),
-            config.do_whole_word_mask,
-            ngram_thresholds(config.ngram),
-            config.masked_lm_prob,
-            config.predictions,
-            tokenizer.mask_id,
-            tokenizer.ordinary_ids,
+            config,
+            tokenizer,
+            whole_words=config.do_whole_word_mask,
+            ngram=config.ngram,
         )
         labels, sources = pairs[:, pairing.LABEL], self._sources[start:stop]
-        columns |= {
-            "token_boundary": boundaries,
-            "masked_lm_positions": positions,
-            "masked_lm_ids": targets,
-            "masked_lm_weights": positions > 0,
-            "next_sentence_labels": labels,
-            "source_id": sources,
-        }
-        counts = {
-            "masked_tokens": int(used.sum()),
-            "unmasked_examples": int(np.count_nonzero(used == 0)),
+        columns |= masks | {"next_sentence_labels": labels, "source_id": sources}
+        counts |= {
             "truncated_tokens": int(pairs[:, pairing.TRUNCATED].sum()),
             "truncated_examples": int(np.count_nonzero(pairs[:, pairing.TRUNCATED])),
             "negatives": int(labels.sum()),

@@ -1,21 +1,23 @@
 """What a task's records hold, and the form in which a task hands them to the writer."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.compiling import Ints
+from shardmill.tokenization.batches import bounds_of
 
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """One feature of a `tf.train.Example`. A scalar has the shape `()`."""
+    """One feature of a `tf.train.Example`. A scalar has the shape `()`, and a string `(1,)`."""
 
     name: str
-    dtype: Literal["int64", "float32"]
+    dtype: Literal["int64", "float32", "string"]
     shape: tuple[int, ...]
     help: str
 
@@ -55,3 +57,26 @@ class Examples(Protocol):
     def __len__(self) -> int: ...
 
     def batch(self, start: int, stop: int) -> Batch: ...
+
+
+class JoinedExamples:
+    """The examples of several chunks, end to end. Only one chunk is open at a time."""
+
+    def __init__(
+        self, chunks: Sequence[int], counts: Sequence[int], open_chunk: Callable[[int], Examples]
+    ) -> None:
+        self._chunks, self._bounds = chunks, bounds_of(counts).tolist()
+        self._open = functools.lru_cache(1)(open_chunk)
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def batch(self, start: int, stop: int) -> Batch:
+        spans = zip(self._chunks, self._bounds, self._bounds[1:], strict=False)
+        return Batch.join(
+            [
+                self._open(chunk).batch(max(start, low) - low, min(stop, high) - low)
+                for chunk, low, high in spans
+                if max(start, low) < min(stop, high)
+            ]
+        )

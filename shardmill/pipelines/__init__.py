@@ -6,6 +6,7 @@ from shardmill.pipelines.glue import PrepareGlue
 from shardmill.pipelines.natural_questions import PrepareNq
 from shardmill.pipelines.pretraining import PreparePretraining
 from shardmill.pipelines.squad import PrepareSquad
+from shardmill.pipelines.tables import PrepareTables
 
 __all__ = [
     "PrepareClassification",
@@ -13,4 +14,5 @@ __all__ = [
     "PrepareNq",
     "PreparePretraining",
     "PrepareSquad",
+    "PrepareTables",
 ]

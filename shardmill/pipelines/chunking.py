@@ -14,6 +14,7 @@ from shardmill import files
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.draws import key_for, permuted
+from shardmill.files import InputFile
 from shardmill.pipelines.build import Build, Config
 from shardmill.pipelines.prepare import Prepare, Reading, Sample
 from shardmill.pipelines.units import Decide, RunUnits
@@ -68,10 +69,10 @@ class PrepareChunks(Prepare[Config]):
         resolved: Mapping[str, Any],
         reading: Reading,
         tokenizer: Tokenizer | None = None,
+        other_inputs: Sequence[InputFile] = (),
     ) -> None:
-        super().__init__(
-            config, [one.file for one in sources], splits, resolved, reading, tokenizer
-        )
+        inputs = [*(one.file for one in sources), *other_inputs]
+        super().__init__(config, inputs, splits, resolved, reading, tokenizer)
         self._sources = list(sources)
 
     def _units(self, root: Any) -> Any:
@@ -86,7 +87,7 @@ class PrepareChunks(Prepare[Config]):
         """Reads through some files of each split, and keeps chunks from all over them."""
         units: list[ChunkPlace[Any]] = []
         weights, whole, attempts = {}, 0.0, itertools.count()
-        for split in self._description["splits"]:
+        for split in dict.fromkeys(source.file.split for source in self._sources):
             own = [source for source in self._sources if source.file.split == split]
             chosen = _some_files(own)
             kept, scanned = _some_chunks(chosen)

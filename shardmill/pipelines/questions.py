@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from shardmill.compiling import Ints
 from shardmill.config.questions import QuestionsConfig
 from shardmill.dataset.array_store import StoredArrays, store_arrays
+from shardmill.dataset.folder import SIDECAR_KIND
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
@@ -105,8 +106,8 @@ class _QuestionsPlan(Plan):
     def examples(self, part: Part) -> "_PartOfChunks":
         return _PartOfChunks(self, part)
 
-    def sidecar(self, part: Part) -> Iterator[bytes] | None:
-        return None if part.split == "train" else self._lines(part)
+    def sidecars(self, part: Part) -> dict[str, Iterable[bytes]]:
+        return {} if part.split == "train" else {SIDECAR_KIND: self._lines(part)}
 
     def _lines(self, part: Part) -> Iterator[bytes]:
         """A question goes with the part that has its first window."""

@@ -92,9 +92,9 @@ class Plan(abc.ABC):
     def examples(self, part: Part) -> Examples:
         """Returns a part's examples, the same on any worker and at any attempt."""
 
-    def sidecar(self, part: Part) -> Iterable[bytes] | None:
-        """Returns a JSON line for each input of a part, if scoring needs more than the records."""
-        return None
+    def sidecars(self, part: Part) -> dict[str, Iterable[bytes]]:
+        """Returns, by their kind, the files that a part has beside its records."""
+        return {}
 
     def account(self, tallies: Mapping[str, Tally]) -> None:  # noqa: B027
         """Enters into each split's final counts the drops that only writing has shown."""
@@ -165,8 +165,10 @@ def write_part(
 ) -> dict[str, Any]:
     examples, schema = plan.examples(part), plan.schemas[part.split]
     result = shards.write_part(attempt, part, examples, schema, build.config.compression)
-    lines = plan.sidecar(part)
-    result["sidecars"] = [] if lines is None else [shards.write_sidecar(attempt, part, lines)]
+    result["sidecars"] = [
+        shards.write_sidecar(attempt, part, kind, data)
+        for kind, data in plan.sidecars(part).items()
+    ]
     return result
 
 

@@ -35,6 +35,11 @@ class WordPiece(Tokenizer):
         normalizer = WordPieceNormalizer(self.do_lower_case, self.strip_accents)
         return type(self)([*self.pieces, *markers], normalizer, "the tokenizer")
 
+    def with_renamed(self, old: str, new: str) -> Self:
+        pieces = [new if piece == old else piece for piece in self.pieces]
+        normalizer = WordPieceNormalizer(self.do_lower_case, self.strip_accents)
+        return type(self)(pieces, normalizer, "the tokenizer")
+
     @functools.cached_property
     def _vocabulary(self) -> tuple[Ids, Ints, Bytes, Ids, int]:
         """The pieces without "##": their table, their ids, and the longest one's size.

@@ -26,18 +26,50 @@ class Inference:
         self._outputs = devices.compiled(task.outputs)
         self._step = tf.function(self._gathered, autograph=False)
 
+    def run(self, split: Split, sample: Sample | None = None) -> Iterator[Outputs]:
+        """Yields the outputs for a sample, or for the whole split in its order."""
+        return self._task.infer(self, split, sample)
+
     def outputs(self, split: Split, sample: Sample | None = None) -> Iterator[Outputs]:
-        """Yields the batches of a sample, or of the whole split in its order."""
-        task, (count, seed) = self._task, dataclasses.astuple(sample or Sample(split.examples))
-        names = (*task.token_features, *task.other_features, *task.decoding_features)
-        names += tuple(name for name in task.optional_features if name in split.features)
+        count, seed = dataclasses.astuple(sample or Sample(split.examples))
         size = min(self._size, -(-count // self._devices.replicas))
-        stream = iter(
-            self._devices.distribute(functools.partial(batches, split, names, size, seed=seed))
+        read = functools.partial(batches, split, self._names(split), size, seed=seed)
+        return self._first(map(self._step, self._devices.distribute(read)), count)
+
+    def features(self, split: Split, sample: Sample | None) -> Iterator[Outputs]:
+        count, seed = dataclasses.astuple(sample or Sample(split.examples))
+        return self._first(
+            iter(batches(split, self._names(split), min(self._size, count), seed=seed)), count
         )
+
+    def outputs_of(self, features: Outputs) -> Outputs:
+        count, results = len(features["input_ids"]), []
+        for start in range(0, count, self._size * self._devices.replicas):
+
+            def share(context: Any, start: int = start) -> Features:
+                places = (
+                    start + context.replica_id_in_sync_group * self._size + np.arange(self._size)
+                )
+                own = {name: rows[np.minimum(places, count - 1)] for name, rows in features.items()}
+                return {
+                    name: tf.constant(rows) for name, rows in (own | {POSITION: places}).items()
+                }
+
+            shares = self._devices.strategy.experimental_distribute_values_from_function(share)
+            results.append(self._step(shares))
+        joined = {name: np.concatenate([one[name] for one in results]) for name in results[0]}
+        order = np.argsort(joined.pop(POSITION))[:count]
+        return {name: rows[order] for name, rows in joined.items()}
+
+    def _names(self, split: Split) -> tuple[str, ...]:
+        task = self._task
+        optional = (name for name in task.optional_features if name in split.features)
+        return (*task.token_features, *task.other_features, *task.decoding_features, *optional)
+
+    def _first(self, stream: Iterator[Features], count: int) -> Iterator[Outputs]:
         done = 0
         while done < count:
-            outputs = {name: rows.numpy() for name, rows in self._step(next(stream)).items()}
+            outputs = {name: rows.numpy() for name, rows in next(stream).items()}
             # The last batch runs on into the next epoch, so that all have one shape.
             order = np.argsort(outputs.pop(POSITION))[: count - done]
             done += len(order)
@@ -55,7 +87,7 @@ class Inference:
         sample = self._task.sample(split, most)
 
         def watched() -> Iterator[Outputs]:
-            for outputs in self.outputs(split, sample):
+            for outputs in self.run(split, sample):
                 yield outputs
                 between()
 

@@ -25,8 +25,18 @@ def require_positions(length: int, encoder: Architecture) -> None:
         )
 
 
-def spec_to_train(dataset: Dataset, encoder: Architecture, source: Source | None) -> ModelSpec:
+def spec_to_train(
+    dataset: Dataset, encoder: Architecture, source: Source | None, by_cell: bool | None
+) -> ModelSpec:
+    """`by_cell` says whether positions restart in each cell, if that is not left to the model."""
     tokenizer = dataset.tokenizer
+    if dataset.manifest["task"].startswith("table_"):
+        by_cell = encoder.reset_position_index_per_cell if by_cell is None else by_cell
+        encoder = dataclasses.replace(
+            encoder, table_embeddings=True, reset_position_index_per_cell=by_cell
+        )
+    elif by_cell is not None:
+        raise ShardmillError("--reset_position_index_per_cell is only for tables. Leave it out.")
     if source:
         require_same_vocabulary(source, dataset)
     require_positions(dataset.manifest["max_seq_length"], encoder)

@@ -8,10 +8,11 @@ from shardmill.training.display import Display
 from shardmill.training.failures import explaining_failures
 from shardmill.training.inference import TO_SAVE_MEMORY, Inference
 from shardmill.training.models import trained_model
-from shardmill.training.predicting import answers, labels
+from shardmill.training.predicting import answers, labels, tables
 from shardmill.training.predicting.job import Job
 from shardmill.training.tasks.answering import Answering
 from shardmill.training.tasks.base import Labelling
+from shardmill.training.tasks.tables import TableTask
 from shardmill.training.weights.sources import open_source
 
 
@@ -24,7 +25,7 @@ def predict(config: PredictConfig) -> dict[str, int]:
     display = Display(config.progress and devices.chief)
     with explaining_failures(splits, TO_SAVE_MEMORY), display.showing():
         source = open_source(config.model_dir)
-        if not dataset and source.spec.task == "pretraining":
+        if not dataset and source.spec.task.endswith("pretraining"):
             raise ShardmillError(
                 f"{source.name} is only pretrained, and has no labels to give rows. Fine-tune it "
                 "first, or pass a pretraining dataset as --data_dir."
@@ -34,6 +35,12 @@ def predict(config: PredictConfig) -> dict[str, int]:
         task = trained_model(source, dataset, devices, config)
         inference = Inference(task, devices, config.eval_batch_size, display.examples)
         job = Job(config, tokenizer, inference, devices.chief)
+        if isinstance(task, TableTask):
+            if dataset:
+                return tables.for_split(job, task, splits[0])
+            return (tables.for_table if config.table_file else tables.for_files)(job, task)
+        if config.table_file:
+            raise ShardmillError(f"{source.name} was not trained on tables. Use a model that was.")
         if isinstance(task, Answering):
             if dataset:
                 return answers.for_split(job, task, dataset, splits[0])

@@ -23,6 +23,7 @@ from shardmill.training.model.spec import ModelSpec
 from shardmill.training.models import spec_to_train
 from shardmill.training.optimizers import OPTIMIZERS
 from shardmill.training.running.checkpoints import Progress
+from shardmill.training.running.defaults import defaults_for
 from shardmill.training.running.folder import RESULTS, EarlierRun, RunFolder
 from shardmill.training.running.journal import Journal
 from shardmill.training.running.loop import Loop, is_over
@@ -55,7 +56,8 @@ class _Run:
     """Making one checks everything that can be checked, and writes nothing."""
 
     def __init__(self, config: TrainConfig) -> None:
-        self.config, self.dataset = config, open_dataset(config.data_dir)
+        self.dataset = open_dataset(config.data_dir)
+        self.config = config = _with_defaults(config, self.dataset)
         _require_shapes(config, self.dataset)
         self.splits = [
             self.dataset.splits(name)[0]
@@ -82,8 +84,14 @@ class _Run:
             return spec_from_json(self.earlier.description["model"], self.folder.path(RUN))
         if config.init_checkpoint:
             self.source = open_source(config.init_checkpoint, config.model_config)
-            return spec_to_train(self.dataset, self.source.spec.encoder, self.source)
-        return spec_to_train(self.dataset, architecture_named(config.model_config or ""), None)
+        encoder = (
+            self.source.spec.encoder
+            if self.source
+            else architecture_named(config.model_config or "")
+        )
+        return spec_to_train(
+            self.dataset, encoder, self.source, config.reset_position_index_per_cell
+        )
 
     def finish(self) -> dict[str, Any]:
         plan, earlier, devices = self.plan, self.earlier, self.devices
@@ -136,7 +144,7 @@ class _Run:
         task.encoder.recompute = config.gradient_checkpointing
         sizes = [sum(math.prod(w.shape) for w in some.values()) for some in (weights, free)]
         _log.info(
-            f"Model: {spec.encoder.model_type}, {spec.encoder.num_hidden_layers} layers of width "
+            f"Model: {spec.encoder.family}, {spec.encoder.num_hidden_layers} layers of width "
             f"{spec.encoder.hidden_size}; {sizes[0]:,} parameters, {sizes[1]:,} of them trained."
         )
         for remark in task.remarks_on_plan(
@@ -147,7 +155,7 @@ class _Run:
             self.folder.checkpoints.restore(self.progress, updater.state())
             self._announce_resuming(self.earlier)
         else:
-            initialize(weights, spec.encoder.initializer_range, config.random_seed)
+            initialize(task.random_weights(), spec.encoder.initializer_range, config.random_seed)
             if self.source:
                 load(weights, spec, self.source)
         return task, updater
@@ -226,6 +234,13 @@ class _Run:
         devices.agree(0)
         _log.info(f"The model of update {results['step']:,} is in {folder}.")
         return results
+
+
+def _with_defaults(config: TrainConfig, dataset: Dataset) -> TrainConfig:
+    usual = defaults_for(dataset.manifest.get("task_name"))
+    names = ("warmup_proportion", "max_grad_norm")
+    unset = {name: getattr(usual, name) for name in names if getattr(config, name) is None}
+    return dataclasses.replace(config, **unset)
 
 
 def _require_shapes(config: TrainConfig, dataset: Dataset) -> None:

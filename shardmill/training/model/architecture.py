@@ -7,10 +7,12 @@ from typing import Any
 
 from shardmill import decoding, files
 from shardmill.errors import ShardmillError
+from shardmill.features.tables.layout import TYPE_SIZES
 
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 MAX_CONFIG_BYTES = 8 << 20
 _MOST_LAYERS, _MOST_WEIGHTS = 256, 2 * 10**10
+_TAPAS_TYPES = [3, *TYPE_SIZES]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,7 +20,7 @@ class Architecture:
     """Named as in Hugging Face's configs, where `gelu` is exact and `gelu_new` uses tanh.
 
     The layers are divided among `num_hidden_groups`, and those of one group share their weights.
-    Each layer applies `inner_group_num` blocks.
+    Each layer applies `inner_group_num` blocks. `table_embeddings` adds TAPAS's six other types.
     """
 
     model_type: str
@@ -32,12 +34,19 @@ class Architecture:
     inner_group_num: int = 1
     max_position_embeddings: int = 512
     type_vocab_size: int = 2
+    table_embeddings: bool = False
+    reset_position_index_per_cell: bool = False
     hidden_act: str = "gelu_new"
     layer_norm_eps: float = 1e-12
     initializer_range: float = 0.02
     hidden_dropout_prob: float = 0.1
     attention_probs_dropout_prob: float = 0.1
     classifier_dropout_prob: float = 0.1
+
+    @property
+    def family(self) -> str:
+        """What others call such a model, which decides the names of its weights."""
+        return "tapas" if self.table_embeddings and self.model_type == "bert" else self.model_type
 
     def blocks_of(self, layers: range) -> list[int]:
         """Returns the numbers of the blocks that these layers apply, in order."""
@@ -146,12 +155,14 @@ def architecture_from(config: Mapping[str, Any], path: str) -> Architecture:
         given["model_type"] = "albert" if "embedding_size" in given else "bert"
         if given.get("hidden_act") == "gelu":
             given["hidden_act"] = "gelu_new"
+    if given["model_type"] == "tapas" or isinstance(given.get("type_vocab_size"), list):
+        given = _of_tapas(given, path)
     family = given["model_type"]
     for name, values in _IMPLEMENTED.items():
         if name in given and given[name] not in values:
             raise ShardmillError(
                 f"{path} sets {name} to {given[name]!r}, which shardmill does not implement. "
-                "Use a plain BERT, ALBERT or DistilBERT model."
+                "Use a plain BERT, ALBERT, DistilBERT or TAPAS model."
             )
     if family == "distilbert":
         given = {_DISTILBERT_NAMES.get(name, name): value for name, value in given.items()}
@@ -169,6 +180,19 @@ def architecture_from(config: Mapping[str, Any], path: str) -> Architecture:
     return _checked(defaults | given, path)
 
 
+def _of_tapas(given: dict[str, Any], path: str) -> dict[str, Any]:
+    """Hugging Face's config restarts positions unless it says otherwise. Google's never says."""
+    sizes = given.get("type_vocab_sizes", given.get("type_vocab_size", _TAPAS_TYPES))
+    if sizes != _TAPAS_TYPES:
+        raise ShardmillError(
+            f"{path} has token types of the sizes {sizes}, not TAPAS's {_TAPAS_TYPES}. Use a plain "
+            "TAPAS model."
+        )
+    usual = {"reset_position_index_per_cell": True, "max_position_embeddings": 1024}
+    own = {"model_type": "bert", "type_vocab_size": sizes[0], "table_embeddings": True}
+    return (usual if given["model_type"] == "tapas" else {}) | given | own
+
+
 def _checked(given: Mapping[str, Any], path: str) -> Architecture:
     values: dict[str, Any] = {}
     derived = ("embedding_size", "num_hidden_groups")  # For BERT, these copy another's fault.
@@ -180,6 +204,8 @@ def _checked(given: Mapping[str, Any], path: str) -> Architecture:
         if field.type is int:
             least = int(not field.name.endswith("vocab_size"))
             valid, wanted = type(value) is int and value >= least, f"a whole number from {least}"
+        elif field.type is bool:
+            valid, wanted = type(value) is bool, "true or false"
         elif field.type is float:
             valid, wanted = type(value) in (int, float) and 0 <= value < 1, "a number below 1"
         else:

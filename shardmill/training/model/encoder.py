@@ -1,4 +1,4 @@
-"""One encoder for BERT, ALBERT and DistilBERT.
+"""One encoder for BERT, ALBERT, DistilBERT and TAPAS.
 
 Between blocks, all tokens of a batch are the rows of one matrix, which multiplies fastest.
 """
@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from shardmill.features.tables.layout import TYPE_FEATURES, TYPE_SIZES
 from shardmill.training.model.architecture import Architecture
 from shardmill.training.model.layers import (
     Dense,
@@ -20,6 +21,7 @@ from shardmill.training.model.layers import (
     norm,
     seed_for,
 )
+from shardmill.training.model.table_heads import Grid
 
 _UNSEEN = -1e9
 
@@ -31,13 +33,25 @@ class Embeddings(keras.layers.Layer):
         self.words = embedding(architecture.vocab_size, width)
         self.positions = embedding(architecture.max_position_embeddings, width)
         self.segments = embedding(segments, width) if segments else None
+        self.tables = [
+            embedding(size, width) for size in TYPE_SIZES * architecture.table_embeddings
+        ]
         self.norm = norm(width, architecture.layer_norm_eps)
+        self._by_cell = architecture.reset_position_index_per_cell
         self.built = True
 
-    def call(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
-        total = self.words(ids) + self.positions(tf.range(tf.shape(ids)[1]))
+    def call(self, features: Mapping[str, Tensor]) -> Tensor:
+        """Text without a table has 0 for all of a table's types."""
+        ids, has_table = features["input_ids"], TYPE_FEATURES[0] in features
+        places = tf.range(tf.shape(ids)[1])
+        if self._by_cell and has_table:
+            grid = Grid(features["column_ids"], features["row_ids"], features["input_mask"])
+            places = grid.places_in_cells()
+        total = self.words(ids) + self.positions(places)
         if self.segments is not None:
-            total += self.segments(segment_ids)
+            total += self.segments(features["segment_ids"])
+        for name, table in zip(TYPE_FEATURES, self.tables, strict=False):
+            total += table(features[name] if has_table else tf.zeros_like(ids))
         return self.norm(tf.reshape(total, (-1, self.words.output_dim)))
 
 
@@ -95,7 +109,7 @@ class Encoder(keras.layers.Layer):
     def call(self, features: Mapping[str, Tensor], seed: Tensor | None = None) -> Tensor:
         """Returns a vector for each token: [examples, length, hidden_size]."""
         architecture, mask = self.architecture, features["input_mask"]
-        hidden = self.embeddings(features["input_ids"], features["segment_ids"])
+        hidden = self.embeddings(features)
         hidden = dropout(hidden, architecture.hidden_dropout_prob, seed)
         if self.projection is not None:
             hidden = self.projection(hidden)

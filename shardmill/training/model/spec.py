@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from shardmill.dataset.manifest import Manifest
 from shardmill.training.model.architecture import Architecture
+from shardmill.training.model.selection import SELECTIONS, Selection
 
 _NUMBERED = re.compile(r"(?:LABEL_)?(\d+)")
 
@@ -15,7 +16,7 @@ class ModelSpec:
     """`text_columns` are those that the model was trained on, if they had names.
 
     A reader's `objective` is `span`, or `answerability` if it has a head for that too. It gives no
-    answer above its `null_score_diff_threshold`.
+    answer above its `null_score_diff_threshold`. For tables, the `objective` is the task's name.
     """
 
     task: str
@@ -29,11 +30,12 @@ class ModelSpec:
     max_query_length: int | None = None
     max_contexts: int | None = None
     null_score_diff_threshold: float | None = None
+    selection: Selection | None = None
 
 
 def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
     """Returns the model that learns a dataset."""
-    objective = manifest.get("objective")
+    objective = manifest.get("objective") or manifest.get("task_name")
     if "version_2_with_negative" in manifest:
         objective = "answerability" if manifest["version_2_with_negative"] else "span"
     return ModelSpec(
@@ -47,6 +49,7 @@ def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
         doc_stride=manifest.get("doc_stride"),
         max_query_length=manifest.get("max_query_length"),
         max_contexts=manifest["config"].get("max_contexts"),
+        selection=SELECTIONS.get(manifest.get("task_name", "")),
     )
 
 

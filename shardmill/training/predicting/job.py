@@ -66,9 +66,7 @@ class Job:
         with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
             attempt, part = Attempt(DatasetFolder(scratch), 0), Part("raw", 0, 1, 1)
             pieces = write_part(attempt, part, examples, schema, "none")["pieces"]
-            yield from self.inference.outputs(
-                Split("raw", scratch, pieces, feature_entries(schema))
-            )
+            yield from self.inference.run(Split("raw", scratch, pieces, feature_entries(schema)))
 
 
 class _Nowhere(io.BytesIO):

@@ -19,7 +19,7 @@ METRICS, RESULTS, TENSORBOARD = "metrics.jsonl", "eval_results.json", "tensorboa
 # With another value of one of these, a checkpoint would belong to another run.
 _FIXED = (
     *("init_checkpoint", "model_config", "train_batch_size", "optimizer", "freeze"),
-    *("random_seed", "max_eval_examples"),
+    *("random_seed", "max_eval_examples", "reset_position_index_per_cell"),
 )
 
 

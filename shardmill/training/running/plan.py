@@ -12,6 +12,7 @@ from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
 from shardmill.training.devices import Devices
 from shardmill.training.model.spec import ModelSpec
+from shardmill.training.running.defaults import defaults_for
 from shardmill.training.tasks import task_type
 
 _BASE_WIDTH = 768
@@ -51,13 +52,17 @@ class Plan:
             return config.learning_rate
         if config.optimizer == "lamb":
             rate = 0.00176 * math.sqrt(config.train_batch_size / 4096) * narrowing
+        elif config.init_checkpoint:
+            rate = defaults_for(self.spec.objective).learning_rate * narrowing**1.5
+            if narrowing == 1:
+                return float(rate)
         else:
-            rate = 2e-5 * narrowing**1.5 if config.init_checkpoint else 1e-4 * narrowing
+            rate = 1e-4 * narrowing
         return float(f"{rate:.1g}")
 
     @property
     def warmup(self) -> int:
-        return round(self.config.warmup_proportion * self.updates)
+        return round((self.config.warmup_proportion or 0) * self.updates)
 
     @property
     def eval_steps(self) -> int:

@@ -8,6 +8,7 @@ from shardmill.training.tasks.classification import Classification, Regression
 from shardmill.training.tasks.natural_questions import NaturalQuestions
 from shardmill.training.tasks.pretraining import Pretraining
 from shardmill.training.tasks.squad import Squad
+from shardmill.training.tasks.tables import TableEntailment, TablePretraining, TableQa
 
 TASKS: dict[str, type[Task]] = {
     "pretraining": Pretraining,
@@ -15,6 +16,9 @@ TASKS: dict[str, type[Task]] = {
     "regression": Regression,
     "squad": Squad,
     "nq": NaturalQuestions,
+    "table_qa": TableQa,
+    "table_entailment": TableEntailment,
+    "table_pretraining": TablePretraining,
 }
 
 

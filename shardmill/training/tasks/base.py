@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import tensorflow as tf
 from numpy.typing import NDArray
@@ -39,6 +39,19 @@ class Sample:
     seed: int | None = None
 
 
+class Runner(Protocol):
+    """What runs a task's model."""
+
+    def outputs(self, split: Split, sample: Sample | None = None) -> Iterator[Outputs]:
+        """Yields the batches of a sample, or of the whole split in its order."""
+
+    def features(self, split: Split, sample: Sample | None) -> Iterator[Outputs]:
+        """Yields the same batches' features instead."""
+
+    def outputs_of(self, features: Outputs) -> Outputs:
+        """Runs the model on any number of examples."""
+
+
 class Task(abc.ABC):
     """The public attributes that are layers make up the model, and name its weights."""
 
@@ -57,6 +70,14 @@ class Task(abc.ABC):
 
     def weights(self) -> dict[str, Any]:
         return named_weights(self)
+
+    def random_weights(self) -> dict[str, Any]:
+        """Returns the weights whose kernels and embeddings are drawn at random when fresh."""
+        return self.weights()
+
+    def infer(self, runner: Runner, split: Split, sample: Sample | None) -> Iterator[Outputs]:
+        """Yields a split's outputs. A task whose examples depend on each other can take turns."""
+        return runner.outputs(split, sample)
 
     def configure(self, config: InferenceConfig) -> None:  # noqa: B027
         """Takes the settings of `evaluate` or `predict`."""

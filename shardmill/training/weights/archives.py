@@ -58,7 +58,7 @@ def open_safetensors(paths: Sequence[str], *, ours: bool) -> Archive:
         for name in file.keys():  # noqa: SIM118
             plain = name
             if not ours:
-                plain = re.sub(r"^(al|distil)?bert\.", "", name)
+                plain = re.sub(r"^((al|distil)?bert|tapas)\.", "", name)
                 plain = re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", plain))
             readers[plain] = functools.partial(file.get_tensor, name)
     for name in [name for name in readers if name.endswith("predictions.decoder.bias")]:

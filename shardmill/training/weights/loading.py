@@ -16,6 +16,7 @@ from shardmill.training.weights.archives import Array
 from shardmill.training.weights.sources import WORDS, Source
 
 _BY_PIECE = (WORDS, "masked_lm.bias")
+_TABLES = "encoder.embeddings.tables."
 _UNUSED_SLOT = re.compile(r"\[unused\d+\]")
 
 _log = logging.getLogger(__name__)
@@ -39,12 +40,13 @@ def load(weights: Mapping[str, Any], spec: ModelSpec, source: Source) -> list[st
         if value is not None and name.startswith("classifier."):
             value = _for_labels(value, spec, source.spec)
         if value is None:
-            if name.startswith("encoder."):
+            new = name.startswith(_TABLES) and not source.spec.encoder.table_embeddings
+            if name.startswith("encoder.") and not new:
                 raise ShardmillError(
                     f"{source.name} lacks the encoder's weight {name}. Check that the config is "
                     "this checkpoint's own, and that the checkpoint is whole."
                 )
-            fresh.append(name)
+            fresh.append("table embeddings.all" if new else name)
             continue
         if name in _BY_PIECE and value.shape[1:] == tuple(weight.shape[1:]):
             value = np.concatenate([value, weight.numpy()[len(value) :]])

@@ -4,12 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
 from shardmill import files
 from shardmill.errors import ShardmillError, require_version
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.architecture import architecture_from
+from shardmill.training.model.selection import Selection
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.weights.archives import Array
 from shardmill.training.weights.stamps import metadata_of
@@ -25,7 +27,9 @@ def save_model(
     for name, data in tokenizer.as_files().items():
         files.publish(files.join(folder, name), data)
     save_spec(folder, spec)
-    stored = safetensors.numpy.save(dict(weights), {"step": str(step)})
+    stored = safetensors.numpy.save(
+        {name: np.asarray(one) for name, one in weights.items()}, {"step": str(step)}
+    )
     files.publish(files.join(folder, WEIGHTS), stored)
 
 
@@ -57,6 +61,9 @@ def spec_from_json(config: Mapping[str, Any], path: str) -> ModelSpec:
             max_query_length=config.get("max_query_length"),
             max_contexts=config.get("max_contexts"),
             null_score_diff_threshold=config.get("null_score_diff_threshold"),
+            selection=Selection.from_config(config["selection"])
+            if config.get("selection")
+            else None,
         )
     except (KeyError, TypeError, AttributeError):
         raise ShardmillError(f"{path} is not a whole model's config. Copy it again.") from None

@@ -144,12 +144,48 @@ _HUGGING_FACE_DISTILBERT = dataclasses.replace(
     "ffn.lin1 ffn.lin2 output_layer_norm",
 )
 
+
+def _with_tables(naming: Naming, heads: Mapping[str, str]) -> Naming:
+    """TAPAS numbers its seven kinds of token type, and has its two scorers at the root."""
+    types = naming.modules["encoder.embeddings.segments"]
+    numbered = {f"encoder.embeddings.tables.{n}": f"{types}_{n + 1}" for n in range(6)}
+    scorers = {
+        "cells.kernel": "output_weights",
+        "cells.bias": "output_bias",
+        "columns.kernel": "column_output_weights",
+        "columns.bias": "column_output_bias",
+    }
+    modules = {**naming.modules, **numbered, "encoder.embeddings.segments": f"{types}_0"}
+    return dataclasses.replace(naming, exact={**naming.exact, **scorers, **heads}, modules=modules)
+
+
+_GOOGLE_TAPAS = dataclasses.replace(
+    _with_tables(
+        _GOOGLE_BERT,
+        {
+            "aggregation.dense.kernel": "output_weights_agg",
+            "aggregation.dense.bias": "output_bias_agg",
+            "classifier.dense.kernel": "output_weights_cls",
+            "classifier.dense.bias": "output_bias_cls",
+        },
+    ),
+    transposed="output_weights(_agg|_cls)?$",
+)
+_HUGGING_FACE_TAPAS = _with_tables(
+    _HUGGING_FACE_BERT,
+    {
+        "aggregation.dense.kernel": "aggregation_classifier.weight",
+        "aggregation.dense.bias": "aggregation_classifier.bias",
+    },
+)
+
 NAMINGS = {
-    "Google": {"bert": _GOOGLE_BERT, "albert": _GOOGLE_ALBERT},
+    "Google": {"bert": _GOOGLE_BERT, "albert": _GOOGLE_ALBERT, "tapas": _GOOGLE_TAPAS},
     "ALBERT-TF2.0": {"albert": _ALBERT_TF2},
     "Hugging Face": {
         "bert": _HUGGING_FACE_BERT,
         "albert": _HUGGING_FACE_ALBERT,
         "distilbert": _HUGGING_FACE_DISTILBERT,
+        "tapas": _HUGGING_FACE_TAPAS,
     },
 }

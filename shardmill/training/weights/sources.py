@@ -7,7 +7,9 @@ import weakref
 from typing import Any
 
 from shardmill import files
+from shardmill.config.tables import SQA, SUPERVISED, TABFACT, WIKISQL, WTQ
 from shardmill.errors import ShardmillError
+from shardmill.features.tables.inputs import LABELS
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
 from shardmill.tokenization.locating import USUAL_FILES
@@ -17,6 +19,7 @@ from shardmill.training.model.architecture import (
     architecture_named,
     read_config,
 )
+from shardmill.training.model.selection import SELECTIONS, Selection
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.weights import archives
 from shardmill.training.weights.archives import Archive, Array
@@ -26,7 +29,7 @@ from shardmill.training.weights.names import NAMINGS, Naming
 
 WORDS, CLASS_BIAS = "encoder.embeddings.words.embeddings", "classifier.dense.bias"
 _CONFIGS = (CONFIG, "bert_config.json", "albert_config.json", "assets/albert_config.json")
-_USUAL_LENGTH, _READERS_LENGTH = 128, 384
+_USUAL_LENGTH, _READERS_LENGTH, _TABLES_LENGTH = 128, 384, 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,15 +79,21 @@ def open_source(name: str, model_config: str | None = None) -> Source:
             f"{name} has no config beside its weights. Put its {CONFIG} in {folder}, or give "
             "`shardmill train` the file, or a preset, as --model_config."
         )
+    if style == "Google" and "bert/embeddings/token_type_embeddings_6" in archive.readers:
+        # Only the name of a released folder, such as tapas_wtq_base_reset, tells of the positions.
+        by_cell = encoder.reset_position_index_per_cell or "_reset" in os.path.basename(folder)
+        encoder = dataclasses.replace(
+            encoder, type_vocab_size=3, table_embeddings=True, reset_position_index_per_cell=by_cell
+        )
     if ours:
         spec = spec_from_json(config, config_path)
-    elif encoder.model_type in NAMINGS[style]:
+    elif encoder.family in NAMINGS[style]:
         spec = ModelSpec(task="pretraining", encoder=encoder, max_seq_length=_USUAL_LENGTH)
     else:
         raise ShardmillError(
-            f"{name} is in {style}'s format, which has no {encoder.model_type}. Check the config."
+            f"{name} is in {style}'s format, which has no {encoder.family}. Check the config."
         )
-    naming = None if ours else NAMINGS[style][encoder.model_type]
+    naming = None if ours else NAMINGS[style][encoder.family]
     source = Source(name, archive, naming, spec, _tokenizer_in(folder))
     spec = dataclasses.replace(spec, encoder=_sized(source))
     return dataclasses.replace(source, spec=spec if ours else _with_task(source, spec, config))
@@ -119,6 +128,8 @@ def _sized(source: Source) -> Architecture:
 
 def _with_task(source: Source, spec: ModelSpec, config: dict[str, Any]) -> ModelSpec:
     """Works out from another's heads what the model does."""
+    if spec.encoder.table_embeddings:
+        return _with_table_task(source, spec, config)
     if source.own_name("span.dense.bias"):
         task = "nq" if source.own_name("answer_type.dense.bias") else "squad"
         length = min(_READERS_LENGTH, spec.encoder.max_position_embeddings)
@@ -133,6 +144,26 @@ def _with_task(source: Source, spec: ModelSpec, config: dict[str, Any]) -> Model
     names = config["id2label"] if isinstance(config.get("id2label"), dict) else {}
     labels = tuple(str(names.get(str(place), place)) for place in range(len(bias)))
     return dataclasses.replace(spec, task="classification", labels=labels)
+
+
+def _with_table_task(source: Source, spec: ModelSpec, config: dict[str, Any]) -> ModelSpec:
+    """Hugging Face's config has the settings. For Google's, the heads suggest the task."""
+    spec = dataclasses.replace(
+        spec, max_seq_length=min(_TABLES_LENGTH, spec.encoder.max_position_embeddings)
+    )
+    if source.own_name(CLASS_BIAS):
+        return dataclasses.replace(spec, task="table_entailment", objective=TABFACT, labels=LABELS)
+    if not source.own_name("cells.bias"):
+        return dataclasses.replace(spec, task="table_pretraining", objective="mlm")
+    task = SQA
+    if source.own_name("aggregation.dense.bias"):
+        task = WTQ if source.own_name("columns.bias") else WIKISQL
+    selection = SELECTIONS[task]
+    if config.get("model_type") == "tapas":
+        if task != SQA and not config.get("use_answer_as_supervision"):
+            task = SUPERVISED
+        selection = Selection.from_config(config | {"aggregation": SELECTIONS[task].aggregation})
+    return dataclasses.replace(spec, task="table_qa", objective=task, selection=selection)
 
 
 def _tokenizer_in(folder: str) -> Tokenizer | None:

@@ -1,0 +1,1 @@
+"""TAPAS: from questions and tables to examples, and from chosen cells to answers."""

@@ -1,0 +1,83 @@
+"""Completes a question's answer as its task needs it: from a query, or from the answer's text."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Sequence
+
+from shardmill.config.tables import TABFACT, WIKISQL, WTQ
+from shardmill.errors import listing
+from shardmill.features.tables.inputs import Answer, Cell, Fault, Question, Table
+from shardmill.features.tables.spelling import bare, number_in, pieces_of
+from shardmill.features.tables.sql import run_query
+
+NOT_FOUND, AMBIGUOUS = "answer_not_found", "ambiguous_answer"
+_SPELLINGS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, bare)
+
+
+def answer_of(question: Question, table: Table, task: str, training: bool) -> Answer | None:
+    """Returns None for an unlabelled question, and raises `Fault` for an answer of no use."""
+    answer, weak = question.answer, task in (WTQ, WIKISQL)
+    if question.sql is not None:
+        answer = run_query(question.sql, table)
+        if not (weak and training):
+            return answer
+        answer = Answer(texts=answer.texts)  # Weak supervision knows only the result.
+    if answer is None or (task == TABFACT and answer.valid and answer.label is None):
+        return None
+    if not answer.valid:
+        raise Fault(NOT_FOUND, "its answer is marked as not valid")
+    if task == TABFACT:
+        if answer.label not in (0, 1):
+            raise Fault("invalid_answer", f"its class is {answer.label}, not 0 or 1")
+        return answer
+    for row, column in answer.cells:
+        if not (0 <= row < len(table.rows) and 0 <= column < len(table.header)):
+            raise Fault(
+                "invalid_answer",
+                f"its cell {row, column} is outside {table.id}, which has {len(table.rows)} rows "
+                f"and {len(table.header)} columns; both count from 0, and the header is no row",
+            )
+    return _completed(answer, table, weak, strict=task == WTQ and training)
+
+
+def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer:
+    cells, number = answer.cells, answer.number
+    if not cells and answer.texts and (number is None or not weak):
+        cells = _cells_for(answer.texts, table, strict)
+    if weak and number is None and len(answer.texts) == 1:
+        number = number_in(answer.texts[0])
+    if not cells and (number is None or not (weak or answer.aggregation or number != number)):
+        shown = listing(answer.texts, 3) or "it"
+        raise Fault(
+            NOT_FOUND, f"no cell of {table.id} holds {shown}" + ", nor is it a number" * weak
+        )
+    return dataclasses.replace(answer, cells=cells, number=number)
+
+
+def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
+    """Takes the first spelling that gives each text its own cells; if `strict`, only one."""
+    doubt = None
+    for spell in _SPELLINGS:
+        places, keys, doubt = _places(table, spell), [spell(text) for text in texts], None
+        for text, key in zip(texts, keys, strict=True):
+            if key not in places:
+                break
+            if strict and len(places[key]) > 1:
+                doubt = f"{len(places[key])} cells of {table.id} hold {listing([text])}"
+                break
+        else:
+            if len(set(keys)) == len(keys):
+                return [places[key][0] for key in keys]
+            doubt = "it has the same text twice"
+    if strict and doubt:
+        raise Fault(AMBIGUOUS, doubt)
+    return []
+
+
+@functools.lru_cache(len(_SPELLINGS))
+def _places(table: Table, spell: Callable[[str], Hashable]) -> dict[Hashable, list[Cell]]:
+    places: dict[Hashable, list[Cell]] = {}
+    for row, texts in enumerate(table.rows):
+        for column, text in enumerate(texts):
+            places.setdefault(spell(text), []).append((row, column))
+    return places

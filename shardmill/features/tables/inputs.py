@@ -1,0 +1,67 @@
+"""Tables and the questions about them, whatever file they came from."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+AGGREGATIONS = ("NONE", "SUM", "AVERAGE", "COUNT")
+NONE, SUM, AVERAGE, COUNT = range(4)
+LABELS = ("refuted", "entailed")
+
+Cell = tuple[int, int]
+"""A row and a column, from 0. The header is no row."""
+
+
+class Fault(Exception):
+    """Why a question cannot be used."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """Every row is as wide as the header. Only WikiSQL says which columns are `numeric`."""
+
+    id: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numeric: Sequence[bool] = ()
+
+    def texts(self, cells: Sequence[Cell]) -> list[str]:
+        return [self.rows[row][column] for row, column in cells]
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    """What is known of an answer. One that is not `valid` cannot be learnt, or be got right."""
+
+    cells: Sequence[Cell] = ()
+    texts: Sequence[str] = ()
+    number: float | None = None
+    aggregation: int = NONE
+    label: int | None = None
+    valid: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    """It has an `answer`, or the `sql` that gives one, or is unlabelled."""
+
+    id: str
+    text: str
+    line: int
+    answer: Answer | None = None
+    sql: Mapping[str, Any] | None = None
+    fault: Fault | None = None
+    repairs: Sequence[str] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Conversation:
+    """Questions of which each may refer to the answer before it."""
+
+    id: str
+    table: Table | Fault
+    questions: Sequence[Question]

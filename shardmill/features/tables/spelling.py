@@ -1,0 +1,63 @@
+"""The ways in which an answer's text may be spelled, and still be a cell's or a number."""
+
+import re
+import unicodedata
+
+_PLAIN = str.maketrans(
+    dict.fromkeys("‘’´`", "'") | dict.fromkeys("“”", '"') | dict.fromkeys("‐‑‒–—−", "-")
+)
+_FOOTNOTE_SIGNS = "•♦†‡*#+"
+_TAG = re.compile(r"<[^<][^<>]*+>")
+_PIECE = re.compile(r"\w+|[^\w\s]+")
+
+
+def pieces_of(text: str) -> tuple[str, ...]:
+    """Returns the runs of letters and of punctuation, in lower case."""
+    return tuple(_PIECE.findall(text.lower()))
+
+
+def bare(text: str) -> str:
+    """WikiTableQuestions' form: no case, accents or tags, and no notes or remarks at the end."""
+    if not text.isascii():
+        letters = unicodedata.normalize("NFKD", text)
+        text = "".join(char for char in letters if unicodedata.category(char) != "Mn")
+    text, before = text.translate(_PLAIN), None
+    while text != before:
+        before, text = text, text.strip()
+        text = text[: _before_notes(text)].strip()
+        if len(text) > 1 and text[0] == text[-1] == '"' and '"' not in text[1:-1]:
+            text = text[1:-1]
+    return _TAG.sub("", " ".join(text.removesuffix(".").split()).lower())
+
+
+def _before_notes(text: str) -> int:
+    """Steps back over footnote signs, `[notes]` and ` (remarks)`. A whole text is none of those."""
+    end = len(text)
+    while end:
+        last = text[end - 1]
+        if last in _FOOTNOTE_SIGNS or last.isspace():
+            end -= 1
+            continue
+        if last not in "])":
+            break
+        after = text.rfind(last, 0, end - 1) + 1
+        numbered = last == "]" and not after and text[0] == "[" and text[1 : end - 1].isdecimal()
+        start = text.find("[" if last == "]" else " (", max(after, int(not numbered)), end)
+        if start < 0:
+            break
+        end = start
+    return end
+
+
+def number_in(text: str) -> float | None:
+    """Reads `1,234.5`, `1.234.567` and `1,5`. A comma beside three digits parts thousands."""
+    if "," in text:
+        groups = text.split(",")
+        decimal = "." not in text and len(groups) == 2 and all(len(one) != 3 for one in groups)
+        text = ("." if decimal else "").join(groups)
+    elif text.count(".") > 1:
+        text = text.replace(".", "")
+    try:
+        return float(text)
+    except ValueError:
+        return None

@@ -1,0 +1,45 @@
+"""TFRecord's frames: a message's size, that size's checksum, the message, and its checksum."""
+
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import google_crc32c
+
+from shardmill.compiling import compiled
+
+HEADER_BYTES, FOOTER_BYTES = 12, 4
+
+
+class DamagedFrame(Exception):
+    """The argument says what is wrong with it."""
+
+
+@compiled
+def masked_checksum(checksum: int) -> int:
+    return ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _checksum(data: bytes) -> bytes:
+    return struct.pack("<I", masked_checksum(google_crc32c.value(data)))
+
+
+def opens_frame(head: bytes) -> bool:
+    return len(head) >= HEADER_BYTES and _checksum(head[:8]) == head[8:HEADER_BYTES]
+
+
+def framed(message: bytes) -> bytes:
+    size = struct.pack("<Q", len(message))
+    return b"".join([size, _checksum(size), message, _checksum(message)])
+
+
+def messages_in(stream: BinaryIO, most_bytes: int = 2**31) -> Iterator[bytes]:
+    while header := stream.read(HEADER_BYTES):
+        if not opens_frame(header):
+            raise DamagedFrame("its size is damaged or cut short")
+        if (size := int.from_bytes(header[:8], "little")) > most_bytes:
+            raise DamagedFrame(f"it is over the limit of {most_bytes >> 20} MiB")
+        message = stream.read(size)
+        if stream.read(FOOTER_BYTES) != _checksum(message):
+            raise DamagedFrame("it is damaged or cut short")
+        yield message

@@ -1,0 +1,98 @@
+"""A model's replies to questions about tables, and how many are right."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from shardmill.config.tables import SQA, SUPERVISED, TABFACT
+from shardmill.features.tables.denotation import denotation
+from shardmill.features.tables.inputs import NONE, Cell
+from shardmill.features.tables.questions import Arrays
+from shardmill.training.answers.conversations import cells_of
+
+Entry = Mapping[str, Any]
+"""A question's line in a sidecar."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    cells: list[Cell]
+    aggregation: int = NONE
+    class_logits: Any = None
+    loss: float = 0.0
+
+    @property
+    def label(self) -> int | None:
+        return None if self.class_logits is None else int(self.class_logits.argmax())
+
+    def texts(self, entry: Entry) -> list[str]:
+        return [entry["rows"][row][column] for row, column in self.cells]
+
+
+def replies_to(
+    entries: Iterable[Entry], batches: Iterable[Arrays]
+) -> Iterator[tuple[Entry, Reply | None]]:
+    """Pairs questions with outputs by their order, until either runs out."""
+    replies = (_reply(batch, row) for batch in batches for row in range(len(batch["losses"])))
+    for entry in entries:
+        reply = next(replies, None) if entry["has_record"] else None
+        if entry["has_record"] and not reply:
+            return
+        yield entry, reply
+    collections.deque(replies, 0)  # So that whoever watches the batches sees their end.
+
+
+def _reply(batch: Arrays, row: int) -> Reply:
+    return Reply(
+        cells_of(batch["cells"][row]) if "cells" in batch else [],
+        int(batch["aggregation_logits"][row].argmax()) if "aggregation_logits" in batch else NONE,
+        batch["class_logits"][row] if "class_logits" in batch else None,
+        float(batch["losses"][row]),
+    )
+
+
+def main_metric(task: str) -> str:
+    return {SQA: "question_accuracy", TABFACT: "accuracy"}.get(task, "denotation_accuracy")
+
+
+def score(replies: Iterable[tuple[Entry, Reply | None]], task: str) -> dict[str, float]:
+    """A labelled question counts as wrong if it has no record, or no usable answer.
+
+    The loss is over the questions whose whole answer is in their record.
+    """
+    right, questions, losses = collections.Counter[str](), 0, list[float]()
+    sequences: list[bool] = []
+    opened = False
+    for entry, reply in replies:
+        opened |= entry["opens"]
+        if not entry["labelled"]:
+            continue
+        verdicts = _judge(entry, reply, task)
+        right.update({name: int(verdict) for name, verdict in verdicts.items()})
+        questions += 1
+        sequences += [True] * opened
+        sequences[-1], opened = sequences[-1] and verdicts[main_metric(task)], False
+        if reply and not (entry["fault"] and math.isfinite(reply.loss)):
+            losses.append(reply.loss)
+    scores = {name: count / questions for name, count in right.items()} or {main_metric(task): 0.0}
+    if task == SQA:
+        scores["sequence_accuracy"] = sum(sequences) / max(1, len(sequences))
+    return {"loss": sum(losses) / max(1, len(losses)), **scores, "questions": questions}
+
+
+def _judge(entry: Entry, reply: Reply | None, task: str) -> dict[str, bool]:
+    names = [main_metric(task), *["cell_accuracy", "aggregation_accuracy"] * (task == SUPERVISED)]
+    if not (reply and (true := entry["answer"])):
+        return dict.fromkeys(names, False)
+    same_cells = set(reply.cells) == set(map(tuple, true["cells"]))
+    verdicts = {
+        "accuracy": reply.label == true["label"],
+        "question_accuracy": same_cells,
+        "cell_accuracy": same_cells,
+        "aggregation_accuracy": reply.aggregation == true["aggregation"],
+        "denotation_accuracy": denotation(reply.aggregation, reply.texts(entry))
+        == true["denotation"],
+    }
+    return {name: verdicts[name] for name in names}

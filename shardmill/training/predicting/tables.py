@@ -1,0 +1,125 @@
+"""Answers about tables: for a split, for raw files of questions, or about one CSV file."""
+
+import csv
+import io
+import itertools
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from shardmill import files
+from shardmill.config.tables import SQA
+from shardmill.dataset.reading import Split
+from shardmill.errors import ShardmillError
+from shardmill.features.tables.cells import EMPTY, with_empty
+from shardmill.features.tables.converting import Rules, convert
+from shardmill.features.tables.denotation import value_of
+from shardmill.features.tables.inputs import AGGREGATIONS, LABELS, Conversation, Fault, Question
+from shardmill.features.tables.questions import QuestionExamples, question_schema
+from shardmill.readers.tables.opening import open_questions
+from shardmill.readers.tables.table_files import read_table
+from shardmill.training.answers.table_scores import Entry, Reply, replies_to
+from shardmill.training.failures import NOT_FINITE
+from shardmill.training.model.selection import NO_AGGREGATION
+from shardmill.training.models import require_decodable
+from shardmill.training.predicting.job import Job
+from shardmill.training.tasks.classification import labelled
+from shardmill.training.tasks.tables import TableTask
+
+ANSWERS, FOR_SCORERS = "predictions.jsonl", "predictions.tsv"
+_ID = re.compile(r"(.*)-([^-]*)_(\d+)", re.DOTALL)
+_COLUMNS = ("question_id", "id", "annotator", "position", "answer_coordinates")
+
+Replies = Iterable[tuple[Entry, Reply | None]]
+
+
+def for_split(job: Job, task: TableTask, split: Split) -> dict[str, int]:
+    require_decodable(task, split)
+    return _write(job, task, replies_to(split.inputs(), job.inference.run(split)))
+
+
+def for_files(job: Job, task: TableTask) -> dict[str, int]:
+    sources = [open_questions(file, None) for file in job.raw_files()]
+    replies = (
+        ({"file": source.file.name, **entry}, reply)
+        for source in sources
+        for chunk in source.chunks()
+        for entry, reply in _ask(job, task, source.parse(chunk.data, chunk.line))
+    )
+    return _write(job, task, replies)
+
+
+def for_table(job: Job, task: TableTask) -> dict[str, int]:
+    """To a model that does not aggregate, such as SQA's, the questions are one conversation."""
+    path = files.locate(job.config.table_file or "")
+    if files.size(path) is None:
+        raise ShardmillError(f"--table_file is {path}, which is no file. Check the path.")
+    try:
+        table = read_table(path, path, os.path.basename(path))
+    except Fault as fault:
+        raise ShardmillError(f"{fault.detail}. Mend the table.") from None
+    texts, selection = job.config.question or (), task.spec.selection
+    together = bool(selection and selection.aggregation == NO_AGGREGATION)
+    asked = [
+        Question(f"q0-0_{n}" if together else f"q{n}-0_0", text, n + 1)
+        for n, text in enumerate([texts] if isinstance(texts, str) else texts)
+    ]
+    groups = [asked] if together else [[question] for question in asked]
+    return _write(job, task, _ask(job, task, [Conversation("", table, own) for own in groups]))
+
+
+def _ask(job: Job, task: TableTask, conversations: Sequence[Conversation]) -> Replies:
+    length, tokenizer = job.raw_length(task.spec), with_empty(job.tokenizer)
+    if tokenizer.vocab_size > task.spec.encoder.vocab_size:
+        raise ShardmillError(f"The model's vocabulary has no {EMPTY}. Use TAPAS's own.")
+    converted = convert(
+        conversations, Rules(task.spec.objective or SQA, length, True, False), tokenizer
+    )
+    examples = QuestionExamples(converted.arrays, length, tokenizer)
+    entries = itertools.accumulate(converted.entries(), lambda before, own: before | own)
+    return replies_to(entries, job.outputs_for(examples, question_schema(length, training=False)))
+
+
+def _write(job: Job, task: TableTask, replies: Replies) -> dict[str, int]:
+    """TAPAS's scorers take a question without a row for one that was answered with no cells."""
+    selection, count = task.spec.selection, 0
+    last = ["pred_aggr"] * (selection.aggregation != NO_AGGREGATION) if selection else ["pred_cls"]
+    job.require_free((ANSWERS, FOR_SCORERS))
+    with job.writing((ANSWERS, FOR_SCORERS)) as (answers, for_scorers):
+        for_scorers.write(_tsv_row([*_COLUMNS, *last]))
+        for entry, reply in replies:
+            if reply and not math.isfinite(reply.loss):
+                raise ShardmillError(NOT_FINITE)
+            answers.write(f"{json.dumps(dict(_described(entry, reply)))}\n".encode())
+            if reply:
+                parts = found.groups() if (found := _ID.fullmatch(entry["id"])) else "___"
+                chosen = reply.aggregation if selection else reply.label
+                row = [entry["id"], *parts, list(map(str, reply.cells)), *[chosen] * len(last)]
+                for_scorers.write(_tsv_row(row))
+            count += 1
+    return dict.fromkeys(map(job.path, (ANSWERS, FOR_SCORERS)), count)
+
+
+def _described(entry: Entry, reply: Reply | None) -> Iterator[tuple[str, Any]]:
+    if "file" in entry:
+        yield from (("file", entry["file"]), ("line", entry["line"]))
+    yield from (("id", entry["id"]), ("question", entry["question"]))
+    if not reply:
+        yield "error", entry["fault"]
+    elif reply.class_logits is not None:
+        yield from labelled(reply.class_logits, LABELS).items()
+    else:
+        texts = reply.texts(entry)
+        value = value_of(reply.aggregation, texts)
+        value = value if value is None or math.isfinite(value) else None
+        yield "answer", ", ".join(texts) if value is None else f"{value:.10g}"
+        yield from (("cells", texts), ("coordinates", reply.cells))
+        yield from (("aggregation", AGGREGATIONS[reply.aggregation]), ("value", value))
+
+
+def _tsv_row(cells: Sequence[Any]) -> bytes:
+    csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerow(cells)
+    return text.getvalue().encode(errors="replace")
