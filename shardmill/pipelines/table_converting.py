@@ -15,7 +15,7 @@ from shardmill.features.tables.pretraining import convert_for_pretraining
 from shardmill.features.tables.questions import Arrays
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.chunking import ChunkPlace
-from shardmill.readers.tables.interactions import write_interactions
+from shardmill.pipelines.interaction_writing import write_interactions
 from shardmill.tokenization.batches import as_array
 
 CONVERT = Stage("tokenize", "Converting", "questions")

@@ -131,12 +131,10 @@ def _in_parts(chunks: list[_Chunk], length: int) -> list[list[_Chunk]]:
 
 
 def _warnings(split: str, tally: Tally) -> Iterator[str]:
+    scored = split != "train" and tally.counts["labelled"]
     for reason, count in sorted(tally.dropped.counts.items()):
-        if reason not in _EXPECTED_DROPS or (split != "train" and tally.counts["labelled"]):
-            note, scored = (
-                tally.dropped.first(reason),
-                split != "train" and tally.counts["labelled"],
-            )
+        if scored or reason not in _EXPECTED_DROPS:
+            note = tally.dropped.first(reason)
             yield (
                 f"{count:,} of the {split} inputs have no example ({reason})"
                 f"{', and count as wrong' if scored else ''}. The first is {note.place}: "
@@ -148,5 +146,5 @@ def _warnings(split: str, tally: Tally) -> Iterator[str]:
             f"{tally.repaired.counts[reason]:,} of the {split} inputs were kept despite a fault "
             f"({reason}). The first is {note.place}{': ' * bool(note.detail)}{note.detail}."
         )
-    if split != "train" and tally.counts["labelled"] and tally.counts["unlabelled"]:
-        yield f"{tally.counts['unlabelled']:,} of the {split} questions have no answer to score."
+    if scored and (count := tally.counts["unlabelled"]):
+        yield f"{count:,} of the {split} questions have no answer, and count as wrong."

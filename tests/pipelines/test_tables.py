@@ -175,9 +175,56 @@ def test_malformed_rows_are_counted_and_the_others_stay(tabulate, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("broken", range(3))
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda row: [*row[:4], "a stray tab", *row[4:]], "wrong_field_count"),
+        (lambda row: [*row[:2], "x", *row[3:]], "invalid_position"),
+        (lambda row: [*row[:4], "", *row[5:]], "missing_field"),
+    ],
+)
+def test_a_faulty_row_keeps_its_place_in_its_conversation(
+    tabulate, tmp_path, damage, reason, broken
+):
+    rows = [asked("a", (number, 0), position=number) for number in range(3)]
+    rows[broken] = damage(rows[broken])
+    folder = tabulate(write_task(tmp_path / "in", {"t.csv": CITIES}, dev=rows))
+    assert drops_of(folder) == [("dev", f"a-0_{broken}", reason)]
+    assert [entry["opens"] for entry in sidecar_of(folder)] == [True, False, False]
+    assert records_of(folder, "dev")["prev_label_ids"].any(1).tolist() == [False, broken != 1]
+
+
+def test_a_statements_cells_are_ignored(tabulate, tmp_path):
+    rows = [asked("a", (0, 900_000_000), more=[1])]
+    task = write_task(tmp_path / "in", {"t.csv": CITIES}, ["class_index"], train=rows, dev=rows)
+    records = records_of(tabulate(task, "tabfact"))
+    assert records["classification_class_index"] == 1 and not records["label_ids"].any()
+
+
+@pytest.mark.parametrize("first", ['id: "no table"', "{} # A note", "{}"])
+def test_interactions_are_read_by_line_whatever_the_first_holds(tabulate, tmp_path, first):
+    whole = (
+        'table { columns { text: "a" } rows { cells { text: "x" } } } questions { text: "q" answer '
+        '{ answer_coordinates { row_index: -1 column_index: -1 } answer_texts: "x" } }'
+    )
+    (tmp_path / "a").write_text("\n".join([first.format(whole), *[whole] * 5]))
+    records = records_of(tabulate(None, train_file=tmp_path / "a"))
+    assert records["label_ids"].any(1).tolist() == [True] * (5 + ("{}" in first))
+
+
+def test_large_tables_get_chunks_of_their_own(tabulate, tmp_path, monkeypatch):
+    monkeypatch.setattr(grouping, "_CHUNK_BYTES", 1000)
+    tables = {f"{number}.csv": TALL for number in range(3)}
+    task = write_task(tmp_path / "in", tables, train=[asked(n, (0, 0), table=n) for n in tables])
+    with mock.patch.object(converting, "encode_tables", wraps=converting.encode_tables) as encode:
+        tabulate(task)
+    assert encode.call_count == 3
+
+
 def test_answers_are_found_from_their_text(tabulate, tmp_path):
     table = [*CITIES, ["Malmö (SE)", "7", ""]]
-    texts = [["ROME", "Bern"], ["malmo"], ["28"], ["35"], ["7"], ["Paris"]]
+    texts = [["ROME", "Bern"], ["malmo"], ["28"], ["35"], ["7"], ["Nan"]]
     rows = [asked(f"q{number}", texts=own) for number, own in enumerate(texts)]
     folder = tabulate(write_task(tmp_path / "in", {"t.csv": table}, train=rows, dev=rows), "wtq")
     assert drops_of(folder) == [

@@ -16,6 +16,7 @@ from shardmill.training.answers import conversations
 from shardmill.training.answers.table_scores import Reply, score
 from shardmill.training.model.selection import NO_AGGREGATION, SELECTIONS, WEAK
 from shardmill.training.tasks import make_task
+from shardmill.training.tasks.table_losses import weakly_supervised
 from shardmill.training.weights.loading import load
 from shardmill.training.weights.sources import open_source
 from tests.support import manifest_of, oracle, records_of, run_program, sidecar_of, slow
@@ -220,13 +221,8 @@ def test_gold_answers_get_full_marks_on_every_convertible_question(
 def test_a_sequence_is_right_only_if_all_of_its_questions_are():
     def entry(opens, labelled=True):
         true = {"cells": [[0, 0]], "aggregation": NONE, "denotation": ["1.0"], "label": None}
-        return {
-            "opens": opens,
-            "labelled": labelled,
-            "fault": None,
-            "answer": true,
-            "rows": [["1", "a"]],
-        }
+        known = true if labelled else None
+        return {"opens": opens, "fault": None, "answer": known, "rows": [["1", "a"]]}
 
     right, wrong = Reply([(0, 0)]), Reply([(0, 1)], COUNT)
     replies = [
@@ -238,11 +234,24 @@ def test_a_sequence_is_right_only_if_all_of_its_questions_are():
     replies.append((entry(True, labelled=False), wrong))
     assert score(replies, "sqa") == {
         "loss": 0,
-        "question_accuracy": 0.5,
-        "sequence_accuracy": 1 / 3,
-        "questions": 4,
+        "question_accuracy": 0.4,
+        "sequence_accuracy": 0.25,
+        "questions": 5,
     }
-    assert score(replies, "wtq")["denotation_accuracy"] == 0.75
+    assert score(replies, "wtq")["denotation_accuracy"] == 0.6
+
+
+@pytest.mark.parametrize("answer", [3.0, np.nan])
+@pytest.mark.parametrize("cell", [1e30, 3e38, np.inf])
+def test_huge_numbers_in_cells_leave_the_gradients_finite(cell, answer):
+    logits, operators = tf.Variable([[-25.0, -25.0]]), tf.Variable([[0.0] * 4])
+    known = tf.constant([[cell, cell]]), tf.constant([answer]), tf.constant([False])
+    with tf.GradientTape() as tape:
+        losses = weakly_supervised(
+            tf.zeros(1), operators, tf.sigmoid(logits), *known, SELECTIONS["wtq"]
+        )
+        loss = sum(losses.values())
+    assert all(np.isfinite(part).all() for part in tape.gradient(loss, [logits, operators]))
 
 
 def test_each_question_sees_the_models_answer_to_the_one_before(monkeypatch):

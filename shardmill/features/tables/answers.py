@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Hashable, Sequence
 
 from shardmill.config.tables import TABFACT, WIKISQL, WTQ
@@ -11,6 +12,7 @@ from shardmill.features.tables.spelling import bare, number_in, pieces_of
 from shardmill.features.tables.sql import run_query
 
 NOT_FOUND, AMBIGUOUS = "answer_not_found", "ambiguous_answer"
+_YET_TO_BE_FOUND = (-1, -1)  # As TAPAS writes it.
 _SPELLINGS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, bare)
 
 
@@ -21,7 +23,9 @@ def answer_of(question: Question, table: Table, task: str, training: bool) -> An
         answer = run_query(question.sql, table)
         if not (weak and training):
             return answer
-        answer = Answer(texts=answer.texts)  # Weak supervision knows only the result.
+        # Weak supervision knows only the result.
+        nothing = answer.texts and _is_empty_result(answer.number)
+        answer = Answer(texts=answer.texts, number=math.nan if nothing else None)
     if answer is None or (task == TABFACT and answer.valid and answer.label is None):
         return None
     if not answer.valid:
@@ -29,7 +33,8 @@ def answer_of(question: Question, table: Table, task: str, training: bool) -> An
     if task == TABFACT:
         if answer.label not in (0, 1):
             raise Fault("invalid_answer", f"its class is {answer.label}, not 0 or 1")
-        return answer
+        return Answer(label=answer.label)
+    answer = dataclasses.replace(answer, cells=sorted(set(answer.cells) - {_YET_TO_BE_FOUND}))
     for row, column in answer.cells:
         if not (0 <= row < len(table.rows) and 0 <= column < len(table.header)):
             raise Fault(
@@ -45,13 +50,20 @@ def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer
     if not cells and answer.texts and (number is None or not weak):
         cells = _cells_for(answer.texts, table, strict)
     if weak and number is None and len(answer.texts) == 1:
-        number = number_in(answer.texts[0])
-    if not cells and (number is None or not (weak or answer.aggregation or number != number)):
+        spelled = number_in(answer.texts[0])
+        number = spelled if spelled is not None and math.isfinite(spelled) else None
+    computed = number is not None and (weak or answer.aggregation)
+    if not (cells or computed or _is_empty_result(number)):
         shown = listing(answer.texts, 3) or "it"
         raise Fault(
             NOT_FOUND, f"no cell of {table.id} holds {shown}" + ", nor is it a number" * weak
         )
     return dataclasses.replace(answer, cells=cells, number=number)
+
+
+def _is_empty_result(number: float | None) -> bool:
+    """Says whether this is the value of a query that finds no row."""
+    return number is not None and math.isnan(number)
 
 
 def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:

@@ -74,7 +74,6 @@ class Converted:
                 "opens": question is outcome.conversation.questions[0],
                 "has_record": bool(outcome.placement),
                 "fault": outcome.fault and f"{outcome.fault.reason}: {outcome.fault.detail}",
-                "labelled": answer is not None,
                 "answer": true,
             }
             if table is not before:

@@ -25,7 +25,7 @@ def run_query(sql: Mapping[str, Any], table: Table) -> Answer:
     try:
         return _run(sql, table)
     except _NoNumber:
-        return Answer()
+        return Answer(number=math.nan)
 
 
 def _is_well_formed(sql: Any, width: int) -> bool:

@@ -48,6 +48,7 @@ class SqaFile(GroupedFile):
         source = self.source
         places = source.places
         least = 1 + max(place for role, place in places.items() if role not in _OF_THE_ANSWER[2:])
+        before = None
         for chunk in source.chunks():
             data, repairs = mended(chunk.data, chunk.line)
             fields = split_fields(data, source.separator, bool(source.quoted))
@@ -57,15 +58,17 @@ class SqaFile(GroupedFile):
                 repaired.setdefault(bisect.bisect(lines, remark.line) - 1, []).append(remark.reason)
             for number, line in enumerate(lines):
                 cells = texts[fields.firsts[number] : fields.firsts[number + 1]]
-                if len(cells) < least or "".join(cells[source.width :]).strip():
-                    detail = f"it has {len(cells)} fields, not {source.width}"
-                    yield Row.unreadable(line, "wrong_field_count", detail)
-                    continue
                 found: dict[str, Any] = {
                     r: cells[at] for r, at in places.items() if at < len(cells)
                 }
-                if any(key_of(found[role]) != key_of(source.names[role]) for role in (A, "table")):
-                    yield _row(found | {"repairs": repaired.get(number, [])}, line)
+                if len(cells) < least or "".join(cells[source.width :]).strip():
+                    # What stands before the question's free text is still in its place.
+                    found = {role: text for role, text in found.items() if places[role] < places[A]}
+                    detail = f"it has {len(cells)} fields, not {source.width}"
+                    found["fault"] = ["wrong_field_count", detail]
+                elif all(key_of(found[r]) == key_of(source.names[r]) for r in (A, "table")):
+                    continue
+                yield (before := _row(found | {"repairs": repaired.get(number, [])}, line, before))
 
     def question(self, id: str, row: Row) -> Question:
         cells, texts, aggregation, number, label = (
@@ -108,20 +111,26 @@ class WtqFile(SqaFile):
         return dataclasses.replace(table, rows=[list(map(bare, row)) for row in table.rows])
 
 
-def _row(fields: dict[str, Any], line: int) -> Row:
-    position = fields.pop("position", "").strip() or "0"
-    if not _WHOLE.fullmatch(position):
-        return Row.unreadable(line, "invalid_position", f"its position is {quoted(position)}")
-    name, annotator = (fields.pop(role, "").strip() for role in ("id", "annotator"))
+def _row(fields: dict[str, Any], line: int, before: Row | None) -> Row:
+    """A faulty row stays in its conversation, so that its neighbours are not linked."""
+    name, annotator, given, table = (
+        fields.pop(role, "").strip() for role in ("id", "annotator", "position", "table")
+    )
     conversation = f"{name or f'line{line}'}-{annotator or 0}"
-    return Row(fields.pop("table").strip(), conversation, int(float(position)), line, fields)
+    if _WHOLE.fullmatch(given or "0"):
+        position = int(float(given or 0))
+    else:
+        position = before.position + 1 if before and before.conversation == conversation else 0
+        fields.setdefault("fault", ["invalid_position", f"its position is {quoted(given)}"])
+    if not table:
+        fields.setdefault("fault", ["missing_field", "it names no table"])
+    return Row(table, conversation, position, line, fields)
 
 
 def _cells_in(text: str) -> list[Cell]:
-    """TAPAS writes (-1, -1) for a cell that is yet to be found."""
     if not _AROUND_CELLS.fullmatch(_CELL.sub("", text)):
         raise _invalid("answer_coordinates", text, "a list such as ['(0, 1)', '(2, 1)']")
-    return sorted({(int(row), int(column)) for row, column in _CELL.findall(text)} - {(-1, -1)})
+    return [(int(row), int(column)) for row, column in _CELL.findall(text)]
 
 
 def _texts_in(text: str) -> list[str]:

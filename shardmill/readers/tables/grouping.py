@@ -16,6 +16,13 @@ from shardmill.readers.tables.table_files import path_inside
 
 _CHUNK_QUESTIONS, _CHUNK_TABLES, _CHUNK_BYTES = 1024, 64, 4 << 20
 _MOST_QUESTIONS = 8192  # Only a table with more is read by several chunks.
+_LEND_TABLES = """
+    UPDATE questions SET name = known.name FROM (
+        SELECT conversation, min(name) AS name FROM questions WHERE name != '""'
+        GROUP BY conversation
+    ) AS known WHERE questions.name = '""' AND questions.conversation = known.conversation
+"""
+"""Gives the rows whose table could not be read the one of their conversation."""
 _IN_ORDER = """
     SELECT name, conversation, position, line, fields FROM (
         SELECT *, rowid AS number, min(rowid) OVER (PARTITION BY name) AS first_use,
@@ -26,7 +33,7 @@ _IN_ORDER = """
 
 
 class Row(NamedTuple):
-    """A question as its file has it. If that could not be read, `fields` has only a `fault`."""
+    """A question as its file has it. If that could not be read, `fields` has a `fault`."""
 
     table: str
     conversation: str
@@ -63,9 +70,13 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
     def other_files(self) -> Iterator[str]:
         """Yields the paths of the files that the questions need, as far as those exist."""
         for name in dict.fromkeys(row.table for row in self.rows()):
-            with contextlib.suppress(Fault, OSError):
-                if name and files.size(path := path_inside(self.root, name)) is not None:
-                    yield path
+            if self._file_size(name) is not None:
+                yield path_inside(self.root, name)
+
+    def _file_size(self, name: str) -> int | None:
+        with contextlib.suppress(Fault, OSError):
+            return files.size(path_inside(self.root, name)) if name else None
+        return None
 
     def chunks(self) -> Iterator[Chunk]:
         """The sorting is SQLite's, in a temporary file, so that memory does not grow."""
@@ -74,6 +85,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
             base.execute("CREATE TABLE tables (name PRIMARY KEY, source)")
             rows = (map(json.dumps, row) for row in self.rows())
             base.executemany("INSERT INTO questions VALUES (?, ?, ? + 0, ?, ?)", map(tuple, rows))
+            base.execute(_LEND_TABLES)
             stored = ((json.dumps(name), source) for name, source in self.stored_tables())
             base.executemany("INSERT OR IGNORE INTO tables VALUES (?, ?)", stored)
             lines, questions, size = list[str](), 0, 0
@@ -81,6 +93,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
                 source = base.execute("SELECT source FROM tables WHERE name = ?", [name]).fetchone()
                 lines.append(f"[{json.dumps(source and source[0])}, [{', '.join(own)}]]\n")
                 questions, size = questions + len(own), size + len(lines[-1])
+                size += 0 if source else self._file_size(json.loads(name)) or 0
                 if (
                     questions >= _CHUNK_QUESTIONS
                     or len(lines) >= _CHUNK_TABLES
@@ -110,7 +123,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
             try:
                 if "fault" in row.fields:
                     raise Fault(*row.fields["fault"])
-                if before and before.position == row.position:
+                if before and before.position == row.position and "fault" not in before.fields:
                     raise Fault("repeated_id", f"line {before.line} has the same id and position")
                 yield dataclasses.replace(
                     self.question(id, row), repairs=row.fields.get("repairs", ())

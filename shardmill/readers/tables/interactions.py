@@ -1,19 +1,16 @@
-"""TAPAS's `Interaction` records, in and out: in TFRecord frames, or as text."""
+"""TAPAS's `Interaction` records: in TFRecord frames, or as text."""
 
 import dataclasses
 import io
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
 from shardmill.errors import ShardmillError
-from shardmill.features.tables.converting import Outcome
 from shardmill.features.tables.inputs import Answer, Conversation, Fault, Question, Table
-from shardmill.features.tables.numbers import as_float32
 from shardmill.readers import frames, text_files
 from shardmill.readers.chunks import Chunk, ChunkedFile, cut_text, mended, whole_lines
 from shardmill.readers.json_objects import lines_of
@@ -23,9 +20,7 @@ from shardmill.readers.text_files import TextFile
 
 _COMMENTS = rb"(?:\s*+#[^\n]*+)*+\s*+"
 OPENS_TEXT = re.compile(_COMMENTS + rb"""(id\s*:\s*["']|(table|questions)\s*:?\s*[{<])""")
-_WHOLE_ON_A_LINE = re.compile(
-    _COMMENTS + rb"[^\n]*\btable\b[^\n]*\bcolumns\b[^\n]*[}>\"] *\r?(\n|$)"
-)
+_TABLE = re.compile(rb"\btable\s*+:?\s*+[{<]")
 _CHUNK_BYTES = 1 << 20
 
 
@@ -63,7 +58,9 @@ class TextInteractions(ChunkedFile[list[Conversation]]):
 
     @classmethod
     def open(cls, text: TextFile, head: bytes) -> "TextInteractions":
-        return cls(text.file, text, bool(_WHOLE_ON_A_LINE.match(head)))
+        lines = (line for line in map(bytes.strip, head.splitlines()) if line[:1] not in b"#")
+        whole = [bool(_TABLE.search(line)) and b"columns" in line for line in lines]
+        return cls(text.file, text, by_line=len(whole) < 2 or whole[0] or sum(whole) > 1)
 
     def chunks(self) -> Iterator[Chunk]:
         return cut_text(
@@ -129,49 +126,3 @@ def _question(question: Any, id: str, line: int) -> Question:
 def _text(value: str | bytes) -> str:
     """Protobuf gives bytes for a string that is not valid."""
     return value if isinstance(value, str) else value.decode(errors="ignore")
-
-
-def write_interactions(outcomes: Sequence[Outcome], as_text: bool) -> bytes:
-    """Writes each conversation whose table could be read, with its answers as they were settled."""
-    written = []
-    for _, group in itertools.groupby(outcomes, lambda outcome: id(outcome.conversation)):
-        own = list(group)
-        if table := own[0].table:
-            message = interaction_type()(
-                id=_valid(own[0].conversation.id),
-                table={
-                    "table_id": _valid(table.id),
-                    "columns": _cells(table.header),
-                    "rows": [{"cells": _cells(row)} for row in table.rows],
-                },
-                questions=map(_question_fields, own),
-            )
-            written.append(
-                f"{text_format.MessageToString(message, as_one_line=True)}\n".encode()
-                if as_text
-                else frames.framed(message.SerializeToString(deterministic=True))
-            )
-    return b"".join(written)
-
-
-def _cells(texts: Sequence[str]) -> list[dict[str, str]]:
-    return [{"text": _valid(text)} for text in texts]
-
-
-def _question_fields(outcome: Outcome) -> dict[str, Any]:
-    question, answer = outcome.question, outcome.answer
-    fields: dict[str, Any] = {"id": _valid(question.id), "original_text": _valid(question.text)}
-    if answer:
-        fields["answer"] = {
-            "answer_coordinates": [{"row_index": r, "column_index": c} for r, c in answer.cells],
-            "answer_texts": list(map(_valid, answer.texts)),
-            "float_value": answer.number and as_float32(answer.number),
-            "aggregation_function": answer.aggregation,
-            "class_index": answer.label if answer.label in (0, 1) else None,
-            "is_valid": answer.valid,
-        }
-    return fields
-
-
-def _valid(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="ignore").decode()

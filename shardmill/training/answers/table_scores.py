@@ -58,23 +58,22 @@ def main_metric(task: str) -> str:
 
 
 def score(replies: Iterable[tuple[Entry, Reply | None]], task: str) -> dict[str, float]:
-    """A labelled question counts as wrong if it has no record, or no usable answer.
+    """A question counts as wrong if it has no record, or no usable answer.
 
-    The loss is over the questions whose whole answer is in their record.
+    The loss is over the questions whose whole answer is in their record. One that is not finite
+    is never left out.
     """
     right, questions, losses = collections.Counter[str](), 0, list[float]()
     sequences: list[bool] = []
-    opened = False
     for entry, reply in replies:
-        opened |= entry["opens"]
-        if not entry["labelled"]:
-            continue
         verdicts = _judge(entry, reply, task)
         right.update({name: int(verdict) for name, verdict in verdicts.items()})
         questions += 1
-        sequences += [True] * opened
-        sequences[-1], opened = sequences[-1] and verdicts[main_metric(task)], False
-        if reply and not (entry["fault"] and math.isfinite(reply.loss)):
+        if entry["opens"] or not sequences:
+            sequences.append(True)
+        sequences[-1] &= verdicts[main_metric(task)]
+        in_view = entry["answer"] and not entry["fault"]
+        if reply and (in_view or not math.isfinite(reply.loss)):
             losses.append(reply.loss)
     scores = {name: count / questions for name, count in right.items()} or {main_metric(task): 0.0}
     if task == SQA:

@@ -35,7 +35,9 @@ class ModelSpec:
 
 def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
     """Returns the model that learns a dataset."""
-    objective = manifest.get("objective") or manifest.get("task_name")
+    objective = manifest.get("objective")
+    if manifest["task"] in ("table_qa", "table_entailment"):
+        objective = manifest["task_name"]
     if "version_2_with_negative" in manifest:
         objective = "answerability" if manifest["version_2_with_negative"] else "span"
     return ModelSpec(

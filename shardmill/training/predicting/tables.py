@@ -85,7 +85,7 @@ def _ask(job: Job, task: TableTask, conversations: Sequence[Conversation]) -> Re
 
 def _write(job: Job, task: TableTask, replies: Replies) -> dict[str, int]:
     """TAPAS's scorers take a question without a row for one that was answered with no cells."""
-    selection, count = task.spec.selection, 0
+    selection, questions, answered = task.spec.selection, 0, 0
     last = ["pred_aggr"] * (selection.aggregation != NO_AGGREGATION) if selection else ["pred_cls"]
     job.require_free((ANSWERS, FOR_SCORERS))
     with job.writing((ANSWERS, FOR_SCORERS)) as (answers, for_scorers):
@@ -95,12 +95,13 @@ def _write(job: Job, task: TableTask, replies: Replies) -> dict[str, int]:
                 raise ShardmillError(NOT_FINITE)
             answers.write(f"{json.dumps(dict(_described(entry, reply)))}\n".encode())
             if reply:
-                parts = found.groups() if (found := _ID.fullmatch(entry["id"])) else "___"
+                found = _ID.fullmatch(entry["id"])
+                parts = found.groups() if found else (entry["id"], 0, 0)
                 chosen = reply.aggregation if selection else reply.label
                 row = [entry["id"], *parts, list(map(str, reply.cells)), *[chosen] * len(last)]
                 for_scorers.write(_tsv_row(row))
-            count += 1
-    return dict.fromkeys(map(job.path, (ANSWERS, FOR_SCORERS)), count)
+            questions, answered = questions + 1, answered + bool(reply)
+    return {job.path(ANSWERS): questions, job.path(FOR_SCORERS): answered}
 
 
 def _described(entry: Entry, reply: Reply | None) -> Iterator[tuple[str, Any]]:

@@ -7,6 +7,7 @@ from shardmill.training.model.selection import Selection
 from shardmill.training.model.table_heads import Grid
 
 _NEVER, _TINY = -10_000.0, 1e-10
+_LARGEST = 1e15  # A cell counts as no more, so that gradients stay finite.
 _bernoulli = tf.nn.sigmoid_cross_entropy_with_logits
 cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 
@@ -62,7 +63,8 @@ def weakly_supervised(
     aggregated = tf.math.is_finite(answers) & ~by_cells
 
     count = tf.reduce_sum(chances, axis=1)
-    total = tf.reduce_sum(chances * tf.where(tf.math.is_nan(numbers), 0.0, numbers), axis=1)
+    numbers = tf.clip_by_value(tf.where(tf.math.is_nan(numbers), 0.0, numbers), -_LARGEST, _LARGEST)
+    total = tf.reduce_sum(chances * numbers, axis=1)
     results = tf.stack([total, total / (count + _TINY), count], axis=1)
     expected = tf.reduce_sum(results * tf.nn.softmax(operator_logits[:, 1:]), axis=1)
     misses = tf.abs(expected - tf.where(aggregated, answers, 0.0))

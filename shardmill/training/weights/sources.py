@@ -81,7 +81,8 @@ def open_source(name: str, model_config: str | None = None) -> Source:
         )
     if style == "Google" and "bert/embeddings/token_type_embeddings_6" in archive.readers:
         # Only the name of a released folder, such as tapas_wtq_base_reset, tells of the positions.
-        by_cell = encoder.reset_position_index_per_cell or "_reset" in os.path.basename(folder)
+        named = "_reset" in os.path.basename(folder).replace("_no_reset", "")
+        by_cell = encoder.reset_position_index_per_cell or named
         encoder = dataclasses.replace(
             encoder, type_vocab_size=3, table_embeddings=True, reset_position_index_per_cell=by_cell
         )
