@@ -143,7 +143,7 @@ def test_a_table_that_is_missing_ragged_or_outside_is_named_with_its_question(ta
     reasons = ["missing_table", "ragged_table", *["table_outside_folder"] * 3, "missing_table"]
     assert drops_of(folder) == [("dev", f"q{n}-0_0", reason) for n, reason in enumerate(reasons, 1)]
     warnings = " ".join(manifest_of(folder)["warnings"])
-    assert "line 4, id 'q2-0_0': ragged.csv, line 3, has 1 cells, and its header 2" in warnings
+    assert "line 4, id 'q2-0_0': ragged.csv, line 3, is 1 wide, and its header 2" in warnings
     assert [entry["has_record"] for entry in sidecar_of(folder)] == [True] + [False] * 6
     write_task(task, {}, dev=[*rows, *(asked(f"r{n}", (0, 0), table="none.csv") for n in range(5))])
     with pytest.raises(
@@ -182,6 +182,7 @@ def test_malformed_rows_are_counted_and_the_others_stay(tabulate, tmp_path):
         (lambda row: [*row[:4], "a stray tab", *row[4:]], "wrong_field_count"),
         (lambda row: [*row[:2], "x", *row[3:]], "invalid_position"),
         (lambda row: [*row[:4], "", *row[5:]], "missing_field"),
+        (lambda row: [*row[:3], " ", *row[4:]], "missing_field"),
     ],
 )
 def test_a_faulty_row_keeps_its_place_in_its_conversation(
@@ -263,6 +264,21 @@ def test_files_as_people_save_them_give_the_clean_files_records(tabulate, tmp_pa
     assert shards_of(tabulate(task)) == shards_of(clean)
 
 
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (b"City;Area, km2\nRome;1285,3\n", "',' and ';' each part it evenly.*sep=;"),
+        ("a,b\nМосква,1\n".encode("cp1251"), "line 2 is in an unknown encoding"),
+        (b'a,b\n1,2\n3,"4\n5,6\n', "line 3 is never closed"),
+    ],
+)
+def test_a_table_in_doubt_is_refused_with_the_cause(tabulate, tmp_path, saved, cause):
+    task = write_task(tmp_path / "in", {}, train=[asked("a", (0, 0))])
+    (task / "t.csv").write_bytes(saved)
+    with pytest.raises(ShardmillError, match=cause):
+        tabulate(task)
+
+
 def test_each_table_is_read_once_and_a_changed_one_makes_another_build(
     tabulate, tmp_path, monkeypatch
 ):
@@ -298,6 +314,8 @@ def test_tapass_own_text_files_and_damaged_records(tabulate, data, tmp_path):
         None, "wtq", test_file=own / "interaction_0[23].pbtxt", write_interactions="binary"
     )
     assert records_of(folder, "test")["answer"][-1] == 2
+    annotated = tabulate(None, "wtq", test_file=own / "interaction_04.pbtxt", max_seq_length=512)
+    assert not dropped_in(annotated)
     (records,) = (path.read_bytes() for path in folder.glob("interactions/*"))
     (tmp_path / "a").write_bytes(gzip.compress(records))
     assert shards_of(tabulate(None, "wtq", test_file=tmp_path / "a")) == shards_of(folder)

@@ -324,9 +324,12 @@ def test_each_task_is_learnt_by_heart_through_the_whole_chain(run, train, tabula
         )
         assert other["question"] == "a, b" and count["aggregation"] == "COUNT"
         assert count["value"] == len(count["cells"])
+        (source / "1.csv").write_text(delimited([["a", "b"], *[["c", "d"]] * 9]))
+        said = run("predict", "--question=a", "--overwrite", **flags)
+        assert json.loads(said.out)["rows_left_out"] == 4 and "table's first rows" in said.err
         (source / "1.csv").write_text(delimited([["a", "b"], ["c"]]))
         assert (
-            "1.csv, line 2, has 1 cells"
+            "1.csv, line 2, is 1 wide"
             in run("predict", "--question=a", "--overwrite", **flags).error
         )
 
@@ -354,9 +357,8 @@ def test_from_bert_to_pretraining_on_tables_to_sqa_with_32_micro_batches(
         results = json.loads(said.out)
         losses.append(results["loss"])
     assert losses[0] == pytest.approx(losses[1], abs=1e-5)
-    assert (results["examples"], results["questions"]) == (1, 2) and results[
-        "question_accuracy"
-    ] <= 0.5
+    assert (results["examples"], results["questions"]) == (1, 2)
+    assert results["question_accuracy"] <= 0.5
     config = json.loads((tmp_path / "1" / "model" / "config.json").read_text())
     assert (
         config["encoder"]["reset_position_index_per_cell"]

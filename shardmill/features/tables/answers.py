@@ -54,7 +54,9 @@ def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer
         number = spelled if spelled is not None and math.isfinite(spelled) else None
     computed = number is not None and (weak or answer.aggregation)
     if not (cells or computed or _is_empty_result(number)):
-        shown = listing(answer.texts, 3) or "it"
+        if not answer.texts:
+            raise Fault(NOT_FOUND, "it has neither coordinates nor a text to find its cells by")
+        shown = listing(answer.texts, 3)
         raise Fault(
             NOT_FOUND, f"no cell of {table.id} holds {shown}" + ", nor is it a number" * weak
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from shardmill.config.tables import TABFACT
 from shardmill.features.documents import WORD_START
 from shardmill.features.tables import layout
 from shardmill.features.tables.answers import AMBIGUOUS, NOT_FOUND, answer_of
@@ -51,6 +52,11 @@ class Outcome:
         table = self.conversation.table
         return table if isinstance(table, Table) else None
 
+    @property
+    def rows_left_out(self) -> int:
+        table, placement = self.table, self.placement
+        return len(table.rows) - placement[layout.ROWS] if table and placement else 0
+
 
 @dataclasses.dataclass(frozen=True)
 class Converted:
@@ -73,6 +79,7 @@ class Converted:
                 "question": question.text,
                 "opens": question is outcome.conversation.questions[0],
                 "has_record": bool(outcome.placement),
+                "rows_left_out": outcome.rows_left_out,
                 "fault": outcome.fault and f"{outcome.fault.reason}: {outcome.fault.detail}",
                 "answer": true,
             }
@@ -130,7 +137,8 @@ def _settle_answer(outcome: Outcome, rules: Rules) -> None:
         if question.answer or question.sql is not None:
             outcome.answer = dataclasses.replace(question.answer or Answer(), cells=(), valid=False)
     if rules.training and not (outcome.answer or outcome.fault):
-        outcome.fault = Fault(_UNLABELLED, "it has no answer")
+        wanted = "class_index" if rules.task == TABFACT else "answer_text or answer_coordinates"
+        outcome.fault = Fault(_UNLABELLED, f"it has no answer; in SQA's form, that is {wanted}")
 
 
 def _place(

@@ -124,10 +124,15 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
                 if "fault" in row.fields:
                     raise Fault(*row.fields["fault"])
                 if before and before.position == row.position and "fault" not in before.fields:
-                    raise Fault("repeated_id", f"line {before.line} has the same id and position")
-                yield dataclasses.replace(
-                    self.question(id, row), repairs=row.fields.get("repairs", ())
-                )
+                    raise Fault(
+                        "repeated_id",
+                        f"line {before.line} has the same id and position; number a "
+                        "conversation's questions in a column named position",
+                    )
+                question = self.question(id, row)
+                if not question.text.strip():
+                    raise Fault("missing_field", "its question is empty")
+                yield dataclasses.replace(question, repairs=row.fields.get("repairs", ()))
             except Fault as fault:
                 yield Question(id, "", row.line, Answer(valid=False), fault=fault)
 

@@ -36,6 +36,7 @@ def interaction_type() -> Any:
         functions.value.add(name=name, number=number)
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
+        message.extension_range.add(start=10_000, end=1 << 29)  # So that annotations are skipped.
         for number, entry in enumerate(fields.split(), 1):
             _add_field(message, number, *entry.split(":"))
     pool = descriptor_pool.DescriptorPool()

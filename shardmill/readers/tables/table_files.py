@@ -3,10 +3,11 @@
 import csv
 import errno
 import io
+import itertools
 import os
 import posixpath
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardmill import decoding, files
 from shardmill.errors import ShardmillError, quoted
@@ -14,6 +15,7 @@ from shardmill.features.tables.inputs import Fault, Table
 
 MAX_TABLE_BYTES = 16 << 20
 _SEPARATORS = ",;\t|"
+_LOST = "\N{REPLACEMENT CHARACTER}"
 
 
 def path_inside(root: str, name: str) -> str:
@@ -32,7 +34,7 @@ def path_inside(root: str, name: str) -> str:
 
 
 def read_table(path: str, name: str, table_id: str, **dialect: Any) -> Table:
-    """Without a `dialect`, the separator is the one that gives the widest regular table."""
+    """Without a `dialect`, the separator is the one that gives a regular table."""
     try:
         if files.size(path) is None:
             raise Fault("missing_table", f"its table {name!r} is not in the data folder")
@@ -44,17 +46,11 @@ def read_table(path: str, name: str, table_id: str, **dialect: Any) -> Table:
     if len(data) > MAX_TABLE_BYTES:
         raise Fault("table_too_large", f"{name} is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
     try:
-        text = decoding.decode(data, name)
-        if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):  # Excel's hint.
-            dialect, text = {"delimiter": text[4]}, text[5:]
-        opening = text.lstrip().partition("\n")[0]
-        others = [{"delimiter": other} for other in _SEPARATORS[1:] if other in opening]
-        readings = [_rows(text, way) for way in ([dialect] if dialect else [{}, *others])]
+        lines, rows = _parse(data, name, dialect)
     except (ShardmillError, csv.Error) as error:
         raise Fault(
             "unreadable_table", f"{name} cannot be read: {str(error).rstrip('.')}"
         ) from None
-    lines, rows = max(readings, key=lambda reading: _merit(reading[1]))
     if not rows:
         raise Fault("unreadable_table", f"{name} is empty")
     return regular_table(table_id, rows[0], rows[1:], lines[1:], name)
@@ -75,22 +71,52 @@ def regular_table(
             place = f"line {lines[number]}" if lines else f"row {number}"
             raise Fault(
                 "ragged_table",
-                f"{name or table_id}, {place}, has {len(row)} cells, and its header {len(header)}",
+                f"{name or table_id}, {place}, is {len(row)} wide, and its header {len(header)}",
             )
     return Table(table_id, header, rows, numeric)
 
 
-def _rows(text: str, dialect: dict[str, Any]) -> tuple[list[int], list[list[str]]]:
-    """Returns the rows that are not blank lines, and the line on which each ends."""
-    reader = csv.reader(io.StringIO(text, newline=""), **dialect)
-    found = [
-        (reader.line_num, row)
-        for row in reader
-        if len(row) > 1 or "".join(row).strip() or row == [""]
-    ]
-    return [line for line, _ in found], [row for _, row in found]
+class _Reading(NamedTuple):
+    """The rows that are not blank lines, and the line on which each ends."""
+
+    lines: list[int]
+    rows: list[list[str]]
+    closed: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0]) if self.rows else 0
+
+    @property
+    def regular(self) -> bool:
+        return self.width > 1 and all(len(row) == self.width for row in self.rows)
 
 
-def _merit(rows: Sequence[Sequence[str]]) -> tuple[bool, int]:
-    width = len(rows[0]) if rows else 0
-    return width > 1 and all(len(row) == width for row in rows), width
+def _parse(data: bytes, name: str, dialect: dict[str, Any]) -> tuple[list[int], list[list[str]]]:
+    text = decoding.decode(data, name)
+    if _LOST in text and _LOST.encode() not in data:
+        line = text.count("\n", 0, text.index(_LOST)) + 1
+        raise ShardmillError(f"line {line} is in an unknown encoding; save the table as UTF-8")
+    if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):  # Excel's hint.
+        dialect, text = {"delimiter": text[4]}, text[5:]
+    opening = text.lstrip().partition("\n")[0]
+    tried = [one for one in _SEPARATORS if one == "," or (one in opening and not dialect)]
+    readings = {one: _read(text, {"delimiter": one, **dialect}) for one in tried}
+    if len(fitting := [one for one in tried if readings[one].regular]) > 1:
+        raise ShardmillError(
+            f"{' and '.join(map(repr, fitting))} each part it evenly; name its separator in a "
+            f"first line, such as sep={fitting[-1]}"
+        )
+    best = max(readings.values(), key=lambda reading: (reading.regular, reading.width))
+    if not best.closed:
+        line = [0, *best.lines][-2] + 1
+        raise ShardmillError(f"a quote on or after line {line} is never closed")
+    return best.lines, best.rows
+
+
+def _read(text: str, dialect: dict[str, Any]) -> _Reading:
+    """A blank line is added at the end. It stays one unless an open quote swallows it."""
+    reader = csv.reader(itertools.chain(io.StringIO(text, newline=""), ["\n"]), **dialect)
+    found = [(reader.line_num, row) for row in reader]
+    kept = [(n, row) for n, row in found if len(row) > 1 or "".join(row).strip() or row == [""]]
+    return _Reading([line for line, _ in kept], [row for _, row in kept], not found[-1][1])

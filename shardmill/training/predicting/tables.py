@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import logging
 import math
 import os
 import re
@@ -28,6 +29,8 @@ from shardmill.training.models import require_decodable
 from shardmill.training.predicting.job import Job
 from shardmill.training.tasks.classification import labelled
 from shardmill.training.tasks.tables import TableTask
+
+_log = logging.getLogger(__name__)
 
 ANSWERS, FOR_SCORERS = "predictions.jsonl", "predictions.tsv"
 _ID = re.compile(r"(.*)-([^-]*)_(\d+)", re.DOTALL)
@@ -85,7 +88,7 @@ def _ask(job: Job, task: TableTask, conversations: Sequence[Conversation]) -> Re
 
 def _write(job: Job, task: TableTask, replies: Replies) -> dict[str, int]:
     """TAPAS's scorers take a question without a row for one that was answered with no cells."""
-    selection, questions, answered = task.spec.selection, 0, 0
+    selection, questions, answered, partial = task.spec.selection, 0, 0, 0
     last = ["pred_aggr"] * (selection.aggregation != NO_AGGREGATION) if selection else ["pred_cls"]
     job.require_free((ANSWERS, FOR_SCORERS))
     with job.writing((ANSWERS, FOR_SCORERS)) as (answers, for_scorers):
@@ -101,6 +104,13 @@ def _write(job: Job, task: TableTask, replies: Replies) -> dict[str, int]:
                 row = [entry["id"], *parts, list(map(str, reply.cells)), *[chosen] * len(last)]
                 for_scorers.write(_tsv_row(row))
             questions, answered = questions + 1, answered + bool(reply)
+            partial += entry["rows_left_out"] > 0
+    for count, what in (
+        (questions - answered, "have no answer; see `error`"),
+        (partial, "saw only their table's first rows; see `rows_left_out`"),
+    ):
+        if count:
+            _log.warning("%s of the %s questions %s.", f"{count:,}", f"{questions:,}", what)
     return {job.path(ANSWERS): questions, job.path(FOR_SCORERS): answered}
 
 
@@ -108,6 +118,8 @@ def _described(entry: Entry, reply: Reply | None) -> Iterator[tuple[str, Any]]:
     if "file" in entry:
         yield from (("file", entry["file"]), ("line", entry["line"]))
     yield from (("id", entry["id"]), ("question", entry["question"]))
+    if entry["rows_left_out"]:
+        yield "rows_left_out", entry["rows_left_out"]
     if not reply:
         yield "error", entry["fault"]
     elif reply.class_logits is not None:
