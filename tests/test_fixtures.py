@@ -52,3 +52,11 @@ def test_the_questions_of_version_1_have_what_scoring_needs():
     (page,) = nq.inputs()
     assert page["annotations"][0]["short_answers"] == [[1, 2]]
     assert page["candidates"][0]["words"][1] == "rain"
+
+
+def test_the_table_model_of_version_1_gives_its_scores(run):
+    folder = FIXTURES / "v1" / "table_run"
+    stored = json.loads((folder / "eval_results.json").read_text())
+    del stored["step"]
+    said = run("evaluate", model_dir=folder / "model", data_dir=FIXTURES / "v1" / "tables")
+    assert json.loads(said.out) == pytest.approx(stored, abs=1e-5) and stored["questions"] == 3
