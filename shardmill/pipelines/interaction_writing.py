@@ -23,7 +23,7 @@ def write_interactions(outcomes: Sequence[Outcome], as_text: bool) -> bytes:
     def encoded(**fields: Any) -> bytes:
         message = interaction_type()(**fields)
         if as_text:
-            return text_format.MessageToString(message, as_one_line=True).encode()
+            return str(text_format.MessageToString(message, as_one_line=True)).encode()
         return bytes(message.SerializeToString(deterministic=True))
 
     @functools.lru_cache(1)

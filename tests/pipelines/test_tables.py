@@ -264,6 +264,15 @@ def test_files_as_people_save_them_give_the_clean_files_records(tabulate, tmp_pa
     assert shards_of(tabulate(task)) == shards_of(clean)
 
 
+@pytest.mark.parametrize("title", ["Cities\n\n", "Cities;;\r\n;;\r\n", '"Cities; 2024"\n\n\n'])
+def test_a_title_and_empty_rows_at_the_end_are_no_part_of_a_table(tabulate, tmp_path, title):
+    clean = tabulate(
+        task := write_task(tmp_path / "in", {"t.csv": CITIES}, train=[asked("a", (0, 0))])
+    )
+    write_task(task, {"t.csv": title + delimited(CITIES, ";") + ";;\n;;\n"})
+    assert shards_of(tabulate(task)) == shards_of(clean)
+
+
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [

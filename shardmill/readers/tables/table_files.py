@@ -6,6 +6,7 @@ import io
 import itertools
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,12 @@ from shardmill.features.tables.inputs import Fault, Table
 
 MAX_TABLE_BYTES = 16 << 20
 _SEPARATORS = ",;\t|"
+# A lone first cell, then rows with nothing, then a row of several cells.
+_TITLE = re.compile(
+    r"""\s*+ (?: "[^"]*+" | [^,;\t|\n]++ ) [,;\t|\r]*+ \n (?: [,;\t|\r ]*+ \n )++
+    (?= [^,;\t|\n]*+ [,;\t|] [^\n]*? \w )""",
+    re.VERBOSE,
+)
 _LOST = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -99,6 +106,8 @@ def _parse(data: bytes, name: str, dialect: dict[str, Any]) -> tuple[list[int], 
         raise ShardmillError(f"line {line} is in an unknown encoding; save the table as UTF-8")
     if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):  # Excel's hint.
         dialect, text = {"delimiter": text[4]}, text[5:]
+    if title := _TITLE.match(text):
+        text = "\n" * title[0].count("\n") + text[title.end() :]
     opening = text.lstrip().partition("\n")[0]
     tried = [one for one in _SEPARATORS if one == "," or (one in opening and not dialect)]
     readings = {one: _read(text, {"delimiter": one, **dialect}) for one in tried}
@@ -111,6 +120,8 @@ def _parse(data: bytes, name: str, dialect: dict[str, Any]) -> tuple[list[int], 
     if not best.closed:
         line = [0, *best.lines][-2] + 1
         raise ShardmillError(f"a quote on or after line {line} is never closed")
+    while len(best.rows) > 1 and best.width > 1 and not any(best.rows[-1]):
+        best.rows.pop()  # Spreadsheets leave such rows at the end.
     return best.lines, best.rows
 
 
