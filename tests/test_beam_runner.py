@@ -73,7 +73,7 @@ def test_four_workers_write_the_bytes_of_one_and_no_noise(large, built_alone, tm
     outcome = run_program(*large, "--output_dir=an odd $folder", "--num_workers=4", cwd=tmp_path)
     assert contents_of(tmp_path / "an odd $folder") == built_alone
     titles = {line.split(":")[0] for line in outcome.err.splitlines()}
-    assert titles == {"Tokenizer", "Tokenizing", "Writing shards", "Joining shards"}
+    assert titles == {"Tokenizer", "Scanning", "Tokenizing", "Writing shards", "Joining shards"}
 
 
 def test_one_large_file_makes_work_for_every_worker(run, large, tmp_path, monkeypatch):

@@ -49,9 +49,10 @@ class Dask(Runner):
                     self.bags[node] = self.bags[node].persist()
 
         class Spreading(stock):  # type: ignore[misc, valid-type]
-            @staticmethod
-            def to_dask_bag_visitor(*arguments: Any) -> Any:
-                return Visitor(stock.to_dask_bag_visitor(*arguments))
+            def to_dask_bag_visitor(self, *arguments: Any) -> Any:
+                # Dask forgets a persisted side input unless its bag is held until the job's end.
+                self._visitor = Visitor(stock.to_dask_bag_visitor(*arguments))
+                return self._visitor
 
         return Spreading()
 

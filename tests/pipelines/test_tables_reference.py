@@ -19,6 +19,7 @@ CASES = {
     "supervised": ("wikisql_supervised", "wikisql", {"train": "train"}, 512),
     "tabfact": ("tabfact", "tabfact", {"dev": "dev", "test": "test"}, 512),
 }
+RANKS = ("column_ranks", "inv_column_ranks")
 EVERYTHING = bool(os.environ.get("SHARDMILL_TEST_EVERYTHING"))
 
 
@@ -45,8 +46,14 @@ def test_features_equal_the_references(data, bert, tmp_path, case):
         )
         places = {name: place for place, name in enumerate(own["question_id"][:, 0])}
         same = [places[name] for name in theirs["question_id"][:, 0]]
+        # The one listed fault that is not mended there: ranks beyond their embeddings.
+        fitting = np.maximum(*(theirs[name] for name in RANKS)).max(1) <= 255
+        assert fitting.mean() > 0.9 and max(own[name].max() for name in RANKS) <= 255
         for feature, expected in theirs.items():
-            np.testing.assert_array_equal(own[feature][same], expected, f"{split} {feature}")
+            rows = fitting if feature in RANKS else slice(None)
+            np.testing.assert_array_equal(
+                own[feature][same][rows], expected[rows], f"{split} {feature}"
+            )
         skipped = {one.split()[1].encode() for one in refused if one.startswith(f"{file} ")}
         assert skipped & places.keys() == (set() if split == "train" else skipped)
         assert every > 1 or len(same) + len(skipped) == splits[split]["inputs_read"]
