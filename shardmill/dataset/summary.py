@@ -102,7 +102,8 @@ def print_estimate(estimate: Mapping[str, Any], location: str, console: Console)
 def _print_sources(manifest: Manifest, console: Console) -> None:
     """Prints a row for each source of the training split, and how its files were read."""
     sources = manifest["splits"]["train"]["stats"]["sources"]
-    if list(sources) != [UNNAMED]:
+    named = list(sources) != [UNNAMED]
+    if named:
         table = Table(
             "train by\nsource", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
         )
@@ -114,7 +115,6 @@ def _print_sources(manifest: Manifest, console: Console) -> None:
         console.print(table)
     for name, source in sources.items():
         language = source["sentences_split_as"]
-        named = list(sources) != [UNNAMED]
         words = f"{name}: read" if named else "Read"
         words += f" as {' and '.join(source['formats']) or 'empty'}"
         words += f", split into sentences by the rules for {language}" if language else ""

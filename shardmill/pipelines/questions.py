@@ -15,7 +15,7 @@ from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Note, Tally
-from shardmill.features.schema import Batch
+from shardmill.features.schema import Batch, JoinedExamples
 from shardmill.features.windows import NOT_PLACED, Geometry, Recipe, Windows
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.chunking import ChunkPlace, PrepareChunks
@@ -103,8 +103,13 @@ class _QuestionsPlan(Plan):
     chunks: dict[str, _Chunks]
     describe_task: Describe
 
-    def examples(self, part: Part) -> "_PartOfChunks":
-        return _PartOfChunks(self, part)
+    def examples(self, part: Part) -> JoinedExamples:
+        shares = dict(share_of(part, self.chunks[part.split].windows))
+        return JoinedExamples(
+            list(shares),
+            list(map(len, shares.values())),
+            lambda chunk: _ShareOfChunk(self, part.split, chunk, shares[chunk]),
+        )
 
     def sidecars(self, part: Part) -> dict[str, Iterable[bytes]]:
         return {} if part.split == "train" else {SIDECAR_KIND: self._lines(part)}
@@ -135,31 +140,23 @@ class _QuestionsPlan(Plan):
         return Description(own.header | windows, stats, [*own.warnings, *warnings], own.facts)
 
 
-class _PartOfChunks:
-    """A part's examples. Only one chunk is in memory at a time, however few windows each has."""
+class _ShareOfChunk:
+    """The examples of those windows of a chunk that belong to one part."""
 
-    def __init__(self, plan: _QuestionsPlan, part: Part) -> None:
-        self._plan, self._training = plan, part.split == "train"
-        self._chunks = plan.chunks[part.split]
-        self._shares = list(share_of(part, self._chunks.windows))
-        self._bounds = bounds_of([len(share) for _, share in self._shares])
-        self._windows = functools.lru_cache(1)(self._read)
+    def __init__(self, plan: _QuestionsPlan, split: str, chunk: int, share: range) -> None:
+        chunks = plan.chunks[split]
+        self._plan, self._training, self._share = plan, split == "train", share
+        self._windows = Windows(*chunks.stored[chunk].fields_of(Windows))
+        self._before = int(chunks.questions[chunk]), int(chunks.windows[chunk])
 
     def __len__(self) -> int:
-        return int(self._bounds[-1])
+        return len(self._share)
 
     def batch(self, start: int, stop: int) -> Batch:
-        plan, chunks, batches = self._plan, self._chunks, []
-        for place in np.flatnonzero((self._bounds[1:] > start) & (self._bounds[:-1] < stop)):
-            (chunk, share), at = self._shares[place], self._bounds[place]
-            wanted = share[max(0, start - at) : stop - at]
-            windows = self._windows(chunk).select(slice(wanted.start, wanted.stop))
-            before = int(chunks.questions[chunk]), int(chunks.windows[chunk]) + wanted.start
-            batches.append(plan.recipe.batch(windows, before, plan.build.tokenizer, self._training))
-        return Batch.join(batches)
-
-    def _read(self, chunk: int) -> Windows:
-        return Windows(*self._chunks.stored[chunk].fields_of(Windows))
+        plan, wanted = self._plan, self._share[start:stop]
+        windows = self._windows.select(slice(wanted.start, wanted.stop))
+        before = self._before[0], self._before[1] + wanted.start
+        return plan.recipe.batch(windows, before, plan.build.tokenizer, self._training)
 
 
 def _plan_parts(
