@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from shardmill.config.classification import ClassificationConfig, GlueConfig
+from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
@@ -17,6 +18,11 @@ from shardmill.errors import ShardmillError
 from shardmill.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from shardmill.dataset.checking.verify import verify
+    from shardmill.dataset.merging.merge import merge
+    from shardmill.dataset.viewing.inspection import inspect
+    from shardmill.dataset.viewing.report import report
+    from shardmill.opening import open_dataset
     from shardmill.pipelines.classification import prepare_classification
     from shardmill.pipelines.glue import prepare_glue
     from shardmill.pipelines.natural_questions import prepare_nq
@@ -33,18 +39,25 @@ __all__ = [
     "ClassificationConfig",
     "EvaluateConfig",
     "GlueConfig",
+    "InspectConfig",
+    "MergeConfig",
     "NqConfig",
     "PredictConfig",
     "PretrainingConfig",
+    "ReportConfig",
     "RunOptions",
     "ShardmillError",
     "SquadConfig",
     "TablesConfig",
     "TrainConfig",
+    "VerifyConfig",
     "VocabConfig",
     "__version__",
     "evaluate",
+    "inspect",
     "load_tokenizer",
+    "merge",
+    "open_dataset",
     "predict",
     "prepare_classification",
     "prepare_glue",
@@ -52,11 +65,18 @@ __all__ = [
     "prepare_pretraining",
     "prepare_squad",
     "prepare_tables",
+    "report",
     "train",
     "train_vocab",
+    "verify",
 ]
 
 _LAZY = {
+    "inspect": "shardmill.dataset.viewing.inspection",
+    "report": "shardmill.dataset.viewing.report",
+    "verify": "shardmill.dataset.checking.verify",
+    "merge": "shardmill.dataset.merging.merge",
+    "open_dataset": "shardmill.opening",
     "evaluate": "shardmill.training.evaluate",
     "predict": "shardmill.training.predict",
     "train": "shardmill.training.train",

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 
 _LONGEST_QUOTE = 40
+_REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _PACKED = re.compile(r"<(ShardmillError|MachineError) ([0-9a-f]*)>")
 
 
@@ -71,7 +72,10 @@ def listing(values: Collection[str], most: int = 20) -> str:
 
 def printable(text: str) -> str:
     """Escapes control characters, so that users' text cannot steer a terminal or break a line."""
-    return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char
-        for char in text
-    )
+    if text.isprintable():
+        return text
+    return "".join(ascii(char)[1:-1] if _steers(char) else char for char in text)
+
+
+def _steers(char: str) -> bool:
+    return unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or char in _REORDERING

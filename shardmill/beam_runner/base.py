@@ -1,10 +1,7 @@
 """What all runners have in common. One that shardmill does not know gets only this."""
 
-import contextlib
 import dataclasses
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import apache_beam as beam
@@ -75,12 +72,3 @@ def lacking_extra(name: str) -> ShardmillError:
     return ShardmillError(
         f"This runner needs shardmill's extra `{name}`. In its checkout: pip install '.[{name}]'."
     )
-
-
-def usable_cores() -> int:
-    """Returns the cores that this process may use, within any container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores or 1, -(-quota // period))
-    return cores or 1

@@ -8,7 +8,8 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from shardmill.beam_runner.base import Runner, lacking_extra, run_on, usable_cores
+from shardmill.beam_runner.base import Runner, lacking_extra, run_on
+from shardmill.cores import usable_cores
 from shardmill.errors import MachineError
 
 _PARTITIONS_FOR_A_THREAD = 4

@@ -15,8 +15,9 @@ from typing import Any
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
-from shardmill.beam_runner.base import Runner, run_on, usable_cores
+from shardmill.beam_runner.base import Runner, run_on
 from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
+from shardmill.cores import usable_cores
 from shardmill.errors import MachineError, pack, unpack
 
 _POLL_SECONDS, _PARTING_SECONDS = 0.05, 2

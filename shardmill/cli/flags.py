@@ -11,7 +11,7 @@ from absl import flags
 
 from shardmill.cli.commands import Command
 from shardmill.config.prepare import RunOptions
-from shardmill.config.settings import Config, Setting
+from shardmill.config.settings import Config, Setting, items_of
 from shardmill.errors import ShardmillError
 
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -71,10 +71,14 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
         others = values([command.name, *_joined(arguments, settings)], known_only=True)[1:]
     except flags.Error as error:
         raise ShardmillError(f"{error}. See `shardmill {command.name} --help`.") from None
+    given: dict[str, Any] = {}
+    if command.positional and (words := [word for word in others if not word.startswith("-")]):
+        others = [word for word in others if word.startswith("-")]
+        own = values[command.positional.name]
+        own.value = (*words, *items_of(own.value))
     if others:
         _check_others(command, others, settings)
 
-    given: dict[str, Any] = {}
     for name, setting in settings.items():
         value = values[name].value
         if value is None or (value == "" and name != setting.name):
@@ -82,7 +86,8 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
         if setting.name in given and given[setting.name] != value:
             raise ShardmillError(f"--{name} is another name for --{setting.name}. Give only one.")
         given[setting.name] = value
-    if missing := [f"--{s.name}" for s in command.settings() if s.required and s.name not in given]:
+    lacking = [s for s in command.settings() if s.required and s.name not in given]
+    if missing := ["a path" if s.rules.positional else f"--{s.name}" for s in lacking]:
         raise ShardmillError(
             f"{command.name} needs {' and '.join(missing)}. "
             f"For example: shardmill {command.name} {command.example}"

@@ -45,4 +45,5 @@ def default_text(setting: Setting) -> str:
 
 def explanation(setting: Setting) -> str:
     aliases = " and ".join(f"--{alias}" for alias in setting.rules.aliases)
-    return setting.rules.help + (f" Also called {aliases}." if aliases else "")
+    bare = " These need no flag before them." * setting.rules.positional
+    return setting.rules.help + bare + (f" Also called {aliases}." if aliases else "")

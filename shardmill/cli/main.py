@@ -3,6 +3,8 @@
 import contextlib
 import io
 import logging
+import os
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -25,6 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ShardmillError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # As after `| head`. Python would complain again at its exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         return 128 + stop.signal

@@ -12,7 +12,7 @@ UNNAMED = "default"
 BYTES_PER_TOKEN = 4
 """A rough guide, for when the text is not yet tokenized."""
 
-_NAMED = re.compile(r"(\w[\w.-]*)=(.*)", re.DOTALL)
+NAMED = re.compile(r"(\w[\w.-]*)=(.*)", re.DOTALL)
 _LANGUAGE = re.compile(r"[a-zA-Z]{2,3}([-_]\w+)*")
 _ALPHA = 0.3
 
@@ -120,7 +120,7 @@ class CorpusConfig(Config):
         found: dict[str, list[str]] = {}
         name = ""
         for item in filter(None, items_of(self.source)):
-            if named := _NAMED.fullmatch(item):
+            if named := NAMED.fullmatch(item):
                 name, item = named.groups()
             if not (name and item):
                 raise ShardmillError(

@@ -34,7 +34,7 @@ class Rules:
 
     A setting that is not `recorded` is a location, or has no effect on the records. It stays out
     of the manifest, and may change between two runs of one build. A list whose items are `prose`
-    is never divided at its commas.
+    is never divided at its commas. A `positional` one takes the words that belong to no flag.
     """
 
     help: str
@@ -44,6 +44,7 @@ class Rules:
     aliases: tuple[str, ...] = ()
     recorded: bool = True
     prose: bool = False
+    positional: bool = False
 
 
 def setting(default: Any = dataclasses.MISSING, **rules: Any) -> Any:

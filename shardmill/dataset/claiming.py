@@ -1,14 +1,20 @@
 """The rules for building into a folder that is not empty."""
 
+import dataclasses
+import datetime
+import hashlib
+import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill import files
 from shardmill.dataset.folder import (
     AFTER_SPLIT,
     BUILD,
+    CARD,
+    CROISSANT,
     DROPPED,
     MANIFEST,
     REJECTED,
@@ -21,8 +27,41 @@ from shardmill.dataset.folder import (
 )
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError
+from shardmill.files import InputFile
+from shardmill.tokenization.base import Tokenizer
+from shardmill.version import VERSION
 
 _log = logging.getLogger(__name__)
+
+
+def describe_job(
+    command: str,
+    settings: Mapping[str, Any],
+    splits: Sequence[str],
+    tokenizer: Tokenizer,
+    tokenizer_source: str,
+    inputs: Sequence[InputFile],
+    versions: Mapping[str, str],
+) -> dict[str, Any]:
+    """Returns the contents of `build.json`. Its `fingerprint` covers all that shapes the output."""
+    named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
+    decisive = [command, settings, splits, files_digest(tokenizer), named_inputs, versions]
+    return {
+        "shardmill": VERSION,
+        "command": command,
+        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "fingerprint": hashlib.sha256(json.dumps(decisive).encode()).hexdigest(),
+        "config": settings,
+        "splits": list(splits),
+        "tokenizer": {"source": tokenizer_source, **tokenizer.identity()},
+        "tokenizer_files": list(tokenizer.as_files()),
+        "versions": versions,
+        "inputs": [dataclasses.asdict(file) for file in inputs],
+    }
+
+
+def files_digest(tokenizer: Tokenizer) -> str:
+    return hashlib.sha256(b"".join(tokenizer.as_files().values())).hexdigest()
 
 
 def claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> Manifest | None:
@@ -144,6 +183,7 @@ def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
         files.remove(files.join(place, n) for n in files.list_folder(place) if ours.fullmatch(n))
     copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(folder.path(TOKENIZER))}
     files.remove([folder.path(DROPPED), *(folder.path(TOKENIZER, name) for name in copied)])
+    files.remove(folder.path(name) for name in (CARD, CROISSANT) if folder.has_signed(name))
 
 
 def _changes(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:

@@ -21,6 +21,9 @@ REJECTED = ".shardmill-rejected"
 REPAIR = f"{WORK}/repair.json"
 """Holds a finished dataset's `manifest` while its damaged `files` are written again."""
 
+RUN, RUN_METRICS, RUN_RESULTS = "run.json", "metrics.jsonl", "eval_results.json"
+"""The files in a training run's folder that a report reads."""
+
 INDEX_ENTRY = np.dtype([("offset", "<u8"), ("tokens", "<u4")])
 SIDECAR_KIND = f"{SIDECARS}/{{}}.jsonl"
 INTERACTION_KINDS = {
@@ -31,10 +34,12 @@ INTERACTION_KINDS = {
 
 SHARDED_FOLDERS = (INDEX, SIDECARS, INTERACTIONS)
 AFTER_SPLIT = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb)"
-_OWN_NAME = re.compile(
-    rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{AFTER_SPLIT}"
-    rf"|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}"
-)
+SHARDED_NAME = re.compile(rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{AFTER_SPLIT}")
+_OWN_NAME = re.compile(rf"{SHARDED_NAME.pattern}|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}")
+
+CARD, CROISSANT = "README.md", "croissant.json"
+SIGNATURE = "Written by shardmill from meta_data.json"
+"""Those two names may be the user's. A file is ours if this stands near its start."""
 
 
 def shard_name(split: str, number: int, count: int) -> str:
@@ -73,7 +78,13 @@ class DatasetFolder:
     def owns(self, path: str) -> bool:
         """Says whether a path is one that a build in this folder writes."""
         name = path.removeprefix(f"{self.root}/")
+        if name in (CARD, CROISSANT):
+            return self.has_signed(name)
         return name != path and _OWN_NAME.fullmatch(name) is not None
+
+    def has_signed(self, name: str) -> bool:
+        path = self.path(name)
+        return bool(files.size(path)) and SIGNATURE.encode() in files.read_bytes(path, 256)
 
     def publish(self, name: str, data: bytes) -> None:
         files.publish(self.path(name), data, self.scratch)

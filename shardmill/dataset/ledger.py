@@ -79,6 +79,11 @@ class Output:
             self.size += self._stream.write(data)  # type: ignore[arg-type]
             self.checksum = google_crc32c.extend(self.checksum, data)
 
+    def copy(self, path: str) -> None:
+        with files.open_file(path) as stream:
+            while block := stream.read(_READ_BYTES):
+                self.write(block)
+
 
 class Attempt:
     """One try at a unit. It publishes the unit's files, and notes them for the receipt.
@@ -101,6 +106,13 @@ class Attempt:
             yield output
             self._guard()
         self.outputs[name] = {"bytes": output.size, "crc32c": f"{output.checksum:08x}"}
+
+    def link(self, path: str, name: str, stored: Mapping[str, Any]) -> bool:
+        """Publishes a file, whose size and checksum are known, as a hard link if that can be."""
+        self._guard()
+        if linked := files.link(path, self.folder.path(name), self.folder.scratch):
+            self.outputs[name] = dict(stored)
+        return linked
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,7 @@ Manifest = dict[str, Any]
 UNKNOWN_RATE_LIMIT = 0.02
 _STRIPPED_RATE_LIMIT = 0.05
 # The older scripts' keys. Each describes the first split whose name starts so.
-_SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
+SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,14 +56,11 @@ def make_manifest(
             **({"sidecars": list(sidecars[name])} if sidecars[name] else {}),
             "stats": _common_stats(tally, length) | description.stats[name],
         }
-    sizes: dict[str, int] = {}
-    for name, split in splits.items():
-        sizes.setdefault(_SIZE_KEYS[name.partition("_")[0]], split["examples"])
     return {
         "format_version": FORMAT_VERSION,
         **description.header,
         "max_seq_length": length,
-        **sizes,
+        **split_sizes(splits),
         "record_layout": "padded",
         "compression": config["compression"],
         "tokenizer": dict(tokenizer),
@@ -71,6 +68,13 @@ def make_manifest(
         "warnings": [*_common_warnings(Tally.sum(tallies.values()), shards), *description.warnings],
         "splits": splits,
     }
+
+
+def split_sizes(splits: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for name, split in splits.items():
+        sizes.setdefault(SIZE_KEYS[name.partition("_")[0]], split["examples"])
+    return sizes
 
 
 def feature_entries(schema: Schema) -> dict[str, dict[str, Any]]:
@@ -99,13 +103,17 @@ def _common_stats(tally: Tally, length: int) -> dict[str, Any]:
     }
 
 
-def _common_warnings(total: Tally, shards: Mapping[str, Sequence[dict[str, Any]]]) -> Iterator[str]:
-    if (rate := total.rate("unknown_tokens", "input_tokens")) > UNKNOWN_RATE_LIMIT:
+def unknown_warnings(rate: float) -> Iterator[str]:
+    if rate > UNKNOWN_RATE_LIMIT:
         yield (
             f"{rate:.1%} of the tokens are unknown to the tokenizer, so a model cannot see that "
             "text. Check the tokenizer's language and --do_lower_case, or make one with "
             "`shardmill train_vocab`."
         )
+
+
+def _common_warnings(total: Tally, shards: Mapping[str, Sequence[dict[str, Any]]]) -> Iterator[str]:
+    yield from unknown_warnings(total.rate("unknown_tokens", "input_tokens"))
     if (rate := total.rate("stripped_words", "words")) > _STRIPPED_RATE_LIMIT:
         yield (
             f"Stripping accents changed {rate:.1%} of the words, which can make different words "

@@ -77,14 +77,14 @@ def clock(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(seconds)))
 
 
-class _Display:
+class Display:
     """Bars on a terminal; elsewhere, a line now and then and at the end of each stage."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
         self._last_line = time.monotonic()
-        self._tasks: dict[Stage, TaskID] = {}
-        self.bars = Progress(
+        self._tasks: dict[str, TaskID] = {}
+        self._bars = Progress(
             TextColumn("{task.description}"),
             BarColumn(),
             TaskProgressColumn(),
@@ -95,30 +95,32 @@ class _Display:
             disable=not console.is_interactive,
         )
 
-    def show(self, state: StageProgress) -> None:
-        title, done, pace = state.stage.title, len(state.done), state.describe()
+    def showing(self) -> contextlib.AbstractContextManager[object]:
+        return self._bars if self._console.is_interactive else contextlib.nullcontext()
+
+    def show(self, title: str, done: int, total: int, pace: str) -> None:
         if self._console.is_interactive:
-            if state.stage not in self._tasks:
-                self._tasks[state.stage] = self.bars.add_task(title, total=state.units, pace="")
-            self.bars.update(self._tasks[state.stage], completed=done, pace=pace, refresh=True)
-        elif state.finished or time.monotonic() - self._last_line > _PLAIN_LINE_SECONDS:
+            if title not in self._tasks:
+                self._tasks[title] = self._bars.add_task(title, total=total, pace="")
+            self._bars.update(self._tasks[title], completed=done, pace=pace, refresh=True)
+        elif done >= total or time.monotonic() - self._last_line > _PLAIN_LINE_SECONDS:
             self._last_line = time.monotonic()
-            line = f"{title}: {done / (state.units or 1):.0%}, {pace}".removesuffix(", ")
+            line = f"{title}: {done / total:.0%}, {pace}".removesuffix(", ")
             self._console.out(line, highlight=False)
 
 
 @contextlib.contextmanager
 def showing_progress(states: Sequence[StageProgress], console: Console) -> Iterator[None]:
-    display = _Display(console)
+    display = Display(console)
     pending = list(states)
     stopped = threading.Event()
 
     def update() -> None:
         while pending:
-            pending[0].refresh()
-            if pending[0].units:
-                display.show(pending[0])
-            if not pending[0].finished:
+            (state := pending[0]).refresh()
+            if state.units:
+                display.show(state.stage.title, len(state.done), state.units, state.describe())
+            if not state.finished:
                 return
             pending.pop(0)
 
@@ -131,7 +133,7 @@ def showing_progress(states: Sequence[StageProgress], console: Console) -> Itera
             pause = max(_POLL_SECONDS, 20 * (time.monotonic() - started))
 
     watcher = threading.Thread(target=watch, name="progress", daemon=True)
-    with display.bars if console.is_interactive else contextlib.nullcontext():
+    with display.showing():
         watcher.start()
         try:
             yield

@@ -11,9 +11,19 @@ import numpy as np
 
 from shardmill import files
 from shardmill.compiling import Ints
-from shardmill.dataset.folder import BUILD, INDEX_ENTRY, MANIFEST, SIDECARS, TOKENIZER, listed_sizes
+from shardmill.dataset.folder import (
+    BUILD,
+    DROPPED,
+    INDEX,
+    INDEX_ENTRY,
+    MANIFEST,
+    SIDECARS,
+    TOKENIZER,
+    listed_sizes,
+)
 from shardmill.dataset.ledger import checksum_of
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
+from shardmill.dataset.manifest_shape import flaw_in
 from shardmill.errors import ShardmillError, listing, require_version
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import bounds_of
@@ -117,14 +127,32 @@ class Dataset:
             )
         return tokenizer
 
+    def dropped(self) -> list[dict[str, Any]]:
+        """Returns the lines of `dropped.jsonl`."""
+        entries, path = [], files.join(self.root, DROPPED)
+        for number, line in enumerate(files.read_bytes(path).splitlines(), 1):
+            try:
+                entries.append(entry := json.loads(line))
+                if not all(isinstance(entry[key], str) for key in ("split", "reason", "file")):
+                    raise TypeError
+            except (ValueError, RecursionError, KeyError, TypeError):
+                raise ShardmillError(f"{path} is damaged at line {number}. {_WAY_OUT}") from None
+        return entries
+
     def names_like(self, name: str) -> list[str]:
         """Returns the split of that name, or those that are varieties of it: `dev_matched`."""
         return [n for n in self.manifest["splits"] if name.lower() in (n, n.partition("_")[0])]
 
     def splits(self, name: str) -> list[Split]:
         """Returns the splits that `name` stands for, having checked that they are all there."""
+        for split in (found := self.listed_splits(name)):
+            split.require_sizes()
+        return found
+
+    def listed_splits(self, name: str | None = None) -> list[Split]:
+        """Returns those splits, or all, and looks at none of their files."""
         entries = self.manifest["splits"]
-        if not (names := self.names_like(name)):
+        if not (names := self.names_like(name) if name else list(entries)):
             raise ShardmillError(
                 f"{self.root} has no split {name!r}, only {listing(entries)}. Choose one of those, "
                 "or prepare the dataset with that split."
@@ -135,7 +163,6 @@ class Dataset:
             entry = entries[one]
             facts = (gzipped, entry.get("labelled", True), entry.get("sidecars", ()))
             found.append(Split(one, self.root, entry["shards"], entry["features"], *facts))
-            found[-1].require_sizes()
         return found
 
 
@@ -148,14 +175,29 @@ def open_dataset(location: str) -> Dataset:
     version = manifest.get("format_version") if isinstance(manifest, dict) else None
     if isinstance(version, int):
         require_version(version, FORMAT_VERSION, path)
-    if not isinstance(version, int) or not {"task", "tokenizer", "splits"} <= manifest.keys():
-        raise ShardmillError(f"{path} is damaged, or shardmill did not write it. {_WAY_OUT}")
+    if isinstance(manifest, dict) and "format_version" not in manifest and "splits" not in manifest:
+        raise ShardmillError(
+            f"shardmill did not write {path}. To use an older script's records, adopt them with "
+            "`shardmill merge`."
+        )
+    if flaw := (flaw_in(manifest) if isinstance(version, int) else "format_version"):
+        cause = f"its {flaw} is missing or wrong" if manifest else "it is no JSON object"
+        raise ShardmillError(f"{path} is damaged: {cause}. {_WAY_OUT}")
     return Dataset(root, manifest)
+
+
+def holds_build(folder: str) -> bool:
+    """Says whether shardmill has written a dataset into a folder, whole or not."""
+    for name, key in ((BUILD, b'"shardmill"'), (MANIFEST, b'"format_version"')):
+        if files.size(path := files.join(folder, name)) and key in files.read_bytes(path, 256):
+            return True
+    has_manifest = files.size(files.join(folder, MANIFEST)) is not None
+    return has_manifest and files.is_folder(files.join(folder, INDEX))
 
 
 def _why_none(root: str) -> str:
     if files.exists(files.join(root, BUILD)):
-        return "Its build is unfinished: run the prepare command again."
+        return "Its build is unfinished: run its command again."
     names = files.list_folder(root) if files.is_folder(root) else []
     if inside := [name for name in names if files.exists(files.join(root, name, MANIFEST))]:
         return f"Pass one of the datasets in it as --data_dir: {listing(inside)}."

@@ -1,5 +1,6 @@
-"""Reads records out of their TFRecord frames, without TensorFlow."""
+"""Reads records out of their TFRecord frames one by one, which needs nothing compiled."""
 
+import contextlib
 import gzip
 import zlib
 from collections.abc import Iterator
@@ -9,17 +10,28 @@ from shardmill import files
 from shardmill.errors import ShardmillError
 from shardmill.readers.frames import DamagedFrame, messages_in
 
+DAMAGE = (DamagedFrame, EOFError, zlib.error, gzip.BadGzipFile)
+"""What reading a damaged shard raises."""
+
+
+@contextlib.contextmanager
+def open_shard(path: str, gzipped: bool) -> Iterator[BinaryIO]:
+    with files.open_file(path) as stored:
+        yield cast(BinaryIO, gzip.GzipFile(fileobj=stored)) if gzipped else stored
+
+
+def damage_in(path: str) -> ShardmillError:
+    return ShardmillError(
+        f"{path} or its index is damaged; `shardmill verify` shows where. Copy them again, or "
+        "remove the shard and run its prepare command again."
+    )
+
 
 def read_records(path: str, gzipped: bool, offset: int = 0) -> Iterator[bytes]:
     """Yields the messages from the frame at `offset` on, which counts uncompressed bytes."""
-    damaged = ShardmillError(
-        f"{path} or its index is damaged. Copy them again, or remove the shard and run its "
-        "prepare command again."
-    )
-    with files.open_file(path) as stored:
-        stream = cast(BinaryIO, gzip.GzipFile(fileobj=stored)) if gzipped else stored
+    with open_shard(path, gzipped) as stream:
         try:
             stream.seek(offset)
             yield from messages_in(stream)
-        except (DamagedFrame, EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise damaged from error
+        except DAMAGE as error:
+            raise damage_in(path) from error

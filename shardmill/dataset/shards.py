@@ -5,6 +5,7 @@ two rows overlap in pieces. A piece that fills its shard is written in its place
 joined afterwards. Either way the records, and their order, are the same.
 """
 
+import contextlib
 import dataclasses
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from shardmill import files
+from shardmill.compiling import Bytes, Ints
 from shardmill.dataset.folder import (
     INDEX_ENTRY,
     INTERACTION_KINDS,
@@ -22,13 +24,12 @@ from shardmill.dataset.folder import (
     shard_name,
     sidecar_name,
 )
-from shardmill.dataset.ledger import Attempt
+from shardmill.dataset.ledger import Attempt, Output
 from shardmill.dataset.records import encode_records
 from shardmill.dataset.tally import Tally
 from shardmill.features.schema import Examples, Schema
 
 _BATCH_TOKENS = 1 << 18  # Few enough that a batch's arrays stay in the processor's cache.
-_COPY_BYTES = 1 << 22
 _GZIP_LEVEL, _GZIP_WINDOW = 1, 31  # Higher levels take several times as long, to save little.
 
 
@@ -60,6 +61,42 @@ class Part:
             yield from (shard, index_name(shard))
 
 
+class ShardWriter:
+    """Once it is closed, `entry` describes the file as a manifest does."""
+
+    entry: dict[str, Any]
+
+    def __init__(self, records: Output, index: Output, compression: str) -> None:
+        self._records, self._index, self.examples, self.offset = records, index, 0, 0
+        gzipped = compression == "gzip"
+        self._gzip = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if gzipped else None
+
+    def add(self, frames: Bytes, bounds: Ints, lengths: Ints) -> None:
+        """Takes frames, their bounds, and each example's tokens."""
+        self._records.write(self._gzip.compress(frames.data) if self._gzip else frames)
+        self._index.write(index_entries(self.offset + bounds[:-1], lengths))
+        self.examples, self.offset = self.examples + len(lengths), self.offset + len(frames)
+
+    def flush(self) -> None:
+        if self._gzip:
+            self._records.write(self._gzip.flush())
+
+
+@contextlib.contextmanager
+def writing_shard(attempt: Attempt, file: str, compression: str) -> Iterator[ShardWriter]:
+    # The index is published first, so a shard that exists always has one.
+    with attempt.publishing(file) as records, attempt.publishing(_index_of(file)) as index:
+        yield (writer := ShardWriter(records, index, compression))
+        writer.flush()
+    writer.entry = _entry(attempt, file, writer.examples, writer.offset)
+
+
+def index_entries(offsets: Ints, lengths: Ints) -> bytes:
+    entries = np.empty(len(offsets), INDEX_ENTRY)
+    entries["offset"], entries["tokens"] = offsets, lengths
+    return entries.tobytes()
+
+
 def write_part(
     attempt: Attempt, part: Part, examples: Examples, schema: Schema, compression: str
 ) -> dict[str, Any]:
@@ -68,22 +105,12 @@ def write_part(
     step = max(1, _BATCH_TOKENS // max(np.prod(feature.shape, dtype=int) for feature in schema))
     pieces = []
     for shard, file, numbers in part.pieces(len(examples)):
-        gzip = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if compression == "gzip" else None
-        offset = 0
-        # The index is published first, so a shard that exists always has one.
-        with attempt.publishing(file) as records, attempt.publishing(_index_of(file)) as index:
+        with writing_shard(attempt, file, compression) as writer:
             for start in numbers[::step]:
                 batch = examples.batch(start, min(start + step, numbers.stop))
-                frames, bounds = encode_records(schema, batch.columns)
-                records.write(gzip.compress(frames.data) if gzip else frames)
-                entries = np.empty(len(batch.lengths), INDEX_ENTRY)
-                entries["offset"], entries["tokens"] = offset + bounds[:-1], batch.lengths
-                index.write(entries.tobytes())
-                offset += len(frames)
-                tally.count(examples=len(entries), tokens=batch.lengths.sum(), **batch.counts)
-            if gzip:
-                records.write(gzip.flush())
-        pieces.append({"shard": shard, **_entry(attempt, file, len(numbers), offset)})
+                writer.add(*encode_records(schema, batch.columns), batch.lengths)
+                tally.count(examples=len(batch.lengths), tokens=batch.lengths.sum(), **batch.counts)
+        pieces.append({"shard": shard, **writer.entry})
     attempt.amount = len(examples)
     return {"split": part.split, "pieces": pieces, "tally": tally.to_json()}
 
@@ -105,9 +132,7 @@ def join_pieces(attempt: Attempt, pieces: Sequence[dict[str, Any]]) -> dict[str,
     offset = 0
     with attempt.publishing(shard) as records, attempt.publishing(index_name(shard)) as index:
         for piece in pieces:
-            with files.open_file(attempt.folder.path(piece["file"])) as stream:
-                while chunk := stream.read(_COPY_BYTES):
-                    records.write(chunk)
+            records.copy(attempt.folder.path(piece["file"]))
             stored = files.read_bytes(attempt.folder.path(piece["index"]))
             entries = np.frombuffer(stored, INDEX_ENTRY).copy()
             entries["offset"] += offset

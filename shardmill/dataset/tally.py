@@ -8,6 +8,7 @@ from typing import Any, Self
 from shardmill.errors import quoted
 
 NOTES_PER_REASON = 100
+TOLERATED_BAD_INPUTS = 10
 
 
 @dataclasses.dataclass(frozen=True)

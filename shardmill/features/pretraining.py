@@ -17,6 +17,8 @@ from shardmill.features.visits import Stretch
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import bounds_of
 
+SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
+
 
 def pretraining_schema(length: int, predictions: int) -> Schema:
     return (

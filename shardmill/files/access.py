@@ -54,6 +54,10 @@ def _storage(scheme: str) -> Storage:
     return Disk()
 
 
+# A forked process, such as a worker of PyTorch's, must not share its parent's connections.
+os.register_at_fork(after_in_child=_storage.cache_clear)
+
+
 def in_parallel(
     place: str, function: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
@@ -147,6 +151,11 @@ def publishing(
 def publish(path: str, data: bytes, scratch: str | None = None) -> None:
     with publishing(path, scratch) as stream:
         stream.write(data)
+
+
+def link(source: str, path: str, scratch: str) -> bool:
+    """Gives a file a second name, all at once, if both lie on one disk that can do that."""
+    return not (is_remote(source) or is_remote(path)) and Disk().link(source, path, scratch)
 
 
 def remove(paths: Iterable[str]) -> None:

@@ -59,9 +59,7 @@ class Disk(Storage):
     @contextlib.contextmanager
     def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:
         """The bytes gather in `scratch` under a name unique to this attempt, and are renamed."""
-        for needed in (os.path.dirname(path), scratch):
-            os.makedirs(needed, exist_ok=True)
-        attempt = os.path.join(scratch, f".{uuid.uuid4().hex}.attempt")
+        attempt = _attempt_at(path, scratch)
         try:
             with open(attempt, "wb") as stream:
                 yield stream
@@ -74,9 +72,25 @@ class Disk(Storage):
             self.remove(attempt)
             raise
 
+    def link(self, source: str, path: str, scratch: str) -> bool:
+        attempt = _attempt_at(path, scratch)
+        try:
+            os.link(os.path.realpath(source), attempt)
+        except OSError:
+            return False
+        os.replace(attempt, path)
+        self.remove(attempt)  # Renaming does nothing if both names have one file.
+        return True
+
     def remove(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.remove(path)
 
     def remove_folder(self, folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _attempt_at(path: str, scratch: str) -> str:
+    for needed in (os.path.dirname(path), scratch):
+        os.makedirs(needed, exist_ok=True)
+    return os.path.join(scratch, f".{uuid.uuid4().hex}.attempt")

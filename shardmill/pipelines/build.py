@@ -1,11 +1,8 @@
 """One build, as every worker knows it: its settings, its tokenizer, its folder and ledger."""
 
 import dataclasses
-import datetime
 import functools
-import hashlib
 import importlib.metadata
-import json
 import sys
 import unicodedata
 import zlib
@@ -14,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from shardmill import files
 from shardmill.config.prepare import PrepareConfig
+from shardmill.dataset.claiming import describe_job, files_digest
 from shardmill.dataset.folder import BUILD, TOKENIZER, DatasetFolder
 from shardmill.dataset.ledger import Ledger
 from shardmill.errors import MachineError
@@ -96,27 +94,12 @@ def describe_build(
 
     `resolved` gives the values that the task chose for settings left open.
     """
-    identity, copy = tokenizer.identity(), tokenizer.as_files()
+    identity = tokenizer.identity()
     casing = {name: identity[name] for name in ("do_lower_case", "strip_accents")}
     settings = config.recorded() | casing | dict(resolved)
-    tokenizer_digest = hashlib.sha256(b"".join(copy.values())).hexdigest()
     versions = _versions() | (
         {"zlib": zlib.ZLIB_RUNTIME_VERSION} if config.compression == "gzip" else {}
     )
-    named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
-    decisive = [command, settings, splits, tokenizer_digest, named_inputs, versions]
-    fingerprint = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()
-    description = {
-        "shardmill": VERSION,
-        "command": command,
-        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "fingerprint": fingerprint,
-        "config": settings,
-        "splits": list(splits),
-        "tokenizer": {"source": config.tokenizer, **identity},
-        "tokenizer_files": list(copy),
-        "versions": versions,
-        "inputs": [dataclasses.asdict(file) for file in inputs],
-    }
-    ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), fingerprint)
-    return Build(config, settings, identity, tokenizer_digest, versions, ledger), description
+    job = describe_job(command, settings, splits, tokenizer, config.tokenizer, inputs, versions)
+    ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), job["fingerprint"])
+    return Build(config, settings, identity, files_digest(tokenizer), versions, ledger), job

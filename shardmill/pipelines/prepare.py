@@ -11,6 +11,7 @@ import apache_beam as beam
 from shardmill import files
 from shardmill.config.prepare import PrepareConfig
 from shardmill.config.settings import Names
+from shardmill.dataset.cards import write_cards
 from shardmill.dataset.claiming import claim
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.dataset.ledger import Receipts, Stage
@@ -96,6 +97,7 @@ class Prepare(beam.PTransform, Generic[Config]):
             if not finished or files.size(build.folder.path(TOKENIZER, name)) != len(data):
                 build.folder.publish(f"{TOKENIZER}/{name}", data)
         if finished:
+            write_cards(build.folder, finished, replace=False)
             build.ledger.close()
         else:
             build.ledger.open()

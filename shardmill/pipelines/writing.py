@@ -15,12 +15,13 @@ from shardmill import files
 from shardmill.compiling import Ints
 from shardmill.config.prepare import PrepareConfig
 from shardmill.dataset import shards
+from shardmill.dataset.cards import write_cards
 from shardmill.dataset.claiming import damaged_files
 from shardmill.dataset.folder import DROPPED, MANIFEST, REPAIR, index_name
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Description, Manifest, dropped_lines, make_manifest
 from shardmill.dataset.shards import Part
-from shardmill.dataset.tally import Tally
+from shardmill.dataset.tally import TOLERATED_BAD_INPUTS, Tally
 from shardmill.errors import MachineError, ShardmillError
 from shardmill.features.schema import Examples, Schema
 from shardmill.pipelines.build import Build
@@ -32,7 +33,6 @@ JOIN = Stage("join", "Joining shards", "bytes")
 # A part's size in token slots, padding included; a slot takes 4 to 7 bytes of record.
 _MIN_PART_SLOTS, _MAX_PART_SLOTS = 2**21, 2**24
 _PARTS_FOR_BALANCE = 64
-_TOLERATED_BAD_INPUTS = 10
 
 
 def count_parts(slots: int, most_useful: int = _PARTS_FOR_BALANCE) -> int:
@@ -61,7 +61,7 @@ def require_usable(
     for split, tally in inputs.items():
         used, limit = tally.counts["inputs_used"], build.config.max_bad_fraction
         bad = sum(n for reason, n in tally.dropped.counts.items() if reason not in expected)
-        if used and bad <= max(_TOLERATED_BAD_INPUTS, limit * (used + bad)):
+        if used and bad <= max(TOLERATED_BAD_INPUTS, limit * (used + bad)):
             continue
         if not tally.dropped.notes:
             raise ShardmillError(f"The {split} split has no inputs. Check that its files have any.")
@@ -199,6 +199,8 @@ def _finish(
                 f"{build.folder.path(damaged[0])} was removed or changed during the job. Run the "
                 "same command again."
             )
+        build.ledger.require_open()
+        write_cards(build.folder, manifest, replace=not repair)
         build.ledger.publish(MANIFEST, files.json_bytes(manifest))
     if tidy:
         build.ledger.close()

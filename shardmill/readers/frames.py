@@ -9,19 +9,22 @@ import google_crc32c
 from shardmill.compiling import compiled
 
 HEADER_BYTES, FOOTER_BYTES = 12, 4
+MOST_BYTES = 256 << 20
 
 
 class DamagedFrame(Exception):
     """The argument says what is wrong with it."""
 
 
-@compiled
-def masked_checksum(checksum: int) -> int:
+def _masked(checksum: int) -> int:
     return ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
+masked_checksum = compiled(_masked)
+
+
 def _checksum(data: bytes) -> bytes:
-    return struct.pack("<I", masked_checksum(google_crc32c.value(data)))
+    return struct.pack("<I", _masked(google_crc32c.value(data)))
 
 
 def opens_frame(head: bytes) -> bool:
@@ -33,7 +36,7 @@ def framed(message: bytes) -> bytes:
     return b"".join([size, _checksum(size), message, _checksum(message)])
 
 
-def messages_in(stream: BinaryIO, most_bytes: int = 2**31) -> Iterator[bytes]:
+def messages_in(stream: BinaryIO, most_bytes: int = MOST_BYTES) -> Iterator[bytes]:
     while header := stream.read(HEADER_BYTES):
         if not opens_frame(header):
             raise DamagedFrame("its size is damaged or cut short")

@@ -93,13 +93,17 @@ def _key(name: str) -> str:
 _BY_KEY = {key: task for task in TASKS for key in (_key(task.name), *task.aliases)}
 
 
+def find_task(name: str) -> GlueTask | None:
+    return _BY_KEY.get(_key(name))
+
+
 def task_named(name: str) -> GlueTask:
-    if _key(name) not in _BY_KEY:
+    if not (task := find_task(name)):
         raise ShardmillError(
             f"There is no task {name!r}. --task_name takes all, or any of "
             f"{', '.join(task.name for task in TASKS)}. Other data goes to prepare_classification."
         )
-    return _BY_KEY[_key(name)]
+    return task
 
 
 def languages_named(names: Sequence[str]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -140,6 +140,24 @@ class Tokenizer(abc.ABC):
     def byte_pieces(self) -> dict[int, int]:
         """The ids that stand for one byte of an unknown character, and their bytes."""
         return {}
+
+    def spell(self, ids: Iterable[int]) -> str:
+        """Returns the text that ids stand for, with a space before each that starts a word."""
+        spelt, raw = bytearray(), self._known_bytes
+        for token in ids:
+            if token in raw:
+                spelt.append(raw[token])
+            elif 0 <= token < self.vocab_size:
+                piece = self.pieces[token]
+                apart = self._starts_word(piece) or (piece.startswith("[") and len(piece) > 2)
+                spelt += f"{' ' * apart}{self._text_of(piece)}".encode(errors="replace")
+            else:
+                spelt += f" <id {token}>".encode()
+        return spelt.decode(errors="replace")
+
+    @functools.cached_property
+    def _known_bytes(self) -> dict[int, int]:
+        return self.byte_pieces
 
     def normalized(self, text: str) -> str:
         """Returns text as the pieces spell it, but for its spaces."""

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.training.devices import Devices
-from shardmill.training.feeding.batches import POSITION, batches
+from shardmill.training.feeding.batches import batches
+from shardmill.training.feeding.order import POSITION
 from shardmill.training.tasks.base import Features, Outputs, Sample, Task
 
 TO_SAVE_MEMORY = "Pass a lower --eval_batch_size."
@@ -71,7 +72,7 @@ class Inference:
         while done < count:
             outputs = {name: rows.numpy() for name, rows in next(stream).items()}
             # The last batch runs on into the next epoch, so that all have one shape.
-            order = np.argsort(outputs.pop(POSITION))[: count - done]
+            order = np.argsort(outputs[POSITION])[: count - done]
             done += len(order)
             self._advance(done, count)
             yield {name: rows[order] for name, rows in outputs.items()}

@@ -10,6 +10,7 @@ from typing import Any
 
 from shardmill import files
 from shardmill.config.training import TrainConfig
+from shardmill.dataset.folder import RUN
 from shardmill.dataset.reading import Dataset, open_dataset
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.training.devices import choose_devices
@@ -32,7 +33,7 @@ from shardmill.training.tasks import make_task
 from shardmill.training.tasks.base import Task
 from shardmill.training.updates import Updater
 from shardmill.training.weights.loading import initialize, load
-from shardmill.training.weights.locating import MODEL, RUN
+from shardmill.training.weights.locating import MODEL
 from shardmill.training.weights.model_folder import (
     save_model,
     save_spec,

@@ -1,14 +1,14 @@
-"""TAPAS's `Interaction` message, declared here, since generated code ties us to one protobuf."""
+"""TAPAS's `Interaction` message."""
 
 import functools
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2
 
 from shardmill.features.tables.inputs import AGGREGATIONS
+from shardmill.readers.protos import declare
 
 _PACKAGE = "language.tapas"
-# Fields in the order of their numbers, as name:type. A star marks a repeated one.
 _MESSAGES = {
     "Interaction": "id:string table:Table questions*:Question",
     "Table": "columns*:Cell rows*:Cells table_id:string document_title:string caption:string "
@@ -34,23 +34,4 @@ def interaction_type() -> Any:
     functions = file.enum_type.add(name="AggregationFunction")
     for number, name in enumerate(AGGREGATIONS):
         functions.value.add(name=name, number=number)
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        message.extension_range.add(start=10_000, end=1 << 29)  # So that annotations are skipped.
-        for number, entry in enumerate(fields.split(), 1):
-            _add_field(message, number, *entry.split(":"))
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{_PACKAGE}.Interaction"))
-
-
-def _add_field(message: Any, number: int, name: str, kind: str) -> None:
-    label = "LABEL_REPEATED" if name.endswith("*") else "LABEL_OPTIONAL"
-    field = message.field.add(name=name.rstrip("*"), number=number, label=label)
-    if kind.islower():
-        field.type = getattr(field, f"TYPE_{kind.upper()}")
-    else:
-        field.type = field.TYPE_MESSAGE if kind in _MESSAGES else field.TYPE_ENUM
-        field.type_name = f".{_PACKAGE}.{kind}"
-    if name == "is_valid":
-        field.default_value = "true"
+    return declare(file, _MESSAGES, true_by_default="is_valid")

@@ -14,12 +14,11 @@ from shardmill.dataset.reading import Split
 from shardmill.dataset.record_reading import read_records
 from shardmill.errors import ShardmillError, explaining_os_errors, pack
 from shardmill.tokenization.batches import bounds_of
-from shardmill.training.feeding.order import Order, is_small
+from shardmill.training.feeding.order import POSITION, Order, is_small
 from shardmill.training.model.layers import Tensor
 
-POSITION = "position"
 _WIDE_FEATURES = ("example_id",)
-_PARALLEL_READS = 16
+_PARALLEL_READS, _PARSED_AT_ONCE = 16, 256
 
 
 def batches(
@@ -33,6 +32,36 @@ def batches(
     workers: int = 1,
 ) -> Any:
     """Gives, without end, a worker's batches from position `start`: features and `POSITION`."""
+    spec = _spec(split, names)
+
+    def parse(positions: Tensor, records: Tensor) -> dict[str, Tensor]:
+        features = tf.io.parse_example(records, spec)
+        for name, values in features.items():
+            if values.dtype == tf.int64 and name not in _WIDE_FEATURES:
+                features[name] = tf.cast(values, tf.int32)
+        return {**features, POSITION: positions}
+
+    grouped = _records(split, seed, start, worker, workers).batch(size, drop_remainder=True)
+    endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
+    return grouped.map(parse).apply(endless).prefetch(4)
+
+
+def parsed_records(split: Split, size: int | None, seed: int | None, epochs: int | None) -> Any:
+    """Gives whole epochs, with every feature as it is stored. No `size` means no batches."""
+    records, spec = _records(split, seed, 0, 0, 1), _spec(split, split.features)
+    count = split.examples * epochs if epochs else tf.data.INFINITE_CARDINALITY
+    grouped = records.take(count).batch(size or _PARSED_AT_ONCE)
+    parsed = grouped.map(lambda _, messages: tf.io.parse_example(messages, spec))
+    known = tf.data.experimental.assert_cardinality(-(-count // (size or 1)) if epochs else count)
+    return (parsed if size else parsed.unbatch()).apply(known).prefetch(tf.data.AUTOTUNE)
+
+
+def _spec(split: Split, names: Collection[str]) -> dict[str, Any]:
+    return {name: tf.io.FixedLenFeature(**split.features[name]) for name in names}
+
+
+def _records(split: Split, seed: int | None, start: int, worker: int, workers: int) -> Any:
+    """Gives, without end, each position and its message."""
     shards = (_Shards if _tensorflow_reads(split.root) else _FetchedShards)(split)
     order = Order.of(split, seed)
     windows = order.windows(start, worker, workers)
@@ -43,18 +72,7 @@ def batches(
     else:
         fetch = functools.partial(shards.fetch, order.run, tf.constant(split.offsets(order.run)))
         fetched = windows.map(lambda at, numbers: (at, fetch(numbers)))
-    spec = {name: tf.io.FixedLenFeature(**split.features[name]) for name in names}
-
-    def parse(positions: Tensor, records: Tensor) -> dict[str, Tensor]:
-        features = tf.io.parse_example(records, spec)
-        for name, values in features.items():
-            if values.dtype == tf.int64 and name not in _WIDE_FEATURES:
-                features[name] = tf.cast(values, tf.int32)
-        return {**features, POSITION: positions}
-
-    grouped = fetched.prefetch(1).unbatch().batch(size, drop_remainder=True)
-    endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
-    return grouped.map(parse).apply(endless).prefetch(4)
+    return fetched.prefetch(1).unbatch()
 
 
 def _tensorflow_reads(root: str) -> bool:

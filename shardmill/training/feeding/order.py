@@ -14,6 +14,7 @@ from shardmill.dataset.reading import Split
 from shardmill.draws import key_for
 from shardmill.training.model.layers import Tensor
 
+POSITION = "position"
 SMALL_SPLIT_BYTES = 256 << 20
 # Worker w of W takes every Wth position. If W divides the runs in a window, it has whole runs.
 _RUN, _RUNS_IN_WINDOW = 32, 960

@@ -7,15 +7,16 @@ from typing import Any
 
 from shardmill import files
 from shardmill.dataset.claiming import change_of, require_empty
+from shardmill.dataset.folder import RUN, RUN_METRICS, RUN_RESULTS
 from shardmill.errors import ShardmillError, require_version
 from shardmill.tokenization.base import SETTINGS_FILE
 from shardmill.tokenization.locating import USUAL_FILES
 from shardmill.training.running.checkpoints import Checkpoints, Progress
-from shardmill.training.weights.locating import MODEL, RUN
+from shardmill.training.weights.locating import MODEL
 from shardmill.training.weights.model_folder import CONFIG, WEIGHTS
 
 FORMAT_VERSION = 1
-METRICS, RESULTS, TENSORBOARD = "metrics.jsonl", "eval_results.json", "tensorboard"
+METRICS, RESULTS, TENSORBOARD = RUN_METRICS, RUN_RESULTS, "tensorboard"
 # With another value of one of these, a checkpoint would belong to another run.
 _FIXED = (
     *("init_checkpoint", "model_config", "train_batch_size", "optimizer", "freeze"),

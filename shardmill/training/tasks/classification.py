@@ -11,6 +11,7 @@ import tensorflow as tf
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, listing
 from shardmill.tokenization.base import Tokenizer
+from shardmill.training.feeding.order import POSITION
 from shardmill.training.model.heads import Classifier, Pooler
 from shardmill.training.model.layers import Tensor, seed_for
 from shardmill.training.model.spec import ModelSpec, match_labels
@@ -21,7 +22,8 @@ _log = logging.getLogger(__name__)
 
 
 class _WholeText(Labelling):
-    other_features = ("label_ids", "example_id")
+    other_features = ("label_ids",)
+    optional_features = ("example_id",)
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -37,7 +39,9 @@ class _WholeText(Labelling):
         return {"loss": tf.size(features["label_ids"])}
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
-        passed_on = {name: features[name] for name in self.other_features}
+        passed_on = {
+            name: features[name] for name in ("label_ids", "example_id") if name in features
+        }
         return {"logits": self._logits(features, None), **passed_on}
 
     def _logits(self, features: Features, seed: Tensor | None) -> Tensor:
@@ -68,7 +72,7 @@ class Classification(_WholeText):
         return {"loss": float(np.concatenate(losses).mean()), **scores}
 
     def predictions(self, outputs: Outputs, tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
-        rows = zip(outputs["example_id"].tolist(), outputs["logits"], strict=True)
+        rows = zip(_example_ids(outputs), outputs["logits"], strict=True)
         for example_id, logits in rows:
             yield {"example_id": example_id, **labelled(logits, self.spec.labels or ())}
 
@@ -90,11 +94,16 @@ class Regression(_WholeText):
         }
 
     def predictions(self, outputs: Outputs, tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
-        rows = zip(outputs["example_id"].tolist(), outputs["logits"][:, 0], strict=True)
+        rows = zip(_example_ids(outputs), outputs["logits"][:, 0], strict=True)
         return ({"example_id": number, "score": float(str(score))} for number, score in rows)
 
     def goal(self, dataset: Dataset) -> Goal:
         return Goal("pearson")
+
+
+def _example_ids(outputs: Outputs) -> Any:
+    """Adopted records have none, and go by their number."""
+    return outputs.get("example_id", outputs[POSITION]).tolist()
 
 
 def labelled(logits: metrics.Values, labels: Sequence[str]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from shardmill.config.corpus import UNNAMED
 from shardmill.dataset.reading import Dataset, Split
+from shardmill.features.pretraining import SENTENCE_LABELS
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.heads import Classifier, MaskedLM, Pooler
 from shardmill.training.model.layers import Tensor, seed_for
@@ -18,7 +19,6 @@ from shardmill.training.tasks.base import Features, Goal, Labelling, Outputs
 from shardmill.training.tasks.classification import labelled
 
 _ALBERT_UPDATES, _ALBERT_BATCH, _ALBERT_LENGTH = 125_000, 4096, 512
-_SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
 _SOURCE = "source_id"
 _cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 
@@ -138,7 +138,7 @@ class Pretraining(Labelling):
             names = ("masked_lm_positions", "guesses", "masked_lm_ids")
             slots = zip(*(outputs[name][row, weights > 0].tolist() for name in names), strict=True)
             masked = [{"position": p, "piece": piece(g), "true": piece(t)} for p, g, t in slots]
-            labels = _SENTENCE_LABELS.get(self.spec.objective or "")
+            labels = SENTENCE_LABELS.get(self.spec.objective or "")
             order = labelled(outputs["sentence_logits"][row], labels) if labels else {}
             yield {"masked": masked, **order}
 
@@ -148,11 +148,13 @@ class Pretraining(Labelling):
     def remarks_on_plan(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
         train = dataset.manifest["splits"]["train"]
         epochs = updates * batch_size / train["examples"]
-        tokens, passes = epochs * train["stats"]["tokens"], train["stats"]["passes"]
+        tokens, passes = epochs * train["stats"]["tokens"], train["stats"].get("passes")
         share = tokens / (_ALBERT_UPDATES * _ALBERT_BATCH * _ALBERT_LENGTH)
         yield (
             f"The model will see {tokens:,.0f} tokens, in {epochs * passes:,.2f} passes over the "
             f"text ({epochs:,.2f} epochs x {passes:g} in the dataset)."
+            if passes
+            else f"The model will see {tokens:,.0f} tokens, in {epochs:,.2f} epochs."
         )
         yield (
             f"ALBERT made {_ALBERT_UPDATES:,} updates of {_ALBERT_BATCH:,} examples at length "

@@ -22,7 +22,7 @@ _THRESHOLD = "null_score_diff_threshold"
 
 
 class Squad(Answering):
-    other_features = ("start_positions", "end_positions", "is_impossible")
+    other_features = ("start_positions", "end_positions")
     decoding_features = ("token_starts", "token_ends", "is_max_context")
     default_epochs = 2
     answer_files = squad.FILES
@@ -64,7 +64,8 @@ class Squad(Answering):
         if not self._judges:
             return {"losses": span_losses / 2}
         logits = self.answerability(self.pooler(hidden), seed=seed)[:, 0]
-        labels = tf.cast(features["is_impossible"], tf.float32)
+        # BERT's records have `is_impossible` by question, and ALBERT's by window.
+        labels = tf.cast(features["start_positions"] == 0, tf.float32)
         losses = span_losses + tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
         return {"losses": losses / 2, "unanswerable_logits": logits}
 

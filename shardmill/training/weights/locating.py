@@ -4,10 +4,11 @@ import os
 import re
 
 from shardmill import files, hub
+from shardmill.dataset.folder import RUN
 from shardmill.errors import ShardmillError, listing
 from shardmill.training.weights.model_folder import CONFIG
 
-RUN, MODEL = "run.json", "model"
+MODEL = "model"
 _PICKLES = (".bin", ".pt", ".pth", ".pkl")
 _OF_CHECKPOINT = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 

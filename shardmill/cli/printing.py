@@ -1,0 +1,117 @@
+"""Runs each command, and prints its result."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from rich import filesize
+from rich.console import Console
+
+import shardmill
+from shardmill import files
+from shardmill.config.classification import GlueConfig
+from shardmill.config.datasets import InspectConfig, ReportConfig, VerifyConfig
+from shardmill.config.prepare import RunOptions
+from shardmill.config.training import PredictConfig
+from shardmill.config.vocab import VocabConfig
+from shardmill.errors import ShardmillError, listing, printable
+
+_log = logging.getLogger(__name__)
+
+
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else 200)
+
+
+def _summarize(manifest: dict[str, Any], location: str) -> None:
+    from shardmill.dataset.summary import print_estimate, print_summary
+
+    console = _console()
+    if manifest.get("dry_run"):
+        print_estimate(manifest, location, console)
+    if "format_version" not in manifest:
+        return
+    print_summary(manifest, location, console)
+    if not _streams_meet():  # A redirected summary must not hide its warnings.
+        for warning in manifest["warnings"]:
+            _log.warning(warning)
+
+
+def _streams_meet() -> bool:
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except (OSError, ValueError):
+        return False
+
+
+def building(function: str) -> Callable[..., None]:
+    """Returns what runs a public function that writes a dataset, and prints its summary."""
+
+    def build(config: Any, *options: RunOptions) -> None:
+        _summarize(getattr(shardmill, function)(config, *options), config.output_dir)
+
+    return build
+
+
+def prepare_glue(config: GlueConfig, options: RunOptions) -> None:
+    for task, manifest in shardmill.prepare_glue(config, options).items():
+        _summarize(manifest, config.output_dir_of(task))
+
+
+def train_vocab(config: VocabConfig) -> None:
+    from shardmill.vocabulary.summary import print_vocabulary
+
+    print_vocabulary(shardmill.train_vocab(config), config, _console())
+
+
+def as_json(function: str) -> Callable[[Any], None]:
+    return lambda config: print(json.dumps(getattr(shardmill, function)(config)))
+
+
+def inspect(config: InspectConfig) -> None:
+    if config.json:
+        print(json.dumps(shardmill.inspect(config)))
+        return
+    from shardmill.dataset.viewing.inspection import look_at
+    from shardmill.dataset.viewing.terminal import print_inspection
+
+    print_inspection(look_at(config), _console())
+
+
+def verify(config: VerifyConfig) -> None:
+    from shardmill.dataset.checking.shard import Problem
+
+    found = shardmill.verify(config)
+    problems = [Problem(**problem) for problem in found["problems"]]
+    if config.json:
+        print(json.dumps(found))
+    else:
+        print("".join(f"{printable(str(problem))}\n" for problem in problems), end="")
+        print(
+            f"Read {found['records']:,} records in {found['shards']:,} "
+            f"{'file' if found['shards'] == 1 else 'files'} ({filesize.decimal(found['bytes'])})."
+            + " Nothing is wrong."
+            * (not problems)
+        )
+    if wrong := list(dict.fromkeys(problem.file for problem in problems)):
+        sys.stdout.flush()
+        raise ShardmillError(
+            f"Something is wrong with {listing(wrong, 3)}. Remove any stray, and copy the others "
+            "again. Or remove a damaged shard, and run its command again to rebuild only that."
+        )
+
+
+def report(config: ReportConfig) -> None:
+    print(printable(shardmill.report(config)))
+
+
+def predict(config: PredictConfig) -> None:
+    written = shardmill.predict(config)
+    if config.question:  # The answers are few, and are what was asked for.
+        for line in files.read_bytes(next(iter(written))).splitlines():
+            print(printable(json.dumps(json.loads(line), ensure_ascii=False)))
+    for path, count in written.items():
+        (_log.info if config.question else print)(f"{count:,} predictions in {printable(path)}")

@@ -1,0 +1,1 @@
+"""`verify`, and the reading and checking of records that `merge` shares with it."""

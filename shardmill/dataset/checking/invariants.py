@@ -1,0 +1,65 @@
+"""What must hold in every record of a task for a model to train on it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shardmill.compiling import Flags
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.parsing import Columns
+from shardmill.features.labels import MAX_LABELS
+from shardmill.features.natural_questions import ANSWER_TYPES
+from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
+from shardmill.features.tables.layout import TYPE_FEATURES, TYPE_SIZES
+
+_FLAGS = ("input_mask", "segment_ids", "next_sentence_labels", "is_impossible", "follows")
+_LIMITS = {
+    **dict.fromkeys((*_FLAGS, "is_real_example", "token_boundary"), (2, "0 and 1")),
+    **{name: (size, "its embedding") for name, size in zip(TYPE_FEATURES, TYPE_SIZES, strict=True)},
+    "answer_types": (len(ANSWER_TYPES), "the types of answer"),
+    "aggregation_function_id": (len(AGGREGATIONS), "the aggregations"),
+}
+
+
+class Invariants:
+    """`header` is a manifest's top level. Without a `cls_id`, the first token is not checked."""
+
+    def __init__(self, header: Manifest, cls_id: int | None) -> None:
+        self._cls_id, size = cls_id, header["tokenizer"]["vocab_size"]
+        vocabulary = (size, f"the vocabulary of {size:,} pieces")
+        labels = len(header.get("labels") or ()) or MAX_LABELS
+        self._limits = _LIMITS | {
+            "input_ids": vocabulary,
+            "masked_lm_ids": vocabulary,
+            "masked_lm_positions": (header["max_seq_length"], "the sequence"),
+            "source_id": (len(header.get("sources", ())), "the manifest's sources"),
+            "label_ids": (labels, f"the {labels:,} labels"),
+        }
+        if header["task"].startswith("table_"):
+            self._limits["label_ids"] = (2, "0 and 1")
+        if header["task"] == "table_entailment":
+            self._limits["classification_class_index"] = (len(LABELS), "the labels")
+
+    def breaches(self, columns: Columns) -> Iterator[tuple[str, Flags]]:
+        """Yields, for each rule, what it means to break it and which records do."""
+        for name, column in columns.items():
+            if name in self._limits and column.dtype == np.int64:
+                limit, what = self._limits[name]
+                highest = column.view(np.uint64).max(axis=tuple(range(1, column.ndim)))
+                yield f"its {name} has a value outside {what}", highest >= limit
+        mask = columns["input_mask"]
+        lengths = mask.sum(axis=1)
+        has_gap = (mask[:, 1:] > mask[:, :-1]).any(axis=1)
+        yield "its input_mask is not ones and then zeros", has_gap | (lengths == 0)
+        if self._cls_id is not None:
+            yield "it does not start with [CLS]", columns["input_ids"][:, 0] != self._cls_id
+        if (weights := columns.get("masked_lm_weights")) is not None:
+            yield "a masked_lm_weight is not 0 or 1", ((weights != 0) & (weights != 1)).any(axis=1)
+            outside = (columns["masked_lm_positions"] >= lengths[:, None]) & (weights > 0)
+            yield "a masked position lies in the padding", outside.any(axis=1)
+        if (starts := columns.get("start_positions")) is not None:
+            ends = columns["end_positions"]
+            inside = (starts >= 0) & (starts <= ends) & (ends < lengths)
+            yield "its answer does not lie among its tokens", ~inside
+        if (scores := columns.get("label_ids")) is not None and scores.dtype == np.float32:
+            yield "its score is not a number", ~np.isfinite(scores)

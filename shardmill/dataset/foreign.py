@@ -1,0 +1,109 @@
+"""TFRecord files that no manifest describes: finding them, and inferring what they hold."""
+
+import collections
+import contextlib
+import dataclasses
+import re
+import zlib
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from shardmill import files
+from shardmill.config.settings import Names
+from shardmill.dataset.folder import MANIFEST
+from shardmill.dataset.reading import Dataset, holds_build, open_dataset
+from shardmill.errors import ShardmillError, listing
+from shardmill.files import InputFile
+from shardmill.readers.examples import Example
+from shardmill.readers.frames import opens_frame
+
+_NAMED_SO = re.compile(r"tf[_.-]?record", re.IGNORECASE)
+_BASE = ("input_ids", "input_mask", "segment_ids")
+_WHOLE_NUMBERS = (
+    *(*_BASE, "row_ids", "column_ids"),
+    *("masked_lm_positions", "masked_lm_ids", "start_positions", "end_positions"),
+)
+_GZIP_MAGIC, _GZIP_WINDOW, _HEAD_BYTES = b"\x1f\x8b\x08", 31, 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordFile:
+    path: str
+    name: str
+    size: int
+    gzipped: bool
+
+
+def is_named_so(name: str) -> bool:
+    return _NAMED_SO.search(name.rpartition("/")[2]) is not None
+
+
+def as_records(file: InputFile) -> RecordFile | None:
+    """Returns None unless a file starts with a frame, or has a name that says that it should."""
+    head = files.read_bytes(file.path, _HEAD_BYTES)
+    # A frame can start as gzip does, but hardly the reverse.
+    gzipped = head.startswith(_GZIP_MAGIC) and not opens_frame(head)
+    with contextlib.suppress(zlib.error):
+        head = zlib.decompressobj(_GZIP_WINDOW).decompress(head, _HEAD_BYTES) if gzipped else head
+    if opens_frame(head) or is_named_so(file.name):
+        return RecordFile(file.path, file.name, file.size, gzipped)
+    return None
+
+
+def dataset_or_files(patterns: Names, split: str | None) -> Dataset | list[RecordFile]:
+    """Opens the dataset in a folder, or else finds the TFRecord files that the patterns match."""
+    listed = [patterns] if isinstance(patterns, str) else list(patterns)
+    folder = files.locate(listed[0]).removesuffix(f"/{MANIFEST}")
+    if len(listed) == 1 and holds_build(folder):
+        return open_dataset(folder)
+    inputs = files.describe(files.match(listed[0] if len(listed) == 1 else listed))
+    inside = [
+        f.path.removesuffix(f"/{MANIFEST}") for f in inputs if f.path.endswith(f"/{MANIFEST}")
+    ]
+    if datasets := list(filter(holds_build, inside)):
+        raise ShardmillError(f"Name one dataset, by its folder. There is {listing(datasets, 5)}.")
+    found = list(filter(None, files.in_parallel(inputs[0].path, as_records, inputs)))
+    if not found:
+        raise ShardmillError(
+            f"{inputs[0].path} is not a TFRecord file{', nor is another' * (len(inputs) > 1)}. "
+            "Name the --output_dir of a prepare command, or TFRecord files, plain or gzipped."
+        )
+    if split:
+        raise ShardmillError("These files are no dataset, and have no splits. Leave --split out.")
+    return found
+
+
+def infer_features(examples: Iterable[Example]) -> dict[str, dict[str, Any]]:
+    """Returns each feature's commonest `dtype` and `shape`, and the `fewest` and `most` values."""
+    seen: dict[str, collections.Counter[tuple[str | None, int]]] = {}
+    count = 0
+    for example in examples:
+        count += 1
+        for name, (dtype, values) in example.items():
+            seen.setdefault(name, collections.Counter())[dtype, len(values)] += 1
+    features = {}
+    for name, forms in sorted(seen.items()):
+        dtype, size = max(forms, key=lambda form: (form[0] is not None, forms[form]))
+        sizes = [size for _, size in forms] + [0] * (forms.total() < count)
+        features[name] = {"dtype": dtype, "shape": [size], "fewest": min(sizes), "most": max(sizes)}
+    return features
+
+
+def task_of(features: Mapping[str, Mapping[str, Any]]) -> str | None:
+    """Returns the task whose records have these features, by a manifest's name for it."""
+    names: Collection[str] = features.keys()
+    if not set(_BASE) <= set(names):
+        return None
+    if any(features[name]["dtype"] != "int64" for name in _WHOLE_NUMBERS if name in names):
+        return None
+    if "row_ids" in names:
+        return "table_pretraining" if "masked_lm_ids" in names else "table_qa"
+    if "masked_lm_ids" in names:
+        return "pretraining"
+    if "answer_types" in names or "token_map" in names:
+        return "nq"
+    if "unique_ids" in names:
+        return "squad"
+    if "label_ids" in names and features["label_ids"]["shape"] in ([], [1]):
+        return "regression" if features["label_ids"]["dtype"] == "float32" else "classification"
+    return None

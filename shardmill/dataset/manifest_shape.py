@@ -1,0 +1,94 @@
+"""The keys and types that readers of a manifest rely on."""
+
+import math
+import re
+from typing import Any
+
+from shardmill.dataset.folder import SHARDED_NAME
+
+_NUMBER, _MOST_VALUES = (int, float), 1 << 24
+_CRC = re.compile("[0-9a-f]{8}")
+_SOURCE = {
+    **dict.fromkeys(("documents", "documents_used", "tokens_available", "tokens", "examples"), int),
+    **dict.fromkeys(("passes?", "target_share", "achieved_share", "unknown_rate"), _NUMBER),
+    "formats": [str],
+    "dropped": {"*": int},
+}
+_STATS = {
+    **dict.fromkeys(("tokens", "input_tokens", "truncated_tokens?", "masked_tokens?"), int),
+    **dict.fromkeys(("unanswerable?", "examples_with_answer?", "also_in_train?"), int),
+    **dict.fromkeys(("unknown_rate", "padding_rate", "truncation_rate?", "mask_rate?"), _NUMBER),
+    **dict.fromkeys(("passes?", "label_min?", "label_max?", "label_mean?"), _NUMBER),
+    "label_counts?": {"*": int},
+    "sources?": {"*": _SOURCE},
+}
+_FILE = {"file": SHARDED_NAME, "bytes": int, "crc32c": _CRC}
+# A key that ends in "?" may be absent, and "*" stands for every key.
+_SHAPE = {
+    "task": str,
+    "task_name?": str,
+    "max_seq_length": int,
+    "compression": re.compile("none|gzip"),
+    "labels?": [str],
+    "sources?": [str],
+    "tokenizer": {"kind": str, "vocab_size": int, "do_lower_case": bool, "strip_accents": bool},
+    "config": dict,
+    "merged?": [{"name": str, "examples": {"*": int}, "fingerprints": {"*": str}}],
+    "warnings": [str],
+    "splits": {
+        "*": {
+            **dict.fromkeys(("examples", "inputs_read", "inputs_used"), int),
+            **dict.fromkeys(("dropped", "repaired"), {"*": int}),  # noqa: RUF024
+            "features": {"*": {"dtype": re.compile("int64|float32|string"), "shape": [int]}},
+            "shards": [
+                {**_FILE, "index": SHARDED_NAME, "examples": int, "uncompressed_bytes": int}
+            ],
+            "sidecars?": [_FILE],
+            "stats": _STATS,
+        }
+    },
+}
+_SPLIT_NAME = re.compile(r"(train|dev|test)(_\w+)?")
+
+
+def flaw_in(manifest: Any) -> str | None:
+    """Returns the first key that is missing or has no usable value, such as `splits.dev.stats`."""
+    if (path := _flaw(manifest, _SHAPE)) is not None:
+        return path.removeprefix(".")
+    length = [manifest["max_seq_length"]]
+    for name, split in manifest["splits"].items():
+        if not _SPLIT_NAME.fullmatch(name):
+            return f"splits.{name}"
+        shapes = {feature: entry["shape"] for feature, entry in split["features"].items()}
+        sizes = [math.prod(shape) for shape in shapes.values()]
+        tokens = [shapes.get(feature) for feature in ("input_ids", "input_mask", "segment_ids")]
+        if tokens != [length] * 3 or min(sizes) < 1 or sum(sizes) > _MOST_VALUES:
+            return f"splits.{name}.features"
+    return None if manifest["splits"] else "splits"
+
+
+def _flaw(value: Any, shape: Any) -> str | None:
+    if shape is int:
+        return None if type(value) is int and 0 <= value < 2**63 else ""
+    if isinstance(shape, re.Pattern):
+        return None if isinstance(value, str) and shape.fullmatch(value) else ""
+    if not isinstance(shape, list | dict):
+        return None if isinstance(value, shape) else ""
+    if type(value) is not type(shape):
+        return ""
+    return _flaw_inside(value, shape)
+
+
+def _flaw_inside(value: Any, shape: Any) -> str | None:
+    if isinstance(shape, list):
+        parts = ((key, item, shape[0]) for key, item in enumerate(value))
+    elif "*" in shape:
+        parts = ((key, item, shape["*"]) for key, item in value.items())
+    else:
+        parts = ((key, value.get(key.rstrip("?")), own) for key, own in shape.items())
+    for key, item, own in parts:
+        if item is None and str(key).endswith("?"):
+            continue
+        if (path := _flaw(item, own)) is not None:
+            return f".{str(key).rstrip('?')}{path}"
+    return None

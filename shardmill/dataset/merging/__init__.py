@@ -1,0 +1,1 @@
+"""`merge`: one dataset from several, and from the records of older scripts."""

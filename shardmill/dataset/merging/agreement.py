@@ -1,0 +1,119 @@
+"""Refuses members that cannot be one dataset, or that hold the same examples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.merging.members import Fingerprint, Member
+from shardmill.dataset.outline import tokenizer_in_words
+from shardmill.errors import ShardmillError, listing
+
+_FIXED = (
+    *("task", "task_name", "tokenizer", "record_layout"),
+    *("max_seq_length", "max_predictions_per_seq", "objective", "num_texts"),
+)
+
+
+def require_alike(headers: Sequence[tuple[str, Manifest]]) -> None:
+    """Takes each member's name and its manifest's top level."""
+    for key in _FIXED:
+        (name, first), *others = [
+            (name, header[key]) for name, header in headers if header.get(key) is not None
+        ] or [("", None)]
+        for other, value in others:
+            if value != first:
+                way = ", or name the adopted records' with --objective" * (key == "objective")
+                raise ShardmillError(
+                    f"{name} has {_shown(key, first)}, but {other} has {_shown(key, value)}. "
+                    f"Prepare one again to match the other{way}."
+                )
+
+
+def _shown(key: str, value: Any) -> str:
+    if key == "tokenizer":
+        return f"the tokenizer {str(value.get('sha256'))[:12]} ({tokenizer_in_words(value)})"
+    return f"{key}={value}"
+
+
+def require_nameable(name: str, source: str | None, header: Manifest) -> None:
+    if source and header["task"] != "pretraining":
+        raise ShardmillError(f"Only pretraining data has sources. Leave {source}= out.")
+    if source and len(sources := header.get("sources", ())) > 1:
+        raise ShardmillError(
+            f"{name} has several sources, {listing(sources)}, which keep their names. Leave "
+            f"{source}= out."
+        )
+
+
+def require_same_labelling(members: Sequence[Member]) -> None:
+    seen: dict[str, tuple[str, bool]] = {}
+    for member in members:
+        for split, entry in member.manifest["splits"].items():
+            own = entry.get("labelled", True)
+            name, labelled = seen.setdefault(split, (member.name, own))
+            if own != labelled:
+                has, lacks = (name, member.name) if labelled else (member.name, name)
+                raise ShardmillError(
+                    f"The {split} split of {has} has labels, but that of {lacks} has none, so the "
+                    "two could not be scored as one. Prepare one again without that split."
+                )
+
+
+def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]:
+    """Returns the members, with a dev or test split that several share kept once, and warnings."""
+    seen: dict[str, tuple[str, str]] = {}
+    kept, warnings = [], []
+    for member in members:
+        splits, shared = member.manifest["splits"], {}
+        for split in splits.keys() - {"train"}:
+            earlier = seen.get(Fingerprint.of(member.fingerprints[split]))
+            if earlier and earlier[1] == split:
+                shared[split] = earlier[0]
+        if len(shared) < len(splits):
+            member = member.without(list(shared))
+            warnings += [
+                f"{member.name} has the same {split} split as {name}. It is kept once."
+                for split, name in sorted(shared.items())
+            ]
+        marks = dict(_marks(member))
+        for mark in marks.keys() & seen.keys():
+            name, split = seen[mark]
+            raise ShardmillError(
+                f"{member.name} ({marks[mark]}) repeats the examples of {name} ({split}), which "
+                "would count twice. Leave one out."
+            )
+        seen |= {mark: (member.name, split) for mark, split in marks.items()}
+        kept.append(member)
+    return kept, warnings
+
+
+def origins(member: Member) -> Iterator[dict[str, Any]]:
+    """Yields the builds and files behind a member, as the manifest's `merged` lists them."""
+    splits = member.manifest["splits"]
+    own = {
+        "name": member.name,
+        "adopted": member.adopted,
+        "config": member.manifest["config"],
+        "examples": {split: entry["examples"] for split, entry in splits.items()},
+        "fingerprints": {split: Fingerprint.of(member.fingerprints[split]) for split in splits},
+    }
+    for origin in member.manifest.get("merged") or [own]:
+        by_split = {key: _only(origin[key], splits) for key in ("examples", "fingerprints")}
+        if by_split["examples"]:
+            yield origin | by_split
+
+
+def _only(values: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, Any]:
+    return {split: value for split, value in values.items() if split in splits}
+
+
+def _marks(member: Member) -> Iterator[tuple[str, str]]:
+    """Yields the fingerprints of a member's splits, shards and origins, each with its split."""
+    for split, entry in member.manifest["splits"].items():
+        parts = member.fingerprints[split]
+        yield Fingerprint.of(parts), split
+        for part, shard in zip(parts, entry["shards"], strict=True):
+            if shard["examples"]:
+                yield Fingerprint.of([part]), split
+    for origin in origins(member):
+        yield from ((mark, split) for split, mark in origin["fingerprints"].items())

@@ -1,0 +1,160 @@
+"""Sorts what `merge` was given into datasets, files of records and older meta_data files."""
+
+import dataclasses
+import logging
+import os
+import re
+from collections.abc import Iterator
+
+from shardmill import files
+from shardmill.config.corpus import NAMED
+from shardmill.config.datasets import MergeConfig
+from shardmill.config.settings import Names
+from shardmill.dataset.folder import BUILD, MANIFEST
+from shardmill.dataset.foreign import RecordFile, as_records
+from shardmill.dataset.merging.claims import Claim, read_claim
+from shardmill.dataset.reading import Dataset, holds_build, open_dataset
+from shardmill.errors import ShardmillError, listing
+from shardmill.files import InputFile
+
+_SPLIT_WORDS = {
+    "train": "train",
+    **dict.fromkeys(("dev", "eval", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "predict"), "test"),
+}
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class GivenDataset:
+    """`source` is the name that NAME=PATH gave."""
+
+    name: str
+    source: str | None
+    dataset: Dataset
+
+
+@dataclasses.dataclass(frozen=True)
+class GivenRecords:
+    name: str
+    source: str | None
+    file: RecordFile
+    split: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Given:
+    """`members` are in the order given. A dataset's manifest stands for it among the `files`."""
+
+    members: list[GivenDataset | GivenRecords]
+    claims: list[Claim]
+    files: list[InputFile]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Found:
+    source: str | None
+    split: str | None
+    named_alone: bool
+
+
+def sort_inputs(config: MergeConfig) -> Given:
+    found: dict[str, _Found] = {}
+    real: set[str] = set()
+    for path, how in _paths(config):
+        if (same := _real(path)) in real:
+            raise ShardmillError(
+                f"{path.removesuffix(f'/{MANIFEST}')} is given twice, so its examples would count "
+                "twice. Name it once."
+            )
+        real.add(same)
+        found[path] = how
+    members: list[GivenDataset | GivenRecords] = []
+    claims, used, skipped = [], [], []
+    for file in files.describe(found):
+        how, folder = found[file.path], os.path.dirname(file.path)
+        if file.path.endswith(f"/{MANIFEST}") and holds_build(folder):
+            if how.split:
+                raise ShardmillError(
+                    f"{folder} is a dataset, which has its own splits. Give it without "
+                    f"--{how.split}_file."
+                )
+            name = os.path.dirname(file.name) or os.path.basename(folder)
+            members.append(GivenDataset(name, how.source, open_dataset(folder)))
+        elif claim := read_claim(file):
+            claims.append(claim)
+        elif records := as_records(file):
+            split = how.split or _split_in(file.name)
+            members.append(GivenRecords(file.name, how.source, records, split))
+        elif how.named_alone:
+            raise ShardmillError(
+                f"{file.path} is no TFRecord file and no meta_data file. Leave it out or, if it "
+                "is the vocabulary, pass it as --tokenizer."
+            )
+        else:
+            skipped.append(file.name)
+            continue
+        used.append(dataclasses.replace(file, split=f"{how.source or ''}={how.split or ''}"))
+    if not members:
+        raise ShardmillError(
+            "There is no dataset or TFRecord file to merge. Name some, as in: "
+            "shardmill merge first second --output_dir=both"
+        )
+    if skipped:
+        _log.warning("Left out, as neither records nor meta_data: %s.", listing(skipped, 5))
+    return Given(members, claims, used)
+
+
+def _paths(config: MergeConfig) -> Iterator[tuple[str, _Found]]:
+    output = _real(files.locate(config.output_dir))
+    flags = {"train": config.train_file, "dev": config.dev_file, "test": config.test_file}
+    for split, patterns in [(None, config.inputs), *flags.items()]:
+        for pattern in _listed(patterns):
+            named = None if os.path.exists(pattern) else NAMED.fullmatch(pattern)
+            source, pattern = named.groups() if named else (None, pattern)
+            located = files.locate(pattern)
+            if f"{_real(located)}/".startswith(f"{output}/"):
+                raise ShardmillError(
+                    f"{located} is or lies in --output_dir, where it could be replaced. Choose "
+                    "another --output_dir."
+                )
+            if holds_build(located):
+                yield _manifest_in(located), _Found(source, split, True)
+                continue
+            matched = files.match(pattern, lambda path: _real(path).startswith(f"{output}/"))
+            for path in _without_contents_of_datasets(list(matched)):
+                yield path, _Found(source, split, path == located)
+
+
+def _listed(patterns: Names | None) -> list[str]:
+    return [patterns] if isinstance(patterns, str) else list(patterns or ())
+
+
+def _real(path: str) -> str:
+    return path if files.is_remote(path) else os.path.realpath(path)
+
+
+def _manifest_in(folder: str) -> str:
+    if not files.exists(path := files.join(folder, MANIFEST)):
+        open_dataset(folder)  # It says what is wrong.
+    return path
+
+
+def _without_contents_of_datasets(paths: list[str]) -> Iterator[str]:
+    described = (os.path.dirname(p) for p in paths if os.path.basename(p) in (MANIFEST, BUILD))
+    roots = {folder: False for folder in described if holds_build(folder)}
+    for path in paths:
+        folder = os.path.dirname(path)
+        root = folder if folder in roots else os.path.dirname(folder)
+        if root not in roots:
+            yield path
+        elif not roots[root]:
+            roots[root] = True
+            yield _manifest_in(root)
+
+
+def _split_in(name: str) -> str:
+    """The last such word of a file's own name decides, as in `pretrain_eval.tfrecord`."""
+    words = re.findall("[a-z]+", os.path.basename(name).lower())
+    return next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), "train")

@@ -1,0 +1,103 @@
+"""What goes into a merge, each part read to its end and described as a dataset of its own."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.config.corpus import UNNAMED
+from shardmill.config.datasets import MergeConfig
+from shardmill.dataset.checking.survey import Block
+from shardmill.dataset.checking.verify import check_dataset
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.merging.inputs import GivenDataset
+from shardmill.errors import ShardmillError
+
+Digests = NDArray[np.uint64]
+ROW_TASKS = ("classification", "regression")
+
+
+class Fingerprint:
+    """Stands for some examples, whatever their order, their files and their labels' ids.
+
+    `texts` has a digest of each labelled row's tokens.
+    """
+
+    def __init__(self, header: Manifest) -> None:
+        self._task, self._total = header["task"], 0
+        self._weights = _mixed(np.arange(header["max_seq_length"], dtype=np.uint64))
+        self._labels: Sequence[str] | None = header.get("labels")
+        self.texts: list[Digests] = []
+
+    def add(self, block: Block) -> None:
+        digests = _mixed(block.columns["input_ids"].view(np.uint64) @ self._weights)
+        if self._task in ROW_TASKS:
+            self.texts.append(digests)
+            values, places = np.unique(block.columns["label_ids"], return_inverse=True)
+            names = (self._labels[n] if self._labels else str(n) for n in values.tolist())
+            digests = _mixed(digests + np.fromiter(map(_digest_of, names), np.uint64)[places])
+        self._total += int(digests.sum())
+
+    @staticmethod
+    def of(parts: Sequence["Fingerprint"]) -> str:
+        return f"{sum(part._total for part in parts) % 2**64:016x}"
+
+
+def _mixed(values: Digests) -> Digests:
+    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        values = (values + np.uint64(1)) * np.uint64(factor)
+        values ^= values >> np.uint64(31)
+    return values
+
+
+def _digest_of(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8])
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """Its `manifest` names files in `root`, and `fingerprints` has one for each shard of a split.
+
+    An `adopted` file has no index yet, and may hold records that its manifest has dropped.
+    """
+
+    name: str
+    root: str
+    manifest: Manifest
+    fingerprints: Mapping[str, Sequence[Fingerprint]]
+    dropped: Sequence[Mapping[str, Any]]
+    source: str | None
+    adopted: bool = False
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.source] if self.source else self.manifest.get("sources", [UNNAMED])
+
+    def without(self, splits: Sequence[str]) -> "Member":
+        kept = {name: own for name, own in self.manifest["splits"].items() if name not in splits}
+        return dataclasses.replace(self, manifest=self.manifest | {"splits": kept})
+
+
+def read_dataset(given: GivenDataset, config: MergeConfig) -> Member:
+    """Refuses a damaged dataset, whose counts would not be true."""
+    dataset, manifest = given.dataset, given.dataset.manifest
+    by_file = {
+        shard["file"]: Fingerprint(manifest)
+        for split in manifest["splits"].values()
+        for shard in split["shards"]
+    }
+    splits = dataset.listed_splits()
+    findings = check_dataset(
+        dataset, splits, config, f"Reading {given.name}", lambda file, b: by_file[file].add(b)
+    )
+    if problems := findings.problems(limit=1):
+        raise ShardmillError(
+            f"{dataset.root}/{problems[0]}. `shardmill verify` lists all that is damaged there. "
+            "Copy that again, or run its command again."
+        )
+    fingerprints = {one.name: [by_file[shard["file"]] for shard in one.shards] for one in splits}
+    dropped = [{"dataset": given.name, **entry} for entry in dataset.dropped()]
+    return Member(given.name, dataset.root, manifest, fingerprints, dropped, given.source)

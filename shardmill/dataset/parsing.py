@@ -1,0 +1,208 @@
+"""Parses `tf.train.Example` messages into an array for each feature, without TensorFlow.
+
+It takes what protobuf allows: fields in any order, lists packed or not, and unknown fields. It
+reads nothing outside a message, whatever that holds.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.compiling import Bytes, Flags, Ints, compiled
+from shardmill.tokenization.batches import as_array, bounds_of
+
+Features = Mapping[str, Mapping[str, Any]]
+"""Each feature's `dtype` and `shape`, as a manifest has them."""
+Columns = dict[str, NDArray[Any]]
+
+_STRINGS, _FLOATS, _INTEGERS = 1, 2, 3  # The fields of a Feature.
+_KINDS = {"string": _STRINGS, "float32": _FLOATS, "int64": _INTEGERS}
+_VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
+_ABSENT, _OTHER_KIND, _MALFORMED = -1, -2, -3
+_BATCH_VALUES = 1 << 18
+
+
+@dataclasses.dataclass(frozen=True)
+class Parsed:
+    """`columns` have a row for each message that is `sound`. `counts` has one for every message."""
+
+    columns: Columns
+    sound: Flags
+    counts: Ints
+
+
+class Parser:
+    """Strings come as `bytes` objects. Parse about `batch_size` messages at a time."""
+
+    def __init__(self, features: Features) -> None:
+        self._features = features
+        self._kinds = np.array([_KINDS[one["dtype"]] for one in features.values()], np.int64)
+        self._widths = np.array([math.prod(one["shape"]) for one in features.values()], np.int64)
+        names = [name.encode() for name in features]
+        self._names = as_array(b"".join(names))
+        places = bounds_of(self._widths)
+        rows = (bounds_of(list(map(len, names))), places, np.append(self._kinds, 0))
+        self._layout = np.stack(rows, axis=1)
+        self.batch_size = max(1, _BATCH_VALUES // max(1, int(places[-1])))
+
+    def parse(self, data: Bytes, starts: Ints, ends: Ints) -> Parsed:
+        values, counts = _parse(data, starts, ends, self._names, self._layout)
+        sound = (counts == self._widths).all(axis=1)
+        values = values if sound.all() else values[sound]
+        columns = {}
+        for place, (name, feature) in enumerate(self._features.items()):
+            column = values[:, self._layout[place, 1] : self._layout[place + 1, 1]]
+            if self._kinds[place] == _FLOATS:
+                column = column.astype(np.uint32).view(np.float32)
+            elif self._kinds[place] == _STRINGS:
+                spans = (divmod(code, 1 << 32) for code in column.ravel().tolist())
+                column = np.array([data[at : at + size].tobytes() for at, size in spans], object)
+            columns[name] = column.reshape(len(values), *feature["shape"])
+        return Parsed(columns, sound, counts)
+
+    def explain(self, counts: Ints) -> str:
+        """Says what is wrong with a message, given its `counts`."""
+        place = int(np.argmax(counts != self._widths))
+        name, count = list(self._features)[place], int(counts[place])
+        return {
+            _MALFORMED: "it is not a tf.train.Example",
+            _ABSENT: f"it has no {name}",
+            _OTHER_KIND: f"its {name} is not {self._features[name]['dtype']}",
+        }.get(count, f"its {name} has {count:,} values, not {self._widths[place]:,}")
+
+
+@compiled
+def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Returns a value and the place after it, which is past `end` if there is no whole value."""
+    value = shift = 0
+    while at < end and shift < 70:
+        byte = int(data[np.uint64(at)])
+        value |= (byte & 0x7F) << shift
+        at, shift = at + 1, shift + 7
+        if byte < 0x80:
+            return value, at
+    return 0, end + 1
+
+
+@compiled
+def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
+    """Returns a field's number and wire type, and the bounds of its value, or a number of -1."""
+    tag, start = _varint(data, at, end)
+    wire, stop = tag & 7, end + 1
+    if wire == _SIZED:
+        size, start = _varint(data, start, end)
+        stop = start + size if 0 <= size <= end else stop
+    elif wire == _VARINT:
+        _, stop = _varint(data, start, end)
+    elif wire in (_FIXED_32, _FIXED_64):
+        stop = start + (4 if wire == _FIXED_32 else 8)
+    return (tag >> 3, wire, start, stop) if stop <= end and tag >= 8 else (-1, 0, end, end)
+
+
+@compiled
+def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int) -> int:
+    """Adds a list's values to the `count` in `row`, as far as they fit, and returns their number.
+
+    A float is stored as its bits, and a string as its place and size.
+    """
+    while at < end:
+        number, wire, start, at = _field(data, at, end)
+        if number < 0:
+            return _MALFORMED
+        if number != 1:
+            continue
+        if kind == _INTEGERS and wire in (_VARINT, _SIZED):
+            while start < at:
+                value = int(data[np.uint64(start)])
+                if value < 0x80:
+                    start += 1
+                else:
+                    value, start = _varint(data, start, at)
+                if count < len(row):
+                    row[np.uint64(count)] = value
+                count += 1
+        elif kind == _FLOATS and wire in (_FIXED_32, _SIZED):
+            while start + 4 <= at:
+                if count < len(row):
+                    row[count] = 0
+                    for byte in range(4):
+                        row[count] |= int(data[start + byte]) << 8 * byte
+                count, start = count + 1, start + 4
+        else:
+            if kind == _STRINGS and wire == _SIZED:
+                if count < len(row):
+                    row[count] = start << 32 | at - start
+                count += 1
+            start = at
+        if start != at:
+            return _MALFORMED
+    return count
+
+
+@compiled
+def _place_of(data: Bytes, start: int, end: int, names: Bytes, layout: Ints) -> int:
+    for place in range(len(layout) - 1):
+        first = layout[place, 0]
+        same = layout[place + 1, 0] - first == end - start
+        for byte in range(end - start if same else 0):
+            same &= names[first + byte] == data[start + byte]
+        if same:
+            return place
+    return -1
+
+
+@compiled
+def _read_entry(
+    data: Bytes, at: int, end: int, names: Bytes, layout: Ints, row: Ints, counts: Ints
+) -> bool:
+    """Reads a name and its Feature, and says whether they were well formed."""
+    place, feature, feature_end = -1, 0, 0
+    while at < end:
+        number, wire, start, at = _field(data, at, end)
+        if number < 0:
+            return False
+        if number == 1 and wire == _SIZED:
+            place = _place_of(data, start, at, names, layout)
+        elif number == 2 and wire == _SIZED:
+            feature, feature_end = start, at
+    if place < 0:
+        return True
+    count, own = 0, row[layout[place, 1] : layout[place + 1, 1]]
+    while feature < feature_end:
+        number, wire, start, feature = _field(data, feature, feature_end)
+        if number == layout[place, 2] and wire == _SIZED:
+            count = _read_list(data, start, feature, number, own, max(count, 0))
+        elif 0 < number <= _INTEGERS and wire == _SIZED:
+            count = _OTHER_KIND
+        if number < 0 or count == _MALFORMED:
+            return False
+    counts[place] = count
+    return True
+
+
+@compiled
+def _parse(data: Bytes, starts: Ints, ends: Ints, names: Bytes, layout: Ints) -> tuple[Ints, Ints]:
+    """Returns a row of all values for each message, and how many each feature had.
+
+    A row of `layout` gives where a feature's name starts, where its values start, and its kind.
+    """
+    values = np.empty((len(starts), layout[-1, 1]), np.int64)
+    counts = np.empty((len(starts), len(layout) - 1), np.int64)
+    for record in range(len(starts)):
+        at, row, own, formed = starts[record], values[record], counts[record], True
+        own[:] = _ABSENT
+        while formed and at < ends[record]:
+            number, wire, inner, at = _field(data, at, ends[record])
+            formed, is_features = number >= 0, number == 1 and wire == _SIZED
+            while formed and is_features and inner < at:
+                number, wire, start, inner = _field(data, inner, at)
+                formed = number >= 0
+                if number == 1 and wire == _SIZED:
+                    formed = _read_entry(data, start, inner, names, layout, row, own)
+        if not formed:
+            own[:] = _MALFORMED
+    return values, counts

@@ -1,0 +1,136 @@
+"""A split's records as NumPy arrays, in their order or by number."""
+
+import functools
+import io
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill import files
+from shardmill.compiling import Ints, Records
+from shardmill.dataset.checking.survey import Survey
+from shardmill.dataset.folder import INDEX_ENTRY
+from shardmill.dataset.parsing import Columns, Parser
+from shardmill.dataset.reading import Split
+from shardmill.dataset.record_reading import DAMAGE, damage_in, open_shard
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.readers.frames import messages_in
+from shardmill.tokenization.batches import as_array, bounds_of
+
+_LARGEST_UNPACKED, _SHARDS_UNPACKED = 128 << 20, 4
+
+
+class SplitRecords:
+    """The records of a split. Each is a dict from a feature's name to its array."""
+
+    def __init__(self, split: Split) -> None:
+        self._split, self._parser = split, Parser(split.features)
+        self._firsts = bounds_of([shard["examples"] for shard in split.shards])
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        return self.__getitems__([number])[0]
+
+    def __getitems__(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
+        """PyTorch's `DataLoader` fetches a batch with this."""
+        return list(_rows(self.take(numbers)))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (row for batch in self.batches(self._parser.batch_size) for row in _rows(batch))
+
+    @explaining_os_errors()
+    def take(self, numbers: Sequence[int]) -> Columns:
+        """Returns some records as one batch, with a row for each number."""
+        wanted = np.array([operator.index(number) for number in numbers], np.int64)
+        if len(outside := wanted[(wanted >= len(self)) | (wanted < -len(self))]):
+            raise IndexError(f"There is no record {outside[0]} among {len(self):,}.")
+        distinct, places = np.unique(wanted % len(self), return_inverse=True)
+        shards = np.searchsorted(self._firsts, distinct, "right") - 1
+
+        def read(shard: int) -> list[bytes]:
+            own = distinct[shards == shard] - self._firsts[shard]
+            return self._messages(self._split.shards[shard], own)
+
+        runs = files.in_parallel(self._split.root, read, np.unique(shards).tolist())
+        messages = [message for run in runs for message in run]
+        bounds = bounds_of(list(map(len, messages)))
+        parsed = self._parser.parse(as_array(b"".join(messages)), bounds[:-1], bounds[1:])
+        if not parsed.sound.all():
+            raise damage_in(self._path(self._split.shards[shards[parsed.sound.argmin()]]))
+        return {name: column[places] for name, column in parsed.columns.items()}
+
+    def batches(self, size: int) -> Iterator[Columns]:
+        """Yields all records in their order. The last batch may be smaller."""
+        if size < 1:
+            raise ShardmillError(f"The batch size is {size}, but it must be at least 1.")
+        held: list[Columns] = []
+        count = 0
+        for block in self._blocks():
+            held.append(block)
+            count += len(block["input_ids"])
+            if count >= size:
+                joined, whole = _joined(held), count - count % size
+                yield from (_cut(joined, first, first + size) for first in range(0, whole, size))
+                held, count = [_cut(joined, whole, count)], count - whole
+        if count:
+            yield _joined(held)
+
+    def _blocks(self) -> Iterator[Columns]:
+        split = self._split
+        for shard in split.shards:
+            survey = Survey(self._path(shard), split.gzipped, split.features)
+            with explaining_os_errors():
+                for block in survey:
+                    if survey.faults:
+                        break
+                    yield block.columns
+            if survey.faults or survey.scan.checksum != shard["crc32c"]:
+                raise damage_in(self._path(shard))
+
+    def _messages(self, shard: Mapping[str, Any], numbers: Ints) -> list[bytes]:
+        """Gzip cannot seek, so a few small shards are kept unpacked."""
+        path, gzipped, found = self._path(shard), self._split.gzipped, []
+        index = _index(files.join(self._split.root, shard["index"]), shard["crc32c"])
+        kept = gzipped and shard["uncompressed_bytes"] <= _LARGEST_UNPACKED
+        try:
+            with (
+                io.BytesIO(_unpacked(path, shard["crc32c"])) if kept else open_shard(path, gzipped)
+            ) as stream:
+                for offset in index["offset"][numbers].tolist():
+                    stream.seek(min(offset, shard["uncompressed_bytes"]))
+                    found.append(next(messages_in(stream)))
+        except (*DAMAGE, StopIteration) as error:
+            raise damage_in(path) from error
+        return found
+
+    def _path(self, shard: Mapping[str, Any]) -> str:
+        return files.join(self._split.root, shard["file"])
+
+
+@functools.lru_cache(1024)
+def _index(path: str, version: str) -> Records:
+    return np.frombuffer(files.read_bytes(path), INDEX_ENTRY)
+
+
+@functools.lru_cache(_SHARDS_UNPACKED)
+def _unpacked(path: str, version: str) -> bytes:
+    with open_shard(path, gzipped=True) as stream:
+        return stream.read(_LARGEST_UNPACKED)
+
+
+def _rows(batch: Columns) -> Iterator[dict[str, Any]]:
+    """PyTorch can stack lists of `bytes`, but no arrays of objects."""
+    columns = (rows.tolist() if rows.dtype == object else rows for rows in batch.values())
+    return (dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _joined(batches: Sequence[Columns]) -> Columns:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _cut(batch: Columns, start: int, stop: int) -> Columns:
+    return {name: rows[start:stop] for name, rows in batch.items()}

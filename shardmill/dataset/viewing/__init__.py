@@ -1,0 +1,1 @@
+"""`inspect` and `report`: datasets and runs, shown to people."""

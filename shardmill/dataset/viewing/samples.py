@@ -1,0 +1,82 @@
+"""Fetches a few examples through the index, at a cost that does not grow with the dataset."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill import files
+from shardmill.dataset.folder import INDEX_ENTRY
+from shardmill.dataset.foreign import task_of
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.reading import Dataset, Split
+from shardmill.dataset.record_reading import damage_in, read_records
+from shardmill.dataset.viewing.decoded import Decoded, Values, decode
+from shardmill.readers.examples import Example, read_example
+from shardmill.tokenization.base import Tokenizer
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """Example `number` of a split, or of a file. It is `decoded` if it has a known task's ids."""
+
+    of: str
+    number: int
+    values: Values
+    decoded: Decoded | None
+
+    def as_json(self, key: str) -> dict[str, Any]:
+        """JSON has no NaN and no bytes, so those become null and text."""
+        decoded = dataclasses.asdict(self.decoded) if self.decoded else {}
+        decoded |= {"facts": _as_json(self.decoded.facts)} if self.decoded else {}
+        return {key: self.of, "number": self.number, **decoded, "features": _as_json(self.values)}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _as_json(own) for key, own in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def sample_of(
+    of: str, number: int, example: Example, header: Manifest | None, tokenizer: Tokenizer | None
+) -> Sample:
+    """Without a `header`, the task is inferred from the features."""
+    values = {name: list(own) for name, (_, own) in example.items()}
+    forms = {name: {"dtype": dtype, "shape": [len(own)]} for name, (dtype, own) in example.items()}
+    task = task_of(forms)
+    if not (task and tokenizer):
+        return Sample(of, number, values, None)
+    return Sample(of, number, values, decode(values, header or {"task": task}, tokenizer))
+
+
+def samples_of(dataset: Dataset, split: Split, runs: Sequence[range]) -> Iterator[Sample]:
+    header = dataset.manifest | {"labelled": split.labelled}
+    for run in runs:
+        for number, (path, message) in zip(run, _messages(split, run.start), strict=False):
+            if not (example := read_example(message)):
+                raise damage_in(path)
+            known = {name: example[name] for name in split.features if name in example}
+            yield sample_of(split.name, number, known | dict(example), header, dataset.tokenizer)
+
+
+def _messages(split: Split, first: int) -> Iterator[tuple[str, bytes]]:
+    for shard in split.shards:
+        if first < shard["examples"]:
+            path, size = files.join(split.root, shard["file"]), INDEX_ENTRY.itemsize
+            index = files.join(split.root, shard["index"])
+            (entry,) = files.read_ranges([(index, first * size, size)])
+            offset = min(int(np.frombuffer(entry, INDEX_ENTRY)["offset"][0]), 2**62)
+            messages = itertools.chain(read_records(path, split.gzipped, offset), [None])
+            for message in itertools.islice(messages, shard["examples"] - first):
+                if message is None:
+                    raise damage_in(path)
+                yield path, message
+        first = max(0, first - shard["examples"])
