@@ -43,6 +43,7 @@ benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
 	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables
+	$(BIN)/python -m benchmarks.checking --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --mrpc=$(DATA)/glue/MRPC
 

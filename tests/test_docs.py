@@ -28,7 +28,8 @@ def test_the_generated_pages_are_current():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_pages_and_headings(page):
     for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M)
+        target = page.parent / file if file else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(errors="replace"), re.M)
         anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
         assert not anchor or anchor in anchors
 
