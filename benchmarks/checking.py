@@ -1,4 +1,4 @@
-"""`python -m benchmarks.checking --text=FILE`: `verify` beside TensorFlow's reader, and `inspect`."""
+"""`python -m benchmarks.checking --text=FILE`: the speed of `verify` and `inspect`."""
 
 import argparse
 import json
@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
+from rich import filesize
 
 from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost
 
@@ -89,7 +90,7 @@ def main() -> None:
                 len(manifests[folder]["splits"]["train"]["shards"]),
             )
             seconds = cost(*SHARDMILL, "inspect", folder).wall_seconds
-            print(f"| {size / 1e9:,.3g} GB | {count:,} | {seconds:.1f} |")
+            print(f"| {filesize.decimal(size)} | {count:,} | {seconds:.1f} |")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import shardmill
 from shardmill.cli.main import main
 from tests import servers
 from tests.questions import json_lines
-from tests.support import ROOT, Corpus, Outcome, write_vocab
+from tests.support import ROOT, Corpus, Outcome, verified, write_vocab
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # No cloud client may look for real credentials, or ask a metadata server for them.
@@ -134,7 +134,7 @@ def pretrain(tmp_path, letters):
         shardmill.prepare_pretraining(
             config, shardmill.RunOptions(num_workers=workers, progress=False)
         )
-        return Path(config.output_dir)
+        return verified(config.output_dir)
 
     return pretrain
 
@@ -156,7 +156,7 @@ def classify(tmp_path, letters):
         config = shardmill.ClassificationConfig(**{**defaults, **settings})
         options = shardmill.RunOptions(num_workers=workers, progress=False)
         shardmill.prepare_classification(config, options)
-        return Path(config.output_dir)
+        return verified(config.output_dir)
 
     return classify
 
@@ -181,7 +181,7 @@ def ask(tmp_path, letters):
             kind, prepare = shardmill.NqConfig, shardmill.prepare_nq
         config = kind(**{"output_dir": home / "out", "tokenizer": letters, **settings})
         prepare(config, shardmill.RunOptions(num_workers=workers, progress=False))
-        return Path(config.output_dir)
+        return verified(config.output_dir)
 
     return ask
 
@@ -231,6 +231,49 @@ def tabulate(tmp_path, letters):
         settings = {**defaults, "max_seq_length": 96, **settings}
         config = shardmill.TablesConfig(data_dir=folder, task_name=task, **settings)
         shardmill.prepare_tables(config, shardmill.RunOptions(num_workers=workers, progress=False))
-        return Path(config.output_dir)
+        return verified(config.output_dir)
 
     return tabulate
+
+
+@pytest.fixture
+def merged(tmp_path):
+    """Merges some paths, and returns the folder."""
+    counter = iter(range(1000))
+
+    def merged(*inputs, **settings):
+        folder = tmp_path / f"merged{next(counter)}"
+        shardmill.merge(shardmill.MergeConfig(inputs=inputs, output_dir=folder, **settings))
+        return verified(folder)
+
+    return merged
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        unavailable("chromium is not on the path")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file or a URL. The test fails if the page complains, or asks for anything else."""
+    complaints, context = [], browser.new_context()
+
+    def visit(place):
+        url, page = place if isinstance(place, str) else place.as_uri(), context.new_page()
+        page.on("console", lambda one: one.type in ("error", "warning") and complaints.append(one))
+        page.on("request", lambda one: one.url.startswith(url) or complaints.append(one))
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda one: complaints.append(one))
+        page.goto(url)
+        return page
+
+    yield visit
+    context.close()
+    assert complaints == []

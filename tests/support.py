@@ -13,6 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import shardmill
+
 ROOT = Path(__file__).parents[1]
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 PAD, UNK, CLS, SEP, MASK = range(5)
@@ -63,6 +65,16 @@ def write_vocab(path, pieces):
 
 def manifest_of(folder):
     return json.loads((folder / "meta_data.json").read_text())
+
+
+def problems_in(folder, **settings):
+    return shardmill.verify(shardmill.VerifyConfig(data_dir=folder, **settings))["problems"]
+
+
+def verified(folder):
+    """The fixtures pass every dataset that they build through this."""
+    assert problems_in(folder) == []
+    return Path(folder)
 
 
 def dropped_in(folder):

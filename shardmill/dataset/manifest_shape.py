@@ -10,7 +10,8 @@ _NUMBER, _MOST_VALUES = (int, float), 1 << 24
 _CRC = re.compile("[0-9a-f]{8}")
 _SOURCE = {
     **dict.fromkeys(("documents", "documents_used", "tokens_available", "tokens", "examples"), int),
-    **dict.fromkeys(("passes?", "target_share", "achieved_share", "unknown_rate"), _NUMBER),
+    **dict.fromkeys(("target_share", "achieved_share", "unknown_rate"), _NUMBER),
+    "passes": (*_NUMBER, type(None)),
     "formats": [str],
     "dropped": {"*": int},
 }
@@ -29,7 +30,6 @@ _SHAPE = {
     "task_name?": str,
     "max_seq_length": int,
     "compression": re.compile("none|gzip"),
-    "labels?": [str],
     "sources?": [str],
     "tokenizer": {"kind": str, "vocab_size": int, "do_lower_case": bool, "strip_accents": bool},
     "config": dict,
@@ -48,12 +48,19 @@ _SHAPE = {
         }
     },
 }
+_BY_TASK: dict[str, dict[str, Any]] = {
+    "pretraining": {"objective": str},
+    "classification": {"labels": [str], "processor_type": str},
+    "squad": {"version_2_with_negative": bool},
+    "table_entailment": {"labels": [str]},
+}
 _SPLIT_NAME = re.compile(r"(train|dev|test)(_\w+)?")
 
 
 def flaw_in(manifest: Any) -> str | None:
     """Returns the first key that is missing or has no usable value, such as `splits.dev.stats`."""
-    if (path := _flaw(manifest, _SHAPE)) is not None:
+    own = _BY_TASK.get(str(manifest.get("task")), {})
+    if (path := _flaw(manifest, _SHAPE | own)) is not None:
         return path.removeprefix(".")
     length = [manifest["max_seq_length"]]
     for name, split in manifest["splits"].items():
@@ -85,10 +92,11 @@ def _flaw_inside(value: Any, shape: Any) -> str | None:
     elif "*" in shape:
         parts = ((key, item, shape["*"]) for key, item in value.items())
     else:
-        parts = ((key, value.get(key.rstrip("?")), own) for key, own in shape.items())
+        keys = ((key.rstrip("?"), key, own) for key, own in shape.items())
+        parts = (
+            (key, value.get(key), own) for key, as_is, own in keys if key in value or key == as_is
+        )
     for key, item, own in parts:
-        if item is None and str(key).endswith("?"):
-            continue
         if (path := _flaw(item, own)) is not None:
-            return f".{str(key).rstrip('?')}{path}"
+            return f".{key}{path}"
     return None

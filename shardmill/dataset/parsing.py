@@ -104,6 +104,16 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
 
 
 @compiled
+def _copied(data: Bytes, row: Ints) -> bool:
+    """Says whether each byte was a whole value, as in a mask. This loop vectorizes."""
+    bits = 0
+    for place in range(len(data)):
+        row[place] = data[place]
+        bits |= data[place]
+    return bits < 0x80
+
+
+@compiled
 def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int) -> int:
     """Adds a list's values to the `count` in `row`, as far as they fit, and returns their number.
 
@@ -116,6 +126,8 @@ def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int)
         if number != 1:
             continue
         if kind == _INTEGERS and wire in (_VARINT, _SIZED):
+            if at - start == len(row) - count and _copied(data[start:at], row[count:]):
+                count, start = len(row), at
             while start < at:
                 value = int(data[np.uint64(start)])
                 if value < 0x80:

@@ -66,7 +66,7 @@ def _prepared(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
 
 def _packed_sizes(rows: NDArray[Any], column: NDArray[Any]) -> Ints:
     if column.dtype.kind == "S":
-        return np.strings.str_len(column).astype(np.int64)
+        return np.strings.str_len(column).ravel().astype(np.int64)
     return np.full(len(rows), rows.shape[1]) if rows.dtype == np.uint8 else _varint_sizes(rows)
 
 

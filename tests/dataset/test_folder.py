@@ -50,7 +50,13 @@ def test_overwrite_removes_our_files_and_no_others(build, trained, tmp_path):
     assert build(overwrite=True, tokenizer=trained).status == 0
     assert set(contents_of(tmp_path / "out")) == {
         *theirs,
-        *("meta_data.json", "dropped.jsonl", "train-00000-of-00001.tfrecord"),
+        *(
+            "meta_data.json",
+            "dropped.jsonl",
+            "README.md",
+            "croissant.json",
+            "train-00000-of-00001.tfrecord",
+        ),
         *("index/train-00000-of-00001.index", "tokenizer/spiece.model"),
         "tokenizer/tokenizer_config.json",
     }

@@ -72,7 +72,7 @@ def sort_inputs(config: MergeConfig) -> Given:
         found[path] = how
     members: list[GivenDataset | GivenRecords] = []
     claims, used, skipped = [], [], []
-    for file in files.describe(found):
+    for file in files.describe(list(found)):
         how, folder = found[file.path], os.path.dirname(file.path)
         if file.path.endswith(f"/{MANIFEST}") and holds_build(folder):
             if how.split:
