@@ -11,6 +11,7 @@ from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, 
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
+from shardmill.config.serving import ExportConfig, ServeConfig
 from shardmill.config.tables import TablesConfig
 from shardmill.config.training import EvaluateConfig, PredictConfig, TrainConfig
 from shardmill.config.vocab import VocabConfig
@@ -31,13 +32,17 @@ if TYPE_CHECKING:
     from shardmill.pipelines.tables import prepare_tables
     from shardmill.tokenization.loading import load_tokenizer
     from shardmill.training.evaluate import evaluate
+    from shardmill.training.exporting.export import export
     from shardmill.training.predict import predict
+    from shardmill.training.serving.model import load_model
+    from shardmill.training.serving.server import serve
     from shardmill.training.train import train
     from shardmill.vocabulary.command import train_vocab
 
 __all__ = [
     "ClassificationConfig",
     "EvaluateConfig",
+    "ExportConfig",
     "GlueConfig",
     "InspectConfig",
     "MergeConfig",
@@ -46,6 +51,7 @@ __all__ = [
     "PretrainingConfig",
     "ReportConfig",
     "RunOptions",
+    "ServeConfig",
     "ShardmillError",
     "SquadConfig",
     "TablesConfig",
@@ -54,7 +60,9 @@ __all__ = [
     "VocabConfig",
     "__version__",
     "evaluate",
+    "export",
     "inspect",
+    "load_model",
     "load_tokenizer",
     "merge",
     "open_dataset",
@@ -66,12 +74,16 @@ __all__ = [
     "prepare_squad",
     "prepare_tables",
     "report",
+    "serve",
     "train",
     "train_vocab",
     "verify",
 ]
 
 _LAZY = {
+    "export": "shardmill.training.exporting.export",
+    "load_model": "shardmill.training.serving.model",
+    "serve": "shardmill.training.serving.server",
     "inspect": "shardmill.dataset.viewing.inspection",
     "report": "shardmill.dataset.viewing.report",
     "verify": "shardmill.dataset.checking.verify",

@@ -6,12 +6,12 @@ from typing import Any
 from shardmill.dataset import reading
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.random_access import SplitRecords
-from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.errors import ShardmillError, explaining_os_errors, listing
 from shardmill.tokenization.base import Tokenizer
 
 
 class OpenDataset:
-    """A split's name may be a prefix: `dev` is the first of `dev_matched` and `dev_mismatched`."""
+    """What `open_dataset` returns."""
 
     def __init__(self, dataset: reading.Dataset) -> None:
         self._dataset = dataset
@@ -28,7 +28,7 @@ class OpenDataset:
     @explaining_os_errors()
     def records(self, split: str = "train") -> SplitRecords:
         """Returns a split's records as NumPy arrays. This needs no TensorFlow."""
-        return SplitRecords(self._dataset.splits(split)[0])
+        return SplitRecords(self._split(split))
 
     @explaining_os_errors()
     def tf_dataset(
@@ -48,7 +48,12 @@ class OpenDataset:
         for name, value in (("batch_size", batch_size), ("epochs", epochs)):
             if value is not None and value < 1:
                 raise ShardmillError(f"{name} is {value}, but it must be at least 1, or None.")
-        return parsed_records(self._dataset.splits(split)[0], batch_size, seed, epochs)
+        return parsed_records(self._split(split), batch_size, seed, epochs)
+
+    def _split(self, name: str) -> reading.Split:
+        if len(names := self._dataset.names_like(name)) > 1:
+            raise ShardmillError(f"{name!r} could be {listing(names)}. Name one of those.")
+        return self._dataset.splits(name)[0]
 
 
 @explaining_os_errors()

@@ -9,6 +9,7 @@ from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, 
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
+from shardmill.config.serving import ExportConfig, ServeConfig
 from shardmill.config.settings import Config, Setting
 from shardmill.config.tables import TablesConfig
 from shardmill.config.training import DeviceConfig, EvaluateConfig, PredictConfig, TrainConfig
@@ -98,7 +99,12 @@ COMMANDS = {
         ),
         Command("inspect", InspectConfig, printing.inspect, "out --split=dev --limit=5"),
         Command("verify", VerifyConfig, printing.verify, "out"),
-        Command("report", ReportConfig, printing.report, "out run --output_file=report.html"),
+        Command(
+            "report",
+            ReportConfig,
+            printing.path_from("report"),
+            "out run --output_file=report.html",
+        ),
         Command("merge", MergeConfig, printing.building("merge"), "first second --output_dir=both"),
         Command(
             "train",
@@ -118,5 +124,12 @@ COMMANDS = {
             printing.predict,
             "--model_dir=run --input_file=new.csv --output_dir=answers",
         ),
+        Command(
+            "export",
+            ExportConfig,
+            printing.path_from("export"),
+            "--model_dir=run --format=huggingface --output_dir=exported",
+        ),
+        Command("serve", ServeConfig, printing.serve, "--model_dir=run --port=8501"),
     )
 }

@@ -54,38 +54,39 @@ class _ProseFlag(flags.Flag[Any]):
         self.value, self.present = (*(self.value or ()), argument), 1
 
 
-def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
-    """Returns the command's config, and its `RunOptions` if it runs a pipeline."""
-    settings = {
-        name: setting
-        for setting in command.settings()
-        for name in (setting.name, *setting.rules.aliases)
-    }
+def read(
+    name: str, listed: Sequence[Setting], arguments: Sequence[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """Returns the values given for some settings, and the arguments that are none of theirs."""
+    settings = {flag: one for one in listed for flag in (one.name, *one.rules.aliases)}
     values = flags.FlagValues()
     values.set_gnu_getopt(True)
-    for name, setting in settings.items():
-        boolean, flag = setting.kind is bool, _ListFlag if setting.listed else flags.Flag
-        flag = _ProseFlag if setting.rules.prose else flag
-        values[name] = flag(_Parser(setting), None, name, None, name, boolean=boolean)
+    for flag, setting in settings.items():
+        kind = _ProseFlag if setting.rules.prose else _ListFlag if setting.listed else flags.Flag
+        values[flag] = kind(_Parser(setting), None, flag, None, flag, boolean=setting.kind is bool)
     try:
-        others = values([command.name, *_joined(arguments, settings)], known_only=True)[1:]
+        others = values([name, *_joined(arguments, settings)], known_only=True)[1:]
     except flags.Error as error:
-        raise ShardmillError(f"{error}. See `shardmill {command.name} --help`.") from None
+        raise ShardmillError(f"{error}. See `shardmill {name} --help`.") from None
     given: dict[str, Any] = {}
-    if command.positional and (words := [word for word in others if not word.startswith("-")]):
-        others = [word for word in others if word.startswith("-")]
-        own = values[command.positional.name]
-        own.value = (*words, *items_of(own.value))
-    if others:
-        _check_others(command, others, settings)
-
-    for name, setting in settings.items():
-        value = values[name].value
-        if value is None or (value == "" and name != setting.name):
+    for flag, setting in settings.items():
+        value = values[flag].value
+        if value is None or (value == "" and flag != setting.name):
             continue
         if setting.name in given and given[setting.name] != value:
-            raise ShardmillError(f"--{name} is another name for --{setting.name}. Give only one.")
+            raise ShardmillError(f"--{flag} is another name for --{setting.name}. Give only one.")
         given[setting.name] = value
+    return given, others
+
+
+def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
+    """Returns the command's config, and its `RunOptions` if it runs a pipeline."""
+    given, others = read(command.name, command.settings(), arguments)
+    if (bare := command.positional) and (words := [w for w in others if not w.startswith("-")]):
+        others = [word for word in others if word.startswith("-")]
+        given[bare.name] = (*words, *items_of(given.get(bare.name)))
+    known = [flag for one in command.settings() for flag in (one.name, *one.rules.aliases)]
+    refuse_others(command.name, _not_beams(others) if command.pipeline else others, known)
     lacking = [s for s in command.settings() if s.required and s.name not in given]
     if missing := ["a path" if s.rules.positional else f"--{s.name}" for s in lacking]:
         raise ShardmillError(
@@ -114,16 +115,20 @@ def _joined(arguments: Sequence[str], settings: dict[str, Setting]) -> list[str]
     return joined
 
 
-def _check_others(command: Command, others: Sequence[str], ours: Iterable[str]) -> None:
-    """Refuses whatever is not one of Beam's flags. Beam itself would only warn."""
-    if command.pipeline:
-        from shardmill.beam_runner import beam_parser
+def _not_beams(arguments: Sequence[str]) -> Sequence[str]:
+    """Beam itself would only warn of these."""
+    if not arguments:
+        return arguments
+    from shardmill.beam_runner import beam_parser
 
-        try:
-            with_dask = any(word.startswith("--dask_") for word in others)
-            _, others = beam_parser(with_dask).parse_known_args(others)
-        except argparse.ArgumentError as error:
-            raise ShardmillError(f"Beam refuses its {error}.") from None
+    try:
+        with_dask = any(word.startswith("--dask_") for word in arguments)
+        return beam_parser(with_dask).parse_known_args(arguments)[1]
+    except argparse.ArgumentError as error:
+        raise ShardmillError(f"Beam refuses its {error}.") from None
+
+
+def refuse_others(command: str, others: Sequence[str], ours: Iterable[str]) -> None:
     if not others:
         return
     if not others[0].startswith("-"):
@@ -133,8 +138,8 @@ def _check_others(command: Command, others: Sequence[str], ours: Iterable[str]) 
         )
     name = others[0].partition("=")[0]
     raise ShardmillError(
-        f"{command.name} has no flag {name}.{suggestion(name, [f'--{flag}' for flag in ours])} "
-        f"See `shardmill {command.name} --help`."
+        f"{command} has no flag {name}.{suggestion(name, [f'--{flag}' for flag in ours])} "
+        f"See `shardmill {command} --help`."
     )
 
 

@@ -3,17 +3,22 @@
 import textwrap
 
 from shardmill.cli.commands import COMMANDS, Command
+from shardmill.cli.old.scripts import SCRIPTS
 from shardmill.config.settings import Setting
 
 _PLACEHOLDERS = {bool: "true|false", int: "N", float: "X", str: "TEXT"}
 
 
 def overview() -> str:
-    width = max(map(len, COMMANDS))
-    rows = "\n".join(f"  {c.name:{width}}  {c.purpose}" for c in COMMANDS.values())
+    width = max(map(len, [*COMMANDS, *SCRIPTS]))
+    ours, older = (
+        "\n".join(f"  {name:{width}}  {one.purpose}" for name, one in table.items())
+        for table in (COMMANDS, SCRIPTS)
+    )
     return (
         "Usage: shardmill COMMAND --flag=value ...\n\n"
-        f"Commands:\n{rows}\n\n"
+        f"Commands:\n{ours}\n\n"
+        f"The command lines of the BERT, ALBERT and TAPAS scripts:\n{older}\n\n"
         "`shardmill COMMAND --help` lists a command's flags."
     )
 

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from shardmill.cli import flags
 from shardmill.cli.commands import COMMANDS
 from shardmill.cli.help import command_help, overview
+from shardmill.cli.old.parsing import run_script, script_help
+from shardmill.cli.old.scripts import SCRIPTS
 from shardmill.errors import Interrupted, ShardmillError, printable
 from shardmill.version import VERSION
 
@@ -55,9 +57,13 @@ def _dispatch(arguments: list[str]) -> None:
         print(overview())
     elif name == "--version":
         print(f"shardmill {VERSION}")
+    elif (script := name.removesuffix(".py")) in SCRIPTS and _HELP.intersection(arguments):
+        print(script_help(script))
+    elif script in SCRIPTS:
+        run_script(script, arguments[1:])
     elif name not in COMMANDS:
         raise ShardmillError(
-            f"There is no command {name!r}.{flags.suggestion(name, COMMANDS)} "
+            f"There is no command {name!r}.{flags.suggestion(name, [*COMMANDS, *SCRIPTS])} "
             "See `shardmill --help`."
         )
     elif _HELP.intersection(arguments):

@@ -13,8 +13,9 @@ from rich.console import Console
 import shardmill
 from shardmill import files
 from shardmill.config.classification import GlueConfig
-from shardmill.config.datasets import InspectConfig, ReportConfig, VerifyConfig
+from shardmill.config.datasets import InspectConfig, VerifyConfig
 from shardmill.config.prepare import RunOptions
+from shardmill.config.serving import ServeConfig
 from shardmill.config.training import PredictConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError, listing, printable
@@ -26,7 +27,7 @@ def _console() -> Console:
     return Console(width=None if sys.stdout.isatty() else 200)
 
 
-def _summarize(manifest: dict[str, Any], location: str) -> None:
+def summarize(manifest: dict[str, Any], location: str) -> None:
     from shardmill.dataset.summary import print_estimate, print_summary
 
     console = _console()
@@ -51,14 +52,14 @@ def building(function: str) -> Callable[..., None]:
     """Returns what runs a public function that writes a dataset, and prints its summary."""
 
     def build(config: Any, *options: RunOptions) -> None:
-        _summarize(getattr(shardmill, function)(config, *options), config.output_dir)
+        summarize(getattr(shardmill, function)(config, *options), config.output_dir)
 
     return build
 
 
 def prepare_glue(config: GlueConfig, options: RunOptions) -> None:
     for task, manifest in shardmill.prepare_glue(config, options).items():
-        _summarize(manifest, config.output_dir_of(task))
+        summarize(manifest, config.output_dir_of(task))
 
 
 def train_vocab(config: VocabConfig) -> None:
@@ -91,21 +92,23 @@ def verify(config: VerifyConfig) -> None:
     else:
         print("".join(f"{printable(str(problem))}\n" for problem in problems), end="")
         print(
-            f"Read {found['records']:,} records in {found['shards']:,} "
-            f"{'file' if found['shards'] == 1 else 'files'} ({filesize.decimal(found['bytes'])})."
-            + " Nothing is wrong."
-            * (not problems)
+            f"Records: {found['records']:,}. Files: {found['shards']:,} "
+            f"({filesize.decimal(found['bytes'])})." + " Nothing is wrong." * (not problems)
         )
     if wrong := list(dict.fromkeys(problem.file for problem in problems)):
         sys.stdout.flush()
         raise ShardmillError(
-            f"Something is wrong with {listing(wrong, 3)}. Remove any stray, and copy the others "
-            "again. Or remove a damaged shard, and run its command again to rebuild only that."
+            f"Something is wrong with {listing(wrong, 3)}. Restore what is damaged from a copy, "
+            "and move away any stray. A dataset's command, run again, writes missing shards."
         )
 
 
-def report(config: ReportConfig) -> None:
-    print(printable(shardmill.report(config)))
+def path_from(function: str) -> Callable[[Any], None]:
+    return lambda config: print(printable(getattr(shardmill, function)(config)))
+
+
+def serve(config: ServeConfig) -> None:
+    shardmill.serve(config)
 
 
 def predict(config: PredictConfig) -> None:

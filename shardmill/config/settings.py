@@ -20,6 +20,11 @@ def items_of(names: Names | None) -> tuple[str, ...]:
     return tuple(names or ())
 
 
+def paths_of(names: Names | None) -> tuple[str, ...]:
+    """Like `items_of`, but one string is one path, commas and all."""
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
 _KINDS: dict[type, tuple[type, str]] = {
     bool: (bool, "true or false"),
     int: (numbers.Integral, "a whole number"),

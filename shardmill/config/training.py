@@ -6,7 +6,14 @@ from shardmill.config.classification import check_text_columns
 from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
 
-MAX_ANSWER_LENGTH = 30
+MAX_ANSWER_LENGTH, ADAM_EPSILON = 30, 1e-6
+
+
+def model_config_setting() -> str | None:
+    field: str | None = setting(
+        None, help="A preset or a JSON config, for a checkpoint that has no config."
+    )
+    return field
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -88,6 +95,9 @@ class TrainConfig(DeviceConfig):
     weight_decay: float = setting(
         0.01, help="Decay of all weights but biases and norms.", minimum=0, maximum=1
     )
+    adam_epsilon: float = setting(
+        ADAM_EPSILON, help="What either optimizer adds to its divisor.", minimum=1e-30, maximum=1
+    )
     max_grad_norm: float | None = setting(
         None,
         help="Clip the whole batch's gradient to this norm; 0 for no limit. By default 1, or a "
@@ -96,6 +106,12 @@ class TrainConfig(DeviceConfig):
     )
     dropout: float | None = setting(
         None, help="Every dropout rate. By default, the model's own.", minimum=0, maximum=0.95
+    )
+    classifier_dropout: float | None = setting(
+        None,
+        help="The rate before a classifier alone, whatever --dropout.",
+        minimum=0,
+        maximum=0.95,
     )
     freeze: str = setting(
         "none",
@@ -171,6 +187,7 @@ class InferenceConfig(DeviceConfig):
     """Which trained model runs, and how a reader's outputs become answers."""
 
     model_dir: str = setting(help="A run, its model folder, or a Hugging Face name or folder.")
+    model_config: str | None = model_config_setting()
     n_best_size: int | None = setting(
         None,
         help="Starts and ends of answers to combine. By default 20 for SQuAD and 10 for NQ.",
@@ -186,6 +203,11 @@ class InferenceConfig(DeviceConfig):
         "threshold, or 0.",
         minimum=-1e30,
         maximum=1e30,
+    )
+    true_previous_answers: bool = setting(
+        False,
+        help="For a conversation about a table: give the model the true answer to the question "
+        "before, not its own.",
     )
 
 

@@ -34,6 +34,10 @@ from shardmill.version import VERSION
 _log = logging.getLogger(__name__)
 
 
+class AnotherBuild(ShardmillError):
+    """The folder holds a build that only --overwrite may replace."""
+
+
 def describe_job(
     command: str,
     settings: Mapping[str, Any],
@@ -119,7 +123,7 @@ def _must_go(
     if not changes:  # An interrupted --overwrite goes on, like any other job.
         return overwrite and files.exists(folder.path(MANIFEST))
     if not (overwrite or files.exists(folder.path(REJECTED))):
-        raise ShardmillError(
+        raise AnotherBuild(
             f"{folder.root} holds another build: {'; '.join(changes)}. Change that back to go on "
             "with it, choose another --output_dir, or pass --overwrite to replace it."
         )

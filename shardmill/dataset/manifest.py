@@ -12,6 +12,7 @@ FORMAT_VERSION = 1
 Manifest = dict[str, Any]
 
 UNKNOWN_RATE_LIMIT = 0.02
+OVERLAP = "rows also occur in train"
 _STRIPPED_RATE_LIMIT = 0.05
 # The older scripts' keys. Each describes the first split whose name starts so.
 SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
@@ -101,6 +102,11 @@ def _common_stats(tally: Tally, length: int) -> dict[str, Any]:
         "truncation_rate": tally.rate("truncated_examples", "examples"),
         "truncated_tokens": counts["truncated_tokens"],
     }
+
+
+def overlap_warnings(split: str, stats: Mapping[str, Any], rows: int) -> Iterator[str]:
+    if shared := stats.get("also_in_train"):
+        yield f"{shared:,} of the {rows:,} {split} {OVERLAP}, which flatters scores on {split}."
 
 
 def unknown_warnings(rate: float) -> Iterator[str]:

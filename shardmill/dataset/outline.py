@@ -52,7 +52,9 @@ def title_of(manifest: Manifest) -> str:
 
 
 def shape_in_words(manifest: Manifest) -> str:
-    return f"Length {manifest['max_seq_length']}; {tokenizer_in_words(manifest['tokenizer'])}"
+    objective = f"; objective {manifest['objective']}" if "objective" in manifest else ""
+    tokenizer = tokenizer_in_words(manifest["tokenizer"])
+    return f"Length {manifest['max_seq_length']}; {tokenizer}{objective}"
 
 
 def tokenizer_in_words(tokenizer: Mapping[str, Any]) -> str:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from shardmill import files
-from shardmill.compiling import Ints, Records
+from shardmill.compiling import Ints
 from shardmill.dataset.checking.survey import Survey
-from shardmill.dataset.folder import INDEX_ENTRY
 from shardmill.dataset.parsing import Columns, Parser
 from shardmill.dataset.reading import Split
-from shardmill.dataset.record_reading import DAMAGE, damage_in, open_shard
+from shardmill.dataset.record_reading import DAMAGE, damage_in, offsets_in, open_shard
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.readers.frames import messages_in
 from shardmill.tokenization.batches import as_array, bounds_of
@@ -32,7 +31,9 @@ class SplitRecords:
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
-    def __getitem__(self, number: int) -> dict[str, Any]:
+    def __getitem__(self, number: int | slice) -> dict[str, Any]:
+        if isinstance(number, slice):
+            return self.take(range(len(self))[number])
         return self.__getitems__([number])[0]
 
     def __getitems__(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
@@ -94,13 +95,13 @@ class SplitRecords:
     def _messages(self, shard: Mapping[str, Any], numbers: Ints) -> list[bytes]:
         """Gzip cannot seek, so a few small shards are kept unpacked."""
         path, gzipped, found = self._path(shard), self._split.gzipped, []
-        index = _index(files.join(self._split.root, shard["index"]), shard["crc32c"])
+        offsets = offsets_in(files.join(self._split.root, shard["index"]), numbers.tolist())
         kept = gzipped and shard["uncompressed_bytes"] <= _LARGEST_UNPACKED
         try:
             with (
                 io.BytesIO(_unpacked(path, shard["crc32c"])) if kept else open_shard(path, gzipped)
             ) as stream:
-                for offset in index["offset"][numbers].tolist():
+                for offset in offsets:
                     stream.seek(min(offset, shard["uncompressed_bytes"]))
                     found.append(next(messages_in(stream)))
         except (*DAMAGE, StopIteration) as error:
@@ -109,11 +110,6 @@ class SplitRecords:
 
     def _path(self, shard: Mapping[str, Any]) -> str:
         return files.join(self._split.root, shard["file"])
-
-
-@functools.lru_cache(1024)
-def _index(path: str, version: str) -> Records:
-    return np.frombuffer(files.read_bytes(path), INDEX_ENTRY)
 
 
 @functools.lru_cache(_SHARDS_UNPACKED)

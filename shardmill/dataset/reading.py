@@ -130,7 +130,8 @@ class Dataset:
     def dropped(self) -> list[dict[str, Any]]:
         """Returns the lines of `dropped.jsonl`."""
         entries, path = [], files.join(self.root, DROPPED)
-        for number, line in enumerate(files.read_bytes(path).splitlines(), 1):
+        lines = files.read_bytes(path).splitlines() if files.size(path) else []
+        for number, line in enumerate(lines, 1):
             try:
                 entries.append(entry := json.loads(line))
                 if not all(isinstance(entry[key], str) for key in ("split", "reason", "file")):
@@ -167,7 +168,7 @@ class Dataset:
 
 
 def open_dataset(location: str) -> Dataset:
-    root = files.locate(location)
+    root = files.locate(location).removesuffix(f"/{MANIFEST}")
     path = files.join(root, MANIFEST)
     if not files.exists(path):
         raise ShardmillError(f"{root} has no {MANIFEST}. {_why_none(root)}")
@@ -196,6 +197,8 @@ def holds_build(folder: str) -> bool:
 
 
 def _why_none(root: str) -> str:
+    if not files.exists(root):
+        return "There is no such folder. Check the path."
     if files.exists(files.join(root, BUILD)):
         return "Its build is unfinished: run its command again."
     names = files.list_folder(root) if files.is_folder(root) else []

@@ -3,10 +3,13 @@
 import contextlib
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO, cast
 
+import numpy as np
+
 from shardmill import files
+from shardmill.dataset.folder import INDEX_ENTRY
 from shardmill.errors import ShardmillError
 from shardmill.readers.frames import DamagedFrame, messages_in
 
@@ -25,6 +28,19 @@ def damage_in(path: str) -> ShardmillError:
         f"{path} or its index is damaged; `shardmill verify` shows where. Copy them again, or "
         "remove the shard and run its prepare command again."
     )
+
+
+def offsets_in(index: str, numbers: Sequence[int]) -> list[int]:
+    """Reads where some records of a shard start."""
+    size = INDEX_ENTRY.itemsize
+    try:
+        entries = b"".join(files.read_ranges([(index, n * size, size) for n in numbers]))
+    except OSError as error:
+        raise ShardmillError(
+            f"{index} cannot be read: {error.strerror}. Copy it again, or run the dataset's "
+            "command again."
+        ) from error
+    return [min(offset, 2**62) for offset in np.frombuffer(entries, INDEX_ENTRY)["offset"].tolist()]
 
 
 def read_records(path: str, gzipped: bool, offset: int = 0) -> Iterator[bytes]:

@@ -54,6 +54,11 @@ def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple
     return out, bounds
 
 
+def schema_of(features: Mapping[str, Mapping[str, Any]]) -> Schema:
+    """Returns the schema of a manifest's features."""
+    return tuple(Feature(name, f["dtype"], tuple(f["shape"]), "") for name, f in features.items())
+
+
 def _prepared(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
     """Returns a row per example: of bytes to copy as they are, or of integers to encode."""
     rows = column.reshape(len(column), math.prod(feature.shape))

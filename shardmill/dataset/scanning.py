@@ -25,8 +25,8 @@ DAMAGE = {
     _BAD_SIZE: "its length field is damaged",
     _TOO_LARGE: f"it is over the limit of {MOST_BYTES >> 20} MiB",
     _BAD_CONTENTS: "its checksum does not match its contents",
-    _CUT_SHORT: "the file ends inside it",
-    _BAD_GZIP: "the gzip stream is damaged or cut short, at or before this place",
+    _CUT_SHORT: "the file ends inside it, and whatever followed is lost",
+    _BAD_GZIP: "the gzip stream is damaged or cut short, and whatever followed is lost",
 }
 _BLOCK_BYTES = 1 << 20
 _CASTAGNOLI = 0x82F63B78
@@ -51,11 +51,17 @@ class Frames:
 
 
 class Scan:
-    """A file's frames. After the last, it knows the file's `size` and `checksum`."""
+    """A file's frames. After the last, it knows the file's `size` and `checksum`.
+
+    `sound_size` counts the unpacked bytes in sound frames, and `unread` the stored ones after the
+    place where gzip gave up.
+    """
 
     def __init__(self, path: str, gzipped: bool) -> None:
         self._path, self._gzipped = path, gzipped
-        self.size = self.unpacked_size = self.frames = self._checksum = 0
+        self.size = self.unpacked_size = self.sound_size = self.unread = self.frames = (
+            self._checksum
+        ) = 0
 
     @property
     def checksum(self) -> str:
@@ -78,6 +84,7 @@ class Scan:
                 found = np.vstack([found, (done, len(data), _CUT_SHORT)])
             if len(found):
                 starts, ends, states = np.ascontiguousarray(found.T)
+                self.sound_size += int((ends - starts)[states == SOUND].sum())
                 yield Frames(data, starts, ends, states, offset, self.frames)
             self.frames += len(found)
             held, offset = [data[done:].tobytes()], offset + done
@@ -100,8 +107,8 @@ class Scan:
                         gathered.clear()
             except (EOFError, zlib.error, gzip.BadGzipFile):
                 last = None
-            while counted.read(_BLOCK_BYTES):
-                pass
+            while rest := counted.read(_BLOCK_BYTES):
+                self.unread += len(rest)
             yield from [bytes(gathered), last] if gathered else [last]
 
 

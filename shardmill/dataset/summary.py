@@ -34,7 +34,7 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
         console.print(_table([[n.replace("_", "\n", len(n) > 8) for n in header], *rows]))
     _print_sources(manifest, console)
     if any(set(split["dropped"]) - _UNLISTED for split in manifest["splits"].values()):
-        say(console, f"{DROPPED} gives the file and line of dropped inputs.")
+        say(console, f"{DROPPED} gives the file and place of dropped inputs.")
     for warning in manifest["warnings"]:
         say(console, f"Warning: {warning}", "bold yellow")
 

@@ -57,7 +57,11 @@ class TextPairs:
         nothing = Tokens(np.empty(0, np.int32), np.zeros(len(first) + 1, np.int64))
         b = nothing if second is None else tokenizer.encode_as_reference(second)
         counts = {"words": a.words + b.words, "stripped_words": a.stripped_words + b.stripped_words}
-        return cls(*_fit(a.ids, a.bounds, b.ids, b.bounds, length, tokenizer.unk_id)), counts
+        return cls.fit(a, b, length, tokenizer), counts
+
+    @classmethod
+    def fit(cls, a: Tokens, b: Tokens, length: int, tokenizer: Tokenizer) -> Self:
+        return cls(*_fit(a.ids, a.bounds, b.ids, b.bounds, length, tokenizer.unk_id))
 
     @classmethod
     def join(cls, runs: Sequence[Self]) -> Self:

@@ -8,6 +8,7 @@ import numpy as np
 
 from shardmill.compiling import Ints
 from shardmill.dataset.ledger import Receipt
+from shardmill.dataset.manifest import overlap_warnings
 from shardmill.dataset.tally import Tally
 from shardmill.errors import ShardmillError, listing, quoted
 from shardmill.features.labels import is_placeholder, readings
@@ -73,11 +74,7 @@ def warnings(
                 f"{count:,} of the {split} lines {_REPAIRS[reason]}; the first is {note.file}, "
                 f"line {note.line}."
             )
-        if shared := stats[split].get("also_in_train"):
-            yield (
-                f"{shared:,} of the {tally.counts['inputs_used']:,} {split} rows also occur in "
-                f"train, which flatters scores on {split}."
-            )
+        yield from overlap_warnings(split, stats[split], tally.counts["inputs_used"])
 
 
 def _about_labels(counts: Mapping[str, int], given: bool) -> Iterator[str]:

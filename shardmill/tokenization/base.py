@@ -16,7 +16,7 @@ from shardmill.compiling import Flags, Ids, Ints
 from shardmill.errors import ShardmillError
 from shardmill.tokenization import offsets
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
-from shardmill.tokenization.normalizing import Normalizer
+from shardmill.tokenization.normalizing import Normalizer, Step
 from shardmill.tokenization.word_cache import SEPARATORS, WordCache
 
 CLS, SEP, MASK = "[CLS]", "[SEP]", "[MASK]"
@@ -159,6 +159,10 @@ class Tokenizer(abc.ABC):
     def _known_bytes(self) -> dict[int, int]:
         return self.byte_pieces
 
+    @property
+    def normalizing_steps(self) -> list[Step]:
+        return self._normalizer.steps()
+
     def normalized(self, text: str) -> str:
         """Returns text as the pieces spell it, but for its spaces."""
         return self._normalizer(text)
@@ -179,9 +183,9 @@ class Tokenizer(abc.ABC):
             "strip_accents": self.strip_accents,
         }
 
-    def as_files(self) -> dict[str, bytes]:
+    def as_files(self, **more_settings: Any) -> dict[str, bytes]:
         """Returns the files of a folder that loads as this tokenizer."""
-        settings = {"do_lower_case": self.do_lower_case, **self._settings()}
+        settings = {"do_lower_case": self.do_lower_case, **self._settings(), **more_settings}
         return {
             self.model_file: self._model_bytes(),
             SETTINGS_FILE: (json.dumps(settings, indent=2) + "\n").encode(),

@@ -24,11 +24,16 @@ class Replacements(dict[int, str]):
     """A table for `str.translate` that asks its rule once for each character it meets."""
 
     def __init__(self, rule: Callable[[str], str]) -> None:
-        self._rule = rule
+        self.rule = rule
 
     def __missing__(self, code: int) -> str:
-        self[code] = self._rule(chr(code))
+        self[code] = self.rule(chr(code))
         return self[code]
+
+
+LOWER = "lower"
+Step = Replacements | str
+"""A table, `LOWER`, or the name of a normal form."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +48,13 @@ class Normalizer:
 
     def __call__(self, text: str) -> str:
         raise NotImplementedError
+
+    def steps(self) -> list[Step]:
+        """Returns what a call does, in order, for whoever must do it with other tools."""
+        raise NotImplementedError
+
+    def _stripping(self) -> list[Step]:
+        return [self._decomposition, self._marks] if self.strip_accents else []
 
     @classmethod
     def has_marks(cls, text: str) -> bool:
@@ -95,6 +107,10 @@ class WordPieceNormalizer(Normalizer):
     def __call__(self, text: str) -> str:
         return self._strip(self._lower(text.translate(self._cleaning))).translate(self._punctuation)
 
+    def steps(self) -> list[Step]:
+        lowering = [LOWER] * self.do_lower_case
+        return [self._cleaning, *lowering, *self._stripping(), self._punctuation]
+
 
 class SentencePieceNormalizer(Normalizer):
     """Unifies spaces. The model's own normalization, usually NFKC, comes afterwards."""
@@ -105,3 +121,6 @@ class SentencePieceNormalizer(Normalizer):
 
     def __call__(self, text: str) -> str:
         return self._lower(self._strip(text.translate(self._spaces)))
+
+    def steps(self) -> list[Step]:
+        return [self._spaces, *self._stripping(), *[LOWER] * self.do_lower_case]

@@ -73,7 +73,7 @@ class SentencePiece(Tokenizer):
         )
 
     @functools.cached_property
-    def _respellings(self) -> dict[int, list[int]]:
+    def respellings(self) -> dict[int, list[int]]:
         """The pieces that are never used whole, and the ids that stand in for each."""
         respellings = {}
         for token, piece in enumerate(self.pieces):
@@ -88,7 +88,7 @@ class SentencePiece(Tokenizer):
 
     @functools.cached_property
     def _respelled(self) -> Flags:
-        return np.isin(np.arange(self.vocab_size), list(self._respellings))
+        return np.isin(np.arange(self.vocab_size), list(self.respellings))
 
     def _inside_word(self, text: str) -> list[int]:
         """Returns ids for `text` that do not start a word."""
@@ -105,7 +105,7 @@ class SentencePiece(Tokenizer):
             return tokens
         for line in set(np.searchsorted(tokens.bounds, places, "right").tolist()):
             ids = lines[line - 1]
-            lines[line - 1] = [part for n in ids for part in self._respellings.get(n, (n,))]
+            lines[line - 1] = [part for n in ids for part in self.respellings.get(n, (n,))]
         return _flatten(lines)
 
     def _segment(self, normalized: str) -> list[tuple[int, Span]]:
@@ -114,7 +114,7 @@ class SentencePiece(Tokenizer):
         for token, (start, end) in zip(encoded["ids"], encoded["offsets"], strict=True):
             while start < end and normalized[start] == " ":
                 start += 1
-            *leading, last = self._respellings.get(token, [token])
+            *leading, last = self.respellings.get(token, [token])
             for part in leading:
                 size = 1 if part == self.unk_id else len(self.pieces[part].lstrip(MARKER))
                 segments.append((part, (start, min(start + size, end))))

@@ -30,7 +30,8 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     display = Display(config.progress and devices.chief)
     _log.info("Evaluating %s on %s.", split.name, devices.describe())
     with explaining_failures([split], TO_SAVE_MEMORY), display.showing():
-        task = trained_model(open_source(config.model_dir), dataset, devices, config)
+        source = open_source(config.model_dir, config.model_config)
+        task = trained_model(source, dataset, devices, config)
         require_decodable(task, split)
         inference = Inference(task, devices, config.eval_batch_size, display.examples)
         scores = inference.score(dataset, split, config.max_eval_examples)

@@ -2,55 +2,77 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from shardmill.dataset.reading import Dataset, Split
+from shardmill.features.schema import Examples, Schema
 from shardmill.training.devices import Devices
-from shardmill.training.feeding.batches import batches
+from shardmill.training.feeding.batches import as_parsed, batches
 from shardmill.training.feeding.order import POSITION
-from shardmill.training.tasks.base import Features, Outputs, Sample, Task
+from shardmill.training.tasks.base import Features, Outputs, Runner, Sample, Task
 
 TO_SAVE_MEMORY = "Pass a lower --eval_batch_size."
 
 
 class Inference:
-    """`advance` is told of the examples done, and of how many there are."""
+    """`advance` is told of the examples done, and of how many there are.
+
+    `compute` stands in for the task's `outputs`.
+    """
 
     def __init__(
-        self, task: Task, devices: Devices, batch_size: int, advance: Callable[[int, int], None]
+        self,
+        task: Task,
+        devices: Devices,
+        batch_size: int,
+        advance: Callable[[int, int], None] = lambda done, count: None,
+        compute: Callable[[Features], Features] | None = None,
     ) -> None:
         self._task, self._devices, self._size, self._advance = task, devices, batch_size, advance
-        self._outputs = devices.compiled(task.outputs)
-        self._step = tf.function(self._gathered, autograph=False)
+        self._outputs = devices.compiled(compute or task.outputs)
+        self._step = tf.function(self._gathered, autograph=False, reduce_retracing=not devices.xla)
 
     def run(self, split: Split, sample: Sample | None = None) -> Iterator[Outputs]:
         """Yields the outputs for a sample, or for the whole split in its order."""
-        return self._task.infer(self, split, sample)
-
-    def outputs(self, split: Split, sample: Sample | None = None) -> Iterator[Outputs]:
         count, seed = dataclasses.astuple(sample or Sample(split.examples))
-        size = min(self._size, -(-count // self._devices.replicas))
-        read = functools.partial(batches, split, self._names(split), size, seed=seed)
-        return self._first(map(self._step, self._devices.distribute(read)), count)
+        read = functools.partial(batches, split, self._names(split.features), seed=seed)
 
-    def features(self, split: Split, sample: Sample | None) -> Iterator[Outputs]:
-        count, seed = dataclasses.astuple(sample or Sample(split.examples))
-        return self._first(
-            iter(batches(split, self._names(split), min(self._size, count), seed=seed)), count
-        )
+        def outputs() -> Iterator[Outputs]:
+            size = min(self._size, -(-count // self._devices.replicas))
+            shares = self._devices.distribute(functools.partial(read, size))
+            return self._first(map(self._step, shares), count)
+
+        def features() -> Iterator[Outputs]:
+            return self._first(iter(read(min(self._size, count))), count)
+
+        return self._task.infer(Runner(outputs, features, self.outputs_of))
+
+    def run_examples(self, examples: Examples, schema: Schema) -> Iterator[Outputs]:
+        """Does the same for examples that are in no shard."""
+        names = self._names([feature.name for feature in schema])
+        step, count = self._size * self._devices.replicas, len(examples)
+
+        def features() -> Iterator[Outputs]:
+            for start in range(0, count, step):
+                columns = examples.batch(start, stop := min(start + step, count)).columns
+                yield {f.name: as_parsed(f, columns[f.name]) for f in schema if f.name in names}
+                self._advance(stop, count)
+
+        runner = Runner(lambda: map(self.outputs_of, features()), features, self.outputs_of)
+        return self._task.infer(runner)
 
     def outputs_of(self, features: Outputs) -> Outputs:
-        count, results = len(features["input_ids"]), []
-        for start in range(0, count, self._size * self._devices.replicas):
+        """A short batch is filled up to a power of two, since each size is compiled anew."""
+        count, replicas, results = len(features["input_ids"]), self._devices.replicas, []
+        for start in range(0, count, self._size * replicas):
+            size = min(self._size, 1 << ((count - start - 1) // replicas).bit_length())
 
-            def share(context: Any, start: int = start) -> Features:
-                places = (
-                    start + context.replica_id_in_sync_group * self._size + np.arange(self._size)
-                )
+            def share(context: Any, start: int = start, size: int = size) -> Features:
+                places = start + context.replica_id_in_sync_group * size + np.arange(size)
                 own = {name: rows[np.minimum(places, count - 1)] for name, rows in features.items()}
                 return {
                     name: tf.constant(rows) for name, rows in (own | {POSITION: places}).items()
@@ -59,12 +81,12 @@ class Inference:
             shares = self._devices.strategy.experimental_distribute_values_from_function(share)
             results.append(self._step(shares))
         joined = {name: np.concatenate([one[name] for one in results]) for name in results[0]}
-        order = np.argsort(joined.pop(POSITION))[:count]
+        order = np.argsort(joined[POSITION])[:count]
         return {name: rows[order] for name, rows in joined.items()}
 
-    def _names(self, split: Split) -> tuple[str, ...]:
+    def _names(self, present: Collection[str]) -> tuple[str, ...]:
         task = self._task
-        optional = (name for name in task.optional_features if name in split.features)
+        optional = (name for name in task.optional_features if name in present)
         return (*task.token_features, *task.other_features, *task.decoding_features, *optional)
 
     def _first(self, stream: Iterator[Features], count: int) -> Iterator[Outputs]:

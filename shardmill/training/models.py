@@ -2,10 +2,12 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 
 from shardmill.config.training import InferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
+from shardmill.tokenization.base import Tokenizer
 from shardmill.training.devices import Devices
 from shardmill.training.model.architecture import Architecture
 from shardmill.training.model.spec import ModelSpec, spec_for
@@ -53,13 +55,29 @@ def trained_model(
         spec = _for_dataset(source, dataset)
     with devices.strategy.scope():
         task = make_task(spec, config.precision)
-    if lacking := load(task.weights(), spec, source):
+    require_trained(source, load(task.weights(), spec, source))
+    task.configure(config)
+    return task
+
+
+def require_trained(source: Source, lacking: Sequence[str]) -> None:
+    if lacking:
         raise ShardmillError(
             f"{source.name} has no trained {' or '.join(lacking)}. Train it first, as the "
             "--init_checkpoint of `shardmill train`."
         )
-    task.configure(config)
-    return task
+
+
+def tokenizer_of(source: Source) -> Tokenizer:
+    if not source.tokenizer:
+        raise ShardmillError(f"{source.name} has no tokenizer. Put that beside the weights.")
+    return source.tokenizer
+
+
+def raw_length(asked: int | None, spec: ModelSpec) -> int:
+    """Returns the length of the examples that are made from raw inputs."""
+    require_positions(length := asked or spec.max_seq_length, spec.encoder)
+    return length
 
 
 def require_decodable(task: Task, split: Split) -> None:

@@ -10,9 +10,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from shardmill.config.training import ADAM_EPSILON
 from shardmill.training.model.layers import Tensor
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-6
+BETA_1, BETA_2 = 0.9, 0.999
 _FIRST_SCALE, _UPDATES_BEFORE_DOUBLING = 2.0**15, 1000
 
 
@@ -28,8 +29,10 @@ def _counter() -> Any:
 class Optimizer(abc.ABC):
     """Adam's two moments for each of `weights`. Biases and norms are never decayed."""
 
-    def __init__(self, weights: Mapping[str, Any], weight_decay: float) -> None:
-        self.weights, self._decay = dict(weights), weight_decay
+    def __init__(
+        self, weights: Mapping[str, Any], weight_decay: float, epsilon: float = ADAM_EPSILON
+    ) -> None:
+        self.weights, self._decay, self._epsilon = dict(weights), weight_decay, epsilon
         self._updates = _counter()
         self._first, self._second = (
             {name: _variable(tf.zeros(weight.shape)) for name, weight in weights.items()}
@@ -68,7 +71,7 @@ class AdamW(Optimizer):
             lr=rate,
             beta1=BETA_1,
             beta2=BETA_2,
-            epsilon=EPSILON,
+            epsilon=self._epsilon,
             grad=gradient,
         )
 
@@ -82,7 +85,7 @@ class Lamb(Optimizer):
         second = BETA_2 * self._second[name] + (1 - BETA_2) * tf.square(gradient)
         self._first[name].assign(first)
         self._second[name].assign(second)
-        change = first / (tf.sqrt(second) + EPSILON)
+        change = first / (tf.sqrt(second) + self._epsilon)
         if is_matrix:
             change += self._decay * weight
             size, step = tf.norm(weight), tf.norm(change)

@@ -7,7 +7,7 @@ from shardmill.training.devices import choose_devices
 from shardmill.training.display import Display
 from shardmill.training.failures import explaining_failures
 from shardmill.training.inference import TO_SAVE_MEMORY, Inference
-from shardmill.training.models import trained_model
+from shardmill.training.models import tokenizer_of, trained_model
 from shardmill.training.predicting import answers, labels, tables
 from shardmill.training.predicting.job import Job
 from shardmill.training.tasks.answering import Answering
@@ -24,14 +24,13 @@ def predict(config: PredictConfig) -> dict[str, int]:
     devices = choose_devices(config)
     display = Display(config.progress and devices.chief)
     with explaining_failures(splits, TO_SAVE_MEMORY), display.showing():
-        source = open_source(config.model_dir)
+        source = open_source(config.model_dir, config.model_config)
         if not dataset and source.spec.task.endswith("pretraining"):
             raise ShardmillError(
                 f"{source.name} is only pretrained, and has no labels to give rows. Fine-tune it "
                 "first, or pass a pretraining dataset as --data_dir."
             )
-        if not (tokenizer := dataset.tokenizer if dataset else source.tokenizer):
-            raise ShardmillError(f"{source.name} has no tokenizer. Put that beside the weights.")
+        tokenizer = dataset.tokenizer if dataset else tokenizer_of(source)
         task = trained_model(source, dataset, devices, config)
         inference = Inference(task, devices, config.eval_batch_size, display.examples)
         job = Job(config, tokenizer, inference, devices.chief)

@@ -136,11 +136,14 @@ class _Run:
         config, spec = self.config, self.plan.spec
         if config.dropout is not None:
             spec = dataclasses.replace(spec, encoder=spec.encoder.with_dropout(config.dropout))
+        if (rate := config.classifier_dropout) is not None:
+            encoder = dataclasses.replace(spec.encoder, classifier_dropout_prob=rate)
+            spec = dataclasses.replace(spec, encoder=encoder)
         with self.devices.strategy.scope():
             task = make_task(spec, config.precision)
             weights = task.weights()
             free = trainable(weights, config.freeze, spec.encoder)
-            optimizer = OPTIMIZERS[config.optimizer](free, config.weight_decay)
+            optimizer = OPTIMIZERS[config.optimizer](free, config.weight_decay, config.adam_epsilon)
             updater = Updater(task, optimizer, self.devices, config)
         task.encoder.recompute = config.gradient_checkpointing
         sizes = [sum(math.prod(w.shape) for w in some.values()) for some in (weights, free)]

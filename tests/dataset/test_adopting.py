@@ -119,3 +119,39 @@ def test_mistakes_in_the_arguments(run, letters, tmp_path):
     assert "Leave hi= out" in run("merge", f"hi={path}", tokenizer=letters, output_dir=out).error
     (tmp_path / "meta_data").write_text('{"train_data_size": 3,\n}')
     assert "meta_data, line 2" in run("merge", tmp_path, tokenizer=letters, output_dir=out).error
+
+
+def test_a_long_damaged_stretch_weighs_its_size_and_a_damaged_start_hides_no_file(
+    run, letters, tmp_path
+):
+    path = rows(tmp_path / "old" / "part-0", range(200))
+    data = path.read_bytes()
+    path.write_bytes(bytes(len(data) // 2) + data[len(data) // 2 :])
+    assert "part-0, record 0" in run("verify", path.parent).out
+    error = run("merge", path.parent, tokenizer=letters, output_dir=tmp_path / "out").error
+    assert "About 100 of the 200 records" in error
+
+
+def test_folders_and_flags_give_the_split_and_logs_are_passed_over(merged, letters, tmp_path):
+    old = tmp_path / "old"
+    old.mkdir()
+    for number, name in enumerate(("train/a.tfrecord", "dev/a.tfrecord", "b.tfrecord")):
+        rows(old / name, range(9 * number, 9 * number + 3 + number))
+    write_records(old / "events.out.tfevents.1", [b"log"])
+    manifest = manifest_of(merged(old, test_file=old / "b.tfrecord", tokenizer=letters))
+    assert {o["name"]: o["examples"] for o in manifest["merged"]} == {
+        "train/a.tfrecord": {"train": 3},
+        "dev/a.tfrecord": {"dev": 4},
+        "b.tfrecord": {"test": 5},
+    }
+
+
+def test_a_whole_beside_its_parts_zlib_and_mixed_tasks_are_refused(run, letters, tmp_path):
+    flags = {"tokenizer": letters, "output_dir": tmp_path / "out"}
+    for name, numbers in (("a", range(4)), ("b", range(4, 9)), ("c", range(9))):
+        rows(tmp_path / "old" / f"{name}.tfrecord", numbers)
+    assert "c.tfrecord has the examples of all" in run("merge", tmp_path / "old", **flags).error
+    for name in ("MNLI", "QNLI"):
+        (tmp_path / "old" / name).write_text(json.dumps({"task_type": "", "processor_type": name}))
+    assert "different tasks" in run("merge", tmp_path / "old", **flags).error
+    assert "ZLIB" in run("verify", rows(tmp_path / "z", range(3), "ZLIB")).error

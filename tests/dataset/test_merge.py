@@ -32,7 +32,7 @@ def test_two_halves_of_mrpc_merge_to_the_whole(run, merged, data, bert, tmp_path
     for name, split in theirs.pop("splits").items():
         assert ours["splits"][name] | {"shards": 0} == split | {"shards": 0}
         assert (records_of(both, name)["input_ids"] == records_of(whole, name)["input_ids"]).all()
-    assert {key: ours[key] for key in theirs} | {"warnings": 0} == theirs | {"warnings": 0}
+    assert {key: ours[key] for key in theirs} == theirs
     assert (both / "train-00001-of-00002.tfrecord").samefile(next(halves[1].glob("train*")))
 
 
@@ -161,3 +161,15 @@ def test_an_interrupted_merge_goes_on_and_a_finished_one_is_left(run, classify, 
     assert run("merge", *inputs[:2], "--overwrite", **flags).status == 0
     assert len(list((tmp_path / "both").glob("*.tfrecord"))) == 2
     assert json.loads(run("verify", tmp_path / "both", "--json").out)["records"] == 4
+
+
+def test_what_the_merge_itself_brings_about_is_warned_of(classify, merged):
+    test = table(("t", ""))
+    first = classify(table(("a", "dry"), ("b", "wet")), table(("c", "wet")), test)
+    second = classify(table(("c", "Wet"), ("a", "Dry")), test=test)
+    manifest = manifest_of(merged(first, second))
+    assert manifest["test_data_size"] == 1
+    said = " ".join(manifest["warnings"])
+    assert all(
+        words in said for words in ("1 of the 1 dev rows", "spelt differently", "1 of the 2")
+    )

@@ -191,7 +191,7 @@ def test_all_four_commands_work_in_a_store(run, bucket, classify, tmp_path):
     first, second = (classify(f"text,label\nrain {n},wet\nsun,{n}\n") for n in "ab")
     upload(first, f"{url}/first")
     assert run("merge", f"{url}/first", second, output_dir=f"{url}/both").status == 0
-    assert "Read 4 records in 2 files" in run("verify", f"{url}/both").out
+    assert "Records: 4. Files: 2 " in run("verify", f"{url}/both").out
     assert "rain b" in run("inspect", f"{url}/both", start=2).out
     assert run("report", f"{url}/both", output_file=f"{url}/page.html").status == 0
     assert shardmill.open_dataset(f"{url}/both").records()[3]["label_ids"] == 2

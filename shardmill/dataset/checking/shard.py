@@ -68,6 +68,8 @@ def check_file(file: RecordFile) -> Verdict:
     verdict, survey = Verdict(), Survey(file.path, file.gzipped)
     collections.deque(survey, 0)
     verdict.take(survey, file.name)
+    if not verdict.records:
+        verdict.others.append(Problem(file.name, "it has no records"))
     return verdict
 
 

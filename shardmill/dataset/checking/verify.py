@@ -40,13 +40,14 @@ def verify(config: VerifyConfig) -> dict[str, Any]:
     if isinstance(found, Dataset):
         splits = found.listed_splits(config.split)
         findings = check_dataset(found, splits, config, parse=not config.checksums_only)
-        findings.other.extend(_strays(found))
+        findings.other.extend([*_strays(found), *_damaged_drops(found)])
     else:
         sizes = [file.size for file in found]
         findings = Findings(list(map_files(_TITLE, check_file, found, sizes, config)), [])
     return {
         "shards": len(findings.verdicts),
         "records": sum(verdict.records for verdict in findings.verdicts),
+        "faulty_records": sum(verdict.faulty for verdict in findings.verdicts),
         "bytes": sum(verdict.size for verdict in findings.verdicts),
         "problems": list(map(dataclasses.asdict, findings.problems(config.limit))),
     }
@@ -80,7 +81,7 @@ def check_dataset(
         if parse and all(verdict.sound for verdict in own):
             problems += _wrong_statistics(manifest, split, own)
         problems += _damaged_sidecars(split)
-    return Findings(verdicts, [*problems, *_damaged_drops(dataset)])
+    return Findings(verdicts, problems)
 
 
 def _wrong_sums(manifest: Manifest) -> Iterator[str]:
@@ -145,9 +146,11 @@ def _strays(dataset: Dataset) -> Iterator[Problem]:
 
 
 def _damaged_drops(dataset: Dataset) -> Iterator[Problem]:
+    """An empty one is easily lost in copying, and no loss."""
     try:
         dataset.dropped()
-    except FileNotFoundError:
-        yield Problem(DROPPED, "it is missing")
     except ShardmillError:
         yield Problem(DROPPED, "one of its lines is damaged")
+    has_drops = any(split["dropped"] for split in dataset.manifest["splits"].values())
+    if has_drops and files.size(files.join(dataset.root, DROPPED)) is None:
+        yield Problem(DROPPED, "it is missing")

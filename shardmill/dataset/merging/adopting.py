@@ -24,6 +24,8 @@ from shardmill.errors import ShardmillError
 from shardmill.features.natural_questions import ANSWER_TYPES
 from shardmill.tokenization.base import Tokenizer
 
+_BARE_WINDOWS = 0.15  # In SQuAD 1.1 a few in a hundred lack the answer, and in 2.0 a third.
+
 
 @dataclasses.dataclass
 class Reading:
@@ -35,6 +37,21 @@ class Reading:
     fingerprint: Fingerprint
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     scores: list[tuple[float, float, float]] = dataclasses.field(default_factory=list)
+
+    @property
+    def faulty(self) -> int:
+        """A damaged stretch is one input, but stands here for as many records as would fill it."""
+        survey, scan = self.survey, self.survey.scan
+        sound = max(1, scan.frames - survey.counts[DAMAGED])
+        lost = (scan.unpacked_size - scan.sound_size) / max(1, scan.sound_size)
+        lost += scan.unread / max(1, scan.size - scan.unread)
+        others = survey.counts.total() - survey.counts[DAMAGED] - survey.counts[BATCH_PADDING]
+        return others + max(survey.counts[DAMAGED], round(lost * sound))
+
+    @property
+    def has_labels(self) -> bool:
+        """The scripts give every test row the label 0."""
+        return self.labels_seen > 1 or any(low or high for low, high, _ in self.scores)
 
     @property
     def labels_seen(self) -> int:
@@ -75,7 +92,7 @@ def _count_tokens(columns: Columns, tokenizer: Tokenizer) -> dict[str, int]:
 
 def _require_usable(reading: Reading, limit: float) -> None:
     survey, used, path = reading.survey, reading.counts["examples"], reading.given.file.path
-    bad = survey.counts.total() - survey.counts[BATCH_PADDING]
+    bad = reading.faulty
     if used and bad <= max(TOLERATED_BAD_INPUTS, limit * (used + bad)):
         return
     first = min(survey.faults, key=lambda fault: (fault.reason == BATCH_PADDING, fault))
@@ -83,33 +100,47 @@ def _require_usable(reading: Reading, limit: float) -> None:
     if not used:
         raise ShardmillError(f"No record of {path} is usable. The first is {first}. {way}.")
     raise ShardmillError(
-        f"{bad:,} of the {used + bad:,} records of {path} are faulty, which is more than "
+        f"About {bad:,} of the {used + bad:,} records of {path} are faulty, which is more than "
         f"--max_bad_fraction={limit:g} allows. The first is {first}. {way}, or pass "
         f"--max_bad_fraction={math.ceil(1000 * bad / (used + bad)) / 1000:g} to leave them out."
     )
 
 
 def as_members(readings: Sequence[Reading], fewest_labels: int) -> list[Member]:
-    """Labels without names are numbered up to the highest that any of the files has."""
+    """Settles over all of the files what no one of them shows."""
+    counts = sum((reading.counts for reading in readings), collections.Counter[str]())
     count = max(fewest_labels, *(reading.labels_seen for reading in readings))
-    texts = 1 + any(reading.counts["pairs"] for reading in readings)
-    members = []
+    with_labels = {reading.given.split for reading in readings if reading.has_labels}
+    members: list[Member] = []
     for reading in readings:
-        header = dict(reading.layout.header)
+        header, split, doubts = dict(reading.layout.header), reading.given.split, []
         if header["task"] == "classification":
+            if not header["labels"] and (
+                unused := [n for n in range(count) if not counts[f"label/{n}"]]
+            ):
+                doubts.append(
+                    f"Of the {count:,} label ids, no record has {len(unused):,}, such as "
+                    f"{unused[0]}. Name the true ones as --labels."
+                )
             labels = header["labels"] or list(map(str, range(count)))
             header |= {"labels": labels, "num_labels": len(labels)}
         if "num_texts" in header:
-            header["num_texts"] = texts
-        members.append(_member(reading, header))
+            header["num_texts"] = 1 + bool(counts["pairs"])
+        if header["task"] == "squad" and header["version_2_with_negative"] is None:
+            bare = 1 - counts["examples_with_answer"] / counts["examples"]
+            header["version_2_with_negative"] = version_2 = bare > _BARE_WINDOWS
+            doubts.append(
+                f"{bare:.0%} of the windows hold no answer, so they are taken for SQuAD "
+                f"{'2.0' if version_2 else '1.1'}. A meta_data file could say otherwise."
+            )
+        labelled = not split.startswith("test") or split in with_labels
+        members.append(_member(reading, header, labelled, doubts * (not members)))
     return members
 
 
-def _member(reading: Reading, header: Manifest) -> Member:
+def _member(reading: Reading, header: Manifest, labelled: bool, doubts: list[str]) -> Member:
     given, survey, examples = reading.given, reading.survey, reading.counts["examples"]
-    # The scripts give every test row the label 0.
-    has_labels = reading.labels_seen > 1 or any(low or high for low, high, _ in reading.scores)
-    labelled = given.split != "test" or has_labels or header["task"] == "pretraining"
+    labelled |= header["task"] == "pretraining"
     shard = {
         "file": os.path.basename(given.file.path),
         "examples": examples,
@@ -130,16 +161,16 @@ def _member(reading: Reading, header: Manifest) -> Member:
     }
     faults = sorted(survey.faults)
     unexpected = (fault for fault in faults if fault.reason != BATCH_PADDING)
-    lost = survey.counts.total() - survey.counts[BATCH_PADDING]
     manifest = {
         **header,
         **split_sizes({given.split: split}),
         "compression": "gzip" if given.file.gzipped else "none",
         "config": {},
         "warnings": [
-            f"{lost:,} of its records were faulty, and left out. The first is {fault}."
+            f"Faulty records were left out, about {reading.faulty:,}. The first is {fault}."
             for fault in itertools.islice(unexpected, 1)
-        ],
+        ]
+        + doubts,
         "splits": {given.split: split},
     }
     dropped = [{"split": given.split, "file": given.name, **vars(fault)} for fault in faults]

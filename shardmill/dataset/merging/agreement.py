@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill.dataset.manifest import Manifest
-from shardmill.dataset.merging.members import Fingerprint, Member
+from shardmill.dataset.merging.members import Member, as_text
 from shardmill.dataset.outline import tokenizer_in_words
 from shardmill.errors import ShardmillError, listing
 
@@ -66,7 +66,7 @@ def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]
     for member in members:
         splits, shared = member.manifest["splits"], {}
         for split in splits.keys() - {"train"}:
-            earlier = seen.get(Fingerprint.of(member.fingerprints[split]))
+            earlier = seen.get(member.fingerprint(split))
             if earlier and earlier[1] == split:
                 shared[split] = earlier[0]
         if len(shared) < len(splits):
@@ -84,6 +84,13 @@ def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]
             )
         seen |= {mark: (member.name, split) for mark, split in marks.items()}
         kept.append(member)
+    totals = {m.name: sum(m.sums("train")) for m in kept if "train" in m.manifest["splits"]}
+    whole = sum(totals.values())
+    for name in (name for name, own in totals.items() if as_text(2 * own) == as_text(whole)):
+        raise ShardmillError(
+            f"{name} has the examples of all the others together, which would count twice. Leave "
+            "it out."
+        )
     return kept, warnings
 
 
@@ -95,7 +102,7 @@ def origins(member: Member) -> Iterator[dict[str, Any]]:
         "adopted": member.adopted,
         "config": member.manifest["config"],
         "examples": {split: entry["examples"] for split, entry in splits.items()},
-        "fingerprints": {split: Fingerprint.of(member.fingerprints[split]) for split in splits},
+        "fingerprints": {split: member.fingerprint(split) for split in splits},
     }
     for origin in member.manifest.get("merged") or [own]:
         by_split = {key: _only(origin[key], splits) for key in ("examples", "fingerprints")}
@@ -110,10 +117,9 @@ def _only(values: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, Any
 def _marks(member: Member) -> Iterator[tuple[str, str]]:
     """Yields the fingerprints of a member's splits, shards and origins, each with its split."""
     for split, entry in member.manifest["splits"].items():
-        parts = member.fingerprints[split]
-        yield Fingerprint.of(parts), split
-        for part, shard in zip(parts, entry["shards"], strict=True):
+        yield member.fingerprint(split), split
+        for part, shard in zip(member.sums(split), entry["shards"], strict=True):
             if shard["examples"]:
-                yield Fingerprint.of([part]), split
+                yield as_text(part), split
     for origin in origins(member):
         yield from ((mark, split) for split, mark in origin["fingerprints"].items())

@@ -25,6 +25,7 @@ _COMMON_WORDS = {
 @dataclasses.dataclass(frozen=True)
 class Claim:
     name: str
+    folder: str
     values: Mapping[str, Any]
 
     def number(self, key: str) -> int | None:
@@ -53,7 +54,7 @@ def read_claim(file: InputFile) -> Claim | None:
     if not isinstance(values, dict):
         return None
     values = {key.strip().lower(): value for key, value in values.items()}
-    return Claim(file.name, values) if values.keys() & _KEYS else None
+    return Claim(file.name, os.path.dirname(file.path), values) if values.keys() & _KEYS else None
 
 
 def agreed(claims: Sequence[Claim], key: str) -> Any:
@@ -62,11 +63,13 @@ def agreed(claims: Sequence[Claim], key: str) -> Any:
     return values[0] if values and all(value == values[0] for value in values) else None
 
 
-def corrections(claims: Sequence[Claim], adopted: Mapping[str, Manifest]) -> Iterator[str]:
-    """Yields a sentence for each wrong number. `adopted` describes each file, by its name."""
+def corrections(
+    claims: Sequence[Claim], adopted: Mapping[str, Manifest], folders: Mapping[str, str]
+) -> Iterator[str]:
+    """Yields a sentence for each wrong number. The mappings describe each file, by its name."""
     left_claims, left_files = [], dict(adopted)
     for claim in claims:
-        if own := _files_of(claim, claims, left_files):
+        if own := _files_of(claim, claims, {name: folders[name] for name in left_files}):
             yield from _compare([claim], {name: left_files.pop(name) for name in own})
         else:
             left_claims.append(claim)
@@ -79,9 +82,8 @@ def corrections(claims: Sequence[Claim], adopted: Mapping[str, Manifest]) -> Ite
 
 def _files_of(claim: Claim, claims: Sequence[Claim], names: Mapping[str, Any]) -> list[str]:
     """A meta_data file describes its folder's records if it is alone there, else its namesakes."""
-    folder = os.path.dirname(claim.name)
-    beside = [name for name in names if os.path.dirname(name) == folder]
-    if beside and sum(os.path.dirname(other.name) == folder for other in claims) == 1:
+    beside = [name for name, folder in names.items() if folder == claim.folder]
+    if beside and sum(other.folder == claim.folder for other in claims) == 1:
         return beside
     return [name for name in beside or names if _stem(name) == _stem(claim.name)]
 
@@ -94,7 +96,11 @@ def _stem(name: str) -> list[str]:
 def _compare(claims: Sequence[Claim], adopted: Mapping[str, Manifest]) -> Iterator[str]:
     who = f"{listing([claim.name for claim in claims], 3)} {'give' if claims[1:] else 'gives'}"
     for split, key in SIZE_KEYS.items():
-        sizes = {n: m["splits"][split]["examples"] for n, m in adopted.items() if key in m}
+        sizes = {
+            n: m[key]
+            for n, m in adopted.items()
+            if key in m and f"{split}_mismatched" not in m["splits"]
+        }
         stated = [number for claim in claims if (number := claim.number(key)) is not None]
         if stated and sum(stated) != sum(sizes.values()):
             truth = f"no {split} file was given"

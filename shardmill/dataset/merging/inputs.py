@@ -1,5 +1,6 @@
 """Sorts what `merge` was given into datasets, files of records and older meta_data files."""
 
+import collections
 import dataclasses
 import logging
 import os
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from shardmill import files
 from shardmill.config.corpus import NAMED
 from shardmill.config.datasets import MergeConfig
-from shardmill.config.settings import Names
+from shardmill.config.settings import paths_of
 from shardmill.dataset.folder import BUILD, MANIFEST
 from shardmill.dataset.foreign import RecordFile, as_records
 from shardmill.dataset.merging.claims import Claim, read_claim
@@ -18,9 +19,9 @@ from shardmill.errors import ShardmillError, listing
 from shardmill.files import InputFile
 
 _SPLIT_WORDS = {
-    "train": "train",
-    **dict.fromkeys(("dev", "eval", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "predict"), "test"),
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "eval", "evaluation", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing", "predict"), "test"),
 }
 
 _log = logging.getLogger(__name__)
@@ -60,19 +61,10 @@ class _Found:
 
 
 def sort_inputs(config: MergeConfig) -> Given:
-    found: dict[str, _Found] = {}
-    real: set[str] = set()
-    for path, how in _paths(config):
-        if (same := _real(path)) in real:
-            raise ShardmillError(
-                f"{path.removesuffix(f'/{MANIFEST}')} is given twice, so its examples would count "
-                "twice. Name it once."
-            )
-        real.add(same)
-        found[path] = how
     members: list[GivenDataset | GivenRecords] = []
-    claims, used, skipped = [], [], []
-    for file in files.describe(list(found)):
+    found, claims, used, skipped = _each_once(config), [], [], []
+    for file, name in zip(files.describe(list(found)), _names(list(found)), strict=True):
+        file = dataclasses.replace(file, name=name)
         how, folder = found[file.path], os.path.dirname(file.path)
         if file.path.endswith(f"/{MANIFEST}") and holds_build(folder):
             if how.split:
@@ -80,12 +72,11 @@ def sort_inputs(config: MergeConfig) -> Given:
                     f"{folder} is a dataset, which has its own splits. Give it without "
                     f"--{how.split}_file."
                 )
-            name = os.path.dirname(file.name) or os.path.basename(folder)
             members.append(GivenDataset(name, how.source, open_dataset(folder)))
         elif claim := read_claim(file):
             claims.append(claim)
         elif records := as_records(file):
-            split = how.split or _split_in(file.name)
+            split = how.split or _split_in(file.path)
             members.append(GivenRecords(file.name, how.source, records, split))
         elif how.named_alone:
             raise ShardmillError(
@@ -106,12 +97,39 @@ def sort_inputs(config: MergeConfig) -> Given:
     return Given(members, claims, used)
 
 
+def _each_once(config: MergeConfig) -> dict[str, _Found]:
+    """A flag for a split overrules a folder or a pattern that has the same file."""
+    found: dict[str, tuple[str, _Found]] = {}
+    for path, how in _paths(config):
+        _, earlier = found.get(real := _real(path), (path, None))
+        if earlier and (earlier.split or earlier.named_alone or not how.split):
+            raise ShardmillError(
+                f"{path.removesuffix(f'/{MANIFEST}')} is given twice, so its examples would count "
+                "twice. Name it once."
+            )
+        found[real] = path, how
+    return dict(found.values())
+
+
+def _names(paths: list[str]) -> list[str]:
+    """Returns as little of each path's end as tells it from the others. A dataset is its folder."""
+    parts = [
+        os.fsencode(path).decode(errors="backslashreplace").split("/")[: -1 if is_dataset else None]
+        for path in paths
+        for is_dataset in [path.endswith(f"/{MANIFEST}") and holds_build(os.path.dirname(path))]
+    ]
+    depths = range(1, 1 + max(map(len, parts), default=1))
+    uses = collections.Counter(tuple(own[-depth:]) for own in parts for depth in depths[: len(own)])
+    ends = ([own[-depth:] for depth in depths] for own in parts)
+    return ["/".join(next((end for end in own if uses[tuple(end)] == 1), own[-1])) for own in ends]
+
+
 def _paths(config: MergeConfig) -> Iterator[tuple[str, _Found]]:
     output = _real(files.locate(config.output_dir))
     flags = {"train": config.train_file, "dev": config.dev_file, "test": config.test_file}
     for split, patterns in [(None, config.inputs), *flags.items()]:
-        for pattern in _listed(patterns):
-            named = None if os.path.exists(pattern) else NAMED.fullmatch(pattern)
+        for pattern in paths_of(patterns):
+            named = None if os.path.exists(pattern.partition("/")[0]) else NAMED.fullmatch(pattern)
             source, pattern = named.groups() if named else (None, pattern)
             located = files.locate(pattern)
             if f"{_real(located)}/".startswith(f"{output}/"):
@@ -125,10 +143,6 @@ def _paths(config: MergeConfig) -> Iterator[tuple[str, _Found]]:
             matched = files.match(pattern, lambda path: _real(path).startswith(f"{output}/"))
             for path in _without_contents_of_datasets(list(matched)):
                 yield path, _Found(source, split, path == located)
-
-
-def _listed(patterns: Names | None) -> list[str]:
-    return [patterns] if isinstance(patterns, str) else list(patterns or ())
 
 
 def _real(path: str) -> str:
@@ -154,7 +168,10 @@ def _without_contents_of_datasets(paths: list[str]) -> Iterator[str]:
             yield _manifest_in(root)
 
 
-def _split_in(name: str) -> str:
-    """The last such word of a file's own name decides, as in `pretrain_eval.tfrecord`."""
-    words = re.findall("[a-z]+", os.path.basename(name).lower())
-    return next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), "train")
+def _split_in(path: str) -> str:
+    """The last such word in a file's name decides, or else a folder that is named just so."""
+    folder, name = path.lower().split("/")[-2:]
+    words = [folder, *re.findall("[a-z]+", name)]
+    split = next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), "train")
+    variety = next((word for word in words if word in ("matched", "mismatched")), None)
+    return f"{split}_{variety}" if variety and split != "train" else split

@@ -18,32 +18,36 @@ from shardmill.errors import ShardmillError
 
 Digests = NDArray[np.uint64]
 ROW_TASKS = ("classification", "regression")
+_ANSWERS = ("start_positions", "end_positions", "label_ids", "classification_class_index")
 
 
 class Fingerprint:
     """Stands for some examples, whatever their order, their files and their labels' ids.
 
-    `texts` has a digest of each labelled row's tokens.
+    It is a sum over them, with their answers and without. `texts` has a digest of each labelled
+    row's tokens.
     """
 
     def __init__(self, header: Manifest) -> None:
-        self._task, self._total = header["task"], 0
+        self._task, self.with_answers, self.without = header["task"], 0, 0
         self._weights = _mixed(np.arange(header["max_seq_length"], dtype=np.uint64))
         self._labels: Sequence[str] | None = header.get("labels")
         self.texts: list[Digests] = []
 
     def add(self, block: Block) -> None:
-        digests = _mixed(block.columns["input_ids"].view(np.uint64) @ self._weights)
+        columns = block.columns
+        digests = _mixed(columns["input_ids"].view(np.uint64) @ self._weights)
+        self.without += int(digests.sum())
         if self._task in ROW_TASKS:
             self.texts.append(digests)
-            values, places = np.unique(block.columns["label_ids"], return_inverse=True)
+            values, places = np.unique(columns["label_ids"], return_inverse=True)
             names = (self._labels[n] if self._labels else str(n) for n in values.tolist())
             digests = _mixed(digests + np.fromiter(map(_digest_of, names), np.uint64)[places])
-        self._total += int(digests.sum())
-
-    @staticmethod
-    def of(parts: Sequence["Fingerprint"]) -> str:
-        return f"{sum(part._total for part in parts) % 2**64:016x}"
+        for name in _ANSWERS if self._task not in ROW_TASKS else ():
+            if name in columns:
+                rows = columns[name].reshape(len(digests), -1).view(np.uint64)
+                digests = _mixed(digests + rows @ self._weights[: rows.shape[1]])
+        self.with_answers += int(digests.sum())
 
 
 def _mixed(values: Digests) -> Digests:
@@ -76,9 +80,25 @@ class Member:
     def sources(self) -> list[str]:
         return [self.source] if self.source else self.manifest.get("sources", [UNNAMED])
 
+    def sums(self, split: str) -> list[int]:
+        """Returns the fingerprint of each shard. Add them up modulo 2 ** 64."""
+        labelled = self.manifest["splits"][split].get("labelled", True)
+        return [one.with_answers if labelled else one.without for one in self.fingerprints[split]]
+
+    def fingerprint(self, split: str) -> str:
+        return as_text(sum(self.sums(split)))
+
+    def texts(self, split: str) -> Digests:
+        parts = self.fingerprints[split] if split in self.manifest["splits"] else ()
+        return np.concatenate([np.empty(0, np.uint64), *(r for one in parts for r in one.texts)])
+
     def without(self, splits: Sequence[str]) -> "Member":
         kept = {name: own for name, own in self.manifest["splits"].items() if name not in splits}
         return dataclasses.replace(self, manifest=self.manifest | {"splits": kept})
+
+
+def as_text(total: int) -> str:
+    return f"{total % 2**64:016x}"
 
 
 def read_dataset(given: GivenDataset, config: MergeConfig) -> Member:

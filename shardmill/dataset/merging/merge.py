@@ -11,7 +11,7 @@ from shardmill import files
 from shardmill.config.datasets import MergeConfig
 from shardmill.dataset.cards import write_cards
 from shardmill.dataset.checking.threads import map_files
-from shardmill.dataset.claiming import claim, describe_job, require_claimable
+from shardmill.dataset.claiming import claim, damaged_files, describe_job, require_claimable
 from shardmill.dataset.folder import DROPPED, MANIFEST, TOKENIZER, DatasetFolder
 from shardmill.dataset.ledger import Ledger, Stage
 from shardmill.dataset.manifest import Manifest
@@ -58,18 +58,25 @@ def merge(config: MergeConfig) -> Manifest:
     )
     ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), job["fingerprint"])
     require_claimable(ledger.folder, job, config.overwrite)
+    if not config.overwrite and (finished := _finished(ledger)):
+        _log.info("%s already holds this merge; there is nothing to do.", config.output_dir)
+        return finished
 
     members = _read_members(given, layouts, tokenizer, config)
     adopted = {member.name: member.manifest for member in members if member.adopted}
     members, warnings = agreement.without_repeats(members)
     agreement.require_alike([(member.name, member.manifest) for member in members])
     agreement.require_same_labelling(members)
-    warnings += corrections(given.claims, adopted)
+    warnings += corrections(given.claims, adopted, {member.name: member.root for member in members})
     with files.locked(ledger.folder.root):
-        if finished := claim(ledger.folder, job, config.overwrite):
-            _log.info("%s already holds this merge; there is nothing to do.", config.output_dir)
-            return finished
-        return _write(ledger, members, tokenizer, warnings, config)
+        finished = claim(ledger.folder, job, config.overwrite)
+        return finished or _write(ledger, members, tokenizer, warnings, config)
+
+
+def _finished(ledger: Ledger) -> Manifest | None:
+    manifest = files.read_json(ledger.folder.path(MANIFEST))
+    whole = ledger.holds_folder() and damaged_files(ledger.folder, manifest) == []
+    return manifest if whole else None
 
 
 def _tokenizer(given: Given, config: MergeConfig) -> Tokenizer:

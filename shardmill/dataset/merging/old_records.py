@@ -35,7 +35,7 @@ _ONLY_OURS = {"source_id", "question_index"}
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """`header` is a manifest's top level. Its `labels` are None until they have names."""
+    """`header` is a manifest's top level. Its `labels` and SQuAD's version may not be known yet."""
 
     header: Manifest
     features: dict[str, dict[str, Any]]
@@ -110,8 +110,15 @@ def _own_keys(
     if task in ("squad", "nq"):
         windows = {key: agreed(claims, key) for key in ("doc_stride", "max_query_length")}
         own = {key: value for key, value in windows.items() if type(value) is int}
-        negatives = agreed(claims, "version_2_with_negative") is True
+        stated = agreed(claims, "version_2_with_negative")
+        negatives = stated if isinstance(stated, bool) else None
         return own | ({"version_2_with_negative": negatives} if task == "squad" else {})
+    tasks = {str(c.values["processor_type"]) for c in claims if "processor_type" in c.values}
+    if len(tasks) > 1 and not config.labels:
+        raise ShardmillError(
+            f"The meta_data files are for different tasks, {listing(sorted(tasks))}, whose label "
+            "ids may not mean the same. Adopt each alone and merge the results, or pass --labels."
+        )
     known = glue.find_task(str(agreed(claims, "processor_type")))
     labels = list(items_of(config.labels) or (known.labels if known else ()))
     if len(set(labels)) < len(labels):

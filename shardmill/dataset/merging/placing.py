@@ -17,10 +17,9 @@ from shardmill.dataset.ledger import Attempt
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.merging.members import Member
 from shardmill.dataset.merging.totals import SOURCE_FEATURE, has_source_ids, split_names
-from shardmill.dataset.records import encode_records
+from shardmill.dataset.records import encode_records, schema_of
 from shardmill.dataset.shards import index_entries, writing_shard
 from shardmill.errors import MachineError
-from shardmill.features.schema import Feature
 from shardmill.tokenization.batches import bounds_of
 
 LINKED, COPIED, REWRITTEN = "linked", "copied", "rewritten"
@@ -111,13 +110,16 @@ class Placer:
 
     def _survey(self, move: Move) -> Survey:
         manifest = move.member.manifest
-        features, gzipped = manifest["splits"][move.split]["features"], manifest["compression"]
-        return Survey(move.path, gzipped == "gzip", features, Invariants(manifest, self.cls_id))
+        features, gzipped = (
+            manifest["splits"][move.split]["features"],
+            manifest["compression"] == "gzip",
+        )
+        return Survey(move.path, gzipped, features, Invariants(manifest, self.cls_id))
 
     def _rewrite(self, move: Move, attempt: Attempt, new_ids: Mapping[str, Ints]) -> dict[str, Any]:
         features = move.member.manifest["splits"][move.split]["features"]
         features = features | (SOURCE_FEATURE if "source_id" in new_ids else {})
-        schema = tuple(Feature(n, f["dtype"], tuple(f["shape"]), "") for n, f in features.items())
+        schema = schema_of(features)
         with writing_shard(attempt, move.name, self.header["compression"]) as shard:
             for block in (survey := self._survey(move)):
                 if not new_ids:

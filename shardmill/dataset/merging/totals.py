@@ -2,21 +2,21 @@
 
 import collections
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from shardmill.config.corpus import UNNAMED
-from shardmill.dataset.manifest import FORMAT_VERSION, Manifest, split_sizes, unknown_warnings
+from shardmill.dataset.manifest import FORMAT_VERSION, Manifest, split_sizes
 from shardmill.dataset.merging.agreement import origins
+from shardmill.dataset.merging.doubts import doubts_about
 from shardmill.dataset.merging.members import ROW_TASKS, Digests, Member
 
 Entry = Mapping[str, Any]
 
 SOURCE_FEATURE = {"source_id": {"dtype": "int64", "shape": list[int]()}}
 _SPLIT_ORDER = ("train", "dev", "test")
-_WINDOWS = ("doc_stride", "max_query_length")
 _OWN_KEYS = {"format_version", "config", "warnings", "splits", "merged", "record_layout"}
 _SUMS = (
     *("tokens", "input_tokens", "truncated_tokens", "masked_tokens"),
@@ -67,24 +67,9 @@ def merged_manifest(
         "record_layout": "padded",
         "config": shared | {key: header[key] for key in ("max_seq_length", "compression")},
         "merged": [origin for member in members for origin in origins(member)],
-        "warnings": [*warnings, *_warnings(header, members, splits)],
+        "warnings": [*warnings, *doubts_about(header, members, splits)],
         "splits": splits,
     }
-
-
-def _warnings(header: Manifest, members: Sequence[Member], splits: Entry) -> Iterator[str]:
-    for member in members:
-        yield from (f"{member.name}: {warning}" for warning in member.manifest["warnings"])
-    adopted = [s["stats"] for m in members if m.adopted for s in m.manifest["splits"].values()]
-    yield from unknown_warnings(_rate(adopted, "unknown_rate", "input_tokens"))
-    for key in _WINDOWS:
-        if len(values := _united([m.manifest[key]] for m in members if key in m.manifest)) > 1:
-            yield (
-                f"The windows were cut with different values of {key}, {values}. A model trained "
-                f"on them reads new files with {header[key]}."
-            )
-    if "train" not in splits:
-        yield "There is no train split. To train on adopted records, give them as --train_file."
 
 
 def _split(header: Manifest, members: Sequence[Member], name: str, placed: Entry) -> Entry:
@@ -191,9 +176,7 @@ def _source(parts: Sequence[Entry], tokens: int) -> Entry:
 
 
 def _texts(members: Sequence[Member], split: str) -> Digests:
-    own = (member.fingerprints[split] for member in members if split in member.manifest["splits"])
-    runs = [run for parts in own for part in parts for run in part.texts]
-    return np.concatenate([np.empty(0, np.uint64), *runs])
+    return np.concatenate([member.texts(split) for member in members])
 
 
 def _rate(parts: Sequence[Entry], key: str, whole: str) -> float:

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from shardmill import files
 from shardmill.compiling import Ints
 from shardmill.config.datasets import ReportConfig
+from shardmill.config.settings import paths_of
 from shardmill.dataset import outline
 from shardmill.dataset.folder import INDEX_ENTRY
 from shardmill.dataset.reading import Dataset, Split, open_dataset
@@ -25,6 +26,7 @@ from shardmill.features.pretraining import SENTENCE_LABELS
 
 _SIGNATURE = b'<meta name="generator" content="shardmill report">'
 _MOST_INDEXES, _MOST_ENTRIES, _MOST_BARS, _DROPS_SHOWN = 256, 1 << 20, 30, 5
+_MOST_UNPACKED = 10_000
 _HEADLINES = {
     "unknown_rate": "unknown tokens",
     "padding_rate": "padding",
@@ -63,8 +65,9 @@ def report(config: ReportConfig) -> str:
 
 
 def _subjects(config: ReportConfig) -> tuple[Dataset | None, str | None]:
-    given = [config.data_dir] if isinstance(config.data_dir, str) else config.data_dir
-    folders = list(map(files.locate, given))
+    folders = list(map(files.locate, paths_of(config.data_dir)))
+    if pages := [folder for folder in folders if folder.endswith(".html")]:
+        raise ShardmillError(f"{pages[0]} is no folder. Give the page's name as --output_file.")
     trained = list(filter(runs.holds_run, folders))
     datasets = [open_dataset(folder) for folder in folders if folder not in trained]
     if len(trained) > 1 or len(datasets) > 1:
@@ -95,7 +98,9 @@ def _split_section(
     manifest = dataset.manifest
     entry, counts = manifest["splits"][split.name], _lengths(split, manifest["max_seq_length"])
     stats, shown = entry["stats"], min(limit, split.examples)
-    numbers = [split.examples * place // shown for place in range(shown)]
+    # To reach a record, gzip must unpack all before it.
+    reach = min(split.examples, _MOST_UNPACKED) if split.gzipped else split.examples
+    numbers = [reach * place // shown for place in range(shown)]
     return {
         "name": split.name,
         "examples": split.examples,

@@ -1,4 +1,4 @@
-"""Fetches a few examples through the index, at a cost that does not grow with the dataset."""
+"""Fetches a few examples through the index."""
 
 import dataclasses
 import itertools
@@ -6,14 +6,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from shardmill import files
-from shardmill.dataset.folder import INDEX_ENTRY
 from shardmill.dataset.foreign import task_of
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
-from shardmill.dataset.record_reading import damage_in, read_records
+from shardmill.dataset.record_reading import damage_in, offsets_in, read_records
 from shardmill.dataset.viewing.decoded import Decoded, Values, decode
 from shardmill.readers.examples import Example, read_example
 from shardmill.tokenization.base import Tokenizer
@@ -70,10 +67,8 @@ def samples_of(dataset: Dataset, split: Split, runs: Sequence[range]) -> Iterato
 def _messages(split: Split, first: int) -> Iterator[tuple[str, bytes]]:
     for shard in split.shards:
         if first < shard["examples"]:
-            path, size = files.join(split.root, shard["file"]), INDEX_ENTRY.itemsize
-            index = files.join(split.root, shard["index"])
-            (entry,) = files.read_ranges([(index, first * size, size)])
-            offset = min(int(np.frombuffer(entry, INDEX_ENTRY)["offset"][0]), 2**62)
+            path = files.join(split.root, shard["file"])
+            (offset,) = offsets_in(files.join(split.root, shard["index"]), [first])
             messages = itertools.chain(read_records(path, split.gzipped, offset), [None])
             for message in itertools.islice(messages, shard["examples"] - first):
                 if message is None:

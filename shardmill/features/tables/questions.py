@@ -16,6 +16,7 @@ from shardmill.tokenization.base import Tokenizer
 Arrays = Mapping[str, NDArray[Any]]
 
 ID_CHARS = 64
+_FILLERS_ID = b"EMPTY-0_0"
 _EQUAL, _BELOW, _ABOVE = 1, 2, 4
 
 
@@ -31,6 +32,24 @@ def question_schema(length: int, training: bool) -> Schema:
         Feature("question_id_ints", "int64", (ID_CHARS,), "Its code points plus 1, if it fits."),
         *(() if training else (follows,)),
     )
+
+
+def filler(
+    features: Mapping[str, Any], tokenizer: Tokenizer, count: int
+) -> dict[str, NDArray[Any]]:
+    """Returns the examples with which TAPAS fills its last batch, given a manifest's features."""
+    columns = {
+        name: np.zeros(
+            (count, *form["shape"]), "S16" if form["dtype"] == "string" else form["dtype"]
+        )
+        for name, form in features.items()
+    }
+    columns["input_ids"][:, :2] = tokenizer.cls_id, tokenizer.sep_id
+    columns["input_mask"][:, :2] = columns["numeric_values_scale"][:] = 1
+    columns["numeric_values"][:] = columns["answer"][:] = np.nan
+    columns["question_id"][:] = _FILLERS_ID
+    columns["question_id_ints"][:, : len(_FILLERS_ID)] = [code + 1 for code in _FILLERS_ID]
+    return columns
 
 
 def cells_in(arrays: Arrays) -> Cells:

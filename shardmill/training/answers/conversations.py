@@ -10,18 +10,23 @@ from shardmill.features.tables.questions import Arrays
 _GATHERED = 512  # Enough questions that later turns still fill their batches.
 
 
-def in_turns(batches: Iterable[Arrays], ask: Callable[[Arrays], Arrays]) -> Iterator[Arrays]:
-    """Yields outputs in the questions' order. `cells` has each chosen token's cell, else -1."""
+def in_turns(
+    batches: Iterable[Arrays], ask: Callable[[Arrays], Arrays], told: bool = False
+) -> Iterator[Arrays]:
+    """Yields outputs in the questions' order. `cells` has each chosen token's cell, else -1.
+
+    If `told`, a question comes with the true answer to the one before instead.
+    """
     held: list[Arrays] = []
     for batch in batches:
         held.append(batch)
         openings = np.flatnonzero(np.concatenate([one["follows"] for one in held]) == 0)
         if openings[-1] >= _GATHERED:
             joined = _joined(held)
-            yield _answered(_rows(joined, slice(openings[-1])), ask)
+            yield _answered(_rows(joined, slice(openings[-1])), ask, told)
             held = [_rows(joined, slice(openings[-1], None))]
     if held:
-        yield _answered(_joined(held), ask)
+        yield _answered(_joined(held), ask, told)
 
 
 def cells_of(chosen: np.ndarray) -> list[tuple[int, int]]:
@@ -30,10 +35,10 @@ def cells_of(chosen: np.ndarray) -> list[tuple[int, int]]:
     return [(row - 1, column - 1) for row, column in pairs]
 
 
-def _answered(features: Arrays, ask: Callable[[Arrays], Arrays]) -> Arrays:
+def _answered(features: Arrays, ask: Callable[[Arrays], Arrays], told: bool) -> Arrays:
     codes = features["row_ids"] * (MOST_IDS + 1) + features["column_ids"]
-    follows = np.append(features["follows"], 0) > 0
-    cells, before = np.full(codes.shape, -1), np.zeros_like(features["prev_label_ids"])
+    follows = np.append(features["follows"] * (not told), 0) > 0
+    cells, before = np.full(codes.shape, -1), features["prev_label_ids"] * told
     turn, turns, results = np.flatnonzero(~follows[:-1]), [], []
     while len(turn):
         outputs = dict(ask(_rows({**features, "prev_label_ids": before}, turn)))

@@ -91,12 +91,7 @@ def write(readings: Iterable[Reading], threshold: float | None, streams: Sequenc
         uses[name] = 1
         if name != reading.id:
             repeated.append(name)
-        abstains = threshold is not None and reading.null_odds > threshold
-        values = (
-            "" if abstains else reading.best_text,
-            _ranked(reading, threshold),
-            reading.null_odds,
-        )
+        values = chosen(reading, threshold)["text"], _ranked(reading, threshold), reading.null_odds
         for stream, value in zip(streams, values, strict=True):
             pair = json.dumps({name: value}, ensure_ascii=False)[1:-1]
             stream.write(f"{',' * (count > 1)}\n  {pair}".encode(errors="backslashreplace"))
@@ -108,6 +103,12 @@ def write(readings: Iterable[Reading], threshold: float | None, streams: Sequenc
             f"numbered ids, such as {quoted(repeated[0])}."
         )
     return count
+
+
+def chosen(reading: Reading, threshold: float | None) -> dict[str, Any]:
+    abstains = threshold is not None and reading.null_odds > threshold
+    text = "" if abstains else reading.best_text
+    return next(guess for guess in _ranked(reading, threshold) if guess["text"] == text)
 
 
 def _ranked(reading: Reading, threshold: float | None) -> list[dict[str, Any]]:

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from shardmill.config.tables import SQA, SUPERVISED, TABFACT
-from shardmill.features.tables.denotation import denotation
-from shardmill.features.tables.inputs import NONE, Cell
+from shardmill.features.tables.denotation import denotation, value_of
+from shardmill.features.tables.inputs import AGGREGATIONS, LABELS, NONE, Cell
 from shardmill.features.tables.questions import Arrays
 from shardmill.training.answers.conversations import cells_of
+from shardmill.training.answers.labels import labelled
 
 Entry = Mapping[str, Any]
 """A question's line in a sidecar."""
@@ -51,6 +52,23 @@ def _reply(batch: Arrays, row: int) -> Reply:
         batch["class_logits"][row] if "class_logits" in batch else None,
         float(batch["losses"][row]),
     )
+
+
+def described(entry: Entry, reply: Reply | None) -> Iterator[tuple[str, Any]]:
+    """Yields the keys of a prediction."""
+    if entry["rows_left_out"]:
+        yield "rows_left_out", entry["rows_left_out"]
+    if not reply:
+        yield "error", entry["fault"]
+    elif reply.class_logits is not None:
+        yield from labelled(reply.class_logits, LABELS).items()
+    else:
+        texts = reply.texts(entry)
+        value = value_of(reply.aggregation, texts)
+        value = value if value is None or math.isfinite(value) else None
+        yield "answer", ", ".join(texts) if value is None else f"{value:.10g}"
+        yield from (("cells", texts), ("coordinates", reply.cells))
+        yield from (("aggregation", AGGREGATIONS[reply.aggregation]), ("value", value))
 
 
 def main_metric(task: str) -> str:

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from shardmill import files
 from shardmill.dataset.reading import Split
 from shardmill.dataset.record_reading import read_records
 from shardmill.errors import ShardmillError, explaining_os_errors, pack
+from shardmill.features.schema import Feature
 from shardmill.tokenization.batches import bounds_of
 from shardmill.training.feeding.order import POSITION, Order, is_small
 from shardmill.training.model.layers import Tensor
@@ -44,6 +46,13 @@ def batches(
     grouped = _records(split, seed, start, worker, workers).batch(size, drop_remainder=True)
     endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
     return grouped.map(parse).apply(endless).prefetch(4)
+
+
+def as_parsed(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
+    """Returns a column of a task's examples as `batches` would give it."""
+    whole = np.int64 if feature.name in _WIDE_FEATURES else np.int32
+    kind = np.float32 if feature.dtype == "float32" else whole
+    return column.astype(kind).reshape(len(column), *feature.shape)
 
 
 def parsed_records(split: Split, size: int | None, seed: int | None, epochs: int | None) -> Any:

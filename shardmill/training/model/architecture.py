@@ -12,7 +12,7 @@ from shardmill.features.tables.layout import TYPE_SIZES
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 MAX_CONFIG_BYTES = 8 << 20
 _MOST_LAYERS, _MOST_WEIGHTS = 256, 2 * 10**10
-_TAPAS_TYPES = [3, *TYPE_SIZES]
+TAPAS_TYPES = [3, *TYPE_SIZES]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,6 +53,12 @@ class Architecture:
         groups = (layer * self.num_hidden_groups // self.num_hidden_layers for layer in layers)
         inner = self.inner_group_num
         return [group * inner + place for group in groups for place in range(inner)]
+
+    def same_shape_as(self, other: "Architecture") -> bool:
+        """Says whether one's weights mean the same in the other, the vocabulary's size aside."""
+        names = (field.name for field in dataclasses.fields(self) if field.type is int)
+        counts = (getattr(self, n) == getattr(other, n) for n in names if n != "vocab_size")
+        return self.family == other.family and all(counts)
 
     def with_dropout(self, rate: float) -> "Architecture":
         return dataclasses.replace(
@@ -99,7 +105,7 @@ PRESETS = {
     }.items()
 }
 
-_DISTILBERT_NAMES = {
+DISTILBERT_NAMES = {
     "dim": "hidden_size",
     "hidden_dim": "intermediate_size",
     "n_heads": "num_attention_heads",
@@ -165,7 +171,7 @@ def architecture_from(config: Mapping[str, Any], path: str) -> Architecture:
                 "Use a plain BERT, ALBERT, DistilBERT or TAPAS model."
             )
     if family == "distilbert":
-        given = {_DISTILBERT_NAMES.get(name, name): value for name, value in given.items()}
+        given = {DISTILBERT_NAMES.get(name, name): value for name, value in given.items()}
         given["type_vocab_size"] = 0
     if family != "albert":
         given["embedding_size"] = given.get("hidden_size")
@@ -182,10 +188,10 @@ def architecture_from(config: Mapping[str, Any], path: str) -> Architecture:
 
 def _of_tapas(given: dict[str, Any], path: str) -> dict[str, Any]:
     """Hugging Face's config restarts positions unless it says otherwise. Google's never says."""
-    sizes = given.get("type_vocab_sizes", given.get("type_vocab_size", _TAPAS_TYPES))
-    if sizes != _TAPAS_TYPES:
+    sizes = given.get("type_vocab_sizes", given.get("type_vocab_size", TAPAS_TYPES))
+    if sizes != TAPAS_TYPES:
         raise ShardmillError(
-            f"{path} has token types of the sizes {sizes}, not TAPAS's {_TAPAS_TYPES}. Use a plain "
+            f"{path} has token types of the sizes {sizes}, not TAPAS's {TAPAS_TYPES}. Use a plain "
             "TAPAS model."
         )
     usual = {"reset_position_index_per_cell": True, "max_position_embeddings": 1024}

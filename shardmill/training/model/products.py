@@ -4,15 +4,29 @@ On a CPU, XLA multiplies about twice as fast as TensorFlow's own kernel, but onl
 not transposed. So each product is compiled alone, and the gradient's transposes stay outside it.
 """
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 _MATRIX = tf.TensorSpec((None, None), tf.float32)
+_plainly = contextvars.ContextVar("plainly", default=False)
+
+
+@contextlib.contextmanager
+def plain_products() -> Iterator[None]:
+    """What is traced meanwhile has no XLA, which would compile anew for each shape of request."""
+    before = _plainly.set(True)
+    try:
+        yield
+    finally:
+        _plainly.reset(before)
 
 
 def product(left: Any, right: Any) -> Any:
-    if left.dtype != tf.float32 or tf.config.list_physical_devices("GPU"):
+    if _plainly.get() or left.dtype != tf.float32 or tf.config.list_physical_devices("GPU"):
         return tf.matmul(left, right)
     return _with_gradient(left, right)
 

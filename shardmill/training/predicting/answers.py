@@ -6,7 +6,6 @@ from typing import Any
 
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
-from shardmill.features.windows import WindowExamples
 from shardmill.readers.questions import QuestionFile
 from shardmill.training.answers.spans import Entry, Window, by_question, is_finite
 from shardmill.training.failures import NOT_FINITE
@@ -20,7 +19,7 @@ _log = logging.getLogger(__name__)
 def for_split(job: Job, task: Answering, dataset: Dataset, split: Split) -> dict[str, int]:
     require_decodable(task, split)
     negatives = dataset.manifest.get("version_2_with_negative")
-    asked = by_question(job.inference.outputs(split), split.inputs())
+    asked = by_question(job.inference.run(split), split.inputs())
     return _write(job, task, asked, negatives if negatives or split.labelled else None)
 
 
@@ -33,14 +32,12 @@ def for_files(job: Job, task: Answering) -> dict[str, int]:
 def _of_file(
     job: Job, task: Answering, source: QuestionFile[Any]
 ) -> Iterator[tuple[Entry, Sequence[Window]]]:
-    recipe, unread, asked = task.recipe(job.raw_length(task.spec)), [], 0
+    asker, unread, asked = job.asker(task.spec), [], 0
     for chunk in source.chunks():
         read = source.parse(chunk.data, chunk.line)
         unread += read.dropped
         asked += len(read.inputs)
-        cut = recipe.cut(read.inputs, job.tokenizer, training=False)
-        examples = WindowExamples(recipe, cut.windows, job.tokenizer)
-        yield from by_question(job.outputs_for(examples, recipe.schema(False)), cut.entries)
+        yield from asker.questions(task, read.inputs)
     if unread and not asked:
         raise ShardmillError(
             f"{source.file.path} has no readable question. At line {unread[0].line}, "

@@ -3,25 +3,18 @@
 import contextlib
 import dataclasses
 import io
-import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from shardmill import files
 from shardmill.config.training import PredictConfig
-from shardmill.dataset.folder import DatasetFolder
-from shardmill.dataset.ledger import Attempt
-from shardmill.dataset.manifest import feature_entries
-from shardmill.dataset.reading import Split
-from shardmill.dataset.shards import Part, write_part
 from shardmill.errors import ShardmillError
-from shardmill.features.schema import Examples, Schema
 from shardmill.files import InputFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.inference import Inference
 from shardmill.training.model.spec import ModelSpec
-from shardmill.training.models import require_positions
-from shardmill.training.tasks.base import Outputs
+from shardmill.training.models import raw_length
+from shardmill.training.predicting.asking import Asker
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,19 +47,8 @@ class Job:
     def raw_files(self) -> list[InputFile]:
         return files.describe(files.match(self.config.input_file or ()))
 
-    def raw_length(self, spec: ModelSpec) -> int:
-        length = self.config.max_seq_length or spec.max_seq_length
-        require_positions(length, spec.encoder)
-        return length
-
-    def outputs_for(self, examples: Examples, schema: Schema) -> Iterator[Outputs]:
-        """Passes examples through a shard, so that they take the same way as in training."""
-        if not len(examples):
-            return
-        with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
-            attempt, part = Attempt(DatasetFolder(scratch), 0), Part("raw", 0, 1, 1)
-            pieces = write_part(attempt, part, examples, schema, "none")["pieces"]
-            yield from self.inference.run(Split("raw", scratch, pieces, feature_entries(schema)))
+    def asker(self, spec: ModelSpec) -> Asker:
+        return Asker(self.tokenizer, self.inference, raw_length(self.config.max_seq_length, spec))
 
 
 class _Nowhere(io.BytesIO):

@@ -6,15 +6,8 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
-from shardmill.features.classification import (
-    ClassificationExamples,
-    TextPairs,
-    classification_schema,
-)
 from shardmill.readers.columns import A, B
 from shardmill.readers.rows import RowFile
 from shardmill.training.failures import NOT_FINITE
@@ -41,7 +34,7 @@ def for_splits(job: Job, task: Labelling, dataset: Dataset, splits: list[Split])
             for stream in glue:
                 line = submission.submission_lines(dataset.manifest, task.spec)
                 stream.write(submission.HEADER.encode())
-            for made in _predictions(job, task, job.inference.outputs(split)):
+            for made in _predictions(job, task, job.inference.run(split)):
                 ours.write(_json_line(made))
                 for stream in glue:
                     stream.write(line(made).encode())
@@ -64,20 +57,15 @@ def for_files(job: Job, task: Labelling) -> dict[str, int]:
 
 
 def _of_file(job: Job, task: Labelling, source: RowFile) -> Iterator[dict[str, Any]]:
-    length, tokenizer = job.raw_length(task.spec), job.tokenizer
-    schema = classification_schema(length, regression=False)
+    asker = job.asker(task.spec)
     source = dataclasses.replace(source, **source.survey())
     for chunk in source.chunks():
         rows = source.parse(chunk.data, chunk.line)
-        pairs, _ = TextPairs.tokenize(rows.columns[A], rows.columns.get(B), tokenizer, length)
-        labels = np.zeros(len(rows), np.int64)
-        examples = ClassificationExamples(pairs, labels, rows.numbers, length, tokenizer)
-        made = _predictions(job, task, job.outputs_for(examples, schema))
+        made = asker.texts(task, rows.columns[A], rows.columns.get(B))
         by_line = list(zip(rows.lines.tolist(), made, strict=True))
         for reason, line, detail, _id in rows.dropped:
             by_line.append((line, {"error": f"{reason}: {detail}".removesuffix(": ")}))
         for line, one in sorted(by_line, key=lambda pair: pair[0]):
-            one.pop("example_id", None)
             yield {"file": source.file.name, "line": line, **one}
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import itertools
 import json
 import logging
 import math
@@ -12,22 +11,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from shardmill import files
-from shardmill.config.tables import SQA
 from shardmill.dataset.reading import Split
 from shardmill.errors import ShardmillError
-from shardmill.features.tables.cells import EMPTY, with_empty
-from shardmill.features.tables.converting import Rules, convert
-from shardmill.features.tables.denotation import value_of
-from shardmill.features.tables.inputs import AGGREGATIONS, LABELS, Conversation, Fault, Question
-from shardmill.features.tables.questions import QuestionExamples, question_schema
+from shardmill.features.tables.inputs import Conversation, Fault, Question
 from shardmill.readers.tables.opening import open_questions
 from shardmill.readers.tables.table_files import read_table
-from shardmill.training.answers.table_scores import Entry, Reply, replies_to
+from shardmill.training.answers.table_scores import Entry, Reply, described, replies_to
 from shardmill.training.failures import NOT_FINITE
 from shardmill.training.model.selection import NO_AGGREGATION
 from shardmill.training.models import require_decodable
 from shardmill.training.predicting.job import Job
-from shardmill.training.tasks.classification import labelled
 from shardmill.training.tasks.tables import TableTask
 
 _log = logging.getLogger(__name__)
@@ -50,7 +43,7 @@ def for_files(job: Job, task: TableTask) -> dict[str, int]:
         ({"file": source.file.name, **entry}, reply)
         for source in sources
         for chunk in source.chunks()
-        for entry, reply in _ask(job, task, source.parse(chunk.data, chunk.line))
+        for entry, reply in job.asker(task.spec).tables(task, source.parse(chunk.data, chunk.line))
     )
     return _write(job, task, replies)
 
@@ -71,19 +64,8 @@ def for_table(job: Job, task: TableTask) -> dict[str, int]:
         for n, text in enumerate([texts] if isinstance(texts, str) else texts)
     ]
     groups = [asked] if together else [[question] for question in asked]
-    return _write(job, task, _ask(job, task, [Conversation("", table, own) for own in groups]))
-
-
-def _ask(job: Job, task: TableTask, conversations: Sequence[Conversation]) -> Replies:
-    length, tokenizer = job.raw_length(task.spec), with_empty(job.tokenizer)
-    if tokenizer.vocab_size > task.spec.encoder.vocab_size:
-        raise ShardmillError(f"The model's vocabulary has no {EMPTY}. Use TAPAS's own.")
-    converted = convert(
-        conversations, Rules(task.spec.objective or SQA, length, True, False), tokenizer
-    )
-    examples = QuestionExamples(converted.arrays, length, tokenizer)
-    entries = itertools.accumulate(converted.entries(), lambda before, own: before | own)
-    return replies_to(entries, job.outputs_for(examples, question_schema(length, training=False)))
+    conversations = [Conversation("", table, own) for own in groups]
+    return _write(job, task, job.asker(task.spec).tables(task, conversations))
 
 
 def _write(job: Job, task: TableTask, replies: Replies) -> dict[str, int]:
@@ -118,19 +100,7 @@ def _described(entry: Entry, reply: Reply | None) -> Iterator[tuple[str, Any]]:
     if "file" in entry:
         yield from (("file", entry["file"]), ("line", entry["line"]))
     yield from (("id", entry["id"]), ("question", entry["question"]))
-    if entry["rows_left_out"]:
-        yield "rows_left_out", entry["rows_left_out"]
-    if not reply:
-        yield "error", entry["fault"]
-    elif reply.class_logits is not None:
-        yield from labelled(reply.class_logits, LABELS).items()
-    else:
-        texts = reply.texts(entry)
-        value = value_of(reply.aggregation, texts)
-        value = value if value is None or math.isfinite(value) else None
-        yield "answer", ", ".join(texts) if value is None else f"{value:.10g}"
-        yield from (("cells", texts), ("coordinates", reply.cells))
-        yield from (("aggregation", AGGREGATIONS[reply.aggregation]), ("value", value))
+    yield from described(entry, reply)
 
 
 def _tsv_row(cells: Sequence[Any]) -> bytes:

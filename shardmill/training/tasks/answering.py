@@ -87,20 +87,32 @@ class Answering(Task):
             length, self.spec.doc_stride or DOC_STRIDE, asked or query_length_for(length)
         )
 
-    def _forward(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        """Returns the logits, and each window's `losses`."""
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        return self._logits(features, None)
+
+    def _logits(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
         hidden = self.encode(features, seed_for(seed, 0))
         starts, ends = self.span(hidden, features["input_mask"])
-        losses = cross_entropy(features["start_positions"], starts)
-        losses += cross_entropy(features["end_positions"], ends)
-        rest = self._with_other_heads(hidden, losses, features, seed_for(seed, 1))
-        return {"start_logits": starts, "end_logits": ends, **rest}
+        others = self._other_logits(hidden, seed_for(seed, 1))
+        return {"start_logits": starts, "end_logits": ends, **others}
+
+    def _forward(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        """Returns the logits, and each window's `losses`."""
+        logits = self._logits(features, seed)
+        losses = cross_entropy(features["start_positions"], logits["start_logits"])
+        losses += cross_entropy(features["end_positions"], logits["end_logits"])
+        return logits | {"losses": self._all_losses(losses, logits, features)}
 
     @abc.abstractmethod
-    def _with_other_heads(
-        self, hidden: Tensor, span_losses: Tensor, features: Features, seed: Tensor | None
-    ) -> dict[str, Tensor]:
-        """Returns their logits, and the `losses` of all heads together."""
+    def _other_logits(self, hidden: Tensor, seed: Tensor | None) -> dict[str, Tensor]:
+        """Returns those of the heads beside the span's."""
+
+    @abc.abstractmethod
+    def _all_losses(self, span_losses: Tensor, logits: Features, features: Features) -> Tensor: ...
+
+    @abc.abstractmethod
+    def answer(self, entry: Entry, windows: Sequence[Window]) -> dict[str, Any]:
+        """Returns the answer to one question, as the `answer_files` have it."""
 
     @abc.abstractmethod
     def _score(self, asked: Asked, dataset: Dataset) -> dict[str, float]:

@@ -2,8 +2,8 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar
 
 import tensorflow as tf
 from numpy.typing import NDArray
@@ -39,23 +39,25 @@ class Sample:
     seed: int | None = None
 
 
-class Runner(Protocol):
-    """What runs a task's model."""
+@dataclasses.dataclass(frozen=True)
+class Runner:
+    """Runs a task's model over some examples.
 
-    def outputs(self, split: Split, sample: Sample | None = None) -> Iterator[Outputs]:
-        """Yields the batches of a sample, or of the whole split in its order."""
+    `outputs` yields their batches, and `features` the same batches' features instead. `outputs_of`
+    runs the model on any number of examples.
+    """
 
-    def features(self, split: Split, sample: Sample | None) -> Iterator[Outputs]:
-        """Yields the same batches' features instead."""
-
-    def outputs_of(self, features: Outputs) -> Outputs:
-        """Runs the model on any number of examples."""
+    outputs: Callable[[], Iterator[Outputs]]
+    features: Callable[[], Iterator[Outputs]]
+    outputs_of: Callable[[Outputs], Outputs]
 
 
 class Task(abc.ABC):
     """The public attributes that are layers make up the model, and name its weights."""
 
-    token_features: ClassVar[tuple[str, ...]] = ("input_ids", "input_mask", "segment_ids")
+    encoded_features: ClassVar[tuple[str, ...]] = ("input_ids", "input_mask", "segment_ids")
+    """The features that the encoder reads."""
+    token_features: ClassVar[tuple[str, ...]] = encoded_features
     """The features that have a value for each token, and so can lose their padding."""
     other_features: ClassVar[tuple[str, ...]]
     decoding_features: ClassVar[tuple[str, ...]] = ()
@@ -75,9 +77,9 @@ class Task(abc.ABC):
         """Returns the weights whose kernels and embeddings are drawn at random when fresh."""
         return self.weights()
 
-    def infer(self, runner: Runner, split: Split, sample: Sample | None) -> Iterator[Outputs]:
-        """Yields a split's outputs. A task whose examples depend on each other can take turns."""
-        return runner.outputs(split, sample)
+    def infer(self, runner: Runner) -> Iterator[Outputs]:
+        """Yields the outputs. A task whose examples depend on each other can take turns."""
+        return runner.outputs()
 
     def configure(self, config: InferenceConfig) -> None:  # noqa: B027
         """Takes the settings of `evaluate` or `predict`."""
@@ -91,7 +93,8 @@ class Task(abc.ABC):
         return Sample(most, seed=0) if most and most < split.examples else Sample(split.examples)
 
     def encode(self, features: Features, seed: Tensor | None) -> Tensor:
-        return self.encoder({name: features[name] for name in self.token_features}, seed=seed)
+        read = {name: features[name] for name in self.encoded_features if name in features}
+        return self.encoder(read, seed=seed)
 
     def trimmed(self, features: Features, bucket: int | None) -> Features:
         """Cuts padding off, down to a multiple of `bucket` tokens."""
@@ -99,7 +102,10 @@ class Task(abc.ABC):
             return features
         longest = tf.reduce_max(tf.reduce_sum(features["input_mask"], axis=1))
         length = (longest + bucket - 1) // bucket * bucket
-        return {**features, **{name: features[name][:, :length] for name in self.token_features}}
+        cut = {
+            name: rows[:, :length] for name, rows in features.items() if name in self.token_features
+        }
+        return {**features, **cut}
 
     @abc.abstractmethod
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
@@ -112,6 +118,14 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def outputs(self, features: Features) -> dict[str, Tensor]:
         """Returns what scores and predictions need, with a row for each example."""
+
+    def raw_outputs(self, features: Features) -> dict[str, Tensor]:
+        """Returns the same for examples that were made from a caller's instances."""
+        return self.outputs(features)
+
+    @abc.abstractmethod
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        """Returns a SavedModel's outputs, from the `encoded_features` alone."""
 
     @abc.abstractmethod
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, listing
 from shardmill.tokenization.base import Tokenizer
+from shardmill.training.answers.labels import labelled, log_softmax
 from shardmill.training.feeding.order import POSITION
 from shardmill.training.model.heads import Classifier, Pooler
 from shardmill.training.model.layers import Tensor, seed_for
@@ -56,6 +57,9 @@ class Classification(_WholeText):
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
 
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        return exported_labels(self._logits(features, None), self.spec.labels or ())
+
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         labels = dataset.manifest["labels"]
         places = np.array(label_places(labels, self.spec))
@@ -64,7 +68,7 @@ class Classification(_WholeText):
         as_data[places] = np.arange(len(labels))
         true, guessed, losses = [], [], []
         for batch in batches:
-            logs, ids = metrics.log_softmax(batch["logits"]), batch["label_ids"]
+            logs, ids = log_softmax(batch["logits"]), batch["label_ids"]
             true.append(ids)
             guessed.append(as_data[logs.argmax(axis=1)])
             losses.append(-logs[np.arange(len(ids)), places[ids]])
@@ -83,6 +87,9 @@ class Classification(_WholeText):
 class Regression(_WholeText):
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         return tf.square(logits[:, 0] - labels)
+
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        return {"score": self._logits(features, None)[:, 0]}
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         pairs = [(batch["label_ids"], batch["logits"][:, 0]) for batch in batches]
@@ -106,11 +113,14 @@ def _example_ids(outputs: Outputs) -> Any:
     return outputs.get("example_id", outputs[POSITION]).tolist()
 
 
-def labelled(logits: metrics.Values, labels: Sequence[str]) -> dict[str, Any]:
-    shares = np.exp(metrics.log_softmax(logits)).round(6).tolist()
+def exported_labels(logits: Tensor, labels: Sequence[str]) -> dict[str, Tensor]:
+    """TensorFlow Serving wants a row for each example in every output, so the names repeat."""
+    names = tf.constant(labels)
     return {
-        "label": labels[int(logits.argmax())],
-        "probabilities": dict(zip(labels, shares, strict=True)),
+        "label": tf.gather(names, tf.argmax(logits, axis=1)),
+        "labels": tf.broadcast_to(names, tf.shape(logits)),
+        "probabilities": tf.nn.softmax(logits),
+        "logits": logits,
     }
 
 

@@ -8,11 +8,6 @@ from numpy.typing import NDArray
 Values = NDArray[Any]
 
 
-def log_softmax(logits: Values) -> Values:
-    shifted = logits.astype(np.float64) - logits.max(axis=-1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
-
-
 def class_metrics(true: Values, guessed: Values, classes: int) -> dict[str, float]:
     """`f1` is that of label 1 if there are two, and else the mean over the labels that occur."""
     size = max(classes, int(guessed.max()) + 1)

@@ -1,7 +1,7 @@
 """Natural Questions: BERT-joint's span, with the type of the answer beside it."""
 
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from shardmill.config.questions import MAX_CONTEXTS
 from shardmill.dataset.reading import Dataset
@@ -9,6 +9,7 @@ from shardmill.features.natural_questions import ANSWER_TYPES, NqRecipe
 from shardmill.files import InputFile
 from shardmill.readers.natural_questions import NqFile
 from shardmill.training.answers import natural_questions, nq_scores
+from shardmill.training.answers.spans import Entry, Window
 from shardmill.training.model.heads import Classifier, Pooler
 from shardmill.training.model.layers import Tensor
 from shardmill.training.model.spec import ModelSpec
@@ -40,12 +41,14 @@ class NaturalQuestions(Answering):
     def recipe(self, length: int) -> NqRecipe:
         return NqRecipe(self.geometry(length), self.spec.max_contexts or MAX_CONTEXTS)
 
-    def _with_other_heads(
-        self, hidden: Tensor, span_losses: Tensor, features: Features, seed: Tensor | None
-    ) -> dict[str, Tensor]:
-        logits = self.answer_type(self.pooler(hidden))
-        losses = span_losses + cross_entropy(features["answer_types"], logits)
-        return {"losses": losses / 3, "type_logits": logits}
+    def answer(self, entry: Entry, windows: Sequence[Window]) -> dict[str, Any]:
+        return natural_questions.read(entry, windows, self._search)
+
+    def _other_logits(self, hidden: Tensor, seed: Tensor | None) -> dict[str, Tensor]:
+        return {"type_logits": self.answer_type(self.pooler(hidden))}
+
+    def _all_losses(self, span_losses: Tensor, logits: Features, features: Features) -> Tensor:
+        return (span_losses + cross_entropy(features["answer_types"], logits["type_logits"])) / 3
 
     def _score(self, asked: Asked, dataset: Dataset) -> dict[str, float]:
         outcomes = [

@@ -11,16 +11,21 @@ from shardmill.config.corpus import UNNAMED
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.pretraining import SENTENCE_LABELS
 from shardmill.tokenization.base import Tokenizer
+from shardmill.training.answers.labels import labelled, log_softmax
 from shardmill.training.model.heads import Classifier, MaskedLM, Pooler
 from shardmill.training.model.layers import Tensor, seed_for
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.tasks import metrics
 from shardmill.training.tasks.base import Features, Goal, Labelling, Outputs
-from shardmill.training.tasks.classification import labelled
 
 _ALBERT_UPDATES, _ALBERT_BATCH, _ALBERT_LENGTH = 125_000, 4096, 512
-_SOURCE = "source_id"
+_SOURCE, _GUESSES = "source_id", 5
 _cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
+
+
+def _mean_over_tokens(hidden: Tensor, mask: Tensor) -> Tensor:
+    weights = tf.cast(mask, tf.float32)[:, :, None]
+    return tf.reduce_sum(tf.cast(hidden, tf.float32) * weights, 1) / tf.reduce_sum(weights, 1)
 
 
 class _Means:
@@ -87,6 +92,23 @@ class Pretraining(Labelling):
             outputs["sentence_logits"] = self.sentence_order(self.pooler(hidden))
         return outputs
 
+    def raw_outputs(self, features: Features) -> dict[str, Tensor]:
+        """Returns the likeliest pieces at each position, and their `chances`."""
+        hidden, positions = self.encode(features, None), features["masked_lm_positions"]
+        words = tf.convert_to_tensor(self.encoder.embeddings.words.embeddings)
+        shares = tf.nn.softmax(self.masked_lm(hidden, positions, words))
+        chances, guesses = (
+            tf.reshape(best, (-1, positions.shape[1], _GUESSES))
+            for best in tf.math.top_k(shares, _GUESSES)
+        )
+        found = {"guesses": guesses, "chances": chances, "masked_lm_positions": positions}
+        return found | {"embedding": _mean_over_tokens(hidden, features["input_mask"])}
+
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        hidden = self.encode(features, None)
+        embedding = _mean_over_tokens(hidden, features["input_mask"])
+        return {"embedding": embedding, "token_embeddings": hidden}
+
     def _masked(self, hidden: Tensor, features: Features) -> tuple[Tensor, Tensor]:
         """Returns the loss at each position, and the logits."""
         words, targets = self.encoder.embeddings.words.embeddings, features["masked_lm_ids"]
@@ -125,7 +147,7 @@ class Pretraining(Labelling):
         yield "masked_lm_loss", batch["losses"][used]
         yield "masked_lm_accuracy", (batch["guesses"] == batch["masked_lm_ids"])[used]
         if self._paired:
-            logs = metrics.log_softmax(batch["sentence_logits"])
+            logs = log_softmax(batch["sentence_logits"])
             labels = batch["next_sentence_labels"]
             yield "sentence_loss", -np.take_along_axis(logs, labels, axis=1)
             yield "sentence_accuracy", logs.argmax(axis=1) == labels[:, 0]

@@ -12,6 +12,7 @@ from shardmill.features.squad import SquadRecipe
 from shardmill.files import InputFile
 from shardmill.readers.squad import SquadFile
 from shardmill.training.answers import squad, squad_scores
+from shardmill.training.answers.spans import Entry, Window
 from shardmill.training.model.heads import Classifier, Pooler
 from shardmill.training.model.layers import Tensor
 from shardmill.training.model.spec import ModelSpec
@@ -58,16 +59,22 @@ class Squad(Answering):
     def recipe(self, length: int) -> SquadRecipe:
         return SquadRecipe(self.geometry(length))
 
-    def _with_other_heads(
-        self, hidden: Tensor, span_losses: Tensor, features: Features, seed: Tensor | None
-    ) -> dict[str, Tensor]:
+    def answer(self, entry: Entry, windows: Sequence[Window]) -> dict[str, Any]:
+        reading = squad.read(entry, windows, self._search)
+        return squad.chosen(reading, self._threshold if self._abstains else None)
+
+    def _other_logits(self, hidden: Tensor, seed: Tensor | None) -> dict[str, Tensor]:
         if not self._judges:
-            return {"losses": span_losses / 2}
-        logits = self.answerability(self.pooler(hidden), seed=seed)[:, 0]
+            return {}
+        return {"unanswerable_logits": self.answerability(self.pooler(hidden), seed=seed)[:, 0]}
+
+    def _all_losses(self, span_losses: Tensor, logits: Features, features: Features) -> Tensor:
+        if not self._judges:
+            return span_losses / 2
         # BERT's records have `is_impossible` by question, and ALBERT's by window.
         labels = tf.cast(features["start_positions"] == 0, tf.float32)
-        losses = span_losses + tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
-        return {"losses": losses / 2, "unanswerable_logits": logits}
+        judged = tf.nn.sigmoid_cross_entropy_with_logits(labels, logits["unanswerable_logits"])
+        return (span_losses + judged) / 2
 
     def _score(self, asked: Asked, dataset: Dataset) -> dict[str, float]:
         version_2, marks = dataset.manifest["version_2_with_negative"], []

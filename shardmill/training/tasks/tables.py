@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from shardmill.config.training import InferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
 from shardmill.features.tables.layout import TYPE_FEATURES
@@ -17,19 +18,20 @@ from shardmill.training.model.spec import ModelSpec
 from shardmill.training.model.table_heads import Grid, TokenScores
 from shardmill.training.tasks import table_losses as losses
 from shardmill.training.tasks.base import Features, Goal, Outputs, Runner, Sample, Task
+from shardmill.training.tasks.classification import exported_labels
 from shardmill.training.tasks.pretraining import Pretraining
 
 _ENCODED = (*Task.token_features, *TYPE_FEATURES)
 
 
 class TablePretraining(Pretraining):
-    token_features = _ENCODED
+    encoded_features = token_features = _ENCODED
 
 
 class TableTask(Task):
     """Its questions are scored from the sidecars, which also have those without a record."""
 
-    token_features = _ENCODED
+    encoded_features = token_features = _ENCODED
     decoding_features = ("follows",)
 
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
@@ -78,10 +80,16 @@ class TableEntailment(TableTask):
         )
 
     def forward(self, features: Features, seed: Tensor | None) -> tuple[Features, Features]:
-        pooled = self.pooler(self.encode(features, seed_for(seed, 0)))
-        logits = self.classifier(pooled, seed=seed_for(seed, 1))
+        logits = self._logits(features, seed)
         labels = features["classification_class_index"][:, 0]
         return {"loss": losses.cross_entropy(labels, logits)}, {"class_logits": logits}
+
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        return exported_labels(self._logits(features, None), LABELS)
+
+    def _logits(self, features: Features, seed: Tensor | None) -> Tensor:
+        pooled = self.pooler(self.encode(features, seed_for(seed, 0)))
+        return self.classifier(pooled, seed=seed_for(seed, 1))
 
     def _loss_names(self) -> tuple[str, ...]:
         return ("loss",)
@@ -94,6 +102,7 @@ class TableQa(TableTask):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self._settings = settings = spec.selection or Selection()
+        self._told = False
         self.cells = TokenScores(spec.encoder)
         if settings.select_one_column:
             self.columns = TokenScores(spec.encoder)
@@ -105,8 +114,19 @@ class TableQa(TableTask):
         zero = ("cells.", "columns.") * self._settings.init_cell_selection_weights_to_zero
         return {name: one for name, one in self.weights().items() if not name.startswith(zero)}
 
-    def infer(self, runner: Runner, split: Split, sample: Sample | None) -> Iterator[Outputs]:
-        return conversations.in_turns(runner.features(split, sample), runner.outputs_of)
+    def configure(self, config: InferenceConfig) -> None:
+        self._told = config.true_previous_answers
+
+    def infer(self, runner: Runner) -> Iterator[Outputs]:
+        return conversations.in_turns(runner.features(), runner.outputs_of, self._told)
+
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        """The labels serve only the losses, which the graph then leaves out."""
+        zeros = tf.zeros_like(features["input_ids"])
+        ones, none = tf.ones_like(zeros, tf.float32), zeros[:, :1]
+        labels = {"label_ids": zeros, "numeric_values": ones, "numeric_values_scale": ones}
+        labels |= {"answer": ones[:, :1], "aggregation_function_id": none}
+        return dict(self.forward({**features, **labels}, None)[1])
 
     def forward(self, features: Features, seed: Tensor | None) -> tuple[Features, Features]:
         settings, hidden = self._settings, self.encode(features, seed_for(seed, 0))

@@ -32,7 +32,9 @@ def initialize(weights: Mapping[str, Any], deviation: float, seed: int) -> None:
             weight.assign(value)
 
 
-def load(weights: Mapping[str, Any], spec: ModelSpec, source: Source) -> list[str]:
+def load(
+    weights: Mapping[str, Any], spec: ModelSpec, source: Source, quietly: bool = False
+) -> list[str]:
     """Loads what `source` has, which must include the whole encoder. Returns the other parts."""
     loaded, fresh = set(), []
     for name, weight in weights.items():
@@ -63,7 +65,8 @@ def load(weights: Mapping[str, Any], spec: ModelSpec, source: Source) -> list[st
         raise ShardmillError(
             f"{source.name} has more layers than its config says. Use the checkpoint's own config."
         )
-    _log.info(
+    _log.log(
+        logging.DEBUG if quietly else logging.INFO,
         "Loaded %d weights from %s. Fresh: %s. Unused: %s.",
         len(loaded),
         source.name,

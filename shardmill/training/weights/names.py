@@ -62,6 +62,7 @@ _GOOGLE_BERT = Naming(
         "pooler.dense": "bert/pooler/dense",
         "masked_lm.dense": "cls/predictions/transform/dense",
         "masked_lm.norm": "cls/predictions/transform/LayerNorm",
+        "answerability.dense": "answerability",
     },
     block="bert/encoder/layer_{group}/",
     parts="attention/self/query attention/self/key attention/self/value attention/output/dense "
@@ -99,6 +100,10 @@ _HUGGING_FACE_MODULES = {
     "encoder.embeddings.norm": "embeddings.LayerNorm",
     "classifier.dense": "classifier",
     "span.dense": "qa_outputs",
+    # transformers has no such heads, and passes over their weights.
+    "answerability.dense": "answerability",
+    "answer_type.dense": "answer_type",
+    "sentence_order.dense": "sentence_order",
 }
 _HUGGING_FACE_BERT = Naming(
     exact={"masked_lm.bias": "cls.predictions.bias"},

@@ -24,10 +24,15 @@ from shardmill.training.model.spec import ModelSpec
 from shardmill.training.weights import archives
 from shardmill.training.weights.archives import Archive, Array
 from shardmill.training.weights.locating import locate_weights
-from shardmill.training.weights.model_folder import CONFIG, spec_from_json
+from shardmill.training.weights.model_folder import CONFIG, spec_from_json, spec_to_json
 from shardmill.training.weights.names import NAMINGS, Naming
 
 WORDS, CLASS_BIAS = "encoder.embeddings.words.embeddings", "classifier.dense.bias"
+CARRIED = (
+    *("max_seq_length", "objective", "num_texts", "text_columns", "doc_stride"),
+    *("max_query_length", "max_contexts", "null_score_diff_threshold", "selection"),
+)
+"""What the weights do not show, and an export keeps under the config's key `shardmill`."""
 _CONFIGS = (CONFIG, "bert_config.json", "albert_config.json", "assets/albert_config.json")
 _USUAL_LENGTH, _READERS_LENGTH, _TABLES_LENGTH = 128, 384, 512
 
@@ -37,6 +42,7 @@ class Source:
     """`naming` is None for our own format. Another's `spec` is what its weights suggest."""
 
     name: str
+    folder: str
     archive: Archive
     naming: Naming | None
     spec: ModelSpec
@@ -61,23 +67,21 @@ class Source:
 def open_source(name: str, model_config: str | None = None) -> Source:
     """Opens a checkpoint. `model_config` stands in for a config that it lacks."""
     folder, paths = locate_weights(name)
-    config_path = next(filter(files.exists, (files.join(folder, n) for n in _CONFIGS)), "")
+    config_path = config_in(folder)
     config = read_config(config_path) if config_path else {}
     ours = "format_version" in config
     style, archive = _open_archive(paths, ours)
 
-    if model_config and config_path:
-        raise ShardmillError(
-            f"{name} has a config of its own, {config_path}. Leave out --model_config."
-        )
-    if model_config:
-        encoder = architecture_named(model_config)
-    elif config_path:
+    if config_path:
         encoder = architecture_from(config, config_path)
+        if model_config:
+            encoder = _adjusted(encoder, architecture_named(model_config), config_path)
+    elif model_config:
+        encoder = architecture_named(model_config)
     else:
         raise ShardmillError(
             f"{name} has no config beside its weights. Put its {CONFIG} in {folder}, or give "
-            "`shardmill train` the file, or a preset, as --model_config."
+            "the file, or a preset, as --model_config."
         )
     if style == "Google" and "bert/embeddings/token_type_embeddings_6" in archive.readers:
         # Only the name of a released folder, such as tapas_wtq_base_reset, tells of the positions.
@@ -87,17 +91,49 @@ def open_source(name: str, model_config: str | None = None) -> Source:
             encoder, type_vocab_size=3, table_embeddings=True, reset_position_index_per_cell=by_cell
         )
     if ours:
-        spec = spec_from_json(config, config_path)
+        spec = dataclasses.replace(spec_from_json(config, config_path), encoder=encoder)
     elif encoder.family in NAMINGS[style]:
-        spec = ModelSpec(task="pretraining", encoder=encoder, max_seq_length=_USUAL_LENGTH)
+        length = min(_USUAL_LENGTH, encoder.max_position_embeddings)
+        spec = ModelSpec(task="pretraining", encoder=encoder, max_seq_length=length)
     else:
         raise ShardmillError(
             f"{name} is in {style}'s format, which has no {encoder.family}. Check the config."
         )
     naming = None if ours else NAMINGS[style][encoder.family]
-    source = Source(name, archive, naming, spec, _tokenizer_in(folder))
+    source = Source(name, folder, archive, naming, spec, _tokenizer_in(folder))
     spec = dataclasses.replace(spec, encoder=_sized(source))
-    return dataclasses.replace(source, spec=spec if ours else _with_task(source, spec, config))
+    if not ours:
+        spec = _as_exported(source, _with_task(source, spec, config), config, config_path)
+    return dataclasses.replace(source, spec=spec)
+
+
+def config_in(folder: str) -> str:
+    return next(filter(files.exists, (files.join(folder, name) for name in _CONFIGS)), "")
+
+
+def _adjusted(own: Architecture, given: Architecture, path: str) -> Architecture:
+    """Beside a checkpoint's own config, another can change only the rates of dropout."""
+    if not own.same_shape_as(given):
+        raise ShardmillError(
+            f"The checkpoint has a config of its own, {path}, which describes another model. Leave "
+            "out --model_config."
+        )
+    rates = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout_prob")
+    return dataclasses.replace(own, **{name: getattr(given, name) for name in rates})
+
+
+def _as_exported(source: Source, spec: ModelSpec, config: dict[str, Any], path: str) -> ModelSpec:
+    """Takes back what `export` noted, unless the model has since been given another head."""
+    noted = config.get("shardmill")
+    if not isinstance(noted, dict) or noted.get("task") != spec.task:
+        return spec
+    heads = {"answerability": "answerability", "sop": "sentence_order", "nsp": "sentence_order"}
+    head = heads.get(str(noted.get("objective")))
+    lost = ("objective", "null_score_diff_threshold") * bool(
+        head and not source.own_name(f"{head}.dense.bias")
+    )
+    kept = {key: noted[key] for key in CARRIED if key in noted and key not in lost}
+    return spec_from_json(spec_to_json(spec) | kept, path)
 
 
 def _open_archive(paths: list[str], ours: bool) -> tuple[str, Archive]:

@@ -1,0 +1,182 @@
+"""The scripts that only write records. Each builds a dataset aside, and hands its files over."""
+
+import contextlib
+import itertools
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import shardmill
+from shardmill import files
+from shardmill.cli.old.parsing import Flags
+from shardmill.cli.old.scripts import BERT, TF2
+from shardmill.cli.printing import summarize
+from shardmill.config.settings import Names, items_of
+from shardmill.dataset.folder import DROPPED, TOKENIZER
+from shardmill.dataset.reading import Dataset, open_dataset
+from shardmill.dataset.single_files import write_shards, write_split
+from shardmill.errors import ShardmillError
+from shardmill.readers import text_files
+
+_META_KEYS = (
+    *("task_type", "processor_type", "num_labels", "train_data_size", "eval_data_size"),
+    *("test_data_size", "max_seq_length", "max_predictions_per_seq", "max_query_length"),
+    *("doc_stride", "version_2_with_negative"),
+)
+
+_log = logging.getLogger(__name__)
+
+
+def create_pretraining_data(flags: Flags) -> None:
+    outputs = [files.locate(path) for path in items_of(flags.output_file) if path]
+    names = ("input_file", "max_predictions_per_seq", "masked_lm_prob", "short_seq_prob")
+    with building_aside([*outputs, flags.meta_data_file_path], flags.input_file) as aside:
+        config = shardmill.PretrainingConfig(
+            **shared_settings(flags, aside),
+            **flags.pick(*names, "random_seed", "dupe_factor", "do_whole_word_mask"),
+            input_format="sentences",
+            objective="nsp" if flags.dialect == BERT or flags.random_next_sentence else "sop",
+            ngram=flags.ngram or flags.max_ngram_size or 1,
+            num_shards=len(outputs),
+            compression="gzip" if flags.gzip_compress else "none",
+        )
+        dataset = built("prepare_pretraining", config, flags, ", ".join(outputs[:3]))
+        write_shards(dataset.splits("train")[0], outputs)
+        _write_meta_data(dataset, flags.meta_data_file_path, {})
+
+
+def create_finetuning_data(flags: Flags) -> None:
+    paths = flags.pick(
+        train="train_data_output_path", dev="eval_data_output_path", test="test_data_output_path"
+    )
+    with building_aside(
+        [*paths.values(), flags.meta_data_file_path], flags.squad_data_file
+    ) as aside:
+        if flags.fine_tuning_task_type == "squad":
+            flags.require("squad_data_file", to="write SQuAD's records")
+            if others := [name for name in flags.given if name.startswith(("eval_", "test_"))]:
+                raise ShardmillError(
+                    f"Only SQuAD's training records are written. Leave out --{others[0]}."
+                )
+            settings = shared_settings(flags, aside) | window_settings(flags)
+            config: Any = shardmill.SquadConfig(**settings, train_file=flags.squad_data_file)
+            dataset = built("prepare_squad", config, flags, paths["train"])
+        else:
+            flags.require("input_data_dir", to="write a GLUE task's records")
+            task, folder = flags.classification_task_name, flags.input_data_dir
+            config = glue_config(flags, shared_settings(flags, aside), task, folder)
+            dataset = built("prepare_glue", config, flags, paths["train"])
+        sizes = dict.fromkeys(("eval_data_size", "test_data_size"))
+        for name, path in paths.items():
+            split = dataset.splits(glue_split(dataset, name, flags))[0]
+            write_split(split, path, as_floats=tf2_floats(flags))
+            sizes[f"{name.replace('dev', 'eval')}_data_size"] = split.examples
+        _write_meta_data(dataset, flags.meta_data_file_path, sizes)
+
+
+def prepare_nq_data(flags: Flags) -> None:
+    output, split = flags.output_tfrecord, "train" if flags.is_training else "test"
+    with building_aside([output], flags.input_jsonl) as aside:
+        pages = flags.input_jsonl
+        if flags.max_examples > 0:
+            pages = _first_lines(pages, flags.max_examples, files.join(aside, "first.jsonl"))
+        config = shardmill.NqConfig(
+            **shared_settings(flags, aside) | window_settings(flags) | {f"{split}_file": pages},
+            include_unknowns=max(0, flags.include_unknowns),
+            max_contexts=flags.max_contexts,
+        )
+        dataset = built("prepare_nq", config, flags, output)
+        write_split(dataset.splits(split)[0], output)
+        if dataset.manifest["added_tokens"]:
+            folder = _beside(output, TOKENIZER)
+            for name, data in dataset.tokenizer.as_files().items():
+                files.publish(files.join(folder, name), data)
+            _log.warning("The records use markers that --vocab_file lacks. %s has them.", folder)
+
+
+def shared_settings(flags: Flags, folder: str, tokenizer: str | None = None) -> dict[str, Any]:
+    """Returns the settings of every `prepare_*`, for a dataset in `folder`."""
+    own = {"tokenizer": tokenizer or flags.tokenizer, "output_dir": files.join(folder, "data")}
+    return own | flags.pick("do_lower_case", "max_seq_length") | {"overwrite": True}
+
+
+def window_settings(flags: Flags) -> dict[str, Any]:
+    return flags.pick("doc_stride", "max_query_length", "version_2_with_negative")
+
+
+def glue_config(flags: Flags, settings: dict[str, Any], task: str, folder: str) -> Any:
+    if task.lower() == "xnli" and "xnli_language" not in flags.given:
+        _log.warning(
+            "XNLI is read in Chinese, as the old script did. --xnli_language changes that."
+        )
+    config = shardmill.GlueConfig(
+        **settings, task_name=task, data_dir=folder, xnli_languages=flags.xnli_language
+    )
+    if config.several_tasks:
+        raise ShardmillError(f"The task is {task!r}, but the old scripts take one. Name one.")
+    return config
+
+
+def glue_split(dataset: Dataset, name: str, flags: Flags) -> str:
+    """Returns which of MNLI's splits a command means."""
+    task = str(flags.task_name or flags.classification_task_name).lower().replace("-", "")
+    mismatched = flags.mnli_type == "mismatched" or task in ("mismnli", "mnlimm")
+    wanted = f"{name}_{'mis' * mismatched}matched"
+    return wanted if wanted in dataset.manifest["splits"] else name
+
+
+def tf2_floats(flags: Flags) -> tuple[str, ...]:
+    """Returns the features that a family's readers want as floats."""
+    return ("p_mask", "is_impossible") if flags.dialect == TF2 else ()
+
+
+def built(function: str, config: Any, flags: Flags, location: str | None = None) -> Dataset:
+    getattr(shardmill, function)(config, shardmill.RunOptions(num_workers=flags.num_workers))
+    dataset = open_dataset(config.output_dir)
+    summarize(dataset.manifest, location or config.output_dir)
+    return dataset
+
+
+@contextlib.contextmanager
+def building_aside(outputs: Sequence[str | None], inputs: Names | None) -> Iterator[str]:
+    """Gives a hidden folder beside the first output. It stays only if the job is to be resumed."""
+    paths = [files.locate(path) for path in outputs if path]
+    taken = set(files.match(inputs)) if inputs else set()
+    for path in paths:
+        if path in taken or paths.count(path) > 1 or files.is_folder(path):
+            raise ShardmillError(
+                f"{path} is an input, a folder or another output too. Give each output a file "
+                "of its own."
+            )
+    yield (aside := _beside(paths[0], "shardmill"))
+    kept, dropped = _beside(paths[0], DROPPED), files.join(aside, "data", DROPPED)
+    files.remove([kept])
+    if files.size(dropped):
+        files.publish(kept, files.read_bytes(dropped))
+        _log.info("The list of dropped inputs is %s.", kept)
+    files.remove_folder(aside)
+
+
+def _beside(path: str, suffix: str) -> str:
+    """Hidden, so that a trainer's pattern such as `train*` does not match it."""
+    folder, name = os.path.split(files.locate(path))
+    return files.join(folder, f".{name}.{suffix}")
+
+
+def _write_meta_data(dataset: Dataset, path: str | None, sizes: dict[str, Any]) -> None:
+    known = dataset.manifest | sizes
+    if path:
+        meta = {key: known[key] for key in _META_KEYS if known.get(key) is not None}
+        files.publish(files.locate(path), files.json_bytes(meta))
+
+
+def _first_lines(patterns: Names, count: int, path: str) -> str:
+    def lines() -> Iterator[bytes]:
+        for file in files.describe(files.match(patterns)):
+            with text_files.unpacking(file) as stream:
+                yield from (line.rstrip() + b"\n" for line in stream if line.strip())
+
+    with files.publishing(path) as target:
+        target.writelines(itertools.islice(lines(), count))
+    return path

@@ -1,0 +1,84 @@
+"""`run_squad`. ALBERT-TF2.0's reads records, and the others make their own."""
+
+import os
+from typing import Any
+
+import shardmill
+from shardmill import files
+from shardmill.cli.old.data import built, shared_settings, tf2_floats, window_settings
+from shardmill.cli.old.parsing import Flags
+from shardmill.cli.old.scripts import ALBERT, TF2
+from shardmill.cli.old.trainer import WORK, Trainer
+from shardmill.dataset.merging.claims import read_claim
+from shardmill.dataset.reading import Dataset
+from shardmill.dataset.single_files import write_split
+from shardmill.errors import ShardmillError
+
+_GEOMETRY = ("max_seq_length", "doc_stride", "max_query_length", "version_2_with_negative")
+
+
+def run_squad(flags: Flags) -> None:
+    trainer, tf2 = Trainer(flags, flags.model_dir or flags.output_dir), flags.dialect == TF2
+    if not tf2:
+        flags.require_a_step("do_train", "do_predict")
+    trains = "train" in flags.mode if tf2 else flags.do_train
+    predicts = "predict" in flags.mode if tf2 else flags.do_predict
+    if predicts:
+        flags.require("predict_file", to="predict")
+        files.match(flags.predict_file)  # A wrong path is better found before training.
+    windows = (
+        _stated_windows(flags) if tf2 else flags.pick("max_seq_length") | window_settings(flags)
+    )
+    if trains:
+        dropout = flags.squad_dropout if tf2 else flags.dropout_prob
+        trainer.train(_training_data(flags, trainer, windows), classifier_dropout=dropout)
+    if predicts:
+        _predict(flags, trainer, windows)
+
+
+def _stated_windows(flags: Flags) -> dict[str, Any]:
+    (file, *_) = files.describe(files.match(flags.input_meta_data_path))
+    if not (claim := read_claim(file)):
+        raise ShardmillError(f"{file.path} is no meta_data file. Pass create_finetuning_data's.")
+    stated = {key: claim.values[key] for key in _GEOMETRY if key in claim.values}
+    return stated | flags.pick("version_2_with_negative")
+
+
+def _training_data(flags: Flags, trainer: Trainer, windows: dict[str, Any]) -> Dataset:
+    records = flags.train_data_path or (not flags.train_file and flags.train_feature_file)
+    if not records:
+        flags.require("train_data_path" if flags.dialect == TF2 else "train_file", to="train")
+        dataset = _prepared(flags, trainer, "train", flags.train_file, windows)
+        path = flags.train_feature_file or trainer.path("train.tf_record")
+        write_split(dataset.splits("train")[0], path)
+        return dataset
+    # The flags may overrule the meta data. An unchanged file lets the adoption stand.
+    meta, stated = trainer.path(WORK, "meta_data"), windows | {"task_type": "albert_squad"}
+    if files.read_json(meta) != stated:
+        files.publish(meta, files.json_bytes(stated))
+    casing = flags.pick("do_lower_case")
+    return trainer.adopt(inputs=meta, train_file=records, tokenizer=trainer.tokenizer(), **casing)
+
+
+def _prepared(
+    flags: Flags, trainer: Trainer, split: str, path: str, windows: dict[str, Any]
+) -> Dataset:
+    settings = shared_settings(flags, trainer.path(WORK, split), trainer.tokenizer())
+    settings[f"{split}_file"] = path
+    return built("prepare_squad", shardmill.SquadConfig(**settings | windows), flags)
+
+
+def _predict(flags: Flags, trainer: Trainer, windows: dict[str, Any]) -> None:
+    dataset = _prepared(flags, trainer, "test", flags.predict_file, windows)
+    (split,) = dataset.splits("test")
+    path = flags.predict_feature_file or trainer.path("eval.tf_record")
+    write_split(split, path, as_floats=tf2_floats(flags))
+    settings = trainer.model(flags.predict_batch_size, dataset, "test")
+    settings |= flags.pick("n_best_size", "max_answer_length")
+    if dataset.manifest["version_2_with_negative"]:
+        settings["null_score_diff_threshold"] = flags.null_score_diff_threshold or 0.0
+    config = shardmill.PredictConfig(**settings, output_dir=trainer.path(), overwrite=True)
+    for written, count in shardmill.predict(config).items():
+        print(f"{count:,} predictions in {trainer.path(os.path.basename(written))}")
+    if flags.dialect == ALBERT and split.labelled:
+        trainer.write_scores(shardmill.evaluate(shardmill.EvaluateConfig(**settings)))

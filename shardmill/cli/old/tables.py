@@ -1,0 +1,129 @@
+"""TAPAS's `run_task_main`. The trainer makes its examples from the `interactions` folder."""
+
+import logging
+import os
+from typing import Any
+
+import shardmill
+from shardmill import files
+from shardmill.cli.old.data import building_aside, built, shared_settings
+from shardmill.cli.old.parsing import Flags
+from shardmill.config.tables import SQA, TABFACT, WTQ
+from shardmill.dataset.folder import INTERACTIONS
+from shardmill.dataset.single_files import join_files, write_split
+from shardmill.errors import ShardmillError
+from shardmill.features.tables.questions import filler
+
+TOKENIZER = ".tokenizer"
+_TEST_STEPS = 10
+# Examples in an update, and updates at that size.
+_LENGTHS = {SQA: (128, 200_000), TABFACT: (512, 80_000)}
+_USUAL_LENGTH = (512, 50_000)
+
+_log = logging.getLogger(__name__)
+
+
+def run_task_main(flags: Flags) -> None:
+    if flags.compression_type.upper() not in ("GZIP", ""):
+        raise ShardmillError(
+            f"--compression_type={flags.compression_type} cannot be honoured. Pass GZIP, or "
+            "nothing."
+        )
+    folder = files.join(files.locate(flags.output_dir), flags.task)
+    (_create_data if flags.mode == "create_data" else _use_model)(flags, folder)
+
+
+def _stem(task: str, split: str) -> str:
+    return f"random-split-1-{split}" if task in (SQA, WTQ) and split != "test" else split
+
+
+def _create_data(flags: Flags, folder: str) -> None:
+    flags.require("input_dir", "bert_vocab_file", to="create data")
+    if flags.test_mode:
+        _log.warning("--test_mode has no effect here: all questions are converted.")
+    with building_aside([files.join(folder, "questions")], None) as aside:
+        config = shardmill.TablesConfig(
+            **shared_settings(flags, aside),
+            task_name=flags.task,
+            data_dir=flags.input_dir,
+            compression="gzip" if flags.compression_type else "none",
+            write_interactions="binary",
+        )
+        dataset = built("prepare_tables", config, flags, folder)
+        for split in dataset.listed_splits():
+            name = f"{_stem(flags.task, split.name)}.tfrecord"
+            spare = 0 if split.name == "train" else -split.examples % max(1, flags.test_batch_size)
+            padding = filler(split.features, dataset.tokenizer, spare) if spare else None
+            write_split(split, files.join(folder, "tf_examples", name), padding=padding)
+            own = [e["file"] for e in split.sidecars if e["file"].startswith(INTERACTIONS)]
+            join_files(split.root, own, files.join(folder, INTERACTIONS, name))
+        for name, data in dataset.tokenizer.as_files().items():
+            files.publish(files.join(folder, TOKENIZER, name), data)
+
+
+def _use_model(flags: Flags, folder: str) -> None:
+    """TensorFlow is imported only here, since creating data needs none."""
+    from shardmill.cli.old.trainer import WORK, Trainer
+
+    trainer, trains = (
+        Trainer(flags, flags.model_dir or files.join(folder, "model")),
+        flags.mode == "train",
+    )
+    aside = trainer.path(WORK, "train" if trains else "test")
+    settings = shared_settings(flags, aside, _tokenizer(flags, folder))
+    for split in ("train",) if trains else ("dev", "test"):
+        path = files.join(folder, INTERACTIONS, f"{_stem(flags.task, split)}.tfrecord")
+        settings |= {f"{split}_file": path} if files.exists(path) else {}
+    if not any(name.endswith("_file") for name in settings):
+        raise ShardmillError(f"{folder} lacks its {INTERACTIONS}. Run --mode=create_data first.")
+    config = shardmill.TablesConfig(**settings, task_name=flags.task)
+    dataset = built("prepare_tables", config, flags)
+    if trains:
+        trainer.train(dataset, **_training_settings(flags))
+    for split in () if trains else dataset.listed_splits():
+        # Only SQA is also asked in sequence, where the model builds on its own answers.
+        for in_sequence in (False, True)[: 1 + (flags.task == SQA)]:
+            asked = trainer.model(flags.test_batch_size, dataset, split.name)
+            asked["true_previous_answers"] = not in_sequence
+            if "predict" in flags.mode:
+                stem = trainer.path(_stem(flags.task, split.name) + "_sequence" * in_sequence)
+                _predict(asked, aside, [f"{stem}_{trainer.step}.tsv", f"{stem}.tsv"])
+            if "evaluate" in flags.mode and split.labelled:
+                _evaluate(asked, split.name + "_seq" * in_sequence)
+
+
+def _training_settings(flags: Flags) -> dict[str, Any]:
+    from shardmill.training.running.defaults import defaults_for
+
+    size, steps = _LENGTHS.get(flags.task, _USUAL_LENGTH)
+    batch = flags.train_batch_size or (1 if flags.test_mode else size)
+    return flags.pick("reset_position_index_per_cell", random_seed="tf_random_seed") | {
+        "train_batch_size": batch,
+        "num_train_steps": _TEST_STEPS if flags.test_mode else steps * size // max(1, batch),
+        "learning_rate": defaults_for(flags.task).learning_rate,
+    }
+
+
+def _predict(asked: dict[str, Any], aside: str, paths: list[str]) -> None:
+    folder = files.join(aside, "predictions")
+    *_, for_scorers = shardmill.predict(
+        shardmill.PredictConfig(**asked, output_dir=folder, overwrite=True)
+    )
+    for path in paths:
+        join_files(folder, [os.path.basename(for_scorers)], path)
+
+
+def _evaluate(asked: dict[str, Any], title: str) -> None:
+    for name, value in shardmill.evaluate(shardmill.EvaluateConfig(**asked)).items():
+        if name.endswith("accuracy"):
+            print(f"{title} {name.replace('_', ' ')}: {value:.4f}")
+
+
+def _tokenizer(flags: Flags, folder: str) -> str:
+    """The old script needs none after it has created the data."""
+    models = filter(None, (flags.init_checkpoint, flags.bert_config_file))
+    beside = (files.join(os.path.dirname(path), "vocab.txt") for path in models)
+    places = (files.join(folder, TOKENIZER), *beside)
+    if found := flags.bert_vocab_file or next(filter(files.exists, places), None):
+        return str(found)
+    raise ShardmillError("The data was created by the old script. Pass its --bert_vocab_file.")

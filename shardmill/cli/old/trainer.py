@@ -1,0 +1,169 @@
+"""What the training scripts share. Our datasets and run lie in `shardmill/` in their output."""
+
+import dataclasses
+import functools
+import json
+import logging
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import shardmill
+from shardmill import files
+from shardmill.cli.old.parsing import Flags
+from shardmill.cli.old.scripts import ALBERT, TF2
+from shardmill.cli.printing import summarize
+from shardmill.dataset.claiming import AnotherBuild
+from shardmill.dataset.folder import RUN, TOKENIZER
+from shardmill.dataset.reading import Dataset, open_dataset
+from shardmill.errors import ShardmillError
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.loading import read_tokenizer
+from shardmill.training.exporting.albert_tf2 import write_h5
+from shardmill.training.exporting.export import publish_folder
+from shardmill.training.exporting.google import write_checkpoint
+from shardmill.training.weights.sources import Source, open_source
+
+WORK, H5 = "shardmill", "tf2_model.h5"
+_STRATEGIES = {"one": "one_device", "mirror": "mirrored"}
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    flags: Flags
+    folder: str
+
+    def path(self, *names: str) -> str:
+        return files.join(files.locate(self.folder), *names)
+
+    @property
+    def _start(self) -> str | None:
+        return self.flags.init_checkpoint or self.flags.albert_hub_module_handle or None
+
+    @property
+    def config_file(self) -> str | None:
+        return self.flags.bert_config_file or self.flags.albert_config_file or None
+
+    @functools.cached_property
+    def checkpoint(self) -> Source | None:
+        return open_source(self._start, self.config_file) if self._start else None
+
+    def tokenizer(self) -> str:
+        """A model may have more embeddings than its vocabulary has pieces. Those stay unused."""
+        given, start = self.flags.tokenizer, self.checkpoint
+        if start is None or start.tokenizer:
+            return given
+        own = read_tokenizer(given)[0]
+        spare = [f"[unused{n}]" for n in range(own.vocab_size, start.spec.encoder.vocab_size)]
+        if not spare:
+            return given
+        _log.warning("The checkpoint has %d more embeddings than %s has pieces.", len(spare), given)
+        return self.keep_tokenizer(own.with_markers(spare))
+
+    def keep_tokenizer(self, tokenizer: Tokenizer) -> str:
+        for name, data in tokenizer.as_files().items():
+            files.publish(self.path(WORK, TOKENIZER, name), data)
+        return self.path(WORK, TOKENIZER)
+
+    def adopt(self, **settings: Any) -> Dataset:
+        """Reads the records again only if they have changed."""
+        config = shardmill.MergeConfig(**settings, output_dir=self.path(WORK, "adopted"), link=True)
+        try:
+            manifest = shardmill.merge(config)
+        except AnotherBuild:
+            manifest = shardmill.merge(dataclasses.replace(config, overwrite=True))
+        summarize(manifest, config.output_dir)
+        for name in ("max_seq_length", "max_predictions_per_seq"):
+            if name in self.flags.given and (asked := getattr(self.flags, name)) != manifest[name]:
+                raise ShardmillError(
+                    f"--{name} is {asked}, but the records have {manifest[name]}. Change it."
+                )
+        return open_dataset(config.output_dir)
+
+    def train(self, dataset: Dataset, **settings: Any) -> None:
+        """`settings` are `train`'s, and come before those that the flags give."""
+        flags = self.flags
+        if not (self._start or self.config_file):
+            raise ShardmillError("There is no model. Pass its config file, or --init_checkpoint.")
+        if self._has_others_model():
+            raise ShardmillError(
+                f"{self.path()} holds a checkpoint that the old script wrote, which cannot be "
+                "resumed. Choose another folder, and give that one as --init_checkpoint."
+            )
+        names = ("train_batch_size", "learning_rate", "optimizer", "weight_decay", "adam_epsilon")
+        more = ("warmup_proportion", "save_checkpoints_steps", "gradient_accumulation_steps")
+        settings = flags.pick(*names, *more, "overwrite", random_seed="seed") | settings
+        steps = flags.num_train_steps or flags.train_step or settings.get("num_train_steps")
+        if not steps:
+            examples = dataset.manifest["train_data_size"] * flags.num_train_epochs
+            steps = max(1, int(examples / max(1, flags.train_batch_size)))
+        if (warmup := flags.warmup_step or flags.num_warmup_steps or 0) or flags.dialect == ALBERT:
+            settings.setdefault("warmup_proportion", min(1, warmup / steps))
+            # A run that ends within its warm-up never reaches the full rate.
+            settings["learning_rate"] *= min(1, steps / max(1, warmup))
+        settings["num_train_steps"] = steps
+        config = shardmill.TrainConfig(
+            **self._devices(flags.eval_batch_size) | settings,
+            data_dir=dataset.root,
+            output_dir=self.path(WORK, "run"),
+            init_checkpoint=self._start,
+            model_config=self.config_file,
+        )
+        shardmill.train(config)
+        publish_folder(self.path(), functools.partial(self._write_old_model, steps))
+
+    def _has_others_model(self) -> bool:
+        present = any(files.exists(self.path(name)) for name in ("checkpoint", H5))
+        return present and not files.exists(self.path(WORK, "run", RUN))
+
+    def _write_old_model(self, steps: int, aside: str) -> None:
+        source = open_source(self.path(WORK, "run"))
+        if self.flags.dialect == TF2:
+            write_h5(source, files.join(aside, H5), heads=False)
+            return
+        if self.flags.dialect == ALBERT:
+            write_checkpoint(source, aside, "model.ckpt-best", steps)
+        write_checkpoint(source, aside, f"model.ckpt-{steps}", steps)
+        for name in (name for name in os.listdir(aside) if name.endswith(".json")):
+            if "shardmill" not in (files.read_json(self.path(name)) or {"shardmill": 0}):
+                files.remove([files.join(aside, name)])  # The user's own config stays.
+
+    def model(self, batch_size: int | None, dataset: Dataset, split: str) -> dict[str, Any]:
+        """Returns the settings that run the folder's latest model, or else the first checkpoint."""
+        settings = self._devices(batch_size)
+        settings |= {"data_dir": dataset.root, "split": split, "model_dir": self.path(WORK, "run")}
+        if files.exists(self.path(WORK, "run", RUN)):
+            return settings
+        theirs = self.path() if self._has_others_model() else self._start
+        if not theirs:
+            raise ShardmillError(
+                f"{self.path()} holds no model. Train one first, or pass --init_checkpoint."
+            )
+        return settings | {"model_dir": theirs, "model_config": self.config_file}
+
+    @property
+    def step(self) -> int:
+        return int((files.read_json(self.path(WORK, "run", RUN)) or {}).get("updates", 0))
+
+    def write_scores(self, scores: Mapping[str, Any], **old_names: str) -> None:
+        """Writes `eval_results.txt`, with each score also under the script's name for it."""
+        print(json.dumps(scores))
+        both = {old: scores[ours] for old, ours in old_names.items() if ours in scores}
+        both |= {**scores, "global_step": self.step}
+        lines = (f"{name} = {value}\n" for name, value in sorted(both.items()))
+        files.publish(self.path("eval_results.txt"), "".join(lines).encode())
+
+    def _devices(self, batch_size: int | None) -> dict[str, Any]:
+        flags = self.flags
+        settings = flags.pick(xla="enable_xla") | (
+            {"eval_batch_size": batch_size} if batch_size else {}
+        )
+        if flags.use_tpu:
+            return settings | {"tpu": flags.tpu_name or flags.master or "local"}
+        if unused := [name for name in ("tpu_name", "master") if name in flags.given]:
+            raise ShardmillError(
+                f"--{unused[0]} is only for --use_tpu. Pass that, or leave it out."
+            )
+        return settings | {"strategy": _STRATEGIES.get(flags.strategy_type, "one_device")}

@@ -1,0 +1,1 @@
+"""`export`: a trained model in the formats of other programs."""

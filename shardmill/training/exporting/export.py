@@ -1,0 +1,61 @@
+"""`export`: writes a format's files aside, and then publishes them."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+
+from shardmill import files
+from shardmill.config.serving import ExportConfig
+from shardmill.dataset.claiming import require_empty
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.training.exporting.google import write_tf1
+from shardmill.training.exporting.hugging_face import write_hugging_face
+from shardmill.training.weights.sources import open_source
+
+# A reader takes a folder for complete once it has one of these.
+_LAST = ("saved_model.pb", "model.safetensors", ".index")
+
+_log = logging.getLogger(__name__)
+
+
+@explaining_os_errors()
+def export(config: ExportConfig) -> str:
+    """Writes the model, and returns its folder."""
+    folder = files.locate(config.output_dir)
+    if config.max_seq_length and config.format != "saved_model":
+        raise ShardmillError("--max_seq_length is only for --format=saved_model. Leave it out.")
+    if files.size(folder) is not None:
+        raise ShardmillError(f"--output_dir names the file {folder}. Name a folder.")
+    if not config.overwrite:
+        require_empty(folder)
+    source = open_source(config.model_dir, config.model_config)
+    if os.path.realpath(folder) == os.path.realpath(source.folder):
+        raise ShardmillError(f"{folder} holds the model itself. Choose another --output_dir.")
+    if config.format == "saved_model":
+        from shardmill.training.exporting.saved_model import write_saved_model
+
+        publish_folder(
+            folder, lambda aside: write_saved_model(source, aside, config.max_seq_length)
+        )
+        if not os.path.basename(folder).isdecimal():
+            _log.info("For TensorFlow Serving, name the folder by a version number, as in model/1.")
+    else:
+        write = write_tf1 if config.format == "tf1" else write_hugging_face
+        publish_folder(folder, lambda aside: write(source, aside))
+    return folder
+
+
+def publish_folder(folder: str, write: Callable[[str], None]) -> None:
+    """Has `write` fill a local folder, and copies that. The old last files go first."""
+    with tempfile.TemporaryDirectory(prefix="shardmill-") as aside:
+        write(aside)
+        names = sorted(files.sizes_under(aside), key=lambda name: list(map(name.endswith, _LAST)))
+        files.remove(files.join(folder, name) for name in names if name.endswith(_LAST))
+        for name in names:
+            with (
+                files.open_file(files.join(aside, name)) as source,
+                files.publishing(files.join(folder, name)) as target,
+            ):
+                shutil.copyfileobj(source, target)

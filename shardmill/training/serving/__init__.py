@@ -1,0 +1,1 @@
+"""`load_model` and `serve`: a trained model that answers instances."""
