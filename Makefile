@@ -46,6 +46,7 @@ benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.checking --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --mrpc=$(DATA)/glue/MRPC
+	$(BIN)/python -m benchmarks.serving --sst2=$(DATA)/glue/SST-2
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -56,7 +56,7 @@ def _flags() -> Iterator[str]:
         "[Beam's own flags](large_builds.md#dataflow) are passed on to it. Where a name is both "
         "Beam's and ours, it is ours."
     )
-    yield "## `train`, `evaluate` and `predict`"
+    yield "## `train`, `evaluate`, `predict` and `serve`"
     yield _flag_table(DeviceConfig.settings())
     for command in COMMANDS.values():
         common = shared if command.pipeline else DeviceConfig.settings()

@@ -11,6 +11,8 @@ import shardmill.pipelines
 from docs.generate import pages
 from shardmill.cli import flags
 from shardmill.cli.commands import COMMANDS
+from shardmill.cli.old import parsing
+from shardmill.cli.old.scripts import REFUSED, SCRIPTS, WITHOUT_EFFECT
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,13 +41,20 @@ def test_the_commands_shown_parse():
     lines = [shlex.split(line, comments=True) for line in text.splitlines()]
     shown = [words[1:] for words in lines if words[:1] == ["shardmill"]]
     for name, *arguments in shown:
-        flags.parse(COMMANDS[name], arguments)
-    assert {name for name, *_ in shown} == set(COMMANDS)
+        parsing.parse(name, arguments) if name in SCRIPTS else flags.parse(
+            COMMANDS[name], arguments
+        )
+    assert {name for name, *_ in shown} >= set(COMMANDS)
 
 
 def test_the_api_page_names_everything_public():
     page = (ROOT / "docs" / "api.md").read_text()
     assert [n for n in (*shardmill.__all__, *shardmill.pipelines.__all__) if n not in page] == []
+
+
+def test_the_page_on_the_older_scripts_names_each_and_every_flag_that_differs():
+    page = (ROOT / "docs" / "old_scripts.md").read_text().replace("`_v2`", "`run_squad_v2`")
+    assert [name for name in (*SCRIPTS, *REFUSED, *WITHOUT_EFFECT) if f"`{name}`" not in page] == []
 
 
 def test_the_python_examples_run(manual, trained, pretrain, tmp_path, monkeypatch):

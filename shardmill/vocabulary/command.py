@@ -15,9 +15,9 @@ from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.readers.corpora.sampling import by_source
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts
+from shardmill.tokenization.for_transformers import files_for_transformers
 from shardmill.tokenization.locating import USUAL_FILES
 from shardmill.tokenization.words import words_of
-from shardmill.vocabulary.hugging_face import files_for_transformers
 from shardmill.vocabulary.sample import Sample
 from shardmill.vocabulary.training import train_tokenizer
 
@@ -59,7 +59,7 @@ def train_vocab(config: VocabConfig) -> Tokenizer:
             }
             for name, amount, size in zip(names, amounts, sample.sizes, strict=True)
         }
-    saved = tokenizer.as_files() | files_for_transformers(tokenizer, config.model_type)
+    saved = tokenizer.as_files() | files_for_transformers(tokenizer)
     saved[REPORT_FILE] = files.json_bytes({"sources": report})
     # A model of the other kind would be loaded instead of this one.
     files.remove(files.join(folder, name) for name in USUAL_FILES)

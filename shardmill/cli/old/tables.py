@@ -71,9 +71,9 @@ def _use_model(flags: Flags, folder: str) -> None:
     )
     aside = trainer.path(WORK, "train" if trains else "test")
     settings = shared_settings(flags, aside, _tokenizer(flags, folder))
-    for split in ("train",) if trains else ("dev", "test"):
-        path = files.join(folder, INTERACTIONS, f"{_stem(flags.task, split)}.tfrecord")
-        settings |= {f"{split}_file": path} if files.exists(path) else {}
+    for name in ("train",) if trains else ("dev", "test"):
+        path = files.join(folder, INTERACTIONS, f"{_stem(flags.task, name)}.tfrecord")
+        settings |= {f"{name}_file": path} if files.exists(path) else {}
     if not any(name.endswith("_file") for name in settings):
         raise ShardmillError(f"{folder} lacks its {INTERACTIONS}. Run --mode=create_data first.")
     config = shardmill.TablesConfig(**settings, task_name=flags.task)

@@ -35,6 +35,18 @@ class Trainer:
     flags: Flags
     folder: str
 
+    def __post_init__(self) -> None:
+        """Refuses to train before any data is prepared."""
+        if not (self.flags.do_train or "train" in (self.flags.mode or "")):
+            return
+        if not (self._start or self.config_file):
+            raise ShardmillError("There is no model. Pass its config file, or --init_checkpoint.")
+        if self._has_others_model():
+            raise ShardmillError(
+                f"{self.path()} holds a checkpoint that the old script wrote, which cannot be "
+                "resumed. Choose another folder, and give that one as --init_checkpoint."
+            )
+
     def path(self, *names: str) -> str:
         return files.join(files.locate(self.folder), *names)
 
@@ -85,13 +97,6 @@ class Trainer:
     def train(self, dataset: Dataset, **settings: Any) -> None:
         """`settings` are `train`'s, and come before those that the flags give."""
         flags = self.flags
-        if not (self._start or self.config_file):
-            raise ShardmillError("There is no model. Pass its config file, or --init_checkpoint.")
-        if self._has_others_model():
-            raise ShardmillError(
-                f"{self.path()} holds a checkpoint that the old script wrote, which cannot be "
-                "resumed. Choose another folder, and give that one as --init_checkpoint."
-            )
         names = ("train_batch_size", "learning_rate", "optimizer", "weight_decay", "adam_epsilon")
         more = ("warmup_proportion", "save_checkpoints_steps", "gradient_accumulation_steps")
         settings = flags.pick(*names, *more, "overwrite", random_seed="seed") | settings

@@ -16,7 +16,7 @@ from shardmill.tokenization.wordpiece import MAX_WORD_CHARS, UNK
 from shardmill.training.model.layers import Tensor
 
 _SURROGATES = range(0xD800, 0xE000)
-_BYTES_PER_CHAR = 4
+_BYTES_PER_CHAR, _STAND_IN = 4, "\U0010ffff"
 
 
 class GraphTokenizer(tf.Module):
@@ -67,7 +67,7 @@ class GraphTokenizer(tf.Module):
                 for pattern, rewrite in _rewrites(step):
                     texts = tf.strings.regex_replace(texts, pattern, rewrite)
             elif step == LOWER:
-                texts = tf.strings.lower(texts, "utf-8")
+                texts = _lowered(texts)
             else:
                 texts = tf_text.normalize_utf8(texts, step)
         if self._whole_lines:
@@ -77,6 +77,12 @@ class GraphTokenizer(tf.Module):
         too_long = tf.strings.length(words.values, "UTF8_CHAR") > MAX_WORD_CHARS
         words = words.with_values(tf.where(too_long, UNK, words.values))
         return tf.cast(self.model.tokenize(words).merge_dims(1, 2), tf.int32)
+
+
+def _lowered(texts: Tensor) -> Tensor:
+    """The op would end a text at U+0000, so a non-character keeps its place meanwhile."""
+    lowered = tf.strings.lower(tf.strings.regex_replace(texts, r"\x00", _STAND_IN), "utf-8")
+    return tf.strings.regex_replace(lowered, _STAND_IN, "\0")
 
 
 def _first(rows: Any, counts: Tensor) -> Any:

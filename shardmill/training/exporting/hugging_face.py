@@ -7,7 +7,9 @@ import safetensors.numpy
 
 from shardmill import files
 from shardmill.features.tables.inputs import AGGREGATIONS
-from shardmill.training.exporting.renaming import carried, renamed, write_tokenizer
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.for_transformers import files_for_transformers
+from shardmill.training.exporting.renaming import carried, renamed
 from shardmill.training.model.architecture import DISTILBERT_NAMES, TAPAS_TYPES, Architecture
 from shardmill.training.model.selection import NO_AGGREGATION, WEAK
 from shardmill.training.model.spec import ModelSpec
@@ -41,13 +43,19 @@ def write_hugging_face(source: Source, folder: str) -> None:
     }
     files.publish(files.join(folder, CONFIG), files.json_bytes(config))
     safetensors.numpy.save_file(stored, files.join(folder, WEIGHTS), {"format": "pt"})
-    if tokenizer := source.tokenizer:
-        inputs = ["input_ids", *["token_type_ids"] * (family != "distilbert"), "attention_mask"]
-        settings: dict[str, Any] = {"model_max_length": spec.max_seq_length}
-        settings["model_input_names"] = inputs
-        if tokenizer.kind == "wordpiece" and family in ("distilbert", "tapas"):
-            settings["tokenizer_class"] = f"{_CLASSES[family]}Tokenizer"
-        write_tokenizer(tokenizer, folder, **settings)
+    if source.tokenizer:
+        for name, data in _tokenizer_files(source.tokenizer, spec).items():
+            files.publish(files.join(folder, name), data)
+
+
+def _tokenizer_files(tokenizer: Tokenizer, spec: ModelSpec) -> dict[str, bytes]:
+    """Only TAPAS's own class lays out tables, and it reads only WordPiece."""
+    settings: dict[str, Any] = {"model_max_length": spec.max_seq_length}
+    if spec.encoder.family == "tapas" and tokenizer.kind == "wordpiece":
+        return tokenizer.as_files(**settings, tokenizer_class="TapasTokenizer")
+    if spec.encoder.family == "distilbert":
+        settings["model_input_names"] = ["input_ids", "attention_mask"]
+    return tokenizer.as_files() | files_for_transformers(tokenizer, **settings)
 
 
 def _encoder_config(encoder: Architecture) -> dict[str, Any]:

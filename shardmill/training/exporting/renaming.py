@@ -44,6 +44,6 @@ def carried(source: Source) -> dict[str, Any]:
     return own
 
 
-def write_tokenizer(tokenizer: Tokenizer, folder: str, **settings: Any) -> None:
-    for name, data in tokenizer.as_files(**settings).items():
+def write_tokenizer(tokenizer: Tokenizer, folder: str) -> None:
+    for name, data in tokenizer.as_files().items():
         files.publish(files.join(folder, name), data)

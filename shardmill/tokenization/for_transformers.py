@@ -1,4 +1,4 @@
-"""Describes a new vocabulary to `transformers`, so that it gives the same ids.
+"""Describes a tokenizer to `transformers`, so that it gives the same ids.
 
 Its own classes for ALBERT and BERT would not: they know no BPE or byte fallback, rewrite quotes,
 and give up on a word at 100 characters.
@@ -13,32 +13,31 @@ from typing import Any
 from shardmill import files
 from shardmill.tokenization.base import CLS, MASK, SEP, SETTINGS_FILE, Tokenizer
 from shardmill.tokenization.locating import COMBINED_FILE
+from shardmill.tokenization.messages import character_map_in, is_bpe
 from shardmill.tokenization.sentence_piece import MARKER, SentencePiece
 from shardmill.tokenization.wordpiece import MAX_WORD_CHARS
-from shardmill.vocabulary.messages import character_map_in
-from shardmill.vocabulary.training import character_rules
 
 Json = dict[str, Any]
 
-_SPECIAL_TOKENS = 5
 _NEVER = -1000.0  # The score of a piece that no text may become.
 _METASPACE = {"type": "Metaspace", "replacement": MARKER, "prepend_scheme": "always", "split": True}
 
 
-def files_for_transformers(tokenizer: Tokenizer, model_type: str) -> dict[str, bytes]:
-    pad, unk = tokenizer.pieces[:2]
+def files_for_transformers(tokenizer: Tokenizer, **more_settings: Any) -> dict[str, bytes]:
+    pad, unk = tokenizer.pieces[0], tokenizer.pieces[tokenizer.unk_id]
     roles = {"pad": pad, "unk": unk, "cls": CLS, "sep": SEP, "mask": MASK}
     settings = json.loads(tokenizer.as_files()[SETTINGS_FILE]) | {
         "tokenizer_class": "PreTrainedTokenizerFast",
         **{f"{role}_token": token for role, token in roles.items()},
         "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+        **more_settings,
     }
     plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     whole = {
         "version": "1.0",
         "added_tokens": [
-            {"id": number, "content": token, "special": True, **plain}
-            for number, token in enumerate(roles.values())
+            {"id": tokenizer.id_of(token), "content": token, "special": True, **plain}
+            for token in sorted(set(roles.values()), key=tokenizer.id_of)
         ],
         "post_processor": {
             "type": "BertProcessing",
@@ -46,7 +45,7 @@ def files_for_transformers(tokenizer: Tokenizer, model_type: str) -> dict[str, b
             "sep": [SEP, tokenizer.sep_id],
         },
         **(
-            _sentence_piece(tokenizer, model_type)
+            _sentence_piece(tokenizer)
             if isinstance(tokenizer, SentencePiece)
             else _word_piece(tokenizer)
         ),
@@ -79,16 +78,19 @@ def _word_piece(tokenizer: Tokenizer) -> Json:
     }
 
 
-def _sentence_piece(tokenizer: SentencePiece, model_type: str) -> Json:
+def _sentence_piece(tokenizer: SentencePiece) -> Json:
+    stored = tokenizer.as_files()[tokenizer.model_file]
     steps = [_replacing(r"[\s\x{1c}-\x{1f}]", " ")]
     if tokenizer.strip_accents:
         marks = "".join(filter(unicodedata.combining, map(chr, range(0x20000))))
         steps += [{"type": "NFKD"}, _replacing(f"[{marks}]", "")]
     steps += [*_final_sigma(tokenizer), *[{"type": "Lowercase"}] * tokenizer.do_lower_case]
-    steps.append({"type": "Precompiled", "precompiled_charsmap": _character_map()})
+    if character_map := base64.b64encode(character_map_in(stored)).decode():
+        steps.append({"type": "Precompiled", "precompiled_charsmap": character_map})
 
-    reserved = {*range(_SPECIAL_TOKENS), *tokenizer.byte_pieces}
-    if model_type == "bpe":
+    special = set(range(tokenizer.vocab_size)) - set(tokenizer.ordinary_ids.tolist())
+    reserved = special | tokenizer.byte_pieces.keys()
+    if is_bpe(stored):
         unk = tokenizer.pieces[tokenizer.unk_id]
         model = {"type": "BPE", "vocab": _ids(tokenizer), "unk_token": unk, "fuse_unk": True}
         model["merges"] = list(_merges(tokenizer, reserved))
@@ -126,8 +128,3 @@ def _final_sigma(tokenizer: Tokenizer) -> list[Json]:
 
 def _replacing(pattern: str, content: str) -> Json:
     return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
-
-
-def _character_map() -> str:
-    spec = character_rules().serialized_normalizer_spec()
-    return base64.b64encode(character_map_in(spec)).decode()

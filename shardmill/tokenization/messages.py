@@ -7,13 +7,22 @@ import struct
 from collections.abc import Iterator
 
 _SIZED, _FLOAT = 2, 5
-_PIECE, _SCORE, _CHARACTER_MAP = 1, 2, 2
+_PIECE, _TRAINER_SPEC, _NORMALIZER_SPEC = 1, 2, 3
+_SCORE, _MODEL_TYPE, _CHARACTER_MAP, _BPE = 2, 3, 2, b"\x02"  # Inside each of those.
 _SCORE_STEPS = 256
 
 
-def character_map_in(normalizer_spec: bytes) -> bytes:
-    fields = _fields(normalizer_spec, 0, len(normalizer_spec))
-    return next(normalizer_spec[a:b] for field, a, b in fields if field == _CHARACTER_MAP)
+def character_map_in(model: bytes) -> bytes:
+    return _value(_value(model, _NORMALIZER_SPEC), _CHARACTER_MAP)
+
+
+def is_bpe(model: bytes) -> bool:
+    return _value(_value(model, _TRAINER_SPEC), _MODEL_TYPE) == _BPE
+
+
+def _value(message: bytes, wanted: int) -> bytes:
+    fields = _fields(message, 0, len(message))
+    return next((message[a:b] for field, a, b in fields if field == wanted), b"")
 
 
 def with_round_scores(model: bytes) -> bytes:

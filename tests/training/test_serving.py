@@ -1,0 +1,209 @@
+import concurrent.futures
+import contextlib
+import http.client
+import json
+import re
+import signal
+import socket
+import threading
+
+import pytest
+
+import shardmill
+from shardmill.training.serving.batching import Batcher
+from tests.questions import qa, squad
+from tests.support import slow
+from tests.tables import CITIES, delimited
+from tests.training.models import random_model
+from tests.training.support import start
+
+PREDICT = "/v1/models/default:predict"
+CONTEXT = "The rain fell on Rome.\n\nIt was dry in Oslo, and the sun shone on Bern all day."
+
+
+@contextlib.contextmanager
+def serving(model, **flags):
+    process = start("serve", model_dir=model, port=0, **flags)
+    try:
+        (port,) = next(filter(None, (re.findall(r"127.0.0.1:(\d+)", x) for x in process.stderr)))
+        yield int(port)
+        process.send_signal(signal.SIGTERM)
+        assert "Traceback" not in process.communicate(timeout=30)[1]
+    finally:
+        process.kill()
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory, letters):
+    return random_model(tmp_path_factory.mktemp("served"), letters, "classification")
+
+
+@pytest.fixture(scope="module")
+def port(classifier):
+    with serving(classifier, max_pending_requests=20, max_request_bytes=20_000) as port:
+        yield port
+
+
+def call(port, body=None, path=PREDICT, **options):
+    body = json.dumps(body).encode() if isinstance(body, dict | list) else body
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as client:
+        client.request("GET" if body is None else "POST", path, body, **options)
+        reply = client.getresponse()
+        return reply.status, json.loads(reply.read())
+
+
+def test_2000_requests_from_16_clients_get_the_answers_of_single_ones(port, classifier):
+    texts = [f"the {n} " * (n % 9) + "rain" for n in range(50)]
+    alone = [call(port, {"instances": [{"text": text}]})[1]["predictions"][0] for text in texts]
+    assert shardmill.load_model(classifier).predict(texts[:1]) == alone[:1]
+    assert len({str(one) for one in alone}) > 40
+    with concurrent.futures.ThreadPoolExecutor(16) as clients:
+        replies = list(clients.map(lambda text: call(port, {"instances": [text]}), texts * 40))
+    for (status, reply), expected in zip(replies, alone * 40, strict=True):
+        (made,) = reply["predictions"]
+        assert (status, made["label"]) == (200, expected["label"])
+        assert made["probabilities"] == pytest.approx(expected["probabilities"], abs=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "words"),
+    [
+        (b"", 400, "not JSON"),
+        (b'{"instances":\n[', 400, "line 2, column 2"),
+        (b"\xff\xff\xff", 400, "not UTF-8"),
+        (b"[" * 19_000, 400, "too deep"),
+        ([], 400, 'no "instances"'),
+        ({"instances": "rain"}, 400, "must be a list"),
+        ({"instances": [], "inputs": 1}, 400, "'inputs'"),
+        ({"instances": ["a", 7]}, 400, "Instance 1: it must be an object"),
+        ({"instances": [{"question": "a"}]}, 400, "takes 'text', 'text_pair', and no 'question'"),
+        ({"instances": [{"text_pair": "a"}]}, 400, "lacks 'text'"),
+        ({"instances": [{"text": ["a"]}]}, 400, "text must be text, not list"),
+        ({"instances": [{"text": "\ud800"}]}, 400, "half a character"),
+        ({"instances": ["a"] * 257}, 413, "--max_instances=256"),
+        ({"instances": ["a" * 20_000]}, 413, "--max_request_bytes=20000"),
+        (iter([b" " * 9000] * 3), 413, "--max_request_bytes=20000"),
+        (None, 405, "POST /v1"),
+    ],
+    ids=lambda value: str(value)[:20] if isinstance(value, str | int) else "",
+)
+def test_a_bad_request_names_its_cause_and_leaves_the_server_well(port, body, status, words):
+    got, reply = call(port, body)
+    assert got == status and words in reply["error"]
+    assert call(port, path="/healthz") == (200, {"status": "ok", "task": "classification"})
+    assert call(port, {"instances": ["rain"]})[0] == 200
+
+
+def test_overload_gives_503_and_passes(port):
+    with contextlib.ExitStack() as stack:
+        for _ in range(20):
+            waiting = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            head = (
+                f"POST {PREDICT} HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: 9"
+            )
+            waiting.sendall(f"{head}\r\n\r\n".encode())
+            assert b"100" in waiting.recv(100)
+        assert call(port, {"instances": ["rain"]})[0] == 503
+        assert call(port, path="/healthz")[0] == 200
+    assert 200 in (call(port, {"instances": ["rain"]})[0] for _ in range(100))
+
+
+def test_the_pages_work_in_a_browser_without_a_network(port, visit):
+    page = visit(f"http://127.0.0.1:{port}/")
+    page.fill("[name=text]", "the rain")
+    page.click("button")
+    (expected,) = call(port, {"instances": ["the rain"]})[1]["predictions"]
+    assert json.loads(page.wait_for_selector("pre:not(:empty)").inner_text()) == expected
+    assert page.inner_text("output") == expected["label"] and page.locator("b").count() == 0
+    page.click("a")
+    assert page.wait_for_selector(f"[data-path='{PREDICT}']")
+
+
+def test_a_taken_port_is_named_at_once(run, port):
+    assert "already in use" in run("serve", model_dir="nowhere", port=port).error
+
+
+def test_requests_that_wait_are_joined_and_one_cannot_fail_the_others():
+    calls, started, go = [], threading.Event(), threading.Event()
+
+    def work(items):
+        calls.append(list(items))
+        started.set()
+        go.wait()
+        return [1 / item for item in items]
+
+    with contextlib.closing(Batcher(work, 4)) as batcher:
+        futures = [batcher.submit([1])]
+        started.wait()
+        futures += map(batcher.submit, ([2, 4], [5], [8, 0], [10]))
+        go.set()
+    assert calls[:3] == [[1], [2, 4, 5], [8, 0, 10]]
+    assert [futures[n].result() for n in (1, 4)] == [[0.5, 0.25], [0.1]]
+    assert isinstance(futures[3].exception(), ZeroDivisionError)
+
+
+def test_an_answer_has_its_place_and_is_that_of_predict(run, letters, tmp_path):
+    folder = random_model(tmp_path / "model", letters, "squad", length=32)
+    (tmp_path / "q.json").write_text(
+        json.dumps(squad((CONTEXT, qa("a", "where?"), qa("b", "who"))))
+    )
+    run("predict", model_dir=folder, input_file=tmp_path / "q.json", output_dir=tmp_path)
+    asked = [{"question": text, "context": CONTEXT} for text in ("where?", "who")]
+    *made, empty = shardmill.load_model(folder).predict([*asked, {"question": "a", "context": ""}])
+    answers = json.loads((tmp_path / "predictions.json").read_text())
+    assert [one["answer"] for one in made] == list(answers.values())
+    assert all(CONTEXT[one["start"] : one["end"]] == one["answer"] != "" for one in made)
+    assert (empty["answer"], empty["start"]) == ("", None)
+
+
+@slow
+def test_natural_questions_are_answered_within_a_paragraph(letters, tmp_path):
+    model = shardmill.load_model(random_model(tmp_path, letters, "nq", length=32))
+    made, empty = model.predict([{"question": "where", "context": text} for text in (CONTEXT, " ")])
+    long = made["long_answer"]
+    assert long["answer"] in CONTEXT.split("\n\n") and empty["answer"] == ""
+    assert CONTEXT[made["start"] : made["end"]] == made["answer"] in long["answer"]
+
+
+def test_a_table_in_either_form_gets_the_answer_of_predict(run, letters, tmp_path):
+    folder = random_model(tmp_path / "model", letters, "table_qa")
+    (tmp_path / "t.csv").write_text(delimited(CITIES))
+    flags = {"table_file": tmp_path / "t.csv", "question": "old?", "output_dir": tmp_path}
+    expected, model = (
+        json.loads(run("predict", model_dir=folder, **flags).out),
+        shardmill.load_model(folder),
+    )
+    columns = {
+        name: [int(x) if x.isdigit() else x for x in own]
+        for name, *own in zip(*CITIES, strict=True)
+    }
+    for made in model.predict([{"question": "old?", "table": one} for one in (CITIES, columns)]):
+        assert (
+            json.loads(json.dumps(made)) == {key: expected[key] for key in made}
+            and "answer" in made
+        )
+    for table, words in (
+        ([["a", "b"], ["c"]], "is 1 wide"),
+        ([["a"] * 99] * 2, "too_long"),
+        ([], "no rows"),
+    ):
+        with pytest.raises(shardmill.ShardmillError, match=f"Instance 0: .*{words}"):
+            model.predict([{"question": "a", "table": table}])
+
+
+def test_a_pretrained_model_fills_in_masks(hub):
+    hub(name := "google/bert_uncased_L-2_H-128_A-2", "model.safetensors")
+    model = shardmill.load_model(name)
+    filled, plain = model.predict(["the united [MASK] of america, in new [MASK] city", "rain"])
+    assert [guesses[0]["token"] for guesses in filled["masks"]] == ["states", "york"]
+    assert len(plain["embedding"]) == 128 and model.predict([]) == []
+    with pytest.raises(shardmill.ShardmillError, match="beyond the 128 tokens"):
+        model.predict(["a " * 200 + "[MASK]"])
+
+
+@slow
+def test_the_page_takes_a_table(letters, visit, tmp_path):
+    with serving(random_model(tmp_path, letters, "table_entailment")) as port:
+        page = visit(f"http://127.0.0.1:{port}/")
+        page.click("button")
+        assert page.wait_for_selector("output:not(:empty)").inner_text() in ("refuted", "entailed")
