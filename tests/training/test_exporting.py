@@ -89,10 +89,10 @@ def test_the_tf1_checkpoint_has_googles_names(family, letters, tmp_path):
     )
 
 
-def test_transformers_loads_each_family_with_its_tokenizer_and_labels(letters, trained, tmp_path):
-    cases, question = [], "Is the rain over 7?"
+def test_transformers_loads_each_family_with_its_tokenizer_and_labels(letters, albert, tmp_path):
+    cases, question = [], "In 2010, was the rain over 7?"
     for family, task in FAMILIES:
-        tokenizer = trained if family == "albert" else letters
+        tokenizer = albert if family == "albert" else letters
         model = random_model(tmp_path / f"{family}-{task}", tokenizer, task, family)
         folder = export(model, "huggingface", f"{model}-exported")
         cases.append((folder, question, CITIES if family == "tapas" else "The RAIN fell."))
