@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
+from shardmill.config.distilling import DistillConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from shardmill.pipelines.squad import prepare_squad
     from shardmill.pipelines.tables import prepare_tables
     from shardmill.tokenization.loading import load_tokenizer
+    from shardmill.training.distilling.run import distill
     from shardmill.training.evaluate import evaluate
     from shardmill.training.exporting.export import export
     from shardmill.training.predict import predict
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ClassificationConfig",
+    "DistillConfig",
     "EvaluateConfig",
     "ExportConfig",
     "GlueConfig",
@@ -59,6 +62,7 @@ __all__ = [
     "VerifyConfig",
     "VocabConfig",
     "__version__",
+    "distill",
     "evaluate",
     "export",
     "inspect",
@@ -89,6 +93,7 @@ _LAZY = {
     "verify": "shardmill.dataset.checking.verify",
     "merge": "shardmill.dataset.merging.merge",
     "open_dataset": "shardmill.opening",
+    "distill": "shardmill.training.distilling.run",
     "evaluate": "shardmill.training.evaluate",
     "predict": "shardmill.training.predict",
     "train": "shardmill.training.train",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from shardmill.cli import printing
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
+from shardmill.config.distilling import DistillConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
@@ -111,6 +112,12 @@ COMMANDS = {
             TrainConfig,
             printing.as_json("train"),
             "--data_dir=out --init_checkpoint=albert/albert-base-v2 --output_dir=run",
+        ),
+        Command(
+            "distill",
+            DistillConfig,
+            printing.as_json("distill"),
+            "--data_dir=out --teacher=run --teacher_layers=4,8,12 --output_dir=student",
         ),
         Command(
             "evaluate",

@@ -167,11 +167,7 @@ class TrainConfig(DeviceConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.init_checkpoint or self.model_config):
-            raise ShardmillError(
-                "There is no model. Pass --init_checkpoint, such as albert/albert-base-v2, or to "
-                "train from scratch, --model_config, such as albert-tiny."
-            )
+        self._require_model()
         if self.num_train_steps and self.num_train_epochs:
             raise ShardmillError("Pass --num_train_steps or --num_train_epochs, not both.")
         object.__setattr__(self, "freeze", self.freeze.lower())
@@ -179,6 +175,13 @@ class TrainConfig(DeviceConfig):
             raise ShardmillError(
                 f"--freeze is {self.freeze!r}, but it must be none, embeddings, encoder or a "
                 "number of layers."
+            )
+
+    def _require_model(self) -> None:
+        if not (self.init_checkpoint or self.model_config):
+            raise ShardmillError(
+                "There is no model. Pass --init_checkpoint, such as albert/albert-base-v2, or to "
+                "train from scratch, --model_config, such as albert-tiny."
             )
 
 

@@ -27,6 +27,13 @@ def require_positions(length: int, encoder: Architecture) -> None:
         )
 
 
+def require_rows(source: Source, dataset: Dataset) -> None:
+    if dataset.tokenizer.vocab_size > source.spec.encoder.vocab_size:
+        raise ShardmillError(
+            f"{source.name} was not trained on the dataset's added pieces. Train it on them first."
+        )
+
+
 def spec_to_train(
     dataset: Dataset, encoder: Architecture, source: Source | None, by_cell: bool | None
 ) -> ModelSpec:
@@ -89,7 +96,7 @@ def require_decodable(task: Task, split: Split) -> None:
 
 
 def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
-    spec, manifest, tokenizer = source.spec, dataset.manifest, dataset.tokenizer
+    spec, manifest = source.spec, dataset.manifest
     if spec.task != manifest["task"]:
         raise ShardmillError(
             f"{source.name} is a model for {spec.task}, but {dataset.root} is for "
@@ -97,10 +104,7 @@ def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
         )
     require_same_vocabulary(source, dataset)
     require_positions(manifest["max_seq_length"], spec.encoder)
-    if tokenizer.vocab_size > spec.encoder.vocab_size:
-        raise ShardmillError(
-            f"{source.name} was not trained on the dataset's added pieces. Train it on them first."
-        )
+    require_rows(source, dataset)
     if spec.task != "pretraining" or spec.objective == manifest["objective"]:
         return spec
     _log.info(

@@ -15,17 +15,23 @@ from shardmill.draws import key_for
 from shardmill.training.devices import Devices
 from shardmill.training.model.layers import Tensor, seed_for
 from shardmill.training.optimizers import LossScale, Optimizer
-from shardmill.training.tasks.base import Features, Task
+from shardmill.training.tasks.base import Features, Objective, Task
 
 MOST_UPDATES_IN_A_CALL = 100
 
 
 class Updater:
-    """Make it inside the strategy's scope."""
+    """Make it inside the strategy's scope. The `objective` is the task's own, unless given."""
 
     def __init__(
-        self, task: Task, optimizer: Optimizer, devices: Devices, config: TrainConfig
+        self,
+        task: Task,
+        optimizer: Optimizer,
+        devices: Devices,
+        config: TrainConfig,
+        objective: Objective | None = None,
     ) -> None:
+        self._objective = objective or task
         self._task, self._optimizer, self._devices, self._config = task, optimizer, devices, config
         self._scale = LossScale()
         self._scaling = config.precision == "mixed_float16"
@@ -35,7 +41,7 @@ class Updater:
 
     def state(self) -> dict[str, Any]:
         """Returns every variable, under its name in a checkpoint."""
-        weights = {f"model/{name}": weight for name, weight in self._task.weights().items()}
+        weights = {f"model/{name}": weight for name, weight in self._objective.weights().items()}
         return weights | self._optimizer.state() | self._scale.state()
 
     def is_finite(self) -> bool:
@@ -70,16 +76,18 @@ class Updater:
 
     def _update(self, share: Features, step: Tensor, rate: Tensor) -> dict[str, Tensor]:
         replica = tf.distribute.get_replica_context()
-        own_weights = self._task.loss_weights(share)
+        own_weights = self._objective.loss_weights(share)
         weights = tf.stack([tf.cast(weight, tf.float32) for weight in own_weights.values()])
         factors = tf.math.divide_no_nan(1.0, replica.all_reduce("SUM", weights))
         scale = tf.identity(self._scale.value) if self._scaling else tf.constant(1.0)
         key = key_for(self._config.random_seed, "dropout") % 2**31
         seed = seed_for(tf.stack([key, step]), replica.replica_id_in_sync_group)
 
-        summed = replica.all_reduce("SUM", self._accumulate(share, factors * scale, seed))
+        emphasis = tf.stack([self._objective.emphasis(name, step) for name in own_weights])
+        own_sums = self._accumulate(share, factors * emphasis * scale, seed)
+        summed = replica.all_reduce("SUM", own_sums)
         losses, gradients = summed[0] * factors, summed[1:]
-        loss = tf.reduce_sum(losses)
+        loss = tf.reduce_sum(losses * emphasis)
         norm = self._apply(gradients, loss, scale, rate)
         report = dict(zip(own_weights, tf.unstack(losses), strict=True))
         report |= {"loss": loss, "gradient_norm": norm}
@@ -114,8 +122,8 @@ class Updater:
         weights = list(self._optimizer.weights.values())
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(weights)
-            by_name = self._task.loss_sums(part, seed)
-            sums = tf.stack([by_name[name] for name in self._task.loss_weights(part)])
+            by_name = self._objective.loss_sums(part, seed)
+            sums = tf.stack([by_name[name] for name in self._objective.loss_weights(part)])
             loss = tf.reduce_sum(sums * factors)
         gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
         # An embedding's gradient lists a row once for each use, which Adam would square one by one.

@@ -24,10 +24,11 @@ SPECS = {
 }
 
 
-def random_model(folder, tokenizer, task, family="bert", length=64, **changes):
+def random_model(folder, tokenizer, task, family="bert", length=64, sizes=None, **changes):
     tokenizer = shardmill.load_tokenizer(tokenizer)
     tokenizer = tokenizer.with_markers(MARKERS) if task == "nq" else tokenizer
     config = SMALL | {"model_type": family, "max_position_embeddings": length, "embedding_size": 8}
+    config |= sizes or {}
     if task.startswith("table_"):
         tokenizer, config["model_type"] = with_empty(tokenizer), "tapas"
     encoder = architecture_from(config | {"vocab_size": tokenizer.vocab_size}, "")

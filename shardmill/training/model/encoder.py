@@ -4,7 +4,7 @@ Between blocks, all tokens of a batch are the rows of one matrix, which multipli
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from shardmill.features.tables.layout import TYPE_FEATURES, TYPE_SIZES
 from shardmill.training.model.architecture import Architecture
+from shardmill.training.model.attention import Attention, bias_of
 from shardmill.training.model.layers import (
     Dense,
     Tensor,
@@ -22,8 +23,6 @@ from shardmill.training.model.layers import (
     seed_for,
 )
 from shardmill.training.model.table_heads import Grid
-
-_UNSEEN = -1e9
 
 
 class Embeddings(keras.layers.Layer):
@@ -55,42 +54,25 @@ class Embeddings(keras.layers.Layer):
         return self.norm(tf.reshape(total, (-1, self.words.output_dim)))
 
 
-class Block(keras.layers.Layer):
+class Block(Attention):
     """Self-attention and a feed-forward network, each added to its input and normalized."""
 
     def __init__(self, architecture: Architecture) -> None:
-        super().__init__(autocast=False)  # The bias does not fit 16 bits.
-        self._architecture = architecture
-        width, epsilon = architecture.hidden_size, architecture.layer_norm_eps
-        self.query = Dense(width, width)
-        self.key = Dense(width, width)
-        self.value = Dense(width, width)
-        self.mix = Dense(width, width)
-        self.attention_norm = norm(width, epsilon)
+        super().__init__(architecture)
+        width = architecture.hidden_size
         self.expand = Dense(width, architecture.intermediate_size)
         self.contract = Dense(architecture.intermediate_size, width)
-        self.output_norm = norm(width, epsilon)
-        self.built = True
+        self.output_norm = norm(width, architecture.layer_norm_eps)
 
     def call(self, hidden: Tensor, bias: Tensor, seed: Tensor | None) -> Tensor:
+        count = tf.shape(bias)[0]
+        attended = self.attend(hidden, *self.offered(hidden, count), bias, seed)
+        return self.feed_forward(self.added(hidden, attended, seed), seed)
+
+    def feed_forward(self, hidden: Tensor, seed: Tensor | None) -> Tensor:
         rate = self._architecture.hidden_dropout_prob
-        attended = self.mix(self._attend(hidden, bias, seed))
-        hidden = self.attention_norm(hidden + dropout(attended, rate, seed, 1))
         changed = self.contract(activate(self._architecture.hidden_act, self.expand(hidden)))
         return self.output_norm(hidden + dropout(changed, rate, seed, 2))
-
-    def _attend(self, hidden: Tensor, bias: Tensor, seed: Tensor | None) -> Tensor:
-        width, heads = self._architecture.hidden_size, self._architecture.num_attention_heads
-        by_head = (tf.shape(bias)[0], tf.shape(bias)[-1], heads, width // heads)
-        scaled_query = self.query(hidden) * (width // heads) ** -0.5
-        query, key, value = (
-            tf.transpose(tf.reshape(rows, by_head), (0, 2, 1, 3))
-            for rows in (scaled_query, self.key(hidden), self.value(hidden))
-        )
-        scores = tf.cast(tf.matmul(query, key, transpose_b=True), tf.float32)
-        shares = tf.cast(tf.nn.softmax(scores + bias), value.dtype)
-        shares = dropout(shares, self._architecture.attention_probs_dropout_prob, seed)
-        return tf.reshape(tf.transpose(tf.matmul(shares, value), (0, 2, 1, 3)), (-1, width))
 
 
 class Encoder(keras.layers.Layer):
@@ -108,16 +90,32 @@ class Encoder(keras.layers.Layer):
 
     def call(self, features: Mapping[str, Tensor], seed: Tensor | None = None) -> Tensor:
         """Returns a vector for each token: [examples, length, hidden_size]."""
+        return self.states(features, seed)[-1]
+
+    def states(self, features: Mapping[str, Tensor], seed: Tensor | None) -> list[Tensor]:
+        """Returns such vectors for the embeddings, and after each block that is applied."""
         architecture, mask = self.architecture, features["input_mask"]
         hidden = self.embeddings(features)
         hidden = dropout(hidden, architecture.hidden_dropout_prob, seed)
         if self.projection is not None:
             hidden = self.projection(hidden)
-        bias = tf.cast(1 - mask, tf.float32)[:, None, None, :] * _UNSEEN
+        bias, states = bias_of(mask), [hidden]
         applied = architecture.blocks_of(range(architecture.num_hidden_layers))
         for place, number in enumerate(applied, 1):
             block = functools.partial(self.blocks[number], bias=bias, seed=seed_for(seed, place))
             if self.recompute and seed is not None:
                 block = tf.recompute_grad(lambda rows, block=block: block(rows))
-            hidden = block(hidden)
-        return tf.reshape(hidden, (tf.shape(mask)[0], tf.shape(mask)[1], architecture.hidden_size))
+            states.append(block(states[-1]))
+        shape = (tf.shape(mask)[0], tf.shape(mask)[1], architecture.hidden_size)
+        return [tf.reshape(state, shape) for state in states]
+
+    def after(self, states: Sequence[Tensor], layer: int) -> Tensor:
+        """Returns the state after a layer. They count from 1, and 0 is the embeddings."""
+        return states[layer * self.architecture.inner_group_num]
+
+    def scores_in(self, states: Sequence[Tensor], layer: int) -> Tensor:
+        """Returns the attention scores of a layer's last block, before mask and softmax."""
+        applied = self.architecture.blocks_of(range(layer))
+        block, state = self.blocks[applied[-1]], states[len(applied) - 1]
+        rows = tf.reshape(state, (-1, self.architecture.hidden_size))
+        return block.scores(rows, block.by_head(block.key(rows), tf.shape(state)[0]))

@@ -23,6 +23,11 @@ class Dense(keras.layers.Layer):
     def call(self, rows: Tensor) -> Tensor:
         return tf.nn.bias_add(product(rows, tf.convert_to_tensor(self.kernel)), self.bias)
 
+    def of_tokens(self, hidden: Tensor) -> Tensor:
+        """Does the same for [examples, length, inputs]."""
+        (inputs, outputs), shape = self.kernel.shape, tf.shape(hidden)
+        return tf.reshape(self(tf.reshape(hidden, (-1, inputs))), (shape[0], shape[1], outputs))
+
 
 def embedding(rows: int, width: int) -> Any:
     return _built(keras.layers.Embedding(rows, width, embeddings_initializer="zeros"), None)

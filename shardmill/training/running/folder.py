@@ -17,10 +17,13 @@ from shardmill.training.weights.model_folder import CONFIG, WEIGHTS
 
 FORMAT_VERSION = 1
 METRICS, RESULTS, TENSORBOARD = RUN_METRICS, RUN_RESULTS, "tensorboard"
+COMPARISON = "comparison.json"
 # With another value of one of these, a checkpoint would belong to another run.
 _FIXED = (
     *("init_checkpoint", "model_config", "train_batch_size", "optimizer", "freeze"),
     *("random_seed", "max_eval_examples", "reset_position_index_per_cell"),
+    *("teacher", "teacher_config", "teacher_layers", "layer_map", "losses", "label_weight"),
+    "first_phase",
 )
 
 
@@ -62,6 +65,8 @@ class RunFolder:
                 raise self.another_run("it has a model, but no checkpoint to go on from")
             return None
         earlier = EarlierRun(description, progress, files.read_json(self.path(RESULTS)))
+        if (taught := "teacher" in description["config"]) != ("teacher" in settings):
+            raise self.another_run(f"it was made by {'distill' if taught else 'train'}")
         changes = list(earlier.changes(settings, fixed=True))
         if description["data"] != data:
             changes.append("its dataset has other records")
@@ -71,7 +76,7 @@ class RunFolder:
 
     def require_replaceable(self) -> None:
         """Refuses files that have the names of a run's, but that no run wrote."""
-        names = (RUN, MODEL, METRICS, RESULTS, TENSORBOARD)
+        names = (RUN, MODEL, METRICS, RESULTS, COMPARISON, TENSORBOARD)
         if not self._description() and (taken := [n for n in names if files.exists(self.path(n))]):
             raise ShardmillError(
                 f"{self.path(taken[0])} is not from a run of shardmill, so even --overwrite leaves "
@@ -90,7 +95,7 @@ class RunFolder:
 
     def claim(self, description: Mapping[str, Any], step: int) -> None:
         """Removes what was written after update `step`, and writes the run's description."""
-        files.remove([self.path(RESULTS)])
+        files.remove([self.path(RESULTS), self.path(COMPARISON)])
         for folder in (self.root, self.checkpoints.folder, self.path(MODEL)):
             files.remove_attempts(folder)
         if step:

@@ -15,6 +15,7 @@ from shardmill.training.devices import Devices
 from shardmill.training.display import Display
 from shardmill.training.running.checkpoints import Checkpoints, Progress
 from shardmill.training.running.journal import Journal
+from shardmill.training.running.loss_watch import LossWatch
 from shardmill.training.running.plan import Plan
 from shardmill.training.tasks.base import Goal
 from shardmill.training.updates import MOST_UPDATES_IN_A_CALL, Updater
@@ -92,6 +93,8 @@ class Loop:
             progress.unlogged[name] = progress.unlogged.get(name, 0.0) + report[name]
         if warning := progress.watch.add(loss):
             _log.warning("At update %d: %s", progress.step, warning)
+        if progress.step == self.plan.first_phase:
+            progress.watch = LossWatch()  # From here on it is another loss.
 
     def _diverged(self, what: str, step: int) -> ShardmillError:
         kept = "No checkpoint was saved yet"
@@ -111,7 +114,7 @@ class Loop:
             return step % period == 0 or step == plan.updates
 
         scores, progress.pending = None, report
-        if self.evaluate and due(plan.eval_steps):
+        if self.evaluate and step > plan.first_phase and due(plan.eval_steps):
             scores = self._judge(self.evaluate(self._stop_if_asked))
         progress.pending = None
         means = {name: total / progress.unlogged_steps for name, total in progress.unlogged.items()}

@@ -13,6 +13,7 @@ from shardmill.errors import ShardmillError
 from shardmill.training.devices import Devices
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.running.defaults import defaults_for
+from shardmill.training.running.folder import EarlierRun
 from shardmill.training.tasks import task_type
 
 _BASE_WIDTH = 768
@@ -20,11 +21,14 @@ _BASE_WIDTH = 768
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """The updates of a `first_phase` have a schedule of their own, and are never evaluated."""
+
     config: TrainConfig
     spec: ModelSpec
     examples: int
     replicas: int
     updates: int
+    first_phase: int = 0
 
     @classmethod
     def make(cls, config: TrainConfig, spec: ModelSpec, train: Split, replicas: int) -> Self:
@@ -44,6 +48,14 @@ class Plan:
         updates = config.num_train_steps or math.ceil((epochs or 0) * train.examples / size)
         return cls(config, spec, train.examples, replicas, updates)
 
+    def in_phases(self, share: float, earlier: EarlierRun | None) -> Self:
+        """Makes a `share` of the updates a first phase. One that has ended is never taken up."""
+        count = math.floor(share * self.updates)
+        if earlier and 0 < share < 1:
+            before, step = earlier.description["first_phase"], earlier.progress.step
+            count = before if step > before else max(count, step)
+        return dataclasses.replace(self, first_phase=count)
+
     @property
     def peak_rate(self) -> float:
         """By default BERT's and ALBERT's own rates, raised for narrower models."""
@@ -60,9 +72,8 @@ class Plan:
             rate = 1e-4 * narrowing
         return float(f"{rate:.1g}")
 
-    @property
-    def warmup(self) -> int:
-        return round((self.config.warmup_proportion or 0) * self.updates)
+    def _warmup(self, updates: int) -> int:
+        return round((self.config.warmup_proportion or 0) * updates)
 
     @property
     def eval_steps(self) -> int:
@@ -71,11 +82,14 @@ class Plan:
 
     def rate(self, update: int) -> float:
         """Returns the learning rate of an update. They count from 1, and none has the rate 0."""
-        if update <= self.warmup:
-            return self.peak_rate * update / self.warmup
+        length = self.first_phase
+        if update > self.first_phase:
+            update, length = update - self.first_phase, self.updates - self.first_phase
+        if update <= (warmup := self._warmup(length)):
+            return self.peak_rate * update / warmup
         if self.config.decay == "none":
             return self.peak_rate
-        return self.peak_rate * (self.updates - update + 1) / (self.updates - self.warmup)
+        return self.peak_rate * (length - update + 1) / (length - warmup)
 
     def sentences(self, dataset: Dataset, devices: Devices) -> Iterator[str]:
         config, size = self.config, self.config.train_batch_size
@@ -97,8 +111,13 @@ class Plan:
         then = "falling to zero" if config.decay == "linear" else "constant"
         yield (
             f"Optimizer: {config.optimizer}, its rate reaching {self.peak_rate:g} at update "
-            f"{max(1, self.warmup):,}, then {then}."
+            f"{max(1, self._warmup(self.first_phase or self.updates)):,}, then {then}."
         )
+        if 0 < self.first_phase < self.updates:
+            yield (
+                f"A second phase follows update {self.first_phase:,}. There the rate starts "
+                "again, and evaluations begin."
+            )
 
     def warnings(self, devices: Devices) -> Iterator[str]:
         """On a CPU, the system ends a process that takes too much, with no chance for advice."""

@@ -17,15 +17,17 @@ from shardmill.training.answers.spans import Entry, Search, Window, by_question,
 from shardmill.training.model.heads import SpanEnds
 from shardmill.training.model.layers import Tensor, seed_for
 from shardmill.training.model.spec import ModelSpec
-from shardmill.training.tasks.base import Features, Goal, Outputs, Sample, Task
+from shardmill.training.tasks.base import Distillable, Features, Goal, Outputs, Sample
+from shardmill.training.tasks.soft_targets import soft_cross_entropy
 
 Asked = Iterable[tuple[Entry, Sequence[Window]]]
 """Questions with the outputs for their windows."""
 
 cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
+_ENDS = ("start_logits", "end_logits")
 
 
-class Answering(Task):
+class Answering(Distillable):
     answer_files: ClassVar[tuple[str, ...]]
     _n_best_size: ClassVar[int]
 
@@ -37,18 +39,30 @@ class Answering(Task):
     def configure(self, config: InferenceConfig) -> None:
         self._search = Search(config.n_best_size or self._n_best_size, config.max_answer_length)
 
-    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        return {"loss": tf.reduce_sum(self._forward(features, seed)["losses"])}
+    def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        starts, ends = self.span(hidden, features["input_mask"])
+        others = self._other_logits(hidden, seed_for(seed, 1))
+        return {"start_logits": starts, "end_logits": ends, **others}
+
+    def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
+        return {"loss": tf.reduce_sum(self._losses(logits, features))}
+
+    def soft_loss(
+        self, logits: Features, taught: Features, features: Features, temperature: float
+    ) -> Tensor:
+        ends = (soft_cross_entropy(logits[name], taught[name], temperature) for name in _ENDS)
+        return tf.reduce_sum(sum(ends)) / 2
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
         return {"loss": tf.size(features["start_positions"])}
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
-        outputs = self._forward(features, None)
+        outputs = self.all_logits(features, None)
+        outputs["losses"] = self._losses(outputs, features)
         passed_on = {name: features[name] for name in self.decoding_features}
         # Replicas may have cut their batches to different lengths.
         length = passed_on[self.decoding_features[0]].shape[1]
-        for name in ("start_logits", "end_logits"):
+        for name in _ENDS:
             outputs[name] = tf.pad(
                 outputs[name], ((0, 0), (0, length - tf.shape(outputs[name])[1]))
             )
@@ -88,20 +102,13 @@ class Answering(Task):
         )
 
     def exported(self, features: Features) -> dict[str, Tensor]:
-        return self._logits(features, None)
+        return self.all_logits(features, None)
 
-    def _logits(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        hidden = self.encode(features, seed_for(seed, 0))
-        starts, ends = self.span(hidden, features["input_mask"])
-        others = self._other_logits(hidden, seed_for(seed, 1))
-        return {"start_logits": starts, "end_logits": ends, **others}
-
-    def _forward(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        """Returns the logits, and each window's `losses`."""
-        logits = self._logits(features, seed)
+    def _losses(self, logits: Features, features: Features) -> Tensor:
+        """Returns each window's."""
         losses = cross_entropy(features["start_positions"], logits["start_logits"])
         losses += cross_entropy(features["end_positions"], logits["end_logits"])
-        return logits | {"losses": self._all_losses(losses, logits, features)}
+        return self._all_losses(losses, logits, features)
 
     @abc.abstractmethod
     def _other_logits(self, hidden: Tensor, seed: Tensor | None) -> dict[str, Tensor]:

@@ -12,7 +12,7 @@ from shardmill.config.training import InferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.encoder import Encoder
-from shardmill.training.model.layers import Tensor, named_weights
+from shardmill.training.model.layers import Tensor, named_weights, seed_for
 from shardmill.training.model.spec import ModelSpec
 
 Features = Mapping[str, Tensor]
@@ -52,7 +52,27 @@ class Runner:
     outputs_of: Callable[[Outputs], Outputs]
 
 
-class Task(abc.ABC):
+class Objective(abc.ABC):
+    """What a run minimizes: a sum of losses, each a mean over the whole batch."""
+
+    @abc.abstractmethod
+    def weights(self) -> dict[str, Any]:
+        """Returns what can be trained."""
+
+    @abc.abstractmethod
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        """Returns each loss, added up over the examples. Dropout draws from `seed`."""
+
+    @abc.abstractmethod
+    def loss_weights(self, features: Features) -> dict[str, Tensor]:
+        """Returns how many terms each of those sums has."""
+
+    def emphasis(self, name: str, done: Tensor) -> Tensor:
+        """Returns a loss's factor in the sum, once so many updates are done."""
+        return tf.constant(1.0)
+
+
+class Task(Objective):
     """The public attributes that are layers make up the model, and name its weights."""
 
     encoded_features: ClassVar[tuple[str, ...]] = ("input_ids", "input_mask", "segment_ids")
@@ -81,7 +101,7 @@ class Task(abc.ABC):
         """Yields the outputs. A task whose examples depend on each other can take turns."""
         return runner.outputs()
 
-    def configure(self, config: InferenceConfig) -> None:  # noqa: B027
+    def configure(self, config: InferenceConfig) -> None:
         """Takes the settings of `evaluate` or `predict`."""
 
     def spec_after(self, spec: ModelSpec, scores: Mapping[str, Any]) -> ModelSpec:
@@ -93,8 +113,10 @@ class Task(abc.ABC):
         return Sample(most, seed=0) if most and most < split.examples else Sample(split.examples)
 
     def encode(self, features: Features, seed: Tensor | None) -> Tensor:
-        read = {name: features[name] for name in self.encoded_features if name in features}
-        return self.encoder(read, seed=seed)
+        return self.encoder(self._encoded(features), seed=seed)
+
+    def _encoded(self, features: Features) -> Features:
+        return {name: features[name] for name in self.encoded_features if name in features}
 
     def trimmed(self, features: Features, bucket: int | None) -> Features:
         """Cuts padding off, down to a multiple of `bucket` tokens."""
@@ -106,14 +128,6 @@ class Task(abc.ABC):
             name: rows[:, :length] for name, rows in features.items() if name in self.token_features
         }
         return {**features, **cut}
-
-    @abc.abstractmethod
-    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        """Returns each loss, added up over the examples. Dropout draws from `seed`."""
-
-    @abc.abstractmethod
-    def loss_weights(self, features: Features) -> dict[str, Tensor]:
-        """Returns how many terms each of those sums has."""
 
     @abc.abstractmethod
     def outputs(self, features: Features) -> dict[str, Tensor]:
@@ -137,6 +151,33 @@ class Task(abc.ABC):
     def remarks_on_plan(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
         """Yields sentences that put the length of a run in proportion."""
         return iter(())
+
+
+class Distillable(Task):
+    """A task whose heads are apart from its encoder, so that a teacher can guide either."""
+
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        return self.label_losses(self.all_logits(features, seed), features)
+
+    def all_logits(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        return self.logits(self.encode(features, seed_for(seed, 0)), features, seed)
+
+    def states(self, features: Features, seed: Tensor | None) -> list[Tensor]:
+        return self.encoder.states(self._encoded(features), seed)
+
+    @abc.abstractmethod
+    def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        """Returns each head's logits."""
+
+    @abc.abstractmethod
+    def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
+        """Returns the `loss_sums` of those logits."""
+
+    @abc.abstractmethod
+    def soft_loss(
+        self, logits: Features, taught: Features, features: Features, temperature: float
+    ) -> Tensor:
+        """Returns a sum like the first of those, with a teacher's logits in place of labels."""
 
 
 class Labelling(Task):

@@ -17,12 +17,13 @@ from shardmill.training.model.heads import Classifier, Pooler
 from shardmill.training.model.layers import Tensor, seed_for
 from shardmill.training.model.spec import ModelSpec, match_labels
 from shardmill.training.tasks import metrics
-from shardmill.training.tasks.base import Features, Goal, Labelling, Outputs
+from shardmill.training.tasks.base import Distillable, Features, Goal, Labelling, Outputs
+from shardmill.training.tasks.soft_targets import soft_cross_entropy
 
 _log = logging.getLogger(__name__)
 
 
-class _WholeText(Labelling):
+class _WholeText(Distillable, Labelling):
     other_features = ("label_ids",)
     optional_features = ("example_id",)
 
@@ -32,9 +33,11 @@ class _WholeText(Labelling):
         outputs = len(spec.labels) if spec.labels else 1
         self.classifier = Classifier(spec.encoder, outputs, spec.encoder.classifier_dropout_prob)
 
-    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        losses = self._losses(self._logits(features, seed), features["label_ids"])
-        return {"loss": tf.reduce_sum(losses)}
+    def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        return {"logits": self.classifier(self.pooler(hidden), seed=seed_for(seed, 1))}
+
+    def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
+        return {"loss": tf.reduce_sum(self._losses(logits["logits"], features["label_ids"]))}
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
         return {"loss": tf.size(features["label_ids"])}
@@ -43,11 +46,7 @@ class _WholeText(Labelling):
         passed_on = {
             name: features[name] for name in ("label_ids", "example_id") if name in features
         }
-        return {"logits": self._logits(features, None), **passed_on}
-
-    def _logits(self, features: Features, seed: Tensor | None) -> Tensor:
-        pooled = self.pooler(self.encode(features, seed_for(seed, 0)))
-        return self.classifier(pooled, seed=seed_for(seed, 1))
+        return self.all_logits(features, None) | passed_on
 
     @abc.abstractmethod
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor: ...
@@ -57,8 +56,13 @@ class Classification(_WholeText):
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
 
+    def soft_loss(
+        self, logits: Features, taught: Features, features: Features, temperature: float
+    ) -> Tensor:
+        return tf.reduce_sum(soft_cross_entropy(logits["logits"], taught["logits"], temperature))
+
     def exported(self, features: Features) -> dict[str, Tensor]:
-        return exported_labels(self._logits(features, None), self.spec.labels or ())
+        return exported_labels(self.all_logits(features, None)["logits"], self.spec.labels or ())
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         labels = dataset.manifest["labels"]
@@ -88,8 +92,13 @@ class Regression(_WholeText):
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         return tf.square(logits[:, 0] - labels)
 
+    def soft_loss(
+        self, logits: Features, taught: Features, features: Features, temperature: float
+    ) -> Tensor:
+        return tf.reduce_sum(self._losses(logits["logits"], taught["logits"][:, 0]))
+
     def exported(self, features: Features) -> dict[str, Tensor]:
-        return {"score": self._logits(features, None)[:, 0]}
+        return {"score": self.all_logits(features, None)["logits"][:, 0]}
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         pairs = [(batch["label_ids"], batch["logits"][:, 0]) for batch in batches]

@@ -13,10 +13,11 @@ from shardmill.features.pretraining import SENTENCE_LABELS
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.answers.labels import labelled, log_softmax
 from shardmill.training.model.heads import Classifier, MaskedLM, Pooler
-from shardmill.training.model.layers import Tensor, seed_for
+from shardmill.training.model.layers import Tensor
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.tasks import metrics
-from shardmill.training.tasks.base import Features, Goal, Labelling, Outputs
+from shardmill.training.tasks.base import Distillable, Features, Goal, Labelling, Outputs
+from shardmill.training.tasks.soft_targets import soft_cross_entropy
 
 _ALBERT_UPDATES, _ALBERT_BATCH, _ALBERT_LENGTH = 125_000, 4096, 512
 _SOURCE, _GUESSES = "source_id", 5
@@ -26,6 +27,10 @@ _cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 def _mean_over_tokens(hidden: Tensor, mask: Tensor) -> Tensor:
     weights = tf.cast(mask, tf.float32)[:, :, None]
     return tf.reduce_sum(tf.cast(hidden, tf.float32) * weights, 1) / tf.reduce_sum(weights, 1)
+
+
+def _piece_losses(logits: Tensor, targets: Tensor) -> Tensor:
+    return tf.reshape(_cross_entropy(tf.reshape(targets, (-1,)), logits), tf.shape(targets))
 
 
 class _Means:
@@ -43,7 +48,7 @@ class _Means:
         return {"loss": means["masked_lm_loss"] + means.get("sentence_loss", 0), **means}
 
 
-class Pretraining(Labelling):
+class Pretraining(Distillable, Labelling):
     other_features = (
         "masked_lm_positions",
         "masked_lm_ids",
@@ -61,15 +66,28 @@ class Pretraining(Labelling):
             self.pooler = Pooler(spec.encoder)
             self.sentence_order = Classifier(spec.encoder, 2, dropout_rate=0)
 
-    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        hidden = self.encode(features, seed_for(seed, 0))
-        losses, _ = self._masked(hidden, features)
+    def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        words = tf.convert_to_tensor(self.encoder.embeddings.words.embeddings)
+        logits = {"pieces": self.masked_lm(hidden, features["masked_lm_positions"], words)}
+        if self._paired:
+            logits["sentence"] = self.sentence_order(self.pooler(hidden))
+        return logits
+
+    def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
+        losses = _piece_losses(logits["pieces"], features["masked_lm_ids"])
         sums = {"masked_lm_loss": tf.reduce_sum(losses * features["masked_lm_weights"])}
         if self._paired:
-            logits = self.sentence_order(self.pooler(hidden))
             labels = features["next_sentence_labels"][:, 0]
-            sums["sentence_loss"] = tf.reduce_sum(_cross_entropy(labels, logits))
+            sums["sentence_loss"] = tf.reduce_sum(_cross_entropy(labels, logits["sentence"]))
         return sums
+
+    def soft_loss(
+        self, logits: Features, taught: Features, features: Features, temperature: float
+    ) -> Tensor:
+        own, theirs = logits["pieces"], taught["pieces"]
+        shared = min(own.shape[1], theirs.shape[1])  # Either may have rows that no piece uses.
+        losses = soft_cross_entropy(own[:, :shared], theirs[:, :shared], temperature)
+        return tf.reduce_sum(losses * tf.reshape(features["masked_lm_weights"], (-1,)))
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
         weights = {"masked_lm_loss": tf.reduce_sum(features["masked_lm_weights"])}
@@ -78,18 +96,17 @@ class Pretraining(Labelling):
         return weights
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
-        hidden, positions = self.encode(features, None), features["masked_lm_positions"]
-        losses, logits = self._masked(hidden, features)
+        logits, positions = self.all_logits(features, None), features["masked_lm_positions"]
         outputs = {
             **{
                 name: features[name] for name in (*self.other_features, _SOURCE) if name in features
             },
-            "losses": losses,
-            "guesses": tf.reshape(tf.argmax(logits, 1, tf.int32), tf.shape(positions)),
+            "losses": _piece_losses(logits["pieces"], features["masked_lm_ids"]),
+            "guesses": tf.reshape(tf.argmax(logits["pieces"], 1, tf.int32), tf.shape(positions)),
             "shown": tf.gather(features["input_ids"], positions, batch_dims=1),
         }
         if self._paired:
-            outputs["sentence_logits"] = self.sentence_order(self.pooler(hidden))
+            outputs["sentence_logits"] = logits["sentence"]
         return outputs
 
     def raw_outputs(self, features: Features) -> dict[str, Tensor]:
@@ -108,15 +125,6 @@ class Pretraining(Labelling):
         hidden = self.encode(features, None)
         embedding = _mean_over_tokens(hidden, features["input_mask"])
         return {"embedding": embedding, "token_embeddings": hidden}
-
-    def _masked(self, hidden: Tensor, features: Features) -> tuple[Tensor, Tensor]:
-        """Returns the loss at each position, and the logits."""
-        words, targets = self.encoder.embeddings.words.embeddings, features["masked_lm_ids"]
-        logits = self.masked_lm(
-            hidden, features["masked_lm_positions"], tf.convert_to_tensor(words)
-        )
-        losses = _cross_entropy(tf.reshape(targets, (-1,)), logits)
-        return tf.reshape(losses, tf.shape(targets)), logits
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         """`mask_loss` counts only where the input is [MASK].

@@ -76,6 +76,21 @@ class Squad(Answering):
         judged = tf.nn.sigmoid_cross_entropy_with_logits(labels, logits["unanswerable_logits"])
         return (span_losses + judged) / 2
 
+    def soft_loss(
+        self, logits: Features, taught: Features, features: Features, temperature: float
+    ) -> Tensor:
+        """A teacher without a head for it says "no answer" by starting at [CLS]."""
+        spans = super().soft_loss(logits, taught, features, temperature)
+        if not self._judges:
+            return spans
+        if "unanswerable_logits" in taught:
+            chances = tf.sigmoid(taught["unanswerable_logits"] / temperature)
+        else:
+            chances = tf.nn.softmax(taught["start_logits"] / temperature)[:, 0]
+        own = logits["unanswerable_logits"] / temperature
+        judged = tf.nn.sigmoid_cross_entropy_with_logits(chances, own)
+        return spans + temperature**2 * tf.reduce_sum(judged) / 2
+
     def _score(self, asked: Asked, dataset: Dataset) -> dict[str, float]:
         version_2, marks = dataset.manifest["version_2_with_negative"], []
         for entry, windows in asked:

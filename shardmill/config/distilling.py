@@ -1,0 +1,72 @@
+"""The settings of `distill`."""
+
+import dataclasses
+
+from shardmill.config.settings import Names, items_of, setting
+from shardmill.config.training import TrainConfig
+from shardmill.errors import ShardmillError
+
+LAYER_LOSSES = ("embedding", "hidden", "attention")
+LOSSES = (*LAYER_LOSSES, "logits")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DistillConfig(TrainConfig):
+    """Trains a student model to imitate a teacher on a dataset."""
+
+    teacher: str = setting(help="The model to imitate, named as for --init_checkpoint.")
+    teacher_config: str | None = setting(
+        None, help="A preset or a JSON config, for a teacher that has no config."
+    )
+    teacher_layers: Names | None = setting(
+        None,
+        help="Make the student from these layers of the teacher, counted from 1, instead of from "
+        "--init_checkpoint or --model_config.",
+    )
+    layer_map: Names | None = setting(
+        None,
+        help="The teacher's layer that each of the student's imitates. By default they are "
+        "evenly spaced, or are --teacher_layers.",
+    )
+    losses: Names | None = setting(
+        None,
+        help="What is imitated: any of embedding, hidden, attention and logits. By default all, "
+        "but no logits in pretraining, and no attention if the numbers of heads differ.",
+    )
+    temperature: float = setting(
+        1.0, help="Divides both models' logits.", minimum=1e-3, maximum=1e3
+    )
+    label_weight: float = setting(
+        0.0,
+        help="Adds so much of the task's own loss, which in pretraining is the masked LM's.",
+        minimum=0,
+        maximum=1e6,
+    )
+    first_phase: float | None = setting(
+        None,
+        help="Share of the updates that teach only the layers; the rest then teach only the "
+        "outputs. With 0, all is taught at once. By default 0.5, and 0 in pretraining.",
+        minimum=0,
+        maximum=0.99,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        named = [name.lower() for name in items_of(self.losses)]
+        if unknown := [name for name in named if name not in LOSSES]:
+            raise ShardmillError(f"--losses has {unknown[0]!r}. Choose among {', '.join(LOSSES)}.")
+        object.__setattr__(self, "losses", tuple(n for n in LOSSES if n in named) or None)
+        for flag in ("teacher_layers", "layer_map"):
+            items = items_of(getattr(self, flag))
+            if not all(item.isdecimal() and len(item) < 4 and int(item) for item in items):
+                raise ShardmillError(
+                    f"--{flag} is {','.join(items)!r}. Give layers' numbers from 1, as in 2,4,6."
+                )
+            object.__setattr__(self, flag, items or None)
+
+    def _require_model(self) -> None:
+        if bool(self.teacher_layers) == bool(self.init_checkpoint or self.model_config):
+            raise ShardmillError(
+                "The student needs one origin. Pass --init_checkpoint for a pretrained model, "
+                "--model_config for a fresh one, or else --teacher_layers."
+            )

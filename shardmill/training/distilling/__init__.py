@@ -1,0 +1,1 @@
+"""Teaches a small model to imitate a large one, by TinyBERT's recipe."""

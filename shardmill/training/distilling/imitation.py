@@ -1,0 +1,120 @@
+"""The objective of distillation: a student, its frozen teacher, and the losses between them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from shardmill.training.distilling.curriculum import Curriculum
+from shardmill.training.distilling.losses import attention_errors, state_errors
+from shardmill.training.model.layers import Dense, Tensor, named_weights, seed_for
+from shardmill.training.tasks.base import Distillable, Features, Objective, Outputs
+from shardmill.training.weights.loading import initialize
+
+
+class Imitation(Objective):
+    """After `first_updates`, if there are any, the heads' losses take over from the layers'."""
+
+    def __init__(
+        self, student: Distillable, teacher: Distillable, curriculum: Curriculum, first_updates: int
+    ) -> None:
+        self._student, self._teacher = student, teacher
+        self._curriculum, self._first_updates = curriculum, first_updates
+        widths = (student.spec.encoder.hidden_size, teacher.spec.encoder.hidden_size)
+        self._projections = {
+            name: Dense(*widths) for name in ("embedding", "hidden") if name in curriculum.losses
+        }
+
+    def weights(self) -> dict[str, Any]:
+        return self._student.weights() | self._projection_weights()
+
+    def start_projections(self, seed: int) -> None:
+        """Between equal widths they start as the identity, which keeps what layers have copied."""
+        initialize(self._projection_weights(), self._student.spec.encoder.initializer_range, seed)
+        for dense in self._projections.values():
+            if dense.kernel.shape[0] == dense.kernel.shape[1]:
+                dense.kernel.assign(tf.eye(dense.kernel.shape[0]))
+
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        student, teacher, curriculum = self._student, self._teacher, self._curriculum
+        own = student.states(features, seed_for(seed, 0))
+        theirs = [tf.stop_gradient(state) for state in teacher.states(features, None)]
+        errors = self._layer_errors(own, theirs, features["input_mask"])
+        sums = {name: tf.reduce_sum(values) for name, values in errors.items()}
+        if curriculum.teaches_heads:
+            logits = student.logits(own[-1], features, seed)
+        if "logits" in curriculum.losses:
+            taught = teacher.logits(theirs[-1], features, None)
+            sums["logits_loss"] = student.soft_loss(
+                logits, taught, features, curriculum.temperature
+            )
+        if curriculum.label_weight:
+            sums |= _renamed(student.label_losses(logits, features))
+        return sums
+
+    def loss_weights(self, features: Features) -> dict[str, Tensor]:
+        counts = self._layer_counts(features["input_mask"])
+        weights = {name: tf.reduce_sum(values) for name, values in counts.items()}
+        of_labels = self._student.loss_weights(features)
+        if "logits" in self._curriculum.losses:
+            weights["logits_loss"] = next(iter(of_labels.values()))
+        return weights | (_renamed(of_labels) if self._curriculum.label_weight else {})
+
+    def emphasis(self, name: str, done: Tensor) -> Tensor:
+        of_layers = name.removesuffix("_loss") in self._curriculum.layer_losses
+        weight = 1.0 if of_layers or name == "logits_loss" else self._curriculum.label_weight
+        if not self._first_updates:
+            return tf.constant(weight)
+        return tf.where(tf.equal(done < self._first_updates, of_layers), weight, 0.0)
+
+    def layer_outputs(self, features: Features) -> dict[str, Tensor]:
+        """Returns, for each example, every layer loss's sum beside its number of terms."""
+        own, theirs = (model.states(features, None) for model in (self._student, self._teacher))
+        errors = self._layer_errors(own, theirs, features["input_mask"])
+        counts = self._layer_counts(features["input_mask"])
+        return {name: tf.stack([errors[name], counts[name]], axis=1) for name in errors}
+
+    def layer_scores(self, batches: Iterable[Outputs]) -> dict[str, float]:
+        totals = {f"{name}_loss": np.zeros(2) for name in self._curriculum.layer_losses}
+        for batch in batches:
+            for name, total in totals.items():
+                total += batch[name].sum(axis=0, dtype=np.float64)
+        means = {name: float(total / count) for name, (total, count) in totals.items()}
+        return {"loss": sum(means.values()), **means}
+
+    def _projection_weights(self) -> dict[str, Any]:
+        weights: dict[str, Any] = {}
+        for name, dense in self._projections.items():
+            weights |= named_weights(dense, f"projections.{name}.")
+        return weights
+
+    def _layer_errors(
+        self, own: Sequence[Tensor], theirs: Sequence[Tensor], mask: Tensor
+    ) -> dict[str, Tensor]:
+        student, teacher = self._student.encoder, self._teacher.encoder
+        pairs = list(enumerate(self._curriculum.layer_map, 1))
+        errors = {}
+        for name, dense in self._projections.items():
+            errors[f"{name}_loss"] = sum(
+                state_errors(dense.of_tokens(student.after(own, m)), teacher.after(theirs, n), mask)
+                for m, n in (pairs if name == "hidden" else [(0, 0)])
+            )
+        if "attention" in self._curriculum.losses:
+            errors["attention_loss"] = sum(
+                attention_errors(student.scores_in(own, m), teacher.scores_in(theirs, n), mask)
+                for m, n in pairs
+            )
+        return errors
+
+    def _layer_counts(self, mask: Tensor) -> dict[str, Tensor]:
+        tokens = tf.cast(tf.reduce_sum(mask, axis=1), tf.float32)
+        return {
+            f"{name}_loss": tokens**2 if name == "attention" else tokens
+            for name in self._curriculum.layer_losses
+        }
+
+
+def _renamed(of_labels: Features) -> dict[str, Tensor]:
+    """`loss` is the name of the total."""
+    return {"label_loss" if name == "loss" else name: value for name, value in of_labels.items()}
