@@ -46,6 +46,10 @@ class ServeConfig(ModelConfig):
     port: int = setting(8501, help="The port; 0 for any free one.", minimum=0, maximum=65535)
     max_request_bytes: int = setting(1 << 20, help="A larger body gets 413.", minimum=1)
     max_instances: int = setting(256, help="So does one with more instances.", minimum=1)
+    max_context_characters: int = setting(
+        100_000, help="So does one whose contexts have more, together.", minimum=1
+    )
+    max_table_cells: int = setting(20_000, help="Or whose tables have more cells.", minimum=1)
     max_pending_requests: int = setting(
         128, help="While so many are unanswered, further ones get 503.", minimum=1
     )

@@ -191,6 +191,9 @@ class InferenceConfig(DeviceConfig):
 
     model_dir: str = setting(help="A run, its model folder, or a Hugging Face name or folder.")
     model_config: str | None = model_config_setting()
+    reset_position_index_per_cell: bool | None = setting(
+        None, help="For a table model whose checkpoint does not say: how it counts positions."
+    )
     n_best_size: int | None = setting(
         None,
         help="Starts and ends of answers to combine. By default 20 for SQuAD and 10 for NQ.",
@@ -207,6 +210,12 @@ class InferenceConfig(DeviceConfig):
         minimum=-1e30,
         maximum=1e30,
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SplitInferenceConfig(InferenceConfig):
+    """What only a run over whole datasets or files can have."""
+
     true_previous_answers: bool = setting(
         False,
         help="For a conversation about a table: give the model the true answer to the question "
@@ -215,7 +224,7 @@ class InferenceConfig(DeviceConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateConfig(InferenceConfig):
+class EvaluateConfig(SplitInferenceConfig):
     """Scores a model on a split of a dataset."""
 
     data_dir: str = setting(help="The output of a prepare_* command.")
@@ -226,7 +235,7 @@ class EvaluateConfig(InferenceConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictConfig(InferenceConfig):
+class PredictConfig(SplitInferenceConfig):
     """Writes a model's predictions for a split of a dataset, or for raw files."""
 
     output_dir: str = setting(help="Folder for the predictions.")

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from shardmill import files
 from shardmill.compiling import Flags, Ids, Ints
 from shardmill.errors import ShardmillError
 from shardmill.tokenization import offsets
@@ -182,6 +183,10 @@ class Tokenizer(abc.ABC):
             "do_lower_case": self.do_lower_case,
             "strip_accents": self.strip_accents,
         }
+
+    def write_to(self, folder: str) -> None:
+        for name, data in self.as_files().items():
+            files.publish(files.join(folder, name), data)
 
     def as_files(self, **more_settings: Any) -> dict[str, bytes]:
         """Returns the files of a folder that loads as this tokenizer."""

@@ -16,6 +16,8 @@ from shardmill.training.tasks.base import Task
 from shardmill.training.weights.loading import load, require_same_vocabulary
 from shardmill.training.weights.sources import Source
 
+_STAND_INS = 4  # [UNK], [CLS], [SEP] and [MASK].
+
 _log = logging.getLogger(__name__)
 
 
@@ -39,13 +41,9 @@ def spec_to_train(
 ) -> ModelSpec:
     """`by_cell` says whether positions restart in each cell, if that is not left to the model."""
     tokenizer = dataset.tokenizer
-    if dataset.manifest["task"].startswith("table_"):
-        by_cell = encoder.reset_position_index_per_cell if by_cell is None else by_cell
-        encoder = dataclasses.replace(
-            encoder, table_embeddings=True, reset_position_index_per_cell=by_cell
-        )
-    elif by_cell is not None:
-        raise ShardmillError("--reset_position_index_per_cell is only for tables. Leave it out.")
+    if (task := dataset.manifest["task"]).startswith("table_"):
+        encoder = dataclasses.replace(encoder, table_embeddings=True)
+    encoder = _with_positions(encoder, task, by_cell)
     if source:
         require_same_vocabulary(source, dataset)
     require_positions(dataset.manifest["max_seq_length"], encoder)
@@ -60,6 +58,9 @@ def trained_model(
     spec = source.spec
     if dataset:
         spec = _for_dataset(source, dataset)
+    encoder = _with_positions(spec.encoder, spec.task, config.reset_position_index_per_cell)
+    if encoder != spec.encoder:
+        spec = dataclasses.replace(spec, encoder=encoder)
     with devices.strategy.scope():
         task = make_task(spec, config.precision)
     require_trained(source, load(task.weights(), spec, source))
@@ -77,7 +78,15 @@ def require_trained(source: Source, lacking: Sequence[str]) -> None:
 
 def tokenizer_of(source: Source) -> Tokenizer:
     if not source.tokenizer:
-        raise ShardmillError(f"{source.name} has no tokenizer. Put that beside the weights.")
+        raise ShardmillError(
+            f"{source.name} has no tokenizer. Put that beside the weights or, for an old "
+            "command's output, name its folder shardmill/run."
+        )
+    if sum(not piece.startswith("[unused") for piece in source.tokenizer.pieces) <= _STAND_INS:
+        raise ShardmillError(
+            f"{source.name} was trained without a vocabulary, so it cannot read text. Use the "
+            "old-style checkpoint of that run, with the real vocabulary beside it."
+        )
     return source.tokenizer
 
 
@@ -93,6 +102,14 @@ def require_decodable(task: Task, split: Split) -> None:
             f"The split {split.name} keeps only what training needs. To score or predict its "
             "questions, prepare its files as --dev_file."
         )
+
+
+def _with_positions(encoder: Architecture, task: str, by_cell: bool | None) -> Architecture:
+    if by_cell is None:
+        return encoder
+    if not task.startswith("table_"):
+        raise ShardmillError("--reset_position_index_per_cell is only for tables. Leave it out.")
+    return dataclasses.replace(encoder, reset_position_index_per_cell=by_cell)
 
 
 def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:

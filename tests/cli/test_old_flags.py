@@ -90,6 +90,8 @@ def test_the_dialect_follows_from_the_flags(line, dialect, length):
         (f"{DATA} --dupe_facter=2", "Did you mean --dupe_factor?"),
         (f"{SQUAD} --tpu_zone=z", "--tpu_zone=z cannot be honoured"),
         (f"{SQUAD} --doc_stride=x", "--doc_stride is 'x'"),
+        (f"{SQUAD} --do_train --num_train_epochs=0", "trains nothing"),
+        ("run_task_main --task=SQA --output_dir= --mode=train", "needs --output_dir"),
         (SQUAD, "Pass --do_train or --do_predict"),
         ("run_squad --bert_config_file=c", "needs --output_dir and --vocab_file"),
         ("run_task_main --task=SQA --output_dir=o --mode=train --compression_type=ZLIB", "ZLIB"),

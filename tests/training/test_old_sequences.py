@@ -156,8 +156,12 @@ def test_bert_pretrains_and_fine_tunes_from_that(sh, run, glue, manual, tmp_path
     sh(
         "run_pretraining --input_file=examples.tfrecord --output_dir=pre --do_train=True "
         "--do_eval=True --bert_config_file=bert/bert_config.json --max_seq_length=32 "
-        "--num_train_steps=20 --num_warmup_steps=10 --learning_rate=2e-3 --max_eval_steps=2"
+        "--num_train_steps=20 --num_warmup_steps=0 --learning_rate=2e-3 --max_eval_steps=2"
     )
+    ran = json.loads((tmp_path / "pre" / "shardmill" / "run" / "run.json").read_text())
+    assert ran["config"]["warmup_proportion"] == 0
+    with pytest.raises(shardmill.ShardmillError, match="without a vocabulary"):
+        shardmill.load_model("pre/shardmill/run")
     scores = scores_in(tmp_path / "pre" / "eval_results.txt")
     assert {"masked_lm_accuracy", "next_sentence_loss"} < {*scores} and scores["examples"] == "16"
     line = (
@@ -174,6 +178,14 @@ def test_bert_pretrains_and_fine_tunes_from_that(sh, run, glue, manual, tmp_path
     sh(f"{line} --do_predict --output_dir=theirs")
     ours, theirs = (table_in(tmp_path / name / "test_results.tsv") for name in ("out", "theirs"))
     assert ours == theirs and len(ours) == 40
+
+    # The file `checkpoint` says which of several is meant.
+    for path in (tmp_path / "pre").glob("model.ckpt-20.*"):
+        shutil.copy(path, tmp_path / "theirs")
+    assert open_source("theirs", "bert/bert_config.json").spec.task == "classification"
+    with open("glue/CoLA/test.tsv", "a") as rows:
+        rows.write("40\tone\ttoo many\n")
+    assert "would slip" in run(*shlex.split(line), "--do_predict", output_dir="out").error
 
 
 @slow

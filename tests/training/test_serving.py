@@ -40,7 +40,13 @@ def classifier(tmp_path_factory, letters):
 
 @pytest.fixture(scope="module")
 def port(classifier):
-    with serving(classifier, max_pending_requests=20, max_request_bytes=20_000) as port:
+    with serving(
+        classifier,
+        max_pending_requests=20,
+        max_request_bytes=20_000,
+        max_context_characters=9,
+        max_table_cells=3,
+    ) as port:
         yield port
 
 
@@ -83,6 +89,8 @@ def test_2000_requests_from_16_clients_get_the_answers_of_single_ones(port, clas
         ({"instances": ["a"] * 257}, 413, "--max_instances=256"),
         ({"instances": ["a" * 20_000]}, 413, "--max_request_bytes=20000"),
         (iter([b" " * 9000] * 3), 413, "--max_request_bytes=20000"),
+        ({"instances": [{"context": "rains"}] * 2}, 413, "--max_context_characters=9"),
+        ({"instances": [{"table": {"a": [1, 2], "b": [3, 4]}}]}, 413, "--max_table_cells=3"),
         (None, 405, "POST /v1"),
     ],
     ids=lambda value: str(value)[:20] if isinstance(value, str | int) else "",
@@ -163,6 +171,8 @@ def test_natural_questions_are_answered_within_a_paragraph(letters, tmp_path):
     long = made["long_answer"]
     assert long["answer"] in CONTEXT.split("\n\n") and empty["answer"] == ""
     assert CONTEXT[made["start"] : made["end"]] == made["answer"] in long["answer"]
+    (many,) = model.predict([{"question": "a", "context": "b\n\n" * 50}])
+    assert (made["paragraphs_left_out"], many["paragraphs_left_out"]) == (0, 3)
 
 
 def test_a_table_in_either_form_gets_the_answer_of_predict(run, letters, tmp_path):
@@ -182,6 +192,10 @@ def test_a_table_in_either_form_gets_the_answer_of_predict(run, letters, tmp_pat
             json.loads(json.dumps(made)) == {key: expected[key] for key in made}
             and "answer" in made
         )
+    with pytest.raises(shardmill.ShardmillError, match="has no 'by_cell'"):
+        shardmill.load_model(folder, by_cell=True)
+    other = shardmill.load_model(folder, reset_position_index_per_cell=False)._predictor.spec
+    assert not other.encoder.reset_position_index_per_cell
     for table, words in (
         ([["a", "b"], ["c"]], "is 1 wide"),
         ([["a"] * 99] * 2, "too_long"),

@@ -5,10 +5,11 @@ from typing import Any
 
 import shardmill
 from shardmill import files
-from shardmill.cli.old.data import built, glue_config, glue_split, shared_settings
+from shardmill.cli.old.data import built, glue_config, glue_split, require_apart, shared_settings
 from shardmill.cli.old.parsing import Flags
 from shardmill.cli.old.scripts import ALBERT, BERT, TF2
 from shardmill.cli.old.trainer import WORK, Trainer
+from shardmill.dataset.folder import DROPPED
 from shardmill.dataset.reading import Dataset
 from shardmill.dataset.single_files import write_split
 from shardmill.errors import ShardmillError
@@ -21,6 +22,8 @@ def run_classifier(flags: Flags) -> None:
     flags.require_a_step("do_train", "do_eval", "do_predict")
     trainer = Trainer(flags, flags.output_dir)
     learnt, scored, asked = (_from_records if flags.dialect == TF2 else _from_text)(flags, trainer)
+    if asked:
+        _require_every_row(flags, asked)
     if flags.do_train:
         trainer.train(learnt, **flags.pick("classifier_dropout"))
     if flags.do_eval:
@@ -56,6 +59,7 @@ def _from_records(flags: Flags, trainer: Trainer) -> tuple[Dataset, str, Dataset
     paths = flags.pick(train_file="train_data_path", dev_file="eval_data_path")
     if not paths:
         raise ShardmillError("There are no records. Pass --train_data_path or --eval_data_path.")
+    require_apart([flags.predict_data_path], [*paths.values(), flags.input_meta_data_path])
     if same := paths.get("dev_file") == paths.get("train_file"):
         del paths["dev_file"]
     casing, tokenizer = flags.pick("do_lower_case"), trainer.tokenizer()
@@ -78,6 +82,15 @@ def _from_records(flags: Flags, trainer: Trainer) -> tuple[Dataset, str, Dataset
         if flags.predict_data_path:
             write_split(asked.splits(glue_split(asked, "test", flags))[0], flags.predict_data_path)
     return learnt, "train" if same else "dev", asked
+
+
+def _require_every_row(flags: Flags, dataset: Dataset) -> None:
+    if dropped := dataset.manifest["splits"][glue_split(dataset, "test", flags)]["dropped"]:
+        listed = files.join(dataset.root, DROPPED)
+        raise ShardmillError(
+            f"Of the test file's rows, {sum(dropped.values()):,} cannot be read, so the lines of "
+            f"test_results.tsv would slip. Mend those that {listed} lists."
+        )
 
 
 def _predict(flags: Flags, trainer: Trainer, dataset: Dataset) -> None:

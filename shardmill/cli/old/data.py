@@ -90,15 +90,18 @@ def prepare_nq_data(flags: Flags) -> None:
         write_split(dataset.splits(split)[0], output)
         if dataset.manifest["added_tokens"]:
             folder = _beside(output, TOKENIZER)
-            for name, data in dataset.tokenizer.as_files().items():
-                files.publish(files.join(folder, name), data)
+            dataset.tokenizer.write_to(folder)
             _log.warning("The records use markers that --vocab_file lacks. %s has them.", folder)
 
 
 def shared_settings(flags: Flags, folder: str, tokenizer: str | None = None) -> dict[str, Any]:
     """Returns the settings of every `prepare_*`, for a dataset in `folder`."""
     own = {"tokenizer": tokenizer or flags.tokenizer, "output_dir": files.join(folder, "data")}
-    return own | flags.pick("do_lower_case", "max_seq_length") | {"overwrite": True}
+    return (
+        own
+        | flags.pick("do_lower_case", "max_seq_length", "max_bad_fraction")
+        | {"overwrite": True}
+    )
 
 
 def window_settings(flags: Flags) -> dict[str, Any]:
@@ -138,17 +141,23 @@ def built(function: str, config: Any, flags: Flags, location: str | None = None)
     return dataset
 
 
-@contextlib.contextmanager
-def building_aside(outputs: Sequence[str | None], inputs: Names | None) -> Iterator[str]:
-    """Gives a hidden folder beside the first output. It stays only if the job is to be resumed."""
+def require_apart(outputs: Sequence[str | None], inputs: Names | None) -> list[str]:
+    """Returns the outputs' paths."""
     paths = [files.locate(path) for path in outputs if path]
-    taken = set(files.match(inputs)) if inputs else set()
+    taken = set(files.match(inputs)) if inputs and paths else set()
     for path in paths:
         if path in taken or paths.count(path) > 1 or files.is_folder(path):
             raise ShardmillError(
                 f"{path} is an input, a folder or another output too. Give each output a file "
                 "of its own."
             )
+    return paths
+
+
+@contextlib.contextmanager
+def building_aside(outputs: Sequence[str | None], inputs: Names | None) -> Iterator[str]:
+    """Gives a hidden folder beside the first output. It stays only if the job is to be resumed."""
+    paths = require_apart(outputs, inputs)
     yield (aside := _beside(paths[0], "shardmill"))
     kept, dropped = _beside(paths[0], DROPPED), files.join(aside, "data", DROPPED)
     files.remove([kept])

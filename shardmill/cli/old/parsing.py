@@ -10,7 +10,7 @@ from typing import Any
 
 from shardmill.cli import flags
 from shardmill.cli.help import default_text
-from shardmill.cli.old.scripts import REFUSED, SCRIPTS, WITHOUT_EFFECT, Script
+from shardmill.cli.old.scripts import LOGGING, REFUSED, SCRIPTS, WITHOUT_EFFECT, Script
 from shardmill.config.settings import Rules, Setting
 from shardmill.errors import ShardmillError, explaining_os_errors
 
@@ -69,8 +69,8 @@ def parse(name: str, arguments: Sequence[str]) -> Flags:
     every["dialect"] = Setting("dialect", str, True, False, None, Rules("", tuple(by_dialect)))
     given, others = flags.read(name, list(every.values()), arguments)
     flags.refuse_others(name, others, every)
-    # The old scripts take an empty value for none, but for a few flags that have a default.
-    given = {key: value for key, value in given.items() if value != "" or every[key].default}
+    # The old scripts take an empty value for none, but for one flag.
+    given = {key: value for key, value in given.items() if value != "" or key == "compression_type"}
     asked = every["dialect"].check(given.pop("dialect", None))
     dialect = _dialect_of(name, given, {d: s for d, s in by_dialect.items() if asked in (None, d)})
     if len(by_dialect) > 1:
@@ -114,7 +114,7 @@ def _dialect_of(
 
 
 def _settings(script: Script, dialect: str) -> dict[str, Setting]:
-    declared = map(_setting, f"{script.dialects[dialect]} {script.extras}".split())
+    declared = map(_setting, f"{script.dialects[dialect]} {script.extras} {LOGGING}".split())
     return {setting.name: setting for setting in declared}
 
 

@@ -20,8 +20,10 @@ class Script:
     extras: str = ""
 
 
-_FOR_DATA = "num_workers:int"
-_FOR_TRAINING = "gradient_accumulation_steps=1 overwrite=false"
+LOGGING = "logtostderr=false alsologtostderr=false verbosity"
+"""Abseil gave these to every script."""
+_FOR_DATA = "num_workers:int max_bad_fraction:float"
+_FOR_TRAINING = "gradient_accumulation_steps=1 max_bad_fraction:float overwrite=false"
 _TPU = "use_tpu=false tpu_name tpu_zone gcp_project master num_tpu_cores=8 iterations_per_loop=1000"
 _MASKING = (
     "input_file! output_file! do_lower_case=true max_predictions_per_seq=20 masked_lm_prob=0.15 "
@@ -69,7 +71,8 @@ _RUN_CLASSIFIER = Script(
         BERT: f"{_CLASSIFIER} bert_config_file! vocab_file! max_seq_length=128 "
         "num_train_epochs=3.0 warmup_proportion=0.1 tpu_job_name",
         ALBERT: f"{_CLASSIFIER} {_ALBERTS_MODEL} max_seq_length=512 cached_dir train_step=1000 "
-        "warmup_step=0 optimizer=adamw|lamb keep_checkpoint_max=5 export_dir",
+        "warmup_step=0 optimizer=adamw|lamb keep_checkpoint_max=5 export_dir "
+        "num_train_epochs:float warmup_proportion:float use_pooled_output=true",
         TF2: f"{_TF2_FINE_TUNING} {_STEPS} output_dir! train_data_path eval_data_path "
         "predict_data_path input_data_dir task_name max_seq_length=512 classifier_dropout=0.1 "
         "xnli_language=zh",
@@ -132,7 +135,7 @@ SCRIPTS = {
             "do_eval=false train_batch_size=4096 eval_batch_size=64 optimizer=lamb|adamw "
             "learning_rate=0.00176 num_train_steps=125000 num_warmup_steps=3125 "
             "save_checkpoints_steps=5000 keep_checkpoint_max=5 poly_power=1.0 start_warmup_step=0 "
-            "init_from_group0=false masked_lm_budget=0.0",
+            "init_from_group0=false masked_lm_budget=0.0 export_dir",
             TF2: f"{_TF2_TRAINER} input_files! meta_data_file_path output_dir! max_seq_length=512 "
             "max_predictions_per_seq=20 do_train=true do_eval=false train_batch_size=128 "
             "eval_batch_size=64 optimizer=lamb|adamw learning_rate=0.00176 num_train_epochs=1.0",
@@ -195,6 +198,7 @@ REFUSED = {
     "init_from_group0": "A checkpoint must have every group's weights",
     "masked_lm_budget": "Masks come from the records",
     "export_dir": "Run `shardmill export` on the folder shardmill/run afterwards",
+    "use_pooled_output": "A classifier always reads the pooled [CLS]",
     "prune_columns": "A table loses words and rows to fit, but no columns",
     "use_document_title": "A question is asked without its page's title",
     "update_answer_coordinates": "An answer's cells are never moved",
@@ -211,6 +215,9 @@ WITHOUT_EFFECT = {
     "input_file_mode": "a file's encoding is found from its bytes",
     "predict_feature_left_file": "nothing is pickled, so that file is not written",
     "loop_predict": "the saved model predicts once, and nothing waits for a later one",
-    **dict.fromkeys(("verbose_logging", "tapas_verbosity"), "there is one level of logging"),
+    **dict.fromkeys(
+        ("verbose_logging", "tapas_verbosity", "verbosity"), "there is one level of logging"
+    ),
+    **dict.fromkeys(("logtostderr", "alsologtostderr"), "the log always goes to standard error"),
 }
 """Flags that changed no result, and need no counterpart here. Each gets a notice."""

@@ -5,7 +5,13 @@ from typing import Any
 
 import shardmill
 from shardmill import files
-from shardmill.cli.old.data import built, shared_settings, tf2_floats, window_settings
+from shardmill.cli.old.data import (
+    built,
+    require_apart,
+    shared_settings,
+    tf2_floats,
+    window_settings,
+)
 from shardmill.cli.old.parsing import Flags
 from shardmill.cli.old.scripts import ALBERT, TF2
 from shardmill.cli.old.trainer import WORK, Trainer
@@ -28,6 +34,17 @@ def run_squad(flags: Flags) -> None:
         files.match(flags.predict_file)  # A wrong path is better found before training.
     windows = (
         _stated_windows(flags) if tf2 else flags.pick("max_seq_length") | window_settings(flags)
+    )
+    stated = windows.get("max_seq_length", flags.max_seq_length)
+    if "max_seq_length" in flags.given and stated != flags.max_seq_length:
+        raise ShardmillError(
+            f"--max_seq_length is {flags.max_seq_length}, but the meta data has {stated}. Pass "
+            "that."
+        )
+    read = [flags.train_file] * trains + [flags.predict_file] * predicts
+    require_apart(
+        [flags.train_file and flags.train_feature_file, flags.predict_feature_file],
+        [path for path in read if path],
     )
     if trains:
         dropout = flags.squad_dropout if tf2 else flags.dropout_prob

@@ -57,8 +57,7 @@ def _create_data(flags: Flags, folder: str) -> None:
             write_split(split, files.join(folder, "tf_examples", name), padding=padding)
             own = [e["file"] for e in split.sidecars if e["file"].startswith(INTERACTIONS)]
             join_files(split.root, own, files.join(folder, INTERACTIONS, name))
-        for name, data in dataset.tokenizer.as_files().items():
-            files.publish(files.join(folder, TOKENIZER, name), data)
+        dataset.tokenizer.write_to(files.join(folder, TOKENIZER))
 
 
 def _use_model(flags: Flags, folder: str) -> None:
@@ -85,6 +84,7 @@ def _use_model(flags: Flags, folder: str) -> None:
         for in_sequence in (False, True)[: 1 + (flags.task == SQA)]:
             asked = trainer.model(flags.test_batch_size, dataset, split.name)
             asked["true_previous_answers"] = not in_sequence
+            asked |= flags.pick("reset_position_index_per_cell")
             if "predict" in flags.mode:
                 stem = trainer.path(_stem(flags.task, split.name) + "_sequence" * in_sequence)
                 _predict(asked, aside, [f"{stem}_{trainer.step}.tsv", f"{stem}.tsv"])

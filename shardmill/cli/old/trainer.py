@@ -5,6 +5,7 @@ import functools
 import json
 import logging
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,9 +23,11 @@ from shardmill.tokenization.loading import read_tokenizer
 from shardmill.training.exporting.albert_tf2 import write_h5
 from shardmill.training.exporting.export import publish_folder
 from shardmill.training.exporting.google import write_checkpoint
+from shardmill.training.weights.locating import latest_checkpoint
 from shardmill.training.weights.sources import Source, open_source
 
 WORK, H5 = "shardmill", "tf2_model.h5"
+_LENGTHS = ("num_train_steps", "train_step", "num_train_epochs")
 _STRATEGIES = {"one": "one_device", "mirror": "mirrored"}
 
 _log = logging.getLogger(__name__)
@@ -41,6 +44,12 @@ class Trainer:
             return
         if not (self._start or self.config_file):
             raise ShardmillError("There is no model. Pass its config file, or --init_checkpoint.")
+        for name, value in self.flags.pick(*_LENGTHS).items():
+            if not value > 0:
+                raise ShardmillError(f"--{name} is {value:g}, which trains nothing. Raise it.")
+        for pair in ({"train_step", "num_train_epochs"}, {"warmup_step", "warmup_proportion"}):
+            if pair <= {*self.flags.given}:
+                raise ShardmillError(f"Pass --{' or --'.join(sorted(pair))}, not both.")
         if self._has_others_model():
             raise ShardmillError(
                 f"{self.path()} holds a checkpoint that the old script wrote, which cannot be "
@@ -64,7 +73,10 @@ class Trainer:
 
     def tokenizer(self) -> str:
         """A model may have more embeddings than its vocabulary has pieces. Those stay unused."""
-        given, start = self.flags.tokenizer, self.checkpoint
+        start = self.checkpoint
+        if start and start.tokenizer and not (self.flags.vocab_file or self.flags.spm_model_file):
+            return self.keep_tokenizer(start.tokenizer)
+        given = self.flags.tokenizer
         if start is None or start.tokenizer:
             return given
         own = read_tokenizer(given)[0]
@@ -75,12 +87,12 @@ class Trainer:
         return self.keep_tokenizer(own.with_markers(spare))
 
     def keep_tokenizer(self, tokenizer: Tokenizer) -> str:
-        for name, data in tokenizer.as_files().items():
-            files.publish(self.path(WORK, TOKENIZER, name), data)
+        tokenizer.write_to(self.path(WORK, TOKENIZER))
         return self.path(WORK, TOKENIZER)
 
     def adopt(self, **settings: Any) -> Dataset:
         """Reads the records again only if they have changed."""
+        settings |= self.flags.pick("max_bad_fraction")
         config = shardmill.MergeConfig(**settings, output_dir=self.path(WORK, "adopted"), link=True)
         try:
             manifest = shardmill.merge(config)
@@ -101,10 +113,11 @@ class Trainer:
         more = ("warmup_proportion", "save_checkpoints_steps", "gradient_accumulation_steps")
         settings = flags.pick(*names, *more, "overwrite", random_seed="seed") | settings
         steps = flags.num_train_steps or flags.train_step or settings.get("num_train_steps")
-        if not steps:
+        if not steps or "num_train_epochs" in flags.given:
             examples = dataset.manifest["train_data_size"] * flags.num_train_epochs
             steps = max(1, int(examples / max(1, flags.train_batch_size)))
-        if (warmup := flags.warmup_step or flags.num_warmup_steps or 0) or flags.dialect == ALBERT:
+        warmup = flags.num_warmup_steps if flags.warmup_step is None else flags.warmup_step
+        if warmup is not None:
             settings.setdefault("warmup_proportion", min(1, warmup / steps))
             # A run that ends within its warm-up never reaches the full rate.
             settings["learning_rate"] *= min(1, steps / max(1, warmup))
@@ -116,21 +129,23 @@ class Trainer:
             init_checkpoint=self._start,
             model_config=self.config_file,
         )
-        shardmill.train(config)
-        publish_folder(self.path(), functools.partial(self._write_old_model, steps))
+        kept = shardmill.train(config)["step"]
+        if kept != steps:
+            _log.warning(f"What is saved as the last model is that of update {kept:,}, the best.")
+        publish_folder(self.path(), functools.partial(self._write_old_model, steps, kept))
 
     def _has_others_model(self) -> bool:
         present = any(files.exists(self.path(name)) for name in ("checkpoint", H5))
         return present and not files.exists(self.path(WORK, "run", RUN))
 
-    def _write_old_model(self, steps: int, aside: str) -> None:
+    def _write_old_model(self, steps: int, kept: int, aside: str) -> None:
         source = open_source(self.path(WORK, "run"))
         if self.flags.dialect == TF2:
             write_h5(source, files.join(aside, H5), heads=False)
             return
         if self.flags.dialect == ALBERT:
-            write_checkpoint(source, aside, "model.ckpt-best", steps)
-        write_checkpoint(source, aside, f"model.ckpt-{steps}", steps)
+            write_checkpoint(source, aside, "model.ckpt-best", kept)
+        write_checkpoint(source, aside, f"model.ckpt-{steps}", kept)
         for name in (name for name in os.listdir(aside) if name.endswith(".json")):
             if "shardmill" not in (files.read_json(self.path(name)) or {"shardmill": 0}):
                 files.remove([files.join(aside, name)])  # The user's own config stays.
@@ -150,7 +165,10 @@ class Trainer:
 
     @property
     def step(self) -> int:
-        return int((files.read_json(self.path(WORK, "run", RUN)) or {}).get("updates", 0))
+        if run := files.read_json(self.path(WORK, "run", RUN)):
+            return int(run["updates"])
+        found = re.search(r"-(\d+)$", latest_checkpoint(self.path()) or "")
+        return int(found[1]) if found else 0
 
     def write_scores(self, scores: Mapping[str, Any], **old_names: str) -> None:
         """Writes `eval_results.txt`, with each score also under the script's name for it."""

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from shardmill import files
-from shardmill.training.exporting.renaming import carried, renamed, write_tokenizer
+from shardmill.training.exporting.renaming import carried, renamed
 from shardmill.training.model.architecture import TAPAS_TYPES
 from shardmill.training.weights.sources import Source
 
@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 def write_tf1(source: Source, folder: str) -> None:
     write_checkpoint(source, folder, "model.ckpt")
     if source.tokenizer:
-        write_tokenizer(source.tokenizer, folder)
+        source.tokenizer.write_to(folder)
 
 
 def write_checkpoint(source: Source, folder: str, name: str, step: int | None = None) -> None:

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill import files
 from shardmill.errors import ShardmillError
-from shardmill.tokenization.base import Tokenizer
 from shardmill.training.tasks import make_task
 from shardmill.training.weights.archives import Array
 from shardmill.training.weights.loading import load
@@ -42,8 +40,3 @@ def carried(source: Source) -> dict[str, Any]:
     if labels := source.spec.labels:
         own["id2label"] = {str(number): label for number, label in enumerate(labels)}
     return own
-
-
-def write_tokenizer(tokenizer: Tokenizer, folder: str) -> None:
-    for name, data in tokenizer.as_files().items():
-        files.publish(files.join(folder, name), data)

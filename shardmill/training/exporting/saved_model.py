@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from shardmill import files
+from shardmill.errors import ShardmillError
 from shardmill.training.exporting.graph_tokenizer import GraphTokenizer
-from shardmill.training.exporting.renaming import write_tokenizer
 from shardmill.training.model.layers import Tensor
 from shardmill.training.model.products import plain_products
 from shardmill.training.models import raw_length, require_trained, tokenizer_of
@@ -21,6 +21,10 @@ _ONLY_FROM_IDS = ("token_embeddings", "logits")
 
 def write_saved_model(source: Source, folder: str, max_seq_length: int | None) -> None:
     task, module, spec = make_task(source.spec), tf.Module(), source.spec
+    if max_seq_length and keys_for(spec)[0] != ("text",):
+        raise ShardmillError(
+            f"A SavedModel for {spec.task} takes only ids. Leave --max_seq_length out."
+        )
     lacking = load(task.weights(), spec, source, quietly=True)
     if not spec.task.endswith("pretraining"):  # Embeddings need no head.
         require_trained(source, lacking)
@@ -39,7 +43,7 @@ def write_saved_model(source: Source, folder: str, max_seq_length: int | None) -
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, folder, signatures, options)
     if source.tokenizer:
-        write_tokenizer(source.tokenizer, files.join(folder, "assets.extra"))
+        source.tokenizer.write_to(files.join(folder, "assets.extra"))
 
 
 def _text_signatures(task: Task, tokenizer: GraphTokenizer, length: int) -> dict[str, Any]:

@@ -36,8 +36,8 @@ def make_app(spec: ModelSpec, model: Batcher[Instance, Prediction], config: Serv
             why = f"{config.max_pending_requests:,} requests are waiting already. Try again."
             raise HTTPException(503, why, {"Retry-After": "1"})
         async with places:
-            given = _instances_in(await _body_of(request, config), config)
-            made = await asyncio.wrap_future(model.submit(read_instances(given, spec)))
+            asked = read_instances(_instances_in(await _body_of(request, config), config), spec)
+            made = await asyncio.wrap_future(model.submit(asked))
         return JSONResponse({"predictions": require_answered(made)})
 
     @app.get("/healthz")
@@ -56,6 +56,10 @@ def make_app(spec: ModelSpec, model: Batcher[Instance, Prediction], config: Serv
     @app.exception_handler(ShardmillError)
     async def explain(request: Request, error: ShardmillError) -> JSONResponse:
         return JSONResponse({"error": str(error)}, 500 if isinstance(error, MachineError) else 400)
+
+    @app.exception_handler(Exception)
+    async def confess(request: Request, error: Exception) -> JSONResponse:
+        return JSONResponse({"error": "The server failed. Its log has the cause."}, 500)
 
     return app
 
@@ -90,8 +94,25 @@ def _instances_in(body: bytes, config: ServeConfig) -> Any:
         del asked["signature_name"]
     if unknown := asked.keys() - {"instances"}:
         raise ShardmillError(f"The body has {listing(unknown, 3)}, which is not served. {_FORM}")
-    if isinstance(asked["instances"], list) and len(asked["instances"]) > config.max_instances:
-        raise HTTPException(
-            413, f"There are over --max_instances={config.max_instances}. Send fewer at once."
-        )
+    if isinstance(asked["instances"], list):
+        _require_modest(asked["instances"], config)
     return asked["instances"]
+
+
+def _require_modest(given: list[Any], config: ServeConfig) -> None:
+    """Few bytes can be much work, and one request has the model to itself."""
+    objects = [one for one in given if isinstance(one, dict)]
+    contexts = (one["context"] for one in objects if isinstance(one.get("context"), str))
+    sizes = {
+        "max_instances": len(given),
+        "max_context_characters": sum(map(len, contexts)),
+        "max_table_cells": sum(_cells(one.get("table")) for one in objects),
+    }
+    for flag, size in sizes.items():
+        if size > (most := getattr(config, flag)):
+            raise HTTPException(413, f"The request is over --{flag}={most}. Send less at once.")
+
+
+def _cells(table: Any) -> int:
+    lines = table.values() if isinstance(table, dict) else table if isinstance(table, list) else ()
+    return sum(max(1, len(line)) for line in lines if isinstance(line, list))

@@ -21,7 +21,8 @@ _TABLE_SCHEMA = {
 _ERRORS = {
     400: "The body is malformed, or an instance does not suit the model.",
     408: "The body came too slowly.",
-    413: "The body is too large, or has too many instances.",
+    413: "The body, its instances, its contexts or its tables are over a limit.",
+    500: "The model or the machine failed.",
     503: "Too many requests are waiting. Try again.",
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardmill.config.serving import ModelConfig
-from shardmill.errors import MachineError, explaining_os_errors
+from shardmill.errors import MachineError, ShardmillError, explaining_os_errors, listing
 from shardmill.training.devices import choose_devices
 from shardmill.training.failures import NOT_FINITE, explaining_failures
 from shardmill.training.inference import TO_SAVE_MEMORY, Inference
@@ -68,4 +68,7 @@ class Model:
 
 def load_model(path: str | os.PathLike[str], **settings: Any) -> Model:
     """Loads what `--model_dir` takes. `settings` are `serve`'s flags about the model."""
+    known = sorted({setting.name for setting in ModelConfig.settings()} - {"model_dir"})
+    if unknown := settings.keys() - known:
+        raise ShardmillError(f"load_model has no {listing(unknown)}. It has {', '.join(known)}.")
     return Model(Predictor(ModelConfig(model_dir=os.fspath(path), **settings)))

@@ -65,7 +65,10 @@ def _from_pages(asker: Asker, task: NaturalQuestions, instances: Sequence[Instan
     """A context's paragraphs are its candidates. Spans count words, and answers characters."""
     pages, places = zip(*map(_as_page, instances), strict=True)
     asked = asker.questions(task, pages)
-    for instance, edges, (entry, windows) in zip(instances, places, asked, strict=True):
+    most = task.recipe(asker.length).max_contexts - 1
+    for instance, page, edges, (entry, windows) in zip(
+        instances, pages, places, asked, strict=True
+    ):
         made = task.answer(entry, windows)
         long = _located(made["long_answer"], edges, instance.second)
         short = [_located(span, edges, instance.second) for span in made["short_answers"]]
@@ -73,6 +76,7 @@ def _from_pages(asker: Asker, task: NaturalQuestions, instances: Sequence[Instan
             "long_answer": long,
             "yes_no_answer": made["yes_no_answer"],
             "score": made["long_answer_score"],
+            "paragraphs_left_out": max(0, len(page.candidates) - most),
         }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardmill.config.training import InferenceConfig
+from shardmill.config.training import InferenceConfig, SplitInferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
 from shardmill.features.tables.layout import TYPE_FEATURES
@@ -115,7 +115,7 @@ class TableQa(TableTask):
         return {name: one for name, one in self.weights().items() if not name.startswith(zero)}
 
     def configure(self, config: InferenceConfig) -> None:
-        self._told = config.true_previous_answers
+        self._told = isinstance(config, SplitInferenceConfig) and config.true_previous_answers
 
     def infer(self, runner: Runner) -> Iterator[Outputs]:
         return conversations.in_turns(runner.features(), runner.outputs_of, self._told)

@@ -90,8 +90,8 @@ def _for_labels(value: Array, spec: ModelSpec, theirs: ModelSpec) -> Array | Non
     if spec.task != theirs.task or places is None:
         _log.info("The checkpoint's classifier is for other labels, so it starts fresh.")
         return None
-    if spec.labels and theirs.labels and value.ndim == 1:
-        matched = [theirs.labels[place] for place in places]
+    matched = tuple(theirs.labels[place] for place in places) if theirs.labels else None
+    if matched and spec.labels and matched != spec.labels and value.ndim == 1:
         _log.info("The head for %s serves for %s.", listing(matched), listing(spec.labels))
     return value[..., places]
 

@@ -36,11 +36,21 @@ def locate_weights(source: str) -> tuple[str, list[str]]:
     return _inside(hub.download(source, wanted, "model"), source)
 
 
+def latest_checkpoint(folder: str) -> str | None:
+    """Returns the name that TensorFlow's file `checkpoint` gives, wherever it was written."""
+    path = files.join(folder, "checkpoint")
+    head = files.read_bytes(path, 8192).decode(errors="replace") if files.size(path) else ""
+    found = re.search(r'^model_checkpoint_path: "(?:.*/)?(.+)"', head, re.MULTILINE)
+    return found[1] if found else None
+
+
 def _inside(folder: str, source: str) -> tuple[str, list[str]]:
     names = files.list_folder(folder)
     if found := [name for name in names if re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", name)]:
         return folder, [files.join(folder, name) for name in found]
     indexes = [name for name in names if name.endswith(".index")]
+    if (latest := f"{latest_checkpoint(folder)}.index") in indexes:
+        indexes = [latest]
     if len({re.sub(r"\d+", "", name) for name in indexes}) == 1:  # The steps of one run.
         indexes = [max(indexes, key=lambda name: (len(name), name))]
     if len(indexes) > 1:

@@ -24,8 +24,7 @@ def save_model(
     folder: str, spec: ModelSpec, tokenizer: Tokenizer, weights: Mapping[str, Array], step: int
 ) -> None:
     """The weights come last, so a folder that has them is complete."""
-    for name, data in tokenizer.as_files().items():
-        files.publish(files.join(folder, name), data)
+    tokenizer.write_to(folder)
     save_spec(folder, spec)
     stored = safetensors.numpy.save(
         {name: np.asarray(one) for name, one in weights.items()}, {"step": str(step)}

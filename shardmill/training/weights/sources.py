@@ -115,8 +115,8 @@ def _adjusted(own: Architecture, given: Architecture, path: str) -> Architecture
     """Beside a checkpoint's own config, another can change only the rates of dropout."""
     if not own.same_shape_as(given):
         raise ShardmillError(
-            f"The checkpoint has a config of its own, {path}, which describes another model. Leave "
-            "out --model_config."
+            f"The checkpoint has a config of its own, {path}, which describes another model. Pass "
+            "that one, or none."
         )
     rates = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout_prob")
     return dataclasses.replace(own, **{name: getattr(given, name) for name in rates})
