@@ -5,10 +5,12 @@ from pathlib import Path
 
 from shardmill.cli.commands import COMMANDS
 from shardmill.cli.help import default_text, explanation, placeholder
+from shardmill.config.distilling import DistillConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.settings import Setting
-from shardmill.config.training import DeviceConfig
+from shardmill.config.training import DeviceConfig, TrainConfig
 from shardmill.features.classification import classification_schema
+from shardmill.features.headlines import Shape
 from shardmill.features.natural_questions import NqRecipe
 from shardmill.features.pretraining import pretraining_schema
 from shardmill.features.schema import Schema
@@ -56,12 +58,15 @@ def _flags() -> Iterator[str]:
         "[Beam's own flags](large_builds.md#dataflow) are passed on to it. Where a name is both "
         "Beam's and ours, it is ours."
     )
-    yield "## `train`, `evaluate`, `predict` and `serve`"
+    yield "## `train`, `distill`, `evaluate`, `predict` and `serve`"
     yield _flag_table(DeviceConfig.settings())
     for command in COMMANDS.values():
         common = shared if command.pipeline else DeviceConfig.settings()
         yield f"## `{command.name}`"
         yield command.purpose
+        if command.config is DistillConfig:
+            yield "It has `train`'s flags, and:"
+            common = TrainConfig.settings()
         yield _flag_table(s for s in command.settings() if s not in common)
 
 
@@ -96,6 +101,13 @@ def _records() -> Iterator[str]:
     yield _feature_table(dev[len(shared) :])
     yield "Pretraining has these instead:"
     yield _feature_table(table_pretraining_schema(_LENGTH, _PREDICTIONS)[len(shared) :])
+    yield "## Headlines"
+    yield (
+        "The headline has the letter `a`, and there L is `len_title`. The articles have `b`, `c` "
+        "and so on, and there L is `len_passage`. None has a B, and one that is absent is "
+        "`[CLS] [SEP]`."
+    )
+    yield _feature_table(Shape(_LENGTH, _LENGTH, 1).schema())
 
 
 def pages() -> dict[Path, str]:

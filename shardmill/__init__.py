@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
 from shardmill.config.distilling import DistillConfig
+from shardmill.config.headlines import HeadlinesConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from shardmill.opening import open_dataset
     from shardmill.pipelines.classification import prepare_classification
     from shardmill.pipelines.glue import prepare_glue
+    from shardmill.pipelines.headlines import prepare_headlines
     from shardmill.pipelines.natural_questions import prepare_nq
     from shardmill.pipelines.pretraining import prepare_pretraining
     from shardmill.pipelines.squad import prepare_squad
@@ -47,6 +49,7 @@ __all__ = [
     "EvaluateConfig",
     "ExportConfig",
     "GlueConfig",
+    "HeadlinesConfig",
     "InspectConfig",
     "MergeConfig",
     "NqConfig",
@@ -73,6 +76,7 @@ __all__ = [
     "predict",
     "prepare_classification",
     "prepare_glue",
+    "prepare_headlines",
     "prepare_nq",
     "prepare_pretraining",
     "prepare_squad",
@@ -100,6 +104,7 @@ _LAZY = {
     "load_tokenizer": "shardmill.tokenization.loading",
     "prepare_classification": "shardmill.pipelines.classification",
     "prepare_glue": "shardmill.pipelines.glue",
+    "prepare_headlines": "shardmill.pipelines.headlines",
     "prepare_nq": "shardmill.pipelines.natural_questions",
     "prepare_pretraining": "shardmill.pipelines.pretraining",
     "prepare_squad": "shardmill.pipelines.squad",

@@ -277,3 +277,27 @@ def visit(browser):
     yield visit
     context.close()
     assert complaints == []
+
+
+@pytest.fixture
+def stories(tmp_path, letters):
+    """Builds a dataset of headlines from paths or text, and returns its folder."""
+    counter = iter(range(1000))
+
+    def stories(train, dev=None, test=None, workers=1, **settings):
+        (home := tmp_path / f"stories{next(counter)}").mkdir()
+        for split, source in (("train", train), ("dev", dev), ("test", test)):
+            if isinstance(source, str):
+                (home / f"{split}.json").write_text(source)
+                source = home / f"{split}.json"
+            settings[f"{split}_file"] = source
+        defaults = {"tokenizer": letters, "output_dir": home / "out", "max_num_articles": 3}
+        config = shardmill.HeadlinesConfig(
+            **defaults | {"len_title": 6, "len_passage": 12} | settings
+        )
+        shardmill.prepare_headlines(
+            config, shardmill.RunOptions(num_workers=workers, progress=False)
+        )
+        return verified(config.output_dir)
+
+    return stories

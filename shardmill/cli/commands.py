@@ -7,6 +7,7 @@ from shardmill.cli import printing
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
 from shardmill.config.distilling import DistillConfig
+from shardmill.config.headlines import HeadlinesConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
@@ -91,6 +92,13 @@ COMMANDS = {
             printing.building("prepare_tables"),
             "--task_name=sqa --data_dir=sqa --tokenizer=google-bert/bert-base-uncased "
             "--output_dir=out",
+        ),
+        Command(
+            "prepare_headlines",
+            HeadlinesConfig,
+            printing.building("prepare_headlines"),
+            "--train_file=train.json --crawled_articles=crawl "
+            "--tokenizer=google-bert/bert-base-uncased --output_dir=out",
         ),
         Command(
             "train_vocab",

@@ -3,6 +3,7 @@
 import dataclasses
 
 from shardmill.config.classification import check_text_columns
+from shardmill.config.headlines import BEAM_SIZE, LENGTH_PENALTY, MODEL_TYPES
 from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
 
@@ -73,7 +74,7 @@ class TrainConfig(DeviceConfig):
     )
     num_train_epochs: float | None = setting(
         None,
-        help="Passes over the training split, instead. By default 3; SQuAD 2, NQ 1.",
+        help="Passes over the training split, instead. By default 3; SQuAD 2, NQ 1, headlines 5.",
         minimum=1e-9,
         maximum=1e6,
         recorded=False,
@@ -121,6 +122,18 @@ class TrainConfig(DeviceConfig):
     reset_position_index_per_cell: bool | None = setting(
         None,
         help="For tables: count positions from each cell's start. By default, as the model did.",
+    )
+    model_type: str | None = setting(
+        None,
+        help="For headlines: read the first article, or all. By default nhnet, if any story has "
+        "several.",
+        choices=MODEL_TYPES,
+    )
+    label_smoothing: float | None = setting(
+        None,
+        help="For headlines: the share given to wrong pieces. By default 0.1.",
+        minimum=0,
+        maximum=0.9,
     )
     random_seed: int = setting(12345, help="Seed of fresh weights, the data's order and dropout.")
     gradient_accumulation_steps: int = setting(
@@ -202,6 +215,12 @@ class InferenceConfig(DeviceConfig):
     )
     max_answer_length: int = setting(
         MAX_ANSWER_LENGTH, help="Tokens in the longest short answer.", minimum=1
+    )
+    beam_size: int = setting(
+        BEAM_SIZE, help="Headlines that a search keeps; 1 is greedy.", minimum=1, maximum=64
+    )
+    length_penalty: float = setting(
+        LENGTH_PENALTY, help="More of it favours longer headlines.", minimum=0, maximum=10
     )
     null_score_diff_threshold: float | None = setting(
         None,

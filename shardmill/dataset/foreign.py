@@ -108,6 +108,9 @@ def infer_features(examples: Iterable[Example]) -> dict[str, dict[str, Any]]:
 def task_of(features: Mapping[str, Mapping[str, Any]]) -> str | None:
     """Returns the task whose records have these features, by a manifest's name for it."""
     names: Collection[str] = features.keys()
+    lettered = [f"{name}_{letter}" for name in _BASE for letter in "ab"]
+    if all(name in names and features[name]["dtype"] == "int64" for name in lettered):
+        return "headlines"
     if not set(_BASE) <= set(names):
         return None
     if any(features[name]["dtype"] != "int64" for name in _WHOLE_NUMBERS if name in names):

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from shardmill.dataset.folder import SHARDED_NAME
+from shardmill.features.layout import suffixes_in
 
 _NUMBER, _MOST_VALUES = (int, float), 1 << 24
 _CRC = re.compile("[0-9a-f]{8}")
@@ -20,6 +21,7 @@ _STATS = {
     **dict.fromkeys(("unanswerable?", "examples_with_answer?", "also_in_train?"), int),
     **dict.fromkeys(("unknown_rate", "padding_rate", "truncation_rate?", "mask_rate?"), _NUMBER),
     **dict.fromkeys(("passes?", "label_min?", "label_max?", "label_mean?"), _NUMBER),
+    **dict.fromkeys(("articles?", "articles_left_out?"), int),
     "label_counts?": {"*": int},
     "sources?": {"*": _SOURCE},
 }
@@ -53,6 +55,7 @@ _BY_TASK: dict[str, dict[str, Any]] = {
     "classification": {"labels": [str], "processor_type": str},
     "squad": {"version_2_with_negative": bool},
     "table_entailment": {"labels": [str]},
+    "headlines": dict.fromkeys(("len_title", "len_passage", "max_num_articles"), int),
 }
 _SPLIT_NAME = re.compile(r"(train|dev|test)(_\w+)?")
 
@@ -62,16 +65,28 @@ def flaw_in(manifest: Any) -> str | None:
     own = _BY_TASK.get(str(manifest.get("task")), {})
     if (path := _flaw(manifest, _SHAPE | own)) is not None:
         return path.removeprefix(".")
-    length = [manifest["max_seq_length"]]
     for name, split in manifest["splits"].items():
         if not _SPLIT_NAME.fullmatch(name):
             return f"splits.{name}"
         shapes = {feature: entry["shape"] for feature, entry in split["features"].items()}
         sizes = [math.prod(shape) for shape in shapes.values()]
-        tokens = [shapes.get(feature) for feature in ("input_ids", "input_mask", "segment_ids")]
-        if tokens != [length] * 3 or min(sizes) < 1 or sum(sizes) > _MOST_VALUES:
+        whole = _token_slots(shapes) == manifest["max_seq_length"] > 0
+        if not whole or min(sizes) < 1 or sum(sizes) > _MOST_VALUES:
             return f"splits.{name}.features"
     return None if manifest["splits"] else "splits"
+
+
+def _token_slots(shapes: dict[str, list[int]]) -> int | None:
+    """Adds up the lengths of a record's sequences, if each has its three features."""
+    total = 0
+    for suffix in suffixes_in(shapes):
+        own = shapes[f"input_mask{suffix}"]
+        if len(own) != 1 or any(
+            shapes.get(n + suffix) != own for n in ("input_ids", "segment_ids")
+        ):
+            return None
+        total += own[0]
+    return total
 
 
 def _flaw(value: Any, shape: Any) -> str | None:

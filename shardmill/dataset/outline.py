@@ -28,6 +28,8 @@ _SHOWN_STATS = {
     "label_max": ("highest score", "{:.6g}"),
     "label_mean": ("mean score", "{:.6g}"),
     "also_in_train": ("also in train", "{:,}"),
+    "articles": ("articles", "{:,}"),
+    "articles_left_out": ("articles left out", "{:,}"),
     "tokens": ("tokens written", "{:,}"),
     "unknown_rate": ("unknown tokens", "{:.2%}"),
     "padding_rate": ("padding", "{:.1%}"),
@@ -54,7 +56,10 @@ def title_of(manifest: Manifest) -> str:
 def shape_in_words(manifest: Manifest) -> str:
     objective = f"; objective {manifest['objective']}" if "objective" in manifest else ""
     tokenizer = tokenizer_in_words(manifest["tokenizer"])
-    return f"Length {manifest['max_seq_length']}; {tokenizer}{objective}"
+    length = manifest["max_seq_length"]
+    if manifest["task"] == "headlines":
+        length = "{len_title} + {max_num_articles} x {len_passage}".format_map(manifest)
+    return f"Length {length}; {tokenizer}{objective}"
 
 
 def tokenizer_in_words(tokenizer: Mapping[str, Any]) -> str:

@@ -72,7 +72,7 @@ class SplitRecords:
         count = 0
         for block in self._blocks():
             held.append(block)
-            count += len(block["input_ids"])
+            count += len(next(iter(block.values())))
             if count >= size:
                 joined, whole = _joined(held), count - count % size
                 yield from (_cut(joined, first, first + size) for first in range(0, whole, size))

@@ -1,5 +1,7 @@
 """BERT's layout, which every task shares: `[CLS] A [SEP]`, then `B [SEP]` if there is a B."""
 
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from shardmill.compiling import Flags, Ids, Ints, compiled
 from shardmill.features.schema import Feature, Schema
 from shardmill.tokenization.base import Tokenizer
 
+_MASK = re.compile("input_mask(_[a-z])?")
 A_START, A_SIZE, B_START, B_SIZE = range(4)
 """The columns of a table of segments, which point into an array of ids."""
 
@@ -19,6 +22,16 @@ def base_schema(length: int) -> Schema:
         Feature("input_mask", "int64", (length,), "1 on tokens, 0 on padding."),
         Feature("segment_ids", "int64", (length,), "1 on `B [SEP]`, else 0."),
     )
+
+
+def suffixes_in(names: Iterable[str]) -> list[str]:
+    """Returns what follows the names of `base_schema`, for each sequence that a record has."""
+    return [name.removeprefix("input_mask") for name in names if _MASK.fullmatch(name)]
+
+
+def count_tokens(columns: Mapping[str, NDArray[Any]]) -> Ints:
+    masks = (columns[f"input_mask{suffix}"] for suffix in suffixes_in(columns))
+    return np.asarray(sum(mask.sum(axis=1) for mask in masks))
 
 
 @compiled

@@ -59,7 +59,7 @@ class PrepareChunks(Prepare[Config]):
     compressed on its own.
     """
 
-    _listing_stages = (SCAN,)
+    _listing_stages: tuple[Stage, ...] = (SCAN,)
 
     def __init__(
         self,

@@ -9,7 +9,16 @@ from collections.abc import Iterator
 
 from shardmill.errors import ShardmillError
 
-_EXTRA = ("tensorflow", "tensorflow_text", "keras", "h5py", "safetensors", "tensorboard")
+_EXTRA = (
+    "tensorflow",
+    "tensorflow_text",
+    "keras",
+    "h5py",
+    "safetensors",
+    "tensorboard",
+    "rouge_score",
+    "sacrebleu",
+)
 
 
 @contextlib.contextmanager

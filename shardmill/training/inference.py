@@ -67,7 +67,8 @@ class Inference:
 
     def outputs_of(self, features: Outputs) -> Outputs:
         """A short batch is filled up to a power of two, since each size is compiled anew."""
-        count, replicas, results = len(features["input_ids"]), self._devices.replicas, []
+        count = len(features[self._task.token_features[0]])
+        replicas, results = self._devices.replicas, []
         for start in range(0, count, self._size * replicas):
             size = min(self._size, 1 << ((count - start - 1) // replicas).bit_length())
 
@@ -118,7 +119,7 @@ class Inference:
 
     def _gathered(self, batch: Any) -> Features:
         def on_replica(features: Features) -> Features:
-            bucket = self._devices.bucket(features["input_ids"].shape[1])
+            bucket = self._devices.bucket(features[self._task.token_features[0]].shape[1])
             outputs = self._outputs(self._task.trimmed(features, bucket))
             return {**outputs, POSITION: features[POSITION]}
 

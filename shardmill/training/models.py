@@ -3,8 +3,9 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from typing import Any
 
-from shardmill.config.training import InferenceConfig
+from shardmill.config.training import InferenceConfig, TrainConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import Tokenizer
@@ -21,12 +22,29 @@ _STAND_INS = 4  # [UNK], [CLS], [SEP] and [MASK].
 _log = logging.getLogger(__name__)
 
 
-def require_positions(length: int, encoder: Architecture) -> None:
+def require_positions(length: int, encoder: Architecture, flag: str = "max_seq_length") -> None:
     if length > (most := encoder.max_position_embeddings):
         raise ShardmillError(
             f"The examples have length {length}, but the model has only {most} positions. "
-            f"Prepare them with --max_seq_length={most} or less."
+            f"Prepare them with --{flag}={most} or less."
         )
+
+
+def require_room(dataset: Dataset, encoder: Architecture) -> None:
+    headlines = dataset.manifest["task"] == "headlines"
+    for flag in ("len_passage", "len_title") if headlines else ("max_seq_length",):
+        require_positions(dataset.manifest[flag], encoder, flag)
+
+
+def as_asked(spec: ModelSpec, config: TrainConfig) -> ModelSpec:
+    """Applies the flags that only a writer of headlines has."""
+    asked = {"objective": config.model_type, "label_smoothing": config.label_smoothing}
+    given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+    if given and spec.task != "headlines":
+        raise ShardmillError(
+            "--model_type and --label_smoothing are only for headlines. Leave them out."
+        )
+    return dataclasses.replace(spec, **given)
 
 
 def require_rows(source: Source, dataset: Dataset) -> None:
@@ -46,7 +64,7 @@ def spec_to_train(
     encoder = _with_positions(encoder, task, by_cell)
     if source:
         require_same_vocabulary(source, dataset)
-    require_positions(dataset.manifest["max_seq_length"], encoder)
+    require_room(dataset, encoder)
     size = max(tokenizer.vocab_size, encoder.vocab_size if source else 0)
     return spec_for(dataset.manifest, dataclasses.replace(encoder, vocab_size=size))
 
@@ -120,8 +138,10 @@ def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
             f"{manifest['task']}. Train it on that first, as --init_checkpoint."
         )
     require_same_vocabulary(source, dataset)
-    require_positions(manifest["max_seq_length"], spec.encoder)
+    require_room(dataset, spec.encoder)
     require_rows(source, dataset)
+    if spec.task == "headlines":
+        return dataclasses.replace(spec, max_num_articles=manifest["max_num_articles"])
     if spec.task != "pretraining" or spec.objective == manifest["objective"]:
         return spec
     _log.info(

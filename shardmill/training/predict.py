@@ -8,10 +8,11 @@ from shardmill.training.display import Display
 from shardmill.training.failures import explaining_failures
 from shardmill.training.inference import TO_SAVE_MEMORY, Inference
 from shardmill.training.models import tokenizer_of, trained_model
-from shardmill.training.predicting import answers, labels, tables
+from shardmill.training.predicting import answers, labels, stories, tables
 from shardmill.training.predicting.job import Job
 from shardmill.training.tasks.answering import Answering
 from shardmill.training.tasks.base import Labelling
+from shardmill.training.tasks.headlines import Headlines
 from shardmill.training.tasks.tables import TableTask
 from shardmill.training.weights.sources import open_source
 
@@ -44,6 +45,8 @@ def predict(config: PredictConfig) -> dict[str, int]:
             if dataset:
                 return answers.for_split(job, task, dataset, splits[0])
             return answers.for_files(job, task)
+        if isinstance(task, Headlines) and not dataset:
+            return stories.for_files(job, task)
         assert isinstance(task, Labelling)
         return (
             labels.for_splits(job, task, dataset, splits)

@@ -101,7 +101,7 @@ class Updater:
         count = self._config.gradient_accumulation_steps
         bucket = self._devices.bucket(self._task.spec.max_seq_length)
         if count > 1 and bucket:  # Micro-batches of like lengths have less padding.
-            order = tf.argsort(tf.reduce_sum(share["input_mask"], axis=1), stable=True)
+            order = tf.argsort(self._task.lengths(share), stable=True)
             share = {name: tf.gather(rows, order) for name, rows in share.items()}
         parts = {n: tf.reshape(rows, (count, -1, *rows.shape[1:])) for n, rows in share.items()}
 

@@ -9,7 +9,9 @@ from shardmill.training.model.architecture import architecture_from
 from shardmill.training.model.selection import SELECTIONS
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.tasks import make_task
+from shardmill.training.weights.loading import load
 from shardmill.training.weights.model_folder import save_model
+from shardmill.training.weights.sources import open_source
 from tests.training.conftest import SMALL
 
 SPECS = {
@@ -18,6 +20,12 @@ SPECS = {
     "pretraining": {"objective": "sop"},
     "squad": {"objective": "answerability", "doc_stride": 9, "null_score_diff_threshold": 9.0},
     "nq": {"doc_stride": 9, "max_query_length": 8},
+    "headlines": {
+        "objective": "nhnet",
+        "len_title": 6,
+        "max_num_articles": 3,
+        "label_smoothing": 0.1,
+    },
     "table_qa": {"objective": "wtq", "selection": SELECTIONS["wtq"]},
     "table_entailment": {"objective": "tabfact", "labels": ("refuted", "entailed")},
     "table_pretraining": {"objective": "mlm"},
@@ -40,3 +48,9 @@ def random_model(folder, tokenizer, task, family="bert", length=64, sizes=None, 
     }
     save_model(str(folder), spec, tokenizer, weights, 0)
     return folder
+
+
+def opened(folder):
+    source = open_source(str(folder))
+    load((task := make_task(source.spec)).weights(), source.spec, source)
+    return task

@@ -10,11 +10,8 @@ from scipy.special import expit, log_softmax, softmax
 import shardmill
 from shardmill.training.distilling.curriculum import Curriculum
 from shardmill.training.distilling.imitation import Imitation
-from shardmill.training.tasks import make_task
-from shardmill.training.weights.loading import load
-from shardmill.training.weights.sources import open_source
 from tests.support import oracle, slow
-from tests.training.models import random_model
+from tests.training.models import opened, random_model
 from tests.training.support import finish, last_state_of, log_of, start, weights_of
 from tests.training.test_readers import weather as rain_questions
 
@@ -30,12 +27,6 @@ def batch(padding=0):
     features = {name: tf.constant(np.int32(rows)) for name, rows in whole.items()}
     features |= dict.fromkeys(("start_positions", "next_sentence_labels"), features["label_ids"])
     return features | {"masked_lm_weights": tf.constant([[1.0, 1], [1, 0], [1, 1]])}
-
-
-def opened(folder):
-    source = open_source(str(folder))
-    load((task := make_task(source.spec)).weights(), source.spec, source)
-    return task
 
 
 def means(imitation, features):
@@ -173,6 +164,7 @@ def test_accumulation_changes_no_loss_and_the_teacher_stays(run, flags, tmp_path
     }
 
 
+@slow
 def test_a_student_is_made_from_chosen_layers(run, flags, tuned):
     del flags["model_config"]
     run("distill", **flags | {"teacher_layers": 2, "num_train_steps": 1, "learning_rate": 0})

@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn import metrics as sklearn
 
 from shardmill.training.tasks import metrics
+from tests.support import slow
 from tests.training.support import finish, start, start_workers
 
 
@@ -51,6 +52,7 @@ def test_a_split_and_its_raw_file_get_the_same_answers_in_order(
     assert "predictions.jsonl exists" in again.error
 
 
+@slow
 def test_replicas_and_workers_keep_the_order(run, tuned, weather, tmp_path):
     flags = {"model_dir": tuned, "data_dir": weather, "split": "dev", "eval_batch_size": 5}
     finish(start("predict", output_dir=tmp_path / "replicas", num_replicas=3, **flags))

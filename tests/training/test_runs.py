@@ -15,7 +15,7 @@ from shardmill import files
 from shardmill.training.display import Display
 from shardmill.training.running.loss_watch import LossWatch
 from shardmill.training.updates import Updater
-from tests.support import ROOT
+from tests.support import ROOT, slow
 from tests.training.support import finish, last_state_of, log_of, start, start_workers, weights_of
 
 
@@ -62,6 +62,7 @@ def test_a_killed_or_stopped_run_ends_as_an_unbroken_one_does(train, weather, sm
         np.testing.assert_equal(of(broken), of(tmp_path / "run"))
 
 
+@slow
 def test_workers_stop_together_and_one_device_goes_on(train, weather, small, tmp_path):
     flags = {"data_dir": weather, "model_config": small, "num_train_steps": 200, "log_steps": 2}
     flags |= {"dropout": 0, "learning_rate": 0.001}
@@ -170,6 +171,7 @@ def test_other_files_and_other_jobs_are_left_alone(train, tmp_path):
     assert "even --overwrite leaves it alone" in train(overwrite=True).error
 
 
+@slow
 def test_a_signal_during_an_evaluation_saves_at_once(train, tmp_path, monkeypatch):
     flags = {"eval_steps": 2, "eval_batch_size": 5}
     with monkeypatch.context() as patch:

@@ -334,6 +334,7 @@ def test_each_task_is_learnt_by_heart_through_the_whole_chain(run, train, tabula
         )
 
 
+@slow
 def test_from_bert_to_pretraining_on_tables_to_sqa_with_32_micro_batches(
     run, train, tabulate, tuned, tmp_path
 ):

@@ -17,6 +17,7 @@ from shardmill.training.optimizers import OPTIMIZERS
 from shardmill.training.tasks import make_task
 from shardmill.training.updates import Updater
 from shardmill.training.weights.loading import initialize
+from tests.support import slow
 from tests.training.support import finish, last_state_of, log_of, start, start_workers, weights_of
 
 
@@ -95,6 +96,7 @@ def test_an_update_is_the_clipped_gradient_of_the_whole_batch(prose, small, micr
         np.testing.assert_allclose(first_moment, 0.1 * gradient * 0.5 / norm, atol=1e-7)
 
 
+@slow
 def test_every_layout_gives_the_same_losses_and_scores(train, prose, small, tmp_path):
     flags = {"data_dir": prose, "model_config": small, "dropout": 0, "learning_rate": 0.01}
     flags |= {"num_train_steps": 20, "log_steps": 1, "train_batch_size": 16, "eval_batch_size": 7}

@@ -9,6 +9,7 @@ import numpy as np
 from shardmill.config.tables import SUPERVISED
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.parsing import Columns
+from shardmill.features.layout import count_tokens
 
 _LABEL_FEATURES = {
     "pretraining": "next_sentence_labels",
@@ -21,7 +22,7 @@ _LABEL_FEATURES = {
 
 def count_records(columns: Columns, header: Manifest) -> collections.Counter[str]:
     """Labels and sources are counted by id, under names such as `label/0`."""
-    counts = collections.Counter(tokens=int(columns["input_mask"].sum()))
+    counts = collections.Counter(tokens=int(count_tokens(columns).sum()))
     if "masked_lm_weights" in columns:
         counts["masked_tokens"] = int(np.count_nonzero(columns["masked_lm_weights"]))
     if "start_positions" in columns:

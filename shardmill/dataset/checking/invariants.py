@@ -8,6 +8,7 @@ from shardmill.compiling import Flags
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.parsing import Columns
 from shardmill.features.labels import MAX_LABELS
+from shardmill.features.layout import count_tokens, suffixes_in
 from shardmill.features.natural_questions import ANSWER_TYPES
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
 from shardmill.features.tables.layout import TYPE_FEATURES, TYPE_SIZES
@@ -42,21 +43,25 @@ class Invariants:
 
     def breaches(self, columns: Columns) -> Iterator[tuple[str, Flags]]:
         """Yields, for each rule, what it means to break it and which records do."""
+        suffixes = suffixes_in(columns)
         for name, column in columns.items():
-            if name in self._limits and column.dtype == np.int64:
-                limit, what = self._limits[name]
+            kind = name[:-2] if name[-2:] in suffixes else name
+            if kind in self._limits and column.dtype == np.int64:
+                limit, what = self._limits[kind]
                 highest = column.view(np.uint64).max(axis=tuple(range(1, column.ndim)))
                 yield f"its {name} has a value outside {what}", highest >= limit
-        mask = columns["input_mask"]
-        lengths = mask.sum(axis=1)
-        has_gap = (mask[:, 1:] > mask[:, :-1]).any(axis=1)
-        yield "its input_mask is not ones and then zeros", has_gap | (lengths == 0)
-        if self._cls_id is not None:
-            yield "it does not start with [CLS]", columns["input_ids"][:, 0] != self._cls_id
+        for suffix in suffixes:
+            mask, ids = columns[f"input_mask{suffix}"], columns[f"input_ids{suffix}"]
+            broken = (mask[:, 1:] > mask[:, :-1]).any(axis=1) | (mask[:, 0] == 0)
+            yield f"its input_mask{suffix} is not ones and then zeros", broken
+            if self._cls_id is not None:
+                which = f"its input_ids{suffix}" if suffix else "it"
+                yield f"{which} does not start with [CLS]", ids[:, 0] != self._cls_id
+        lengths = count_tokens(columns)
         if (weights := columns.get("masked_lm_weights")) is not None:
             yield "a masked_lm_weight is not 0 or 1", ((weights != 0) & (weights != 1)).any(axis=1)
             outside = (columns["masked_lm_positions"] >= lengths[:, None]) & (weights > 0)
-            yield "a masked position lies in the padding", outside.any(axis=1)
+            yield "a masked position lies in the padding", np.asarray(outside.any(axis=1))
         if (starts := columns.get("start_positions")) is not None:
             ends = columns["end_positions"]
             inside = (starts >= 0) & (starts <= ends) & (ends < lengths)

@@ -11,6 +11,7 @@ from shardmill.dataset.checking.invariants import Invariants
 from shardmill.dataset.parsing import Columns, Features, Parser
 from shardmill.dataset.scanning import DAMAGE, SOUND, Frames, Scan
 from shardmill.dataset.tally import NOTES_PER_REASON
+from shardmill.features.layout import count_tokens
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
 
 DAMAGED, WRONG_FEATURES, INVALID = "damaged_record", "wrong_features", "invalid_value"
@@ -44,7 +45,7 @@ class Block:
 
     @property
     def lengths(self) -> Ints:
-        return np.asarray(self.columns["input_mask"].sum(axis=1))
+        return count_tokens(self.columns)
 
     @property
     def sizes(self) -> Ints:

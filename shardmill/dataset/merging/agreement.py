@@ -10,6 +10,7 @@ from shardmill.errors import ShardmillError, listing
 
 _FIXED = (
     *("task", "task_name", "tokenizer", "record_layout"),
+    *("len_title", "len_passage", "max_num_articles"),
     *("max_seq_length", "max_predictions_per_seq", "objective", "num_texts"),
 )
 

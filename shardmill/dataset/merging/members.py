@@ -15,6 +15,7 @@ from shardmill.dataset.checking.verify import check_dataset
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.merging.inputs import GivenDataset
 from shardmill.errors import ShardmillError
+from shardmill.features.layout import suffixes_in
 
 Digests = NDArray[np.uint64]
 ROW_TASKS = ("classification", "regression")
@@ -36,7 +37,8 @@ class Fingerprint:
 
     def add(self, block: Block) -> None:
         columns = block.columns
-        digests = _mixed(columns["input_ids"].view(np.uint64) @ self._weights)
+        ids = np.hstack([columns[f"input_ids{suffix}"] for suffix in sorted(suffixes_in(columns))])
+        digests = _mixed(ids.view(np.uint64) @ self._weights)
         self.without += int(digests.sum())
         if self._task in ROW_TASKS:
             self.texts.append(digests)

@@ -17,10 +17,18 @@ Entry = Mapping[str, Any]
 
 SOURCE_FEATURE = {"source_id": {"dtype": "int64", "shape": list[int]()}}
 _SPLIT_ORDER = ("train", "dev", "test")
-_OWN_KEYS = {"format_version", "config", "warnings", "splits", "merged", "record_layout"}
+_OWN_KEYS = {
+    "format_version",
+    "config",
+    "warnings",
+    "splits",
+    "merged",
+    "record_layout",
+    "crawled_articles",
+}
 _SUMS = (
     *("tokens", "input_tokens", "truncated_tokens", "masked_tokens"),
-    *("examples_with_answer", "answers_in_no_window"),
+    *("examples_with_answer", "answers_in_no_window", "articles", "articles_left_out"),
 )
 
 

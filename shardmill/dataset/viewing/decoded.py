@@ -9,6 +9,7 @@ from typing import Any
 
 from shardmill.config.corpus import UNNAMED
 from shardmill.dataset.manifest import Manifest
+from shardmill.features.layout import suffixes_in
 from shardmill.features.natural_questions import ANSWER_TYPES
 from shardmill.features.pretraining import SENTENCE_LABELS
 from shardmill.features.tables.cells import MOST_IDS
@@ -51,6 +52,8 @@ class Decoded:
 
 def decode(values: Values, header: Manifest, tokenizer: Tokenizer) -> Decoded:
     """`header` is a manifest's top level, or has only the `task`."""
+    if header["task"] == "headlines":
+        return _story(values, tokenizer)
     task, ids = header["task"], values["input_ids"]
     places = [n for n, used in enumerate(values["input_mask"][: len(ids)]) if used]
     speller = _Speller(values, task, tokenizer)
@@ -68,6 +71,19 @@ def decode(values: Values, header: Manifest, tokenizer: Tokenizer) -> Decoded:
         {title: speller.passage(own) for title, own in zip(titles, segments, strict=False)},
         _table(cells, speller) if cells else None,
     )
+
+
+def _story(values: Values, tokenizer: Tokenizer) -> Decoded:
+    tokens, segments = 0, {}
+    for number, suffix in enumerate(sorted(suffixes_in(values))):
+        pairs = zip(
+            values.get(f"input_ids{suffix}", ()), values[f"input_mask{suffix}"], strict=False
+        )
+        ids = [token for token, used in pairs if used and isinstance(token, int)]
+        tokens += len(ids)
+        if passage := _Speller({"input_ids": ids}, "", tokenizer).passage(range(1, len(ids) - 1)):
+            segments[f"article {number}" if number else "headline"] = passage
+    return Decoded(tokens, {}, segments)
 
 
 class _Speller:

@@ -174,7 +174,8 @@ def _place(
 
 def _too_long(table: Table, header: int, size: int, rows: int, rules: Rules) -> Fault:
     if len(table.header) > MOST_IDS:
-        cause = f"{table.id or 'the table'} has {len(table.header):,} columns, and the limit is {MOST_IDS}"
+        name = table.id or "the table"
+        cause = f"{name} has {len(table.header):,} columns, and the limit is {MOST_IDS}"
     elif rows < 0:
         cause = (
             f"it takes {size + 2:,} tokens and the header of {table.id} at least {header:,}, and "

@@ -9,7 +9,7 @@ from shardmill.dataset.reading import Dataset
 from shardmill.errors import ShardmillError
 from shardmill.training.model.architecture import Architecture
 from shardmill.training.model.spec import ModelSpec
-from shardmill.training.models import require_positions, require_rows
+from shardmill.training.models import require_room, require_rows
 from shardmill.training.weights.loading import require_same_vocabulary
 from shardmill.training.weights.sources import Source
 
@@ -28,7 +28,7 @@ def require_fit(teacher: Source, dataset: Dataset) -> None:
             "pretraining, classification, regression or SQuAD."
         )
     require_same_vocabulary(teacher, dataset)
-    require_positions(dataset.manifest["max_seq_length"], teacher.spec.encoder)
+    require_room(dataset, teacher.spec.encoder)
     require_rows(teacher, dataset)
 
 

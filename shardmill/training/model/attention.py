@@ -36,7 +36,8 @@ class Attention(keras.layers.Layer):
         return self.by_head(self.key(rows), examples), self.by_head(self.value(rows), examples)
 
     def scores(self, rows: Tensor, keys: Tensor) -> Tensor:
-        queries = self.by_head(self.query(rows) * keys.shape[-1] ** -0.5, tf.shape(keys)[0])
+        width = self._architecture.hidden_size // self._architecture.num_attention_heads
+        queries = self.by_head(self.query(rows) * width**-0.5, tf.shape(keys)[0])
         return tf.cast(tf.matmul(queries, keys, transpose_b=True), tf.float32)
 
     def attend(

@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+from shardmill.config.headlines import BERT2BERT, LABEL_SMOOTHING, NHNET
 from shardmill.dataset.manifest import Manifest
 from shardmill.training.model.architecture import Architecture
 from shardmill.training.model.selection import SELECTIONS, Selection
@@ -17,6 +18,7 @@ class ModelSpec:
 
     A reader's `objective` is `span`, or `answerability` if it has a head for that too. It gives no
     answer above its `null_score_diff_threshold`. For tables, the `objective` is the task's name.
+    For headlines it is the model's type, and `max_seq_length` is that of an article.
     """
 
     task: str
@@ -31,6 +33,18 @@ class ModelSpec:
     max_contexts: int | None = None
     null_score_diff_threshold: float | None = None
     selection: Selection | None = None
+    len_title: int | None = None
+    max_num_articles: int | None = None
+    label_smoothing: float | None = None
+
+    @property
+    def articles_read(self) -> int:
+        return (self.max_num_articles or 1) if self.objective == NHNET else 1
+
+
+def encoded_length(manifest: Manifest) -> int:
+    """Returns the length of what the encoder reads at once."""
+    return int(manifest.get("len_passage") or manifest["max_seq_length"])
 
 
 def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
@@ -40,10 +54,13 @@ def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
         objective = manifest["task_name"]
     if "version_2_with_negative" in manifest:
         objective = "answerability" if manifest["version_2_with_negative"] else "span"
+    if headlines := manifest["task"] == "headlines":
+        train = manifest["splits"]["train"]
+        objective = NHNET if train["stats"]["articles"] > train["examples"] else BERT2BERT
     return ModelSpec(
         task=manifest["task"],
         encoder=encoder,
-        max_seq_length=manifest["max_seq_length"],
+        max_seq_length=encoded_length(manifest),
         labels=tuple(manifest.get("labels") or ()) or None,
         objective=objective,
         num_texts=manifest.get("num_texts"),
@@ -52,6 +69,9 @@ def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
         max_query_length=manifest.get("max_query_length"),
         max_contexts=manifest["config"].get("max_contexts"),
         selection=SELECTIONS.get(manifest.get("task_name", "")),
+        len_title=manifest.get("len_title"),
+        max_num_articles=manifest.get("max_num_articles"),
+        label_smoothing=LABEL_SMOOTHING if headlines else None,
     )
 
 

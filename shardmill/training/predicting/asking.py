@@ -14,6 +14,8 @@ from shardmill.features.classification import (
     TextPairs,
     classification_schema,
 )
+from shardmill.features.headlines import HeadlineExamples, Shape, Story, tokenize_stories
+from shardmill.features.schema import Examples, Schema
 from shardmill.features.tables.cells import EMPTY, with_empty
 from shardmill.features.tables.converting import Rules, convert
 from shardmill.features.tables.inputs import Conversation
@@ -26,6 +28,7 @@ from shardmill.training.answers.table_scores import Reply, replies_to
 from shardmill.training.inference import Inference
 from shardmill.training.tasks.answering import Answering
 from shardmill.training.tasks.base import Labelling
+from shardmill.training.tasks.headlines import Headlines
 from shardmill.training.tasks.tables import TableTask
 
 
@@ -44,6 +47,18 @@ class Asker:
         zeros = np.zeros(len(first), np.int64)
         examples = ClassificationExamples(pairs, zeros, zeros, self.length, self.tokenizer)
         schema = classification_schema(self.length, regression=False)
+        return self._unnumbered(task, examples, schema)
+
+    def stories(self, task: Headlines, stories: Sequence[Story]) -> Iterator[dict[str, Any]]:
+        shape = Shape(task.spec.len_title or 0, self.length, task.spec.articles_read)
+        arrays, _ = tokenize_stories(stories, shape, self.tokenizer)
+        zeros, rows = np.zeros(len(stories), np.int64), range(len(stories))
+        examples = HeadlineExamples(arrays, zeros, rows, shape, self.tokenizer)
+        return self._unnumbered(task, examples, shape.schema())
+
+    def _unnumbered(
+        self, task: Labelling, examples: Examples, schema: Schema
+    ) -> Iterator[dict[str, Any]]:
         for outputs in self.inference.run_examples(examples, schema):
             for made in task.predictions(outputs, self.tokenizer):
                 del made["example_id"]

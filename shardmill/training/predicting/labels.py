@@ -8,6 +8,7 @@ from typing import Any
 
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
+from shardmill.readers.chunks import Remark
 from shardmill.readers.columns import A, B
 from shardmill.readers.rows import RowFile
 from shardmill.training.failures import NOT_FINITE
@@ -44,9 +45,14 @@ def for_splits(job: Job, task: Labelling, dataset: Dataset, splits: list[Split])
 def for_files(job: Job, task: Labelling) -> dict[str, int]:
     """A row that cannot be read gets a line too, with its `error`."""
     job.require_free([PREDICTIONS])
-    sources, count, unread = raw_rows.open_files(job.raw_files(), job.config, task.spec), 0, 0
+    sources = raw_rows.open_files(job.raw_files(), job.config, task.spec)
+    return write_rows(job, (made for source in sources for made in _of_file(job, task, source)))
+
+
+def write_rows(job: Job, rows: Iterable[dict[str, Any]]) -> dict[str, int]:
+    count = unread = 0
     with job.writing([PREDICTIONS]) as (stream,):
-        for made in (made for source in sources for made in _of_file(job, task, source)):
+        for made in rows:
             stream.write(_json_line(made))
             count += "error" not in made
             if "error" in made and (unread := unread + 1) == 1:
@@ -62,11 +68,16 @@ def _of_file(job: Job, task: Labelling, source: RowFile) -> Iterator[dict[str, A
     for chunk in source.chunks():
         rows = source.parse(chunk.data, chunk.line)
         made = asker.texts(task, rows.columns[A], rows.columns.get(B))
-        by_line = list(zip(rows.lines.tolist(), made, strict=True))
-        for reason, line, detail, _id in rows.dropped:
-            by_line.append((line, {"error": f"{reason}: {detail}".removesuffix(": ")}))
-        for line, one in sorted(by_line, key=lambda pair: pair[0]):
-            yield {"file": source.file.name, "line": line, **one}
+        by_line = zip(rows.lines.tolist(), made, strict=True)
+        yield from in_line_order(source.file.name, by_line, rows.dropped)
+
+
+def in_line_order(
+    name: str, made: Iterable[tuple[int, dict[str, Any]]], dropped: Iterable[Remark]
+) -> Iterator[dict[str, Any]]:
+    errors = ((r.line, {"error": f"{r.reason}: {r.detail}".removesuffix(": ")}) for r in dropped)
+    for line, one in sorted([*made, *errors], key=lambda pair: pair[0]):
+        yield {"file": name, "line": line, **one}
 
 
 def _predictions(job: Job, task: Labelling, batches: Iterable[Outputs]) -> Iterator[dict[str, Any]]:

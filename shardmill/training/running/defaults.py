@@ -3,6 +3,7 @@
 import dataclasses
 
 from shardmill.config import tables
+from shardmill.config.headlines import MODEL_TYPES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +20,7 @@ _BY_TASK = {
     tables.WTQ: Defaults(1.93581e-5, 0.12896, 10.0),
     tables.WIKISQL: Defaults(6.17164e-5, 0.1424, 10.0),
     tables.SUPERVISED: Defaults(4.12331e-5, 0.168479, 10.0),
+    **dict.fromkeys(MODEL_TYPES, Defaults(learning_rate=5e-5)),
     tables.TABFACT: Defaults(2e-5, 0.05, 10.0),
 }
 

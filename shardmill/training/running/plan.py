@@ -124,7 +124,16 @@ class Plan:
         encoder, length = self.spec.encoder, self.spec.max_seq_length
         layers = 1 if self.config.gradient_checkpointing else encoder.num_hidden_layers
         floats = 17 * encoder.hidden_size + 3 * encoder.num_attention_heads * length
-        needed = 4 * floats * layers * length * self._micro_size * self.replicas / devices.workers
+        needed = (
+            4
+            * floats
+            * layers
+            * length
+            * self.spec.articles_read
+            * self._micro_size
+            * self.replicas
+            / devices.workers
+        )
         with contextlib.suppress(ValueError, OSError):
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
             if devices.kind == "CPU" and needed > 0.8 * memory:

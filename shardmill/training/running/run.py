@@ -22,7 +22,7 @@ from shardmill.training.inference import Inference
 from shardmill.training.model.architecture import Architecture, architecture_named
 from shardmill.training.model.freezing import trainable
 from shardmill.training.model.spec import ModelSpec
-from shardmill.training.models import spec_to_train
+from shardmill.training.models import as_asked, spec_to_train
 from shardmill.training.optimizers import OPTIMIZERS
 from shardmill.training.running.checkpoints import Progress
 from shardmill.training.running.defaults import defaults_for
@@ -98,7 +98,7 @@ class Run:
         spec = task.spec
         initialize(task.random_weights(), spec.encoder.initializer_range, self.config.random_seed)
         if self.source:
-            load(task.weights(), spec, self.source)
+            task.warm_start(load(task.weights(), spec, self.source))
 
     def _kept_weights(self, task: Task) -> dict[str, Any]:
         return task.weights()
@@ -117,7 +117,7 @@ class Run:
         if config.init_checkpoint:
             self.source = open_source(config.init_checkpoint, config.model_config)
         by_cell = config.reset_position_index_per_cell
-        return spec_to_train(self.dataset, self._encoder(), self.source, by_cell)
+        return as_asked(spec_to_train(self.dataset, self._encoder(), self.source, by_cell), config)
 
     def finish(self) -> dict[str, Any]:
         plan, earlier, devices = self.plan, self.earlier, self.devices

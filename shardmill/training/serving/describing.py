@@ -18,6 +18,11 @@ _TABLE_SCHEMA = {
         {"type": "object", "additionalProperties": _ROW},
     ],
 }
+_TEXT = {"type": "string"}
+_SCHEMAS = {
+    "table": _TABLE_SCHEMA,
+    "articles": {"oneOf": [_TEXT, {"type": "array", "items": _TEXT}]},
+}
 _ERRORS = {
     400: "The body is malformed, or an instance does not suit the model.",
     408: "The body came too slowly.",
@@ -31,6 +36,8 @@ def example_for(spec: ModelSpec) -> dict[str, Any]:
     required, _ = keys_for(spec)
     if "context" in required:
         return {"question": "Where did it rain?", "context": "It rained in Oslo all week."}
+    if "articles" in required:
+        return {"articles": "Heavy rain flooded the streets of Oslo on Monday, the police said."}
     if "table" in required:
         asked = "Which city is larger?" if spec.task == "table_qa" else "Rome is larger than Oslo."
         return {"question": asked, "table": _TABLE}
@@ -43,7 +50,7 @@ def example_for(spec: ModelSpec) -> dict[str, Any]:
 def operation_for(spec: ModelSpec, most_instances: int) -> dict[str, Any]:
     """Returns the OpenAPI description of the route that predicts."""
     required, optional = keys_for(spec)
-    keys = {k: _TABLE_SCHEMA if k == "table" else {"type": "string"} for k in required + optional}
+    keys = {key: _SCHEMAS.get(key, _TEXT) for key in required + optional}
     instance = {**_object(keys), "required": list(required), "additionalProperties": False}
     asked = _object({"instances": {"type": "array", "items": instance, "maxItems": most_instances}})
     answered = _object({"predictions": {"type": "array", "items": {"type": "object"}}})

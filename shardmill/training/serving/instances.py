@@ -28,6 +28,7 @@ class Instance:
     text: str
     second: str = ""
     table: Table | None = None
+    articles: tuple[str, ...] = ()
 
 
 def keys_for(spec: ModelSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -36,6 +37,8 @@ def keys_for(spec: ModelSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
         return ("question", "context"), ()
     if spec.task in ("table_qa", "table_entailment"):
         return ("question", "table"), ()
+    if spec.task == "headlines":
+        return ("articles",), ()
     return ("text",), ("text_pair",)
 
 
@@ -53,8 +56,10 @@ def read_instances(given: Any, spec: ModelSpec) -> list[Instance]:
 
 def _instance(given: Any, spec: ModelSpec) -> Instance:
     required, optional = keys_for(spec)
-    if isinstance(given, str) and required == ("text",):
-        given = {"text": given}
+    if isinstance(given, str) and len(required) == 1:
+        given = {required[0]: given}
+    if isinstance(given, Mapping) and required == ("articles",) and given.keys() == {"text"}:
+        given = {"articles": given["text"]}
     if not isinstance(given, Mapping):
         raise Fault("", f"it must be an object, such as {_example(spec)}")
     given = {str(key): value for key, value in given.items() if value is not None}
@@ -63,6 +68,8 @@ def _instance(given: Any, spec: ModelSpec) -> Instance:
         raise Fault("", f"this model takes {known}, and no {listing(unknown, 3)}")
     if missing := [key for key in required if key not in given]:
         raise Fault("", f"it lacks {listing(missing)}; this model takes {_example(spec)}")
+    if "articles" in given:
+        return Instance("", articles=_articles(given["articles"]))
     texts = [_text(key, given.get(key, "")) for key in (*required, *optional) if key != "table"]
     if "question" in given and not texts[0].strip():
         raise Fault("", "its question is empty")
@@ -81,6 +88,15 @@ def _text(key: str, value: Any) -> str:
     except UnicodeEncodeError as error:
         raise Fault("", f"its {key} has half a character at {error.start}") from None
     return value
+
+
+def _articles(given: Any) -> tuple[str, ...]:
+    texts = (
+        _text("article", one) for one in (given if isinstance(given, list | tuple) else [given])
+    )
+    if not (articles := tuple(text for text in texts if text.strip())):
+        raise Fault("", "it has no article with text")
+    return articles
 
 
 def _table(given: Any) -> Table:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shardmill.features.blanks import BlankExamples, blanks_schema
+from shardmill.features.headlines import Story
 from shardmill.features.natural_questions import Candidate, Page, Span
 from shardmill.features.squad import Question
 from shardmill.features.tables import inputs as tables
@@ -17,6 +18,7 @@ from shardmill.training.answers.table_scores import described
 from shardmill.training.predicting.asking import Asker
 from shardmill.training.serving.instances import Instance
 from shardmill.training.tasks.base import Labelling, Task
+from shardmill.training.tasks.headlines import Headlines
 from shardmill.training.tasks.natural_questions import NaturalQuestions
 from shardmill.training.tasks.pretraining import Pretraining
 from shardmill.training.tasks.squad import Squad
@@ -35,6 +37,8 @@ def predictions_for(asker: Asker, task: Task, instances: Sequence[Instance]) -> 
         return _from_contexts(asker, task, instances)
     if isinstance(task, NaturalQuestions):
         return _from_pages(asker, task, instances)
+    if isinstance(task, Headlines):
+        return asker.stories(task, [Story(0, "", one.articles) for one in instances])
     if isinstance(task, Pretraining):
         return _filled_in(asker, instances)
     assert isinstance(task, Labelling)

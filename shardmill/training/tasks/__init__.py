@@ -5,6 +5,7 @@ from shardmill.training.model.layers import in_precision
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.tasks.base import Task
 from shardmill.training.tasks.classification import Classification, Regression
+from shardmill.training.tasks.headlines import Headlines
 from shardmill.training.tasks.natural_questions import NaturalQuestions
 from shardmill.training.tasks.pretraining import Pretraining
 from shardmill.training.tasks.squad import Squad
@@ -15,6 +16,7 @@ TASKS: dict[str, type[Task]] = {
     "classification": Classification,
     "regression": Regression,
     "squad": Squad,
+    "headlines": Headlines,
     "nq": NaturalQuestions,
     "table_qa": TableQa,
     "table_entailment": TableEntailment,

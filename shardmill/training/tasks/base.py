@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -75,9 +75,9 @@ class Objective(abc.ABC):
 class Task(Objective):
     """The public attributes that are layers make up the model, and name its weights."""
 
-    encoded_features: ClassVar[tuple[str, ...]] = ("input_ids", "input_mask", "segment_ids")
+    encoded_features: tuple[str, ...] = ("input_ids", "input_mask", "segment_ids")
     """The features that the encoder reads."""
-    token_features: ClassVar[tuple[str, ...]] = encoded_features
+    token_features: tuple[str, ...] = encoded_features
     """The features that have a value for each token, and so can lose their padding."""
     other_features: ClassVar[tuple[str, ...]]
     decoding_features: ClassVar[tuple[str, ...]] = ()
@@ -96,6 +96,13 @@ class Task(Objective):
     def random_weights(self) -> dict[str, Any]:
         """Returns the weights whose kernels and embeddings are drawn at random when fresh."""
         return self.weights()
+
+    def warm_start(self, fresh: Collection[str]) -> None:
+        """Gives the parts that a checkpoint lacked a better start than chance, if there is one."""
+
+    def lengths(self, features: Features) -> Tensor:
+        """Returns how much of its `token_features` each example uses."""
+        return tf.reduce_sum(features["input_mask"], axis=1)
 
     def infer(self, runner: Runner) -> Iterator[Outputs]:
         """Yields the outputs. A task whose examples depend on each other can take turns."""
@@ -122,7 +129,7 @@ class Task(Objective):
         """Cuts padding off, down to a multiple of `bucket` tokens."""
         if bucket is None:
             return features
-        longest = tf.reduce_max(tf.reduce_sum(features["input_mask"], axis=1))
+        longest = tf.reduce_max(self.lengths(features))
         length = (longest + bucket - 1) // bucket * bucket
         cut = {
             name: rows[:, :length] for name, rows in features.items() if name in self.token_features

@@ -60,6 +60,9 @@ def spec_from_json(config: Mapping[str, Any], path: str) -> ModelSpec:
             max_query_length=config.get("max_query_length"),
             max_contexts=config.get("max_contexts"),
             null_score_diff_threshold=config.get("null_score_diff_threshold"),
+            len_title=config.get("len_title"),
+            max_num_articles=config.get("max_num_articles"),
+            label_smoothing=config.get("label_smoothing"),
             selection=Selection.from_config(config["selection"])
             if config.get("selection")
             else None,

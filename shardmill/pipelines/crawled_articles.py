@@ -1,0 +1,110 @@
+"""Finds crawled articles by URL. Their texts stay in files, and only an index is in memory."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill import files
+from shardmill.compiling import Records
+from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.ledger import Attempt, Receipts, Stage
+from shardmill.dataset.tally import Note, Tally
+from shardmill.files import InputFile
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.units import Decide, RunUnits
+from shardmill.readers.json_objects import Unreadable
+from shardmill.readers.stories import read_article
+
+ARTICLES = "articles"
+"""Stands for the split of these files."""
+COLLECT = Stage("articles", "Reading articles", "articles")
+
+_FILES_IN_A_UNIT = 1000
+_INDEX = f"{WORK}/articles/index"
+_ENTRY = np.dtype([("key", "S16"), ("unit", "<u4"), ("size", "<u4"), ("offset", "<u8")])
+
+
+@dataclasses.dataclass(frozen=True)
+class Articles:
+    """`tally` accounts for every file. The `digest` is that of the index."""
+
+    folder: DatasetFolder
+    digest: str
+    tally: dict[str, Any]
+
+    def texts(self, keys: Sequence[str]) -> dict[str, str]:
+        """Returns the text under each `url_key` that has one."""
+        index = _index(self.folder.path(_INDEX), self.digest)
+        wanted = np.array(list(map(_digest, keys)), _ENTRY["key"])
+        places = np.searchsorted(index["key"], wanted)
+        known = [n for n, at in enumerate(places) if at < len(index) and index[at][0] == wanted[n]]
+        ranges = [
+            (self.folder.path(_texts_of(unit)), offset, size)
+            for _, unit, size, offset in index[places[known]].tolist()
+        ]
+        return {
+            keys[n]: data.decode() for n, data in zip(known, files.read_ranges(ranges), strict=True)
+        }
+
+
+def collect_articles(build: Build[Any], start: Any) -> Any:
+    """Gives a collection of one `Articles`, once `start` has its element."""
+    return (
+        start
+        | "ListArticles" >> Decide(functools.partial(_list_units, build))
+        | RunUnits(build.ledger, COLLECT, _collect)
+        | "IndexArticles" >> Decide(functools.partial(_join_indexes, build))
+    )
+
+
+def _list_units(build: Build[Any], _: Any) -> list[list[InputFile]]:
+    own = [file for file in build.inputs() if file.split == ARTICLES]
+    return [own[first : first + _FILES_IN_A_UNIT] for first in range(0, len(own), _FILES_IN_A_UNIT)]
+
+
+def _collect(attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
+    entries, tally, attempt.amount = [], Tally(), len(unit)
+    with attempt.publishing(_texts_of(attempt.unit)) as output:
+        for file in unit:
+            try:
+                key, text = read_article(file)
+            except Unreadable as fault:
+                reason, detail, *line = fault.args
+                tally.dropped.add(Note(reason, file.name, line[0] if line else 1, detail))
+                continue
+            entries.append((_digest(key), attempt.unit, len(data := text.encode()), output.size))
+            output.write(data)
+    with attempt.publishing(f"{_INDEX}-{attempt.unit}") as output:
+        output.write(np.array(entries, _ENTRY).tobytes())
+    tally.count(inputs_read=len(unit))
+    return tally.to_json()
+
+
+def _join_indexes(build: Build[Any], receipts: Receipts) -> Articles:
+    """Of several files with one URL, the first is used."""
+    parts = (files.read_bytes(build.folder.path(f"{_INDEX}-{one.unit}")) for one in receipts)
+    entries = np.frombuffer(b"".join(parts), _ENTRY)
+    index = entries[np.unique(entries["key"], return_index=True)[1]].tobytes()
+    build.ledger.publish(_INDEX, index)
+    tally = Tally.sum(Tally.from_json(receipt.result) for receipt in receipts)
+    tally.count(inputs_used=(used := len(index) // _ENTRY.itemsize))
+    if repeated := len(entries) - used:
+        tally.dropped.counts["repeated_url"] = repeated
+    return Articles(build.folder, hashlib.sha256(index).hexdigest(), tally.to_json())
+
+
+@functools.lru_cache(1)
+def _index(path: str, digest: str) -> Records:
+    return np.frombuffer(files.read_bytes(path), _ENTRY)
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="replace")).digest()[:16]
+
+
+def _texts_of(unit: int) -> str:
+    return f"{WORK}/articles/texts-{unit}"

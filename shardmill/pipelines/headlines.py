@@ -1,0 +1,142 @@
+"""`prepare_headlines`: stories -> their articles -> examples, in their order."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill import files
+from shardmill.config.headlines import HeadlinesConfig
+from shardmill.config.prepare import RunOptions
+from shardmill.config.settings import Names
+from shardmill.dataset.array_store import store_arrays
+from shardmill.dataset.ledger import Attempt, Stage
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.tally import Note, Tally
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.features.headlines import Story, tokenize_stories
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.chunking import SCAN, ChunkPlace, PrepareChunks
+from shardmill.pipelines.crawled_articles import ARTICLES, COLLECT, Articles, collect_articles
+from shardmill.pipelines.driver import run_build
+from shardmill.pipelines.headlines_plan import (
+    LEAK,
+    NO_ARTICLE,
+    UNMATCHED,
+    plan_headlines,
+    shape_of,
+)
+from shardmill.pipelines.prepare import Reading, Sample, inputs_of
+from shardmill.readers.questions import Questions
+from shardmill.readers.stories import StoryFile, url_key
+
+TOKENIZE = Stage("tokenize", "Tokenizing", "stories")
+
+
+class PrepareHeadlines(PrepareChunks[HeadlinesConfig]):
+    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+
+    An input is a story, and so is an example.
+    """
+
+    _command = "prepare_headlines"
+
+    @explaining_os_errors()
+    def __init__(self, config: HeadlinesConfig) -> None:
+        patterns: dict[str, Names] = config.files_by_split()
+        splits = list(patterns)
+        if folder := config.crawled_articles:
+            if not files.is_folder(files.locate(folder)):
+                raise ShardmillError(
+                    f"--crawled_articles is {folder}, which is no folder. Name one."
+                )
+            patterns[ARTICLES] = [files.join(folder, "**", "*.json")]
+            self._listing_stages = (SCAN, COLLECT)
+        inputs = inputs_of(config, patterns)
+        sources = [StoryFile.open(file) for file in inputs if file.split != ARTICLES]
+        crawled = [file for file in inputs if file.split == ARTICLES]
+        resolved = {"max_seq_length": config.max_seq_length}
+        reading = Reading(TOKENIZE, _tokenize_chunk, plan_headlines)
+        super().__init__(config, sources, splits, resolved, reading, other_inputs=crawled)
+
+    def _context(self, units: Any) -> list[Any]:
+        return [collect_articles(self._build, units)] if self._build.config.crawled_articles else []
+
+    def _sample(self, scratch: Build[HeadlinesConfig]) -> Sample:
+        if scratch.config.crawled_articles:
+            raise ShardmillError(
+                "A sample of stories cannot be joined without reading every article. Leave "
+                "--dry_run out."
+            )
+        return super()._sample(scratch)
+
+
+def prepare_headlines(config: HeadlinesConfig, options: RunOptions | None = None) -> Manifest:
+    """Turns stories into shards, and returns the contents of `meta_data.json`."""
+    return run_build(PrepareHeadlines(config), options)
+
+
+def _tokenize_chunk(
+    build: Build[HeadlinesConfig],
+    attempt: Attempt,
+    chunk: ChunkPlace[Questions[Story]],
+    crawled: Articles | None = None,
+) -> dict[str, Any]:
+    file, read, tally = chunk.source.file, chunk.read(build.folder), Tally()
+    for findings, remarks in ((tally.dropped, read.dropped), (tally.repaired, read.repaired)):
+        for reason, line, detail, _ in remarks:
+            findings.add(Note(reason, file.name, line, detail))
+    if not crawled and (listing := next((story for story in read.inputs if story.urls), None)):
+        raise ShardmillError(
+            f"{file.path}, line {listing.line}: the story has only the URLs of its articles. Pass "
+            "their folder as --crawled_articles."
+        )
+    stories = list(_joined(read.inputs, crawled, file.name, tally))
+    kept = {n: own for n, own in enumerate(stories) if _usable(own, file, tally)}
+    shape = shape_of(build.config)
+    arrays, counts = tokenize_stories(list(kept.values()), shape, build.tokenizer)
+    lines = [story.line for story in kept.values()]
+    unread_before = np.searchsorted([remark.line for remark in read.dropped], lines)
+    store_arrays(attempt, arrays | {"numbers": np.array(list(kept), np.int64) + unread_before})
+
+    sizes = np.array([len(story.articles) for story in kept.values()], np.int64)
+    attempt.amount = len(read.inputs) + len(read.dropped)
+    tally.count(
+        inputs_read=attempt.amount,
+        inputs_used=len(kept),
+        headlines=sum(bool(story.headline) for story in kept.values()),
+        articles=np.minimum(sizes, shape.max_num_articles).sum(),
+        articles_left_out=np.maximum(0, sizes - shape.max_num_articles).sum(),
+        **counts,
+    )
+    first = crawled.tally if crawled and attempt.unit == 0 else None
+    return {"split": file.split, "tally": tally.to_json(), "crawled": first}
+
+
+def _joined(
+    stories: Sequence[Story], crawled: Articles | None, name: str, tally: Tally
+) -> Iterator[Story]:
+    """Gives each story the texts of its URLs, without its headline."""
+    keys = list({url_key(url): None for story in stories for url in story.urls})
+    texts = crawled.texts(keys) if crawled else {}
+    for story in stories:
+        urls = {url_key(url): url for url in story.urls}
+        for url in (url for key, url in urls.items() if key not in texts):
+            tally.repaired.add(Note(UNMATCHED, name, story.line, id=url))
+        articles = [*story.articles, *(texts[key] for key in urls if key in texts)]
+        whole = dataclasses.replace(story, articles=articles)
+        if (clean := whole.without_leaks()) != whole:
+            tally.repaired.add(Note(LEAK, name, story.line))
+        yield clean
+
+
+def _usable(story: Story, file: files.InputFile, tally: Tally) -> bool:
+    if not story.articles:
+        tally.dropped.add(Note(NO_ARTICLE, file.name, story.line, "it has no article with text"))
+    elif not story.headline and file.split != "test":
+        why = "it has no 'headline', 'label' or 'title'"
+        tally.dropped.add(Note("no_headline", file.name, story.line, why))
+    else:
+        return True
+    return False

@@ -1,0 +1,77 @@
+"""NewSHead's stories and crawled articles, and JSON Lines of articles with their headline."""
+
+import dataclasses
+import re
+import urllib.parse
+from collections.abc import Mapping
+from typing import Any, Self
+
+from shardmill import decoding, files
+from shardmill.errors import ShardmillError
+from shardmill.features.headlines import Story
+from shardmill.files import InputFile
+from shardmill.readers.chunks import MAX_ROW_BYTES
+from shardmill.readers.json_objects import Unreadable, field, object_in
+from shardmill.readers.questions import QuestionFile, Questions, text_of
+
+_HEADLINES = ("headline", "label", "title")
+_TEXTS = ("maintext", "text", "article")
+_SCHEME = re.compile(r"^https?://", re.IGNORECASE)
+_QUERY = re.compile(r"\?[^#]*")
+
+
+@dataclasses.dataclass(frozen=True)
+class StoryFile(QuestionFile[Story]):
+    _keys = ("urls", "articles", *_TEXTS)
+    _expected = "Give objects with a title and a maintext or articles, or with a label and urls"
+
+    @classmethod
+    def open(cls, file: InputFile) -> Self:
+        opened = cls(file, *cls._layout(file)[:2])
+        opened._require((*_TEXTS, "urls", "articles"))
+        return opened
+
+    def _read(self, source: Mapping[str, Any], line: int, found: Questions[Story]) -> None:
+        """What is not text counts as absent."""
+        listed = field(source, "articles")
+        articles = [
+            _first_text(one, _TEXTS) if isinstance(one, dict) else text_of(one) or ""
+            for one in ([source] if listed is None else _as_list(listed))
+        ]
+        urls = [url for url in _as_list(field(source, "urls")) if isinstance(url, str)]
+        texts = [text for text in articles if text.strip()]
+        headline = _first_text(source, _HEADLINES).strip()
+        found.inputs.append(Story(line, headline, texts, () if texts else urls))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _first_text(source: Mapping[str, Any], keys: tuple[str, ...]) -> str:
+    """Half a character, which JSON can spell, becomes a question mark."""
+    texts = (text_of(field(source, key)) for key in keys)
+    return next(filter(None, texts), "").encode(errors="replace").decode()
+
+
+def url_key(url: str) -> str:
+    """Returns what two spellings of an address share: no scheme, query or percent signs."""
+    return urllib.parse.unquote(_QUERY.sub("", _SCHEME.sub("", url.strip()), 1))
+
+
+def read_article(file: InputFile) -> tuple[str, str]:
+    """Returns a crawled article's `url_key` and its text, or raises `Unreadable`."""
+    if file.size > MAX_ROW_BYTES:
+        raise Unreadable("too_large", f"it is over the limit of {MAX_ROW_BYTES >> 20} MiB")
+    with files.open_input(file) as stream:
+        data = stream.read()
+    try:
+        source = object_in(decoding.decode(data, file.name))
+    except ShardmillError:
+        raise Unreadable("invalid_json", "it is not text") from None
+    url, text = _first_text(source, ("url",)), _first_text(source, _TEXTS)
+    if not url:
+        raise Unreadable("missing_field", "it has no 'url'")
+    if not text.strip():
+        raise Unreadable("no_text", "it has no 'maintext'")
+    return url_key(url), text

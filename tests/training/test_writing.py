@@ -1,0 +1,203 @@
+"""BERT2BERT and NHNet: their logits, their search, and the whole chain."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import log_softmax
+
+import shardmill
+from shardmill.dataset.reading import open_dataset
+from shardmill.training.answers.headline_scores import headline_of, headline_scores
+from shardmill.training.feeding.batches import batches
+from shardmill.training.model.beam_search import BeamSearch
+from tests.support import oracle, slow, write_vocab
+from tests.training.conftest import SMALL
+from tests.training.models import opened, random_model
+from tests.training.support import finish, log_of, start, weights_of
+
+CLS, SEP = 2, 3
+
+
+def news(count, seed):
+    """A headline names the letter of each article, and so needs them all."""
+    rng, lines = random.Random(seed), []
+    for _ in range(count):
+        letters = rng.sample("wxyz", rng.randint(1, 3))
+        articles = [" ".join([own, *rng.choices("ab", k=rng.randint(0, 6))]) for own in letters]
+        lines.append(json.dumps({"title": " ".join(sorted(letters)), "articles": articles}) + "\n")
+    return "".join(lines)
+
+
+def first_batch(folder, task, size=6):
+    names = (*task.token_features, *task.other_features, "example_id")
+    return next(iter(batches(open_dataset(str(folder)).splits("train")[0], names, size, seed=None)))
+
+
+def logits_of(task, features):
+    ids = features["input_ids_a"]
+    return task.logits(ids, task.read(features, None)).numpy().reshape(*ids.shape, -1)
+
+
+def test_logits_and_loss_equal_model_gardens_on_what_its_readers_read(stories, letters, tmp_path):
+    folder, kinds = stories(news(6, 0)), ("bert2bert", "nhnet")
+    sizes = {"hidden_act": "gelu_new"}
+    models = [
+        random_model(tmp_path / k, letters, "headlines", sizes=sizes, objective=k) for k in kinds
+    ]
+    tasks = list(map(opened, models))
+    shared = SMALL | {"decoder_intermediate_size": 32, "num_decoder_attn_heads": 2, "count": 6}
+    shared |= {"num_decoder_layers": 2, "max_position_embeddings": 64, "passage_list": [*"bcd"]}
+    shared |= {"len_title": 6, "len_passage": 12, "vocab_size": tasks[0].spec.encoder.vocab_size}
+    shared["shard"] = folder / "train-00000-of-00001.tfrecord"
+    calls = [
+        ("scored", shared | {"kind": kind, "weights": model / "model.safetensors"})
+        for kind, model in zip(kinds, models, strict=True)
+    ]
+    for task, theirs in zip(tasks, oracle("garden_nhnet", {"calls": calls}), strict=True):
+        features = first_batch(folder, task)
+        np.testing.assert_allclose(logits_of(task, features), theirs["logits"], atol=1e-4)
+        loss = task.loss_sums(features, None)["loss"] / float(task.loss_weights(features)["loss"])
+        assert float(loss) == pytest.approx(theirs["loss"], abs=1e-4)
+
+
+def test_nhnet_ignores_the_articles_order_and_empty_ones(stories, letters, tmp_path):
+    three, five = (
+        opened(random_model(tmp_path / str(n), letters, "headlines", max_num_articles=n))
+        for n in (3, 5)
+    )
+    features = first_batch(stories(news(6, 0), max_num_articles=5), five)
+    moved = features | {
+        f"{name}_{new}": features[f"{name}_{old}"]
+        for name in ("input_ids", "input_mask", "segment_ids")
+        for new, old in zip("bcdef", "edfbc", strict=True)
+    }
+    expected = logits_of(three, features)
+    for given in (features, moved):
+        np.testing.assert_allclose(logits_of(five, given), expected, atol=1e-5)
+    assert not np.allclose(logits_of(three, moved), expected, atol=1e-2)
+
+
+def plain_search(logits_after, beams, penalty, most):
+    """Keeps lists of pieces, and no cache."""
+    kept = [([CLS], 0.0)]
+    for _ in range(most):
+        grown = [one for one in kept if one[0][-1] == SEP]
+        for ids, total in (one for one in kept if one[0][-1] != SEP):
+            grown += [([*ids, n], total + x) for n, x in enumerate(log_softmax(logits_after(ids)))]
+        kept = sorted(grown, key=lambda one: -one[1] / ((4 + len(one[0])) / 6) ** penalty)[:beams]
+    return [*kept[0][0][1:], *[0] * most][:most]
+
+
+@pytest.mark.parametrize(("beams", "penalty"), [(1, 0.6), (3, 0), (3, 2), (9, 0.6)])
+def test_the_search_equals_a_plain_one_where_beams_end_at_any_step(beams, penalty):
+    table = np.random.default_rng(0).normal(size=(20, 11, 5)).astype(np.float32)
+    owners = np.repeat(np.arange(20), beams)
+
+    def step(ids, place, sums):
+        sums += ids
+        return tf.gather_nd(table, tf.stack([owners.astype(np.int32), sums % 11], 1)), sums
+
+    ends = (tf.fill([20], piece) for piece in (CLS, SEP))
+    found = BeamSearch(beams, penalty).run(step, tf.zeros(20 * beams, tf.int32), *ends, 6).numpy()
+    plain = [
+        plain_search(lambda ids, own=own: own[sum(ids) % 11], beams, penalty, 6) for own in table
+    ]
+    assert found.tolist() == plain and len({row.index(SEP) for row in plain if SEP in row}) > 1
+
+
+@pytest.mark.parametrize("family", [pytest.param("bert", marks=slow), "albert"])
+def test_cached_decoding_equals_uncached_and_one_beam_is_greedy(family, stories, letters, tmp_path):
+    task = opened(random_model(tmp_path / "model", letters, "headlines", family))
+    features = first_batch(stories(news(6, 0)), task, 2)
+
+    @tf.function
+    def uncached(ids):
+        logits = task.logits(tf.tile(ids[None], (2, 1)), task.read(features, None))
+        return tf.reshape(logits, (2, 5, -1))
+
+    def after(row):
+        return lambda ids: uncached(tf.constant([*ids, 0, 0, 0, 0][:5]))[row, len(ids) - 1].numpy()
+
+    for beams in (3, 1):
+        task.configure(shardmill.EvaluateConfig(model_dir="-", data_dir="-", beam_size=beams))
+        found = tf.function(lambda: task.exported(features))()["headline_ids"].numpy().tolist()
+        assert found == [plain_search(after(row), beams, 0.6, 5) for row in range(2)]
+    assert all(n == after(0)([CLS, *found[0][:at]]).argmax() for at, n in enumerate(found[0]) if n)
+
+
+def test_a_decoder_starts_as_its_encoder_and_goes_on_into_nhnet(stories, train, tuned, tmp_path):
+    flags = {"data_dir": stories(news(6, 0)), "num_train_steps": 1}
+    train(init_checkpoint=tuned, model_type="bert2bert", learning_rate=0, **flags)
+    first = weights_of(tmp_path / "run")
+    copied = [name for name in first if name.startswith("decoder.blocks") and "cross" not in name]
+    assert len(copied) == 32 and "vote.key.bias" not in first
+    assert all((first[name] == first[name.replace("decoder", "encoder")]).all() for name in copied)
+    flags |= {"output_dir": tmp_path / "nhnet", "learning_rate": 0, "random_seed": 1}
+    assert "Fresh: vote." in train(init_checkpoint=tmp_path / "run", **flags).err
+    assert all((weights_of(tmp_path / "nhnet")[name] == first[name]).all() for name in first)
+    assert "only for headlines" in train(model_type="nhnet", output_dir=tmp_path / "no").error
+
+
+@pytest.mark.parametrize("precision", ["float32", pytest.param("mixed_float16", marks=slow)])
+def test_nhnet_learns_and_writes_alike_everywhere(precision, stories, train, run, tmp_path):
+    dev, model = news(20, 1), tmp_path / "run"
+    folder = stories(news(300, 0), dev)
+    (tmp_path / "wide.json").write_text(
+        json.dumps(SMALL | {"hidden_size": 32, "num_hidden_layers": 1})
+    )
+    flags = {"num_train_steps": 300, "eval_steps": 300, "learning_rate": 0.005, "log_steps": 50}
+    said = train(data_dir=folder, precision=precision, model_config=tmp_path / "wide.json", **flags)
+    assert json.loads(said.out)["rouge_l"] == 100
+    if precision != "float32":
+        return
+    rows = list(map(json.loads, dev.splitlines()))
+    (tmp_path / "new.jsonl").write_text(dev + '{"text": " "}\n')
+    run("predict", model_dir=model, input_file=tmp_path / "new.jsonl", output_dir=tmp_path)
+    *written, empty = map(json.loads, (tmp_path / "predictions.jsonl").read_text().splitlines())
+    *served, single = shardmill.load_model(model, beam_size=1).predict(
+        [*({"articles": row["articles"]} for row in rows), {"text": "x a b"}]
+    )
+    for made in (written, served):
+        assert [one["headline"] for one in made] == [row["title"] for row in rows]
+    assert single == {"headline": "x"} and "no_article" in empty["error"]
+
+
+@slow
+def test_every_layout_gives_the_same_losses_and_headlines(stories, train, run, small, tmp_path):
+    flags = {"data_dir": stories(news(40, 0), news(7, 1)), "model_config": small, "dropout": 0}
+    flags |= {"num_train_steps": 5, "log_steps": 1, "learning_rate": 0.01}
+    train(**flags)
+    layout = {"num_replicas": 2, "gradient_accumulation_steps": 2, "xla": True}
+    finish(start("train", output_dir=tmp_path / "spread", **layout, **flags))
+    for one, spread in zip(log_of(tmp_path / "run"), log_of(tmp_path / "spread"), strict=True):
+        assert spread["loss"] == pytest.approx(one["loss"], rel=1e-4)
+    assert spread["eval"] == pytest.approx(one["eval"], rel=1e-3)
+
+    assert run("export", model_dir=tmp_path / "run", output_dir=tmp_path / "1").status == 0
+    task = opened(tmp_path / "run")
+    features = first_batch(flags["data_dir"], task)
+    saved = tf.saved_model.load(str(tmp_path / "1"))
+    found = saved.signatures["ids"](**{name: features[name] for name in task.encoded_features})
+    np.testing.assert_array_equal(found["headline_ids"], task.exported(features)["headline_ids"])
+
+
+def test_scores_are_the_libraries_own_and_see_every_script():
+    from rouge_score.rouge_scorer import RougeScorer
+
+    guess, true = "u. s. troops leave the city's port", "U.S. troops to leave port"
+    theirs = RougeScorer(["rouge2"]).score(true, guess)["rouge2"].fmeasure
+    assert headline_scores([guess], [true])["rouge_2"] == pytest.approx(100 * theirs) and theirs
+    same = ["दिल्ली में भारी बारिश हुई"]
+    assert headline_scores(same, same) == pytest.approx(
+        dict.fromkeys(("rouge_1", "rouge_2", "rouge_l", "bleu"), 100)
+    )
+    assert headline_scores(["दिल्ली में"], ["दल म"])["rouge_1"] == 0
+
+
+def test_a_headline_ends_at_its_separator_and_has_tidy_punctuation(tmp_path):
+    pieces = ["oslo", "'", "s", "3", ".", "5", ",", "ex", "-", "mayor"]
+    tokenizer = shardmill.load_tokenizer(write_vocab(tmp_path / "vocab.txt", pieces))
+    assert headline_of([*range(5, 15), SEP, 5], tokenizer) == "oslo's 3.5, ex-mayor"
