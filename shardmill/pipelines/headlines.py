@@ -111,7 +111,7 @@ def _tokenize_chunk(
         **counts,
     )
     first = crawled.tally if crawled and attempt.unit == 0 else None
-    return {"split": file.split, "tally": tally.to_json(), "crawled": first}
+    return {"split": file.split, "examples": len(kept), "tally": tally.to_json(), "crawled": first}
 
 
 def _joined(

@@ -3,11 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
-from shardmill.compiling import Ints
 from shardmill.config.headlines import HeadlinesConfig
-from shardmill.dataset.array_store import StoredArrays
 from shardmill.dataset.ledger import Receipts
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
@@ -15,8 +11,8 @@ from shardmill.dataset.tally import Tally
 from shardmill.features.headlines import HeadlineExamples, Shape
 from shardmill.features.schema import JoinedExamples
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.writing import Plan, count_parts, require_usable, share_of
-from shardmill.tokenization.batches import bounds_of
+from shardmill.pipelines.stored_chunks import Chunks, gather_chunks
+from shardmill.pipelines.writing import Plan, require_usable, share_of
 
 NO_ARTICLE, UNMATCHED, LEAK = "no_article", "unmatched_url", "headline_in_article"
 
@@ -26,18 +22,9 @@ def shape_of(config: HeadlinesConfig) -> Shape:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Chunks:
-    """A split's chunks, with the numbers of each one's first example and first input."""
-
-    units: list[int]
-    examples: Ints
-    inputs: Ints
-
-
-@dataclasses.dataclass(frozen=True)
 class _HeadlinesPlan(Plan):
     build: Build[HeadlinesConfig]
-    chunks: dict[str, _Chunks]
+    chunks: dict[str, Chunks]
     crawled: Tally | None
 
     def examples(self, part: Part) -> JoinedExamples:
@@ -45,7 +32,7 @@ class _HeadlinesPlan(Plan):
         shares = dict(share_of(part, chunks.examples))
 
         def of_chunk(chunk: int) -> HeadlineExamples:
-            arrays = StoredArrays(build.folder, chunks.units[chunk]).under("")
+            arrays = chunks.stored[chunk].under("")
             ids, shape = arrays["numbers"] + chunks.inputs[chunk], shape_of(build.config)
             return HeadlineExamples(arrays, ids, shares[chunk], shape, build.tokenizer)
 
@@ -84,20 +71,9 @@ class _HeadlinesPlan(Plan):
 
 
 def plan_headlines(build: Build[HeadlinesConfig], receipts: Receipts) -> Plan:
-    inputs, crawled = {split: Tally() for split in build.config.files_by_split()}, None
-    rows: dict[str, list[tuple[int, int, int]]] = {split: [] for split in inputs}
-    for receipt in receipts:
-        split, tally = receipt.result["split"], receipt.result["tally"]
-        inputs[split].add_json(tally, {})
-        counts = tally["counts"]
-        rows[split].append((receipt.unit, counts["inputs_used"], counts["inputs_read"]))
-        if receipt.result["crawled"]:
-            crawled = Tally.from_json(receipt.result["crawled"])
+    inputs, parts, chunks = gather_chunks(build, receipts, "inputs_read")
     require_usable(build, inputs, [NO_ARTICLE])
-    parts, chunks = {}, {}
-    for split in inputs:
-        units, examples, read = np.array(rows[split], np.int64).T
-        chunks[split] = _Chunks(units.tolist(), bounds_of(examples), bounds_of(read))
-        parts[split] = count_parts(int(examples.sum()) * build.config.max_seq_length)
+    of_files = next(iter(receipts)).result["crawled"]
+    crawled = Tally.from_json(of_files) if of_files else None
     schemas = dict.fromkeys(inputs, shape_of(build.config).schema())
     return _HeadlinesPlan(schemas, inputs, parts, build, chunks, crawled)

@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shardmill.compiling import Ints
 from shardmill.config.questions import QuestionsConfig
-from shardmill.dataset.array_store import StoredArrays, store_arrays
+from shardmill.dataset.array_store import store_arrays
 from shardmill.dataset.folder import SIDECAR_KIND
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Description
@@ -20,7 +19,8 @@ from shardmill.features.windows import NOT_PLACED, Geometry, Recipe, Windows
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.chunking import ChunkPlace, PrepareChunks
 from shardmill.pipelines.prepare import Reading
-from shardmill.pipelines.writing import Plan, count_parts, require_usable, share_of
+from shardmill.pipelines.stored_chunks import Chunks, gather_chunks
+from shardmill.pipelines.writing import Plan, require_usable, share_of
 from shardmill.readers.chunks import Remark
 from shardmill.readers.questions import QuestionFile, Questions
 from shardmill.tokenization.base import Tokenizer
@@ -84,27 +84,18 @@ def _cut_chunk(
         )
         for reason, *where in sorted([*remarks, *judged], key=lambda remark: remark.line):
             findings.add(Note(reason, file.name, *where))  # type: ignore[arg-type]
-    return {"split": file.split, "windows": len(cut.windows), "tally": tally.to_json()}
-
-
-@dataclasses.dataclass(frozen=True)
-class _Chunks:
-    """A split's chunks, with the numbers of each one's first window and first question."""
-
-    stored: list[StoredArrays]
-    windows: Ints
-    questions: Ints
+    return {"split": file.split, "examples": len(cut.windows), "tally": tally.to_json()}
 
 
 @dataclasses.dataclass(frozen=True)
 class _QuestionsPlan(Plan):
     build: Build[QuestionsConfig]
     recipe: Recipe[Any]
-    chunks: dict[str, _Chunks]
+    chunks: dict[str, Chunks]
     describe_task: Describe
 
     def examples(self, part: Part) -> JoinedExamples:
-        shares = dict(share_of(part, self.chunks[part.split].windows))
+        shares = dict(share_of(part, self.chunks[part.split].examples))
         return JoinedExamples(
             list(shares),
             list(map(len, shares.values())),
@@ -117,7 +108,7 @@ class _QuestionsPlan(Plan):
     def _lines(self, part: Part) -> Iterator[bytes]:
         """A question goes with the part that has its first window."""
         chunks = self.chunks[part.split]
-        for chunk, share in share_of(part, chunks.windows):
+        for chunk, share in share_of(part, chunks.examples):
             lines, bounds, numbers = chunks.stored[chunk].columns("lines", "line_bounds", "numbers")
             first, stop = np.searchsorted(np.flatnonzero(numbers == 0), (share.start, share.stop))
             yield lines[bounds[first] : bounds[stop]].tobytes()
@@ -147,7 +138,7 @@ class _ShareOfChunk:
         chunks = plan.chunks[split]
         self._plan, self._training, self._share = plan, split == "train", share
         self._windows = Windows(*chunks.stored[chunk].fields_of(Windows))
-        self._before = int(chunks.questions[chunk]), int(chunks.windows[chunk])
+        self._before = int(chunks.inputs[chunk]), int(chunks.examples[chunk])
 
     def __len__(self) -> int:
         return len(self._share)
@@ -162,21 +153,8 @@ class _ShareOfChunk:
 def _plan_parts(
     recipe: Recipe[Any], describe: Describe, build: Build[QuestionsConfig], receipts: Receipts
 ) -> _QuestionsPlan:
-    inputs = {split: Tally() for split in build.config.files_by_split()}
-    rows: dict[str, list[tuple[int, int, int]]] = {split: [] for split in inputs}
-    for receipt in receipts:
-        split, tally = receipt.result["split"], receipt.result["tally"]
-        inputs[split].add_json(tally, {})
-        rows[split].append(
-            (receipt.unit, receipt.result["windows"], tally["counts"]["inputs_used"])
-        )
-    schemas, parts, chunks = {}, {}, {}
-    for split in inputs:
-        units, windows, questions = np.array(rows[split], np.int64).reshape(-1, 3).T
-        stored = [StoredArrays(build.folder, unit) for unit in units.tolist()]
-        chunks[split] = _Chunks(stored, bounds_of(windows), bounds_of(questions))
-        schemas[split] = recipe.schema(split == "train")
-        parts[split] = count_parts(int(windows.sum()) * build.config.max_seq_length)
+    inputs, parts, chunks = gather_chunks(build, receipts, "inputs_used")
+    schemas = {split: recipe.schema(split == "train") for split in inputs}
     require_usable(build, inputs, _EXPECTED_DROPS)
     describe(inputs)  # So that it refuses before any shard is written.
     return _QuestionsPlan(schemas, inputs, parts, build, recipe, chunks, describe)

@@ -22,12 +22,16 @@ CLS, SEP = 2, 3
 
 
 def news(count, seed):
-    """A headline names the letter of each article, and so needs them all."""
+    """A headline has the letter that most articles start with, which the first may not."""
     rng, lines = random.Random(seed), []
     for _ in range(count):
-        letters = rng.sample("wxyz", rng.randint(1, 3))
+        true, false = rng.sample("wxyz", 2)
+        letters = [true, true, false][: rng.choice([1, 2, 3, 3])]
+        rng.shuffle(letters)
         articles = [" ".join([own, *rng.choices("ab", k=rng.randint(0, 6))]) for own in letters]
-        lines.append(json.dumps({"title": " ".join(sorted(letters)), "articles": articles}) + "\n")
+        lines.append(
+            json.dumps({"title": true + " rain" * (true > "x"), "articles": articles}) + "\n"
+        )
     return "".join(lines)
 
 
@@ -128,6 +132,7 @@ def test_cached_decoding_equals_uncached_and_one_beam_is_greedy(family, stories,
     assert all(n == after(0)([CLS, *found[0][:at]]).argmax() for at, n in enumerate(found[0]) if n)
 
 
+@slow
 def test_a_decoder_starts_as_its_encoder_and_goes_on_into_nhnet(stories, train, tuned, tmp_path):
     flags = {"data_dir": stories(news(6, 0)), "num_train_steps": 1}
     train(init_checkpoint=tuned, model_type="bert2bert", learning_rate=0, **flags)
@@ -154,6 +159,7 @@ def test_nhnet_learns_and_writes_alike_everywhere(precision, stories, train, run
     if precision != "float32":
         return
     rows = list(map(json.loads, dev.splitlines()))
+    assert any(row["articles"][0][0] != row["title"][0] for row in rows)
     (tmp_path / "new.jsonl").write_text(dev + '{"text": " "}\n')
     run("predict", model_dir=model, input_file=tmp_path / "new.jsonl", output_dir=tmp_path)
     *written, empty = map(json.loads, (tmp_path / "predictions.jsonl").read_text().splitlines())
@@ -167,7 +173,11 @@ def test_nhnet_learns_and_writes_alike_everywhere(precision, stories, train, run
 
 @slow
 def test_every_layout_gives_the_same_losses_and_headlines(stories, train, run, small, tmp_path):
-    flags = {"data_dir": stories(news(40, 0), news(7, 1)), "model_config": small, "dropout": 0}
+    flags = {
+        "data_dir": stories(news(40, 0), news(7, 1), len_passage=8),
+        "model_config": small,
+        "dropout": 0,
+    }
     flags |= {"num_train_steps": 5, "log_steps": 1, "learning_rate": 0.01}
     train(**flags)
     layout = {"num_replicas": 2, "gradient_accumulation_steps": 2, "xla": True}
