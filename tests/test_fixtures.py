@@ -19,7 +19,7 @@ def test_a_stored_dataset_has_its_records_and_its_tokenizer(folder):
     manifest = manifest_of(folder)
     assert load_tokenizer(folder).identity() == manifest["tokenizer"]
     for name, split in manifest["splits"].items():
-        assert len(records_of(folder, name)["input_ids"]) == split["examples"]
+        assert {len(rows) for rows in records_of(folder, name).values()} == {split["examples"]}
         for shard in split["shards"]:
             checksum = google_crc32c.value((folder / shard["file"]).read_bytes())
             assert f"{checksum:08x}" == shard["crc32c"]
@@ -54,9 +54,10 @@ def test_the_questions_of_version_1_have_what_scoring_needs():
     assert page["candidates"][0]["words"][1] == "rain"
 
 
-def test_the_table_model_of_version_1_gives_its_scores(run):
-    folder = FIXTURES / "v1" / "table_run"
+@pytest.mark.parametrize(("name", "data"), [("table_run", "tables"), ("headline_run", "headlines")])
+def test_the_other_models_of_version_1_give_their_scores(run, name, data):
+    folder = FIXTURES / "v1" / name
     stored = json.loads((folder / "eval_results.json").read_text())
     del stored["step"]
-    said = run("evaluate", model_dir=folder / "model", data_dir=FIXTURES / "v1" / "tables")
-    assert json.loads(said.out) == pytest.approx(stored, abs=1e-5) and stored["questions"] == 3
+    said = run("evaluate", model_dir=folder / "model", data_dir=FIXTURES / "v1" / data)
+    assert json.loads(said.out) == pytest.approx(stored, abs=1e-5) and stored["examples"] > 1

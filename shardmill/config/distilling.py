@@ -38,7 +38,7 @@ class DistillConfig(TrainConfig):
     )
     label_weight: float = setting(
         0.0,
-        help="Adds so much of the task's own loss, which in pretraining is the masked LM's.",
+        help="Adds so much of the task's own loss, such as the masked LM's.",
         minimum=0,
         maximum=1e6,
     )
@@ -63,6 +63,10 @@ class DistillConfig(TrainConfig):
                     f"--{flag} is {','.join(items)!r}. Give layers' numbers from 1, as in 2,4,6."
                 )
             object.__setattr__(self, flag, items or None)
+
+    @property
+    def starts_trained(self) -> bool:
+        return bool(self.init_checkpoint or self.teacher_layers)
 
     def _require_model(self) -> None:
         if bool(self.teacher_layers) == bool(self.init_checkpoint or self.model_config):

@@ -190,6 +190,10 @@ class TrainConfig(DeviceConfig):
                 "number of layers."
             )
 
+    @property
+    def starts_trained(self) -> bool:
+        return bool(self.init_checkpoint)
+
     def _require_model(self) -> None:
         if not (self.init_checkpoint or self.model_config):
             raise ShardmillError(

@@ -17,6 +17,7 @@ from shardmill.tokenization.batches import Texts, as_array, bounds_of
 
 HEADLINE = "a"
 SNIPPET_BYTES = 4096
+_DASHES = "|-\u2013\u2014"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,17 +30,32 @@ class Story:
     urls: Sequence[str] = ()
 
     def without_leaks(self) -> Self:
-        """Removes each line that is only the headline, and each article with nothing else."""
-        target = _gist(self.headline)
+        """Removes the headline wherever it heads a line, and each article with nothing else."""
+        if not (target := _gist(self.headline)):
+            return self
         texts = (
-            "\n".join(line for line in text.split("\n") if not target or _gist(line) != target)
+            "\n".join(
+                kept for line in text.split("\n") if (kept := _after(target, line)) is not None
+            )
             for text in self.articles
         )
         return dataclasses.replace(self, articles=[text for text in texts if text.strip()])
 
 
+def _after(target: str, line: str) -> str | None:
+    """Returns the rest of a line, unless that goes on with the headline's sentence."""
+    count = target.count(" ") + 1
+    words = line.split(None, count)
+    if _gist(" ".join(words[:count])) != target:
+        return line
+    if len(words) <= count:
+        return None
+    apart = words[count - 1].endswith((*".:!?*",)) or words[count][0] in _DASHES
+    return words[count].lstrip(f"{_DASHES} ") if apart else line
+
+
 def _gist(line: str) -> str:
-    return "" if len(line) > SNIPPET_BYTES else " ".join(line.casefold().split()).strip(" .#*\"'")
+    return " ".join(line.casefold().split()).strip(" .:!?*\"'")
 
 
 def article_letters(count: int) -> str:

@@ -17,7 +17,7 @@ from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.units import Decide, RunUnits
 from shardmill.readers.json_objects import Unreadable
-from shardmill.readers.stories import read_article
+from shardmill.readers.stories import read_article, url_key
 
 ARTICLES = "articles"
 """Stands for the split of these files."""
@@ -36,10 +36,14 @@ class Articles:
     digest: str
     tally: dict[str, Any]
 
-    def texts(self, keys: Sequence[str]) -> dict[str, str]:
-        """Returns the text under each `url_key` that has one."""
+    def texts(self, urls: Sequence[str]) -> dict[str, str]:
+        """Returns the text of each URL that has one. Its query counts only to tell pages apart."""
+        exact = self._under(urls, query=True)
+        return self._under([url for url in urls if url not in exact], query=False) | exact
+
+    def _under(self, urls: Sequence[str], query: bool) -> dict[str, str]:
         index = _index(self.folder.path(_INDEX), self.digest)
-        wanted = np.array(list(map(_digest, keys)), _ENTRY["key"])
+        wanted = np.array([_digest(url, query) for url in urls], _ENTRY["key"])
         places = np.searchsorted(index["key"], wanted)
         known = [n for n, at in enumerate(places) if at < len(index) and index[at][0] == wanted[n]]
         ranges = [
@@ -47,7 +51,7 @@ class Articles:
             for _, unit, size, offset in index[places[known]].tolist()
         ]
         return {
-            keys[n]: data.decode() for n, data in zip(known, files.read_ranges(ranges), strict=True)
+            urls[n]: data.decode() for n, data in zip(known, files.read_ranges(ranges), strict=True)
         }
 
 
@@ -71,12 +75,13 @@ def _collect(attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
     with attempt.publishing(_texts_of(attempt.unit)) as output:
         for file in unit:
             try:
-                key, text = read_article(file)
+                url, text = read_article(file)
             except Unreadable as fault:
                 reason, detail, *line = fault.args
                 tally.dropped.add(Note(reason, file.name, line[0] if line else 1, detail))
                 continue
-            entries.append((_digest(key), attempt.unit, len(data := text.encode()), output.size))
+            place = attempt.unit, len(data := text.encode()), output.size
+            entries += [(_digest(url, query), *place) for query in (True, False)]
             output.write(data)
     with attempt.publishing(f"{_INDEX}-{attempt.unit}") as output:
         output.write(np.array(entries, _ENTRY).tobytes())
@@ -85,14 +90,17 @@ def _collect(attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
 
 
 def _join_indexes(build: Build[Any], receipts: Receipts) -> Articles:
-    """Of several files with one URL, the first is used."""
+    """Of several files with one URL, the first is used. Each has two entries, for two keys."""
     parts = (files.read_bytes(build.folder.path(f"{_INDEX}-{one.unit}")) for one in receipts)
-    entries = np.frombuffer(b"".join(parts), _ENTRY)
-    index = entries[np.unique(entries["key"], return_index=True)[1]].tobytes()
+    entries = np.frombuffer(b"".join(parts), _ENTRY).reshape(-1, 2)
+    exact, loose = entries[np.unique(entries[:, 0]["key"], return_index=True)[1]].T
+    _, firsts, times = np.unique(loose["key"], return_index=True, return_counts=True)
+    both = np.concatenate([exact, loose[firsts[times == 1]]])
+    index = both[np.argsort(both["key"])].tobytes()
     build.ledger.publish(_INDEX, index)
     tally = Tally.sum(Tally.from_json(receipt.result) for receipt in receipts)
-    tally.count(inputs_used=(used := len(index) // _ENTRY.itemsize))
-    if repeated := len(entries) - used:
+    tally.count(inputs_used=len(exact))
+    if repeated := len(entries) - len(exact):
         tally.dropped.counts["repeated_url"] = repeated
     return Articles(build.folder, hashlib.sha256(index).hexdigest(), tally.to_json())
 
@@ -102,8 +110,8 @@ def _index(path: str, digest: str) -> Records:
     return np.frombuffer(files.read_bytes(path), _ENTRY)
 
 
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()[:16]
+def _digest(url: str, query: bool) -> bytes:
+    return hashlib.sha256(f"{query} {url_key(url, query)}".encode(errors="replace")).digest()[:16]
 
 
 def _texts_of(unit: int) -> str:

@@ -118,13 +118,12 @@ def _joined(
     stories: Sequence[Story], crawled: Articles | None, name: str, tally: Tally
 ) -> Iterator[Story]:
     """Gives each story the texts of its URLs, without its headline."""
-    keys = list({url_key(url): None for story in stories for url in story.urls})
-    texts = crawled.texts(keys) if crawled else {}
+    urls = list({url: None for story in stories for url in story.urls})
+    texts = crawled.texts(urls) if crawled else {}
     for story in stories:
-        urls = {url_key(url): url for url in story.urls}
-        for url in (url for key, url in urls.items() if key not in texts):
+        for url in {url_key(url): url for url in story.urls if url not in texts}.values():
             tally.repaired.add(Note(UNMATCHED, name, story.line, id=url))
-        articles = [*story.articles, *(texts[key] for key in urls if key in texts)]
+        articles = [*story.articles, *{texts[url]: None for url in story.urls if url in texts}]
         whole = dataclasses.replace(story, articles=articles)
         if (clean := whole.without_leaks()) != whole:
             tally.repaired.add(Note(LEAK, name, story.line))
@@ -133,9 +132,12 @@ def _joined(
 
 def _usable(story: Story, file: files.InputFile, tally: Tally) -> bool:
     if not story.articles:
-        tally.dropped.add(Note(NO_ARTICLE, file.name, story.line, "it has no article with text"))
+        why = "none of its URLs has an article" if story.urls else "it has no article with text"
+        tally.dropped.add(
+            Note(NO_ARTICLE, file.name, story.line, why, next(iter(story.urls), None))
+        )
     elif not story.headline and file.split != "test":
-        why = "it has no 'headline', 'label' or 'title'"
+        why = "it has no 'headline', 'title' or 'label'"
         tally.dropped.add(Note("no_headline", file.name, story.line, why))
     else:
         return True

@@ -56,11 +56,12 @@ class _HeadlinesPlan(Plan):
         return Description(header, stats, list(self._warnings(tallies)), facts)
 
     def _warnings(self, tallies: Mapping[str, Tally]) -> Iterator[str]:
-        if self.crawled and (dropped := self.crawled.dropped).notes:
+        if self.crawled and (dropped := self.crawled.dropped).counts:
+            reasons = ", ".join(f"{n:,} {reason}" for reason, n in sorted(dropped.counts.items()))
+            first = "".join(f" See {note.place}: {note.detail}." for note in dropped.notes[:1])
             yield (
                 f"{dropped.counts.total():,} of the {self.crawled.counts['inputs_read']:,} crawled "
-                f"files were not used. The first is {dropped.notes[0].place}: "
-                f"{dropped.notes[0].detail}."
+                f"files were not used ({reasons}).{first}"
             )
         for split, tally in tallies.items():
             if count := tally.repaired.counts[UNMATCHED]:

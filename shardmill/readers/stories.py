@@ -14,7 +14,7 @@ from shardmill.readers.chunks import MAX_ROW_BYTES
 from shardmill.readers.json_objects import Unreadable, field, object_in
 from shardmill.readers.questions import QuestionFile, Questions, text_of
 
-_HEADLINES = ("headline", "label", "title")
+_HEADLINES = ("headline", "title", "label")
 _TEXTS = ("maintext", "text", "article")
 _SCHEME = re.compile(r"^https?://", re.IGNORECASE)
 _QUERY = re.compile(r"\?[^#]*")
@@ -49,18 +49,20 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _first_text(source: Mapping[str, Any], keys: tuple[str, ...]) -> str:
-    """Half a character, which JSON can spell, becomes a question mark."""
-    texts = (text_of(field(source, key)) for key in keys)
+    """A list is paragraphs. Half a character, which JSON can spell, becomes a question mark."""
+    parts = (map(text_of, _as_list(field(source, key))) for key in keys)
+    texts = ("\n".join(filter(None, own)) for own in parts)
     return next(filter(None, texts), "").encode(errors="replace").decode()
 
 
-def url_key(url: str) -> str:
-    """Returns what two spellings of an address share: no scheme, query or percent signs."""
-    return urllib.parse.unquote(_QUERY.sub("", _SCHEME.sub("", url.strip()), 1))
+def url_key(url: str, query: bool = True) -> str:
+    """Returns what two spellings of an address share: no scheme, and no percent signs."""
+    bare = _SCHEME.sub("", url.strip())
+    return urllib.parse.unquote(bare if query else _QUERY.sub("", bare, 1))
 
 
 def read_article(file: InputFile) -> tuple[str, str]:
-    """Returns a crawled article's `url_key` and its text, or raises `Unreadable`."""
+    """Returns a crawled article's URL and its text, or raises `Unreadable`."""
     if file.size > MAX_ROW_BYTES:
         raise Unreadable("too_large", f"it is over the limit of {MAX_ROW_BYTES >> 20} MiB")
     with files.open_input(file) as stream:
@@ -74,4 +76,4 @@ def read_article(file: InputFile) -> tuple[str, str]:
         raise Unreadable("missing_field", "it has no 'url'")
     if not text.strip():
         raise Unreadable("no_text", "it has no 'maintext'")
-    return url_key(url), text
+    return url, text

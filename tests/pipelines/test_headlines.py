@@ -7,7 +7,6 @@ import pytest
 import shardmill
 from shardmill.pipelines import crawled_articles
 from shardmill.readers import text_files
-from shardmill.readers.stories import url_key
 from tests.support import (
     contents_of,
     dropped_in,
@@ -97,8 +96,8 @@ def test_workers_and_repairs_give_the_same_bytes(stories, tmp_path):
 
 def test_the_headline_never_reaches_the_articles(stories):
     rows = [
-        {"title": "Rain falls", "maintext": "RAIN  FALLS.\nIt is wet."},
-        {"Headline": "Sun", "articles": [{"title": "Sun", "text": "Dry."}, "sun", "Hot."]},
+        {"title": "Rain falls", "label": 2, "maintext": "RAIN  FALLS.\nIt is wet."},
+        {"Headline": "Sun", "articles": [{"title": "Sun", "text": "Dry."}, "sun", "Sun - Hot."]},
         {"title": "Only", "maintext": "Only"},
         {"maintext": "No title."},
     ]
@@ -131,7 +130,7 @@ def test_the_tools_for_datasets_know_headlines(stories, run, tmp_path):
         ('[{"urls": ["a"], "label": "b"}]', "line 1: the story has only the URLs"),
         ('{"title": "a", "body": "b"}\n', "line 1 has no 'maintext'"),
         ("title,text\n", "does not start as JSON"),
-        ('{"text": "a"}\n', "no 'headline', 'label' or 'title'"),
+        ('{"text": "a"}\n', "no 'headline', 'title' or 'label'"),
     ],
 )
 def test_a_file_that_cannot_be_used_is_explained(stories, text, words):
@@ -139,5 +138,9 @@ def test_a_file_that_cannot_be_used_is_explained(stories, text, words):
         stories(text)
 
 
-def test_addresses_are_compared_as_the_reference_does():
-    assert url_key("HTTPS://a.org/b%20c?d=1#e") == url_key("a.org/b c#e") != url_key("a.org/b c")
+def test_a_query_counts_only_where_it_tells_pages_apart(stories, tmp_path):
+    pages = {"a.org/w?id=1": "one", "a.org/w?id=2": ["two", "more"], "b.org/x?from=feed": "three"}
+    crawled = crawl(tmp_path / "crawl", [{"url": u, "maintext": t} for u, t in pages.items()])
+    urls = ["HTTPS://a.org/w?id=2", "a.org/w?id=3", "a.org/w", "b.org/x?from=mail"]
+    folder = stories(json.dumps([{"urls": urls, "label": "h"}]), crawled_articles=crawled)
+    assert snippets(folder, "bcd") == [("two\nmore", "three", "")]

@@ -86,13 +86,18 @@ def test_nhnet_ignores_the_articles_order_and_empty_ones(stories, letters, tmp_p
 
 def plain_search(logits_after, beams, penalty, most):
     """Keeps lists of pieces, and no cache."""
-    kept = [([CLS], 0.0)]
+
+    def rank(one):
+        return one[1] / ((4 + len(one[0])) / 6) ** penalty
+
+    kept, ended = [([CLS], 0.0)], []
     for _ in range(most):
         grown = [one for one in kept if one[0][-1] == SEP]
         for ids, total in (one for one in kept if one[0][-1] != SEP):
             grown += [([*ids, n], total + x) for n, x in enumerate(log_softmax(logits_after(ids)))]
-        kept = sorted(grown, key=lambda one: -one[1] / ((4 + len(one[0])) / 6) ** penalty)[:beams]
-    return [*kept[0][0][1:], *[0] * most][:most]
+        kept = sorted(grown, key=rank, reverse=True)[:beams]
+        ended += [one for one in kept if one[0][-1] == SEP]
+    return [*max(ended + kept, key=rank)[0][1:], *[0] * most][:most]
 
 
 @pytest.mark.parametrize(("beams", "penalty"), [(1, 0.6), (3, 0), (3, 2), (9, 0.6)])
@@ -204,6 +209,7 @@ def test_scores_are_the_libraries_own_and_see_every_script():
     assert headline_scores(same, same) == pytest.approx(
         dict.fromkeys(("rouge_1", "rouge_2", "rouge_l", "bleu"), 100)
     )
+    assert headline_scores(["北 京 下 大 雨"], ["北京下大雨"])["bleu"] == pytest.approx(100)
     assert headline_scores(["दिल्ली में"], ["दल म"])["rouge_1"] == 0
 
 

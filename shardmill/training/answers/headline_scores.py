@@ -9,15 +9,15 @@ from shardmill.tokenization.base import Tokenizer
 
 _ROUGES = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL"}
 _NEEDLESS_SPACE = re.compile(
-    r" (?=[,.:;!?%)])|(?<=[($]) |(?<=\d[.,]) (?=\d)| (?=- \w)|(?<=-) "
-    r"| (?=' [st]\b)|(?<=') (?=[st]\b)"
+    r" (?=[,.:;!?%)])|(?<=[($]) |(?<=\d [.,]) (?=\d)| (?=- \w)|(?<=-) "
+    r"| (?=' [st]\b)|(?<=') (?=[st]\b)|(?<=[\u3040-\u9fff]) (?=[\u3040-\u9fff])"
 )
 
 
 def headline_of(ids: Sequence[int], tokenizer: Tokenizer) -> str:
     """WordPiece sets punctuation apart, which is undone where that is plainly right."""
     end = ids.index(tokenizer.sep_id) if tokenizer.sep_id in ids else len(ids)
-    text = tokenizer.spell(ids[:end]).strip()
+    text = unicodedata.normalize("NFC", tokenizer.spell(ids[:end]).strip())
     return _NEEDLESS_SPACE.sub("", text) if tokenizer.kind == "wordpiece" else text
 
 
@@ -25,13 +25,14 @@ class _AnyScript:
     """On ASCII this is ROUGE's own tokenizer, which drops every other letter."""
 
     def tokenize(self, text: str) -> list[str]:
-        return "".join(map(_spaced, text.lower())).split()
+        kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in text.lower())
+        return "".join(kept).split()
 
 
-def _spaced(character: str) -> str:
-    if unicodedata.category(character)[0] not in "LMN":
-        return " "
-    return f" {character} " if unicodedata.east_asian_width(character) == "W" else character
+def _comparable(text: str) -> str:
+    """Each wide character stands for a word, since such scripts may have no spaces."""
+    composed = unicodedata.normalize("NFC", text)
+    return "".join(f" {c} " if unicodedata.east_asian_width(c) == "W" else c for c in composed)
 
 
 def headline_scores(written: Sequence[str], true: Sequence[str]) -> dict[str, float]:
@@ -39,6 +40,7 @@ def headline_scores(written: Sequence[str], true: Sequence[str]) -> dict[str, fl
     import sacrebleu
     from rouge_score.rouge_scorer import RougeScorer
 
+    written, true = list(map(_comparable, written)), list(map(_comparable, true))
     scorer = RougeScorer(list(_ROUGES.values()), tokenizer=_AnyScript())
     each = [scorer.score(target, guess) for guess, target in zip(written, true, strict=True)]
     scores = {

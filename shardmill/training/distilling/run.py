@@ -80,7 +80,7 @@ class _Distillation(Run):
         pairs = (f"{own} to {theirs}" for own, theirs in enumerate(curriculum.layer_map, 1))
         _log.info(f"The student imitates the teacher's {', '.join(curriculum.losses)}.")
         if {"hidden", "attention"} & set(curriculum.losses):
-            _log.info(f"Its layers map {', '.join(pairs)}.")
+            _log.info(f"Its layers follow the teacher's: {', '.join(pairs)}.")
         return self._imitation
 
     def _start(self, task: Task) -> None:

@@ -23,7 +23,7 @@ _FIXED = (
     *("init_checkpoint", "model_config", "train_batch_size", "optimizer", "freeze"),
     *("random_seed", "max_eval_examples", "reset_position_index_per_cell"),
     *("teacher", "teacher_config", "teacher_layers", "layer_map", "losses", "label_weight"),
-    *("first_phase", "model_type", "label_smoothing"),
+    *("temperature", "first_phase", "model_type", "label_smoothing"),
 )
 
 

@@ -52,8 +52,13 @@ class Plan:
         """Makes a `share` of the updates a first phase. One that has ended is never taken up."""
         count = math.floor(share * self.updates)
         if earlier and 0 < share < 1:
-            before, step = earlier.description["first_phase"], earlier.progress.step
+            before, step = earlier.description["first_phase_updates"], earlier.progress.step
             count = before if step > before else max(count, step)
+            if count == self.updates:
+                raise ShardmillError(
+                    f"All {step:,} updates so far were of the first phase. Raise "
+                    "--num_train_steps, so that there is a second."
+                )
         return dataclasses.replace(self, first_phase=count)
 
     @property
@@ -64,7 +69,7 @@ class Plan:
             return config.learning_rate
         if config.optimizer == "lamb":
             rate = 0.00176 * math.sqrt(config.train_batch_size / 4096) * narrowing
-        elif config.init_checkpoint:
+        elif config.starts_trained:
             rate = defaults_for(self.spec.objective).learning_rate * narrowing**1.5
             if narrowing == 1:
                 return float(rate)

@@ -206,7 +206,7 @@ class Run:
             "shardmill": VERSION,
             "config": self.config.recorded(),
             "updates": self.plan.updates,
-            "first_phase": self.plan.first_phase,
+            "first_phase_updates": self.plan.first_phase,
             "data": self.digests,
             "model": spec_to_json(self.plan.spec),
         }

@@ -126,5 +126,9 @@ class Headlines(Labelling):
         rows = zip(outputs["example_id"].tolist(), outputs["headline_ids"].tolist(), strict=True)
         return ({"example_id": n, "headline": headline_of(ids, tokenizer)} for n, ids in rows)
 
+    def remarks_on_plan(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
+        read = "each article" if self.vote is not None else "the first article"
+        yield f"With a decoder of that shape it is {self.spec.objective}, which reads {read}."
+
     def goal(self, dataset: Dataset) -> Goal:
         return Goal("rouge_l")

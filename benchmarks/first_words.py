@@ -1,0 +1,22 @@
+"""`python -m benchmarks.first_words FILE`: scores each article's first words as its headline."""
+
+import argparse
+import json
+from pathlib import Path
+
+from shardmill.training.answers.headline_scores import headline_scores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, help="JSON Lines with title and maintext.")
+    parser.add_argument("--words", type=int, default=10)
+    arguments = parser.parse_args()
+    with arguments.file.open(encoding="utf-8") as lines:
+        stories = list(map(json.loads, lines))
+    guesses = [" ".join(story["maintext"].split()[: arguments.words]) for story in stories]
+    print(json.dumps(headline_scores(guesses, [story["title"] for story in stories])))
+
+
+if __name__ == "__main__":
+    main()
