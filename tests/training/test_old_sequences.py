@@ -185,7 +185,7 @@ def test_bert_pretrains_and_fine_tunes_from_that(sh, run, glue, manual, tmp_path
     assert open_source("theirs", "bert/bert_config.json").spec.task == "classification"
     with open("glue/CoLA/test.tsv", "a") as rows:
         rows.write("40\tone\ttoo many\n")
-    assert "would slip" in run(*shlex.split(line), "--do_predict", output_dir="out").error
+    assert "would slip" in run(*shlex.split(line), "--do_predict", output_dir="out").err
 
 
 @slow
