@@ -238,7 +238,7 @@ def copy(tuned, tmp_path):
 
 
 def test_loading_is_strict(train, copy):
-    assert "Leave out --model_config" in train(init_checkpoint=copy, model_config="bert-tiny").error
+    assert "describes another model" in train(init_checkpoint=copy, model_config="bert-tiny").error
     weights = load_file(copy / "model.safetensors")
     deeper = weights | {"encoder.blocks.2.query.kernel": np.zeros((16, 16), "f")}
     save_file(deeper, copy / "model.safetensors")
