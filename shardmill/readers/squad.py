@@ -14,7 +14,14 @@ from shardmill.files import InputFile
 from shardmill.readers import text_files
 from shardmill.readers.chunks import Chunk, Remark
 from shardmill.readers.json_objects import Unreadable, field
-from shardmill.readers.questions import QuestionFile, Questions, number_of, text_of, truth_of
+from shardmill.readers.questions import (
+    QuestionFile,
+    Questions,
+    list_of,
+    number_of,
+    text_of,
+    truth_of,
+)
 
 _VERSION_2 = re.compile(rb'\s*\{\s*"version"\s*:\s*"?v?2(\.\d+)?["\s,]', re.IGNORECASE)
 _BATCH_ROWS = 256
@@ -108,18 +115,14 @@ def _answers_in(value: Any) -> list[Answer] | None:
     if value is None or (isinstance(value, dict) and value and field(value, "text") is None):
         return None
     if isinstance(value, dict):
-        texts, starts = (_listed(field(value, name)) for name in ("text", "answer_start"))
+        texts, starts = (list_of(field(value, name)) for name in ("text", "answer_start"))
         pairs = list(zip(texts, [*starts, *[None] * len(texts)], strict=False))
     else:
         pairs = [
             (field(one, "text"), field(one, "answer_start"))
             if isinstance(one, dict)
             else (one, None)
-            for one in _listed(value)
+            for one in list_of(value)
         ]
     answers = [Answer(text_of(text) or "", number_of(start)) for text, start in pairs]
     return [answer for answer in answers if answer != ("", -1)]  # Some exports' way to say none.
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]

@@ -12,7 +12,7 @@ from shardmill.features.headlines import Story
 from shardmill.files import InputFile
 from shardmill.readers.chunks import MAX_ROW_BYTES
 from shardmill.readers.json_objects import Unreadable, field, object_in
-from shardmill.readers.questions import QuestionFile, Questions, text_of
+from shardmill.readers.questions import QuestionFile, Questions, list_of, text_of
 
 _HEADLINES = ("headline", "title", "label")
 _TEXTS = ("maintext", "text", "article")
@@ -36,21 +36,17 @@ class StoryFile(QuestionFile[Story]):
         listed = field(source, "articles")
         articles = [
             _first_text(one, _TEXTS) if isinstance(one, dict) else text_of(one) or ""
-            for one in ([source] if listed is None else _as_list(listed))
+            for one in ([source] if listed is None else list_of(listed))
         ]
-        urls = [url for url in _as_list(field(source, "urls")) if isinstance(url, str)]
+        urls = [url for url in list_of(field(source, "urls")) if isinstance(url, str)]
         texts = [text for text in articles if text.strip()]
         headline = _first_text(source, _HEADLINES).strip()
         found.inputs.append(Story(line, headline, texts, () if texts else urls))
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _first_text(source: Mapping[str, Any], keys: tuple[str, ...]) -> str:
     """A list is paragraphs. Half a character, which JSON can spell, becomes a question mark."""
-    parts = (map(text_of, _as_list(field(source, key))) for key in keys)
+    parts = (map(text_of, list_of(field(source, key))) for key in keys)
     texts = ("\n".join(filter(None, own)) for own in parts)
     return next(filter(None, texts), "").encode(errors="replace").decode()
 

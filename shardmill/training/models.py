@@ -47,7 +47,10 @@ def as_asked(spec: ModelSpec, config: TrainConfig) -> ModelSpec:
     return dataclasses.replace(spec, **given)
 
 
-def require_rows(source: Source, dataset: Dataset) -> None:
+def require_readable(source: Source, dataset: Dataset) -> None:
+    """Refuses records that a model cannot read without more training."""
+    require_same_vocabulary(source, dataset)
+    require_room(dataset, source.spec.encoder)
     if dataset.tokenizer.vocab_size > source.spec.encoder.vocab_size:
         raise ShardmillError(
             f"{source.name} was not trained on the dataset's added pieces. Train it on them first."
@@ -137,9 +140,7 @@ def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
             f"{source.name} is a model for {spec.task}, but {dataset.root} is for "
             f"{manifest['task']}. Train it on that first, as --init_checkpoint."
         )
-    require_same_vocabulary(source, dataset)
-    require_room(dataset, spec.encoder)
-    require_rows(source, dataset)
+    require_readable(source, dataset)
     if spec.task == "headlines":
         return dataclasses.replace(spec, max_num_articles=manifest["max_num_articles"])
     if spec.task != "pretraining" or spec.objective == manifest["objective"]:

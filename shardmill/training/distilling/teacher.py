@@ -9,8 +9,7 @@ from shardmill.dataset.reading import Dataset
 from shardmill.errors import ShardmillError
 from shardmill.training.model.architecture import Architecture
 from shardmill.training.model.spec import ModelSpec
-from shardmill.training.models import require_room, require_rows
-from shardmill.training.weights.loading import require_same_vocabulary
+from shardmill.training.models import require_readable
 from shardmill.training.weights.sources import Source
 
 _BLOCK = re.compile(r"(?<=^encoder\.blocks\.)\d+")
@@ -27,9 +26,7 @@ def require_fit(teacher: Source, dataset: Dataset) -> None:
             f"{dataset.root} is for {task}, which cannot be distilled. Use a dataset for "
             "pretraining, classification, regression or SQuAD."
         )
-    require_same_vocabulary(teacher, dataset)
-    require_room(dataset, teacher.spec.encoder)
-    require_rows(teacher, dataset)
+    require_readable(teacher, dataset)
 
 
 def teacher_spec(teacher: Source, student: ModelSpec) -> ModelSpec:
