@@ -1,12 +1,13 @@
 """Makes large inputs from small real ones, without flattering a word cache."""
 
+import collections
 import gzip
 import itertools
 import json
 import random
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 NEW_WORD_SHARE = 0.03
@@ -25,16 +26,28 @@ def fresh_copies(text: str, share: float = NEW_WORD_SHARE) -> Iterator[str]:
         yield "".join(copy)
 
 
-def write_corpus(source: Path, target: Path, size: int) -> Path:
-    """Writes `size` bytes of fresh copies of `source`, and the rest of the last line."""
+def unseen_copies(text: str) -> Iterator[str]:
+    """Yields copies of `text` that share no word: each starts all its words with a letter of its own.
+
+    Without spaces a word is a whole sentence, and changing a few would leave the rest cached.
+    """
+    letters = collections.Counter(char for char in text if char.isalpha() and not char.isascii())
+    for letter, _ in letters.most_common():
+        yield re.sub(r"(?<!\S)(?=\S)", letter, text)
+
+
+def write_corpus(
+    source: Path, target: Path, size: int, copies: Callable[[str], Iterator[str]] = fresh_copies
+) -> Path:
+    """Writes `size` bytes of copies of `source`, and the rest of the last line."""
     with target.open("wb") as out:
-        for copy in fresh_copies(source.read_text(encoding="utf-8") + "\n"):
+        for copy in copies(source.read_text(encoding="utf-8") + "\n"):
             data, missing = copy.encode(), size - out.tell()
             if len(data) > missing:
                 out.write(data[: data.index(b"\n", missing) + 1])
                 return target
             out.write(data)
-    raise AssertionError("The copies have no end.")
+    raise ValueError(f"The copies of {source} do not reach {size:,} bytes.")
 
 
 def write_pairs(source: Path, target: Path, count: int) -> Path:

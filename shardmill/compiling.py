@@ -21,12 +21,24 @@ Records = NDArray[np.void]
 
 def compiled(function: Function) -> Function:
     """Compiles `function` at its first call."""
+    return _compile(function)
+
+
+def borrowing(function: Function) -> Function:
+    """Compiles a function that neither makes an array nor returns one.
+
+    Numba then need not count references to its arguments, which can take longer than its work.
+    """
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Function, **options: Any) -> Function:
     folder = _cache_folder(function)
     configured = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = folder or ""
     try:
         jit = numba.njit(
-            cache=folder is not None, nogil=True, forceinline=True, error_model="numpy"
+            cache=folder is not None, nogil=True, forceinline=True, error_model="numpy", **options
         )
         return cast(Function, jit(function))
     finally:

@@ -16,7 +16,7 @@ class MaskingConfig(PrepareConfig):
     masked_lm_prob: float = setting(0.15, help="Share of tokens to predict.", minimum=0, maximum=1)
     max_predictions_per_seq: int | None = setting(
         None,
-        help="Most predictions in an example. By default, length times rate, rounded up.",
+        help="Most predictions in a sequence. By default, length times rate, rounded up.",
         minimum=1,
     )
 
@@ -53,7 +53,7 @@ class MaskingConfig(PrepareConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PretrainingConfig(CorpusConfig, MaskingConfig):
-    """Turns a corpus into masked examples."""
+    """Turns a corpus into examples for a masked language model."""
 
     max_seq_length: int = sequence_length(512)
     objective: str = setting(
@@ -64,8 +64,17 @@ class PretrainingConfig(CorpusConfig, MaskingConfig):
     dupe_factor: int = setting(
         10,
         help="Passes over the text, each with its own pairs and masks. A mix writes as many "
-        "tokens as these would.",
+        "tokens as these would. Dynamic masking needs only one.",
         minimum=1,
+    )
+    masking: str = setting(
+        "static",
+        help="Store masked examples, which any BERT trainer reads, or store each once, unmasked "
+        "and unpadded, for `train` to mask afresh in every epoch.",
+        choices=("static", "dynamic"),
+    )
+    pack: bool = setting(
+        False, help="Put several short examples into one sequence. Sizes then count sequences."
     )
     ngram: int = setting(
         3, help="Longest run of words (or pieces) masked together.", minimum=1, maximum=100
@@ -88,8 +97,17 @@ class PretrainingConfig(CorpusConfig, MaskingConfig):
                 "--sampling=unimax shares out a number of tokens. Give it as --token_budget."
             )
 
+    @property
+    def dynamic(self) -> bool:
+        return self.masking == "dynamic"
+
+    @property
+    def passes(self) -> int:
+        return 1 if self.dynamic else self.dupe_factor
+
     def warnings(self) -> list[str]:
         found = super().warnings()
-        if self.token_budget and self.dupe_factor != PretrainingConfig.dupe_factor:
-            found.append("--dupe_factor has no effect beside --token_budget.")
+        overruling = "--token_budget" if self.token_budget else "--masking=dynamic" * self.dynamic
+        if overruling and self.dupe_factor not in (1, PretrainingConfig.dupe_factor):
+            found.append(f"--dupe_factor has no effect beside {overruling}.")
         return found

@@ -16,6 +16,15 @@ OVERLAP = "rows also occur in train"
 _STRIPPED_RATE_LIMIT = 0.05
 # The older scripts' keys. Each describes the first split whose name starts so.
 SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
+PADDED = "padded"
+RECORD_LAYOUTS = {
+    (False, False): PADDED,
+    (False, True): "packed",
+    (True, False): "dynamic",
+    (True, True): "dynamic_packed",
+}
+"""By whether masking is dynamic, and whether examples are packed."""
+MASKING_KEYS = ("masked_lm_prob", "ngram", "do_whole_word_mask")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +71,7 @@ def make_manifest(
         **description.header,
         "max_seq_length": length,
         **split_sizes(splits),
-        "record_layout": "padded",
+        "record_layout": description.header.get("record_layout", PADDED),
         "compression": config["compression"],
         "tokenizer": dict(tokenizer),
         "config": dict(config),
@@ -79,7 +88,14 @@ def split_sizes(splits: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:
 
 
 def feature_entries(schema: Schema) -> dict[str, dict[str, Any]]:
-    return {f.name: {"dtype": f.dtype, "shape": list(f.shape)} for f in schema}
+    return {
+        f.name: {
+            "dtype": f.dtype,
+            "shape": list(f.shape),
+            **({} if f.padded else {"padded": False}),
+        }
+        for f in schema
+    }
 
 
 def dropped_lines(tallies: Mapping[str, Tally]) -> bytes:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Bytes, Flags, Ints, compiled
+from shardmill.compiling import Bytes, Flags, Ints, borrowing, compiled
 from shardmill.tokenization.batches import as_array, bounds_of
 
 Features = Mapping[str, Mapping[str, Any]]
@@ -75,7 +75,7 @@ class Parser:
         }.get(count, f"its {name} has {count:,} values, not {self._widths[place]:,}")
 
 
-@compiled
+@borrowing
 def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Returns a value and the place after it, which is past `end` if there is no whole value."""
     value = shift = 0
@@ -88,7 +88,7 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@compiled
+@borrowing
 def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     """Returns a field's number and wire type, and the bounds of its value, or a number of -1."""
     tag, start = _varint(data, at, end)
@@ -103,7 +103,7 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     return (tag >> 3, wire, start, stop) if stop <= end and tag >= 8 else (-1, 0, end, end)
 
 
-@compiled
+@borrowing
 def _copied(data: Bytes, row: Ints) -> bool:
     """Says whether each byte was a whole value, as in a mask. This loop vectorizes."""
     bits = 0
@@ -113,7 +113,7 @@ def _copied(data: Bytes, row: Ints) -> bool:
     return bits < 0x80
 
 
-@compiled
+@borrowing
 def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int) -> int:
     """Adds a list's values to the `count` in `row`, as far as they fit, and returns their number.
 
@@ -155,7 +155,7 @@ def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int)
     return count
 
 
-@compiled
+@borrowing
 def _place_of(data: Bytes, start: int, end: int, names: Bytes, layout: Ints) -> int:
     for place in range(len(layout) - 1):
         first = layout[place, 0]
@@ -167,7 +167,7 @@ def _place_of(data: Bytes, start: int, end: int, names: Bytes, layout: Ints) -> 
     return -1
 
 
-@compiled
+@borrowing
 def _read_entry(
     data: Bytes, at: int, end: int, names: Bytes, layout: Ints, row: Ints, counts: Ints
 ) -> bool:

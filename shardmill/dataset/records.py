@@ -8,32 +8,35 @@ A message nests like this, each level being a tag, a size and the contents:
 Sizes come first, so one pass measures every value and a second writes it.
 """
 
-import functools
 import math
 from collections.abc import Mapping
 from typing import Any
 
-import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Bytes, Ints, compiled
+from shardmill.compiling import Bytes, Ints, borrowing, compiled
+from shardmill.dataset.checksums import frame_checksum
+from shardmill.features.layout import count_tokens
 from shardmill.features.schema import Feature, Schema
-from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES, masked_checksum
+from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
 from shardmill.tokenization.batches import as_array, bounds_of
+from shardmill.unaligned import store
 
 _FIELD_1, _FIELD_2, _FIELD_3 = 0x0A, 0x12, 0x1A
 _LIST_TAGS = {"string": _FIELD_1, "float32": _FIELD_2, "int64": _FIELD_3}
 
 
 def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple[Bytes, Ints]:
-    """Returns the frames of a batch, end to end, and their bounds."""
+    """Returns the frames of a batch, end to end, and their bounds. All columns come padded."""
     values = [_prepared(feature, columns[feature.name]) for feature in schema]
     if len({len(rows) for rows in values}) != 1:
         raise ValueError("The columns of a batch differ in their number of examples.")
     names = [as_array(feature.name.encode()) for feature in schema]
+    counts = [_value_counts(f, rows, columns) for f, rows in zip(schema, values, strict=True)]
     packed_sizes = [
-        _packed_sizes(rows, columns[f.name]) for f, rows in zip(schema, values, strict=True)
+        own if rows.dtype == np.uint8 else _varint_sizes(rows, own)
+        for rows, own in zip(values, counts, strict=True)
     ]
     bodies = np.zeros(len(values[0]), np.int64)
     for name, sizes in zip(names, packed_sizes, strict=True):
@@ -44,19 +47,24 @@ def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple
     out = np.empty(bounds[-1], np.uint8)
     cursors = bounds[:-1] + HEADER_BYTES
     _open_examples(out, cursors, bodies)
-    for feature, name, rows, sizes in zip(schema, names, values, packed_sizes, strict=True):
+    for feature, name, rows, own, sizes in zip(
+        schema, names, values, counts, packed_sizes, strict=True
+    ):
         _open_entries(out, cursors, name, _LIST_TAGS[feature.dtype], sizes)
         if rows.dtype == np.uint8:
             _write_bytes(out, cursors, rows, sizes)
         else:
-            _write_varints(out, cursors, rows)
-    _seal(out, bounds, messages)
+            _write_varints(out, cursors, rows, own)
+    _seal(out, bounds)
     return out, bounds
 
 
 def schema_of(features: Mapping[str, Mapping[str, Any]]) -> Schema:
     """Returns the schema of a manifest's features."""
-    return tuple(Feature(name, f["dtype"], tuple(f["shape"]), "") for name, f in features.items())
+    return tuple(
+        Feature(name, f["dtype"], tuple(f["shape"]), "", f.get("padded", True))
+        for name, f in features.items()
+    )
 
 
 def _prepared(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
@@ -69,50 +77,36 @@ def _prepared(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
     return np.ascontiguousarray(rows, np.int32 if rows.dtype == np.int32 else np.int64)
 
 
-def _packed_sizes(rows: NDArray[Any], column: NDArray[Any]) -> Ints:
-    if column.dtype.kind == "S":
-        return np.strings.str_len(column).ravel().astype(np.int64)
-    return np.full(len(rows), rows.shape[1]) if rows.dtype == np.uint8 else _varint_sizes(rows)
+def _value_counts(
+    feature: Feature, rows: NDArray[Any], columns: Mapping[str, NDArray[Any]]
+) -> Ints:
+    """Returns how much of each row is written."""
+    if feature.dtype == "string":
+        return np.strings.str_len(columns[feature.name]).ravel().astype(np.int64)
+    return np.full(len(rows), rows.shape[1]) if feature.padded else count_tokens(columns)
 
 
-def _seal(out: Bytes, bounds: Ints, sizes: Ints) -> None:
+@borrowing
+def _seal(out: Bytes, bounds: Ints) -> None:
     """Writes each frame's size and its two checksums."""
-    starts, ends = bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES
-    messages = map(out.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
-    message_sums = np.fromiter(map(google_crc32c.value, messages), np.int64, len(sizes))
-    size_sums = np.fromiter(map(_size_checksum, sizes.tolist()), np.int64, len(sizes))
-    _write_frames(out, bounds, size_sums, message_sums)
-
-
-@functools.lru_cache(maxsize=1 << 14)
-def _size_checksum(size: int) -> int:
-    return int(google_crc32c.value(size.to_bytes(8, "little")))
-
-
-@compiled
-def _write_frames(out: Bytes, bounds: Ints, size_sums: Ints, message_sums: Ints) -> None:
-    for record in range(len(size_sums)):
-        start, end = bounds[record], bounds[record + 1]
-        _put_fixed(out, start, end - start - HEADER_BYTES - FOOTER_BYTES, 8)
-        _put_fixed(out, start + 8, masked_checksum(size_sums[record]), 4)
-        _put_fixed(out, end - FOOTER_BYTES, masked_checksum(message_sums[record]), 4)
-
-
-@compiled
-def _put_fixed(out: Bytes, at: int, value: int, size: int) -> None:
-    for byte in range(size):
-        out[at + byte] = value >> (8 * byte) & 0xFF
+    for record in range(len(bounds) - 1):
+        start, footer = bounds[record], bounds[record + 1] - FOOTER_BYTES
+        store(out, start, footer - start - HEADER_BYTES, 8)
+        store(out, start + 8, frame_checksum(out, start, start + 8), 4)
+        store(out, footer, frame_checksum(out, start + HEADER_BYTES, footer), 4)
 
 
 @compiled
 def _varint_size(value: int) -> int:
+    if 0 <= value < 1 << 14:
+        return 1 + (value >= 1 << 7)
     size = 1 + 9 * (value < 0)
     for bits in range(7, 63, 7):
         size += value >= 1 << bits
     return size
 
 
-@compiled
+@borrowing
 def _put_varint(out: Bytes, at: int, value: int) -> int:
     rest = np.uint64(value)
     while rest >= np.uint64(0x80):
@@ -128,7 +122,7 @@ def _field_size(contents: int) -> int:
     return 1 + _varint_size(contents) + contents
 
 
-@compiled
+@borrowing
 def _open_field(out: Bytes, at: int, tag: int, contents: int) -> int:
     out[at] = tag
     return _put_varint(out, at + 1, contents)
@@ -157,18 +151,18 @@ def _add_entry_sizes(bodies: Ints, name_size: int, packed_sizes: Ints) -> None:
 
 
 @compiled
-def _varint_sizes(rows: NDArray[Any]) -> Ints:
+def _varint_sizes(rows: NDArray[Any], counts: Ints) -> Ints:
     sizes = np.empty(len(rows), np.int64)
     for record in range(len(rows)):
-        size = bits = 0
-        for i in range(rows.shape[1]):  # Ids take three bytes at most, and this vectorizes.
-            size += 1 + (rows[record, i] >= 1 << 7) + (rows[record, i] >= 1 << 14)
-            bits |= rows[record, i]
+        row, extra, bits = rows[record, : counts[record]], np.int32(0), rows.dtype.type(0)
+        for i in range(len(row)):  # Ids take three bytes at most, and this vectorizes.
+            extra = np.int32(extra + (row[i] >= 1 << 7) + (row[i] >= 1 << 14))
+            bits = rows.dtype.type(bits | row[i])
+        sizes[record] = len(row) + extra
         if bits >> 21:
-            size = 0
-            for i in range(rows.shape[1]):
-                size += _varint_size(rows[record, i])
-        sizes[record] = size
+            sizes[record] = 0
+            for value in row:
+                sizes[record] += _varint_size(value)
     return sizes
 
 
@@ -178,7 +172,7 @@ def _open_examples(out: Bytes, cursors: Ints, bodies: Ints) -> None:
         cursors[record] = _open_field(out, cursors[record], _FIELD_1, bodies[record])
 
 
-@compiled
+@borrowing
 def _open_entries(out: Bytes, cursors: Ints, name: Bytes, list_tag: int, sizes: Ints) -> None:
     """Writes all of an entry that comes before its values."""
     for record in range(len(cursors)):
@@ -192,7 +186,7 @@ def _open_entries(out: Bytes, cursors: Ints, name: Bytes, list_tag: int, sizes: 
         cursors[record] = _open_field(out, at, _FIELD_1, sizes[record])
 
 
-@compiled
+@borrowing
 def _write_bytes(out: Bytes, cursors: Ints, rows: Bytes, sizes: Ints) -> None:
     for record in range(len(cursors)):
         target = out[cursors[record] :]
@@ -202,19 +196,30 @@ def _write_bytes(out: Bytes, cursors: Ints, rows: Bytes, sizes: Ints) -> None:
 
 
 @compiled
-def _write_varints(out: Bytes, cursors: Ints, rows: NDArray[Any]) -> None:
+def _write_varints(out: Bytes, cursors: Ints, rows: NDArray[Any], counts: Ints) -> None:
+    codes = np.empty(rows.shape[1], np.uint32)
     for record in range(len(cursors)):
-        at = cursors[record]
-        for i in range(rows.shape[1]):
-            value = np.int64(rows[record, i])
-            if value >> 21:
-                at = _put_varint(out, at, rows[record, i])
-                continue
-            # The sizes of ids defeat branch prediction, so always write three bytes. Any spare
+        row, at = rows[record, : counts[record]], cursors[record]
+        if _encode_small(row, codes):
+            # The sizes of ids defeat branch prediction, so always write four bytes. The spare
             # ones fall on what is written later, at worst on the frame's footer.
-            second, third = np.int64(value >= 1 << 7), np.int64(value >= 1 << 14)
-            out[np.uint64(at)] = value & 0x7F | second << 7
-            out[np.uint64(at + 1)] = value >> 7 & 0x7F | third << 7
-            out[np.uint64(at + 2)] = value >> 14
-            at += 1 + second + third
+            for i in range(len(row)):
+                code = int(np.int64(codes[i]))
+                store(out, at, code, 4)
+                at += code >> 24
+        else:
+            for value in row:
+                at = _put_varint(out, at, value)
         cursors[record] = at
+
+
+@borrowing
+def _encode_small(row: NDArray[Any], codes: NDArray[np.uint32]) -> bool:
+    """Gives each value's varint in three bytes and its size in a fourth, if all of them fit."""
+    bits = row.dtype.type(0)
+    for i in range(len(row)):
+        value, bits = np.int32(row[i]), row.dtype.type(bits | row[i])
+        spread = value & 0x7F | value << 1 & 0x7F00 | value << 2 & 0x7F0000
+        marks = 0x3008080 if value >= 1 << 14 else 0x2000080 if value >= 1 << 7 else 0x1000000
+        codes[i] = spread | marks
+    return bool(bits >> 21 == 0)

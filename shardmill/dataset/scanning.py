@@ -1,11 +1,6 @@
-"""Finds and checks the frames of a whole file, a block at a time, and goes on past damage.
-
-The checksum is compiled here because google-crc32c, called for each record, would hold the
-interpreter's lock and keep threads from sharing the work.
-"""
+"""Finds and checks the frames of a whole file, a block at a time, and goes on past damage."""
 
 import dataclasses
-import functools
 import gzip
 import io
 import zlib
@@ -14,11 +9,12 @@ from typing import Any, BinaryIO, cast
 
 import google_crc32c
 import numpy as np
-from numpy.typing import NDArray
 
 from shardmill import files
 from shardmill.compiling import Bytes, Ints, compiled
-from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES, MOST_BYTES, masked_checksum
+from shardmill.dataset.checksums import frame_checksum
+from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES, MOST_BYTES
+from shardmill.unaligned import load
 
 SOUND, _BAD_SIZE, _TOO_LARGE, _BAD_CONTENTS, _CUT_SHORT, _BAD_GZIP = range(6)
 DAMAGE = {
@@ -29,9 +25,6 @@ DAMAGE = {
     _BAD_GZIP: "the gzip stream is damaged or cut short, and whatever followed is lost",
 }
 _BLOCK_BYTES = 1 << 20
-_CASTAGNOLI = 0x82F63B78
-
-_Tables = NDArray[np.uint32]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,9 +52,8 @@ class Scan:
 
     def __init__(self, path: str, gzipped: bool) -> None:
         self._path, self._gzipped = path, gzipped
-        self.size = self.unpacked_size = self.sound_size = self.unread = self.frames = (
-            self._checksum
-        ) = 0
+        self.size = self.unpacked_size = self.sound_size = self.unread = 0
+        self.frames = self._checksum = 0
 
     @property
     def checksum(self) -> str:
@@ -77,7 +69,7 @@ class Scan:
             if block and self.unpacked_size - offset < wanted:
                 continue
             data = np.frombuffer(bytearray().join(held), np.uint8)
-            found, done, wanted, lost = _find_frames(data, lost, _tables())
+            found, done, wanted, lost = _find_frames(data, lost)
             if block is None:
                 found = np.vstack([found, (done, len(data), _BAD_GZIP)])
             elif not block and done < len(data) and not lost:
@@ -123,43 +115,8 @@ class _Counted(io.RawIOBase):
         return data
 
 
-@functools.cache
-def _tables() -> _Tables:
-    """Row `n` gives what a byte adds to a CRC-32C when `n` more bytes follow it."""
-    rows, values = [], np.arange(256, dtype=np.uint32)
-    for _ in range(8):
-        for _ in range(8):
-            values = values >> 1 ^ (values & 1) * np.uint32(_CASTAGNOLI)
-        rows.append(values)
-    return np.stack(rows)
-
-
 @compiled
-def _word(data: Bytes, at: int) -> int:
-    word = 0
-    for byte in range(4):
-        word |= int(data[np.uint64(at + byte)]) << 8 * byte
-    return word
-
-
-@compiled
-def _checksum(data: Bytes, at: int, end: int, tables: _Tables) -> int:
-    crc = 0xFFFFFFFF
-    while at + 8 <= end:
-        low, high = crc ^ _word(data, at), _word(data, at + 4)
-        crc = 0
-        for byte in range(4):
-            crc ^= tables[3 - byte, np.uint64(high >> 8 * byte & 0xFF)]
-        for byte in range(4):
-            crc ^= tables[7 - byte, np.uint64(low >> 8 * byte & 0xFF)]
-        at += 8
-    for place in range(at, end):
-        crc = crc >> 8 ^ tables[0, np.uint64((crc ^ data[place]) & 0xFF)]
-    return masked_checksum(crc ^ 0xFFFFFFFF)
-
-
-@compiled
-def _find_frames(data: Bytes, lost: bool, tables: _Tables) -> tuple[Ints, int, int, bool]:
+def _find_frames(data: Bytes, lost: bool) -> tuple[Ints, int, int, bool]:
     """Returns each frame's start, end and state; the bytes done; and those that the next needs.
 
     It is `lost` from a damaged length up to the next sound one.
@@ -167,10 +124,10 @@ def _find_frames(data: Bytes, lost: bool, tables: _Tables) -> tuple[Ints, int, i
     found = np.empty((len(data) // 8 + 1, 3), np.int64)
     at = count = wanted = 0
     while at + HEADER_BYTES <= len(data):
-        size, state, end = _word(data, at), SOUND, at + 1
-        if _checksum(data, at, at + 8, tables) != _word(data, at + 8):
+        size, state, end = load(data, at, 4), SOUND, at + 1
+        if frame_checksum(data, at, at + 8) != load(data, at + 8, 4):
             state = _BAD_SIZE
-        elif size > MOST_BYTES or _word(data, at + 4):
+        elif size > MOST_BYTES or load(data, at + 4, 4):
             state = _TOO_LARGE
         else:
             lost, end = False, at + HEADER_BYTES + size + FOOTER_BYTES
@@ -178,7 +135,7 @@ def _find_frames(data: Bytes, lost: bool, tables: _Tables) -> tuple[Ints, int, i
                 wanted = end - at
                 break
             footer = end - FOOTER_BYTES
-            if _checksum(data, at + HEADER_BYTES, footer, tables) != _word(data, footer):
+            if frame_checksum(data, at + HEADER_BYTES, footer) != load(data, footer, 4):
                 state = _BAD_CONTENTS
         if not lost:
             found[count, 0], found[count, 1], found[count, 2] = at, end, state

@@ -71,17 +71,23 @@ class TokenStore:
         places = list(
             zip(units.tolist(), (blocks - self.first_blocks[units]).tolist(), strict=True)
         )
+        tables, stores = (
+            {unit: self._path(unit, kind) for unit in np.unique(units).tolist()}
+            for kind in ("blocks", "ids")
+        )
         # Only a block's own two bounds are read, so a part's cost does not grow with the corpus.
-        edges = files.read_ranges([(self._path(unit, "blocks"), 8 * at, 16) for unit, at in places])
+        edges = files.read_ranges([(tables[unit], 8 * at, 16) for unit, at in places])
         starts, ends = np.frombuffer(b"".join(edges), "<i8").reshape(-1, 2).T
 
         bounds = bounds_of(ends - starts)
         # Its own mapping goes back to the system afterwards. On the heap, packs of this size
         # can leave holes, which add to a worker's peak.
         pages = mmap.mmap(-1, max(1, bounds[-1]) * _ID_BYTES, mmap.MAP_PRIVATE)
+        with contextlib.suppress(AttributeError, OSError):  # Small pages take longer to touch.
+            pages.madvise(mmap.MADV_HUGEPAGE)
         packed = np.frombuffer(pages, np.int32, bounds[-1])
         ranges = [
-            (self._path(unit, "ids"), start * _ID_BYTES, (end - start) * _ID_BYTES)
+            (stores[unit], start * _ID_BYTES, (end - start) * _ID_BYTES)
             for unit, start, end in zip(units.tolist(), starts.tolist(), ends.tolist(), strict=True)
         ]
         for data in files.read_ranges(ranges):

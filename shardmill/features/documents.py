@@ -7,7 +7,7 @@ disk and in memory. An id has the bit `WORD_START` set if its token starts a wor
 
 import numpy as np
 
-from shardmill.compiling import Flags, Ids, Ints, compiled
+from shardmill.compiling import Flags, Ids, Ints, borrowing, compiled
 from shardmill.draws import derive, uniform
 
 _HEADER = 3
@@ -49,7 +49,7 @@ def pack(ids: Ids, word_starts: Flags, line_bounds: Ints, first_lines: Ints) -> 
     return packed[: bounds[count]], bounds
 
 
-@compiled
+@borrowing
 def digest_at(packed: Ids, start: int) -> int:
     return np.int64(packed[start]) << 32 | np.int64(packed[start + 1]) & 0xFFFFFFFF  # type: ignore[return-value]
 

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Bytes, Flags, Ints, compiled
+from shardmill.compiling import Bytes, Flags, Ints, borrowing, compiled
 from shardmill.draws import derive
 from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.characters import CJK, SCRIPTS, SOUTH_EAST_ASIAN, SPACE, code_at
@@ -108,7 +108,7 @@ def _min_hashes(
     return keys, sketches, long
 
 
-@compiled
+@borrowing
 def _add_words(
     data: Bytes, at: int, end: int, scripts: Bytes, words: Ints, weights: Bytes, size: int
 ) -> int:
@@ -134,7 +134,7 @@ def _add_words(
     return size
 
 
-@compiled
+@borrowing
 def _shingle(words: Ints, weights: Bytes, shingles: NDArray[np.uint32]) -> int:
     """Hashes each run of `SHINGLE` words. Returns how many."""
     count = 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Flags, Ids, Ints, compiled
+from shardmill.compiling import Flags, Ids, Ints, borrowing, compiled
 from shardmill.features.schema import Feature, Schema
 from shardmill.tokenization.base import Tokenizer
 
@@ -42,42 +42,51 @@ def fit_pair(a_size: int, b_size: int, room: int) -> tuple[int, int]:
 
 
 def lay_out(
-    ids: Ids, segments: Ints, length: int, tokenizer: Tokenizer
+    ids: Ids, segments: Ints, length: int, tokenizer: Tokenizer, sizes: Ints | None = None
 ) -> tuple[dict[str, NDArray[Any]], Ints]:
-    """Returns the columns of `base_schema` for segments that fit, and each example's length."""
+    """Returns the columns of `base_schema` for segments that fit, and each row's length.
+
+    A row has one example, or as many as `sizes` says.
+    """
+    sizes = np.ones(len(segments), np.int64) if sizes is None else sizes
     input_ids, input_mask, segment_ids, lengths = _lay_out(
-        ids, segments, length, tokenizer.cls_id, tokenizer.sep_id
+        ids, segments, sizes, length, tokenizer.cls_id, tokenizer.sep_id
     )
     return {"input_ids": input_ids, "input_mask": input_mask, "segment_ids": segment_ids}, lengths
 
 
+def lengths_of(segments: Ints) -> tuple[Ints, Ints]:
+    """Returns the tokens of each `[CLS] A [SEP]`, and of each `B [SEP]`."""
+    return segments[:, A_SIZE] + 2, segments[:, B_SIZE] + (segments[:, B_SIZE] > 0)
+
+
 @compiled
 def _lay_out(
-    ids: Ids, segments: Ints, length: int, cls_id: int, sep_id: int
+    ids: Ids, segments: Ints, sizes: Ints, length: int, cls_id: int, sep_id: int
 ) -> tuple[Ids, Flags, Flags, Ints]:
-    count = len(segments)
+    count, first = len(sizes), 0
     input_ids = np.zeros((count, length), np.int32)
     input_mask = np.zeros((count, length), np.bool_)
     segment_ids = np.zeros((count, length), np.bool_)
     lengths = np.empty(count, np.int64)
-    for example in range(count):
-        row = input_ids[example]
-        row[0] = cls_id
-        b_at = end = _append(row, 1, ids[segments[example, A_START] :], segments[example, A_SIZE])
-        row[end - 1] = sep_id
-        if segments[example, B_SIZE]:
-            end = _append(row, b_at, ids[segments[example, B_START] :], segments[example, B_SIZE])
-            row[end - 1] = sep_id
-        input_mask[example, :end] = True
-        segment_ids[example, b_at:end] = True
-        lengths[example] = end
+    for number in range(count):
+        row, end = input_ids[number], 0
+        for own in segments[first : first + sizes[number]]:
+            row[end] = cls_id
+            b_at = end = _append(row, end + 1, ids[own[A_START] :], own[A_SIZE], sep_id)
+            if own[B_SIZE]:
+                end = _append(row, b_at, ids[own[B_START] :], own[B_SIZE], sep_id)
+            segment_ids[number, b_at:end] = True
+        input_mask[number, :end] = True
+        lengths[number], first = end, first + sizes[number]
     return input_ids, input_mask, segment_ids, lengths
 
 
-@compiled
-def _append(row: Ids, at: int, ids: Ids, size: int) -> int:
+@borrowing
+def _append(row: Ids, at: int, ids: Ids, size: int, sep_id: int) -> int:
     """Copies a segment into `row`, and returns the place after its separator."""
     target = row[at:]
     for i in range(size):
         target[i] = ids[i]
+    target[size] = sep_id
     return at + size + 1

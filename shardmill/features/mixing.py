@@ -19,3 +19,9 @@ def share_out(budget: float, sizes: Amounts, alpha: float, limits: Amounts) -> A
         fair = (budget - amounts.sum()) * weights[source] / weights[waiting[place:]].sum()
         amounts[source] = min(fair, limits[source])
     return amounts
+
+
+def least_to_cover(wanted: Amounts, sizes: Amounts, alpha: float, limits: Amounts) -> float:
+    """Returns the least budget of which each source gets what it `wanted`, or its limit."""
+    weights = sizes[present := sizes > 0] ** alpha
+    return float(np.minimum(weights * np.max(wanted[present] / weights), limits[present]).sum())

@@ -10,10 +10,10 @@ This is BERT's and ALBERT's recipe, except where that misleads the model or lose
 
 import numpy as np
 
-from shardmill.compiling import Ids, Ints, compiled
+from shardmill.compiling import Ids, Ints, borrowing, compiled
 from shardmill.draws import below, derive, uniform
 from shardmill.features.documents import LONG_WORD_PIECES, digest_at, open_at, starts_word
-from shardmill.features.layout import fit_pair
+from shardmill.features.layout import A_SIZE, A_START, B_SIZE, B_START, fit_pair
 
 OBJECTIVES = ("sop", "nsp", "mlm")
 _SOP, _NSP, _MLM = range(3)
@@ -92,7 +92,17 @@ def choose_pairs(
     return table
 
 
-@compiled
+def put_in_order(pairs: Ints) -> None:
+    """Undoes the swaps of `sop`, for a trainer that draws its own.
+
+    They were still needed: truncation favours the first segment, which would give the order away.
+    """
+    swapped = pairs[:, LABEL] == 1
+    pairs[swapped, :LABEL] = pairs[swapped][:, [B_START, B_SIZE, A_START, A_SIZE]]
+    pairs[:, LABEL] = 0
+
+
+@borrowing
 def _sentences_before(ends: Ids, place: int) -> int:
     """Returns how many sentences end before `place`."""
     low, high = 0, len(ends)
@@ -105,7 +115,7 @@ def _sentences_before(ends: Ids, place: int) -> int:
     return low
 
 
-@compiled
+@borrowing
 def _chunk_end(ends: Ids, tokens: Ids, start: int, target: int, room: int) -> int:
     """Gathers sentences from `start` until they reach `target` or the document ends."""
     last = min(_sentences_before(ends, start + target), len(ends) - 1)
@@ -117,7 +127,7 @@ def _chunk_end(ends: Ids, tokens: Ids, start: int, target: int, room: int) -> in
     return start + room
 
 
-@compiled
+@borrowing
 def _cut(ends: Ids, tokens: Ids, start: int, end: int, key: int) -> int:
     """Draws a place strictly inside a chunk: between sentences, else words, else pieces."""
     first, stop = _sentences_before(ends, start + 1), _sentences_before(ends, end)
@@ -139,7 +149,7 @@ def _cut(ends: Ids, tokens: Ids, start: int, end: int, key: int) -> int:
     return place
 
 
-@compiled
+@borrowing
 def _other_document(packed: Ids, documents: Ints, own: int, key: int) -> int:
     """Draws any document but `own`, and if that can be helped, no copy of it either."""
     other = own
@@ -163,7 +173,7 @@ def _negative(
     return base + start, _chunk_end(ends, tokens, start, wanted, room) - start
 
 
-@compiled
+@borrowing
 def _truncated(
     packed: Ids,
     a: int,
@@ -180,7 +190,7 @@ def _truncated(
     return a, a_kept, b, b_kept, label, derive(key, 0), a_size + b_size - a_kept - b_kept
 
 
-@compiled
+@borrowing
 def _trimmed_start(packed: Ids, start: int, excess: int, key: int) -> int:
     """Returns where a segment starts once `excess` tokens have gone, each from a random end."""
     place = start

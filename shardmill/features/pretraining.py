@@ -1,5 +1,6 @@
-"""Pretraining examples: pairs of segments from packed documents, shuffled and masked."""
+"""Pretraining examples: pairs of segments from tokenized documents, shuffled and masked."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 
@@ -8,10 +9,10 @@ import numpy as np
 from shardmill.compiling import Flags, Ids, Ints
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.draws import derive, key_for, permuted, uniform
-from shardmill.features import pairing
+from shardmill.features import packing, pairing
 from shardmill.features.documents import count_tokens, find_documents
-from shardmill.features.layout import A_SIZE, B_SIZE, base_schema, lay_out
-from shardmill.features.masking import masked_columns, masking_schema
+from shardmill.features.layout import base_schema, lay_out, lengths_of
+from shardmill.features.masking import MaskRecipe, masked_columns, masking_schema, take_boundaries
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.visits import Stretch
 from shardmill.tokenization.base import Tokenizer
@@ -20,18 +21,38 @@ from shardmill.tokenization.batches import bounds_of
 SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
 
 
-def pretraining_schema(length: int, predictions: int) -> Schema:
+def pretraining_schema(
+    length: int, predictions: int, dynamic: bool = False, packed: bool = False
+) -> Schema:
+    each = (packing.most_examples(length) if packed else 1,)
+    ids, *mask_and_segments = base_schema(length)
+    boundary = Feature(
+        "token_boundary", "int64", (length,), "1 on word starts, `[CLS]` and `[SEP]`."
+    )
+    tokens = (ids, *mask_and_segments, boundary, *masking_schema(predictions))
+    if dynamic:
+        ids = dataclasses.replace(ids, help="`[CLS] A [SEP] B [SEP]`.")
+        tokens = tuple(dataclasses.replace(feature, padded=False) for feature in (ids, boundary))
+    lengths = (
+        Feature("a_lengths", "int64", each, "Each example's tokens in `[CLS] A [SEP]`."),
+        Feature("b_lengths", "int64", each, "And in `B [SEP]`, or 0 if it has no B."),
+    )
     return (
-        *base_schema(length),
-        Feature("token_boundary", "int64", (length,), "1 on word starts, `[CLS]` and `[SEP]`."),
-        *masking_schema(predictions),
+        *tokens,
+        *(lengths if dynamic or packed else ()),
         Feature(
             "next_sentence_labels",
             "int64",
-            (1,),
+            each,
             "0 for the true order; 1 for swapped (`sop`) or random (`nsp`). Always 0 for `mlm`.",
         ),
         Feature("source_id", "int64", (), "The source's place in the manifest's `sources`."),
+    )
+
+
+def schema_for(config: PretrainingConfig) -> Schema:
+    return pretraining_schema(
+        config.max_seq_length, config.predictions, config.dynamic, config.pack
     )
 
 
@@ -48,8 +69,7 @@ def growth_in_examples(config: PretrainingConfig, packed: Ids, passes: int) -> f
     documents = find_documents(packed)
     numbers, visited = np.divmod(np.arange(passes * len(documents)), len(documents))
     pairs = _choose_pairs(config, packed, documents, visited, numbers)
-    written = pairs[:, [A_SIZE, B_SIZE]].sum() + 2 * len(pairs) + np.count_nonzero(pairs[:, B_SIZE])
-    return float(written / (passes * count_tokens(packed, documents)))
+    return float(np.sum(lengths_of(pairs)) / (passes * count_tokens(packed, documents)))
 
 
 def _choose_pairs(
@@ -91,7 +111,7 @@ def _pairs_of(
 
 
 class PretrainingExamples:
-    """The examples of each source's stretch, shuffled, with each source spread evenly among them.
+    """The sequences of each source's stretch, shuffled, with each source spread evenly among them.
 
     `packed` holds the stretches' loaded blocks, within `block_bounds`. Only the places of the
     segments are kept and shuffled, which takes far less room than records.
@@ -107,44 +127,70 @@ class PretrainingExamples:
         shuffle_key: int,
     ) -> None:
         self._config, self._tokenizer, self._packed = config, tokenizer, packed
+        self._most = packing.most_examples(config.max_seq_length) if config.pack else 1
         documents = find_documents(packed)
         firsts = np.searchsorted(documents, block_bounds)
         columns = []
         for source, stretch in stretches.items():
             own, firsts = firsts[: len(stretch.loaded) + 1], firsts[len(stretch.loaded) :]
             pairs, opening = _pairs_of(config, packed, documents, own, stretch)
-            key, count = derive(shuffle_key, source), len(pairs)
+            key = derive(shuffle_key, source)
+            order, sizes = self._into_sequences(pairs, derive(key, -2))
+            count = len(sizes)
             places = (permuted(key, count, 0, count) + uniform(key, -1)) / max(1, count)
-            columns.append((pairs, opening, np.full(count, source, np.int32), places))
-        pairs, opening, sources, places = map(np.concatenate, zip(*columns, strict=True))
+            columns.append((pairs[order], opening[order], sizes, np.full(count, source), places))
+        pairs, opening, sizes, sources, places = map(np.concatenate, zip(*columns, strict=True))
         order = np.argsort(places, kind="stable")
-        self._pairs, self._opening, self._sources = pairs[order], opening[order], sources[order]
+        self._sources, self._bounds = sources[order], bounds_of(sizes[order])
+        shifts = bounds_of(sizes)[order] - self._bounds[:-1]
+        moved = np.repeat(shifts, sizes[order]) + np.arange(len(pairs))
+        self._pairs, self._opening = pairs[moved], opening[moved]
+        if config.dynamic and config.objective == "sop":
+            pairing.put_in_order(self._pairs)
+
+    def _into_sequences(self, pairs: Ints, key: int) -> tuple[Ints, Ints]:
+        """Returns an order for the pairs, and how many of them each sequence takes."""
+        if not self._config.pack:
+            return np.arange(len(pairs)), np.ones(len(pairs), np.int64)
+        shuffled = permuted(key, len(pairs), 0, len(pairs))
+        lengths = np.add(*lengths_of(pairs))[shuffled]
+        order, sizes = packing.pack(lengths, self._config.max_seq_length, self._most)
+        return shuffled[order], sizes
 
     def __len__(self) -> int:
-        return len(self._pairs)
+        return len(self._sources)
 
     def batch(self, start: int, stop: int) -> Batch:
-        config, tokenizer, pairs = self._config, self._tokenizer, self._pairs[start:stop]
-        columns, lengths = lay_out(self._packed, pairs, config.max_seq_length, tokenizer)
-        masks, counts = masked_columns(
-            columns["input_ids"],
-            lengths,
-            pairs[:, A_SIZE].copy(),
-            pairs[:, pairing.MASK_KEY].copy(),
-            config,
-            tokenizer,
-            whole_words=config.do_whole_word_mask,
-            ngram=config.ngram,
+        config, bounds = self._config, self._bounds[start : stop + 1]
+        own, sizes, sources = slice(*bounds[[0, -1]]), np.diff(bounds), self._sources[start:stop]
+        pairs = self._pairs[own]
+        columns, lengths = lay_out(
+            self._packed, pairs, config.max_seq_length, self._tokenizer, sizes
         )
-        labels, sources = pairs[:, pairing.LABEL], self._sources[start:stop]
-        columns |= masks | {"next_sentence_labels": labels, "source_id": sources}
-        counts |= {
+        a, b, labels, keys, opening = (
+            packing.by_sequence(values, sizes, self._most)
+            for values in (
+                *lengths_of(pairs),
+                *pairs[:, [pairing.LABEL, pairing.MASK_KEY]].T,
+                self._opening[own],
+            )
+        )
+        counts = {
+            "pairs": len(pairs),
             "truncated_tokens": int(pairs[:, pairing.TRUNCATED].sum()),
             "truncated_examples": int(np.count_nonzero(pairs[:, pairing.TRUNCATED])),
             "negatives": int(labels.sum()),
         }
-        amounts = {"examples": None, "tokens": lengths, "documents": self._opening[start:stop]}
+        if config.dynamic:
+            columns["token_boundary"] = take_boundaries(columns["input_ids"], a, b, True)
+        else:
+            units = {"whole_words": config.do_whole_word_mask, "ngram": config.ngram}
+            recipe = MaskRecipe.of(config, self._tokenizer, **units)
+            masks, masked = masked_columns(columns["input_ids"], a, b, keys, recipe)
+            columns, counts = columns | masks, counts | masked
+        columns |= {"a_lengths": a, "b_lengths": b, "next_sentence_labels": labels}
+        amounts = {"examples": None, "tokens": lengths, "documents": opening.sum(axis=1)}
         for what, weights in amounts.items():
             sums = enumerate(np.bincount(sources, weights).tolist())
             counts |= {source_count(what, source): int(total) for source, total in sums if total}
-        return Batch(columns, lengths, counts)
+        return Batch(columns | {"source_id": sources}, lengths, counts)

@@ -14,12 +14,16 @@ from shardmill.tokenization.batches import bounds_of
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """One feature of a `tf.train.Example`. A scalar has the shape `()`, and a string `(1,)`."""
+    """One feature of a `tf.train.Example`. A scalar has the shape `()`, and a string `(1,)`.
+
+    One that is not `padded` is stored with a value for each token, and `shape` is its limit.
+    """
 
     name: str
     dtype: Literal["int64", "float32", "string"]
     shape: tuple[int, ...]
     help: str
+    padded: bool = True
 
 
 Schema = tuple[Feature, ...]

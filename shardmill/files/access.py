@@ -101,14 +101,11 @@ def read_bytes(path: str, limit: int | None = None) -> bytes:
 
 def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
     """Yields the bytes of each path, start and count. They lie in one place, and must be there."""
-
-    def read(wanted: tuple[str, int, int]) -> bytes:
-        data = storage_of(wanted[0]).read(*wanted)
-        if len(data) != wanted[2]:
-            raise OSError(errno.EIO, "The file was cut short", wanted[0])
-        return data
-
-    return in_parallel(ranges[0][0] if ranges else "", read, ranges)
+    pieces = storage_of(ranges[0][0] if ranges else "").read_pieces(ranges)
+    for (path, _, count), data in zip(ranges, pieces, strict=True):
+        if len(data) != count:
+            raise OSError(errno.EIO, "The file was cut short", path)
+        yield data
 
 
 def read_json(path: str) -> Any:

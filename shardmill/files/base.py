@@ -62,6 +62,10 @@ class Storage(abc.ABC):
     @abc.abstractmethod
     def remove_folder(self, folder: str) -> None: ...
 
+    def read_pieces(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+        """Does `read` for each path, start and count."""
+        return self.map(lambda wanted: self.read(*wanted), ranges)
+
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Calls a function that makes requests for each item, and yields the results in order."""
         if self.threads == 1 or len(items) < 2:

@@ -2,12 +2,14 @@
 
 import contextlib
 import glob
+import itertools
+import operator
 import os
 import re
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from shardmill.files.base import Status, Storage
@@ -55,6 +57,12 @@ class Disk(Storage):
             if start:
                 stream.seek(start)
             return stream.read(count)
+
+    def read_pieces(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+        """Opening a file takes longer than a small read, so neighbours share that."""
+        for path, own in itertools.groupby(ranges, operator.itemgetter(0)):
+            with open(path, "rb", buffering=0) as stream:
+                yield from (os.pread(stream.fileno(), count, start) for _, start, count in own)
 
     @contextlib.contextmanager
     def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:

@@ -46,6 +46,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
                 expansion = max(1, origin.size / max(1, stored))
                 self._text_bytes += expansion * sum(file.size for file in own)
         resolved = {"max_predictions_per_seq": config.predictions, "source": list(self._sources)}
+        resolved["dupe_factor"] = config.passes
         self._listing_stages = (SCAN, *(dedup.STAGES if config.dedup != "none" else ()))
         reading = Reading(TOKENIZE, tokenize_slice, plan_pretraining)
         super().__init__(config, inputs, split_names(config), resolved, reading)
@@ -61,7 +62,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
     @functools.cached_property
     def _bytes_passed_over(self) -> float:
         config = self._build.config
-        return BYTES_PER_TOKEN * (config.token_budget or 0) or config.dupe_factor * self._text_bytes
+        return BYTES_PER_TOKEN * (config.token_budget or 0) or config.passes * self._text_bytes
 
     def _workload(self) -> float:
         return (1 - _PASS_COST) * self._text_bytes + _PASS_COST * self._bytes_passed_over

@@ -10,7 +10,7 @@ import numpy as np
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.dataset.token_store import TokenStore
 from shardmill.draws import key_for, permuted
-from shardmill.features.mixing import Amounts, share_out
+from shardmill.features.mixing import Amounts, least_to_cover, share_out
 from shardmill.features.pretraining import growth_in_examples
 from shardmill.pipelines.pretraining_sources import Source
 
@@ -36,10 +36,13 @@ def mix_for_training(
     """`sizes` are the tokens that the sources have. Shares and budget count the tokens written."""
     most = config.max_epochs or math.inf
     if config.sampling == "natural" and not config.token_budget:
-        return Mix.even(sizes, min(config.dupe_factor, most))
+        return Mix.even(sizes, min(config.passes, most))
     yields = np.array([_growth(config, source, store) for source in sources]) * sizes
+    limits = most * np.maximum(yields, 1)
     budget = config.token_budget or config.dupe_factor * yields.sum()
-    amounts = share_out(budget, sizes, config.alpha, most * np.maximum(yields, 1))
+    if config.dynamic and not config.token_budget:
+        budget = least_to_cover(yields, sizes, config.alpha, limits)
+    amounts = share_out(budget, sizes, config.alpha, limits)
     passes = np.round(amounts / np.maximum(yields, 1), 12)
     limited = bool(amounts.sum() < 0.999 * budget)
     return Mix(passes.tolist(), (amounts / amounts.sum()).tolist(), limited)

@@ -14,7 +14,7 @@ from shardmill.dataset.tally import Tally
 from shardmill.dataset.token_store import TokenStore
 from shardmill.draws import key_for
 from shardmill.features.mixing import Amounts
-from shardmill.features.pretraining import PretrainingExamples, pretraining_schema
+from shardmill.features.pretraining import PretrainingExamples, schema_for
 from shardmill.features.visits import MOST_WEIGHED, Visits
 from shardmill.pipelines import pretraining_report as report
 from shardmill.pipelines.build import Build
@@ -22,7 +22,7 @@ from shardmill.pipelines.pretraining_mix import Mix, mix_for_training
 from shardmill.pipelines.pretraining_sources import Source, add_up, totals_of
 from shardmill.pipelines.writing import Plan, count_parts
 
-_BLOCKS_PER_PART = 256
+_BLOCKS_PER_PART, _UNPADDED_SLOTS = 256, 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,19 +75,19 @@ def plan_for(
     mixes: dict[str, Mix],
 ) -> PretrainingPlan:
     config, parts, visits = build.config, {}, {}
+    # However short, a document fills a padded example. An unpadded one still takes some memory.
+    least = config.max_seq_length
+    least = min(least, _UNPADDED_SLOTS) if config.dynamic or config.pack else least
     for split, own in sources.items():
         giving = [(n, own[n], passes) for n, passes in enumerate(mixes[split].passes) if passes]
-        # However short, a document fills a padded example.
-        slots = sum(
-            p * (one.tokens + one.documents * config.max_seq_length) for _, one, p in giving
-        )
+        slots = sum(passes * (one.tokens + one.documents * least) for _, one, passes in giving)
         count = math.ceil(sum(passes * source.blocks for _, source, passes in giving))
         parts[split] = min(count_parts(int(slots), count // _BLOCKS_PER_PART), count)
         visits[split] = {
             number: _plan_visits(config, source, passes, stores[split], parts[split])
             for number, source, passes in giving
         }
-    schemas = dict.fromkeys(sources, pretraining_schema(config.max_seq_length, config.predictions))
+    schemas = dict.fromkeys(sources, schema_for(config))
     return PretrainingPlan(
         schemas, totals_of(sources), parts, build, stores, sources, mixes, visits
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill.config.pretraining import PretrainingConfig
-from shardmill.dataset.manifest import UNKNOWN_RATE_LIMIT, Description
+from shardmill.dataset.manifest import MASKING_KEYS, RECORD_LAYOUTS, UNKNOWN_RATE_LIMIT, Description
 from shardmill.dataset.tally import Tally
 from shardmill.features.pretraining import source_count
 from shardmill.pipelines.pretraining_mix import Mix
@@ -37,19 +37,16 @@ def describe(
         "objective": config.objective,
         "max_predictions_per_seq": config.predictions,
         "sources": list(config.sources()),
+        "record_layout": RECORD_LAYOUTS[config.dynamic, config.pack],
     }
+    if config.dynamic:
+        header["masking"] = {name: getattr(config, name) for name in MASKING_KEYS}
     stats: dict[str, dict[str, Any]] = {}
     for split, tally in tallies.items():
-        examples, negatives = tally.counts["examples"], tally.counts["negatives"]
         pairs = zip(sources[split], mixes[split].passes, strict=True)
         read = sum(passes * source.tokens for source, passes in pairs)
-        stats[split] = {
-            "passes": _tidy(read / tally.counts["input_tokens"]),
-            "masked_tokens": tally.counts["masked_tokens"],
-            "mask_rate": tally.rate("masked_tokens", "tokens"),
-        }
-        if config.objective != "mlm":
-            stats[split]["label_counts"] = {"0": examples - negatives, "1": negatives}
+        stats[split] = {"passes": _tidy(read / tally.counts["input_tokens"])}
+        stats[split] |= _of_examples(config, tally)
         stats[split]["sources"] = dict(_by_source(config, sources[split], mixes[split], tally))
     warnings = [*config.warnings(), *_on_the_text(config, tallies["train"])]
     warnings += (
@@ -63,6 +60,19 @@ def describe(
     if len(sources["train"]) > 1:
         warnings += _on_the_sources(config, {split: own["sources"] for split, own in stats.items()})
     return Description(header, stats, warnings)
+
+
+def _of_examples(config: PretrainingConfig, tally: Tally) -> Iterator[tuple[str, Any]]:
+    """What a trainer draws for itself has no statistic."""
+    examples, negatives = tally.counts["pairs"], tally.counts["negatives"]
+    if config.pack:
+        yield "packed_examples", examples
+        yield "truncation_rate", tally.rate("truncated_examples", "pairs")
+    if not config.dynamic:
+        yield "masked_tokens", tally.counts["masked_tokens"]
+        yield "mask_rate", tally.rate("masked_tokens", "tokens")
+    if config.objective == "nsp" or (config.objective == "sop" and not config.dynamic):
+        yield "label_counts", {"0": examples - negatives, "1": negatives}
 
 
 def _by_source(
@@ -97,9 +107,9 @@ def _tidy(passes: float) -> float:
 
 
 def _on_the_text(config: PretrainingConfig, train: Tally) -> Iterator[str]:
-    rate, bare = train.rate("masked_tokens", "tokens"), train.rate("unmasked_examples", "examples")
+    rate, bare = train.rate("masked_tokens", "tokens"), train.rate("unmasked_examples", "pairs")
     reachable = min(config.masked_lm_prob, config.predictions / config.max_seq_length)
-    if config.do_whole_word_mask and (rate < 0.8 * reachable or bare > 0.05):
+    if config.do_whole_word_mask and not config.dynamic and (rate < 0.8 * reachable or bare > 0.05):
         yield (
             f"{rate:.1%} of the tokens are masked, and {bare:.1%} of the examples have no mask, "
             "because whole words do not fit the budget. Pass --do_whole_word_mask=false, or use "
@@ -155,10 +165,7 @@ def _on_the_sources(
                 f"{source['unknown_rate']:.1%} of the tokens of {name} are unknown to the "
                 "tokenizer. Make one from all sources with `shardmill train_vocab`."
             )
-        if (
-            config.sampling == "temperature"
-            and source["passes"] > _MANY_PASSES > config.dupe_factor
-        ):
+        if config.sampling == "temperature" and source["passes"] > _MANY_PASSES > config.passes:
             yield (
                 f"{name} is repeated {source['passes']:,.0f} times, so a model may learn it by "
                 "heart. --max_epochs sets a limit."

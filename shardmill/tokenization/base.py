@@ -123,9 +123,10 @@ class Tokenizer(abc.ABC):
         lines = [" ".join(text.split()) for text in texts.strings()]
         words = sum(line.count(" ") + 1 for line in lines if line)
         marked = [word for line in lines if not line.isascii() for word in line.split()]
-        # One by one, so that the lines in ASCII take the normalizer's short cuts.
-        tokens = self._encode_lines("".join([self._normalizer(line) + "\n" for line in lines]))
-        return Tokens(tokens.ids, tokens.bounds, words, int(self._stripped(marked).sum()))
+        tokens = self._encode_lines(self._normalizer("\n".join([*lines, ""])))
+        return Tokens(
+            tokens.ids, tokens.bounds, words, int(self._normalizer.stripped(marked).sum())
+        )
 
     @functools.cached_property
     def word_starts(self) -> Flags:
@@ -220,15 +221,8 @@ class Tokenizer(abc.ABC):
         return first, last
 
     def _encode_words(self, words: list[str]) -> tuple[Tokens, Flags]:
-        return self._encode_lines(self._normalize_lines(words)), self._stripped(words)
-
-    def _normalize_lines(self, lines: list[str]) -> str:
-        return self._normalizer("\n".join([*lines, ""]))
-
-    def _stripped(self, words: list[str]) -> Flags:
-        if not self.strip_accents:
-            return np.zeros(len(words), np.bool_)
-        return np.fromiter(map(self._normalizer.has_marks, words), np.bool_, len(words))
+        normalized = self._normalizer("\n".join([*words, ""]))
+        return self._encode_lines(normalized), self._normalizer.stripped(words)
 
     @property
     def _word_by_word(self) -> bool:

@@ -5,10 +5,15 @@ run whose length does not depend on its neighbours, which is how offsets find th
 """
 
 import dataclasses
+import itertools
 import string
 import unicodedata
-from collections.abc import Callable
 from typing import ClassVar, Literal
+
+import numpy as np
+
+from shardmill.compiling import Flags
+from shardmill.tokenization.replacements import Replacements, codes_of
 
 _IDEOGRAPHS = (
     range(0x3400, 0x4DC0),
@@ -18,17 +23,6 @@ _IDEOGRAPHS = (
     range(0x2A700, 0x2CEB0),
     range(0x2F800, 0x2FA20),
 )
-
-
-class Replacements(dict[int, str]):
-    """A table for `str.translate` that asks its rule once for each character it meets."""
-
-    def __init__(self, rule: Callable[[str], str]) -> None:
-        self.rule = rule
-
-    def __missing__(self, code: int) -> str:
-        self[code] = self.rule(chr(code))
-        return self[code]
 
 
 LOWER = "lower"
@@ -62,12 +56,23 @@ class Normalizer:
         if text.isascii():
             return False
         decomposed = unicodedata.normalize(cls._decomposition, text)
-        return decomposed.translate(cls._marks) != decomposed
+        return cls._marks(decomposed) != decomposed
+
+    def stripped(self, words: list[str]) -> Flags:
+        """Says which words lose a mark."""
+        lost = np.zeros(len(words), np.bool_)
+        if self.strip_accents:
+            lost = ~np.frombuffer(bytes(map(str.isascii, words)), np.bool_)
+            text = "\n".join([*itertools.filterfalse(str.isascii, words), ""])
+            codes = codes_of(unicodedata.normalize(self._decomposition, text))
+            marks = np.cumsum(self._marks.sizes(codes) == 0)[codes == ord("\n")]
+            lost[lost] = np.diff(marks, prepend=0) > 0
+        return lost
 
     def _strip(self, text: str) -> str:
         if not self.strip_accents or text.isascii():
             return text
-        return unicodedata.normalize(self._decomposition, text).translate(self._marks)
+        return self._marks(unicodedata.normalize(self._decomposition, text))
 
     def _lower(self, text: str) -> str:
         return text.lower() if self.do_lower_case else text
@@ -105,7 +110,7 @@ class WordPieceNormalizer(Normalizer):
     _punctuation = Replacements(_isolate_punctuation)
 
     def __call__(self, text: str) -> str:
-        return self._strip(self._lower(text.translate(self._cleaning))).translate(self._punctuation)
+        return self._punctuation(self._strip(self._lower(self._cleaning(text))))
 
     def steps(self) -> list[Step]:
         lowering = [LOWER] * self.do_lower_case
@@ -120,7 +125,7 @@ class SentencePieceNormalizer(Normalizer):
     _spaces = Replacements(_unify_space)
 
     def __call__(self, text: str) -> str:
-        return self._lower(self._strip(text.translate(self._spaces)))
+        return self._lower(self._strip(self._spaces(text)))
 
     def steps(self) -> list[Step]:
         return [self._spaces, *self._stripping(), *[LOWER] * self.do_lower_case]

@@ -100,13 +100,15 @@ class SentencePiece(Tokenizer):
         # Each line on its own: rounding in a longer input could break a tie another way.
         lines = self._model.encode(normalized.split("\n")[:-1], num_threads=1)
         tokens = _flatten(lines)
-        places = np.flatnonzero(self._respelled[tokens.ids])
+        places = np.flatnonzero(self._respelled.take(tokens.ids))
         if not len(places):
             return tokens
-        for line in set(np.searchsorted(tokens.bounds, places, "right").tolist()):
-            ids = lines[line - 1]
-            lines[line - 1] = [part for n in ids for part in self.respellings.get(n, (n,))]
-        return _flatten(lines)
+        spellings = _flatten([self.respellings[token] for token in tokens.ids[places].tolist()])
+        sizes = np.ones(len(tokens.ids), np.int64)
+        sizes[places] = np.diff(spellings.bounds)
+        ids = np.repeat(tokens.ids, sizes)
+        ids[self._respelled.take(ids)] = spellings.ids
+        return Tokens(ids, bounds_of(sizes)[tokens.bounds])
 
     def _segment(self, normalized: str) -> list[tuple[int, Span]]:
         encoded = self._model.encode(normalized, return_type="offset_mapping")

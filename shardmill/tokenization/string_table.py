@@ -5,8 +5,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Bytes, Ids, Ints, compiled
+from shardmill.compiling import Bytes, Ids, Ints, borrowing, compiled
 from shardmill.tokenization.batches import Texts
+from shardmill.unaligned import load_up_to
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -46,8 +47,8 @@ class StringTable:
 
     def add(self, texts: Texts) -> Ids:
         """Returns each text's number, adding the texts that are new."""
-        numbers = np.empty(len(texts), np.int32)
-        done = 0
+        numbers = _guess(self.slots, self.bounds, self.keys, texts.data, texts.starts, texts.ends)
+        done, rest = 0, np.flatnonzero(numbers == ABSENT)
         while True:
             count, self.size = _add(
                 self.slots,
@@ -55,14 +56,15 @@ class StringTable:
                 self.keys,
                 self.size,
                 texts.data,
-                texts.starts[done:],
-                texts.ends[done:],
-                numbers[done:],
+                texts.starts,
+                texts.ends,
+                rest[done:],
+                numbers,
             )
             done += count
-            if done == len(texts):
+            if done == len(rest):
                 return numbers
-            self._grow(int(texts.ends[done] - texts.starts[done]))
+            self._grow(int(texts.ends[rest[done]] - texts.starts[rest[done]]))
 
     def lines_from(self, number: int) -> str:
         """Returns the strings from `number` on, with a newline after each."""
@@ -84,29 +86,69 @@ def distinct(texts: Texts) -> tuple[list[str], Ids]:
     return Texts(table.keys, bounds[:-1], bounds[1:] - 1).strings(), numbers
 
 
-@compiled
+@borrowing
 def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end: int) -> int:
     """Returns the slot that holds the number of `data[start:end]`, or the free slot for it."""
-    # Unsigned indexes spare Numba its test for negative ones.
-    code = np.uint64(0xCBF29CE484222325)
-    for at in range(start, end):
-        code = (code ^ np.uint64(data[np.uint64(at)])) * np.uint64(0x100000001B3)
-    last = len(slots) - 1
-    slot = int(np.int64((code * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32))) & last
-    size = end - start
-    while slots[slot] != ABSENT:
-        key = bounds[slots[slot]]
-        if bounds[slots[slot] + 1] - key == size + 1:
-            same = 0
-            while same < size and keys[np.uint64(key + same)] == data[np.uint64(start + same)]:
-                same += 1
-            if same == size:
-                break
-        slot = (slot + 1) & last
+    slot = _code(data, start, end) & len(slots) - 1
+    while slots[np.uint64(slot)] != ABSENT:
+        number = slots[np.uint64(slot)]
+        key, stop = bounds[np.uint64(number)], bounds[np.uint64(number + 1)] - 1
+        if _same(keys, key, stop, data, start, end):
+            break
+        slot = (slot + 1) & len(slots) - 1
     return slot
 
 
+@borrowing
+def _code(data: Bytes, start: int, end: int) -> int:
+    """The lengths of words defeat branch prediction, so 16 bytes are always taken, or zeros."""
+    code = _mixed(
+        _mixed(end - start, load_up_to(data, start, end)), load_up_to(data, start + 8, end)
+    )
+    for at in range(start + 16, end, 8):
+        code = _mixed(code, load_up_to(data, at, end))
+    return code
+
+
+@borrowing
+def _same(keys: Bytes, key: int, stop: int, data: Bytes, start: int, end: int) -> bool:
+    difference = stop - key ^ end - start | load_up_to(keys, key, stop) ^ load_up_to(
+        data, start, end
+    )
+    difference |= load_up_to(keys, key + 8, stop) ^ load_up_to(data, start + 8, end)
+    for at in range(16, min(end - start, stop - key), 8):
+        difference |= load_up_to(keys, key + at, stop) ^ load_up_to(data, start + at, end)
+    return difference == 0
+
+
 @compiled
+def _guess(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, starts: Ints, ends: Ints) -> Ids:
+    """Returns the numbers of the strings that are in their first slot, and `ABSENT` for the rest.
+
+    In a short loop for each step, the processor waits for many reads from memory at once.
+    """
+    numbers, edges = np.empty(len(starts), np.int32), np.empty((2, len(starts)), np.int64)
+    for i in range(len(starts)):
+        numbers[i] = _code(data, starts[i], ends[i]) & len(slots) - 1
+    for i in range(len(starts)):
+        numbers[i] = slots[np.uint64(numbers[i])]
+    for i in range(len(starts)):
+        number = np.uint64(max(numbers[i], 0))
+        edges[0, i], edges[1, i] = bounds[number], bounds[np.uint64(numbers[i] + 1)] - 1
+    for i in range(len(starts)):
+        same = _same(keys, edges[0, i], edges[1, i], data, starts[i], ends[i])
+        numbers[i] |= same - 1
+    return numbers
+
+
+@compiled
+def _mixed(code: int, word: int) -> int:
+    bits = np.uint64(code ^ word)
+    bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
+    return int(np.int64(bits ^ bits >> np.uint64(32)))
+
+
+@borrowing
 def _add(
     slots: Ids,
     bounds: Ints,
@@ -115,15 +157,17 @@ def _add(
     data: Bytes,
     starts: Ints,
     ends: Ints,
+    wanted: Ints,
     numbers: Ids,
 ) -> tuple[int, int]:
-    """Numbers strings until the table is full. Returns how many, and the table's new size."""
-    for i in range(len(starts)):
+    """Numbers some strings until the table is full. Returns how many, and the table's size."""
+    for done in range(len(wanted)):
+        i = wanted[done]
         slot = slot_of(slots, bounds, keys, data, starts[i], ends[i])
         if slots[slot] == ABSENT:
             key, length = bounds[size], ends[i] - starts[i]
             if 2 * size >= len(slots) or key + length + 1 > len(keys):
-                return i, size
+                return done, size
             for at in range(length):
                 keys[key + at] = data[starts[i] + at]
             keys[key + length] = _NEWLINE
@@ -131,10 +175,10 @@ def _add(
             slots[slot] = size
             size += 1
         numbers[i] = slots[slot]
-    return len(starts), size
+    return len(wanted), size
 
 
-@compiled
+@borrowing
 def _refill(slots: Ids, bounds: Ints, keys: Bytes, size: int) -> None:
     for number in range(size):
         slots[slot_of(slots, bounds, keys, keys, bounds[number], bounds[number + 1] - 1)] = number

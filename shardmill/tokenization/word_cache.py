@@ -14,6 +14,7 @@ EncodeWords = Callable[[list[str]], tuple[Tokens, Flags]]
 
 SEPARATORS = " \t\r\n"
 _MOST_USES = 1 << 30
+_COPIED = 4  # Copying so many ids of every word, wanted or not, spares most a branch.
 _IS_SEPARATOR = np.isin(np.arange(256), list(SEPARATORS.encode()))
 
 
@@ -69,7 +70,7 @@ class WordCache:
     def _store(self, known: int, tokens: Tokens, stripped: Flags) -> None:
         """Notes the ids of the table's words from number `known` on."""
         size, used = len(self), int(self._bounds[known])
-        self._ids = with_room(self._ids, used + len(tokens.ids))
+        self._ids = with_room(self._ids, used + len(tokens.ids) + _COPIED)
         self._ids[used : used + len(tokens.ids)] = tokens.ids
         self._bounds = with_room(self._bounds, size + 1)
         self._bounds[known : size + 1] = used + tokens.bounds
@@ -110,15 +111,18 @@ def _spell_out(
     """Replaces word numbers with the words' ids, and counts each use."""
     total = 0
     for word in words:
-        total += bounds[word + 1] - bounds[word]
-        uses[word] += uses[word] < _MOST_USES
-    spelled = np.empty(total, np.int32)
+        total += bounds[np.uint64(word + 1)] - bounds[np.uint64(word)]
+        uses[np.uint64(word)] += uses[np.uint64(word)] < _MOST_USES
+    spelled = np.empty(total + _COPIED, np.int32)
     text_bounds = np.zeros(len(first_words), np.int64)
     size = 0
     for text in range(len(first_words) - 1):
         for word in words[first_words[text] : first_words[text + 1]]:
-            for at in range(bounds[word], bounds[word + 1]):
-                spelled[np.uint64(size)] = ids[np.uint64(at)]
-                size += 1
+            start, end = bounds[np.uint64(word)], bounds[np.uint64(word + 1)]
+            for step in range(_COPIED):
+                spelled[np.uint64(size + step)] = ids[np.uint64(start + step)]
+            for step in range(_COPIED, end - start):
+                spelled[np.uint64(size + step)] = ids[np.uint64(start + step)]
+            size += end - start
         text_bounds[text + 1] = size
-    return spelled, text_bounds
+    return spelled[:total], text_bounds

@@ -11,11 +11,11 @@ from collections.abc import Iterable
 import numpy as np
 from icu4py.breakers import WordBreaker
 
-from shardmill.compiling import Bytes, Flags, Ids, Ints, compiled
+from shardmill.compiling import Bytes, Flags, Ids, Ints, borrowing, compiled
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
-from shardmill.tokenization.normalizing import Replacements
+from shardmill.tokenization.replacements import Replacements, codes_of
 
 _AS_TOKENIZED, _INSIDE, _START = range(3)
 _KNOWN, _UNKNOWN, _FIRST_BYTE, _LATER_BYTE = range(4)
@@ -31,7 +31,7 @@ def words_of(text: str) -> Iterable[str]:
 
 
 def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Flags:
-    starts = tokenizer.word_starts[tokens.ids]
+    starts = tokenizer.word_starts.take(tokens.ids)
     lines = unspaced_lines(texts.data, texts.starts, texts.ends, SCRIPTS)
     if len(lines):
         _speller(tokenizer).correct(starts, texts.select(lines).strings(), tokens, lines)
@@ -56,9 +56,8 @@ def unspaced_lines(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes) -> Int
 class _Speller:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._spellings = Replacements(lambda char: _spelled(tokenizer.normalized(char)))
-        self._sizes = Replacements(lambda char: chr(len(self._spellings[ord(char)])))
         pieces = [_spelled(text) for text in tokenizer.piece_texts]
-        self._pieces, self._bounds = _codes("".join(pieces)), bounds_of(list(map(len, pieces)))
+        self._pieces, self._bounds = codes_of("".join(pieces)), bounds_of(list(map(len, pieces)))
         self._kinds = np.full(len(pieces), _KNOWN, np.uint8)
         self._kinds[tokenizer.unk_id] = _UNKNOWN
         for token, byte in tokenizer.byte_pieces.items():
@@ -67,8 +66,9 @@ class _Speller:
     def correct(self, starts: Flags, lines: list[str], tokens: Tokens, numbers: Ints) -> None:
         """Mends `starts` for some lines, whose `numbers` say which tokens are theirs."""
         text = "\n".join([*lines, ""])
-        reached = bounds_of(np.frombuffer(text.translate(self._sizes).encode("latin-1"), np.uint8))
-        unspaced = SCRIPTS[_codes(text)] >= CJK
+        codes = codes_of(text)
+        reached = bounds_of(self._spellings.sizes(codes))
+        unspaced = SCRIPTS.take(codes) >= CJK
         unspaced[1:] |= unspaced[:-1].copy()
         breaks = bounds_of(np.fromiter(map(len, words_of(text)), np.int64))[:-1]
 
@@ -78,7 +78,7 @@ class _Speller:
         opens_char = np.zeros(len(verdicts), np.bool_)
         opens_char[reached] = True
         _align(
-            _codes(text.translate(self._spellings)),
+            self._spellings.of_codes(codes),
             opens_char,
             verdicts,
             reached[bounds_of([len(line) + 1 for line in lines])],
@@ -101,11 +101,7 @@ def _spelled(text: str) -> str:
     return "".join(unicodedata.normalize("NFKD", text).split())
 
 
-def _codes(text: str) -> Ids:
-    return np.frombuffer(bytearray(text.encode("utf-32-le")), np.int32)
-
-
-@compiled
+@borrowing
 def _align(
     text: Ids,
     opens_char: Flags,
@@ -151,7 +147,7 @@ def _align(
             at = after
 
 
-@compiled
+@borrowing
 def _find(text: Ids, start: int, end: int, piece: Ids) -> int:
     """Returns the first place of a piece from `start` on or, if it is nowhere near, `start`."""
     for at in range(start, min(end - len(piece), start + _SEARCHED_CHARS) + 1):

@@ -9,7 +9,7 @@ from shardmill.compiling import Ids, Ints, compiled
 from shardmill.config.tables import TablesConfig
 from shardmill.draws import below, derive, key_for, permuted
 from shardmill.features.documents import WORD_START, starts_word
-from shardmill.features.masking import masked_columns, masking_schema
+from shardmill.features.masking import MaskRecipe, masked_columns, masking_schema
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.tables import layout
 from shardmill.features.tables.cells import Cells, encode_tables, id_columns, tokenize
@@ -102,16 +102,16 @@ class TablePretrainingExamples:
         if config.always_continue_cells:
             inside = (owners[:, 1:] == owners[:, :-1]) & (owners[:, 1:] != layout.NO_CELL)
             columns["input_ids"][:, 1:][inside] &= ~WORD_START
-        sizes = placements[:, layout.TEXT_SIZE].copy()
-        masks, counts = masked_columns(
-            columns["input_ids"], lengths, sizes, keys, config, self._tokenizer, closed=False
-        )
+        sizes = placements[:, layout.TEXT_SIZE] + 2
+        a, b, keys = (column.reshape(-1, 1) for column in (sizes, lengths - sizes, keys))
+        recipe = MaskRecipe.of(config, self._tokenizer)
+        masks, counts = masked_columns(columns["input_ids"], a, b, keys, recipe, closed=False)
         nothing, tables = np.zeros(owners.shape, np.bool_), placements[:, layout.TABLE]
         columns |= masks | {name: arrays[name][tables] for name in ("table_id", "table_id_hash")}
         columns |= dict.fromkeys(("prev_label_ids", "numeric_relations"), nothing)
         columns |= dict.fromkeys(("next_sentence_labels", "is_random_table"), nothing[:, 0])
         bounds, firsts = self._cells.bounds, self._cells.firsts
-        lost = bounds[firsts[tables + 1]] - bounds[firsts[tables]] - (lengths - sizes - 2)
+        lost = bounds[firsts[tables + 1]] - bounds[firsts[tables]] - (lengths - sizes)
         counts |= {"truncated_tokens": int(lost.sum()), "truncated_examples": int((lost > 0).sum())}
         return Batch(columns, lengths, counts)
 

@@ -9,8 +9,10 @@ from shardmill.compiling import Flags, Ints
 from shardmill.readers.chunks import Remark
 from shardmill.readers.corpora import places
 from shardmill.readers.corpora.cutting import cuts_in, last_resort, lines_in
-from shardmill.readers.corpora.windows import BEFORE_BLANK_LINE
+from shardmill.readers.corpora.windows import BLANK
 from shardmill.tokenization.batches import Texts, as_array, bounds_of
+
+_MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Documents:
         """Takes of each the text, in valid UTF-8, the line, and whether it is a piece."""
         texts, lines, pieces = zip(*found, strict=True) if found else ((), (), ())
         data = b"\n".join([*texts, b""])
-        sentences = lines_in(as_array(data)).select(filled_lines(data))
+        sentences = (whole := lines_in(as_array(data))).select(filled_in(whole))
         starts = bounds_of([len(text) + 1 for text in texts])
         firsts = np.searchsorted(sentences.starts, starts)
         return cls(
@@ -66,12 +68,11 @@ class Documents:
         )
 
 
-def filled_lines(data: bytes) -> Flags:
-    """Says which lines hold more than spaces."""
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    blank_starts = [found.start() for found in BEFORE_BLANK_LINE.finditer(b"\n" + data)]
-    filled = np.ones(len(ends), np.bool_)
-    filled[np.searchsorted(ends, blank_starts)] = False
+def filled_in(lines: Texts) -> Flags:
+    """Says which lines hold more than spaces. They need not be valid UTF-8."""
+    filled = lines.ends > lines.starts
+    for line in np.flatnonzero(filled & _MAY_OPEN_SPACE[lines.data[lines.starts]]).tolist():
+        filled[line] = not BLANK.fullmatch(lines.data.data, lines.starts[line], lines.ends[line])
     return filled
 
 

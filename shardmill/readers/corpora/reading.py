@@ -38,9 +38,10 @@ def read_documents(extent: Extent, config: CorpusConfig) -> Iterator[Documents]:
         for passage in windows.read_passages(extent):
             if format == places.WIKI:
                 yield from parse_wiki(passage, line)
+                line += passage.data.count(b"\n")
             else:
-                yield parse_text(passage, line, one_on_each_line=format == places.LINES)
-            line += passage.data.count(b"\n")
+                yield (found := parse_text(passage, line, one_on_each_line=format == places.LINES))
+                line = found.next_line
 
 
 def read_filtered(extent: Extent, config: CorpusConfig) -> Iterator[Documents]:

@@ -9,7 +9,7 @@ from shardmill import decoding
 from shardmill.readers.chunks import Remark
 from shardmill.readers.corpora import places
 from shardmill.readers.corpora.cutting import closing_lines, lines_in
-from shardmill.readers.corpora.documents import Documents, Gathering, filled_lines
+from shardmill.readers.corpora.documents import Documents, Gathering, filled_in
 from shardmill.readers.corpora.windows import BEFORE_WIKI_DOCUMENT, Passage
 from shardmill.tokenization.batches import as_array
 
@@ -21,9 +21,10 @@ _WIKI_END = re.compile(rb"\n</doc>[ \t\r]*(?=\n)")
 
 def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents:
     """Blank lines are found first, so a line that is all damage does not end its document."""
-    filled = filled_lines(passage.data + b"\n")
-    data, repaired = mended_text(passage, line)
-    numbers, sentences = np.flatnonzero(filled), lines_in(as_array(data)).select(filled)
+    lines = lines_in(as_array(passage.data + b"\n"))
+    filled, (data, repaired) = filled_in(lines), mended_text(passage, line)
+    lines = lines_in(as_array(data)) if repaired else lines
+    numbers, sentences = np.flatnonzero(filled), lines.select(filled)
     opening = (np.diff(numbers, prepend=-2) > 1) | one_on_each_line
     bounds = np.append(np.flatnonzero(opening), len(numbers))
     long = sentences.ends[bounds[1:] - 1] - sentences.starts[bounds[:-1]] > places.WINDOW_BYTES

@@ -22,6 +22,7 @@ _SPACES = (
     rb"(?:[ \t\r\x0b\x0c\x1c-\x1f]|\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]"
     rb"|\xe2\x81\x9f|\xe3\x80\x80)*+"
 )
+BLANK = re.compile(_SPACES)
 BEFORE_BLANK_LINE = re.compile(rb"\n(?=" + _SPACES + rb"\n)")
 BEFORE_WIKI_DOCUMENT = re.compile(rb'\n(?=(?:\xef\xbb\xbf)?<doc id=")')
 _BETWEEN_DOCUMENTS = re.compile(rb"\n" + _SPACES + rb"\n\s*+\S")
@@ -47,7 +48,7 @@ class Passage:
 def read_passages(extent: Extent) -> Iterator[Passage]:
     origin = extent.origin
     document_end = _DOCUMENT_ENDS[origin.format]
-    to_last = re.compile(rb".*(?=" + document_end.pattern + rb")", re.DOTALL)
+    to_last = re.compile(rb".*" + document_end.pattern, re.DOTALL)
     with origin.open() as stream:
         rest, natural, at_line = b"", True, True
         for number in range(max(extent.first - 1, 0), extent.stop):
@@ -67,7 +68,7 @@ def read_passages(extent: Extent) -> Iterator[Passage]:
 def _best_end(window: bytes, to_last: re.Pattern[bytes]) -> tuple[int, bool, bool]:
     """Returns where to end a passage, and whether a document, or at least a line, ends there."""
     if found := to_last.match(window):
-        return found.end(), True, True
+        return found.end() - 1, True, True
     whole = window.find(b"\n") + 1  # Its first line may have begun before it.
     if cuts := cutting.cuts_in(window[whole:]):
         return whole + cuts[-1], False, True

@@ -10,7 +10,8 @@ import tensorflow as tf
 import tensorflow_text as tf_text
 
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.normalizing import LOWER, Replacements
+from shardmill.tokenization.normalizing import LOWER
+from shardmill.tokenization.replacements import Replacements
 from shardmill.tokenization.sentence_piece import SentencePiece
 from shardmill.tokenization.wordpiece import MAX_WORD_CHARS, UNK
 from shardmill.training.model.layers import Tensor

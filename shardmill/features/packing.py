@@ -1,0 +1,62 @@
+"""Puts several examples into one sequence, and finds them there again."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shardmill.compiling import Ints, compiled
+
+_TOKENS_FOR_AN_EXAMPLE = 8
+
+
+def most_examples(length: int) -> int:
+    """Returns how many examples a packed sequence can hold."""
+    return max(1, length // _TOKENS_FOR_AN_EXAMPLE)
+
+
+@compiled
+def pack(lengths: Ints, length: int, most: int) -> tuple[Ints, Ints]:
+    """Returns the examples in their new order, and how many each sequence has.
+
+    A sequence takes the longest example that fits, again and again. Of equally long ones, the
+    earlier goes first.
+    """
+    heads, following = np.full(length + 1, -1), np.empty(len(lengths), np.int64)
+    for example in range(len(lengths) - 1, -1, -1):
+        heads[lengths[example]], following[example] = example, heads[lengths[example]]
+    order, sizes = np.empty(len(lengths), np.int64), np.zeros(len(lengths), np.int64)
+    done = sequences = 0
+    while done < len(lengths):
+        room = size = length
+        while size > 0 and sizes[sequences] < most:
+            if heads[size] < 0:
+                size -= 1
+                continue
+            order[done], heads[size] = heads[size], following[heads[size]]
+            done, room = done + 1, room - size
+            sizes[sequences] += 1
+            size = min(size, room)
+        sequences += 1
+    return order, sizes[:sequences]
+
+
+def by_sequence(values: ArrayLike, sizes: Ints, most: int) -> Ints:
+    """Returns a row for each sequence, with its examples' values and then zeros."""
+    rows = np.zeros((len(sizes), most), np.int64)
+    rows[np.arange(most) < sizes[:, None]] = values
+    return rows
+
+
+@compiled
+def mask_and_segments(a_lengths: Ints, b_lengths: Ints, length: int) -> tuple[Ints, Ints]:
+    """Returns `input_mask` and `segment_ids`. The lengths may be a damaged record's."""
+    mask = np.zeros((len(a_lengths), length), np.int64)
+    segments = np.zeros_like(mask)
+    for row in range(len(a_lengths)):
+        end = 0
+        for example in range(a_lengths.shape[1]):
+            middle = end + min(max(a_lengths[row, example], 0), length)
+            end = middle + min(max(b_lengths[row, example], 0), length)
+            for place in range(middle, min(end, length)):
+                segments[row, place] = 1
+        mask[row, :end] = 1
+    return mask, segments

@@ -1,0 +1,75 @@
+"""Replaces characters one by one, as a rule says."""
+
+import sys
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from shardmill.compiling import Ids, compiled
+from shardmill.tokenization.string_table import with_room
+
+_SHORT = 1000  # For so few characters, `str.translate` is done before arrays are set up.
+
+
+def codes_of(text: str) -> Ids:
+    return np.frombuffer(bytearray(text.encode("utf-32-le", "surrogatepass")), np.int32)
+
+
+class Replacements(dict[int, str]):
+    """Asks its rule once for each character that it meets. It is a table for `str.translate` too.
+
+    Character `c` becomes the `_spans[c, 1]` codes from `_spans[c, 0]` on, which is 0 until known.
+    """
+
+    def __init__(self, rule: Callable[[str], str]) -> None:
+        self.rule, self._lock = rule, threading.Lock()
+        self._spans = np.zeros((sys.maxunicode + 1, 2), np.int32)
+        self._codes, self._used = np.zeros(1, np.int32), 1
+
+    def __missing__(self, code: int) -> str:
+        self[code] = self.rule(chr(code))
+        return self[code]
+
+    def __call__(self, text: str) -> str:
+        if len(text) < _SHORT:
+            return text.translate(self)
+        return str(self.of_codes(codes_of(text)).data, "utf-32-le", "surrogatepass")
+
+    def of_codes(self, codes: Ids) -> Ids:
+        size = int(self.sizes(codes).sum())
+        return _replace(codes, self._spans, self._codes, size)
+
+    def sizes(self, codes: Ids) -> Ids:
+        """Returns how many characters each becomes."""
+        with self._lock:
+            while (sizes := _sizes(codes, self._spans)).min(initial=0) < 0:
+                for code in np.unique(codes[sizes < 0]).tolist():
+                    own, start = codes_of(self[code]), self._used
+                    self._used += len(own)
+                    self._codes = with_room(self._codes, self._used + 1)
+                    self._codes[start : self._used] = own
+                    self._spans[code] = start, len(own)
+        return sizes
+
+
+@compiled
+def _sizes(codes: Ids, spans: Ids) -> Ids:
+    """An unknown character has the size -1."""
+    sizes = np.empty(len(codes), np.int32)
+    for place in range(len(codes)):
+        code = np.uint64(codes[place])
+        sizes[place] = spans[code, 1] - (spans[code, 0] == 0)
+    return sizes
+
+
+@compiled
+def _replace(codes: Ids, spans: Ids, known: Ids, size: int) -> Ids:
+    out, at = np.empty(size + 1, np.int32), 0
+    for code in codes:
+        start, count = spans[np.uint64(code), 0], spans[np.uint64(code), 1]
+        out[np.uint64(at)] = known[np.uint64(start)]
+        for step in range(1, count):
+            out[np.uint64(at + step)] = known[np.uint64(start + step)]
+        at += count
+    return out[:size]

@@ -1,0 +1,32 @@
+"""Several bytes at once, for compiled loops. The compiler makes one instruction of each loop."""
+
+import numpy as np
+
+from shardmill.compiling import Bytes, borrowing
+
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64).view(np.int64)
+
+
+@borrowing
+def load(data: Bytes, at: int, size: int) -> int:
+    """Returns a little-endian number of `size` bytes, which should be a constant."""
+    value = 0
+    for byte in range(size):
+        # Unsigned indexes spare Numba its test for negative ones.
+        value |= int(np.int64(data[np.uint64(at) + np.uint64(byte)])) << 8 * byte
+    return value
+
+
+@borrowing
+def load_up_to(data: Bytes, at: int, end: int) -> int:
+    """Returns the eight bytes at `at`, with zeros for those from `end` on. Its branch is rare."""
+    count = min(max(end - at, 0), 8)
+    if at + 8 > len(data):
+        return load(data, at, count)
+    return load(data, at, 8) & int(_LOW_BYTES[np.uint64(count)])
+
+
+@borrowing
+def store(out: Bytes, at: int, value: int, size: int) -> None:
+    for byte in range(size):
+        out[np.uint64(at) + np.uint64(byte)] = value >> 8 * byte & 0xFF
