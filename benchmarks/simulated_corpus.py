@@ -20,6 +20,7 @@ from shardmill.dataset.tally import NOTES_PER_REASON, Note, Tally
 from shardmill.files import describe
 from shardmill.pipelines import PreparePretraining, writing
 from shardmill.pipelines.corpus_slices import Slice
+from shardmill.pipelines.prepare import job_of
 from shardmill.pipelines.tokenizing import TOKENIZE, tokenize_slice
 from shardmill.pipelines.units import Decide, RunUnits
 from shardmill.readers.corpora.places import SENTENCES, WINDOW_BYTES, CorpusFile, Extent
@@ -59,7 +60,7 @@ def main() -> None:
             output_dir=f"{folder}/out",
         )
     )
-    task._start()
+    job_of(task).start()
     build, (real,) = task._build, describe([text])
     extent = Extent(CorpusFile(real, SENTENCES, real.size), 3, 4, WINDOW_BYTES)
     window = tokenize_slice(build, Attempt(build.folder, 0), Slice("default", [extent], 0, 1024))

@@ -1,4 +1,4 @@
-"""Sees a task through on the machine that was given the command."""
+"""Sees a build through on the machine that was given the command."""
 
 import contextlib
 import logging
@@ -17,7 +17,7 @@ from shardmill.dataset.progress import StageProgress, showing_progress
 from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.estimating import estimate, warn_unless_it_fits
-from shardmill.pipelines.prepare import Prepare
+from shardmill.pipelines.prepare import Job, Prepare, job_of
 from shardmill.pipelines.writing import JOIN, WRITE
 
 # Starting workers takes about as long as one process needs for this much text.
@@ -27,42 +27,43 @@ _log = logging.getLogger(__name__)
 
 
 class _Started(beam.PTransform):
-    """A task whose folder is claimed."""
+    """A job whose folder is claimed."""
 
-    def __init__(self, task: Prepare[Any], tidy: bool) -> None:
-        super().__init__(type(task).__name__)
-        self._task, self._tidy = task, tidy
+    def __init__(self, job: Job[Any], tidy: bool) -> None:
+        super().__init__(job.label)
+        self._job, self._tidy = job, tidy
 
     def expand(self, root: Any) -> Any:
-        return self._task._run(root, self._tidy)
+        return self._job.expand(root, self._tidy)
 
 
 @explaining_os_errors()
-def run_build(task: Prepare[Any], options: RunOptions | None) -> Manifest:
-    """Runs a task to its end, and returns the manifest.
+def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
+    """Runs a build to its end, and returns the manifest.
 
     That is empty if the job goes on without the driver. A dry run returns its estimate instead.
     """
-    options, build = options or RunOptions(), task._build
+    job = job_of(transform)
+    options, build = options or RunOptions(), job.build
     if options.dry_run:
         try:
             with explaining_os_errors():
-                require_claimable(build.folder, task._description, build.config.overwrite)
+                require_claimable(build.folder, job.description, build.config.overwrite)
         except ShardmillError as refusal:
             _log.warning("The real run would stop. %s", refusal)
-        return estimate(task)
-    runner = beam_runner.choose_runner(options, small=task._workload() < _SMALL_BYTES)
-    runner.require_reachable([build.folder.root, *(file.path for file in task._inputs)])
+        return estimate(job)
+    runner = beam_runner.choose_runner(options, small=job.workload < _SMALL_BYTES)
+    runner.require_reachable([build.folder.root, *(file.path for file in job.inputs)])
     with files.locked(build.folder.root):
-        if finished := task._start():
+        if finished := job.start():
             _log.info(
                 "%s already holds this build; there is nothing to do.", build.config.output_dir
             )
             return finished
-        warn_unless_it_fits(task)
+        warn_unless_it_fits(job)
         try:
-            with _watching(task, options):
-                runner.run(_Started(task, tidy=runner.outlives_driver))
+            with _watching(job, options):
+                runner.run(_Started(job, tidy=runner.outlives_driver))
         except ShardmillError as error:
             # A late attempt can fail a job whose dataset is complete.
             if not _own_manifest(build):
@@ -83,9 +84,9 @@ def _own_manifest(build: Build[Any]) -> Manifest:
 
 
 @contextlib.contextmanager
-def _watching(task: Prepare[Any], options: RunOptions) -> Iterator[None]:
-    stages = (*task._listing_stages, task._reading.stage, WRITE, JOIN)
-    states = [StageProgress(task._build.ledger, stage) for stage in stages]
+def _watching(job: Job[Any], options: RunOptions) -> Iterator[None]:
+    stages = (*job.stages, WRITE, JOIN)
+    states = [StageProgress(job.build.ledger, stage) for stage in stages]
     if reused := [state.describe_reuse() for state in states if state.reused]:
         _log.info("Resuming, with these units reused: %s.", "; ".join(reused))
     with (

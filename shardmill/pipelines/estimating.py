@@ -18,7 +18,7 @@ from shardmill.dataset.ledger import Attempt, Ledger, Receipts
 from shardmill.dataset.shards import Part
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.prepare import Prepare, Sample
+from shardmill.pipelines.prepare import Job, Sample
 from shardmill.pipelines.writing import Plan, write_part
 
 _PARTS_TO_WRITE = 4
@@ -26,21 +26,21 @@ _PARTS_TO_WRITE = 4
 _log = logging.getLogger(__name__)
 
 
-def estimate(task: Prepare[Any]) -> dict[str, Any]:
+def estimate(job: Job[Any]) -> dict[str, Any]:
     """Returns the `examples`, `bytes` and inputs of all `splits`, and what the job would take."""
     with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
         ledger = Ledger(DatasetFolder(folder), "estimate")
         ledger.open()
-        for name, data in task._tokenizer.as_files().items():
+        for name, data in job.tokenizer.as_files().items():
             ledger.publish(f"{TOKENIZER}/{name}", data)
-        build = dataclasses.replace(task._build, ledger=ledger)
-        sample = task._sample(build)
+        build = dataclasses.replace(job.build, ledger=ledger)
+        sample = job.sample(build)
         config = dataclasses.replace(build.config, max_bad_fraction=1, **sample.changes)
-        return _extrapolate(task, dataclasses.replace(build, config=config), sample)
+        return _extrapolate(job, dataclasses.replace(build, config=config), sample)
 
 
-def _extrapolate(task: Prepare[Any], build: Build[Any], sample: Sample) -> dict[str, Any]:
-    reading, receipts, seconds = task._reading, [], []
+def _extrapolate(job: Job[Any], build: Build[Any], sample: Sample) -> dict[str, Any]:
+    reading, receipts, seconds = job.reading, [], []
 
     def read(unit: Any, attempt: Attempt) -> dict[str, Any]:
         return reading.read(build, attempt, unit)
@@ -94,16 +94,16 @@ def _size_of(outputs: Iterable[dict[str, Any]]) -> int:
     return sum(output["bytes"] for output in outputs)
 
 
-def warn_unless_it_fits(task: Prepare[Any]) -> None:
+def warn_unless_it_fits(job: Job[Any]) -> None:
     """Takes the time for an estimate only if the disk could be too small."""
-    build = task._build
+    build = job.build
     if files.is_remote(build.folder.root):
         return
     free = shutil.disk_usage(build.folder.root).free
-    if task._most_bytes() < free:
+    if job.most_bytes < free:
         return
     try:
-        found = estimate(task)
+        found = estimate(job)
     except (ShardmillError, OSError):
         return  # The build itself will say what is wrong, having seen all of the input.
     there = sum(files.sizes_under(build.folder.root).values())

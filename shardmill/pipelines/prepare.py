@@ -55,6 +55,45 @@ class Sample:
     changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
+@dataclasses.dataclass(frozen=True)
+class Job(Generic[Config]):
+    """What it takes to run or to estimate a `Prepare`, whose own members are hidden from users.
+
+    `stages` are those before writing. `plan` turns a pipeline's root into a collection of one
+    `Plan`. The last three fields are what `Prepare`'s methods of those names give.
+    """
+
+    label: str
+    build: Build[Config]
+    description: Mapping[str, Any]
+    tokenizer: Tokenizer
+    inputs: Sequence[InputFile]
+    reading: Reading
+    stages: Sequence[Stage]
+    plan: Callable[[Any], Any]
+    workload: float
+    most_bytes: float
+    sample: Callable[[Build[Any]], Sample]
+
+    def start(self) -> Manifest | None:
+        """Claims the locked output folder. Returns the manifest, if the build is finished."""
+        build = self.build
+        finished = claim(build.folder, self.description, build.config.overwrite)
+        for name, data in self.tokenizer.as_files().items():
+            if not finished or files.size(build.folder.path(TOKENIZER, name)) != len(data):
+                build.folder.publish(f"{TOKENIZER}/{name}", data)
+        if finished:
+            write_cards(build.folder, finished, replace=False)
+            build.ledger.close()
+        else:
+            build.ledger.open()
+        return finished
+
+    def expand(self, root: Any, tidy: bool) -> Any:
+        """Adds a started job to a pipeline, which removes the working files itself if `tidy`."""
+        return self.plan(root) | WriteDataset(self.build, tidy)
+
+
 class Prepare(beam.PTransform, Generic[Config]):
     """A root transform that builds a dataset, and gives a collection of one manifest.
 
@@ -83,35 +122,20 @@ class Prepare(beam.PTransform, Generic[Config]):
         )
 
     def expand(self, root: Any) -> Any:
-        with explaining_os_errors(), files.locked(self._build.folder.root):
-            finished = self._start()
+        job = job_of(self)
+        with explaining_os_errors(), files.locked(job.build.folder.root):
+            finished = job.start()
         if finished:
             return root | "AlreadyBuilt" >> beam.Create([finished])
-        return self._run(root, tidy=True)
+        return job.expand(root, tidy=True)
 
-    def _start(self) -> Manifest | None:
-        """Claims the output folder. Returns the manifest, if the build is already finished."""
-        build = self._build
-        finished = claim(build.folder, self._description, build.config.overwrite)
-        for name, data in self._tokenizer.as_files().items():
-            if not finished or files.size(build.folder.path(TOKENIZER, name)) != len(data):
-                build.folder.publish(f"{TOKENIZER}/{name}", data)
-        if finished:
-            write_cards(build.folder, finished, replace=False)
-            build.ledger.close()
-        else:
-            build.ledger.open()
-        return finished
-
-    def _run(self, root: Any, tidy: bool) -> Any:
-        """If `tidy`, the pipeline itself removes the working files."""
+    def _plan(self, root: Any) -> Any:
         build, reading = self._build, self._reading
         units, read = self._units(root), functools.partial(reading.read, build)
         return (
             units
             | RunUnits(build.ledger, reading.stage, read, *self._context(units))
             | "PlanParts" >> Decide(functools.partial(reading.plan, build))
-            | WriteDataset(build, tidy)
         )
 
     def _context(self, units: Any) -> list[Any]:
@@ -133,6 +157,22 @@ class Prepare(beam.PTransform, Generic[Config]):
     @abc.abstractmethod
     def _sample(self, scratch: Build[Config]) -> Sample:
         """Draws some megabytes of input, in this process. Any files go to `scratch`'s folder."""
+
+
+def job_of(transform: Prepare[Config]) -> Job[Config]:
+    return Job(
+        label=type(transform).__name__,
+        build=transform._build,
+        description=transform._description,
+        tokenizer=transform._tokenizer,
+        inputs=transform._inputs,
+        reading=transform._reading,
+        stages=(*transform._listing_stages, transform._reading.stage),
+        plan=transform._plan,
+        workload=transform._workload(),
+        most_bytes=transform._most_bytes(),
+        sample=transform._sample,
+    )
 
 
 def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[InputFile]:
