@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,17 +25,16 @@ ARTICLES = "articles"
 COLLECT = Stage("articles", "Reading articles", "articles")
 
 _FILES_IN_A_UNIT = 1000
-_INDEX = f"{WORK}/articles/index"
+_INDEX, _TALLY = f"{WORK}/articles/index", f"{WORK}/articles/tally"
 _ENTRY = np.dtype([("key", "S16"), ("unit", "<u4"), ("size", "<u4"), ("offset", "<u8")])
 
 
 @dataclasses.dataclass(frozen=True)
 class Articles:
-    """`tally` accounts for every file. The `digest` is that of the index."""
+    """The `digest` is that of the index."""
 
     folder: DatasetFolder
     digest: str
-    tally: dict[str, Any]
 
     def texts(self, urls: Sequence[str]) -> dict[str, str]:
         """Returns the text of each URL that has one. Its query counts only to tell pages apart."""
@@ -63,6 +63,11 @@ def collect_articles(build: Build[Any], start: Any) -> Any:
         | RunUnits(build.ledger, COLLECT, _collect)
         | "IndexArticles" >> Decide(functools.partial(_join_indexes, build))
     )
+
+
+def crawled_tally(folder: DatasetFolder) -> Tally:
+    """Accounts for every crawled file, once they are collected."""
+    return Tally.from_json(json.loads(files.read_bytes(folder.path(_TALLY))))
 
 
 def _list_units(build: Build[Any], _: Any) -> list[list[InputFile]]:
@@ -102,7 +107,8 @@ def _join_indexes(build: Build[Any], receipts: Receipts) -> Articles:
     tally.count(inputs_used=len(exact))
     if repeated := len(entries) - len(exact):
         tally.dropped.counts["repeated_url"] = repeated
-    return Articles(build.folder, hashlib.sha256(index).hexdigest(), tally.to_json())
+    build.ledger.publish(_TALLY, json.dumps(tally.to_json()).encode())
+    return Articles(build.folder, hashlib.sha256(index).hexdigest())
 
 
 @functools.lru_cache(1)

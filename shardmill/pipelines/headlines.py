@@ -110,8 +110,7 @@ def _tokenize_chunk(
         articles_left_out=np.maximum(0, sizes - shape.max_num_articles).sum(),
         **counts,
     )
-    first = crawled.tally if crawled and attempt.unit == 0 else None
-    return {"split": file.split, "examples": len(kept), "tally": tally.to_json(), "crawled": first}
+    return {"split": file.split, "examples": len(kept), "tally": tally.to_json()}
 
 
 def _joined(

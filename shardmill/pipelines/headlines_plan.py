@@ -11,6 +11,7 @@ from shardmill.dataset.tally import Tally
 from shardmill.features.headlines import HeadlineExamples, Shape
 from shardmill.features.schema import JoinedExamples
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.crawled_articles import crawled_tally
 from shardmill.pipelines.stored_chunks import Chunks, gather_chunks
 from shardmill.pipelines.writing import Plan, require_usable, share_of
 
@@ -74,7 +75,6 @@ class _HeadlinesPlan(Plan):
 def plan_headlines(build: Build[HeadlinesConfig], receipts: Receipts) -> Plan:
     inputs, parts, chunks = gather_chunks(build, receipts, "inputs_read")
     require_usable(build, inputs, [NO_ARTICLE])
-    of_files = next(iter(receipts)).result["crawled"]
-    crawled = Tally.from_json(of_files) if of_files else None
+    crawled = crawled_tally(build.folder) if build.config.crawled_articles else None
     schemas = dict.fromkeys(inputs, shape_of(build.config).schema())
     return _HeadlinesPlan(schemas, inputs, parts, build, chunks, crawled)
