@@ -28,7 +28,7 @@ from shardmill.pipelines.headlines_plan import (
     shape_of,
 )
 from shardmill.pipelines.prepare import Reading, Sample, inputs_of
-from shardmill.readers.questions import Questions
+from shardmill.readers.object_files import Inputs
 from shardmill.readers.stories import StoryFile, url_key
 
 TOKENIZE = Stage("tokenize", "Tokenizing", "stories")
@@ -80,7 +80,7 @@ def prepare_headlines(config: HeadlinesConfig, options: RunOptions | None = None
 def _tokenize_chunk(
     build: Build[HeadlinesConfig],
     attempt: Attempt,
-    chunk: ChunkPlace[Questions[Story]],
+    chunk: ChunkPlace[Inputs[Story]],
     crawled: Articles | None = None,
 ) -> dict[str, Any]:
     file, read, tally = chunk.source.file, chunk.read(build.folder), Tally()

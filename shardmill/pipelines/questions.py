@@ -22,7 +22,7 @@ from shardmill.pipelines.prepare import Reading
 from shardmill.pipelines.stored_chunks import Chunks, gather_chunks
 from shardmill.pipelines.writing import Plan, require_usable, share_of
 from shardmill.readers.chunks import Remark
-from shardmill.readers.questions import QuestionFile, Questions
+from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import as_array, bounds_of
 
@@ -43,7 +43,7 @@ class PrepareQuestions(PrepareChunks[Config]):
     def __init__(
         self,
         config: Config,
-        sources: Sequence[QuestionFile[Any]],
+        sources: Sequence[ObjectFile[Any]],
         recipe: Recipe[Any],
         describe: Describe,
         tokenizer: Tokenizer | None = None,
@@ -60,7 +60,7 @@ def _cut_chunk(
     recipe: Recipe[Any],
     build: Build[QuestionsConfig],
     attempt: Attempt,
-    chunk: ChunkPlace[Questions[Any]],
+    chunk: ChunkPlace[Inputs[Any]],
 ) -> dict[str, Any]:
     file, read = chunk.source.file, chunk.read(build.folder)
     cut = recipe.cut(read.inputs, build.tokenizer, file.split == "train")

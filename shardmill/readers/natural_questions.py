@@ -14,7 +14,8 @@ from shardmill.errors import ShardmillError
 from shardmill.features.natural_questions import Annotation, Candidate, Page, Span
 from shardmill.files import InputFile
 from shardmill.readers.json_objects import Unreadable, field
-from shardmill.readers.questions import QuestionFile, Questions, number_of, text_of, truth_of
+from shardmill.readers.json_values import number_of, text_of, truth_of
+from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.readers.text_files import head_of
 
 # The simplified format has lost its flags. These are the only tags that the pages keep.
@@ -22,21 +23,19 @@ _TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", r
 
 
 @dataclasses.dataclass(frozen=True)
-class NqFile(QuestionFile[Page]):
+class NqFile(ObjectFile[Page]):
     _keys = ("question_text", "long_answer_candidates")
-    _expected = "Give Natural Questions as JSON Lines, in the original or the simplified format"
+    _needed = (*((key,) for key in _keys), ("document_text", "document_tokens"))
+    _holds = "questions"
+    _advice = "Give Natural Questions as JSON Lines, in the original or the simplified format"
 
     @classmethod
     def open(cls, file: InputFile) -> Self:
         if head_of(file).startswith(PARQUET_MAGIC):
-            raise ShardmillError(
-                f"{file.path} is Parquet. {cls._expected}, as Google publishes it."
-            )
-        opened = cls(file, *cls._layout(file)[:2])
-        opened._require(*((key,) for key in cls._keys), ("document_text", "document_tokens"))
-        return opened
+            raise ShardmillError(f"{file.path} is Parquet. {cls._advice}, as Google publishes it.")
+        return super().open(file)
 
-    def _read(self, source: Mapping[str, Any], line: int, found: Questions[Page]) -> None:
+    def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Page]) -> None:
         name = _id_of(field(source, "example_id"))
         with _naming_faults(name):
             page = _page(source, name, line)

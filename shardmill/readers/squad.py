@@ -14,14 +14,8 @@ from shardmill.files import InputFile
 from shardmill.readers import text_files
 from shardmill.readers.chunks import Chunk, Remark
 from shardmill.readers.json_objects import Unreadable, field
-from shardmill.readers.questions import (
-    QuestionFile,
-    Questions,
-    list_of,
-    number_of,
-    text_of,
-    truth_of,
-)
+from shardmill.readers.json_values import list_of, number_of, text_of, truth_of
+from shardmill.readers.object_files import Inputs, ObjectFile
 
 _VERSION_2 = re.compile(rb'\s*\{\s*"version"\s*:\s*"?v?2(\.\d+)?["\s,]', re.IGNORECASE)
 _BATCH_ROWS = 256
@@ -32,24 +26,23 @@ _NOT_ONE_TEXT = (
 
 
 @dataclasses.dataclass(frozen=True)
-class SquadFile(QuestionFile[Question]):
+class SquadFile(ObjectFile[Question]):
     """Parquet has no `text`. With `negatives`, any empty list of answers means unanswerable."""
 
     negatives: bool
     declares_version_2: bool
 
     _keys = ("context", "qas", "question")
-    _expected = "Give SQuAD's JSON, or rows with id, question, context and answers"
+    _needed = (("context",), ("question", "qas"))
+    _holds = "questions"
+    _advice = "Give SQuAD's JSON, or rows with id, question, context and answers"
 
     @classmethod
     def open(cls, file: InputFile, negatives: bool = False) -> Self:
         if text_files.head_of(file).startswith(decoding.PARQUET_MAGIC):
-            opened = cls(file, None, None, negatives, False)
-        else:
-            text, nested, head = cls._layout(file)
-            opened = cls(file, text, nested, negatives, bool(_VERSION_2.match(head)))
-        opened._require(("context",), ("question", "qas"))
-        return opened
+            return cls(file, None, None, negatives, False)._checked()
+        text, nested, head = cls._layout(file)
+        return cls(file, text, nested, negatives, bool(_VERSION_2.match(head)))._checked()
 
     def chunks(self) -> Iterator[Chunk]:
         return super().chunks() if self.text else self._rows_as_lines()
@@ -76,12 +69,12 @@ class SquadFile(QuestionFile[Question]):
         if lines:
             yield Chunk("".join(lines).encode(), first, None)
 
-    def _read(self, source: Mapping[str, Any], line: int, found: Questions[Question]) -> None:
+    def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Question]) -> None:
         passage, listed = field(source, "context"), field(source, "qas")
         if listed is None and field(source, "question") is None and field(source, "id") is None:
             raise Unreadable("missing_field", "it has neither 'qas' nor 'question'")
         flat = listed is None
-        for entry in [source] if flat else listed if isinstance(listed, list) else [listed]:
+        for entry in [source] if flat else list_of(listed):
             if not isinstance(entry, dict):
                 found.dropped.append(Remark("invalid_json", line, "a question is not an object"))
                 continue

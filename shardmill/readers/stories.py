@@ -4,7 +4,7 @@ import dataclasses
 import re
 import urllib.parse
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 from shardmill import decoding, files
 from shardmill.errors import ShardmillError
@@ -12,7 +12,8 @@ from shardmill.features.headlines import Story
 from shardmill.files import InputFile
 from shardmill.readers.chunks import MAX_ROW_BYTES
 from shardmill.readers.json_objects import Unreadable, field, object_in
-from shardmill.readers.questions import QuestionFile, Questions, list_of, text_of
+from shardmill.readers.json_values import list_of, text_of
+from shardmill.readers.object_files import Inputs, ObjectFile
 
 _HEADLINES = ("headline", "title", "label")
 _TEXTS = ("maintext", "text", "article")
@@ -21,17 +22,13 @@ _QUERY = re.compile(r"\?[^#]*")
 
 
 @dataclasses.dataclass(frozen=True)
-class StoryFile(QuestionFile[Story]):
+class StoryFile(ObjectFile[Story]):
     _keys = ("urls", "articles", *_TEXTS)
-    _expected = "Give objects with a title and a maintext or articles, or with a label and urls"
+    _needed = ((*_TEXTS, "urls", "articles"),)
+    _holds = "stories"
+    _advice = "Give objects with a title and a maintext or articles, or with a label and urls"
 
-    @classmethod
-    def open(cls, file: InputFile) -> Self:
-        opened = cls(file, *cls._layout(file)[:2])
-        opened._require((*_TEXTS, "urls", "articles"))
-        return opened
-
-    def _read(self, source: Mapping[str, Any], line: int, found: Questions[Story]) -> None:
+    def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Story]) -> None:
         """What is not text counts as absent."""
         listed = field(source, "articles")
         articles = [

@@ -7,6 +7,7 @@ import pytest
 import shardmill
 from shardmill.pipelines import crawled_articles
 from shardmill.readers import text_files
+from tests.questions import json_lines
 from tests.support import (
     contents_of,
     dropped_in,
@@ -101,7 +102,7 @@ def test_the_headline_never_reaches_the_articles(stories):
         {"title": "Only", "maintext": "Only"},
         {"maintext": "No title."},
     ]
-    text = "not json\n".join(map(json_lines_of, (rows[:1], rows[1:])))
+    text = "not json\n".join(map(json_lines, (rows[:1], rows[1:])))
     folder = stories(text, test=text)
     assert snippets(folder, "abc") == [("Rain falls", "It is wet.", ""), ("Sun", "Dry.", "Hot.")]
     dropped = {(d["reason"], d["line"]) for d in dropped_in(folder) if d["split"] == "train"}
@@ -110,12 +111,8 @@ def test_the_headline_never_reaches_the_articles(stories):
     assert not manifest_of(folder)["splits"]["test"]["labelled"]
 
 
-def json_lines_of(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
-
-
 def test_the_tools_for_datasets_know_headlines(stories, run, tmp_path):
-    first, second = (stories(json_lines_of([{"title": t, "text": "the rain"}])) for t in "xy")
+    first, second = (stories(json_lines([{"title": t, "text": "the rain"}])) for t in "xy")
     assert "headline   x" in run("inspect", first).out
     assert run("report", first, output_file=tmp_path / "r.html").status == 0
     assert run("merge", first, second, output_dir=tmp_path / "both").status == 0
@@ -129,6 +126,7 @@ def test_the_tools_for_datasets_know_headlines(stories, run, tmp_path):
     [
         ('[{"urls": ["a"], "label": "b"}]', "line 1: the story has only the URLs"),
         ('{"title": "a", "body": "b"}\n', "line 1 has no 'maintext'"),
+        ("[]", "it has no stories"),
         ("title,text\n", "does not start as JSON"),
         ('{"text": "a"}\n', "no 'headline', 'title' or 'label'"),
     ],

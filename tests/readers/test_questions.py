@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardmill import ShardmillError, files
-from shardmill.readers import questions, text_files
+from shardmill.readers import object_files, text_files
 from shardmill.readers.natural_questions import NqFile
 from shardmill.readers.squad import SquadFile
 from tests.questions import flat, json_lines, page, pages_in, qa, questions_in, squad
@@ -116,7 +116,7 @@ def test_a_broken_file_is_refused_with_its_line(read, content, message):
 
 
 def test_an_object_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(questions, "MAX_OBJECT_BYTES", 1 << 20)
+    monkeypatch.setattr(object_files, "MAX_OBJECT_BYTES", 1 << 20)
     with pytest.raises(ShardmillError, match=r"line 4: .* limit of 1 MiB"):
         read(json_lines([*flat(SAMPLE), {"context": "a" * (5 << 20)}]))
 

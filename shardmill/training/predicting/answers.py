@@ -6,7 +6,7 @@ from typing import Any
 
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
-from shardmill.readers.questions import QuestionFile
+from shardmill.readers.object_files import ObjectFile
 from shardmill.training.answers.spans import Entry, Window, by_question, is_finite
 from shardmill.training.failures import NOT_FINITE
 from shardmill.training.models import require_decodable
@@ -30,7 +30,7 @@ def for_files(job: Job, task: Answering) -> dict[str, int]:
 
 
 def _of_file(
-    job: Job, task: Answering, source: QuestionFile[Any]
+    job: Job, task: Answering, source: ObjectFile[Any]
 ) -> Iterator[tuple[Entry, Sequence[Window]]]:
     asker, unread, asked = job.asker(task.spec), [], 0
     for chunk in source.chunks():

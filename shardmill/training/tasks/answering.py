@@ -12,7 +12,7 @@ from shardmill.config.training import MAX_ANSWER_LENGTH, InferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.windows import Geometry, Recipe
 from shardmill.files import InputFile
-from shardmill.readers.questions import QuestionFile
+from shardmill.readers.object_files import ObjectFile
 from shardmill.training.answers.spans import Entry, Search, Window, by_question, is_finite
 from shardmill.training.model.heads import SpanEnds
 from shardmill.training.model.layers import Tensor, seed_for
@@ -135,7 +135,7 @@ class Answering(Distillable):
         """
 
     @abc.abstractmethod
-    def open_file(self, file: InputFile) -> QuestionFile[Any]: ...
+    def open_file(self, file: InputFile) -> ObjectFile[Any]: ...
 
     @abc.abstractmethod
     def recipe(self, length: int) -> Recipe[Any]: ...

@@ -1,10 +1,10 @@
-"""What files of questions have in common: JSON objects, each on a line or nested at any depth."""
+"""Files of questions or stories: JSON objects, each on a line or nested at any depth."""
 
 import abc
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from shardmill.errors import ShardmillError, listing
 from shardmill.files import InputFile
@@ -28,8 +28,8 @@ _SAMPLED_OBJECTS = 100
 
 
 @dataclasses.dataclass
-class Questions(Generic[Input]):
-    """A chunk's questions. Each of the `dropped` is one that could not be read."""
+class Inputs(Generic[Input]):
+    """What a chunk holds. Each of the `dropped` is one that could not be read."""
 
     inputs: list[Input]
     dropped: list[Remark]
@@ -37,15 +37,23 @@ class Questions(Generic[Input]):
 
 
 @dataclasses.dataclass(frozen=True)
-class QuestionFile(ChunkedFile[Questions[Input]]):
+class ObjectFile(ChunkedFile[Inputs[Input]]):
     """`nested` is None for a file with an object on each line."""
 
     text: TextFile | None
     nested: NestedObjects | None
 
     _keys: ClassVar[tuple[str, ...]]
-    """An object with one of these keys holds questions."""
-    _expected: ClassVar[str]
+    """An object with one of these keys holds inputs."""
+    _needed: ClassVar[tuple[tuple[str, ...], ...]]
+    """A usable object has a key out of each of these groups."""
+    _holds: ClassVar[str]
+    _advice: ClassVar[str]
+
+    @classmethod
+    def open(cls, file: InputFile) -> Self:
+        text, nested, _ = cls._layout(file)
+        return cls(file, text, nested)._checked()
 
     @classmethod
     def _layout(cls, file: InputFile) -> tuple[TextFile, NestedObjects | None, bytes]:
@@ -54,7 +62,7 @@ class QuestionFile(ChunkedFile[Questions[Input]]):
         head = next(text.blocks(), b"")
         if not _OPENS_JSON.match(head):
             state = "does not start as JSON does" if head.strip() else "is empty"
-            raise ShardmillError(f"{file.path}, line 1: the file {state}. {cls._expected}.")
+            raise ShardmillError(f"{file.path}, line 1: the file {state}. {cls._advice}.")
         lines = _OPENS_LINES.match(head) and not (_OUTER_KEY.search(head) or _GOES_ON.match(head))
         return text, None if lines else NestedObjects(text, cls._keys), head
 
@@ -64,9 +72,9 @@ class QuestionFile(ChunkedFile[Questions[Input]]):
             return self.nested.chunks()
         return cut_text(self.text, whole_lines, limit=MAX_OBJECT_BYTES)
 
-    def parse(self, data: bytes, line: int) -> Questions[Input]:
+    def parse(self, data: bytes, line: int) -> Inputs[Input]:
         data, repaired = mended(data, line)
-        found: Questions[Input] = Questions([], [], repaired)
+        found: Inputs[Input] = Inputs([], [], repaired)
         for number, source in self._objects(data, line, found.dropped):
             try:
                 self._read(source, number, found)
@@ -82,46 +90,22 @@ class QuestionFile(ChunkedFile[Questions[Input]]):
         )
 
     @abc.abstractmethod
-    def _read(self, source: Mapping[str, Any], line: int, found: Questions[Input]) -> None:
-        """Adds the questions of one object, or raises `Unreadable`."""
+    def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Input]) -> None:
+        """Adds the inputs of one object, or raises `Unreadable`."""
 
-    def _require(self, *alternatives: tuple[str, ...]) -> None:
-        """Refuses a file whose first objects all lack a key out of one of the `alternatives`."""
+    def _checked(self) -> Self:
+        """Refuses a file whose first objects all lack one of the needed keys."""
         faults: list[Remark] = []
         lacks: list[str] = []
         for chunk in self.chunks():
             objects = self._objects(mended(chunk.data, chunk.line)[0], chunk.line, faults)
             for _, (line, source) in zip(range(_SAMPLED_OBJECTS), objects, strict=False):
-                lacking = [ks for ks in alternatives if all(field(source, k) is None for k in ks)]
+                lacking = [ks for ks in self._needed if all(field(source, k) is None for k in ks)]
                 if not lacking:
-                    return
+                    return self
                 lacks.append(f"line {line} has no {lacking[0][0]!r}, only {listing(source, 8)}")
             if not chunk.data.isspace():
                 break
         unread = (f"at line {fault.line}, {fault.detail}" for fault in faults)
-        cause = next(iter([*lacks, *unread]), "it has no questions")
-        raise ShardmillError(f"{self.file.path} is not usable: {cause}. {self._expected}.")
-
-
-def text_of(value: Any) -> str | None:
-    """A number stands for its digits, as when a spreadsheet has read a year or an id."""
-    if isinstance(value, str):
-        return value
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
-
-
-def list_of(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def number_of(value: Any) -> int | None:
-    if isinstance(value, str) and re.fullmatch(r"\s*-?\d{1,18}\s*", value):
-        return int(value)
-    whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
-    return int(value) if whole and abs(value) < 2**62 else None
-
-
-def truth_of(value: Any) -> bool | None:
-    if isinstance(value, str):
-        return {"true": True, "1": True, "false": False, "0": False}.get(value.strip().lower())
-    return bool(value) if isinstance(value, int | float) else None
+        cause = next(iter([*lacks, *unread]), f"it has no {self._holds}")
+        raise ShardmillError(f"{self.file.path} is not usable: {cause}. {self._advice}.")

@@ -1,0 +1,28 @@
+"""Takes a JSON value as the type that is wanted, however an exporter has spelled it."""
+
+import re
+from typing import Any
+
+
+def text_of(value: Any) -> str | None:
+    """A number stands for its digits, as when a spreadsheet has read a year or an id."""
+    if isinstance(value, str):
+        return value
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def list_of(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def number_of(value: Any) -> int | None:
+    if isinstance(value, str) and re.fullmatch(r"\s*-?\d{1,18}\s*", value):
+        return int(value)
+    whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+    return int(value) if whole and abs(value) < 2**62 else None
+
+
+def truth_of(value: Any) -> bool | None:
+    if isinstance(value, str):
+        return {"true": True, "1": True, "false": False, "0": False}.get(value.strip().lower())
+    return bool(value) if isinstance(value, int | float) else None
