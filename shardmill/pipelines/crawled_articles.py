@@ -82,8 +82,7 @@ def _collect(attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
             try:
                 url, text = read_article(file)
             except Unreadable as fault:
-                reason, detail, *line = fault.args
-                tally.dropped.add(Note(reason, file.name, line[0] if line else 1, detail))
+                tally.dropped.add(Note(fault.reason, file.name, fault.line, fault.detail))
                 continue
             place = attempt.unit, len(data := text.encode()), output.size
             entries += [(_digest(url, query), *place) for query in (True, False)]

@@ -22,7 +22,15 @@ _decode = json.JSONDecoder(strict=False).decode
 
 
 class Unreadable(Exception):
-    """An input cannot be used. The arguments are the reason and the detail."""
+    """An input cannot be used. The fault is at its own `line`, from 1; `id` is its own too."""
+
+    def __init__(self, reason: str, detail: str, line: int = 1, id: str | None = None) -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail, self.line, self.id = reason, detail, line, id
+
+    def remark(self, line: int) -> Remark:
+        """Returns the drop of an input that starts at this line of its file."""
+        return Remark(self.reason, line, self.detail, self.id)
 
 
 def field(source: Mapping[str, Any], name: str) -> Any:
@@ -58,7 +66,7 @@ def objects_by_line(
         try:
             yield number, object_in(source)
         except Unreadable as fault:
-            dropped.append(Remark(fault.args[0], number, fault.args[1]))
+            dropped.append(fault.remark(number))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,8 +96,7 @@ class NestedObjects:
             try:
                 yield line, object_in(data[start:end].decode())
             except Unreadable as fault:
-                inside = fault.args[2] - 1 if fault.args[2:] else 0
-                raise self._broken(line + inside, fault.args[1], data[start:end]) from None
+                raise self._broken(line + fault.line - 1, fault.detail, data[start:end]) from None
 
     def _whole_objects(self, data: bytes, line: int) -> int:
         spans, _, _ = self._scan(data, line)

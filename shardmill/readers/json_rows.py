@@ -10,7 +10,7 @@ import numpy as np
 
 from shardmill.compiling import Bytes, Ints, compiled
 from shardmill.errors import ShardmillError
-from shardmill.readers.chunks import Chunk, Remark, cut_text, mended, whole_lines
+from shardmill.readers.chunks import Chunk, cut_text, mended, whole_lines
 from shardmill.readers.columns import LABEL, Unmatched, Wanted, key_of
 from shardmill.readers.json_objects import MAX_DEPTH, Unreadable, lines_of, object_in
 from shardmill.readers.rows import RowFile, Rows
@@ -20,7 +20,7 @@ from shardmill.tokenization.batches import Texts, as_array
 _SAMPLE_ROWS = 1000
 _OPENS_ARRAY = re.compile(rb"\s*\[(?=\s*[{\]])")
 _OPENS_OBJECT = re.compile(rb'\s*\{\s*["}\']')
-_OPENS_INDENTED_OBJECT = re.compile(rb"\s*\{\s*\n")
+_OPENS_INDENTED = re.compile(rb"\s*\{\s*\n")
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _BACKSLASH, _OPEN, _CLOSE = b'\n ",\\[]'
 _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets.
 # Numbers stay as they were written, however long.
@@ -47,10 +47,7 @@ class JsonFile(RowFile):
     @classmethod
     def open(cls, text: TextFile, head: bytes, wanted: Wanted) -> Self:
         array = _OPENS_ARRAY.match(head)
-        skip, by_line = (
-            (array.end() if array else 0),
-            not (array or _OPENS_INDENTED_OBJECT.match(head)),
-        )
+        skip, by_line = array.end() if array else 0, not (array or _OPENS_INDENTED.match(head))
         unnamed = cls(text.file, {}, text, by_line, skip, 1 + head.count(b"\n", 0, skip))
         keys = unnamed._first_keys()
         try:
@@ -86,7 +83,7 @@ class JsonFile(RowFile):
             try:
                 cells += self._cells(object_in(source, _decode))
             except Unreadable as why:
-                dropped.append(Remark(why.args[0], row_line, why.args[1]))
+                dropped.append(why.remark(row_line))
                 continue
             lines.append(row_line)
             numbers.append(number)
@@ -140,7 +137,7 @@ class JsonFile(RowFile):
                 try:
                     row = object_in(source, _decode)
                 except Unreadable as why:
-                    fault = f"at line {line}, {why.args[1]}"
+                    fault = f"at line {line}, {why.detail}"
                     continue
                 keys |= {key_of(key): key for key in row if key_of(key) not in keys}
             if keys:

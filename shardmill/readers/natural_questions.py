@@ -44,7 +44,7 @@ class NqFile(ObjectFile[Page]):
                 annotations = [_annotation(one, page) for one in field(source, "annotations") or ()]
             page = page._replace(annotations=annotations or None)
         except Unreadable as fault:  # The question can still be asked.
-            page = page._replace(flaw=fault.args[:2])
+            page = page._replace(flaw=(fault.reason, fault.detail))
         found.inputs.append(page)
 
 
@@ -53,10 +53,10 @@ def _naming_faults(name: str) -> Iterator[None]:
     try:
         yield
     except Unreadable as fault:
-        raise Unreadable(*fault.args, name) from None
+        raise Unreadable(fault.reason, fault.detail, id=name) from None
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
         detail = "its tokens, candidates or annotations lack a field, or have another type"
-        raise Unreadable("missing_field", detail, name) from None
+        raise Unreadable("missing_field", detail, id=name) from None
 
 
 def _id_of(value: Any) -> str:

@@ -79,7 +79,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
             try:
                 self._read(source, number, found)
             except Unreadable as fault:
-                found.dropped.append(Remark(fault.args[0], number, *fault.args[1:]))
+                found.dropped.append(fault.remark(number))
         return found
 
     def _objects(

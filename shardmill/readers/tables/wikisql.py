@@ -41,7 +41,7 @@ class WikiSqlFile(GroupedFile):
             try:
                 row = object_in(source)
             except Unreadable as fault:
-                yield Row.unreadable(line, *fault.args[:2])
+                yield Row.unreadable(line, fault.reason, fault.detail)
                 continue
             table, text = field(row, "table_id"), field(row, "question")
             if isinstance(text, str) and table is not None:
@@ -57,7 +57,7 @@ class WikiSqlFile(GroupedFile):
                 yield str(field(object_in(source), "id")), source
             except Unreadable as fault:
                 raise ShardmillError(
-                    f"{file.path}, line {line}: {fault.args[1]}. Mend or remove that table."
+                    f"{file.path}, line {line}: {fault.detail}. Mend or remove that table."
                 ) from None
 
     def question(self, id: str, row: Row) -> Question:
