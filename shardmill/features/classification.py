@@ -11,6 +11,7 @@ from shardmill.compiling import Flags, Ids, Ints, compiled
 from shardmill.draws import derive
 from shardmill.features.layout import base_schema, fit_pair, lay_out
 from shardmill.features.schema import Batch, Feature, Schema
+from shardmill.features.truncation import truncation_counts
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 
@@ -124,8 +125,4 @@ class ClassificationExamples:
             "is_real_example": np.ones(len(lengths), np.bool_),
             "example_id": self._example_ids[start:stop],
         }
-        counts = {
-            "truncated_tokens": int(lost.sum()),
-            "truncated_examples": int(np.count_nonzero(lost)),
-        }
-        return Batch(columns, lengths, counts)
+        return Batch(columns, lengths, truncation_counts(lost))

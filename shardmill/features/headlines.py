@@ -12,6 +12,7 @@ from shardmill.compiling import Ints
 from shardmill.features.classification import TextPairs
 from shardmill.features.layout import base_schema, lay_out
 from shardmill.features.schema import Batch, Feature, Schema
+from shardmill.features.truncation import truncation_counts
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, as_array, bounds_of
 
@@ -145,11 +146,7 @@ class HeadlineExamples:
             own["text_snippet"] = np.array(list(self._snippets(letter, rows)), np.bytes_)
             columns |= {f"{name}_{letter}": column for name, column in own.items()}
             lengths, lost = lengths + tokens, lost + totals[rows] - sizes
-        counts = {
-            "truncated_tokens": int(lost.sum()),
-            "truncated_examples": int(np.count_nonzero(lost)),
-        }
-        return Batch(columns, lengths, counts)
+        return Batch(columns, lengths, truncation_counts(lost))
 
     def _snippets(self, letter: str, rows: Ints) -> Iterator[bytes]:
         text, bounds = self.arrays[f"{letter}.text"], self.arrays[f"{letter}.text_bounds"]

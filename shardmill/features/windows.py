@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from shardmill.compiling import Flags, Ids, Ints, compiled
 from shardmill.features.layout import A_SIZE, B_SIZE, B_START, base_schema, lay_out
 from shardmill.features.schema import Batch, Feature, Schema
+from shardmill.features.truncation import truncation_counts
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Tokens, bounds_of
 
@@ -210,12 +211,8 @@ class Recipe(abc.ABC, Generic[Input]):
             "question_index": before[0] + windows.questions,
             **self._columns(windows, before[1], training),
         }
-        counts = {
-            "examples_with_answer": int(windows.hold_answer.sum()),
-            "truncated_examples": int(np.count_nonzero(windows.lost)),
-            "truncated_tokens": int(windows.lost.sum()),
-        }
-        return Batch(columns, lengths, counts)
+        counts = {"examples_with_answer": int(windows.hold_answer.sum())}
+        return Batch(columns, lengths, counts | truncation_counts(windows.lost))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,13 +13,14 @@ import pyarrow as pa
 from shardmill import files
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
+from shardmill.dataset.tally import Note, Tally
 from shardmill.draws import key_for, permuted
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build, Config
 from shardmill.pipelines.prepare import Prepare, Reading, Sample
 from shardmill.pipelines.units import Decide, RunUnits
 from shardmill.readers import text_files
-from shardmill.readers.chunks import Chunk, ChunkedFile, Parsed
+from shardmill.readers.chunks import Chunk, ChunkedFile, Parsed, Remark
 from shardmill.tokenization.base import Tokenizer
 
 SCAN = Stage("scan", "Scanning", "bytes")
@@ -99,6 +100,14 @@ class PrepareChunks(Prepare[Config]):
             weights[split], whole = (split, factor, factor), whole + text
         factor, plan = max(1, whole / max(1, sum(unit.size for unit in units))), self._reading.plan
         return Sample(units, lambda build, receipts: (plan(build, receipts), weights), factor)
+
+
+def tally_of(file: InputFile, dropped: Iterable[Remark], repaired: Iterable[Remark]) -> Tally:
+    tally = Tally()
+    for findings, remarks in ((tally.dropped, dropped), (tally.repaired, repaired)):
+        for remark in remarks:
+            findings.add(Note(remark.reason, file.name, remark.line, remark.detail, remark.id))
+    return tally
 
 
 def _size_of(sources: Iterable[ChunkedFile[Any]]) -> int:

@@ -11,6 +11,7 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.labelled_rows import PrepareRows
+from shardmill.pipelines.prepare import folder_given
 from shardmill.pipelines.row_tokenizing import RowTask
 from shardmill.readers import glue
 from shardmill.readers.columns import LANGUAGE
@@ -48,12 +49,12 @@ class PrepareGlue(PrepareRows[GlueConfig]):
 def prepare_glue(config: GlueConfig, options: RunOptions | None = None) -> dict[str, Manifest]:
     """Turns GLUE's files into shards, and returns each task's manifest under the task's name."""
     # All are made before any runs, so that a missing file is found at once.
-    builds = {name: PrepareGlue(one) for name, one in _by_task(config).items()}
+    transforms = {name: PrepareGlue(one) for name, one in _by_task(config).items()}
     manifests = {}
-    for name, build in builds.items():
+    for name, transform in transforms.items():
         if config.several_tasks:
             _log.info("Task %s", name)
-        manifests[name] = run_build(build, options)
+        manifests[name] = run_build(transform, options)
     return manifests
 
 
@@ -62,7 +63,7 @@ def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
     tasks = [glue.task_named(name) for name in names if name.lower() != "all"]
     if not config.several_tasks:
         return {tasks[0].name: config}
-    data_dir = _data_dir(config)
+    data_dir = folder_given("data_dir", config.data_dir)
     present = [task for task in glue.TASKS if glue.own_folder(task, data_dir)]
     absent = ", ".join(t.name for t in tasks or glue.TASKS[:-1] if t not in present)
     if not present or (tasks and absent):
@@ -80,15 +81,8 @@ def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
     }
 
 
-def _data_dir(config: GlueConfig) -> str:
-    folder = files.locate(config.data_dir)
-    if not files.is_folder(folder):
-        raise ShardmillError(f"--data_dir is {folder}, which is not a folder. Check the path.")
-    return folder
-
-
 def _folder_of(task: glue.GlueTask, config: GlueConfig) -> str:
-    data_dir = _data_dir(config)
+    data_dir = folder_given("data_dir", config.data_dir)
     folder = glue.own_folder(task, data_dir)
     if not folder and (other := glue.task_of_folder(data_dir)):
         raise ShardmillError(

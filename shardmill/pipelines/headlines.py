@@ -17,7 +17,7 @@ from shardmill.dataset.tally import Note, Tally
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.features.headlines import Story, tokenize_stories
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.chunking import SCAN, ChunkPlace, PrepareChunks
+from shardmill.pipelines.chunking import SCAN, ChunkPlace, PrepareChunks, tally_of
 from shardmill.pipelines.crawled_articles import ARTICLES, COLLECT, Articles, collect_articles
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.headlines_plan import (
@@ -27,7 +27,7 @@ from shardmill.pipelines.headlines_plan import (
     plan_headlines,
     shape_of,
 )
-from shardmill.pipelines.prepare import Reading, Sample, inputs_of
+from shardmill.pipelines.prepare import Reading, Sample, folder_given, inputs_of
 from shardmill.readers.object_files import Inputs
 from shardmill.readers.stories import StoryFile, url_key
 
@@ -47,10 +47,7 @@ class PrepareHeadlines(PrepareChunks[HeadlinesConfig]):
         patterns: dict[str, Names] = config.files_by_split()
         splits = list(patterns)
         if folder := config.crawled_articles:
-            if not files.is_folder(files.locate(folder)):
-                raise ShardmillError(
-                    f"--crawled_articles is {folder}, which is no folder. Name one."
-                )
+            folder_given("crawled_articles", folder)
             patterns[ARTICLES] = [files.join(folder, "**", "*.json")]
             self._listing_stages = (SCAN, COLLECT)
         inputs = inputs_of(config, patterns)
@@ -83,13 +80,11 @@ def _tokenize_chunk(
     chunk: ChunkPlace[Inputs[Story]],
     crawled: Articles | None = None,
 ) -> dict[str, Any]:
-    file, read, tally = chunk.source.file, chunk.read(build.folder), Tally()
-    for findings, remarks in ((tally.dropped, read.dropped), (tally.repaired, read.repaired)):
-        for reason, line, detail, _ in remarks:
-            findings.add(Note(reason, file.name, line, detail))
-    if not crawled and (listing := next((story for story in read.inputs if story.urls), None)):
+    file, read = chunk.source.file, chunk.read(build.folder)
+    tally = tally_of(file, read.dropped, read.repaired)
+    if not crawled and (bare := next((story for story in read.inputs if story.urls), None)):
         raise ShardmillError(
-            f"{file.path}, line {listing.line}: the story has only the URLs of its articles. Pass "
+            f"{file.path}, line {bare.line}: the story has only the URLs of its articles. Pass "
             "their folder as --crawled_articles."
         )
     stories = list(_joined(read.inputs, crawled, file.name, tally))

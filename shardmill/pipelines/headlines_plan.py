@@ -13,7 +13,7 @@ from shardmill.features.schema import JoinedExamples
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.crawled_articles import crawled_tally
 from shardmill.pipelines.stored_chunks import Chunks, gather_chunks
-from shardmill.pipelines.writing import Plan, require_usable, share_of
+from shardmill.pipelines.writing import Plan, require_usable
 
 NO_ARTICLE, UNMATCHED, LEAK = "no_article", "unmatched_url", "headline_in_article"
 
@@ -30,14 +30,13 @@ class _HeadlinesPlan(Plan):
 
     def examples(self, part: Part) -> JoinedExamples:
         build, chunks = self.build, self.chunks[part.split]
-        shares = dict(share_of(part, chunks.examples))
 
-        def of_chunk(chunk: int) -> HeadlineExamples:
+        def open_share(chunk: int, share: range) -> HeadlineExamples:
             arrays = chunks.stored[chunk].under("")
             ids, shape = arrays["numbers"] + chunks.inputs[chunk], shape_of(build.config)
-            return HeadlineExamples(arrays, ids, shares[chunk], shape, build.tokenizer)
+            return HeadlineExamples(arrays, ids, share, shape, build.tokenizer)
 
-        return JoinedExamples(list(shares), list(map(len, shares.values())), of_chunk)
+        return chunks.of(part, open_share)
 
     def describe(self, tallies: Mapping[str, Tally]) -> Description:
         header = {"task": "headlines", **vars(shape_of(self.build.config))}

@@ -22,8 +22,6 @@ class PrepareRows(PrepareChunks[Config]):
     ) -> None:
         doubts = tuple(doubt for source in sources for doubt in source.doubts)
         task = dataclasses.replace(task, texts=1 + (B in sources[0].names), doubts=doubts)
-        read, plan = (
-            functools.partial(tokenize_chunk, task),
-            functools.partial(plan_classification, task),
-        )
+        read = functools.partial(tokenize_chunk, task)
+        plan = functools.partial(plan_classification, task)
         super().__init__(config, sources, task.splits, resolved, Reading(TOKENIZE_ROWS, read, plan))

@@ -16,7 +16,7 @@ from shardmill.dataset.claiming import claim
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.dataset.ledger import Receipts, Stage
 from shardmill.dataset.manifest import Manifest
-from shardmill.errors import explaining_os_errors
+from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build, Config, describe_build
 from shardmill.pipelines.units import Decide, RunUnits
@@ -179,6 +179,13 @@ def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[Inpu
     """Finds each split's files. A glob may cover the output folder, but not the build's files."""
     output = DatasetFolder(files.locate(config.output_dir))
     return files.describe_splits({s: files.match(own, output.owns) for s, own in patterns.items()})
+
+
+def folder_given(flag: str, path: str) -> str:
+    """Returns where the folder that a flag names is, and refuses anything else."""
+    if not files.is_folder(folder := files.locate(path)):
+        raise ShardmillError(f"--{flag} is {folder}, which is not a folder. Check the path.")
+    return folder
 
 
 def tokenizer_of(config: PrepareConfig) -> Tokenizer:

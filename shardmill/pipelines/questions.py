@@ -13,11 +13,11 @@ from shardmill.dataset.folder import SIDECAR_KIND
 from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
-from shardmill.dataset.tally import Note, Tally
+from shardmill.dataset.tally import Tally
 from shardmill.features.schema import Batch, JoinedExamples
-from shardmill.features.windows import NOT_PLACED, Geometry, Recipe, Windows
+from shardmill.features.windows import NOT_PLACED, Geometry, Recipe, Verdict, Windows
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.chunking import ChunkPlace, PrepareChunks
+from shardmill.pipelines.chunking import ChunkPlace, PrepareChunks, tally_of
 from shardmill.pipelines.prepare import Reading
 from shardmill.pipelines.stored_chunks import Chunks, gather_chunks
 from shardmill.pipelines.writing import Plan, require_usable, share_of
@@ -49,10 +49,8 @@ class PrepareQuestions(PrepareChunks[Config]):
         tokenizer: Tokenizer | None = None,
     ) -> None:
         splits, resolved = list(config.files_by_split()), {"max_query_length": config.query_length}
-        read, plan = (
-            functools.partial(_cut_chunk, recipe),
-            functools.partial(_plan_parts, recipe, describe),
-        )
+        read = functools.partial(_cut_chunk, recipe)
+        plan = functools.partial(_plan_parts, recipe, describe)
         super().__init__(config, sources, splits, resolved, Reading(CUT, read, plan), tokenizer)
 
 
@@ -71,19 +69,17 @@ def _cut_chunk(
     }
     store_arrays(attempt, vars(cut.windows) | sidecar)
 
-    attempt.amount = len(read.inputs) + len(read.dropped)
-    tally = Tally()
-    tally.count(inputs_read=attempt.amount, **cut.counts)
-    for findings, remarks, verdicts in (
-        (tally.dropped, read.dropped, cut.dropped),
-        (tally.repaired, read.repaired, cut.repaired),
-    ):
+    def in_order(remarks: list[Remark], verdicts: list[Verdict]) -> list[Remark]:
         judged = (
             Remark(reason, read.inputs[place].line, detail, read.inputs[place].id)
             for place, reason, detail in verdicts
         )
-        for reason, *where in sorted([*remarks, *judged], key=lambda remark: remark.line):
-            findings.add(Note(reason, file.name, *where))  # type: ignore[arg-type]
+        return sorted([*remarks, *judged], key=lambda remark: remark.line)
+
+    attempt.amount = len(read.inputs) + len(read.dropped)
+    dropped, repaired = in_order(read.dropped, cut.dropped), in_order(read.repaired, cut.repaired)
+    tally = tally_of(file, dropped, repaired)
+    tally.count(inputs_read=attempt.amount, **cut.counts)
     return {"split": file.split, "examples": len(cut.windows), "tally": tally.to_json()}
 
 
@@ -95,12 +91,7 @@ class _QuestionsPlan(Plan):
     describe_task: Describe
 
     def examples(self, part: Part) -> JoinedExamples:
-        shares = dict(share_of(part, self.chunks[part.split].examples))
-        return JoinedExamples(
-            list(shares),
-            list(map(len, shares.values())),
-            lambda chunk: _ShareOfChunk(self, part.split, chunk, shares[chunk]),
-        )
+        return self.chunks[part.split].of(part, functools.partial(_ShareOfChunk, self, part.split))
 
     def sidecars(self, part: Part) -> dict[str, Iterable[bytes]]:
         return {} if part.split == "train" else {SIDECAR_KIND: self._lines(part)}

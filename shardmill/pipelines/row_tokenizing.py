@@ -11,12 +11,11 @@ import numpy as np
 from shardmill.config.prepare import PrepareConfig
 from shardmill.dataset.ledger import Attempt, Stage
 from shardmill.dataset.row_store import RowLabels, store_rows
-from shardmill.dataset.tally import Note, Tally
 from shardmill.errors import quoted
 from shardmill.features.classification import TextPairs
 from shardmill.features.labels import MAX_LABEL_CHARS, LabelRules, is_placeholder, score_of
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.chunking import ChunkPlace
+from shardmill.pipelines.chunking import ChunkPlace, tally_of
 from shardmill.readers.columns import INDEX, LABEL, LANGUAGE, A, B
 from shardmill.readers.rows import Rows
 from shardmill.tokenization.batches import Texts
@@ -58,11 +57,8 @@ def tokenize_chunk(
         pairs = pairs.select(pairs.totals > 0)
     store_rows(attempt, pairs, _labels(rows, task.rules), rows.lines, rows.numbers)
 
-    tally = Tally()
+    tally = tally_of(file, rows.dropped, rows.repaired)
     tally.count(inputs_read=attempt.amount, **words)
-    for findings, remarks in ((tally.dropped, rows.dropped), (tally.repaired, rows.repaired)):
-        for remark in remarks:
-            findings.add(Note(remark.reason, file.name, remark.line, remark.detail))
     return {
         "split": file.split,
         "file": file.name,
@@ -91,9 +87,8 @@ def _with_indexes(rows: Rows) -> Rows:
 def _with_readable_labels(rows: Rows, rules: LabelRules) -> tuple[Rows, dict[str, tuple[int, str]]]:
     """Drops what cannot be a label. Also returns the first sign of each decimal mark."""
     if LABEL not in rows.columns:
-        return dataclasses.replace(
-            rows, columns=rows.columns | {LABEL: Texts.of([""] * len(rows))}
-        ), {}
+        blank = {LABEL: Texts.of([""] * len(rows))}
+        return dataclasses.replace(rows, columns=rows.columns | blank), {}
     cells, codes = distinct(rows.columns[LABEL])
     bad = np.array([len(cell) > MAX_LABEL_CHARS for cell in cells], np.bool_)
     fault, marks = f"is over {MAX_LABEL_CHARS} characters", {}
@@ -104,9 +99,8 @@ def _with_readable_labels(rows: Rows, rules: LabelRules) -> tuple[Rows, dict[str
             bad[code] = math.isnan(score) and not is_placeholder(cells[code].strip())
             if mark and mark not in marks:
                 marks[mark] = int(rows.lines[np.argmax(codes == code)]), cells[code].strip()
-    return rows.without(
-        bad[codes], "bad_label", lambda row: f"{quoted(cells[codes[row]])} {fault}"
-    ), marks
+    rows = rows.without(bad[codes], "bad_label", lambda row: f"{quoted(cells[codes[row]])} {fault}")
+    return rows, marks
 
 
 def _labels(rows: Rows, rules: LabelRules) -> RowLabels:

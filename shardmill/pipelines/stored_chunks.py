@@ -1,7 +1,7 @@
 """What a plan knows of chunks that each stored their arrays, and whose examples stay in order."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from shardmill.compiling import Ints
 from shardmill.config.prepare import SplitFilesConfig
 from shardmill.dataset.array_store import StoredArrays
 from shardmill.dataset.ledger import Receipt
+from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
+from shardmill.features.schema import Examples, JoinedExamples
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.writing import count_parts
+from shardmill.pipelines.writing import count_parts, share_of
 from shardmill.tokenization.batches import bounds_of
 
 
@@ -22,6 +24,12 @@ class Chunks:
     stored: list[StoredArrays]
     examples: Ints
     inputs: Ints
+
+    def of(self, part: Part, open_share: Callable[[int, range], Examples]) -> JoinedExamples:
+        """Returns a part's examples. `open_share` is given a chunk, and which of its examples."""
+        shares = dict(share_of(part, self.examples))
+        counts = list(map(len, shares.values()))
+        return JoinedExamples(list(shares), counts, lambda chunk: open_share(chunk, shares[chunk]))
 
 
 def gather_chunks(

@@ -12,7 +12,7 @@ from shardmill.features.tables.cells import with_empty
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.chunking import PrepareChunks
 from shardmill.pipelines.driver import run_build
-from shardmill.pipelines.prepare import Reading, Sample, inputs_of, tokenizer_of
+from shardmill.pipelines.prepare import Reading, Sample, folder_given, inputs_of, tokenizer_of
 from shardmill.pipelines.table_converting import CONVERT, convert_chunk
 from shardmill.pipelines.tables_plan import plan_tables
 from shardmill.readers.tables.opening import open_questions, other_files, released_files
@@ -30,9 +30,7 @@ class PrepareTables(PrepareChunks[TablesConfig]):
 
     @explaining_os_errors()
     def __init__(self, config: TablesConfig) -> None:
-        folder = config.data_dir and files.locate(config.data_dir)
-        if folder and not files.is_folder(folder):
-            raise ShardmillError(f"--data_dir is {folder}, which is no folder. Check the path.")
+        folder = config.data_dir and folder_given("data_dir", config.data_dir)
         patterns = config.files_by_split() or released_files(config.task_name, folder or "")
         sources = [open_questions(file, folder) for file in inputs_of(config, patterns)]
         # The tables are inputs too, so that a changed one makes another build.

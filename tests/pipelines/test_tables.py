@@ -429,7 +429,7 @@ def test_two_workers_and_a_dry_run_agree_with_one(tabulate, data, bert, tmp_path
     [
         ({}, "There is no input"),
         ({"data_dir": "."}, "has no file of sqa, such as random-split-1-train.tsv"),
-        ({"data_dir": "none"}, "which is no folder"),
+        ({"data_dir": "none"}, "which is not a folder"),
         ({"data_dir": ".", "dupe_factor": 2}, "only for --task_name=pretraining"),
         ({"train_file": "t.csv"}, "has no column 'question'"),
     ],

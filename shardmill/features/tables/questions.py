@@ -11,6 +11,7 @@ from shardmill.features.documents import WORD_START
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.tables import layout
 from shardmill.features.tables.cells import Cells, comparable
+from shardmill.features.truncation import truncation_counts
 from shardmill.tokenization.base import Tokenizer
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -88,9 +89,7 @@ class QuestionExamples:
         ]
         codes = np.array(fitting, f"U{ID_CHARS}").view(np.int32)
         columns["question_id_ints"] = (codes + (codes > 0)).reshape(-1, ID_CHARS)
-        lost = arrays["truncated"][own]
-        counts = {"truncated_tokens": int(lost.sum()), "truncated_examples": int((lost > 0).sum())}
-        return Batch(columns, lengths, counts)
+        return Batch(columns, lengths, truncation_counts(arrays["truncated"][own]))
 
 
 @compiled
