@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 
 _LONGEST_QUOTE = 40
 _REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+_SINGULAR_VERBS = {"are": "is", "were": "was", "have": "has"}
 _PACKED = re.compile(r"<(ShardmillError|MachineError) ([0-9a-f]*)>")
 
 
@@ -68,6 +69,16 @@ def quoted(text: str) -> str:
 def listing(values: Collection[str], most: int = 20) -> str:
     shown = ", ".join(map(quoted, itertools.islice(values, most)))
     return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
+
+
+def counted(count: int, noun: str) -> str:
+    """Returns "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def agreeing(count: int, verb: str) -> str:
+    """Takes a verb in the plural, and returns the form that goes with `count` things."""
+    return _SINGULAR_VERBS.get(verb, f"{verb}s") if count == 1 else verb
 
 
 def printable(text: str) -> str:

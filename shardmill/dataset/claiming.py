@@ -26,7 +26,7 @@ from shardmill.dataset.folder import (
     listed_sizes,
 )
 from shardmill.dataset.manifest import Manifest
-from shardmill.errors import ShardmillError
+from shardmill.errors import ShardmillError, counted
 from shardmill.files import InputFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.version import VERSION
@@ -86,7 +86,9 @@ def claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> M
         elif damaged == []:
             return manifest
         elif damaged:
-            _log.info("Missing or cut short: %d files, such as %s.", len(damaged), damaged[0])
+            _log.info(
+                "Missing or cut short: %s, such as %s.", counted(len(damaged), "file"), damaged[0]
+            )
             folder.publish(REPAIR, files.json_bytes({"files": damaged, "manifest": manifest}))
     files.remove([folder.path(MANIFEST)])
     files.remove_attempts(folder.scratch)
@@ -218,7 +220,7 @@ def _how_it_changed(old: tuple[int, int, str] | None, new: tuple[int, int, str] 
     if not (old and new):
         return "is gone" if old else "is new"
     if old[0] != new[0]:
-        return f"differs: it had {old[0]:,} bytes, and has {new[0]:,}"
+        return f"differs: it had {counted(old[0], 'byte')}, and has {new[0]:,}"
     if old[1] != new[1]:
         return f"differs in its time, which was @{old[1] // 10**9}.{old[1] % 10**9:09d} (touch -d)"
     return "differs in its checksum"

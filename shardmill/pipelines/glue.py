@@ -35,7 +35,10 @@ class PrepareGlue(PrepareRows[GlueConfig]):
         sources = [open_rows(f, task.wanted(f.split)) for f in files.describe_splits(paths)]
         for source in sources if task is glue.XNLI and len(languages) > 1 else ():
             if source.file.split != "train" and LANGUAGE not in source.names:
-                raise ShardmillError(f"{source.file.path} has no language column. Choose one.")
+                raise ShardmillError(
+                    f"{source.file.path} has no language column. Name one language as "
+                    "--xnli_languages."
+                )
         kept = {split: split.partition("_")[2] or languages[0] for split in paths}
         resolved = {
             "task_name": task.name,

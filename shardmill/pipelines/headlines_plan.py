@@ -8,6 +8,7 @@ from shardmill.dataset.ledger import Receipts
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
+from shardmill.errors import agreeing
 from shardmill.features.headlines import HeadlineExamples, Shape
 from shardmill.features.schema import JoinedExamples
 from shardmill.pipelines.build import Build
@@ -59,15 +60,16 @@ class _HeadlinesPlan(Plan):
         if self.crawled and (dropped := self.crawled.dropped).counts:
             reasons = ", ".join(f"{n:,} {reason}" for reason, n in sorted(dropped.counts.items()))
             first = "".join(f" See {note.place}: {note.detail}." for note in dropped.notes[:1])
+            count, read = dropped.counts.total(), self.crawled.counts["inputs_read"]
             yield (
-                f"{dropped.counts.total():,} of the {self.crawled.counts['inputs_read']:,} crawled "
-                f"files were not used ({reasons}).{first}"
+                f"{count:,} of the {read:,} crawled files {agreeing(count, 'were')} not used "
+                f"({reasons}).{first}"
             )
         for split, tally in tallies.items():
             if count := tally.repaired.counts[UNMATCHED]:
                 yield (
-                    f"{count:,} of the {split} URLs have no crawled article. The first is at "
-                    f"{tally.repaired.first(UNMATCHED).place}."
+                    f"{count:,} of the {split} URLs {agreeing(count, 'have')} no crawled article. "
+                    f"The first is at {tally.repaired.first(UNMATCHED).place}."
                 )
 
 

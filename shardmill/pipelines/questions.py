@@ -14,6 +14,7 @@ from shardmill.dataset.ledger import Attempt, Receipts, Stage
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
+from shardmill.errors import agreeing
 from shardmill.features.schema import Batch, JoinedExamples
 from shardmill.features.windows import NOT_PLACED, Geometry, Recipe, Verdict, Windows
 from shardmill.pipelines.build import Build
@@ -159,8 +160,9 @@ def _warnings(split: str, tally: Tally, labelled: bool) -> Iterator[str]:
             f"{tally.dropped.counts.total():,} of the {split} inputs could not be read, and will "
             f"get no prediction. The first is {note.place}: {note.detail}."
         )
-    if labelled and counts["unlabelled"] and split != "train":
-        yield f"{counts['unlabelled']:,} of the {split} questions are unlabelled, and not scored."
+    if labelled and split != "train" and (count := counts["unlabelled"]):
+        are = agreeing(count, "are")
+        yield f"{count:,} of the {split} questions {are} unlabelled, and not scored."
     if split == "dev" and not labelled:
         yield "The dev split has no labels, so it cannot be scored. Check the names of its keys."
     if count := tally.repaired.counts[NOT_PLACED]:
@@ -178,6 +180,7 @@ def _warnings(split: str, tally: Tally, labelled: bool) -> Iterator[str]:
     for reason in ("invalid_utf8", "windows_1252"):
         if count := tally.repaired.counts[reason]:
             yield (
-                f"{count:,} of the {split} lines were not UTF-8 ({reason}); the first is "
-                f"{tally.repaired.first(reason).place}. Convert the file if its text looks wrong."
+                f"{count:,} of the {split} lines {agreeing(count, 'were')} not UTF-8 ({reason}); "
+                f"the first is {tally.repaired.first(reason).place}. Convert the file if its text "
+                "looks wrong."
             )

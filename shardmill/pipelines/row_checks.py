@@ -10,7 +10,7 @@ from shardmill.compiling import Ints
 from shardmill.dataset.ledger import Receipt
 from shardmill.dataset.manifest import overlap_warnings
 from shardmill.dataset.tally import Tally
-from shardmill.errors import ShardmillError, listing, quoted
+from shardmill.errors import ShardmillError, agreeing, listing, quoted
 from shardmill.features.labels import is_placeholder, readings
 from shardmill.pipelines.row_tokenizing import RowTask
 
@@ -18,9 +18,13 @@ _DIGESTS_IN_MEMORY = 1 << 21
 _FEW_LABELS = 20
 _REPAIRS = {
     "invalid_utf8": "held bytes that are not text, which were removed",
-    "windows_1252": "were not UTF-8, and were read as Windows-1252 (convert any other encoding)",
-    "doubtful_quote": "open a quoted field whose lines look like rows; if they are, mend the quote",
-    "stray_quote": "open a quote that is not closed, which was kept as text",
+    "windows_1252": (
+        "{were} not UTF-8, and {were} read as Windows-1252 (convert any other encoding)"
+    ),
+    "doubtful_quote": (
+        "{open} a quoted field whose lines look like rows; if they are, mend the quote"
+    ),
+    "stray_quote": "{open} a quote that is not closed, which was kept as text",
 }
 
 
@@ -65,15 +69,15 @@ def warnings(
         if count := tally.dropped.counts["unknown_label"]:
             note = tally.dropped.first("unknown_label")
             yield (
-                f"{count:,} of the {split} rows were dropped for an unknown label. At "
-                f"{note.file}, line {note.line}, {note.detail}."
+                f"{count:,} of the {split} rows {agreeing(count, 'were')} dropped for an unknown "
+                f"label. At {note.place}, {note.detail}."
             )
         for reason, count in sorted(tally.repaired.counts.items()):
             note = tally.repaired.first(reason)
-            yield (
-                f"{count:,} of the {split} lines {_REPAIRS[reason]}; the first is {note.file}, "
-                f"line {note.line}."
+            repair = _REPAIRS[reason].format(
+                were=agreeing(count, "were"), open=agreeing(count, "open")
             )
+            yield f"{count:,} of the {split} lines {repair}; the first is {note.place}."
         yield from overlap_warnings(split, stats[split], tally.counts["inputs_used"])
 
 

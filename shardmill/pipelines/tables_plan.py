@@ -14,6 +14,7 @@ from shardmill.dataset.ledger import Receipts
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
+from shardmill.errors import agreeing
 from shardmill.features.schema import Examples, JoinedExamples
 from shardmill.features.tables import converting, pretraining
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
@@ -135,16 +136,19 @@ def _warnings(split: str, tally: Tally) -> Iterator[str]:
     for reason, count in sorted(tally.dropped.counts.items()):
         if scored or reason not in _EXPECTED_DROPS:
             note = tally.dropped.first(reason)
+            wrong = f", and {agreeing(count, 'count')} as wrong" if scored else ""
             yield (
-                f"{count:,} of the {split} inputs have no example ({reason})"
-                f"{', and count as wrong' if scored else ''}. The first is {note.place}: "
-                f"{note.detail}."
+                f"{count:,} of the {split} inputs {agreeing(count, 'have')} no example ({reason})"
+                f"{wrong}. The first is {note.place}: {note.detail}."
             )
     for reason in sorted(tally.repaired.counts.keys() - _EXPECTED_DROPS):
-        note = tally.repaired.first(reason)
+        count, note = tally.repaired.counts[reason], tally.repaired.first(reason)
         yield (
-            f"{tally.repaired.counts[reason]:,} of the {split} inputs were kept despite a fault "
+            f"{count:,} of the {split} inputs {agreeing(count, 'were')} kept despite a fault "
             f"({reason}). The first is {note.place}{': ' * bool(note.detail)}{note.detail}."
         )
     if scored and (count := tally.counts["unlabelled"]):
-        yield f"{count:,} of the {split} questions have no answer, and count as wrong."
+        yield (
+            f"{count:,} of the {split} questions {agreeing(count, 'have')} no answer, and "
+            f"{agreeing(count, 'count')} as wrong."
+        )

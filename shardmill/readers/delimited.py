@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shardmill.compiling import Flags
+from shardmill.errors import counted
 from shardmill.readers.chunks import MAX_ROW_BYTES, Chunk, Remark, cut_text, mended, whole_lines
 from shardmill.readers.columns import LABEL, key_of
 from shardmill.readers.fields import NO_SEPARATOR, Fields, split_fields
@@ -77,7 +78,7 @@ class DelimitedFile(RowFile):
                 hint = "; a quote is not closed, or not doubled"
             elif widths[row] == self.usual_width == self.width + 1:
                 hint = "; the header may lack a name, as for R's row names"
-            return f"it has {widths[row]} fields, not {self.width}{hint}"
+            return f"it has {counted(widths[row], 'field')}, not {self.width}{hint}"
 
         rows = Rows(columns, lines, np.arange(len(lines)), [], repaired)
         rows = rows.without(~fitting, "wrong_field_count", misfit)

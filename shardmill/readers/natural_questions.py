@@ -10,7 +10,7 @@ import numpy as np
 
 from shardmill.compiling import Flags, Ints
 from shardmill.decoding import PARQUET_MAGIC
-from shardmill.errors import ShardmillError
+from shardmill.errors import ShardmillError, counted
 from shardmill.features.natural_questions import Annotation, Candidate, Page, Span
 from shardmill.files import InputFile
 from shardmill.readers.json_objects import Unreadable, field
@@ -129,6 +129,7 @@ def _span(entry: Mapping[str, Any], words: int, byte_spans: Ints) -> Span | None
     if not span.start_token <= span.end_token <= words:
         raise Unreadable(
             "bad_span",
-            f"it has a span from word {span.start_token} to {span.end_token}, and {words:,} words",
+            f"it has a span from word {span.start_token} to {span.end_token}, and "
+            f"{counted(words, 'word')}",
         )
     return span

@@ -48,6 +48,7 @@ def test_a_label_that_train_lacks_is_named_and_gets_no_id(classify):
     folder = classify(table("a", "b"), HEADER + "x,b\ny,c\nz,a\n")
     assert rows_of(folder, "dev") == [("x", "b"), ("z", "a")]
     assert records_of(folder, "dev")["example_id"].tolist() == [0, 2]
+    assert "1 of the dev rows was dropped" in warnings_of(folder)
     assert "dev, line 3, its label 'c' is not among 'a', 'b'" in warnings_of(folder)
     assert drops(folder) == [(3, "unknown_label")]
 

@@ -135,11 +135,12 @@ def test_a_quote_is_text_whether_or_not_another_follows(glue, last):
 
 
 def test_a_row_broken_over_two_lines_costs_no_other(glue):
-    rows = "0\t1\t2\ta\tb\t0\n1\t3\t4\tbroken\nhere\td\t1\n2\t5\t6\te\tf\t1\n"
+    rows = "0\t1\t2\ta\tb\t0\n1\t3\t4\tbroken\nhere\n2\t5\t6\te\tf\t1\n"
     folder = glue("QQP", train=QQP_HEADER + rows)
     assert rows_of(folder) == [("a|b", "0"), ("e|f", "1")]
-    assert [(d["file"], d["line"]) for d in dropped_in(folder)] == [
-        ("train.tsv", n) for n in (3, 4)
+    assert [(d["file"], d["line"], d["detail"]) for d in dropped_in(folder)] == [
+        ("train.tsv", 3, "it has 4 fields, not 6"),
+        ("train.tsv", 4, "it has 1 field, not 6"),
     ]
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 
 from shardmill.config.tables import TABFACT, WIKISQL, WTQ
-from shardmill.errors import listing
+from shardmill.errors import counted, listing, quoted
 from shardmill.features.tables.inputs import Answer, Cell, Fault, Question, Table
 from shardmill.features.tables.spelling import bare, number_in, pieces_of
 from shardmill.features.tables.sql import run_query
@@ -39,8 +39,9 @@ def answer_of(question: Question, table: Table, task: str, training: bool) -> An
         if not (0 <= row < len(table.rows) and 0 <= column < len(table.header)):
             raise Fault(
                 "invalid_answer",
-                f"its cell {row, column} is outside {table.id}, which has {len(table.rows)} rows "
-                f"and {len(table.header)} columns; both count from 0, and the header is no row",
+                f"its cell {row, column} is outside {table.id}, which has "
+                f"{counted(len(table.rows), 'row')} and {counted(len(table.header), 'column')}; "
+                "both count from 0, and the header is no row",
             )
     return _completed(answer, table, weak, strict=task == WTQ and training)
 
@@ -77,7 +78,7 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
             if key not in places:
                 break
             if strict and len(places[key]) > 1:
-                doubt = f"{len(places[key])} cells of {table.id} hold {listing([text])}"
+                doubt = f"{len(places[key])} cells of {table.id} hold {quoted(text)}"
                 break
         else:
             if len(set(keys)) == len(keys):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from shardmill.config.tables import TABFACT
+from shardmill.errors import agreeing, counted
 from shardmill.features.documents import WORD_START
 from shardmill.features.tables import layout
 from shardmill.features.tables.answers import AMBIGUOUS, NOT_FOUND, answer_of
@@ -152,22 +153,15 @@ def _place(
     rows, cap = layout.fit(cells, number, room)
     wanted = 0 if rules.drop_rows else len(table.rows)
     if rows < wanted or width > MOST_IDS:
-        outcome.fault = _too_long(
-            table,
-            layout.tokens_needed(cells, number, 0, cells.widths[number], 1),
-            size,
-            rows,
-            rules,
-        )
+        header = layout.tokens_needed(cells, number, 0, cells.widths[number], 1)
+        outcome.fault = _too_long(table, header, size, rows, rules)
         return
     own = outcome.answer.cells if outcome.answer else ()
     previous = outcome.previous if rules.training else ()
     for reason, chosen in ((TRIMMED, own), (_PREVIOUS_TRIMMED, previous)):
         if chosen and (last := max(chosen)[0]) >= rows and not outcome.fault:
-            detail = (
-                f"it needs row {last} of {table.id}, and only {rows} rows fit in {rules.length}"
-            )
-            outcome.fault = Fault(reason, f"{detail} tokens")
+            room_for = f"{counted(rows, 'row')} {agreeing(rows, 'fit')} in {rules.length} tokens"
+            outcome.fault = Fault(reason, f"it needs row {last} of {table.id}, and only {room_for}")
     if not (outcome.fault and rules.training):
         outcome.placement = (*text, rows, width, cap)
 
@@ -183,7 +177,8 @@ def _too_long(table: Table, header: int, size: int, rows: int, rules: Rules) -> 
         )
     else:
         cause = (
-            f"{table.id} has {len(table.rows):,} rows, and only {rows} fit in {rules.length} tokens"
+            f"{table.id} has {counted(len(table.rows), 'row')}, and only {rows} "
+            f"{agreeing(rows, 'fit')} in {rules.length} tokens"
         )
     return Fault(TOO_LONG, cause)
 

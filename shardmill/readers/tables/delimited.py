@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from shardmill.errors import quoted
+from shardmill.errors import counted, quoted
 from shardmill.features.tables.inputs import AGGREGATIONS, Answer, Cell, Fault, Question, Table
 from shardmill.features.tables.spelling import bare, number_in
 from shardmill.readers.chunks import mended
@@ -64,7 +64,7 @@ class SqaFile(GroupedFile):
                 if len(cells) < least or "".join(cells[source.width :]).strip():
                     # What stands before the question's free text is still in its place.
                     found = {role: text for role, text in found.items() if places[role] < places[A]}
-                    detail = f"it has {len(cells)} fields, not {source.width}"
+                    detail = f"it has {counted(len(cells), 'field')}, not {source.width}"
                     found["fault"] = ["wrong_field_count", detail]
                 elif all(key_of(found[r]) == key_of(source.names[r]) for r in (A, "table")):
                     continue
