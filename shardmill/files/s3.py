@@ -43,9 +43,8 @@ class S3(ObjectStore):
         return Status(found["ContentLength"], etag=found["ETag"].strip('"'))
 
     def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> Page:
-        more = ({} if deep else {"Delimiter": "/"}) | (
-            {"ContinuationToken": token} if token else {}
-        )
+        more = {} if deep else {"Delimiter": "/"}
+        more |= {"ContinuationToken": token} if token else {}
         found = self._client.list_objects_v2(Bucket=bucket, Prefix=prefix, **more)
         entries: list[tuple[str, Status | None]] = [
             (one["Key"], Status(one["Size"], etag=one["ETag"].strip('"')))
@@ -59,7 +58,7 @@ class S3(ObjectStore):
         try:
             return bytes(self._client.get_object(Bucket=bucket, Key=key, Range=span)["Body"].read())
         except errors.ClientError as error:
-            if _status_of(error) == 416:  # The range starts past the end.
+            if _http_status(error) == 416:  # The range starts past the end.
                 return b""
             raise
 
@@ -91,7 +90,7 @@ class S3(ObjectStore):
 
     def _fault(self, error: Exception) -> Fault | None:
         if isinstance(error, errors.ClientError):
-            status, details = _status_of(error), error.response.get("Error", {})
+            status, details = _http_status(error), error.response.get("Error", {})
             advice = "; check the AWS credentials and their rights" * (status == 403)
             cause = f"S3 answered {status}, {details.get('Message', '').rstrip('.')}{advice}"
             return Fault(408 if details.get("Code") == "RequestTimeout" else status, cause)
@@ -102,5 +101,5 @@ class S3(ObjectStore):
         return Fault(400, str(error)) if isinstance(error, errors.BotoCoreError) else None
 
 
-def _status_of(error: Any) -> int:
+def _http_status(error: Any) -> int:
     return int(error.response["ResponseMetadata"]["HTTPStatusCode"])

@@ -96,7 +96,7 @@ class FindCopies(beam.PTransform):
         entries = read | "Entries" >> _Gather(build, SORT, entry)
         verdicts = (
             entries
-            | "ListKeys" >> Decide(lambda all: Keys.split(-(-all.size // runs.RUN_BYTES)))
+            | "ListKeys" >> Decide(lambda own: Keys.split(-(-own.size // runs.RUN_BYTES)))
             | RunUnits(ledger, MATCH, _match, entries, layout)
             | "Verdicts" >> _Gather(build, RETURN, VERDICT)
         )
@@ -126,8 +126,8 @@ def _runs_in(receipts: Receipts, otherwise: Runs) -> Runs:
     return dataclasses.replace(otherwise, runs=found or otherwise.runs)
 
 
-def _regroup(stage: Stage, attempt: Attempt, unit: tuple[range, Keys], all: Runs) -> dict[str, Any]:
-    return {"runs": all.regroup(attempt, stage.name, *unit)}
+def _regroup(stage: Stage, attempt: Attempt, unit: tuple[range, Keys], own: Runs) -> dict[str, Any]:
+    return {"runs": own.regroup(attempt, stage.name, *unit)}
 
 
 def _fingerprint(config: PretrainingConfig, attempt: Attempt, unit: Slice) -> dict[str, Any]:

@@ -196,5 +196,4 @@ def test_windows_and_positions_are_berts_or_closer_to_the_answer(ask, data, bert
             misses = not (own["token_starts"][first] <= low and high <= own["token_ends"][last])
             assert misses or end - start < last - first
             differing.add(number)
-    print(len(differing), "questions differ")
     assert len(differing) < 0.01 * len(asked)
