@@ -68,7 +68,7 @@ def test_a_finished_dataset_gets_back_only_what_it_lost(prepare, tmp_path, shard
     whole, before = contents_of(tmp_path), times_of(tmp_path)
     (tmp_path / (lost := max(before))).unlink()
     shutil.rmtree(tmp_path / "tokenizer")
-    assert f"1 files, such as {lost}" in prepare(num_shards=shards).err
+    assert f"1 file, such as {lost}" in prepare(num_shards=shards).err
     assert contents_of(tmp_path) == whole
     assert [name for name in before if times_of(tmp_path)[name] != before[name]] == [lost]
 
