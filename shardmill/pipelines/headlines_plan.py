@@ -8,11 +8,13 @@ from shardmill.dataset.ledger import Receipts
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
+from shardmill.errors import agreeing
 from shardmill.features.headlines import HeadlineExamples, Shape
 from shardmill.features.schema import JoinedExamples
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.crawled_articles import crawled_tally
 from shardmill.pipelines.stored_chunks import Chunks, gather_chunks
-from shardmill.pipelines.writing import Plan, require_usable, share_of
+from shardmill.pipelines.writing import Plan, require_usable
 
 NO_ARTICLE, UNMATCHED, LEAK = "no_article", "unmatched_url", "headline_in_article"
 
@@ -29,14 +31,13 @@ class _HeadlinesPlan(Plan):
 
     def examples(self, part: Part) -> JoinedExamples:
         build, chunks = self.build, self.chunks[part.split]
-        shares = dict(share_of(part, chunks.examples))
 
-        def of_chunk(chunk: int) -> HeadlineExamples:
+        def open_share(chunk: int, share: range) -> HeadlineExamples:
             arrays = chunks.stored[chunk].under("")
             ids, shape = arrays["numbers"] + chunks.inputs[chunk], shape_of(build.config)
-            return HeadlineExamples(arrays, ids, shares[chunk], shape, build.tokenizer)
+            return HeadlineExamples(arrays, ids, share, shape, build.tokenizer)
 
-        return JoinedExamples(list(shares), list(map(len, shares.values())), of_chunk)
+        return chunks.of(part, open_share)
 
     def describe(self, tallies: Mapping[str, Tally]) -> Description:
         header = {"task": "headlines", **vars(shape_of(self.build.config))}
@@ -59,22 +60,22 @@ class _HeadlinesPlan(Plan):
         if self.crawled and (dropped := self.crawled.dropped).counts:
             reasons = ", ".join(f"{n:,} {reason}" for reason, n in sorted(dropped.counts.items()))
             first = "".join(f" See {note.place}: {note.detail}." for note in dropped.notes[:1])
+            count, read = dropped.counts.total(), self.crawled.counts["inputs_read"]
             yield (
-                f"{dropped.counts.total():,} of the {self.crawled.counts['inputs_read']:,} crawled "
-                f"files were not used ({reasons}).{first}"
+                f"{count:,} of the {read:,} crawled files {agreeing(count, 'were')} not used "
+                f"({reasons}).{first}"
             )
         for split, tally in tallies.items():
             if count := tally.repaired.counts[UNMATCHED]:
                 yield (
-                    f"{count:,} of the {split} URLs have no crawled article. The first is at "
-                    f"{tally.repaired.first(UNMATCHED).place}."
+                    f"{count:,} of the {split} URLs {agreeing(count, 'have')} no crawled article. "
+                    f"The first is at {tally.repaired.first(UNMATCHED).place}."
                 )
 
 
 def plan_headlines(build: Build[HeadlinesConfig], receipts: Receipts) -> Plan:
     inputs, parts, chunks = gather_chunks(build, receipts, "inputs_read")
     require_usable(build, inputs, [NO_ARTICLE])
-    of_files = next(iter(receipts)).result["crawled"]
-    crawled = Tally.from_json(of_files) if of_files else None
+    crawled = crawled_tally(build.folder) if build.config.crawled_articles else None
     schemas = dict.fromkeys(inputs, shape_of(build.config).schema())
     return _HeadlinesPlan(schemas, inputs, parts, build, chunks, crawled)

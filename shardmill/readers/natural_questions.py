@@ -10,11 +10,12 @@ import numpy as np
 
 from shardmill.compiling import Flags, Ints
 from shardmill.decoding import PARQUET_MAGIC
-from shardmill.errors import ShardmillError
+from shardmill.errors import ShardmillError, counted
 from shardmill.features.natural_questions import Annotation, Candidate, Page, Span
 from shardmill.files import InputFile
 from shardmill.readers.json_objects import Unreadable, field
-from shardmill.readers.questions import QuestionFile, Questions, number_of, text_of, truth_of
+from shardmill.readers.json_values import number_of, text_of, truth_of
+from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.readers.text_files import head_of
 
 # The simplified format has lost its flags. These are the only tags that the pages keep.
@@ -22,21 +23,19 @@ _TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", r
 
 
 @dataclasses.dataclass(frozen=True)
-class NqFile(QuestionFile[Page]):
+class NqFile(ObjectFile[Page]):
     _keys = ("question_text", "long_answer_candidates")
-    _expected = "Give Natural Questions as JSON Lines, in the original or the simplified format"
+    _needed = (*((key,) for key in _keys), ("document_text", "document_tokens"))
+    _holds = "questions"
+    _advice = "Give Natural Questions as JSON Lines, in the original or the simplified format"
 
     @classmethod
     def open(cls, file: InputFile) -> Self:
         if head_of(file).startswith(PARQUET_MAGIC):
-            raise ShardmillError(
-                f"{file.path} is Parquet. {cls._expected}, as Google publishes it."
-            )
-        opened = cls(file, *cls._layout(file)[:2])
-        opened._require(*((key,) for key in cls._keys), ("document_text", "document_tokens"))
-        return opened
+            raise ShardmillError(f"{file.path} is Parquet. {cls._advice}, as Google publishes it.")
+        return super().open(file)
 
-    def _read(self, source: Mapping[str, Any], line: int, found: Questions[Page]) -> None:
+    def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Page]) -> None:
         name = _id_of(field(source, "example_id"))
         with _naming_faults(name):
             page = _page(source, name, line)
@@ -45,7 +44,7 @@ class NqFile(QuestionFile[Page]):
                 annotations = [_annotation(one, page) for one in field(source, "annotations") or ()]
             page = page._replace(annotations=annotations or None)
         except Unreadable as fault:  # The question can still be asked.
-            page = page._replace(flaw=fault.args[:2])
+            page = page._replace(flaw=(fault.reason, fault.detail))
         found.inputs.append(page)
 
 
@@ -54,10 +53,10 @@ def _naming_faults(name: str) -> Iterator[None]:
     try:
         yield
     except Unreadable as fault:
-        raise Unreadable(*fault.args, name) from None
+        raise Unreadable(fault.reason, fault.detail, id=name) from None
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
         detail = "its tokens, candidates or annotations lack a field, or have another type"
-        raise Unreadable("missing_field", detail, name) from None
+        raise Unreadable("missing_field", detail, id=name) from None
 
 
 def _id_of(value: Any) -> str:
@@ -130,6 +129,7 @@ def _span(entry: Mapping[str, Any], words: int, byte_spans: Ints) -> Span | None
     if not span.start_token <= span.end_token <= words:
         raise Unreadable(
             "bad_span",
-            f"it has a span from word {span.start_token} to {span.end_token}, and {words:,} words",
+            f"it has a span from word {span.start_token} to {span.end_token}, and "
+            f"{counted(words, 'word')}",
         )
     return span
