@@ -5,10 +5,11 @@ from pathlib import Path
 
 from shardmill.cli.commands import COMMANDS
 from shardmill.cli.help import default_text, explanation, placeholder
+from shardmill.config.devices import JobConfig
 from shardmill.config.distilling import DistillConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.settings import Setting
-from shardmill.config.training import DeviceConfig, TrainConfig
+from shardmill.config.training import TrainerConfig
 from shardmill.features.classification import classification_schema
 from shardmill.features.headlines import Shape
 from shardmill.features.natural_questions import NqRecipe
@@ -59,14 +60,15 @@ def _flags() -> Iterator[str]:
         "Beam's and ours, it is ours."
     )
     yield "## `train`, `distill`, `evaluate`, `predict` and `serve`"
-    yield _flag_table(DeviceConfig.settings())
+    yield _flag_table(JobConfig.settings())
+    yield "`serve` has no `--progress`, and a `--strategy` of its own."
     for command in COMMANDS.values():
-        common = shared if command.pipeline else DeviceConfig.settings()
+        common = shared if command.pipeline else JobConfig.settings()
         yield f"## `{command.name}`"
         yield command.purpose
         if command.config is DistillConfig:
-            yield "It has `train`'s flags, and:"
-            common = TrainConfig.settings()
+            yield "It has `train`'s flags, but for those of tables and headlines, and:"
+            common = TrainerConfig.settings()
         yield _flag_table(s for s in command.settings() if s not in common)
 
 

@@ -10,12 +10,13 @@ from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
 from shardmill.config.distilling import DistillConfig
 from shardmill.config.headlines import HeadlinesConfig
+from shardmill.config.inference import EvaluateConfig, PredictConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
 from shardmill.config.serving import ExportConfig, ServeConfig
 from shardmill.config.tables import TablesConfig
-from shardmill.config.training import EvaluateConfig, PredictConfig, TrainConfig
+from shardmill.config.training import TrainConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError
 from shardmill.version import VERSION as __version__

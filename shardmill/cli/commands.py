@@ -6,15 +6,17 @@ from collections.abc import Callable
 from shardmill.cli import printing
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
+from shardmill.config.devices import DeviceConfig, JobConfig
 from shardmill.config.distilling import DistillConfig
 from shardmill.config.headlines import HeadlinesConfig
+from shardmill.config.inference import EvaluateConfig, PredictConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.pretraining import PretrainingConfig
 from shardmill.config.questions import NqConfig, SquadConfig
 from shardmill.config.serving import ExportConfig, ServeConfig
 from shardmill.config.settings import Config, Setting
 from shardmill.config.tables import TablesConfig
-from shardmill.config.training import DeviceConfig, EvaluateConfig, PredictConfig, TrainConfig
+from shardmill.config.training import TrainConfig
 from shardmill.config.vocab import VocabConfig
 
 
@@ -41,7 +43,11 @@ class Command:
 
     def settings(self) -> list[Setting]:
         """Returns every flag: those required, the command's own, and then the shared ones."""
-        shared = (PrepareConfig if self.pipeline else DeviceConfig).settings()
+        shared = (
+            PrepareConfig.settings()
+            if self.pipeline
+            else DeviceConfig.settings() + JobConfig.settings()
+        )
         ordered = sorted(
             self.config.settings(),
             key=lambda s: (not s.rules.positional, not s.required, s in shared),

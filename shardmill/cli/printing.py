@@ -14,9 +14,9 @@ import shardmill
 from shardmill import files
 from shardmill.config.classification import GlueConfig
 from shardmill.config.datasets import InspectConfig, VerifyConfig
+from shardmill.config.inference import PredictConfig
 from shardmill.config.prepare import RunOptions
 from shardmill.config.serving import ServeConfig
-from shardmill.config.training import PredictConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError, listing, printable
 

@@ -3,7 +3,7 @@
 import dataclasses
 
 from shardmill.config.settings import Names, items_of, setting
-from shardmill.config.training import TrainConfig
+from shardmill.config.training import TrainerConfig
 from shardmill.errors import ShardmillError
 
 LAYER_LOSSES = ("embedding", "hidden", "attention")
@@ -11,7 +11,7 @@ LOSSES = (*LAYER_LOSSES, "logits")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DistillConfig(TrainConfig):
+class DistillConfig(TrainerConfig):
     """Trains a student model to imitate a teacher on a dataset."""
 
     teacher: str = setting(help="The model to imitate, named as for --init_checkpoint.")
@@ -52,6 +52,11 @@ class DistillConfig(TrainConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if bool(self.teacher_layers) == bool(self.init_checkpoint or self.model_config):
+            raise ShardmillError(
+                "The student needs one origin. Pass --init_checkpoint for a pretrained model, "
+                "--model_config for a fresh one, or else --teacher_layers."
+            )
         named = [name.lower() for name in items_of(self.losses)]
         if unknown := [name for name in named if name not in LOSSES]:
             raise ShardmillError(f"--losses has {unknown[0]!r}. Choose among {', '.join(LOSSES)}.")
@@ -67,10 +72,3 @@ class DistillConfig(TrainConfig):
     @property
     def starts_trained(self) -> bool:
         return bool(self.init_checkpoint or self.teacher_layers)
-
-    def _require_model(self) -> None:
-        if bool(self.teacher_layers) == bool(self.init_checkpoint or self.model_config):
-            raise ShardmillError(
-                "The student needs one origin. Pass --init_checkpoint for a pretrained model, "
-                "--model_config for a fresh one, or else --teacher_layers."
-            )

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardmill.config.training import DeviceConfig
+from shardmill.config.devices import DeviceConfig, JobConfig
 from shardmill.errors import MachineError, ShardmillError
 from shardmill.training.model.layers import Tensor
 
@@ -73,7 +73,8 @@ class Devices:
 
 
 def choose_devices(config: DeviceConfig) -> Devices:
-    gpus, workers = len(tf.config.list_physical_devices("GPU")), _workers_in_tf_config()
+    gpus = len(tf.config.list_physical_devices("GPU"))
+    workers = _workers_in_tf_config() if isinstance(config, JobConfig) else 0
     kind, replicas, name = "GPU" if gpus else "CPU", config.num_replicas, config.strategy
     if name == "auto":
         local = "mirrored" if (replicas or gpus) > 1 else "one_device"

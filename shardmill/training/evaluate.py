@@ -4,7 +4,7 @@ import logging
 import math
 from typing import Any
 
-from shardmill.config.training import EvaluateConfig
+from shardmill.config.inference import EvaluateConfig
 from shardmill.dataset.reading import open_dataset
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.training.devices import choose_devices

@@ -5,14 +5,15 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from shardmill.config.training import InferenceConfig, TrainConfig
+from shardmill.config.inference import InferenceConfig
+from shardmill.config.training import TrainConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.devices import Devices
 from shardmill.training.model.architecture import Architecture
-from shardmill.training.model.spec import ModelSpec, spec_for
-from shardmill.training.tasks import make_task
+from shardmill.training.model.spec import ModelSpec, lengths_of, spec_for
+from shardmill.training.tasks import make_task, refuse_other_tasks_flags
 from shardmill.training.tasks.base import Task
 from shardmill.training.weights.loading import load, require_same_vocabulary
 from shardmill.training.weights.sources import Source
@@ -31,20 +32,21 @@ def require_positions(length: int, encoder: Architecture, flag: str = "max_seq_l
 
 
 def require_room(dataset: Dataset, encoder: Architecture) -> None:
-    headlines = dataset.manifest["task"] == "headlines"
-    for flag in ("len_passage", "len_title") if headlines else ("max_seq_length",):
-        require_positions(dataset.manifest[flag], encoder, flag)
+    for flag, length in lengths_of(dataset.manifest).items():
+        require_positions(length, encoder, flag)
 
 
-def as_asked(spec: ModelSpec, config: TrainConfig) -> ModelSpec:
-    """Applies the flags that only a writer of headlines has."""
-    asked = {"objective": config.model_type, "label_smoothing": config.label_smoothing}
-    given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
-    if given and spec.task != "headlines":
-        raise ShardmillError(
-            "--model_type and --label_smoothing are only for headlines. Leave them out."
-        )
-    return dataclasses.replace(spec, **given)
+def as_asked(spec: ModelSpec, config: TrainConfig | InferenceConfig) -> ModelSpec:
+    """Applies the flags that change a model, and refuses those that its task has no use for."""
+    refuse_other_tasks_flags(config, spec.task)
+    if (by_cell := config.reset_position_index_per_cell) is not None:
+        encoder = dataclasses.replace(spec.encoder, reset_position_index_per_cell=by_cell)
+        spec = dataclasses.replace(spec, encoder=encoder)
+    if isinstance(config, TrainConfig):
+        asked = {"objective": config.model_type, "label_smoothing": config.label_smoothing}
+        given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+        spec = dataclasses.replace(spec, **given)
+    return spec
 
 
 def require_readable(source: Source, dataset: Dataset) -> None:
@@ -57,18 +59,13 @@ def require_readable(source: Source, dataset: Dataset) -> None:
         )
 
 
-def spec_to_train(
-    dataset: Dataset, encoder: Architecture, source: Source | None, by_cell: bool | None
-) -> ModelSpec:
-    """`by_cell` says whether positions restart in each cell, if that is not left to the model."""
-    tokenizer = dataset.tokenizer
-    if (task := dataset.manifest["task"]).startswith("table_"):
+def spec_to_train(dataset: Dataset, encoder: Architecture, source: Source | None) -> ModelSpec:
+    if dataset.manifest["task"].startswith("table_"):
         encoder = dataclasses.replace(encoder, table_embeddings=True)
-    encoder = _with_positions(encoder, task, by_cell)
     if source:
         require_same_vocabulary(source, dataset)
     require_room(dataset, encoder)
-    size = max(tokenizer.vocab_size, encoder.vocab_size if source else 0)
+    size = max(dataset.tokenizer.vocab_size, encoder.vocab_size if source else 0)
     return spec_for(dataset.manifest, dataclasses.replace(encoder, vocab_size=size))
 
 
@@ -76,12 +73,7 @@ def trained_model(
     source: Source, dataset: Dataset | None, devices: Devices, config: InferenceConfig
 ) -> Task:
     """Returns the model in `source`, which must have every weight that `dataset` calls for."""
-    spec = source.spec
-    if dataset:
-        spec = _for_dataset(source, dataset)
-    encoder = _with_positions(spec.encoder, spec.task, config.reset_position_index_per_cell)
-    if encoder != spec.encoder:
-        spec = dataclasses.replace(spec, encoder=encoder)
+    spec = as_asked(_for_dataset(source, dataset) if dataset else source.spec, config)
     with devices.strategy.scope():
         task = make_task(spec, config.precision)
     require_trained(source, load(task.weights(), spec, source))
@@ -125,14 +117,6 @@ def require_decodable(task: Task, split: Split) -> None:
         )
 
 
-def _with_positions(encoder: Architecture, task: str, by_cell: bool | None) -> Architecture:
-    if by_cell is None:
-        return encoder
-    if not task.startswith("table_"):
-        raise ShardmillError("--reset_position_index_per_cell is only for tables. Leave it out.")
-    return dataclasses.replace(encoder, reset_position_index_per_cell=by_cell)
-
-
 def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
     spec, manifest = source.spec, dataset.manifest
     if spec.task != manifest["task"]:
@@ -141,8 +125,7 @@ def _for_dataset(source: Source, dataset: Dataset) -> ModelSpec:
             f"{manifest['task']}. Train it on that first, as --init_checkpoint."
         )
     require_readable(source, dataset)
-    if spec.task == "headlines":
-        return dataclasses.replace(spec, max_num_articles=manifest["max_num_articles"])
+    spec = dataclasses.replace(spec, max_num_articles=manifest.get("max_num_articles"))
     if spec.task != "pretraining" or spec.objective == manifest["objective"]:
         return spec
     _log.info(

@@ -1,6 +1,6 @@
 """`predict`: a model's answers for a split or for raw files, in their order."""
 
-from shardmill.config.training import PredictConfig
+from shardmill.config.inference import PredictConfig
 from shardmill.dataset.reading import open_dataset
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.training.devices import choose_devices
@@ -39,8 +39,6 @@ def predict(config: PredictConfig) -> dict[str, int]:
             if dataset:
                 return tables.for_split(job, task, splits[0])
             return (tables.for_table if config.table_file else tables.for_files)(job, task)
-        if config.table_file:
-            raise ShardmillError(f"{source.name} was not trained on tables. Use a model that was.")
         if isinstance(task, Answering):
             if dataset:
                 return answers.for_split(job, task, dataset, splits[0])
@@ -48,8 +46,6 @@ def predict(config: PredictConfig) -> dict[str, int]:
         if isinstance(task, Headlines) and not dataset:
             return stories.for_files(job, task)
         assert isinstance(task, Labelling)
-        return (
-            labels.for_splits(job, task, dataset, splits)
-            if dataset
-            else labels.for_files(job, task)
-        )
+        if dataset:
+            return labels.for_splits(job, task, dataset, splits)
+        return labels.for_files(job, task)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from shardmill.config.training import TrainConfig
+from shardmill.config.training import TrainerConfig
 from shardmill.draws import key_for
 from shardmill.training.devices import Devices
 from shardmill.training.model.layers import Tensor, seed_for
@@ -28,7 +28,7 @@ class Updater:
         task: Task,
         optimizer: Optimizer,
         devices: Devices,
-        config: TrainConfig,
+        config: TrainerConfig,
         objective: Objective | None = None,
     ) -> None:
         self._objective = objective or task

@@ -54,7 +54,7 @@ def test_optimizers_follow_their_rules(rule):
 
 def model_for(folder, small):
     dataset = open_dataset(str(folder))
-    task = make_task(spec_to_train(dataset, architecture_named(str(small)), None, None))
+    task = make_task(spec_to_train(dataset, architecture_named(str(small)), None))
     initialize(task.weights(), 0.2, 0)
     names = (*task.token_features, *task.other_features)
     return task, batches(dataset.splits("train")[0], names, 2, seed=0)

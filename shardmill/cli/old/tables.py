@@ -64,10 +64,8 @@ def _use_model(flags: Flags, folder: str) -> None:
     """TensorFlow is imported only here, since creating data needs none."""
     from shardmill.cli.old.trainer import WORK, Trainer
 
-    trainer, trains = (
-        Trainer(flags, flags.model_dir or files.join(folder, "model")),
-        flags.mode == "train",
-    )
+    trainer = Trainer(flags, flags.model_dir or files.join(folder, "model"))
+    trains = flags.mode == "train"
     aside = trainer.path(WORK, "train" if trains else "test")
     settings = shared_settings(flags, aside, _tokenizer(flags, folder))
     for name in ("train",) if trains else ("dev", "test"):
@@ -83,7 +81,7 @@ def _use_model(flags: Flags, folder: str) -> None:
         # Only SQA is also asked in sequence, where the model builds on its own answers.
         for in_sequence in (False, True)[: 1 + (flags.task == SQA)]:
             asked = trainer.model(flags.test_batch_size, dataset, split.name)
-            asked["true_previous_answers"] = not in_sequence
+            asked["true_previous_answers"] = flags.task != TABFACT and not in_sequence
             asked |= flags.pick("reset_position_index_per_cell")
             if "predict" in flags.mode:
                 stem = trainer.path(_stem(flags.task, split.name) + "_sequence" * in_sequence)

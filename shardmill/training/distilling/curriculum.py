@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Iterator
 from typing import Self
 
 from shardmill.config.distilling import LAYER_LOSSES, LOSSES, DistillConfig
@@ -59,6 +60,12 @@ class Curriculum:
     @property
     def teaches_heads(self) -> bool:
         return "logits" in self.losses or self.label_weight > 0
+
+    def sentences(self) -> Iterator[str]:
+        yield f"The student imitates the teacher's {', '.join(self.losses)}."
+        if {"hidden", "attention"} & set(self.losses):
+            pairs = (f"{own} to {theirs}" for own, theirs in enumerate(self.layer_map, 1))
+            yield f"Its layers follow the teacher's: {', '.join(pairs)}."
 
 
 def layers_named(flag: str, names: Names | None, teacher: Architecture) -> tuple[int, ...]:

@@ -1,29 +1,29 @@
 """`distill`: a run whose objective is to imitate a teacher."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 from typing import Any, cast
 
 from shardmill import files
 from shardmill.config.distilling import DistillConfig
 from shardmill.errors import explaining_os_errors
-from shardmill.training.display import Display
 from shardmill.training.distilling import comparing
 from shardmill.training.distilling.curriculum import Curriculum, layers_named
 from shardmill.training.distilling.imitation import Imitation
-from shardmill.training.distilling.teacher import copy_layers, cut_to, require_fit, teacher_spec
+from shardmill.training.distilling.teacher import cut_to, load_teacher, require_fit
 from shardmill.training.inference import Inference
-from shardmill.training.model.architecture import Architecture
 from shardmill.training.model.layers import in_precision
-from shardmill.training.model.spec import ModelSpec
+from shardmill.training.model.spec import spec_for
 from shardmill.training.models import require_trained
 from shardmill.training.running.folder import COMPARISON
-from shardmill.training.running.run import Run, Scorer
-from shardmill.training.tasks import make_task
-from shardmill.training.tasks.base import Distillable, Objective, Task
-from shardmill.training.weights.loading import load
-from shardmill.training.weights.sources import open_source
+from shardmill.training.running.lesson import Lesson
+from shardmill.training.running.plan import Plan
+from shardmill.training.running.run import Run
+from shardmill.training.running.setting_up import Setup
+from shardmill.training.tasks.base import Distillable, Task
+from shardmill.training.weights.sources import Source, open_source
 
 _log = logging.getLogger(__name__)
 
@@ -31,100 +31,66 @@ _log = logging.getLogger(__name__)
 @explaining_os_errors()
 def distill(config: DistillConfig) -> dict[str, Any]:
     """Returns the contents of `eval_results.json`, with those of `comparison.json` beside them."""
-    run = _Distillation(config)
-    results, comparison = run.finish(), files.read_json(run.folder.path(COMPARISON))
-    if comparison and run.devices.chief:
+    teacher = open_source(config.teacher, config.teacher_config)
+    copied = layers_named("teacher_layers", config.teacher_layers, teacher.spec.encoder)
+    setup = Setup(config, teacher=config.teacher)
+    require_fit(teacher, setup.dataset)
+    if copied:
+        # The student keeps any spare rows that the teacher's embeddings have.
+        spec = spec_for(setup.dataset.manifest, cut_to(teacher.spec.encoder, len(copied)))
+    else:
+        spec = setup.spec()
+    if spec.task == "pretraining" and not config.label_weight:
+        spec = dataclasses.replace(spec, objective="mlm")
+    curriculum = Curriculum.make(config, spec, teacher.spec.encoder)
+    plan = setup.plan(spec, curriculum.first_phase)
+    lesson_for = functools.partial(_lesson, setup, plan, curriculum, teacher, copied)
+    results = Run(setup, plan).finish(lesson_for)
+    comparison = files.read_json(setup.folder.path(COMPARISON))
+    if comparison and setup.devices.chief:
         for line in comparing.lines_of(comparison):
             _log.info(line)
     return results | {"comparison": comparison}
 
 
-class _Distillation(Run):
-    config: DistillConfig
-    inputs = ("init_checkpoint", "teacher")
+def _lesson(
+    setup: Setup,
+    plan: Plan,
+    curriculum: Curriculum,
+    source: Source,
+    copied: Sequence[int],
+    student: Task,
+) -> Lesson:
+    config, teacher = setup.config, load_teacher(source, plan.spec, setup.config.precision)
+    if "logits" in curriculum.losses:
+        require_trained(source, teacher.lacking)
+    with in_precision(config.precision):
+        imitation = Imitation(
+            cast(Distillable, student), teacher.task, curriculum, plan.first_phase
+        )
+    for sentence in curriculum.sentences():
+        _log.info(sentence)
 
-    def __init__(self, config: DistillConfig) -> None:
-        self._source = open_source(config.teacher, config.teacher_config)
-        self._architecture = self._source.spec.encoder
-        self._copied = layers_named("teacher_layers", config.teacher_layers, self._architecture)
-        super().__init__(config)
+    def start() -> None:
+        imitation.start_projections(config.random_seed)
+        if copied:
+            teacher.copy_layers(copied, student.weights())
 
-    def _encoder(self) -> Architecture:
-        if self._copied:
-            return cut_to(self._architecture, len(self._copied))
-        return super()._encoder()
-
-    def _spec(self) -> ModelSpec:
-        require_fit(self._source, self.dataset)
-        spec = super()._spec()
-        if self._copied:  # With any spare rows that the teacher's embeddings have.
-            spec = dataclasses.replace(spec, encoder=self._encoder())
-        if spec.task == "pretraining" and not self.config.label_weight:
-            spec = dataclasses.replace(spec, objective="mlm")
-        self._curriculum = Curriculum.make(self.config, spec, self._architecture)
-        return spec
-
-    def _first_phase(self) -> float:
-        return self._curriculum.first_phase
-
-    def _objective(self, task: Task) -> Objective:
-        curriculum, spec = self._curriculum, teacher_spec(self._source, self.plan.spec)
-        self._teacher = cast(Distillable, make_task(spec, self.config.precision))
-        self._lacking = load(self._teacher.weights(), spec, self._source)
-        if "logits" in curriculum.losses:
-            require_trained(self._source, self._lacking)
-        with in_precision(self.config.precision):
-            self._imitation = Imitation(
-                cast(Distillable, task), self._teacher, curriculum, self.plan.first_phase
-            )
-        pairs = (f"{own} to {theirs}" for own, theirs in enumerate(curriculum.layer_map, 1))
-        _log.info(f"The student imitates the teacher's {', '.join(curriculum.losses)}.")
-        if {"hidden", "attention"} & set(curriculum.losses):
-            _log.info(f"Its layers follow the teacher's: {', '.join(pairs)}.")
-        return self._imitation
-
-    def _start(self, task: Task) -> None:
-        super()._start(task)
-        self._imitation.start_projections(self.config.random_seed)
-        if self._copied:
-            trained = _without(self._teacher.weights(), self._lacking)
-            copy_layers(task.weights(), trained, self._architecture, self._copied)
-
-    def _kept_weights(self, task: Task) -> dict[str, Any]:
-        """Heads that have learnt nothing are left out, so that nobody predicts with them."""
-        weights, whole = task.weights(), self._curriculum.teaches_heads
-        return {name: one for name, one in weights.items() if whole or name.startswith("encoder.")}
-
-    def _scorer(self, task: Task, display: Display) -> Scorer:
-        if self._curriculum.teaches_heads:
-            return super()._scorer(task, display)
-        size, imitation = self.config.eval_batch_size, self._imitation
-        inference = Inference(task, self.devices, size, display.examples, imitation.layer_outputs)
-        split = self.splits[-1]
-        return lambda *_: {
-            "examples": split.examples,
-            **imitation.layer_scores(inference.run(split)),
-        }
-
-    def _conclude(self, task: Task, results: Mapping[str, Any]) -> None:
-        split, size = self.splits[-1], self.config.eval_batch_size
-        general = task.spec.task == "pretraining"
-        metric = "masked_lm_accuracy" if general else task.goal(self.dataset).metric
-        student, teacher = (Inference(one, self.devices, size) for one in (task, self._teacher))
-        _log.info("Comparing the student with its teacher.")
-        scored = split.name != "train" and not self._lacking
-        theirs = teacher.score(self.dataset, split)[metric] if scored else None
-        trained = _without(self._teacher.weights(), self._lacking)
-        comparison = {
-            "metric": metric,
-            "student": comparing.measure(
-                student, self._kept_weights(task), split, results.get(metric)
-            ),
-            "teacher": comparing.measure(teacher, trained, split, theirs),
-        }
-        if self.devices.chief:
-            files.publish(self.folder.path(COMPARISON), files.json_bytes(comparison))
+    if curriculum.teaches_heads:
+        lesson = Lesson.of_labels(setup, student)
+    else:
+        lesson = _of_layers(setup, student, imitation)
+    conclude = functools.partial(comparing.compare, setup, student, lesson.kept_weights, teacher)
+    return dataclasses.replace(lesson, objective=imitation, start=start, conclude=conclude)
 
 
-def _without(weights: Mapping[str, Any], parts: Collection[str]) -> dict[str, Any]:
-    return {name: one for name, one in weights.items() if name.partition(".")[0] not in parts}
+def _of_layers(setup: Setup, student: Task, imitation: Imitation) -> Lesson:
+    """Heads that have learnt nothing are left out, so that nobody predicts with them."""
+    kept = {name: one for name, one in student.weights().items() if name.startswith("encoder.")}
+    size, split, advance = setup.config.eval_batch_size, setup.splits[-1], setup.display.examples
+    inference = Inference(student, setup.devices, size, advance, imitation.layer_outputs)
+
+    def score(*_: Any) -> dict[str, Any]:
+        return {"examples": split.examples, **imitation.layer_scores(inference.run(split))}
+
+    return Lesson(imitation, kept, score)

@@ -25,8 +25,6 @@ _log = logging.getLogger(__name__)
 def export(config: ExportConfig) -> str:
     """Writes the model, and returns its folder."""
     folder = files.locate(config.output_dir)
-    if config.max_seq_length and config.format != "saved_model":
-        raise ShardmillError("--max_seq_length is only for --format=saved_model. Leave it out.")
     if files.size(folder) is not None:
         raise ShardmillError(f"--output_dir names the file {folder}. Name a folder.")
     if not config.overwrite:

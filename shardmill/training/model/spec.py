@@ -42,9 +42,10 @@ class ModelSpec:
         return (self.max_num_articles or 1) if self.objective == NHNET else 1
 
 
-def encoded_length(manifest: Manifest) -> int:
-    """Returns the length of what the encoder reads at once."""
-    return int(manifest.get("len_passage") or manifest["max_seq_length"])
+def lengths_of(manifest: Manifest) -> dict[str, int]:
+    """Returns the lengths of an example's sequences, by their flags. The encoder's is first."""
+    flags = ("len_passage", "len_title") if "len_passage" in manifest else ("max_seq_length",)
+    return {flag: manifest[flag] for flag in flags}
 
 
 def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
@@ -60,7 +61,7 @@ def spec_for(manifest: Manifest, encoder: Architecture) -> ModelSpec:
     return ModelSpec(
         task=manifest["task"],
         encoder=encoder,
-        max_seq_length=encoded_length(manifest),
+        max_seq_length=next(iter(lengths_of(manifest).values())),
         labels=tuple(manifest.get("labels") or ()) or None,
         objective=objective,
         num_texts=manifest.get("num_texts"),

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from shardmill import files
-from shardmill.config.training import PredictConfig
+from shardmill.config.inference import PredictConfig
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.tokenization.base import Tokenizer

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 
+from shardmill.config.inference import PredictConfig
 from shardmill.config.settings import items_of
-from shardmill.config.training import PredictConfig
 from shardmill.errors import ShardmillError, listing
 from shardmill.files import InputFile
 from shardmill.readers.columns import A, B, Wanted

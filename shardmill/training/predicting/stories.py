@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from shardmill.errors import ShardmillError
 from shardmill.features.headlines import Story
 from shardmill.readers.stories import StoryFile
 from shardmill.training.predicting.job import Job
@@ -12,8 +11,6 @@ from shardmill.training.tasks.headlines import Headlines
 
 
 def for_files(job: Job, task: Headlines) -> dict[str, int]:
-    if job.config.text_columns or job.config.has_header is not None:
-        raise ShardmillError("Stories have no columns. Leave --text_columns and --has_header out.")
     job.require_free([PREDICTIONS])
     sources = [StoryFile.open(file) for file in job.raw_files()]
     return write_rows(job, (made for source in sources for made in _of_file(job, task, source)))

@@ -37,7 +37,7 @@ class EarlierRun:
 
     def changes(self, settings: Mapping[str, Any], *, fixed: bool) -> Iterator[str]:
         for name, old in self.description["config"].items():
-            if (name in _FIXED) == fixed and settings[name] != old:
+            if (name in _FIXED) == fixed and settings.get(name, old) != old:
                 yield change_of(name, old, settings[name])
 
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Self
 
-from shardmill.config.training import TrainConfig
+from shardmill.config.training import TrainerConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
 from shardmill.training.devices import Devices
@@ -19,11 +19,21 @@ from shardmill.training.tasks import task_type
 _BASE_WIDTH = 768
 
 
+def counted(count: float, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{count:,.10g} {noun}{ending}"
+
+
+def _layout(replicas: int, config: TrainerConfig) -> str:
+    micro_batches = counted(config.gradient_accumulation_steps, "micro-batch")
+    return f"{counted(replicas, 'replica')} x {micro_batches}"
+
+
 @dataclasses.dataclass(frozen=True)
 class Plan:
     """The updates of a `first_phase` have a schedule of their own, and are never evaluated."""
 
-    config: TrainConfig
+    config: TrainerConfig
     spec: ModelSpec
     examples: int
     replicas: int
@@ -31,12 +41,11 @@ class Plan:
     first_phase: int = 0
 
     @classmethod
-    def make(cls, config: TrainConfig, spec: ModelSpec, train: Split, replicas: int) -> Self:
+    def make(cls, config: TrainerConfig, spec: ModelSpec, train: Split, replicas: int) -> Self:
         size, parts = config.train_batch_size, replicas * config.gradient_accumulation_steps
         if size % parts:
             raise ShardmillError(
-                f"--train_batch_size={size} cannot be divided among {replicas} replicas x "
-                f"{config.gradient_accumulation_steps} micro-batches. "
+                f"--train_batch_size={size} cannot be divided among {_layout(replicas, config)}. "
                 f"Make it a multiple of {parts}."
             )
         epochs = config.num_train_epochs or task_type(spec).default_epochs
@@ -98,20 +107,21 @@ class Plan:
 
     def sentences(self, dataset: Dataset, devices: Devices) -> Iterator[str]:
         config, size = self.config, self.config.train_batch_size
-        micro_batches = config.gradient_accumulation_steps
         yield (
             f"Data: {self.spec.task}, {self.examples:,} examples of length "
             f"{self.spec.max_seq_length}, from {dataset.root}."
         )
         yield f"Devices: {devices.describe()}; {config.precision}{', XLA' if devices.xla else ''}."
-        layout = f"{self.replicas} replicas x {micro_batches} micro-batches x {self._micro_size}"
-        yield f"Batch: {size:,} examples" + (f" = {layout}." if size > self._micro_size else ".")
+        layout = f"{_layout(self.replicas, config)} x {self._micro_size}"
+        yield f"Batch: {counted(size, 'example')}" + (
+            f" = {layout}." if size > self._micro_size else "."
+        )
         epochs = self.updates * size / self.examples
         if config.num_train_steps:
-            yield f"Updates: {self.updates:,} x {size:,} examples = {epochs:,.2f} epochs."
+            yield f"Updates: {self.updates:,} x {counted(size, 'example')} = {epochs:,.2f} epochs."
         else:
             asked = config.num_train_epochs or task_type(self.spec).default_epochs
-            seen = f"{asked:g} epochs x {self.examples:,} examples"
+            seen = f"{counted(asked or 0, 'epoch')} x {self.examples:,} examples"
             yield f"Updates: {seen} / {size:,} = {self.updates:,}."
         then = "falling to zero" if config.decay == "linear" else "constant"
         yield (
@@ -129,16 +139,8 @@ class Plan:
         encoder, length = self.spec.encoder, self.spec.max_seq_length
         layers = 1 if self.config.gradient_checkpointing else encoder.num_hidden_layers
         floats = 17 * encoder.hidden_size + 3 * encoder.num_attention_heads * length
-        needed = (
-            4
-            * floats
-            * layers
-            * length
-            * self.spec.articles_read
-            * self._micro_size
-            * self.replicas
-            / devices.workers
-        )
+        tokens = length * self.spec.articles_read * self._micro_size * self.replicas
+        needed = 4 * floats * layers * tokens / devices.workers
         with contextlib.suppress(ValueError, OSError):
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
             if devices.kind == "CPU" and needed > 0.8 * memory:

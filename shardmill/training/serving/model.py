@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shardmill.config.serving import ModelConfig
+from shardmill.config.serving import LoadedModelConfig
 from shardmill.errors import MachineError, ShardmillError, explaining_os_errors, listing
 from shardmill.training.devices import choose_devices
 from shardmill.training.failures import NOT_FINITE, explaining_failures
@@ -24,7 +24,7 @@ class Predictor:
     """Threads may share one. They take turns."""
 
     @explaining_os_errors()
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: LoadedModelConfig) -> None:
         devices, source = choose_devices(config), open_source(config.model_dir, config.model_config)
         self._task = task = trained_model(source, None, devices, config)
         self.spec, self._turn = task.spec, threading.Lock()
@@ -68,7 +68,7 @@ class Model:
 
 def load_model(path: str | os.PathLike[str], **settings: Any) -> Model:
     """Loads what `--model_dir` takes. `settings` are `serve`'s flags about the model."""
-    known = sorted({setting.name for setting in ModelConfig.settings()} - {"model_dir"})
+    known = sorted({setting.name for setting in LoadedModelConfig.settings()} - {"model_dir"})
     if unknown := settings.keys() - known:
         raise ShardmillError(f"load_model has no {listing(unknown)}. It has {', '.join(known)}.")
-    return Model(Predictor(ModelConfig(model_dir=os.fspath(path), **settings)))
+    return Model(Predictor(LoadedModelConfig(model_dir=os.fspath(path), **settings)))

@@ -1,5 +1,6 @@
 """The table of tasks, by the name that a manifest gives."""
 
+from shardmill.config.settings import Config
 from shardmill.errors import ShardmillError
 from shardmill.training.model.layers import in_precision
 from shardmill.training.model.spec import ModelSpec
@@ -28,6 +29,16 @@ def task_type(spec: ModelSpec) -> type[Task]:
     if spec.task not in TASKS:
         raise ShardmillError(f"This shardmill knows no task {spec.task!r}. Upgrade shardmill.")
     return TASKS[spec.task]
+
+
+def refuse_other_tasks_flags(config: Config, task: str) -> None:
+    for flag in config.settings():
+        takers = [name for name, kind in TASKS.items() if flag.name in kind.own_flags]
+        if takers and task not in takers and getattr(config, flag.name) != flag.default:
+            raise ShardmillError(
+                f"--{flag.name} is only for {' or '.join(takers)}, but the model is for {task}. "
+                "Leave it out."
+            )
 
 
 def make_task(spec: ModelSpec, precision: str = "float32") -> Task:

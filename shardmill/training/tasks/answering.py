@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, ClassVar
 
 import tensorflow as tf
 
+from shardmill.config.inference import MAX_ANSWER_LENGTH, InferenceConfig
 from shardmill.config.questions import DOC_STRIDE, query_length_for
-from shardmill.config.training import MAX_ANSWER_LENGTH, InferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.windows import Geometry, Recipe
 from shardmill.files import InputFile
@@ -28,6 +28,7 @@ _ENDS = ("start_logits", "end_logits")
 
 
 class Answering(Distillable):
+    own_flags: ClassVar[tuple[str, ...]] = ("n_best_size", "max_answer_length")
     answer_files: ClassVar[tuple[str, ...]]
     _n_best_size: ClassVar[int]
 
@@ -37,7 +38,9 @@ class Answering(Distillable):
         self._search = Search(self._n_best_size, MAX_ANSWER_LENGTH)
 
     def configure(self, config: InferenceConfig) -> None:
-        self._search = Search(config.n_best_size or self._n_best_size, config.max_answer_length)
+        self._search = Search(
+            config.n_best_size or self._n_best_size, config.max_answer_length or MAX_ANSWER_LENGTH
+        )
 
     def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
         starts, ends = self.span(hidden, features["input_mask"])

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from shardmill.config.training import InferenceConfig
+from shardmill.config.inference import InferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.model.encoder import Encoder
@@ -85,6 +85,8 @@ class Task(Objective):
     optional_features: ClassVar[tuple[str, ...]] = ()
     """The features that scores use if a dataset has them."""
     default_epochs: ClassVar[int | None] = 3
+    own_flags: ClassVar[tuple[str, ...]] = ()
+    """The flags that it takes, of those that not every task does."""
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec

@@ -26,6 +26,7 @@ _log = logging.getLogger(__name__)
 class _WholeText(Distillable, Labelling):
     other_features = ("label_ids",)
     optional_features = ("example_id",)
+    own_flags = ("text_columns", "has_header")
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)

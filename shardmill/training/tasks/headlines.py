@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from shardmill.config.headlines import BEAM_SIZE, LENGTH_PENALTY, NHNET
-from shardmill.config.training import InferenceConfig
+from shardmill.config.inference import InferenceConfig
 from shardmill.dataset.random_access import SplitRecords
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.headlines import article_letters
@@ -31,6 +31,7 @@ class Headlines(Labelling):
     other_features = ("input_ids_a", "input_mask_a")
     optional_features = ("example_id",)
     default_epochs = 5
+    own_flags = ("model_type", "label_smoothing", "beam_size", "length_penalty")
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -51,7 +52,8 @@ class Headlines(Labelling):
                 weight.assign(weights[twin])
 
     def configure(self, config: InferenceConfig) -> None:
-        self._search = BeamSearch(config.beam_size, config.length_penalty)
+        penalty = LENGTH_PENALTY if config.length_penalty is None else config.length_penalty
+        self._search = BeamSearch(config.beam_size or BEAM_SIZE, penalty)
 
     def lengths(self, features: Features) -> Tensor:
         return tf.reduce_max(tf.reduce_sum(self._stacked(features, "input_mask"), axis=2), axis=1)

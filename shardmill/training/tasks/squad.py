@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import tensorflow as tf
 
-from shardmill.config.training import InferenceConfig
+from shardmill.config.inference import InferenceConfig
 from shardmill.dataset.reading import Dataset
 from shardmill.features.squad import SquadRecipe
 from shardmill.files import InputFile
@@ -26,6 +26,7 @@ class Squad(Answering):
     other_features = ("start_positions", "end_positions")
     decoding_features = ("token_starts", "token_ends", "is_max_context")
     default_epochs = 2
+    own_flags = (*Answering.own_flags, _THRESHOLD)
     answer_files = squad.FILES
     _n_best_size = 20
 

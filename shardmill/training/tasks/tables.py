@@ -2,11 +2,11 @@
 
 import abc
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from shardmill.config.training import InferenceConfig, SplitInferenceConfig
+from shardmill.config.inference import InferenceConfig, SplitInferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
 from shardmill.features.tables.layout import TYPE_FEATURES
@@ -22,10 +22,12 @@ from shardmill.training.tasks.classification import exported_labels
 from shardmill.training.tasks.pretraining import Pretraining
 
 _ENCODED = (*Task.token_features, *TYPE_FEATURES)
+_BY_CELL = "reset_position_index_per_cell"
 
 
 class TablePretraining(Pretraining):
     encoded_features = token_features = _ENCODED
+    own_flags = (_BY_CELL,)
 
 
 class TableTask(Task):
@@ -33,6 +35,7 @@ class TableTask(Task):
 
     encoded_features = token_features = _ENCODED
     decoding_features = ("follows",)
+    own_flags: ClassVar[tuple[str, ...]] = (_BY_CELL, "table_file")
 
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
         each, _ = self.forward(features, seed)
@@ -98,6 +101,7 @@ class TableEntailment(TableTask):
 class TableQa(TableTask):
     token_features = (*_ENCODED, "label_ids", "numeric_values", "numeric_values_scale")
     other_features = ("answer", "aggregation_function_id")
+    own_flags = (*TableTask.own_flags, "true_previous_answers")
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -132,10 +136,8 @@ class TableQa(TableTask):
         settings, hidden = self._settings, self.encode(features, seed_for(seed, 0))
         grid = Grid(features["column_ids"], features["row_ids"], features["input_mask"])
         tokens = dropout(hidden, self.spec.encoder.hidden_dropout_prob, seed, 1)
-        logits, labels = (
-            self.cells(tokens) / settings.temperature,
-            tf.cast(features["label_ids"], tf.float32),
-        )
+        logits = self.cells(tokens) / settings.temperature
+        labels = tf.cast(features["label_ids"], tf.float32)
         if settings.select_one_column:
             allow_none = settings.allow_empty_column_selection
             columns = losses.column_logits(self.columns(tokens), grid, allow_none)

@@ -84,7 +84,7 @@ def _parts(names: Collection[str], depth: int) -> list[str]:
 
 def _for_labels(value: Array, spec: ModelSpec, theirs: ModelSpec) -> Array | None:
     """Returns a classifier's weight in our labels' order, or None if it is for other labels."""
-    if spec is theirs:
+    if spec == theirs:
         return value
     places = match_labels(spec.labels, theirs.labels) if spec.labels and theirs.labels else [0]
     if spec.task != theirs.task or places is None:

@@ -1,0 +1,30 @@
+"""What a run teaches its model."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from shardmill.training.inference import Inference
+from shardmill.training.running.setting_up import Setup
+from shardmill.training.tasks.base import Objective, Task
+
+
+@dataclasses.dataclass(frozen=True)
+class Lesson:
+    objective: Objective
+    kept_weights: Mapping[str, Any]
+    """Those of the task's weights that make up the saved model."""
+    score: Callable[..., dict[str, Any]]
+    """Scores the dev split. It may be given a sample's size, and what to call between batches."""
+    start: Callable[[], None] = lambda: None
+    """Runs once a new run's model has its first weights."""
+    conclude: Callable[[Mapping[str, Any]], None] = lambda results: None
+    """Writes whatever else a finished run has."""
+
+    @classmethod
+    def of_labels(cls, setup: Setup, task: Task) -> Self:
+        size = setup.config.eval_batch_size
+        inference = Inference(task, setup.devices, size, setup.display.examples)
+        score = functools.partial(inference.score, setup.dataset, setup.splits[-1])
+        return cls(task, task.weights(), score)
