@@ -9,16 +9,14 @@ from shardmill.config.inference import InferenceConfig
 from shardmill.config.training import TrainConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
-from shardmill.tokenization.base import Tokenizer
 from shardmill.training.devices import Devices
 from shardmill.training.model.architecture import Architecture
 from shardmill.training.model.spec import ModelSpec, lengths_of, spec_for
 from shardmill.training.tasks import make_task, refuse_other_tasks_flags
 from shardmill.training.tasks.base import Task
-from shardmill.training.weights.loading import load, require_same_vocabulary
+from shardmill.training.weights.loading import load
 from shardmill.training.weights.sources import Source
-
-_STAND_INS = 4  # [UNK], [CLS], [SEP] and [MASK].
+from shardmill.training.weights.vocabularies import require_same_vocabulary
 
 _log = logging.getLogger(__name__)
 
@@ -87,20 +85,6 @@ def require_trained(source: Source, lacking: Sequence[str]) -> None:
             f"{source.name} has no trained {' or '.join(lacking)}. Train it first, as the "
             "--init_checkpoint of `shardmill train`."
         )
-
-
-def tokenizer_of(source: Source) -> Tokenizer:
-    if not source.tokenizer:
-        raise ShardmillError(
-            f"{source.name} has no tokenizer. Put that beside the weights or, for an old "
-            "command's output, name its folder shardmill/run."
-        )
-    if sum(not piece.startswith("[unused") for piece in source.tokenizer.pieces) <= _STAND_INS:
-        raise ShardmillError(
-            f"{source.name} was trained without a vocabulary, so it cannot read text. Use the "
-            "old-style checkpoint of that run, with the real vocabulary beside it."
-        )
-    return source.tokenizer
 
 
 def raw_length(asked: int | None, spec: ModelSpec) -> int:

@@ -7,7 +7,7 @@ from shardmill.training.devices import choose_devices
 from shardmill.training.display import Display
 from shardmill.training.failures import explaining_failures
 from shardmill.training.inference import TO_SAVE_MEMORY, Inference
-from shardmill.training.models import tokenizer_of, trained_model
+from shardmill.training.models import trained_model
 from shardmill.training.predicting import answers, labels, stories, tables
 from shardmill.training.predicting.job import Job
 from shardmill.training.tasks.answering import Answering
@@ -15,6 +15,7 @@ from shardmill.training.tasks.base import Labelling
 from shardmill.training.tasks.headlines import Headlines
 from shardmill.training.tasks.tables import TableTask
 from shardmill.training.weights.sources import open_source
+from shardmill.training.weights.vocabularies import tokenizer_of
 
 
 @explaining_os_errors()

@@ -10,9 +10,9 @@ from shardmill.cli.old.trainer import Trainer
 from shardmill.config.settings import Names, items_of
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import CLS, MASK, SEP
-from shardmill.tokenization.normalizing import WordPieceNormalizer
 from shardmill.tokenization.wordpiece import UNK, WordPiece
 from shardmill.training.model.architecture import architecture_named
+from shardmill.training.weights.vocabularies import stand_in
 
 _SAMPLE, _EVAL_STEPS = 100, 100
 
@@ -22,13 +22,12 @@ def run_pretraining(flags: Flags) -> None:
     trainer = Trainer(flags, flags.output_dir)
     records = [item for item in items_of(flags.input_file or flags.input_files) if item]
     start = trainer.checkpoint
-    size = (
-        start.spec.encoder if start else architecture_named(trainer.config_file or "")
-    ).vocab_size
+    encoder = start.spec.encoder if start else architecture_named(trainer.config_file or "")
+    tokenizer = (start and start.tokenizer) or _vocabulary_of(records, encoder.vocab_size)
     dataset = trainer.adopt(
         inputs=flags.meta_data_file_path,
         train_file=records,
-        tokenizer=trainer.keep_tokenizer((start and start.tokenizer) or _stand_in(records, size)),
+        tokenizer=trainer.keep_tokenizer(tokenizer),
         objective="nsp" if flags.dialect == BERT else "sop",
     )
     if flags.do_train:
@@ -43,7 +42,7 @@ def run_pretraining(flags: Flags) -> None:
         trainer.write_scores(shardmill.evaluate(config), **names)
 
 
-def _stand_in(records: Names, size: int) -> WordPiece:
+def _vocabulary_of(records: Names, size: int) -> WordPiece:
     """These scripts take no vocabulary. The records show the special ids, and no others matter."""
     found = shardmill.inspect(shardmill.InspectConfig(data_dir=records, limit=_SAMPLE))
     if found.get("task") != "pretraining":
@@ -63,5 +62,4 @@ def _stand_in(records: Names, size: int) -> WordPiece:
         )
     # Both BERT's and ALBERT's vocabularies have the unknown token just before the others.
     ids[min(ids) - 1 if min(ids) else max(ids) + 1] = UNK
-    pieces = [ids.get(token, f"[unused{token}]") for token in range(size)]
-    return WordPiece(pieces, WordPieceNormalizer(True, True), "the records")
+    return stand_in(ids, size)

@@ -12,8 +12,8 @@ from shardmill.dataset.claiming import require_empty
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.training.exporting.google import write_tf1
 from shardmill.training.exporting.hugging_face import write_hugging_face
-from shardmill.training.models import tokenizer_of
 from shardmill.training.weights.sources import open_source
+from shardmill.training.weights.vocabularies import refuse_stand_in
 
 # A reader takes a folder for complete once it has one of these.
 _LAST = ("saved_model.pb", "model.safetensors", ".index")
@@ -30,8 +30,7 @@ def export(config: ExportConfig) -> str:
     if not config.overwrite:
         require_empty(folder)
     source = open_source(config.model_dir, config.model_config)
-    if source.tokenizer:
-        tokenizer_of(source)  # It refuses a stand-in.
+    refuse_stand_in(source)
     if os.path.realpath(folder) == os.path.realpath(source.folder):
         raise ShardmillError(f"{folder} holds the model itself. Choose another --output_dir.")
     if config.format == "saved_model":

@@ -9,12 +9,13 @@ from shardmill.errors import ShardmillError
 from shardmill.training.exporting.graph_tokenizer import GraphTokenizer
 from shardmill.training.model.layers import Tensor
 from shardmill.training.model.products import plain_products
-from shardmill.training.models import raw_length, require_trained, tokenizer_of
+from shardmill.training.models import raw_length, require_trained
 from shardmill.training.serving.instances import keys_for
 from shardmill.training.tasks import make_task
 from shardmill.training.tasks.base import Task
 from shardmill.training.weights.loading import load
 from shardmill.training.weights.sources import Source
+from shardmill.training.weights.vocabularies import tokenizer_of
 
 _ONLY_FROM_IDS = ("token_embeddings", "logits")
 

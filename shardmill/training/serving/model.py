@@ -11,11 +11,12 @@ from shardmill.errors import MachineError, ShardmillError, explaining_os_errors,
 from shardmill.training.devices import choose_devices
 from shardmill.training.failures import NOT_FINITE, explaining_failures
 from shardmill.training.inference import TO_SAVE_MEMORY, Inference
-from shardmill.training.models import raw_length, tokenizer_of, trained_model
+from shardmill.training.models import raw_length, trained_model
 from shardmill.training.predicting.asking import Asker
 from shardmill.training.serving.instances import BadInstance, Instance, read_instances
 from shardmill.training.serving.replies import predictions_for
 from shardmill.training.weights.sources import open_source
+from shardmill.training.weights.vocabularies import tokenizer_of
 
 Prediction = dict[str, Any]
 

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from shardmill.dataset.reading import Dataset
 from shardmill.draws import key_for
-from shardmill.errors import ShardmillError, listing, quoted
+from shardmill.errors import ShardmillError, listing
 from shardmill.training.model.spec import ModelSpec, match_labels
 from shardmill.training.weights.archives import Array
 from shardmill.training.weights.sources import WORDS, Source
 
 _BY_PIECE = (WORDS, "masked_lm.bias")
 _TABLES = "encoder.embeddings.tables."
-_UNUSED_SLOT = re.compile(r"\[unused\d+\]")
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ def load(
     weights: Mapping[str, Any], spec: ModelSpec, source: Source, quietly: bool = False
 ) -> list[str]:
     """Loads what `source` has, which must include the whole encoder. Returns the other parts."""
-    loaded, fresh = set(), []
+    loaded, fresh = set(), set()
     for name, weight in weights.items():
         value = source.read(name)
         if value is not None and name.startswith("classifier."):
@@ -48,7 +46,7 @@ def load(
                     f"{source.name} lacks the encoder's weight {name}. Check that the config is "
                     "this checkpoint's own, and that the checkpoint is whole."
                 )
-            fresh.append("table embeddings.all" if new else name)
+            fresh.add("table embeddings" if new else name.partition(".")[0])
             continue
         if name in _BY_PIECE and value.shape[1:] == tuple(weight.shape[1:]):
             value = np.concatenate([value, weight.numpy()[len(value) :]])
@@ -70,16 +68,16 @@ def load(
         "Loaded %d weights from %s. Fresh: %s. Unused: %s.",
         len(loaded),
         source.name,
-        ", ".join(_parts(fresh, 1)) or "none",
-        listing(_parts(unused, 3), 6) or "none",
+        ", ".join(sorted(fresh)) or "none",
+        listing(_modules(unused), 6) or "none",
     )
-    return _parts(fresh, 1)
+    return sorted(fresh)
 
 
-def _parts(names: Collection[str], depth: int) -> list[str]:
-    """Shortens names to the modules that have them."""
+def _modules(names: Collection[str]) -> list[str]:
+    """Shortens weights' names to those of their modules, three levels deep at most."""
     modules = (re.sub(r"[./][^./]*$", "", name) for name in names)
-    return sorted({"".join(re.split(r"([./])", module)[: 2 * depth - 1]) for module in modules})
+    return sorted({"".join(re.split(r"([./])", module)[:5]) for module in modules})
 
 
 def _for_labels(value: Array, spec: ModelSpec, theirs: ModelSpec) -> Array | None:
@@ -94,45 +92,3 @@ def _for_labels(value: Array, spec: ModelSpec, theirs: ModelSpec) -> Array | Non
     if matched and spec.labels and matched != spec.labels and value.ndim == 1:
         _log.info("The head for %s serves for %s.", listing(matched), listing(spec.labels))
     return value[..., places]
-
-
-def require_same_vocabulary(source: Source, dataset: Dataset) -> None:
-    """The checkpoint's vocabulary must be the dataset's, or its start, unused slots aside."""
-    ours, theirs, size = dataset.tokenizer, source.tokenizer, source.spec.encoder.vocab_size
-    way = "Prepare the dataset again with the model's own tokenizer"
-    if theirs is None:
-        if ours.vocab_size - size not in (0, len(dataset.manifest.get("added_tokens", ()))):
-            raise ShardmillError(
-                f"{source.name} has {size:,} word embeddings, but the dataset's tokenizer has "
-                f"{ours.vocab_size:,} pieces. {way}, or put that beside the weights."
-            )
-        _log.warning(
-            "%s has no tokenizer, so only the size of its vocabulary was compared with the "
-            "dataset's.",
-            source.name,
-        )
-        return
-    pairs = enumerate(zip(theirs.pieces, ours.pieces, strict=False))
-    for token, (their_piece, our_piece) in pairs:
-        if their_piece != our_piece and not _UNUSED_SLOT.fullmatch(their_piece):
-            raise ShardmillError(
-                f"{source.name} has another vocabulary than the dataset: id {token} is "
-                f"{quoted(their_piece)} there and {quoted(our_piece)} here. {way}."
-            )
-    if not all(map(_UNUSED_SLOT.fullmatch, theirs.pieces[ours.vocab_size :])):
-        raise ShardmillError(
-            f"{source.name} has {theirs.vocab_size:,} pieces, but the dataset's tokenizer only "
-            f"{ours.vocab_size:,}. {way}."
-        )
-    if ours.vocab_size > size:
-        _log.info(
-            "The dataset has %d more pieces than the model, whose embeddings grow by as many.",
-            ours.vocab_size - size,
-        )
-    if theirs.do_lower_case != ours.do_lower_case:
-        raise ShardmillError(
-            f"{source.name} was made with do_lower_case={str(theirs.do_lower_case).lower()}, and "
-            f"the dataset was not. {way}, without --do_lower_case."
-        )
-    if theirs.strip_accents != ours.strip_accents:  # Keeping them can be the point of training.
-        _log.warning("%s and the dataset differ in whether they strip accents.", source.name)
