@@ -17,7 +17,6 @@ from shardmill.errors import Interrupted, ShardmillError, printable
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
-_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + stop.signal
     except KeyboardInterrupt:
         print("Interrupted. Run the same command again to finish.", file=sys.stderr)
-        return _INTERRUPTED
+        return 128 + signal.SIGINT
     return 0
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from shardmill import files
 from shardmill.training.exporting.renaming import carried, renamed
-from shardmill.training.model.architecture import TAPAS_TYPES
+from shardmill.training.model.architecture import ONLY_ALBERT, TAPAS_TYPES
 from shardmill.training.weights.sources import Source
 
 _log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def _config(source: Source) -> dict[str, Any]:
         del config["model_type"]
         config["hidden_act"] = encoder.hidden_act.removesuffix("_new")
     if encoder.model_type != "albert":
-        for name in ("embedding_size", "num_hidden_groups", "inner_group_num"):
+        for name in ONLY_ALBERT:
             del config[name]
     if config.pop("table_embeddings"):
         config["type_vocab_size"] = TAPAS_TYPES

@@ -64,7 +64,7 @@ class GraphTokenizer(tf.Module):
             texts = tf.strings.strip(tf.strings.regex_replace(texts, f"{spaces}+", " "))
         for step in self._steps:
             if isinstance(step, Replacements):
-                for pattern, rewrite in _rewrites(step):
+                for pattern, rewrite in _rewrites(step.rule):
                     texts = tf.strings.regex_replace(texts, pattern, rewrite)
             elif step == LOWER:
                 texts = _lowered(texts)
@@ -95,12 +95,8 @@ def _codes() -> Iterable[int]:
     return itertools.chain(range(_SURROGATES.start), range(_SURROGATES.stop, sys.maxunicode + 1))
 
 
-def _rewrites(table: Replacements) -> list[tuple[str, str]]:
-    return _rewrites_by(table.rule)
-
-
 @functools.cache
-def _rewrites_by(rule: Any) -> list[tuple[str, str]]:
+def _rewrites(rule: Any) -> list[tuple[str, str]]:
     """Asks a rule about every character, since RE2's own classes follow another Unicode."""
     codes: dict[str, list[int]] = {"": [], " ": [], r" \0 ": []}
     for code in _codes():

@@ -10,7 +10,12 @@ from shardmill.features.tables.inputs import AGGREGATIONS
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.for_transformers import files_for_transformers
 from shardmill.training.exporting.renaming import carried, renamed
-from shardmill.training.model.architecture import DISTILBERT_NAMES, TAPAS_TYPES, Architecture
+from shardmill.training.model.architecture import (
+    DISTILBERT_NAMES,
+    ONLY_ALBERT,
+    TAPAS_TYPES,
+    Architecture,
+)
 from shardmill.training.model.selection import NO_AGGREGATION, WEAK
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.weights.model_folder import CONFIG, WEIGHTS
@@ -21,7 +26,6 @@ _HEADS = {
     **dict.fromkeys(("classification", "regression", "table_entailment"), "SequenceClassification"),
     **dict.fromkeys(("squad", "nq", "table_qa"), "QuestionAnswering"),
 }
-_ONLY_ALBERT = ("embedding_size", "num_hidden_groups", "inner_group_num")
 
 
 def write_hugging_face(source: Source, folder: str) -> None:
@@ -62,7 +66,7 @@ def _encoder_config(encoder: Architecture) -> dict[str, Any]:
     config, family = dataclasses.asdict(encoder), encoder.family
     config |= {"model_type": family, "pad_token_id": 0}
     del config["table_embeddings"]
-    for name in _ONLY_ALBERT if family != "albert" else ():
+    for name in ONLY_ALBERT if family != "albert" else ():
         del config[name]
     if family == "tapas":
         config["type_vocab_sizes"] = TAPAS_TYPES

@@ -13,6 +13,8 @@ ACTIVATIONS = ("gelu", "gelu_new", "relu")
 MAX_CONFIG_BYTES = 8 << 20
 _MOST_LAYERS, _MOST_WEIGHTS = 256, 2 * 10**10
 TAPAS_TYPES = [3, *TYPE_SIZES]
+ONLY_ALBERT = ("embedding_size", "num_hidden_groups", "inner_group_num")
+DROPOUT_RATES = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout_prob")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,12 +63,8 @@ class Architecture:
         return self.family == other.family and all(counts)
 
     def with_dropout(self, rate: float) -> "Architecture":
-        return dataclasses.replace(
-            self,
-            hidden_dropout_prob=rate,
-            attention_probs_dropout_prob=rate,
-            classifier_dropout_prob=rate,
-        )
+        rates: dict[str, Any] = dict.fromkeys(DROPOUT_RATES, rate)
+        return dataclasses.replace(self, **rates)
 
 
 def _preset(family: str, layers: int, width: int, heads: int) -> Architecture:

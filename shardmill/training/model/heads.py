@@ -39,14 +39,12 @@ class SpanEnds(keras.layers.Layer):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self._width = architecture.hidden_size
         self.dense = Dense(architecture.hidden_size, 2)
         self.built = True
 
     def call(self, hidden: Tensor, mask: Tensor) -> list[Tensor]:
-        logits = tf.cast(self.dense(tf.reshape(hidden, (-1, self._width))), tf.float32)
-        columns = (tf.reshape(column, tf.shape(mask)) for column in tf.unstack(logits, axis=1))
-        return [tf.where(mask > 0, column, _NEVER) for column in columns]
+        logits = tf.cast(self.dense.of_tokens(hidden), tf.float32)
+        return [tf.where(mask > 0, end, _NEVER) for end in tf.unstack(logits, 2, axis=2)]
 
 
 class MaskedLM(keras.layers.Layer):

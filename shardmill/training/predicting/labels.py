@@ -1,24 +1,16 @@
-"""`predictions.jsonl`: a line for each example or row, in their order."""
+"""A prediction for each example of a split, or for each row of raw files."""
 
 import dataclasses
-import json
-import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from shardmill.dataset.reading import Dataset, Split
-from shardmill.errors import ShardmillError
-from shardmill.readers.chunks import Remark
 from shardmill.readers.columns import A, B
 from shardmill.readers.rows import RowFile
-from shardmill.training.failures import NOT_FINITE
 from shardmill.training.predicting import raw_rows, submission
 from shardmill.training.predicting.job import Job
+from shardmill.training.predicting.lines import PREDICTIONS, in_line_order, json_line, write_rows
 from shardmill.training.tasks.base import Labelling, Outputs
-
-PREDICTIONS = "predictions.jsonl"
-
-_log = logging.getLogger(__name__)
 
 
 def for_splits(job: Job, task: Labelling, dataset: Dataset, splits: list[Split]) -> dict[str, int]:
@@ -36,7 +28,7 @@ def for_splits(job: Job, task: Labelling, dataset: Dataset, splits: list[Split])
                 line = submission.submission_lines(dataset.manifest, task.spec)
                 stream.write(submission.HEADER.encode())
             for made in _predictions(job, task, job.inference.run(split)):
-                ours.write(_json_line(made))
+                ours.write(json_line(made))
                 for stream in glue:
                     stream.write(line(made).encode())
     return {job.path(name): split.examples for split in splits for name in names[split.name]}
@@ -49,19 +41,6 @@ def for_files(job: Job, task: Labelling) -> dict[str, int]:
     return write_rows(job, (made for source in sources for made in _of_file(job, task, source)))
 
 
-def write_rows(job: Job, rows: Iterable[dict[str, Any]]) -> dict[str, int]:
-    count = unread = 0
-    with job.writing([PREDICTIONS]) as (stream,):
-        for made in rows:
-            stream.write(_json_line(made))
-            count += "error" not in made
-            if "error" in made and (unread := unread + 1) == 1:
-                first = f"{made['file']}, line {made['line']} ({made['error']})"
-    if unread:
-        _log.warning(f"{unread:,} of the rows could not be read. The first is {first}.")
-    return {job.path(PREDICTIONS): count}
-
-
 def _of_file(job: Job, task: Labelling, source: RowFile) -> Iterator[dict[str, Any]]:
     asker = job.asker(task.spec)
     source = dataclasses.replace(source, **source.survey())
@@ -72,22 +51,6 @@ def _of_file(job: Job, task: Labelling, source: RowFile) -> Iterator[dict[str, A
         yield from in_line_order(source.file.name, by_line, rows.dropped)
 
 
-def in_line_order(
-    name: str, made: Iterable[tuple[int, dict[str, Any]]], dropped: Iterable[Remark]
-) -> Iterator[dict[str, Any]]:
-    errors = ((r.line, {"error": f"{r.reason}: {r.detail}".removesuffix(": ")}) for r in dropped)
-    for line, one in sorted([*made, *errors], key=lambda pair: pair[0]):
-        yield {"file": name, "line": line, **one}
-
-
 def _predictions(job: Job, task: Labelling, batches: Iterable[Outputs]) -> Iterator[dict[str, Any]]:
     for outputs in batches:
         yield from task.predictions(outputs, job.tokenizer)
-
-
-def _json_line(value: dict[str, Any]) -> bytes:
-    try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    except ValueError:
-        raise ShardmillError(NOT_FINITE) from None
-    return f"{text}\n".encode(errors="backslashreplace")

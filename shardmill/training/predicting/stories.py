@@ -6,7 +6,7 @@ from typing import Any
 from shardmill.features.headlines import Story
 from shardmill.readers.stories import StoryFile
 from shardmill.training.predicting.job import Job
-from shardmill.training.predicting.labels import PREDICTIONS, in_line_order, write_rows
+from shardmill.training.predicting.lines import PREDICTIONS, in_line_order, write_rows
 from shardmill.training.tasks.headlines import Headlines
 
 

@@ -21,11 +21,12 @@ from shardmill.training.failures import NOT_FINITE
 from shardmill.training.model.selection import NO_AGGREGATION
 from shardmill.training.models import require_decodable
 from shardmill.training.predicting.job import Job
+from shardmill.training.predicting.lines import PREDICTIONS
 from shardmill.training.tasks.tables import TableTask
 
 _log = logging.getLogger(__name__)
 
-ANSWERS, FOR_SCORERS = "predictions.jsonl", "predictions.tsv"
+FOR_SCORERS = "predictions.tsv"
 _ID = re.compile(r"(.*)-([^-]*)_(\d+)", re.DOTALL)
 _COLUMNS = ("question_id", "id", "annotator", "position", "answer_coordinates")
 
@@ -72,8 +73,8 @@ def _write(job: Job, task: TableTask, replies: Replies) -> dict[str, int]:
     """TAPAS's scorers take a question without a row for one that was answered with no cells."""
     selection, questions, answered, partial = task.spec.selection, 0, 0, 0
     last = ["pred_aggr"] * (selection.aggregation != NO_AGGREGATION) if selection else ["pred_cls"]
-    job.require_free((ANSWERS, FOR_SCORERS))
-    with job.writing((ANSWERS, FOR_SCORERS)) as (answers, for_scorers):
+    job.require_free((PREDICTIONS, FOR_SCORERS))
+    with job.writing((PREDICTIONS, FOR_SCORERS)) as (answers, for_scorers):
         for_scorers.write(_tsv_row([*_COLUMNS, *last]))
         for entry, reply in replies:
             if reply and not math.isfinite(reply.loss):
@@ -93,7 +94,7 @@ def _write(job: Job, task: TableTask, replies: Replies) -> dict[str, int]:
     ):
         if count:
             _log.warning("%s of the %s questions %s.", f"{count:,}", f"{questions:,}", what)
-    return {job.path(ANSWERS): questions, job.path(FOR_SCORERS): answered}
+    return {job.path(PREDICTIONS): questions, job.path(FOR_SCORERS): answered}
 
 
 def _described(entry: Entry, reply: Reply | None) -> Iterator[tuple[str, Any]]:

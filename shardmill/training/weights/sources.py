@@ -14,6 +14,7 @@ from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
 from shardmill.tokenization.locating import USUAL_FILES
 from shardmill.training.model.architecture import (
+    DROPOUT_RATES,
     Architecture,
     architecture_from,
     architecture_named,
@@ -118,8 +119,7 @@ def _adjusted(own: Architecture, given: Architecture, path: str) -> Architecture
             f"The checkpoint has a config of its own, {path}, which describes another model. Pass "
             "that one, or none."
         )
-    rates = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout_prob")
-    return dataclasses.replace(own, **{name: getattr(given, name) for name in rates})
+    return dataclasses.replace(own, **{name: getattr(given, name) for name in DROPOUT_RATES})
 
 
 def _as_exported(source: Source, spec: ModelSpec, config: dict[str, Any], path: str) -> ModelSpec:
