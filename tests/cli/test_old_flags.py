@@ -101,6 +101,12 @@ def test_what_cannot_be_done_is_refused_by_name(run, line, words):
     assert words in run(*shlex.split(line)).error
 
 
+def test_another_scripts_flag_is_none_and_a_misspelt_one_is_an_error():
+    assert parsed(SQUAD).task_name is None
+    with pytest.raises(AttributeError, match="do_trian"):
+        parsed(SQUAD).pick("do_trian")
+
+
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_help_lists_each_familys_flags(run, name):
     assert all(f"for {dialect}:" in run(name, "--help").out for dialect in SCRIPTS[name].dialects)

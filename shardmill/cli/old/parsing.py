@@ -1,6 +1,7 @@
 """Reads an older script's command line, and works out whose script it is."""
 
 import dataclasses
+import functools
 import importlib
 import logging
 import re
@@ -22,25 +23,27 @@ _log = logging.getLogger(__name__)
 
 
 class Flags:
-    """A command line's values, as attributes. A flag that its family lacks is None."""
+    """A command line's values, as attributes. A flag of another script or family is None."""
 
     def __init__(self, dialect: str, values: Mapping[str, Any], given: Sequence[str]) -> None:
         self.dialect, self._values, self.given = dialect, values, given
 
     def __getattr__(self, name: str) -> Any:
+        if name not in _every_flag():
+            raise AttributeError(f"No script has the flag {name}.")
         return self._values.get(name)
 
     def pick(self, *names: str, **renamed: str) -> dict[str, Any]:
         """Returns those values that are not None, some under the names of our own flags."""
         pairs = {**{name: name for name in names}, **renamed}.items()
-        return {ours: self._values[old] for ours, old in pairs if self._values.get(old) is not None}
+        return {ours: value for ours, old in pairs if (value := getattr(self, old)) is not None}
 
     def require(self, *names: str, to: str) -> None:
-        if missing := [f"--{name}" for name in names if not self._values.get(name)]:
+        if missing := [f"--{name}" for name in names if not getattr(self, name)]:
             raise ShardmillError(f"To {to}, pass {' and '.join(missing)}.")
 
     def require_a_step(self, *names: str) -> None:
-        if not any(self._values.get(name) for name in names):
+        if not any(getattr(self, name) for name in names):
             raise ShardmillError(f"There is nothing to do. Pass --{' or --'.join(names)}.")
 
     @property
@@ -111,6 +114,12 @@ def _dialect_of(
     else:
         why = f"needs --{' and --'.join(missing[closest])}"
     raise ShardmillError(f"The {name} of {closest} {why}. See `shardmill {name} --help`.")
+
+
+@functools.cache
+def _every_flag() -> set[str]:
+    scripts = SCRIPTS.values()
+    return {name for one in scripts for dialect in one.dialects for name in _settings(one, dialect)}
 
 
 def _settings(script: Script, dialect: str) -> dict[str, Setting]:
