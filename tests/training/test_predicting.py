@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sklearn
 
+import shardmill
 from shardmill.training.tasks import metrics
 from tests.support import slow
 from tests.training.support import finish, start, start_workers
@@ -139,3 +140,32 @@ def test_a_newer_format_is_refused_by_name(run, tuned, weather, tmp_path, part, 
     contents = json.loads((flags[part] / file).read_text())
     (flags[part] / file).write_text(json.dumps(contents | {"format_version": 99}))
     assert "has format_version 99" in run("evaluate", **flags).error
+
+
+@pytest.mark.parametrize(
+    ("flag", "tasks"),
+    [
+        ("--n_best_size=20", "squad or nq"),
+        ("--null_score_diff_threshold=0", "squad"),
+        ("--beam_size=5", "headlines"),
+        ("--true_previous_answers", "table_qa"),
+        ("--noreset_position_index_per_cell", "table_qa or table_entailment or table_pretraining"),
+    ],
+)
+def test_a_flag_of_another_task_is_refused(flag, tasks, run, weather, tuned):
+    said = run("evaluate", flag, model_dir=tuned, data_dir=weather)
+    assert f"is only for {tasks}, but the model is for classification" in said.error
+
+
+def test_a_flag_for_raw_files_is_refused_beside_a_dataset(run):
+    said = run("predict", model_dir="m", data_dir="d", output_dir="o", has_header=False)
+    assert "--has_header is only for raw files" in said.error
+
+
+def test_a_loaded_model_is_on_one_machine_and_shows_only_its_api(weather, tuned, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", "not read")
+    for opened, members in (
+        (shardmill.load_model(tuned), ["predict", "task"]),
+        (shardmill.open_dataset(weather), ["manifest", "records", "tf_dataset", "tokenizer"]),
+    ):
+        assert [name for name in dir(opened) if not name.startswith("_")] == members
