@@ -1,13 +1,13 @@
 """`predict`: a model's answers for a split or for raw files, in their order."""
 
-from shardmill.config.training import PredictConfig
+from shardmill.config.inference import PredictConfig
 from shardmill.dataset.reading import open_dataset
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.training.devices import choose_devices
 from shardmill.training.display import Display
 from shardmill.training.failures import explaining_failures
 from shardmill.training.inference import TO_SAVE_MEMORY, Inference
-from shardmill.training.models import tokenizer_of, trained_model
+from shardmill.training.models import trained_model
 from shardmill.training.predicting import answers, labels, stories, tables
 from shardmill.training.predicting.job import Job
 from shardmill.training.tasks.answering import Answering
@@ -15,6 +15,7 @@ from shardmill.training.tasks.base import Labelling
 from shardmill.training.tasks.headlines import Headlines
 from shardmill.training.tasks.tables import TableTask
 from shardmill.training.weights.sources import open_source
+from shardmill.training.weights.vocabularies import tokenizer_of
 
 
 @explaining_os_errors()
@@ -39,8 +40,6 @@ def predict(config: PredictConfig) -> dict[str, int]:
             if dataset:
                 return tables.for_split(job, task, splits[0])
             return (tables.for_table if config.table_file else tables.for_files)(job, task)
-        if config.table_file:
-            raise ShardmillError(f"{source.name} was not trained on tables. Use a model that was.")
         if isinstance(task, Answering):
             if dataset:
                 return answers.for_split(job, task, dataset, splits[0])
@@ -48,8 +47,6 @@ def predict(config: PredictConfig) -> dict[str, int]:
         if isinstance(task, Headlines) and not dataset:
             return stories.for_files(job, task)
         assert isinstance(task, Labelling)
-        return (
-            labels.for_splits(job, task, dataset, splits)
-            if dataset
-            else labels.for_files(job, task)
-        )
+        if dataset:
+            return labels.for_splits(job, task, dataset, splits)
+        return labels.for_files(job, task)
