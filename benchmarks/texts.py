@@ -27,7 +27,7 @@ def fresh_copies(text: str, share: float = NEW_WORD_SHARE) -> Iterator[str]:
 
 
 def unseen_copies(text: str) -> Iterator[str]:
-    """Yields copies of `text` that share no word: each starts all its words with a letter of its own.
+    """Yields copies of `text` that share no word: each starts its words with its own letter.
 
     Without spaces a word is a whole sentence, and changing a few would leave the rest cached.
     """

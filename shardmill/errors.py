@@ -71,9 +71,10 @@ def listing(values: Collection[str], most: int = 20) -> str:
     return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: float, noun: str) -> str:
     """Returns "1 row" or "2,000 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{count:,.15g} {noun}{ending}"
 
 
 def agreeing(count: int, verb: str) -> str:

@@ -88,13 +88,23 @@ def contents_of(folder):
 
 
 def parse_records(paths, features, compression="none"):
+    """Values that an unpadded record lacks are -1."""
     import tensorflow as tf
 
-    spec = {name: tf.io.FixedLenFeature(f["shape"], f["dtype"]) for name, f in features.items()}
+    spec = {
+        name: tf.io.FixedLenFeature(**f) if f.get("padded", True) else tf.io.RaggedFeature("int64")
+        for name, f in features.items()
+    }
     kind = "GZIP" if compression == "gzip" else ""
     records = tf.data.TFRecordDataset(list(map(str, paths)), kind).batch(4096)
     batches = [tf.io.parse_example(batch, spec) for batch in records]
-    return {name: np.concatenate([batch[name].numpy() for batch in batches]) for name in spec}
+    columns = {name: tf.concat([batch[name] for batch in batches], 0) for name in spec}
+    return {
+        name: rows.numpy()
+        if isinstance(rows, tf.Tensor)
+        else rows.to_tensor(-1, shape=(None, *features[name]["shape"])).numpy()
+        for name, rows in columns.items()
+    }
 
 
 def records_of(folder, split="train", shards=slice(None)):
@@ -131,6 +141,18 @@ def segments_of(records):
         unmasked(records), records["input_mask"], records["segment_ids"], strict=True
     ):
         yield ids[(mask == 1) & (segment == 0)][1:-1].tolist(), ids[segment == 1][:-1].tolist()
+
+
+def examples_in(records):
+    """Yields the A, the B and the label of each example in dynamic or packed records."""
+    rows = unmasked(records) if "masked_lm_ids" in records else records["input_ids"]
+    names = ("a_lengths", "b_lengths", "next_sentence_labels")
+    for ids, *columns in zip(rows.tolist(), *(records[name] for name in names), strict=True):
+        for a, b, label in (own for own in zip(*columns, strict=True) if own[0]):
+            assert (ids[0], ids[a - 1], ids[a + b - 1]) == (CLS, SEP, SEP)
+            yield ids[1 : a - 1], ids[a : a + b - 1], int(label)
+            ids = ids[a + b :]
+        assert max(ids, default=0) <= 0
 
 
 class Corpus:

@@ -8,6 +8,8 @@ from shardmill.config.prepare import PrepareConfig, sequence_length
 from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
 
+MOST_NGRAM = 100
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MaskingConfig(PrepareConfig):
@@ -77,7 +79,7 @@ class PretrainingConfig(CorpusConfig, MaskingConfig):
         False, help="Put several short examples into one sequence. Sizes then count sequences."
     )
     ngram: int = setting(
-        3, help="Longest run of words (or pieces) masked together.", minimum=1, maximum=100
+        3, help="Longest run of words (or pieces) masked together.", minimum=1, maximum=MOST_NGRAM
     )
     do_whole_word_mask: bool = setting(True, help="Mask all of a word's pieces, or none.")
     short_seq_prob: float = setting(

@@ -80,6 +80,11 @@ class TrainerConfig(JobConfig):
         "the first N layers.",
     )
     random_seed: int = setting(12345, help="Seed of fresh weights, the data's order and dropout.")
+    length_buckets: bool = setting(
+        True,
+        help="Make batches of examples with like lengths, and cut their padding off. Without it, "
+        "batches are mixed and have the full length.",
+    )
     gradient_accumulation_steps: int = setting(
         1, help="Micro-batches that each replica makes of its share.", minimum=1, recorded=False
     )

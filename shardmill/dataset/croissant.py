@@ -68,12 +68,16 @@ def _shards(split: str, compression: str) -> dict[str, Any]:
 def _records(split: str, entry: Mapping[str, Any]) -> dict[str, Any]:
     fields = [
         _field(split, name, _TYPES[form["dtype"]])
-        | ({"isArray": True, "arrayShape": str(form["shape"])[1:-1]} if form["shape"] else {})
+        | ({"isArray": True, "arrayShape": _shape(form)} if form["shape"] else {})
         | {"source": {"fileSet": {"@id": f"{split}-shards"}, "extract": {"column": name}}}
         for name, form in entry["features"].items()
     ]
     description = f"{entry['examples']} examples, from {entry['inputs_read']} inputs."
     return _record_set(split) | {"description": description, "field": fields}
+
+
+def _shape(feature: Mapping[str, Any]) -> str:
+    return str(feature["shape"])[1:-1] if feature.get("padded", True) else "-1"
 
 
 def _names(manifest: Manifest) -> Iterator[dict[str, Any]]:

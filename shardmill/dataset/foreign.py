@@ -14,6 +14,7 @@ from shardmill.config.settings import Names, paths_of
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.reading import Dataset, holds_build, open_dataset
 from shardmill.errors import ShardmillError, listing
+from shardmill.features.packing import LENGTHS
 from shardmill.files import InputFile
 from shardmill.readers.examples import Example
 from shardmill.readers.frames import opens_frame
@@ -21,7 +22,7 @@ from shardmill.readers.frames import opens_frame
 _NAMED_SO = re.compile(r"tf[_.-]?record", re.IGNORECASE)
 _BASE = ("input_ids", "input_mask", "segment_ids")
 _WHOLE_NUMBERS = (
-    *(*_BASE, "row_ids", "column_ids"),
+    *(*_BASE, *LENGTHS, "row_ids", "column_ids"),
     *("masked_lm_positions", "masked_lm_ids", "start_positions", "end_positions"),
 )
 _GZIP_MAGIC, _GZIP_WINDOW, _ZLIB_WINDOW, _HEAD_BYTES = b"\x1f\x8b\x08", 31, 15, 1 << 16
@@ -111,13 +112,13 @@ def task_of(features: Mapping[str, Mapping[str, Any]]) -> str | None:
     lettered = [f"{name}_{letter}" for name in _BASE for letter in "ab"]
     if all(name in names and features[name]["dtype"] == "int64" for name in lettered):
         return "headlines"
-    if not set(_BASE) <= set(names):
+    if not any(set(needed) <= set(names) for needed in (_BASE, ("input_ids", *LENGTHS))):
         return None
     if any(features[name]["dtype"] != "int64" for name in _WHOLE_NUMBERS if name in names):
         return None
     if "row_ids" in names:
         return "table_pretraining" if "masked_lm_ids" in names else "table_qa"
-    if "masked_lm_ids" in names:
+    if "masked_lm_ids" in names or LENGTHS[0] in names:
         return "pretraining"
     if "answer_types" in names or "token_map" in names:
         return "nq"

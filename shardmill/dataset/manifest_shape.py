@@ -4,8 +4,11 @@ import math
 import re
 from typing import Any
 
+from shardmill.config.pretraining import MOST_NGRAM
 from shardmill.dataset.folder import SHARDED_NAME
+from shardmill.dataset.manifest import PADDED, RECORD_LAYOUTS, Manifest, feature_entries
 from shardmill.features.layout import suffixes_in
+from shardmill.features.pretraining import pretraining_schema
 
 _NUMBER, _MOST_VALUES = (int, float), 1 << 24
 _CRC = re.compile("[0-9a-f]{8}")
@@ -21,10 +24,11 @@ _STATS = {
     **dict.fromkeys(("unanswerable?", "examples_with_answer?", "also_in_train?"), int),
     **dict.fromkeys(("unknown_rate", "padding_rate", "truncation_rate?", "mask_rate?"), _NUMBER),
     **dict.fromkeys(("passes?", "label_min?", "label_max?", "label_mean?"), _NUMBER),
-    **dict.fromkeys(("articles?", "articles_left_out?"), int),
+    **dict.fromkeys(("articles?", "articles_left_out?", "packed_examples?"), int),
     "label_counts?": {"*": int},
     "sources?": {"*": _SOURCE},
 }
+_FEATURE = {"dtype": re.compile("int64|float32|string"), "shape": [int], "padded?": bool}
 _FILE = {"file": SHARDED_NAME, "bytes": int, "crc32c": _CRC}
 # A key that ends in "?" may be absent, and "*" stands for every key.
 _SHAPE = {
@@ -32,6 +36,8 @@ _SHAPE = {
     "task_name?": str,
     "max_seq_length": int,
     "compression": re.compile("none|gzip"),
+    "record_layout": re.compile("|".join(RECORD_LAYOUTS.values())),
+    "masking?": {"masked_lm_prob": _NUMBER, "ngram": int, "do_whole_word_mask": bool},
     "sources?": [str],
     "tokenizer": {"kind": str, "vocab_size": int, "do_lower_case": bool, "strip_accents": bool},
     "config": dict,
@@ -41,7 +47,7 @@ _SHAPE = {
         "*": {
             **dict.fromkeys(("examples", "inputs_read", "inputs_used"), int),
             **dict.fromkeys(("dropped", "repaired"), {"*": int}),  # noqa: RUF024
-            "features": {"*": {"dtype": re.compile("int64|float32|string"), "shape": [int]}},
+            "features": {"*": _FEATURE},
             "shards": [
                 {**_FILE, "index": SHARDED_NAME, "examples": int, "uncompressed_bytes": int}
             ],
@@ -69,11 +75,31 @@ def flaw_in(manifest: Any) -> str | None:
         if not _SPLIT_NAME.fullmatch(name):
             return f"splits.{name}"
         shapes = {feature: entry["shape"] for feature, entry in split["features"].items()}
-        sizes = [math.prod(shape) for shape in shapes.values()]
-        whole = _token_slots(shapes) == manifest["max_seq_length"] > 0
+        sizes, features = (
+            [math.prod(shape) for shape in shapes.values()],
+            split["features"].values(),
+        )
+        if manifest["record_layout"] == PADDED and not any("padded" in f for f in features):
+            whole = _token_slots(shapes) == manifest["max_seq_length"] > 0
+        else:
+            whole = _fits_layout(manifest, split["features"])
         if not whole or min(sizes) < 1 or sum(sizes) > _MOST_VALUES:
             return f"splits.{name}.features"
     return None if manifest["splits"] else "splits"
+
+
+def _fits_layout(manifest: Manifest, features: dict[str, Any]) -> bool:
+    """Dynamic and packed records have pretraining's features and no others."""
+    dynamic, packed = (word in manifest["record_layout"] for word in ("dynamic", "packed"))
+    sizes = (manifest["max_seq_length"], manifest.get("max_predictions_per_seq"))
+    recipe = manifest.get("masking", {"masked_lm_prob": 0, "ngram": 1})
+    return (
+        (dynamic or packed)
+        and dynamic == ("masking" in manifest)
+        and (0 <= recipe["masked_lm_prob"] <= 1 <= recipe["ngram"] <= MOST_NGRAM)
+        and (type(sizes[1]) is int and 0 < sizes[1] <= sizes[0])
+        and features == feature_entries(pretraining_schema(sizes[0], sizes[1], dynamic, packed))
+    )
 
 
 def _token_slots(shapes: dict[str, list[int]]) -> int | None:

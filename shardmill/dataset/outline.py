@@ -59,7 +59,9 @@ def shape_in_words(manifest: Manifest) -> str:
     length = manifest["max_seq_length"]
     if manifest["task"] == "headlines":
         length = "{len_title} + {max_num_articles} x {len_passage}".format_map(manifest)
-    return f"Length {length}; {tokenizer}{objective}"
+    layout = manifest["record_layout"]
+    ways = "; packed" * ("packed" in layout) + "; masked while training" * ("dynamic" in layout)
+    return f"Length {length}; {tokenizer}{objective}{ways}"
 
 
 def tokenizer_in_words(tokenizer: Mapping[str, Any]) -> str:
@@ -103,7 +105,10 @@ def _rows(split: Mapping[str, Any]) -> Iterator[tuple[tuple[int, int, str], str]
         yield (1, 0, f"  dropped: {reason}"), f"{count:,}"
     for reason, count in split["repaired"].items():
         yield (1, 1, f"  repaired: {reason}"), f"{count:,}"
-    yield (2, 0, "examples"), f"{split['examples']:,}"
+    packed = split["stats"].get("packed_examples")
+    yield (2, 0, "sequences" if packed else "examples"), f"{split['examples']:,}"
+    if packed:
+        yield (2, 1, "examples in them"), f"{packed:,}"
     if split.get("labelled") is False:
         yield (3, _MOST_LABELS + 1, "  without a label"), f"{split['examples']:,}"
     labels = split["stats"].get("label_counts", {})

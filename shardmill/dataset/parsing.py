@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.compiling import Bytes, Flags, Ints, borrowing, compiled
+from shardmill.errors import counted
+from shardmill.features.packing import LENGTHS, mask_and_segments
 from shardmill.tokenization.batches import as_array, bounds_of
 
 Features = Mapping[str, Mapping[str, Any]]
@@ -28,20 +30,29 @@ _BATCH_VALUES = 1 << 18
 
 @dataclasses.dataclass(frozen=True)
 class Parsed:
-    """`columns` have a row for each message that is `sound`. `counts` has one for every message."""
+    """`columns` have a row for each message that is `sound`.
+
+    For every message, `counts` says how many values each feature has, and `wanted` how many it
+    should.
+    """
 
     columns: Columns
     sound: Flags
     counts: Ints
+    wanted: Ints
 
 
 class Parser:
-    """Strings come as `bytes` objects. Parse about `batch_size` messages at a time."""
+    """Strings come as `bytes` objects. Parse about `batch_size` messages at a time.
+
+    An unpadded record is padded with zeros, and gets its `input_mask` and `segment_ids`.
+    """
 
     def __init__(self, features: Features) -> None:
         self._features = features
         self._kinds = np.array([_KINDS[one["dtype"]] for one in features.values()], np.int64)
         self._widths = np.array([math.prod(one["shape"]) for one in features.values()], np.int64)
+        self._unpadded = np.array([not one.get("padded", True) for one in features.values()])
         names = [name.encode() for name in features]
         self._names = as_array(b"".join(names))
         places = bounds_of(self._widths)
@@ -51,28 +62,42 @@ class Parser:
 
     def parse(self, data: Bytes, starts: Ints, ends: Ints) -> Parsed:
         values, counts = _parse(data, starts, ends, self._names, self._layout)
-        sound = (counts == self._widths).all(axis=1)
+        wanted = np.broadcast_to(self._widths, counts.shape)
+        if self._unpadded.any():
+            tokens = sum(self._column(values, name).sum(axis=1) for name in LENGTHS)
+            wanted = np.where(self._unpadded, np.clip(tokens, 1, None)[:, None], wanted)
+            wanted = np.minimum(wanted, self._widths)
+        sound = (counts == wanted).all(axis=1)
         values = values if sound.all() else values[sound]
         columns = {}
         for place, (name, feature) in enumerate(self._features.items()):
-            column = values[:, self._layout[place, 1] : self._layout[place + 1, 1]]
+            column = self._column(values, name)
             if self._kinds[place] == _FLOATS:
                 column = column.astype(np.uint32).view(np.float32)
             elif self._kinds[place] == _STRINGS:
                 spans = (divmod(code, 1 << 32) for code in column.ravel().tolist())
                 column = np.array([data[at : at + size].tobytes() for at, size in spans], object)
             columns[name] = column.reshape(len(values), *feature["shape"])
-        return Parsed(columns, sound, counts)
+        if self._unpadded.any():
+            derived = mask_and_segments(columns, columns["input_ids"].shape[1])
+            columns["input_mask"], columns["segment_ids"] = derived
+        return Parsed(columns, sound, counts, wanted)
 
-    def explain(self, counts: Ints) -> str:
-        """Says what is wrong with a message, given its `counts`."""
-        place = int(np.argmax(counts != self._widths))
+    def explain(self, parsed: Parsed, message: int) -> str:
+        """Says what is wrong with a message."""
+        counts, wanted = parsed.counts[message], parsed.wanted[message]
+        # Unless the fixed features are whole, nobody knows how long the others should be.
+        place = int(np.argmax((counts != wanted) * (2 - self._unpadded)))
         name, count = list(self._features)[place], int(counts[place])
         return {
             _MALFORMED: "it is not a tf.train.Example",
             _ABSENT: f"it has no {name}",
             _OTHER_KIND: f"its {name} is not {self._features[name]['dtype']}",
-        }.get(count, f"its {name} has {count:,} values, not {self._widths[place]:,}")
+        }.get(count, f"its {name} has {counted(count, 'value')}, not {wanted[place]:,}")
+
+    def _column(self, values: Ints, name: str) -> NDArray[Any]:
+        place = list(self._features).index(name)
+        return values[:, self._layout[place, 1] : self._layout[place + 1, 1]]
 
 
 @borrowing
@@ -126,8 +151,8 @@ def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int)
         if number != 1:
             continue
         if kind == _INTEGERS and wire in (_VARINT, _SIZED):
-            if at - start == len(row) - count and _copied(data[start:at], row[count:]):
-                count, start = len(row), at
+            if at - start <= len(row) - count and _copied(data[start:at], row[count:]):
+                count, start = count + at - start, at
             while start < at:
                 value = int(data[np.uint64(start)])
                 if value < 0x80:
@@ -193,6 +218,8 @@ def _read_entry(
         if number < 0 or count == _MALFORMED:
             return False
     counts[place] = count
+    for unused in range(max(count, 0), len(own)):
+        own[unused] = 0
     return True
 
 

@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardmill import files
-from shardmill.compiling import Ints
+from shardmill.compiling import Bytes, Ints, Records
 from shardmill.dataset.folder import (
     BUILD,
     DROPPED,
@@ -25,6 +26,7 @@ from shardmill.dataset.ledger import checksum_of
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
 from shardmill.dataset.manifest_shape import flaw_in
 from shardmill.errors import ShardmillError, listing, require_version
+from shardmill.features.masking import MaskRecipe
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import bounds_of
 from shardmill.tokenization.loading import read_tokenizer
@@ -34,8 +36,19 @@ _READ_BYTES = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True)
+class Masking:
+    """What a trainer must draw: masks and, if it `swaps`, the order of each pair."""
+
+    recipe: MaskRecipe
+    swaps: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class Split:
-    """Shards in `root`. `shards`, `features` and `sidecars` are entries as a manifest has them."""
+    """Shards in `root`. `shards`, `features` and `sidecars` are entries as a manifest has them.
+
+    Dynamic records come with their `masking`.
+    """
 
     name: str
     root: str
@@ -44,6 +57,7 @@ class Split:
     gzipped: bool = False
     labelled: bool = True
     sidecars: Sequence[Mapping[str, Any]] = ()
+    masking: Masking | None = None
 
     @property
     def examples(self) -> int:
@@ -53,19 +67,31 @@ class Split:
     def digest(self) -> str:
         """Stands for the records, wherever they lie."""
         contents = [(file.get("examples"), file["crc32c"]) for file in self._files()]
+        if self.masking:  # The same records may be masked in several ways.
+            recipe = self.masking.recipe
+            contents.append((recipe.rate, f"{recipe.slots} {recipe.ngram} {recipe.whole_words}"))
         return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
 
     def offsets(self, step: int) -> Ints:
         """Returns where records 0, `step`, 2 x `step` and so on start, each in its shard."""
+        return self._from_index(lambda first, own: own["offset"][-first % step :: step].astype(int))
+
+    def buckets(self, width: int) -> Bytes:
+        """Returns each record's length in multiples of `width` tokens, rounded up."""
+        return self._from_index(
+            lambda _, own: ((own["tokens"] + width - 1) // width).astype(np.uint8)
+        )
+
+    def _from_index(self, keep: Callable[[int, Records], NDArray[Any]]) -> NDArray[Any]:
+        """Joins what is kept of each run of entries, given the number of its first."""
         firsts = bounds_of([shard["examples"] for shard in self.shards]).tolist()
 
-        def of_shard(number: int) -> Ints:
-            found, first = [np.empty(0, np.int64)], firsts[number]
+        def of_shard(number: int) -> NDArray[Any]:
+            found, first = [keep(0, np.empty(0, INDEX_ENTRY))], firsts[number]
             with files.open_file(files.join(self.root, self.shards[number]["index"])) as stream:
                 while block := stream.read(_READ_BYTES * INDEX_ENTRY.itemsize):
-                    offsets = np.frombuffer(block, INDEX_ENTRY)["offset"]
-                    found.append(offsets[-first % step :: step].astype(np.int64))
-                    first += len(offsets)
+                    found.append(keep(first, entries := np.frombuffer(block, INDEX_ENTRY)))
+                    first += len(entries)
             return np.concatenate(found)
 
         return np.concatenate([*files.in_parallel(self.root, of_shard, range(len(self.shards)))])
@@ -148,7 +174,20 @@ class Dataset:
         """Returns the splits that `name` stands for, having checked that they are all there."""
         for split in (found := self.listed_splits(name)):
             split.require_sizes()
-        return found
+        return [dataclasses.replace(split, masking=self._masking()) for split in found]
+
+    def _masking(self) -> Masking | None:
+        if not (stated := self.manifest.get("masking")):
+            return None
+        recipe = MaskRecipe(
+            rate=stated["masked_lm_prob"],
+            slots=self.manifest["max_predictions_per_seq"],
+            mask_id=self.tokenizer.mask_id,
+            ordinary_ids=self.tokenizer.ordinary_ids,
+            whole_words=stated["do_whole_word_mask"],
+            ngram=stated["ngram"],
+        )
+        return Masking(recipe, swaps=self.manifest["objective"] == "sop")
 
     def listed_splits(self, name: str | None = None) -> list[Split]:
         """Returns those splits, or all, and looks at none of their files."""

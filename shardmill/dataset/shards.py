@@ -7,11 +7,11 @@ joined afterwards. Either way the records, and their order, are the same.
 
 import contextlib
 import dataclasses
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from shardmill import files
 from shardmill.compiling import Bytes, Ints
@@ -30,7 +30,7 @@ from shardmill.dataset.tally import Tally
 from shardmill.features.schema import Examples, Schema
 
 _BATCH_TOKENS = 1 << 18  # Few enough that a batch's arrays stay in the processor's cache.
-_GZIP_LEVEL, _GZIP_WINDOW = 1, 31  # Higher levels take several times as long, to save little.
+_GZIP_LEVEL, _GZIP_WINDOW = 1, 31  # The next level takes nearly twice as long, to save an eighth.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ class ShardWriter:
     def __init__(self, records: Output, index: Output, compression: str) -> None:
         self._records, self._index, self.examples, self.offset = records, index, 0, 0
         gzipped = compression == "gzip"
-        self._gzip = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if gzipped else None
+        self._gzip = zlib_ng.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if gzipped else None
 
     def add(self, frames: Bytes, bounds: Ints, lengths: Ints) -> None:
         """Takes frames, their bounds, and each example's tokens."""

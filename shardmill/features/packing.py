@@ -1,9 +1,14 @@
 """Puts several examples into one sequence, and finds them there again."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shardmill.compiling import Ints, compiled
+
+LENGTHS = ("a_lengths", "b_lengths")
+"""The features that say where the examples of a packed or unpadded record lie."""
 
 _TOKENS_FOR_AN_EXAMPLE = 8
 
@@ -46,9 +51,14 @@ def by_sequence(values: ArrayLike, sizes: Ints, most: int) -> Ints:
     return rows
 
 
+def mask_and_segments(columns: Mapping[str, Ints], length: int) -> tuple[Ints, Ints]:
+    """Returns the `input_mask` and `segment_ids` that the `LENGTHS` call for, however damaged."""
+    a_lengths, b_lengths = (np.ascontiguousarray(columns[name]) for name in LENGTHS)
+    return _mask_and_segments(a_lengths, b_lengths, length)
+
+
 @compiled
-def mask_and_segments(a_lengths: Ints, b_lengths: Ints, length: int) -> tuple[Ints, Ints]:
-    """Returns `input_mask` and `segment_ids`. The lengths may be a damaged record's."""
+def _mask_and_segments(a_lengths: Ints, b_lengths: Ints, length: int) -> tuple[Ints, Ints]:
     mask = np.zeros((len(a_lengths), length), np.int64)
     segments = np.zeros_like(mask)
     for row in range(len(a_lengths)):

@@ -14,6 +14,7 @@ from shardmill.features.documents import count_tokens, find_documents
 from shardmill.features.layout import base_schema, lay_out, lengths_of
 from shardmill.features.masking import MaskRecipe, masked_columns, masking_schema, take_boundaries
 from shardmill.features.schema import Batch, Feature, Schema
+from shardmill.features.truncation import truncation_counts
 from shardmill.features.visits import Stretch
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import bounds_of
@@ -175,12 +176,8 @@ class PretrainingExamples:
                 self._opening[own],
             )
         )
-        counts = {
-            "pairs": len(pairs),
-            "truncated_tokens": int(pairs[:, pairing.TRUNCATED].sum()),
-            "truncated_examples": int(np.count_nonzero(pairs[:, pairing.TRUNCATED])),
-            "negatives": int(labels.sum()),
-        }
+        counts = truncation_counts(pairs[:, pairing.TRUNCATED])
+        counts |= {"pairs": len(pairs), "negatives": int(labels.sum())}
         if config.dynamic:
             columns["token_boundary"] = take_boundaries(columns["input_ids"], a, b, True)
         else:

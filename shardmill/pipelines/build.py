@@ -5,7 +5,6 @@ import functools
 import importlib.metadata
 import sys
 import unicodedata
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -22,7 +21,7 @@ from shardmill.version import VERSION
 
 Config = TypeVar("Config", bound=PrepareConfig, covariant=True)
 
-_LIBRARIES = ("icu4py", "numba", "numpy", "pyarrow", "sentencepiece", "sentencex")
+_LIBRARIES = ("icu4py", "numba", "numpy", "pyarrow", "sentencepiece", "sentencex", "zlib-ng")
 _loaded: dict[str, Tokenizer] = {}
 
 
@@ -97,9 +96,7 @@ def describe_build(
     identity = tokenizer.identity()
     casing = {name: identity[name] for name in ("do_lower_case", "strip_accents")}
     settings = config.recorded() | casing | dict(resolved)
-    versions = _versions() | (
-        {"zlib": zlib.ZLIB_RUNTIME_VERSION} if config.compression == "gzip" else {}
-    )
+    versions = _versions()
     job = describe_job(command, settings, splits, tokenizer, config.tokenizer, inputs, versions)
     ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), job["fingerprint"])
     return Build(config, settings, identity, files_digest(tokenizer), versions, ledger), job

@@ -4,12 +4,12 @@ import bz2
 import codecs
 import contextlib
 import dataclasses
-import gzip
 import lzma
 import re
-import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, cast
+
+from zlib_ng import gzip_ng, zlib_ng
 
 from shardmill import decoding, files
 from shardmill.errors import ShardmillError
@@ -19,6 +19,9 @@ BLOCK_BYTES = 2 << 20
 _HEAD_BYTES, _MAGIC_BYTES = 256 << 10, 10
 
 
+_GZIP_ERROR = cast(type[Exception], zlib_ng.error)
+
+
 def _open_zstd(stream: BinaryIO) -> Any:
     import pyarrow as pa  # Unlike the zstandard package, it notices a file that is cut short.
 
@@ -26,7 +29,7 @@ def _open_zstd(stream: BinaryIO) -> Any:
 
 
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[BinaryIO], Any]]] = {
-    "gzip": (rb"\x1f\x8b", gzip.open),
+    "gzip": (rb"\x1f\x8b", gzip_ng.open),
     "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _open_zstd),
@@ -53,7 +56,7 @@ def decompressing(stream: BinaryIO, file: InputFile) -> Iterator[BinaryIO]:
         return
     try:
         yield _COMPRESSIONS[compression][1](stream)
-    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+    except (EOFError, _GZIP_ERROR, lzma.LZMAError, OSError) as error:
         if getattr(error, "errno", None):  # The machine's fault, not the file's.
             raise
         if "too much memory" in str(error):

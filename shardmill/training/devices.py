@@ -17,6 +17,10 @@ from shardmill.training.model.layers import Tensor
 _BUCKETS, _XLA_BUCKETS = 16, 4  # XLA compiles once for each length.
 
 
+def bucket_width(length: int, buckets: int = _BUCKETS) -> int:
+    return 8 * -(-length // (8 * buckets))
+
+
 @dataclasses.dataclass(frozen=True)
 class Devices:
     """`kind` is CPU, GPU or TPU. Of several `workers`, only the chief writes files."""
@@ -42,7 +46,7 @@ class Devices:
         """Returns the step between the lengths that batches are cut to. A TPU's are not cut."""
         if self.kind == "TPU":
             return None
-        return 8 * -(-length // (8 * (_XLA_BUCKETS if self.xla else _BUCKETS)))
+        return bucket_width(length, _XLA_BUCKETS if self.xla else _BUCKETS)
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Returns a part of a replica's work, under XLA if that was asked for."""

@@ -99,14 +99,16 @@ class Updater:
     def _accumulate(self, share: Features, factors: Tensor, seed: Tensor) -> list[Tensor]:
         """Returns the sums of the losses, and then of each gradient, over a replica's share."""
         count = self._config.gradient_accumulation_steps
-        bucket = self._devices.bucket(self._task.spec.max_seq_length)
+        length = self._task.spec.max_seq_length
+        bucket = self._devices.bucket(length) if self._config.length_buckets else None
         if count > 1 and bucket:  # Micro-batches of like lengths have less padding.
             order = tf.argsort(self._task.lengths(share), stable=True)
             share = {name: tf.gather(rows, order) for name, rows in share.items()}
         parts = {n: tf.reshape(rows, (count, -1, *rows.shape[1:])) for n, rows in share.items()}
 
         def of_part(number: Tensor) -> list[Tensor]:
-            part = self._task.trimmed({name: rows[number] for name, rows in parts.items()}, bucket)
+            whole = {name: rows[number] for name, rows in parts.items()}
+            part = self._task.trimmed_to_train(whole, bucket)
             return list(self._gradients(part, factors, seed_for(seed, number)))
 
         def add_part(number: Tensor, sums: list[Tensor]) -> tuple[Tensor, list[Tensor]]:

@@ -85,7 +85,7 @@ def test_lists_need_not_be_packed_and_a_later_feature_wins():
     ],
 )
 def test_what_is_wrong_with_a_message_is_named(data, why):
-    assert Parser(FEATURES).explain(parse(data).counts[0]) == why
+    assert Parser(FEATURES).explain(parse(data), 0) == why
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP"])

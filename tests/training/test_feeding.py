@@ -56,8 +56,9 @@ def test_workers_share_one_stream_from_any_start(split):
             assert own == whole[start + worker :: 4][:70]
 
 
-def test_a_worker_reads_only_its_own_runs():
-    windows = order.Order(100_000, 32, 960, seed=0).windows
+@pytest.mark.parametrize("buckets", [None, np.arange(100_000) % 13])
+def test_a_worker_reads_only_its_own_runs(buckets):
+    windows = order.Order(100_000, 32, 960, 0, batch_size=28, buckets=buckets).windows
     runs = [set(next(iter(windows(0, w, 4)))[1].numpy() // 32) for w in range(4)]
     assert [len(own) for own in runs] == [240] * 4 and len(set.union(*runs)) == 960
 
@@ -79,3 +80,20 @@ def test_the_input_graph_calls_no_python(split):
     nodes = [*graph.node, *(n for function in graph.library.function for n in function.node_def)]
     assert any("TFRecordDataset" in node.op for node in nodes)
     assert not any("PyFunc" in node.op for node in nodes)
+
+
+@pytest.mark.parametrize("size", [4, 7])
+def test_grouped_batches_have_less_padding_and_the_same_epochs_on_any_layout(split, size):
+    grouping, count = order.Grouping(size, width=8), 3 * EXAMPLES
+    plain, grouped = taken(split, count), taken(split, count, grouping=grouping)
+    for epoch in np.reshape(grouped, (3, EXAMPLES)):
+        assert sorted(epoch) == list(range(EXAMPLES))
+    lengths = np.sum(taken(split, EXAMPLES, "input_mask", seed=None), axis=1)
+    before, after = (
+        lengths[ids[: count // size * size]].reshape(-1, size).max(axis=1)
+        for ids in (plain, grouped)
+    )
+    assert after.mean() - lengths.mean() < 0.65 * (before.mean() - lengths.mean())
+    assert abs(np.corrcoef(after[1:], after[:-1])[0, 1]) < 0.25
+    own = taken(split, 100, grouping=grouping, start=50 * size, worker=1, workers=size)
+    assert own[:70] == grouped[50 * size + 1 :: size][:70]

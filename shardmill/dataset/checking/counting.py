@@ -28,6 +28,10 @@ def count_records(columns: Columns, header: Manifest) -> collections.Counter[str
     if "start_positions" in columns:
         counts["examples_with_answer"] = int(np.count_nonzero(columns["start_positions"]))
     label = _LABEL_FEATURES.get(header["task"]) or _LABEL_FEATURES.get(header.get("task_name", ""))
+    if "a_lengths" in columns:
+        real = columns["a_lengths"] > 0
+        counts["packed_examples"] = int(real.sum())
+        columns = columns | {"next_sentence_labels": columns["next_sentence_labels"][real]}
     for what, name in (("label", label), ("source", "source_id")):
         if name in columns:
             ids, times = np.unique(columns[name], return_counts=True)
@@ -37,7 +41,7 @@ def count_records(columns: Columns, header: Manifest) -> collections.Counter[str
 
 def disagreements(stats: Mapping[str, Any], counts: Mapping[str, int]) -> Iterator[str]:
     """Names each of a split's statistics that differs from what was counted."""
-    plain = ("tokens", "masked_tokens", "examples_with_answer")
+    plain = ("tokens", "masked_tokens", "examples_with_answer", "packed_examples")
     stated = {name: (name, stats[name]) for name in plain if name in stats}
     for number, (label, count) in enumerate(stats.get("label_counts", {}).items()):
         stated[f"label/{number}"] = (f"examples of label {label!r}", count)

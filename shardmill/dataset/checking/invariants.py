@@ -10,6 +10,7 @@ from shardmill.dataset.parsing import Columns
 from shardmill.features.labels import MAX_LABELS
 from shardmill.features.layout import count_tokens, suffixes_in
 from shardmill.features.natural_questions import ANSWER_TYPES
+from shardmill.features.packing import LENGTHS, mask_and_segments
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
 from shardmill.features.tables.layout import TYPE_FEATURES, TYPE_SIZES
 
@@ -33,6 +34,7 @@ class Invariants:
             "input_ids": vocabulary,
             "masked_lm_ids": vocabulary,
             "masked_lm_positions": (header["max_seq_length"], "the sequence"),
+            **dict.fromkeys(LENGTHS, (header["max_seq_length"] + 1, "the sequence")),
             "source_id": (len(header.get("sources", ())), "the manifest's sources"),
             "label_ids": (labels, f"the {labels:,} labels"),
         }
@@ -58,6 +60,8 @@ class Invariants:
                 which = f"its input_ids{suffix}" if suffix else "it"
                 yield f"{which} does not start with [CLS]", ids[:, 0] != self._cls_id
         lengths = count_tokens(columns)
+        if LENGTHS[0] in columns:
+            yield from self._of_lengths(columns)
         if (weights := columns.get("masked_lm_weights")) is not None:
             yield "a masked_lm_weight is not 0 or 1", ((weights != 0) & (weights != 1)).any(axis=1)
             outside = (columns["masked_lm_positions"] >= lengths[:, None]) & (weights > 0)
@@ -68,3 +72,16 @@ class Invariants:
             yield "its answer does not lie among its tokens", ~inside
         if (scores := columns.get("label_ids")) is not None and scores.dtype == np.float32:
             yield "its score is not a number", ~np.isfinite(scores)
+
+    def _of_lengths(self, columns: Columns) -> Iterator[tuple[str, Flags]]:
+        (a, b), ids = (columns[name] for name in LENGTHS), columns["input_ids"]
+        mask, segments = mask_and_segments(columns, ids.shape[1])
+        wrong = ((mask != columns["input_mask"]) | (segments != columns["segment_ids"])).any(axis=1)
+        wrong |= ((a < 3 * (a + b != 0)) | (b < 0) | (b == 1)).any(axis=1)
+        wrong |= ((a[:, 1:] > 0) & (a[:, :-1] == 0)).any(axis=1)
+        wrong |= (a + b).sum(axis=1) != mask.sum(axis=1)
+        yield "its a_lengths and b_lengths do not describe its tokens", wrong
+        if self._cls_id is not None:
+            starts = np.clip(np.cumsum(a + b, axis=1) - a - b, 0, ids.shape[1] - 1)
+            lacking = (np.take_along_axis(ids, starts, axis=1) != self._cls_id) & (a > 0)
+            yield "one of its examples does not start with [CLS]", lacking.any(axis=1)

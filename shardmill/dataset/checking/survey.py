@@ -100,7 +100,7 @@ class Survey:
         messages = frames.starts[places] + HEADER_BYTES, frames.ends[places] - FOOTER_BYTES
         parsed = parser.parse(frames.data, *messages)
         block = self._without(
-            block, ~parsed.sound, WRONG_FEATURES, lambda row: parser.explain(parsed.counts[row])
+            block, ~parsed.sound, WRONG_FEATURES, lambda row: parser.explain(parsed, row)
         )
         block = Block(frames, block.places, parsed.columns)
         if not self._invariants:

@@ -9,7 +9,7 @@ from shardmill.dataset.outline import tokenizer_in_words
 from shardmill.errors import ShardmillError, listing
 
 _FIXED = (
-    *("task", "task_name", "tokenizer", "record_layout"),
+    *("task", "task_name", "tokenizer", "record_layout", "masking"),
     *("len_title", "len_passage", "max_num_articles"),
     *("max_seq_length", "max_predictions_per_seq", "objective", "num_texts"),
 )

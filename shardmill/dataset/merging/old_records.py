@@ -8,13 +8,15 @@ from typing import Any
 from shardmill.config.datasets import MergeConfig
 from shardmill.config.settings import items_of
 from shardmill.dataset.checking.survey import Survey
+from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.foreign import RecordFile, infer_features, task_of
-from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.manifest import PADDED, Manifest
 from shardmill.dataset.merging.claims import Claim, agreed
 from shardmill.dataset.merging.inputs import GivenRecords
 from shardmill.errors import ShardmillError, listing
 from shardmill.features.classification import classification_schema
 from shardmill.features.natural_questions import NqRecipe
+from shardmill.features.packing import LENGTHS
 from shardmill.features.pretraining import pretraining_schema
 from shardmill.features.schema import Schema
 from shardmill.features.squad import SquadRecipe
@@ -47,6 +49,11 @@ def layout_of(
     path, found = given.file.path, infer_features(itertools.islice(_examples(given.file), _SAMPLE))
     if not found:
         raise ShardmillError(f"{path} holds no whole tf.train.Example. Leave it out.")
+    if LENGTHS[0] in found:
+        raise ShardmillError(
+            f"{path} is a shard of a dynamic or packed dataset, which needs its {MANIFEST}. Name "
+            "the dataset's folder instead."
+        )
     task = task_of(found)
     if task in ("squad", "nq") and (given.split != "train" or "start_positions" not in found):
         raise ShardmillError(
@@ -77,6 +84,7 @@ def layout_of(
         "task_type": f"albert_{'classification' if task == 'regression' else task}",
         **_own_keys(task, features, claims, config),
         "max_seq_length": features["input_ids"]["shape"][0],
+        "record_layout": PADDED,
         "tokenizer": tokenizer.identity(),
     }
     return Layout(header, features)

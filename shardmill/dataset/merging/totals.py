@@ -23,11 +23,10 @@ _OWN_KEYS = {
     "warnings",
     "splits",
     "merged",
-    "record_layout",
     "crawled_articles",
 }
 _SUMS = (
-    *("tokens", "input_tokens", "truncated_tokens", "masked_tokens"),
+    *("tokens", "input_tokens", "truncated_tokens", "masked_tokens", "packed_examples"),
     *("examples_with_answer", "answers_in_no_window", "articles", "articles_left_out"),
 )
 
@@ -72,7 +71,6 @@ def merged_manifest(
         "format_version": FORMAT_VERSION,
         **header,
         **split_sizes(splits),
-        "record_layout": "padded",
         "config": shared | {key: header[key] for key in ("max_seq_length", "compression")},
         "merged": [origin for member in members for origin in origins(member)],
         "warnings": [*warnings, *doubts_about(header, members, splits)],
@@ -119,7 +117,8 @@ def _stats(header: Manifest, parts: Sequence[Entry]) -> dict[str, Any]:
     stats["unknown_rate"] = _rate(parts, "unknown_rate", "input_tokens")
     stats["padding_rate"] = round(1 - stats["tokens"] / slots, 6)
     if "truncation_rate" in known:
-        stats["truncation_rate"] = _rate(parts, "truncation_rate", "examples")
+        examples = "packed_examples" if "packed_examples" in known else "examples"
+        stats["truncation_rate"] = _rate(parts, "truncation_rate", examples)
     if "masked_tokens" in known:
         stats["mask_rate"] = round(stats["masked_tokens"] / stats["tokens"], 6)
     if "passes" in known:

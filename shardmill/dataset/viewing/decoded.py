@@ -11,6 +11,7 @@ from shardmill.config.corpus import UNNAMED
 from shardmill.dataset.manifest import Manifest
 from shardmill.features.layout import suffixes_in
 from shardmill.features.natural_questions import ANSWER_TYPES
+from shardmill.features.packing import LENGTHS
 from shardmill.features.pretraining import SENTENCE_LABELS
 from shardmill.features.tables.cells import MOST_IDS
 from shardmill.features.tables.inputs import AGGREGATIONS
@@ -54,6 +55,8 @@ def decode(values: Values, header: Manifest, tokenizer: Tokenizer) -> Decoded:
     """`header` is a manifest's top level, or has only the `task`."""
     if header["task"] == "headlines":
         return _story(values, tokenizer)
+    if all(name in values for name in LENGTHS):
+        return _by_lengths(values, header, tokenizer)
     task, ids = header["task"], values["input_ids"]
     places = [n for n, used in enumerate(values["input_mask"][: len(ids)]) if used]
     speller = _Speller(values, task, tokenizer)
@@ -71,6 +74,23 @@ def decode(values: Values, header: Manifest, tokenizer: Tokenizer) -> Decoded:
         {title: speller.passage(own) for title, own in zip(titles, segments, strict=False)},
         _table(cells, speller) if cells else None,
     )
+
+
+def _by_lengths(values: Values, header: Manifest, tokenizer: Tokenizer) -> Decoded:
+    """Decodes a dynamic or packed record. Several examples get numbers."""
+    speller, size = _Speller(values, header["task"], tokenizer), len(values["input_ids"])
+    lengths = [(a, b) for a, b in zip(*(values[name] for name in LENGTHS), strict=False) if a > 0]
+    labels, facts, segments, end = values.get("next_sentence_labels", ()), dict[str, Any](), {}, 0
+    drawn_later = "masked_lm_ids" not in values and header.get("objective") != "nsp"
+    for number, (a, b) in enumerate(lengths):
+        start, middle, end = end, min(end + a, size), min(end + a + max(b, 0), size)
+        tag = f" {number + 1}" * (len(lengths) > 1)
+        segments[f"{'A' if b else 'text'}{tag}"] = speller.passage(range(start + 1, middle - 1))
+        if b:
+            segments[f"B{tag}"] = speller.passage(range(middle, end - 1))
+        own = {**values, "next_sentence_labels": () if drawn_later else labels[number : number + 1]}
+        facts |= {key + tag * (key != "source"): fact for key, fact in _facts(own, header)}
+    return Decoded(end, facts, segments)
 
 
 def _story(values: Values, tokenizer: Tokenizer) -> Decoded:

@@ -67,7 +67,7 @@ def report(config: ReportConfig) -> str:
 def _subjects(config: ReportConfig) -> tuple[Dataset | None, str | None]:
     folders = list(map(files.locate, paths_of(config.data_dir)))
     if pages := [folder for folder in folders if folder.endswith(".html")]:
-        raise ShardmillError(f"{pages[0]} is no folder. Give the page's name as --output_file.")
+        raise ShardmillError(f"{pages[0]} is not a folder. Give the page's name as --output_file.")
     trained = list(filter(runs.holds_run, folders))
     datasets = [open_dataset(folder) for folder in folders if folder not in trained]
     if len(trained) > 1 or len(datasets) > 1:

@@ -17,6 +17,7 @@ from shardmill.features.tables.converting import TOO_LONG, distinct_tables, toke
 from shardmill.features.tables.inputs import Conversation, Fault
 from shardmill.features.tables.layout import tokens_needed
 from shardmill.features.tables.questions import Arrays, cells_in
+from shardmill.features.truncation import truncation_counts
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import bounds_of
 
@@ -112,8 +113,7 @@ class TablePretrainingExamples:
         columns |= dict.fromkeys(("next_sentence_labels", "is_random_table"), nothing[:, 0])
         bounds, firsts = self._cells.bounds, self._cells.firsts
         lost = bounds[firsts[tables + 1]] - bounds[firsts[tables]] - (lengths - sizes)
-        counts |= {"truncated_tokens": int(lost.sum()), "truncated_examples": int((lost > 0).sum())}
-        return Batch(columns, lengths, counts)
+        return Batch(columns, lengths, counts | truncation_counts(lost))
 
 
 @compiled

@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from shardmill.training.distilling.curriculum import Curriculum
-from shardmill.training.distilling.losses import attention_errors, state_errors
+from shardmill.training.distilling.losses import attention_errors, pairs_in, state_errors
+from shardmill.training.model.encoder import EXAMPLE_LENGTHS
 from shardmill.training.model.layers import Dense, Tensor, named_weights, seed_for
 from shardmill.training.tasks.base import Distillable, Features, Objective, Outputs
 from shardmill.training.weights.loading import initialize
@@ -40,7 +41,7 @@ class Imitation(Objective):
         student, teacher, curriculum = self._student, self._teacher, self._curriculum
         own = student.states(features, seed_for(seed, 0))
         theirs = [tf.stop_gradient(state) for state in teacher.states(features, None)]
-        errors = self._layer_errors(own, theirs, features["input_mask"])
+        errors = self._layer_errors(own, theirs, features)
         sums = {name: tf.reduce_sum(values) for name, values in errors.items()}
         if curriculum.teaches_heads:
             logits = student.logits(own[-1], features, seed)
@@ -54,7 +55,7 @@ class Imitation(Objective):
         return sums
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
-        counts = self._layer_counts(features["input_mask"])
+        counts = self._layer_counts(features)
         weights = {name: tf.reduce_sum(values) for name, values in counts.items()}
         of_labels = self._student.loss_weights(features)
         if "logits" in self._curriculum.losses:
@@ -71,8 +72,8 @@ class Imitation(Objective):
     def layer_outputs(self, features: Features) -> dict[str, Tensor]:
         """Returns, for each example, every layer loss's sum beside its number of terms."""
         own, theirs = (model.states(features, None) for model in (self._student, self._teacher))
-        errors = self._layer_errors(own, theirs, features["input_mask"])
-        counts = self._layer_counts(features["input_mask"])
+        errors = self._layer_errors(own, theirs, features)
+        counts = self._layer_counts(features)
         return {name: tf.stack([errors[name], counts[name]], axis=1) for name in errors}
 
     def layer_scores(self, batches: Iterable[Outputs]) -> dict[str, float]:
@@ -90,27 +91,29 @@ class Imitation(Objective):
         return weights
 
     def _layer_errors(
-        self, own: Sequence[Tensor], theirs: Sequence[Tensor], mask: Tensor
+        self, own: Sequence[Tensor], theirs: Sequence[Tensor], features: Features
     ) -> dict[str, Tensor]:
         student, teacher = self._student.encoder, self._teacher.encoder
         pairs = list(enumerate(self._curriculum.layer_map, 1))
-        errors = {}
+        errors, mask = {}, features["input_mask"]
         for name, dense in self._projections.items():
             errors[f"{name}_loss"] = sum(
                 state_errors(dense.of_tokens(student.after(own, m)), teacher.after(theirs, n), mask)
                 for m, n in (pairs if name == "hidden" else [(0, 0)])
             )
         if "attention" in self._curriculum.losses:
+            seen = pairs_in(features)
             errors["attention_loss"] = sum(
-                attention_errors(student.scores_in(own, m), teacher.scores_in(theirs, n), mask)
+                attention_errors(student.scores_in(own, m), teacher.scores_in(theirs, n), seen)
                 for m, n in pairs
             )
         return errors
 
-    def _layer_counts(self, mask: Tensor) -> dict[str, Tensor]:
-        tokens = tf.cast(tf.reduce_sum(mask, axis=1), tf.float32)
+    def _layer_counts(self, features: Features) -> dict[str, Tensor]:
+        whole = tf.reduce_sum(features["input_mask"], axis=1, keepdims=True)
+        tokens = tf.cast(features.get(EXAMPLE_LENGTHS, whole), tf.float32)
         return {
-            f"{name}_loss": tokens**2 if name == "attention" else tokens
+            f"{name}_loss": tf.reduce_sum(tokens**2 if name == "attention" else tokens, axis=1)
             for name in self._curriculum.layer_losses
         }
 

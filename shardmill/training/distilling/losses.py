@@ -2,7 +2,9 @@
 
 import tensorflow as tf
 
+from shardmill.training.model.encoder import EXAMPLE_LENGTHS, owners_and_places
 from shardmill.training.model.layers import Tensor
+from shardmill.training.tasks.base import Features
 
 
 def state_errors(own: Tensor, theirs: Tensor, mask: Tensor) -> Tensor:
@@ -11,8 +13,15 @@ def state_errors(own: Tensor, theirs: Tensor, mask: Tensor) -> Tensor:
     return tf.reduce_sum(tf.reduce_mean(errors, axis=2) * tf.cast(mask, tf.float32), axis=1)
 
 
-def attention_errors(own: Tensor, theirs: Tensor, mask: Tensor) -> Tensor:
+def attention_errors(own: Tensor, theirs: Tensor, pairs: Tensor) -> Tensor:
     """The same over pairs of tokens, for scores before the softmax: [examples, heads, from, to]."""
-    real = tf.cast(mask, tf.float32)
-    errors = tf.reduce_mean(tf.square(own - theirs), axis=1)
-    return tf.reduce_sum(errors * real[:, :, None] * real[:, None, :], axis=(1, 2))
+    return tf.reduce_sum(tf.reduce_mean(tf.square(own - theirs), axis=1) * pairs, axis=(1, 2))
+
+
+def pairs_in(features: Features) -> Tensor:
+    """Returns 1 for each two tokens of one example: [examples, from, to]."""
+    owners = (
+        owners_and_places(features)[0] if EXAMPLE_LENGTHS in features else features["input_mask"]
+    )
+    together = tf.cast(owners[:, :, None] == owners[:, None, :], tf.float32)
+    return together * tf.cast(features["input_mask"], tf.float32)[:, :, None]

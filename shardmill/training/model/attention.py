@@ -14,6 +14,12 @@ def bias_of(mask: Tensor) -> Tensor:
     return tf.cast(1 - mask, tf.float32)[:, None, None, :] * UNSEEN
 
 
+def bias_between(owners: Tensor) -> Tensor:
+    """Returns what hides from each token all that belongs to another example of its sequence."""
+    apart = owners[:, None, :, None] != owners[:, None, None, :]
+    return tf.cast(apart, tf.float32) * UNSEEN
+
+
 class Attention(keras.layers.Layer):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(autocast=False)  # The bias does not fit 16 bits.

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from shardmill.features.tables.layout import TYPE_FEATURES, TYPE_SIZES
 from shardmill.training.model.architecture import Architecture
-from shardmill.training.model.attention import Attention, bias_of
+from shardmill.training.model.attention import Attention, bias_between, bias_of
 from shardmill.training.model.layers import (
     Dense,
     Tensor,
@@ -23,6 +23,16 @@ from shardmill.training.model.layers import (
     seed_for,
 )
 from shardmill.training.model.table_heads import Grid
+
+EXAMPLE_LENGTHS = "example_lengths"
+"""Only packed sequences have this feature: the tokens of each example, and then zeros."""
+
+
+def owners_and_places(features: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """Returns each token's example and its place there. Padding is one more example."""
+    lengths, places = features[EXAMPLE_LENGTHS], tf.range(tf.shape(features["input_ids"])[1])
+    passed = tf.cast(tf.cumsum(lengths, axis=1)[:, None, :] <= places[:, None], tf.int32)
+    return tf.reduce_sum(passed, axis=2), places - tf.reduce_sum(passed * lengths[:, None, :], 2)
 
 
 class Embeddings(keras.layers.Layer):
@@ -46,6 +56,8 @@ class Embeddings(keras.layers.Layer):
         if self._by_cell and has_table:
             grid = Grid(features["column_ids"], features["row_ids"], features["input_mask"])
             places = grid.places_in_cells()
+        if EXAMPLE_LENGTHS in features:
+            _, places = owners_and_places(features)
         total = self.words(ids) + self.positions(places)
         if self.segments is not None:
             total += self.segments(features["segment_ids"])
@@ -99,7 +111,8 @@ class Encoder(keras.layers.Layer):
         hidden = dropout(hidden, architecture.hidden_dropout_prob, seed)
         if self.projection is not None:
             hidden = self.projection(hidden)
-        bias, states = bias_of(mask), [hidden]
+        packed, states = EXAMPLE_LENGTHS in features, [hidden]
+        bias = bias_between(owners_and_places(features)[0]) if packed else bias_of(mask)
         applied = architecture.blocks_of(range(architecture.num_hidden_layers))
         for place, number in enumerate(applied, 1):
             block = functools.partial(self.blocks[number], bias=bias, seed=seed_for(seed, place))

@@ -21,7 +21,7 @@ COMPARISON = "comparison.json"
 # With another value of one of these, a checkpoint would belong to another run.
 _FIXED = (
     *("init_checkpoint", "model_config", "train_batch_size", "optimizer", "freeze"),
-    *("random_seed", "max_eval_examples", "reset_position_index_per_cell"),
+    *("random_seed", "length_buckets", "max_eval_examples", "reset_position_index_per_cell"),
     *("teacher", "teacher_config", "teacher_layers", "layer_map", "losses", "label_weight"),
     *("temperature", "first_phase", "model_type", "label_smoothing"),
 )

@@ -9,7 +9,7 @@ from typing import Self
 
 from shardmill.config.training import TrainerConfig
 from shardmill.dataset.reading import Dataset, Split
-from shardmill.errors import ShardmillError
+from shardmill.errors import ShardmillError, counted
 from shardmill.training.devices import Devices
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.running.defaults import defaults_for
@@ -17,11 +17,6 @@ from shardmill.training.running.folder import EarlierRun
 from shardmill.training.tasks import task_type
 
 _BASE_WIDTH = 768
-
-
-def counted(count: float, noun: str) -> str:
-    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
-    return f"{count:,.10g} {noun}{ending}"
 
 
 def _layout(replicas: int, config: TrainerConfig) -> str:

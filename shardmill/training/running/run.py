@@ -9,9 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from shardmill import files
-from shardmill.errors import ShardmillError
+from shardmill.errors import ShardmillError, counted
+from shardmill.training.devices import bucket_width
 from shardmill.training.failures import explaining_failures
 from shardmill.training.feeding.batches import batches
+from shardmill.training.feeding.order import Grouping
 from shardmill.training.model.freezing import trainable
 from shardmill.training.model.spec import ModelSpec
 from shardmill.training.optimizers import OPTIMIZERS
@@ -20,7 +22,7 @@ from shardmill.training.running.folder import RESULTS, EarlierRun
 from shardmill.training.running.journal import Journal
 from shardmill.training.running.lesson import Lesson
 from shardmill.training.running.loop import Loop, is_over
-from shardmill.training.running.plan import Plan, counted
+from shardmill.training.running.plan import Plan
 from shardmill.training.running.setting_up import Setup
 from shardmill.training.tasks import make_task
 from shardmill.training.tasks.base import Task
@@ -41,12 +43,8 @@ class Run:
 
     def finish(self, lesson_for: Callable[[Task], Lesson]) -> dict[str, Any]:
         """Returns the contents of `eval_results.json`. `lesson_for` may make variables."""
-        setup, plan, earlier, devices = (
-            self.setup,
-            self.plan,
-            self.setup.earlier,
-            self.setup.devices,
-        )
+        setup, plan = self.setup, self.plan
+        earlier, devices = setup.earlier, setup.devices
         if earlier and earlier.results and is_over(plan, earlier.progress):
             return self._already_finished(earlier, earlier.results)
         if self.progress.step > plan.updates:
@@ -146,12 +144,8 @@ class Run:
     def _train(
         self, task: Task, lesson: Lesson, updater: Updater, journal: Journal | None
     ) -> dict[str, Any]:
-        setup, config, devices, progress = (
-            self.setup,
-            self.config,
-            self.setup.devices,
-            self.progress,
-        )
+        setup, config, progress = self.setup, self.config, self.progress
+        devices = setup.devices
         train, *dev = setup.splits
         tokenizer, folder = setup.dataset.tokenizer, setup.folder.path(MODEL)
 
@@ -163,12 +157,14 @@ class Run:
                 weights = {name: one.numpy() for name, one in lesson.kept_weights.items()}
                 save_model(folder, spec_after(progress.best), tokenizer, weights, progress.step)
 
+        width = bucket_width(setup.dataset.manifest["max_seq_length"])
         stream = functools.partial(
             batches,
             train,
             (*task.token_features, *task.other_features),
             config.train_batch_size // devices.replicas,
             seed=config.random_seed,
+            grouping=Grouping(config.train_batch_size, width) if config.length_buckets else None,
             start=progress.step * config.train_batch_size,
         )
         judged = dev and self.plan.first_phase < self.plan.updates

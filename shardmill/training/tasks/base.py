@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shardmill.config.inference import InferenceConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.tokenization.base import Tokenizer
-from shardmill.training.model.encoder import Encoder
+from shardmill.training.model.encoder import EXAMPLE_LENGTHS, Encoder
 from shardmill.training.model.layers import Tensor, named_weights, seed_for
 from shardmill.training.model.spec import ModelSpec
 
@@ -125,7 +125,8 @@ class Task(Objective):
         return self.encoder(self._encoded(features), seed=seed)
 
     def _encoded(self, features: Features) -> Features:
-        return {name: features[name] for name in self.encoded_features if name in features}
+        names = (*self.encoded_features, EXAMPLE_LENGTHS)
+        return {name: features[name] for name in names if name in features}
 
     def trimmed(self, features: Features, bucket: int | None) -> Features:
         """Cuts padding off, down to a multiple of `bucket` tokens."""
@@ -137,6 +138,10 @@ class Task(Objective):
             name: rows[:, :length] for name, rows in features.items() if name in self.token_features
         }
         return {**features, **cut}
+
+    def trimmed_to_train(self, features: Features, bucket: int | None) -> Features:
+        """A loss has no shape to keep, so more than tokens may lose their padding for it."""
+        return self.trimmed(features, bucket)
 
     @abc.abstractmethod
     def outputs(self, features: Features) -> dict[str, Tensor]:

@@ -12,6 +12,7 @@ from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.pretraining import SENTENCE_LABELS
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.answers.labels import labelled, log_softmax
+from shardmill.training.model.encoder import EXAMPLE_LENGTHS
 from shardmill.training.model.heads import Classifier, MaskedLM, Pooler
 from shardmill.training.model.layers import Tensor
 from shardmill.training.model.spec import ModelSpec
@@ -21,6 +22,7 @@ from shardmill.training.tasks.soft_targets import soft_cross_entropy
 
 _ALBERT_UPDATES, _ALBERT_BATCH, _ALBERT_LENGTH = 125_000, 4096, 512
 _SOURCE, _GUESSES = "source_id", 5
+_SLOTS = ("masked_lm_positions", "masked_lm_ids", "masked_lm_weights")
 _cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 
 
@@ -29,8 +31,22 @@ def _mean_over_tokens(hidden: Tensor, mask: Tensor) -> Tensor:
     return tf.reduce_sum(tf.cast(hidden, tf.float32) * weights, 1) / tf.reduce_sum(weights, 1)
 
 
-def _piece_losses(logits: Tensor, targets: Tensor) -> Tensor:
+def _losses(logits: Tensor, targets: Tensor) -> Tensor:
     return tf.reshape(_cross_entropy(tf.reshape(targets, (-1,)), logits), tf.shape(targets))
+
+
+def _openings(hidden: Tensor, features: Features) -> Tensor:
+    """Returns a sequence for each example, or each place for one, that starts with its [CLS]."""
+    if EXAMPLE_LENGTHS not in features:
+        return hidden
+    lengths = features[EXAMPLE_LENGTHS]
+    starts = tf.cumsum(lengths, axis=1, exclusive=True) * tf.sign(lengths)
+    return tf.reshape(tf.gather(hidden, starts, batch_dims=1), (-1, 1, hidden.shape[2]))
+
+
+def _sentence_weights(features: Features) -> Tensor:
+    present = features.get(EXAMPLE_LENGTHS, tf.ones_like(features["next_sentence_labels"]))
+    return tf.cast(present > 0, tf.float32)
 
 
 class _Means:
@@ -49,12 +65,7 @@ class _Means:
 
 
 class Pretraining(Distillable, Labelling):
-    other_features = (
-        "masked_lm_positions",
-        "masked_lm_ids",
-        "masked_lm_weights",
-        "next_sentence_labels",
-    )
+    other_features = (*_SLOTS, "next_sentence_labels")
     optional_features = (_SOURCE,)
     default_epochs = None
 
@@ -70,15 +81,24 @@ class Pretraining(Distillable, Labelling):
         words = tf.convert_to_tensor(self.encoder.embeddings.words.embeddings)
         logits = {"pieces": self.masked_lm(hidden, features["masked_lm_positions"], words)}
         if self._paired:
-            logits["sentence"] = self.sentence_order(self.pooler(hidden))
+            logits["sentence"] = self.sentence_order(self.pooler(_openings(hidden, features)))
         return logits
 
+    def trimmed_to_train(self, features: Features, bucket: int | None) -> Features:
+        """Short examples leave most slots for predictions empty, and each costs a softmax."""
+        if bucket is None:
+            return features
+        used = tf.reduce_max(tf.reduce_sum(tf.cast(features[_SLOTS[-1]] > 0, tf.int32), axis=1))
+        step = -(-features[_SLOTS[0]].shape[1] * bucket // self.spec.max_seq_length)
+        count = tf.maximum(1, (used + step - 1) // step) * step
+        return {**self.trimmed(features, bucket), **{n: features[n][:, :count] for n in _SLOTS}}
+
     def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
-        losses = _piece_losses(logits["pieces"], features["masked_lm_ids"])
+        losses = _losses(logits["pieces"], features["masked_lm_ids"])
         sums = {"masked_lm_loss": tf.reduce_sum(losses * features["masked_lm_weights"])}
         if self._paired:
-            labels = features["next_sentence_labels"][:, 0]
-            sums["sentence_loss"] = tf.reduce_sum(_cross_entropy(labels, logits["sentence"]))
+            losses = _losses(logits["sentence"], features["next_sentence_labels"])
+            sums["sentence_loss"] = tf.reduce_sum(losses * _sentence_weights(features))
         return sums
 
     def soft_loss(
@@ -92,7 +112,7 @@ class Pretraining(Distillable, Labelling):
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
         weights = {"masked_lm_loss": tf.reduce_sum(features["masked_lm_weights"])}
         if self._paired:
-            weights["sentence_loss"] = tf.size(features["next_sentence_labels"])
+            weights["sentence_loss"] = tf.reduce_sum(_sentence_weights(features))
         return weights
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
@@ -101,12 +121,13 @@ class Pretraining(Distillable, Labelling):
             **{
                 name: features[name] for name in (*self.other_features, _SOURCE) if name in features
             },
-            "losses": _piece_losses(logits["pieces"], features["masked_lm_ids"]),
+            "losses": _losses(logits["pieces"], features["masked_lm_ids"]),
             "guesses": tf.reshape(tf.argmax(logits["pieces"], 1, tf.int32), tf.shape(positions)),
             "shown": tf.gather(features["input_ids"], positions, batch_dims=1),
         }
         if self._paired:
-            outputs["sentence_logits"] = logits["sentence"]
+            outputs["sentence_weights"] = weights = _sentence_weights(features)
+            outputs["sentence_logits"] = tf.reshape(logits["sentence"], (-1, weights.shape[1], 2))
         return outputs
 
     def raw_outputs(self, features: Features) -> dict[str, Tensor]:
@@ -155,8 +176,9 @@ class Pretraining(Distillable, Labelling):
         yield "masked_lm_loss", batch["losses"][used]
         yield "masked_lm_accuracy", (batch["guesses"] == batch["masked_lm_ids"])[used]
         if self._paired:
-            logs = log_softmax(batch["sentence_logits"])
-            labels = batch["next_sentence_labels"]
+            real = batch["sentence_weights"] > 0
+            logs = log_softmax(batch["sentence_logits"][real])
+            labels = batch["next_sentence_labels"][real][:, None]
             yield "sentence_loss", -np.take_along_axis(logs, labels, axis=1)
             yield "sentence_accuracy", logs.argmax(axis=1) == labels[:, 0]
 
@@ -168,9 +190,15 @@ class Pretraining(Distillable, Labelling):
             names = ("masked_lm_positions", "guesses", "masked_lm_ids")
             slots = zip(*(outputs[name][row, weights > 0].tolist() for name in names), strict=True)
             masked = [{"position": p, "piece": piece(g), "true": piece(t)} for p, g, t in slots]
-            labels = SENTENCE_LABELS.get(self.spec.objective or "")
-            order = labelled(outputs["sentence_logits"][row], labels) if labels else {}
-            yield {"masked": masked, **order}
+            yield {"masked": masked, **self._sentence_predictions(outputs, row)}
+
+    def _sentence_predictions(self, outputs: Outputs, row: int) -> dict[str, Any]:
+        """A packed sequence has a list of them."""
+        if not (names := SENTENCE_LABELS.get(self.spec.objective or "")):
+            return {}
+        real = outputs["sentence_weights"][row] > 0
+        found = [labelled(logits, names) for logits in outputs["sentence_logits"][row, real]]
+        return found[0] if len(real) == 1 else {"examples": found}
 
     def goal(self, dataset: Dataset) -> Goal:
         return Goal("loss", higher=False)
