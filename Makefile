@@ -39,13 +39,15 @@ docs: .venv/installed
 benchmark: .venv/installed-dev
 	$(INSTALL) --no-warn-conflicts --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
+	$(BIN)/python -m benchmarks.dynamic --corpus=$(DATA)/corpus
+	$(BIN)/python -m benchmarks.profiling --data=$(DATA)
 	$(BIN)/python -m benchmarks.languages --corpus=$(DATA)/corpus
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
 	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables
 	$(BIN)/python -m benchmarks.checking --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
-	$(BIN)/python -m benchmarks.training --mrpc=$(DATA)/glue/MRPC
+	$(BIN)/python -m benchmarks.training --glue=$(DATA)/glue
 	$(BIN)/python -m benchmarks.serving --sst2=$(DATA)/glue/SST-2
 
 .venv/installed: pyproject.toml constraints.txt

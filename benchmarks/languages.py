@@ -17,7 +17,7 @@ import numpy as np
 
 import shardmill
 from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_of
-from benchmarks.texts import fresh_copies, write_corpus
+from benchmarks.texts import TINY_CORPUS, fresh_copies, write_corpus
 from shardmill import files
 from shardmill.dataset.records import encode_records
 from shardmill.features import fingerprints
@@ -41,6 +41,13 @@ def write_raw(text: str, path: Path, joiner: str = " ") -> Path:
             paragraphs = (joiner.join(lines[at : at + 5]) for at in range(0, len(lines), 5))
             out.write(json.dumps({"text": "\n".join(paragraphs)}, ensure_ascii=False) + "\n")
     return path
+
+
+def shared_vocabulary(corpus: Path, folder: Path) -> Path:
+    sources = {language: corpus / f"{language}.txt" for language in LANGUAGES}
+    mix = {"source": sources, "sampling": "temperature", "vocab_size": 32000}
+    shardmill.train_vocab(shardmill.VocabConfig(output_dir=folder, **mix))
+    return folder
 
 
 def time_steps(config: shardmill.PretrainingConfig, language: str) -> dict[str, float]:
@@ -79,7 +86,7 @@ def time_steps(config: shardmill.PretrainingConfig, language: str) -> dict[str, 
             config, tokenizer, packed, np.array([0, len(packed)]), whole, 0
         )
         for first in range(0, len(examples), 512):
-            batch = examples.batch(first, first + 512)
+            batch = examples.batch(first, min(first + 512, len(examples)))
             encode_records(pretraining_schema(512, config.predictions), batch.columns)
     return seconds
 
@@ -91,9 +98,8 @@ class Bench:
     repeats: int
 
     def steps(self) -> None:
-        paths, vocab = {n: self.corpus / f"{n}.txt" for n in LANGUAGES}, self.home / "vocab"
-        mix = {"source": paths, "sampling": "temperature", "vocab_size": 32000}
-        shardmill.train_vocab(shardmill.VocabConfig(output_dir=vocab, **mix))
+        paths = {language: self.corpus / f"{language}.txt" for language in LANGUAGES}
+        vocab = shared_vocabulary(self.corpus, self.home / "vocab")
         limits = {"min_document_chars": 20, "min_letter_share": 0.5, "max_repeated_lines": 0.3}
         rates = {}
         for language, path in paths.items():
@@ -164,7 +170,7 @@ class Bench:
 
     def _net(self, path: Path, *flags: str) -> Cost:
         tiny = self.home / "tiny.txt"
-        tiny.write_text("One sentence.\nAnd another.\n\nA second document.\nIts end.\n")
+        tiny.write_text(TINY_CORPUS)
         start_up = median_of([self._build(tiny, *flags) for _ in range(2)])
         return self._build(path, *flags).net_of(start_up)
 

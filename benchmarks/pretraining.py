@@ -11,7 +11,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost, median_of
-from benchmarks.texts import write_corpus
+from benchmarks.texts import TINY_CORPUS, write_corpus
 
 MB = 1_000_000
 GARDEN = (sys.executable, "-m", "official.nlp.data.create_pretraining_data")
@@ -23,7 +23,7 @@ class Bench:
         self.albert = hf_hub_download("albert/albert-base-v2", "spiece.model")
         self.bert = hf_hub_download("google-bert/bert-base-uncased", "vocab.txt")
         self.tiny = disk / "tiny.txt"
-        self.tiny.write_text("One sentence.\nAnd another.\n\nA second document.\nIts end.\n")
+        self.tiny.write_text(TINY_CORPUS)
 
     def corpus(self, size: int) -> Path:
         path = self.disk / f"{size}.txt"

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 NEW_WORD_SHARE = 0.03
+TINY_CORPUS = "One sentence.\nAnd another.\n\nA second document.\nIts end.\n"
 
 
 def fresh_copies(text: str, share: float = NEW_WORD_SHARE) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Finds which of a file's columns hold the text and the label."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -27,6 +28,7 @@ _LABELS = (
     *("label", "labels", "goldlabel", "target", "class", "category", "sentiment", "intent"),
     *("score", "rating", "isduplicate", "quality"),
 )
+_LONGEST_KEPT = 64
 _IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff]")
 
 
@@ -41,7 +43,14 @@ class Unmatched(Exception):
 
 def key_of(name: str) -> str:
     """Returns what is left of a column's name without its letter case and spacing."""
+    return _known_key(name) if len(name) <= _LONGEST_KEPT else _key(name)
+
+
+def _key(name: str) -> str:
     return _IGNORED_IN_NAMES.sub("", name.casefold())
+
+
+_known_key = functools.lru_cache(1 << 10)(_key)  # Every object of a file has the same names.
 
 
 def is_usual_text_name(name: str) -> bool:

@@ -37,7 +37,8 @@ def field(source: Mapping[str, Any], name: str) -> Any:
     """Returns the value under a key, in whatever letter case, or None."""
     if name in source:
         return source[name]
-    return next((value for key, value in source.items() if key_of(key) == key_of(name)), None)
+    wanted = key_of(name)
+    return next((value for key, value in source.items() if key_of(key) == wanted), None)
 
 
 def object_in(source: str, decode: Callable[[str], Any] = _decode) -> dict[str, Any]:

@@ -32,7 +32,11 @@ class Texts:
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
-        encoded = [text.encode(errors="ignore") for text in texts]
+        texts = list(texts)
+        try:
+            encoded = list(map(str.encode, texts))
+        except UnicodeEncodeError:  # Half a character, as JSON can hold.
+            encoded = [text.encode(errors="ignore") for text in texts]
         bounds = bounds_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
         return cls(as_array(b"".join(encoded)), bounds[:-1], bounds[1:])
 

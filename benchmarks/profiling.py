@@ -1,0 +1,126 @@
+"""`python -m benchmarks.profiling --data=FOLDER`: where the CPU time of each task's build goes."""
+
+import argparse
+import collections
+import json
+import shutil
+import signal
+import tempfile
+import time
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+import shardmill
+from benchmarks import texts
+from benchmarks.languages import shared_vocabulary
+from benchmarks.measuring import machine
+
+MB = 1_000_000
+# A sample belongs to the first step that has a function on its stack.
+STEPS = {
+    "disk": ("files/disk.py", "ledger.py:write", "token_store.py:read"),
+    "gzip": ("shards.py:add",),
+    "encoding records": ("dataset/records.py",),
+    "finding words": ("tokenization/words.py",),
+    "splitting sentences": ("corpora/sentences.py",),
+    "normalizing": ("normalizing.py",),
+    "the tokenizer proper": (":_encode_lines", ":_segment"),
+    "word cache and offsets": ("tokenization/base.py",),
+    "reading": ("shardmill/readers/",),
+    "making examples": ("shardmill/features/",),
+    "the rest": ("ledger.py:once",),
+}
+START_UP = ("importlib", ":_compile_for_args", "tokenization/loading.py")
+
+
+def profile(prepare, config) -> collections.Counter[str]:
+    """Samples a build in this process. Only the units of work count, without loading code."""
+    seconds, last = collections.Counter[str](), time.process_time()
+
+    def sample(_, frame) -> None:
+        nonlocal last
+        codes = (own.f_code for own, _ in traceback.walk_stack(frame))
+        stack = " ".join(f"{code.co_filename}:{code.co_name}" for code in codes)
+        if "ledger.py:once" in stack and not any(mark in stack for mark in START_UP):
+            step = next(step for step, marks in STEPS.items() if any(m in stack for m in marks))
+            seconds[step] += time.process_time() - last
+        last = time.process_time()
+
+    signal.signal(signal.SIGPROF, sample)
+    signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)
+    prepare(config, shardmill.RunOptions(num_workers=1, progress=False))
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    shutil.rmtree(config.output_dir)
+    return seconds
+
+
+def builds(data: Path, home: Path) -> Iterator[tuple[str, object, object]]:
+    albert = {"tokenizer": "albert/albert-base-v2", "output_dir": home / "out"}
+    bert = albert | {"tokenizer": hf_hub_download("google-bert/bert-base-uncased", "vocab.txt")}
+    ours = albert | {"tokenizer": shared_vocabulary(data / "corpus", home / "vocab")}
+    pretraining = shardmill.prepare_pretraining
+    english = texts.write_corpus(data / "corpus" / "en.txt", home / "en.txt", 100 * MB)
+    for title, settings in (
+        ("English, static", {}),
+        ("the same, gzipped", {"compression": "gzip"}),
+        ("English, dynamic", {"masking": "dynamic"}),
+    ):
+        yield (
+            title,
+            pretraining,
+            shardmill.PretrainingConfig(input_file=english, **albert | settings),
+        )
+    for language in ("de", "ar", "hi", "ja", "zh", "th"):
+        source, path = data / "corpus" / f"{language}.txt", home / f"{language}.txt"
+        path.write_text(
+            "".join(
+                copy
+                for _, copy in zip(range(4), texts.unseen_copies(source.read_text()), strict=False)
+            )
+        )
+        config = shardmill.PretrainingConfig(input_file=path, masking="dynamic", **ours)
+        yield f"`{language}`, dynamic", pretraining, config
+
+    (home / "pairs").mkdir()
+    texts.write_pairs(data / "glue" / "MRPC" / "train.tsv", home / "pairs" / "train.tsv", 200_000)
+    for kind, settings in (("WordPiece", bert), ("SentencePiece", albert)):
+        config = shardmill.GlueConfig(task_name="MRPC", data_dir=home / "pairs", **settings)
+        yield f"MRPC, {kind}", shardmill.prepare_glue, config
+    path = texts.write_questions(data / "squad" / "train-part-v1.1.json", home / "q.json", 60_000)
+    yield "SQuAD", shardmill.prepare_squad, shardmill.SquadConfig(train_file=path, **bert)
+    path = texts.write_pages(data / "nq" / "simplified-train.jsonl", home / "pages.gz", 1000)
+    yield "NQ", shardmill.prepare_nq, shardmill.NqConfig(train_file=path, **bert)
+    for task in ("sqa", "wtq"):
+        config = shardmill.TablesConfig(task_name=task, data_dir=data / "tables" / task, **bert)
+        yield task.upper(), shardmill.prepare_tables, config
+    documents = (one.split("\n") for one in english.read_text().split("\n\n"))
+    stories = (json.dumps({"title": one[0], "text": " ".join(one[1:20])}) for one in documents)
+    (path := home / "stories.jsonl").write_text("\n".join(stories))
+    yield (
+        "headlines",
+        shardmill.prepare_headlines,
+        shardmill.HeadlinesConfig(train_file=path, **bert),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="has corpus/, glue/ and so on")
+    parser.add_argument("--ram_disk", default="/dev/shm", help="needs 4 GB free")
+    arguments = parser.parse_args()
+    shown = ["reading", "splitting sentences", "normalizing", "the tokenizer proper"]
+    shown += ["word cache and offsets", "finding words", "making examples", "encoding records"]
+    shown += ["gzip", "disk", "the rest"]
+    print(f"{machine()}\n\n| % of CPU time | {' | '.join(shown)} |\n|---|{'--:|' * len(shown)}")
+    with tempfile.TemporaryDirectory(dir=arguments.ram_disk) as home:
+        for title, prepare, config in builds(arguments.data, Path(home)):
+            seconds = profile(prepare, config)
+            shares = (round(100 * seconds[step] / seconds.total()) or "" for step in shown)
+            print(f"| {title} | {' | '.join(map(str, shares))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
