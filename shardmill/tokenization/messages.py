@@ -9,6 +9,9 @@ from collections.abc import Iterator
 _SIZED, _FLOAT = 2, 5
 _PIECE, _TRAINER_SPEC, _NORMALIZER_SPEC = 1, 2, 3
 _SCORE, _MODEL_TYPE, _CHARACTER_MAP, _BPE = 2, 3, 2, b"\x02"  # Inside each of those.
+_TYPE, _UNIGRAM = 3, b"\x01"
+NORMAL, USER_DEFINED = 1, 4
+"""Two of the types of piece."""
 _SCORE_STEPS = 256
 
 
@@ -18,6 +21,16 @@ def character_map_in(model: bytes) -> bytes:
 
 def is_bpe(model: bytes) -> bool:
     return _value(_value(model, _TRAINER_SPEC), _MODEL_TYPE) == _BPE
+
+
+def is_unigram(model: bytes) -> bool:
+    return _value(_value(model, _TRAINER_SPEC), _MODEL_TYPE) in (b"", _UNIGRAM)
+
+
+def piece_types_in(model: bytes) -> list[int]:
+    pieces = (model[a:b] for field, a, b in _fields(model, 0, len(model)) if field == _PIECE)
+    types = (_value(piece, _TYPE) if _TYPE << 3 in piece else b"" for piece in pieces)
+    return [kind[0] if kind else NORMAL for kind in types]
 
 
 def _value(message: bytes, wanted: int) -> bytes:
@@ -53,5 +66,7 @@ def _fields(message: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]
 
 
 def _varint(message: bytes, start: int) -> tuple[int, int]:
+    if message[start] < 0x80:
+        return message[start], start + 1
     end = next(at for at in range(start, len(message)) if message[at] < 0x80) + 1
     return sum((byte & 0x7F) << 7 * n for n, byte in enumerate(message[start:end])), end

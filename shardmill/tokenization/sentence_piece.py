@@ -11,9 +11,14 @@ import sentencepiece
 from shardmill.compiling import Flags
 from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.messages import is_unigram, piece_types_in
 from shardmill.tokenization.normalizing import SentencePieceNormalizer
+from shardmill.tokenization.replacements import codes_of
+from shardmill.tokenization.unigram import Unigram
 
 MARKER = "\u2581"
+_BETWEEN = "\uf8fe"  # For private use, so no normal form changes it.
+_FEW_CHARACTERS = 2000
 _SPECIAL_PIECES = (CLS, SEP, MASK, "[PAD]", "<pad>")
 
 
@@ -56,7 +61,7 @@ class SentencePiece(Tokenizer):
     def scores(self) -> list[float]:
         return list(self._model.get_score(list(range(self.vocab_size))))
 
-    @property
+    @functools.cached_property
     def byte_pieces(self) -> dict[int, int]:
         flags = self._model.is_byte(list(range(self.vocab_size)))
         return {n: int(self.pieces[n][1:-1], 16) for n, flag in enumerate(flags) if flag}
@@ -97,9 +102,7 @@ class SentencePiece(Tokenizer):
         return [self._model.piece_to_id(piece) for piece in pieces if piece]
 
     def _encode_lines(self, normalized: str) -> Tokens:
-        # Each line on its own: rounding in a longer input could break a tie another way.
-        lines = self._model.encode(normalized.split("\n")[:-1], num_threads=1)
-        tokens = _flatten(lines)
+        tokens = self._spelt(normalized)
         places = np.flatnonzero(self._respelled.take(tokens.ids))
         if not len(places):
             return tokens
@@ -109,6 +112,38 @@ class SentencePiece(Tokenizer):
         ids = np.repeat(tokens.ids, sizes)
         ids[self._respelled.take(ids)] = spellings.ids
         return Tokens(ids, bounds_of(sizes)[tokens.bounds])
+
+    @functools.cached_property
+    def _unigram(self) -> Unigram | None:
+        if not (self._word_by_word and is_unigram(model := self._model_bytes())):
+            return None
+        return Unigram(self.pieces, self.scores, piece_types_in(model))
+
+    def _spelt(self, text: str) -> Tokens:
+        """Returns what the library gives for each line alone.
+
+        Rounding in a longer input could break a tie another way.
+        """
+        if len(text) < _FEW_CHARACTERS or not self._unigram or not (lines := self._as_seen(text)):
+            return _flatten(self._model.encode(text.split("\n")[:-1], num_threads=1))
+        tokens, doubtful = self._unigram.spell(lines)
+        if not len(numbers := np.flatnonzero(doubtful)):
+            return tokens
+        bounds = np.append(0, np.flatnonzero(codes_of(text) == ord("\n")) + 1)
+        edges = zip(bounds[numbers].tolist(), bounds[numbers + 1].tolist(), strict=True)
+        rest = _flatten(self._model.encode([text[a : b - 1] for a, b in edges], num_threads=1))
+        sizes = np.diff(tokens.bounds)
+        sizes[numbers] = np.diff(rest.bounds)
+        places = np.repeat(tokens.bounds[numbers], sizes[numbers])
+        return Tokens(np.insert(tokens.ids, places, rest.ids), bounds_of(sizes))
+
+    def _as_seen(self, text: str) -> str | None:
+        """Normalizes all lines in one call. It would join them, so a rare word stands between."""
+        marked = self._model.normalize(text.replace("\n", f" {_BETWEEN} "))
+        lines = str(marked).replace(MARKER + _BETWEEN, "\n")
+        whole = _BETWEEN not in text and lines.count("\n") == text.count("\n")
+        untrimmed = f"{MARKER}\n" in lines  # Alone, a line would lose the marker that it ends in.
+        return lines if whole and lines.endswith("\n") and not untrimmed else None
 
     def _segment(self, normalized: str) -> list[tuple[int, Span]]:
         encoded = self._model.encode(normalized, return_type="offset_mapping")

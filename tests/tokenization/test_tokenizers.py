@@ -126,6 +126,33 @@ def test_a_model_whose_pieces_cross_spaces_gets_whole_lines(manual, tmp_path):
     assert [tokenizer.encode(line).ids for line in lines] == expected
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"user_defined_symbols": [".", "e", "the", "b,"]},
+        {"byte_fallback": True, "normalization_rule_name": "identity"},
+        {"treat_whitespace_as_suffix": True},
+        {"model_type": "bpe"},
+    ],
+)
+def test_our_search_gives_the_librarys_ids_ties_and_all(manual, tmp_path, options):
+    path = foreign_model(manual, tmp_path, control_symbols=["[CLS]", "[SEP]", "[MASK]"], **options)
+    model = sentencepiece.SentencePieceProcessor(str(path))
+    tokenizer = load_tokenizer(path, do_lower_case=False, strip_accents=False)
+    rng = random.Random(0)
+    letters = [*ALPHABET, *"aeiost" * 4, "====", "--", "0000", "▁", "\u00a8", "\u3000"]
+    lines = ["".join(rng.choices(letters, k=rng.randint(0, 14))) for _ in range(4000)]
+    lines = [" ".join(line.split()) for line in lines + manual.read_text().splitlines()[:3000]]
+    trimmed = [line.rstrip("▁ ") for line in lines]
+    for given in (trimmed, lines, [*trimmed[:500], "a \uf8fe b"]):
+        expected = [
+            [part for token in ids for part in tokenizer.respellings.get(token, [token])]
+            for ids in model.encode(given)
+        ]
+        assert tokenizer.encode_as_reference(Texts.of(given)).lists() == expected
+
+
 def test_the_word_cache_stays_bounded_and_right():
     asked = []
 

@@ -1,0 +1,123 @@
+"""Finds a unigram model's best spelling of many lines at once, wherever that is beyond doubt.
+
+For a single word, SentencePiece takes longer over the call than over the search. Whatever could
+depend on its own rules is left to it: a near tie, an unknown character, or a user's symbol.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.compiling import Flags, Ids, Ints, borrowing, compiled
+from shardmill.tokenization.batches import Tokens, bounds_of
+from shardmill.tokenization.messages import NORMAL, USER_DEFINED
+from shardmill.tokenization.replacements import codes_of
+
+# A trie is a hash table whose rows are its nodes. Row 0 is the root.
+_PARENT, _CODE, _TOKEN = range(3)
+_FREE, _NO_TOKEN, _DOUBTFUL = -1, -1, -2
+_NEWLINE = 10
+_ROUNDING = 2.0**-22  # Four times what one sum in 32 bits can lose, as a share of itself.
+
+
+class Unigram:
+    def __init__(
+        self, pieces: Sequence[str], scores: Sequence[float], types: Sequence[int]
+    ) -> None:
+        used = {n: pieces[n] for n, kind in enumerate(types) if kind in (NORMAL, USER_DEFINED)}
+        joined = set("".join(piece for piece in used.values() if len(piece) > 1))
+        self._scores, tokens = np.array(scores, np.float32), np.array(list(used), np.int32)
+        for place, (token, piece) in enumerate(used.items()):
+            # A symbol's score has changed between releases. It is moot if there is no other way.
+            if types[token] == USER_DEFINED:
+                self._scores[token] = 0
+                tokens[place] = token if len(piece) == 1 and piece not in joined else _DOUBTFUL
+        entries = codes_of("".join(used.values())), bounds_of(list(map(len, used.values()))), tokens
+        roomy = _trie(*entries, 1 << (2 * len(entries[0])).bit_length())
+        nodes = int(np.count_nonzero(roomy[:, _PARENT] != _FREE))
+        self._trie = _trie(*entries, 1 << (2 * nodes).bit_length())
+
+    def spell(self, lines: str) -> tuple[Tokens, Flags]:
+        """Takes lines as the model has normalized them. One that is in doubt gets no ids."""
+        ids, bounds, doubtful = _spell(codes_of(lines), self._trie, self._scores)
+        return Tokens(ids, bounds), doubtful
+
+
+@borrowing
+def _child(trie: Ids, parent: int, code: int) -> int:
+    """Returns the row of a node's child, or the free row for it."""
+    last = len(trie) - 1
+    row = (parent * 0x9E3779B1 + code * 0x85EBCA77) >> 9 & last
+    while trie[np.uint64(row), _PARENT] != _FREE:
+        if trie[np.uint64(row), _PARENT] == parent and trie[np.uint64(row), _CODE] == code:
+            break
+        row = (row + 1) & last
+    return row
+
+
+@compiled
+def _trie(codes: Ids, bounds: Ints, tokens: Ids, rows: int) -> Ids:
+    trie = np.full((rows, _TOKEN + 1), _FREE, np.int32)
+    trie[0, _PARENT] = rows
+    for piece in range(len(tokens)):
+        node = 0
+        for code in codes[bounds[piece] : bounds[piece + 1]]:
+            parent, node = node, _child(trie, node, code)
+            trie[node, _PARENT], trie[node, _CODE] = parent, code
+        trie[node, _TOKEN] = tokens[piece]
+    return trie
+
+
+@compiled
+def _spell(codes: Ids, trie: Ids, scores: NDArray[np.float32]) -> tuple[Ids, Ints, Flags]:
+    """`best` and `second` score two ways to a place, which differ in their last step."""
+    ends = np.flatnonzero(codes == _NEWLINE)
+    best, second = np.full(len(codes) + 1, -np.inf), np.full(len(codes) + 1, -np.inf)
+    steps = np.empty(len(codes) + 1, np.int64)  # The last piece's size, and below that its id.
+    ids, bounds = np.empty(len(codes), np.int32), np.zeros(len(ends) + 1, np.int64)
+    doubtful, start = np.zeros(len(ends), np.bool_), 0
+    for line in range(len(ends)):
+        end, first = ends[line], bounds[line]
+        best[start], count = 0, 0
+        doubt = not _search(codes, start, end, trie, scores, best, second, steps)
+        largest, at = 0.0, end
+        for place in range(start, end + 1):
+            largest = max(largest, abs(best[place]))
+        margin = (end - start + 1) * _ROUNDING * largest
+        while at > start and not doubt:
+            doubt = best[at] - second[at] <= margin
+            ids[first + count] = steps[at] & 0xFFFFFFFF
+            at, count = at - (steps[at] >> 32), count + 1
+        for step in range(count // 2):
+            left, right = first + step, first + count - 1 - step
+            ids[left], ids[right] = ids[right], ids[left]
+        doubtful[line], bounds[line + 1], start = doubt, first if doubt else first + count, end + 1
+    return ids[: bounds[-1]], bounds, doubtful
+
+
+@borrowing
+def _search(
+    codes: Ids,
+    start: int,
+    end: int,
+    trie: Ids,
+    scores: NDArray[np.float32],
+    best: NDArray[np.float64],
+    second: NDArray[np.float64],
+    steps: Ints,
+) -> bool:
+    """Viterbi's forward pass over one line. Says whether it met only ordinary pieces."""
+    for first in range(start, end):
+        node, before = 0, best[np.uint64(first)]
+        for stop in range(first + 1, end + 1):
+            node = _child(trie, node, codes[np.uint64(stop - 1)])
+            token, at = trie[np.uint64(node), _TOKEN], np.uint64(stop)
+            if token == _DOUBTFUL or (token == _NO_TOKEN and stop == first + 1):
+                return False
+            if trie[np.uint64(node), _PARENT] == _FREE:
+                break
+            score = before + scores[np.uint64(max(token, 0))] if token >= 0 else -np.inf
+            steps[at] = (stop - first) << 32 | token if score > best[at] else steps[at]
+            second[at], best[at] = max(second[at], min(best[at], score)), max(best[at], score)
+    return True
