@@ -51,11 +51,7 @@ def _cache_folder(function: Callable[..., Any]) -> str | None:
     Numba notices edits to a function's own file, but not to compiled functions that it imports.
     Naming the folder after those keeps an upgrade from running stale code.
     """
-    imported = {
-        value.py_func.__code__.co_filename
-        for value in function.__globals__.values()
-        if numba.extending.is_jitted(value) and value.__module__ != function.__module__
-    }
+    imported = _imported_files(function.__globals__)
     digest = hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(imported)))
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     for root in (numba.config.CACHE_DIR, Path(__file__).parent / "__pycache__", user_cache):
@@ -69,3 +65,13 @@ def _cache_folder(function: Callable[..., Any]) -> str | None:
         if os.access(folder, os.W_OK):
             return str(folder)
     return None
+
+
+def _imported_files(names: dict[str, Any]) -> set[str]:
+    """Returns the files of the compiled functions that a module imports, however indirectly."""
+    others = {
+        value.py_func.__code__.co_filename: value.py_func.__globals__
+        for value in list(names.values())
+        if numba.extending.is_jitted(value) and value.__module__ != names["__name__"]
+    }
+    return set(others).union(*map(_imported_files, others.values()))

@@ -41,7 +41,8 @@ class OpenDataset:
     ) -> Any:
         """Returns a `tf.data.Dataset` of parsed records, or of batches of them.
 
-        With a `seed`, they come in the order that `train` has with it. No `epochs` means no end.
+        A `seed` gives the order and any dynamic masks of `train --length_buckets=false`. No
+        `epochs` means no end.
         """
         from shardmill.training.feeding.batches import parsed_records
 

@@ -7,9 +7,9 @@ from shardmill import compiling
 
 def test_editing_an_imported_function_recompiles_its_callers(tmp_path):
     header = "from shardmill.compiling import compiled\n"
-    (tmp_path / "outer.py").write_text(
-        f"{header}from inner import inner\n@compiled\ndef outer():\n    return inner()\n"
-    )
+    for name, callee in (("outer", "middle"), ("middle", "inner")):
+        caller = f"from {callee} import {callee}\n@compiled\ndef {name}():\n    return {callee}()\n"
+        (tmp_path / f"{name}.py").write_text(header + caller)
     for value in (1, 22):
         (tmp_path / "inner.py").write_text(f"{header}@compiled\ndef inner():\n    return {value}\n")
         printed = subprocess.check_output(

@@ -15,11 +15,17 @@ from shardmill.cli.old import parsing
 from shardmill.cli.old.scripts import REFUSED, SCRIPTS, WITHOUT_EFFECT
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands_in(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    split = (shlex.split(line, comments=True) for line in lines)
+    return [words[1:] for words in split if words[:1] == ["shardmill"]]
 
 
 def test_the_generated_pages_are_current():
@@ -37,9 +43,7 @@ def test_links_lead_to_pages_and_headings(page):
 
 
 def test_the_commands_shown_parse():
-    text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", "")
-    lines = [shlex.split(line, comments=True) for line in text.splitlines()]
-    shown = [words[1:] for words in lines if words[:1] == ["shardmill"]]
+    shown = [words for page in PAGES for words in commands_in(page)]
     for name, *arguments in shown:
         parsing.parse(name, arguments) if name in SCRIPTS else flags.parse(
             COMMANDS[name], arguments

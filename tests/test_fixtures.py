@@ -6,9 +6,10 @@ import shutil
 import google_crc32c
 import pytest
 
+import shardmill
 from shardmill import load_tokenizer
 from shardmill.dataset.reading import open_dataset
-from tests.support import ROOT, manifest_of, records_of, rows_of
+from tests.support import ROOT, examples_in, manifest_of, records_of, rows_of
 
 FIXTURES = ROOT / "tests" / "fixtures"
 DATASETS = sorted(path.parent for path in FIXTURES.glob("*/*/meta_data.json"))
@@ -28,6 +29,16 @@ def test_a_stored_dataset_has_its_records_and_its_tokenizer(folder):
 def test_the_rows_of_version_1_are_as_they_were_written():
     assert rows_of(FIXTURES / "v1" / "classification", "dev") == [("sunfalls", "dry")]
     assert rows_of(FIXTURES / "v1" / "regression")[0] == ("rainfalls|sun", 0.5)
+
+
+@pytest.mark.parametrize("layout", ["dynamic", "packed", "dynamic_packed"])
+def test_the_layouts_of_version_1_feed_the_trainer(layout):
+    dataset = shardmill.open_dataset(FIXTURES / "v1" / layout)
+    (batch,) = dataset.tf_dataset(batch_size=100).as_numpy_iterator()
+    texts = sorted(sorted(pair) for *pair, _ in examples_in(batch))
+    spelt = [[dataset.tokenizer.spell(ids).strip() for ids in pair] for pair in texts]
+    assert spelt == [["rain falls", "sun shines"], ["snow", "wind blows"]]
+    assert batch["masked_lm_weights"].sum() == 2
 
 
 def test_the_run_of_version_1_gives_its_scores_and_goes_on(run, tmp_path):

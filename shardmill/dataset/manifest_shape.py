@@ -79,7 +79,8 @@ def flaw_in(manifest: Any) -> str | None:
             [math.prod(shape) for shape in shapes.values()],
             split["features"].values(),
         )
-        if manifest["record_layout"] == PADDED and not any("padded" in f for f in features):
+        plain = "masking" not in manifest and not any("padded" in one for one in features)
+        if plain and manifest["record_layout"] == PADDED:
             whole = _token_slots(shapes) == manifest["max_seq_length"] > 0
         else:
             whole = _fits_layout(manifest, split["features"])
@@ -95,6 +96,7 @@ def _fits_layout(manifest: Manifest, features: dict[str, Any]) -> bool:
     recipe = manifest.get("masking", {"masked_lm_prob": 0, "ngram": 1})
     return (
         (dynamic or packed)
+        and manifest["task"] == "pretraining"
         and dynamic == ("masking" in manifest)
         and (0 <= recipe["masked_lm_prob"] <= 1 <= recipe["ngram"] <= MOST_NGRAM)
         and (type(sizes[1]) is int and 0 < sizes[1] <= sizes[0])

@@ -67,9 +67,6 @@ class Split:
     def digest(self) -> str:
         """Stands for the records, wherever they lie."""
         contents = [(file.get("examples"), file["crc32c"]) for file in self._files()]
-        if self.masking:  # The same records may be masked in several ways.
-            recipe = self.masking.recipe
-            contents.append((recipe.rate, f"{recipe.slots} {recipe.ngram} {recipe.whole_words}"))
         return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
 
     def offsets(self, step: int) -> Ints:
@@ -175,6 +172,13 @@ class Dataset:
         for split in (found := self.listed_splits(name)):
             split.require_sizes()
         return [dataclasses.replace(split, masking=self._masking()) for split in found]
+
+    def digest_of(self, split: Split) -> str:
+        """Stands for a split's examples. The same dynamic records may be masked in many ways."""
+        if "masking" not in self.manifest:
+            return split.digest
+        parts = [split.digest, self.manifest["masking"], self.manifest["max_predictions_per_seq"]]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     def _masking(self) -> Masking | None:
         if not (stated := self.manifest.get("masking")):

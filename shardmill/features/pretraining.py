@@ -45,7 +45,9 @@ def pretraining_schema(
             "next_sentence_labels",
             "int64",
             each,
-            "0 for the true order; 1 for swapped (`sop`) or random (`nsp`). Always 0 for `mlm`.",
+            "1 for a random B (`nsp`). Else 0: `sop`'s pairs are in order until they are read."
+            if dynamic
+            else "0 for the true order; 1 for swapped (`sop`) or random (`nsp`). 0 for `mlm`.",
         ),
         Feature("source_id", "int64", (), "The source's place in the manifest's `sources`."),
     )
@@ -178,13 +180,16 @@ class PretrainingExamples:
         )
         counts = truncation_counts(pairs[:, pairing.TRUNCATED])
         counts |= {"pairs": len(pairs), "negatives": int(labels.sum())}
-        if config.dynamic:
-            columns["token_boundary"] = take_boundaries(columns["input_ids"], a, b, True)
-        else:
+        if not config.dynamic or start == 0:
+            # A trainer's masks will fare like these, so some are made if only to be counted.
+            ids = columns["input_ids"].copy() if config.dynamic else columns["input_ids"]
             units = {"whole_words": config.do_whole_word_mask, "ngram": config.ngram}
             recipe = MaskRecipe.of(config, self._tokenizer, **units)
-            masks, masked = masked_columns(columns["input_ids"], a, b, keys, recipe)
-            columns, counts = columns | masks, counts | masked
+            masks, masked = masked_columns(ids, a, b, keys, recipe)
+            columns |= masks
+            counts |= masked | {"tried_pairs": len(pairs), "tried_tokens": int(lengths.sum())}
+        if config.dynamic:
+            columns["token_boundary"] = take_boundaries(columns["input_ids"], a, b, True)
         columns |= {"a_lengths": a, "b_lengths": b, "next_sentence_labels": labels}
         amounts = {"examples": None, "tokens": lengths, "documents": opening.sum(axis=1)}
         for what, weights in amounts.items():

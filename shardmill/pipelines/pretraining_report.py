@@ -107,9 +107,10 @@ def _tidy(passes: float) -> float:
 
 
 def _on_the_text(config: PretrainingConfig, train: Tally) -> Iterator[str]:
-    rate, bare = train.rate("masked_tokens", "tokens"), train.rate("unmasked_examples", "pairs")
+    rate = train.rate("masked_tokens", "tried_tokens")
+    bare = train.rate("unmasked_examples", "tried_pairs")
     reachable = min(config.masked_lm_prob, config.predictions / config.max_seq_length)
-    if config.do_whole_word_mask and not config.dynamic and (rate < 0.8 * reachable or bare > 0.05):
+    if config.do_whole_word_mask and (rate < 0.8 * reachable or bare > 0.05):
         yield (
             f"{rate:.1%} of the tokens are masked, and {bare:.1%} of the examples have no mask, "
             "because whole words do not fit the budget. Pass --do_whole_word_mask=false, or use "

@@ -138,14 +138,14 @@ class Tokenizer(abc.ABC):
         """The pieces, without the sign that starts or continues a word."""
         return list(map(self._text_of, self.pieces))
 
-    @property
+    @functools.cached_property
     def byte_pieces(self) -> dict[int, int]:
         """The ids that stand for one byte of an unknown character, and their bytes."""
         return {}
 
     def spell(self, ids: Iterable[int]) -> str:
         """Returns the text that ids stand for, with a space before each that starts a word."""
-        spelt, raw = bytearray(), self._known_bytes
+        spelt, raw = bytearray(), self.byte_pieces
         for token in ids:
             if token in raw:
                 spelt.append(raw[token])
@@ -156,10 +156,6 @@ class Tokenizer(abc.ABC):
             else:
                 spelt += f" <id {token}>".encode()
         return spelt.decode(errors="replace")
-
-    @functools.cached_property
-    def _known_bytes(self) -> dict[int, int]:
-        return self.byte_pieces
 
     @property
     def normalizing_steps(self) -> list[Step]:

@@ -14,6 +14,7 @@ import numpy as np
 from shardmill.compiling import Ints
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 from shardmill.tokenization.normalizing import Normalizer
+from shardmill.tokenization.replacements import codes_of
 from shardmill.tokenization.word_cache import find_words
 
 UNKNOWN_SIZE = 1 << 32
@@ -53,7 +54,7 @@ def encode_words(
 
 def _growing(text: str, normalizer: Normalizer) -> Ints:
     """Returns the places of the characters that may become several."""
-    codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
+    codes = codes_of(text)
     places = np.flatnonzero(codes > 0x7F)
     growing = [code for code in np.unique(codes[places]).tolist() if _grows(chr(code), normalizer)]
     return places[np.isin(codes[places], growing)]

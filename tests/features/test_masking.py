@@ -120,6 +120,7 @@ def test_too_few_predictions_are_obeyed_with_a_warning(pretrain):
     assert "about 4%" in warning and "77" in warning
 
 
-def test_words_that_overflow_the_budget_give_a_warning(pretrain):
-    manifest = manifest_of(pretrain("abcdefghijklmnopqrstuvwxyz\n" * 2))
+@pytest.mark.parametrize("masking", ["static", "dynamic"])
+def test_words_that_overflow_the_budget_give_a_warning(pretrain, masking):
+    manifest = manifest_of(pretrain("abcdefghijklmnopqrstuvwxyz\n" * 2, masking=masking))
     assert "--do_whole_word_mask=false" in manifest["warnings"][0]

@@ -32,7 +32,7 @@ def test_a_dataset_without_source_ids_is_still_scored(run, train, tmp_path):
 
 
 @slow
-def test_the_guides_commands_build_seven_languages_and_a_model_learns_each(run, data, tmp_path):
+def test_seven_languages_reach_their_shares_and_a_model_learns_each(run, data, tmp_path):
     sources = [f"--source={name}={data}/corpus/{name}.txt" for name in LANGUAGES]
     mix = [*sources, "--sampling=temperature"]
     vocab = {"vocab_size": 12000, "sample_mb": 8, "output_dir": tmp_path / "vocab"}

@@ -168,6 +168,9 @@ def test_a_run_on_dynamic_packed_records_resumes_exactly_and_is_scored(
     assert all(np.array_equal(whole[name], resumed[name]) for name in whole)
     assert scores["loss"] < log_of(tmp_path / "run")[0]["loss"] - 1
 
+    assert run("report", packed, tmp_path / "run", output_file=tmp_path / "page.html").status == 0
+    assert "other records" not in (tmp_path / "page.html").read_text()
+
     flags = {"model_dir": tmp_path / "run", "data_dir": packed, "split": "dev"}
     again = json.loads(run("evaluate", eval_batch_size=5, **flags).out)
     assert again["loss"] == pytest.approx(scores["loss"], abs=1e-5)

@@ -45,7 +45,7 @@ def run_pretraining(flags: Flags) -> None:
 def _vocabulary_of(records: Names, size: int) -> WordPiece:
     """These scripts take no vocabulary. The records show the special ids, and no others matter."""
     found = shardmill.inspect(shardmill.InspectConfig(data_dir=records, limit=_SAMPLE))
-    if found.get("task") != "pretraining":
+    if found.get("task") != "pretraining" or "masked_lm_positions" not in found["features"]:
         first = next(iter(files.match(records)))
         raise ShardmillError(f"{first} has no masked examples. Pass create_pretraining_data's.")
     seen = {name: collections.Counter[int]() for name in (MASK, CLS, SEP)}

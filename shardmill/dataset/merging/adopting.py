@@ -15,8 +15,9 @@ from shardmill.dataset.checking.counting import count_records
 from shardmill.dataset.checking.invariants import Invariants
 from shardmill.dataset.checking.survey import BATCH_PADDING, DAMAGED, Survey
 from shardmill.dataset.manifest import Manifest, split_sizes
+from shardmill.dataset.merging.fingerprints import Fingerprint
 from shardmill.dataset.merging.inputs import GivenRecords
-from shardmill.dataset.merging.members import Fingerprint, Member
+from shardmill.dataset.merging.members import Member
 from shardmill.dataset.merging.old_records import Layout
 from shardmill.dataset.parsing import Columns
 from shardmill.dataset.tally import TOLERATED_BAD_INPUTS

@@ -1,10 +1,10 @@
 """Refuses members that cannot be one dataset, or that hold the same examples."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shardmill.dataset.manifest import Manifest
-from shardmill.dataset.merging.members import Member, as_text
+from shardmill.dataset.merging.members import Member, as_text, origins
 from shardmill.dataset.outline import tokenizer_in_words
 from shardmill.errors import ShardmillError, listing
 
@@ -93,26 +93,6 @@ def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]
             "it out."
         )
     return kept, warnings
-
-
-def origins(member: Member) -> Iterator[dict[str, Any]]:
-    """Yields the builds and files behind a member, as the manifest's `merged` lists them."""
-    splits = member.manifest["splits"]
-    own = {
-        "name": member.name,
-        "adopted": member.adopted,
-        "config": member.manifest["config"],
-        "examples": {split: entry["examples"] for split, entry in splits.items()},
-        "fingerprints": {split: member.fingerprint(split) for split in splits},
-    }
-    for origin in member.manifest.get("merged") or [own]:
-        by_split = {key: _only(origin[key], splits) for key in ("examples", "fingerprints")}
-        if by_split["examples"]:
-            yield origin | by_split
-
-
-def _only(values: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, Any]:
-    return {split: value for split, value in values.items() if split in splits}
 
 
 def _marks(member: Member) -> Iterator[tuple[str, str]]:

@@ -1,66 +1,18 @@
 """What goes into a merge, each part read to its end and described as a dataset of its own."""
 
 import dataclasses
-import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shardmill.config.corpus import UNNAMED
 from shardmill.config.datasets import MergeConfig
-from shardmill.dataset.checking.survey import Block
 from shardmill.dataset.checking.verify import check_dataset
 from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.merging.fingerprints import Digests, Fingerprint
 from shardmill.dataset.merging.inputs import GivenDataset
 from shardmill.errors import ShardmillError
-from shardmill.features.layout import suffixes_in
-
-Digests = NDArray[np.uint64]
-ROW_TASKS = ("classification", "regression")
-_ANSWERS = ("start_positions", "end_positions", "label_ids", "classification_class_index")
-
-
-class Fingerprint:
-    """Stands for some examples, whatever their order, their files and their labels' ids.
-
-    It is a sum over them, with their answers and without. `texts` has a digest of each labelled
-    row's tokens.
-    """
-
-    def __init__(self, header: Manifest) -> None:
-        self._task, self.with_answers, self.without = header["task"], 0, 0
-        self._weights = _mixed(np.arange(header["max_seq_length"], dtype=np.uint64))
-        self._labels: Sequence[str] | None = header.get("labels")
-        self.texts: list[Digests] = []
-
-    def add(self, block: Block) -> None:
-        columns = block.columns
-        ids = np.hstack([columns[f"input_ids{suffix}"] for suffix in sorted(suffixes_in(columns))])
-        digests = _mixed(ids.view(np.uint64) @ self._weights)
-        self.without += int(digests.sum())
-        if self._task in ROW_TASKS:
-            self.texts.append(digests)
-            values, places = np.unique(columns["label_ids"], return_inverse=True)
-            names = (self._labels[n] if self._labels else str(n) for n in values.tolist())
-            digests = _mixed(digests + np.fromiter(map(_digest_of, names), np.uint64)[places])
-        for name in _ANSWERS if self._task not in ROW_TASKS else ():
-            if name in columns:
-                rows = columns[name].reshape(len(digests), -1).view(np.uint64)
-                digests = _mixed(digests + rows @ self._weights[: rows.shape[1]])
-        self.with_answers += int(digests.sum())
-
-
-def _mixed(values: Digests) -> Digests:
-    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        values = (values + np.uint64(1)) * np.uint64(factor)
-        values ^= values >> np.uint64(31)
-    return values
-
-
-def _digest_of(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +53,26 @@ class Member:
 
 def as_text(total: int) -> str:
     return f"{total % 2**64:016x}"
+
+
+def origins(member: Member) -> Iterator[dict[str, Any]]:
+    """Yields the builds and files behind a member, as the manifest's `merged` lists them."""
+    splits = member.manifest["splits"]
+    own = {
+        "name": member.name,
+        "adopted": member.adopted,
+        "config": member.manifest["config"],
+        "examples": {split: entry["examples"] for split, entry in splits.items()},
+        "fingerprints": {split: member.fingerprint(split) for split in splits},
+    }
+    for origin in member.manifest.get("merged") or [own]:
+        by_split = {key: _only(origin[key], splits) for key in ("examples", "fingerprints")}
+        if by_split["examples"]:
+            yield origin | by_split
+
+
+def _only(values: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, Any]:
+    return {split: value for split, value in values.items() if split in splits}
 
 
 def read_dataset(given: GivenDataset, config: MergeConfig) -> Member:

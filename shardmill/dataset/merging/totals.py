@@ -9,9 +9,9 @@ import numpy as np
 
 from shardmill.config.corpus import UNNAMED
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest, split_sizes
-from shardmill.dataset.merging.agreement import origins
 from shardmill.dataset.merging.doubts import doubts_about
-from shardmill.dataset.merging.members import ROW_TASKS, Digests, Member
+from shardmill.dataset.merging.fingerprints import ROW_TASKS, Digests
+from shardmill.dataset.merging.members import Member, origins
 
 Entry = Mapping[str, Any]
 

@@ -28,7 +28,7 @@ def run_section(folder: str, dataset: Dataset | None) -> dict[str, Any]:
         metric, _, source = name.partition("/")
         by_metric[metric].setdefault(f"{split} {source}".strip(), []).append((last, value))
     settings = described.get("config") or {}
-    own = {split.name: split.digest for split in dataset.listed_splits()} if dataset else None
+    own = dataset and {one.name: dataset.digest_of(one) for one in dataset.listed_splits()}
     return {
         "last": last,
         "planned": described.get("updates"),

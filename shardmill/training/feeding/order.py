@@ -20,6 +20,7 @@ POSITION = "position"
 SMALL_SPLIT_BYTES = 256 << 20
 # Worker w of W takes every Wth position. If W divides the runs in a window, it has whole runs.
 _RUN, _RUNS_IN_WINDOW = 32, 960
+_BATCHES_IN_WINDOW = 30
 _GZIP_RUN, _GZIP_RUNS_IN_WINDOW = 1024, 48  # To reach a run, gzip must unpack all before it.
 
 
@@ -55,6 +56,9 @@ class Order:
         order = cls(split.examples, *((1, _RUNS_IN_WINDOW) if is_small(split) else shape), seed)
         if not grouping:
             return order
+        if order.run == 1:  # Then a wider window costs nothing, and leaves the order as it is.
+            wide = max(order.runs_in_window, _BATCHES_IN_WINDOW * grouping.size)
+            order = dataclasses.replace(order, runs_in_window=wide)
         buckets = tf.constant(split.buckets(grouping.width))
         return dataclasses.replace(order, batch_size=grouping.size, buckets=buckets)
 

@@ -37,7 +37,7 @@ class Setup:
             for name in ("train", "dev")
             if name == "train" or self.dataset.names_like(name)
         ]
-        self.digests = {split.name: split.digest for split in self.splits}
+        self.digests = {split.name: self.dataset.digest_of(split) for split in self.splits}
         self.folder = RunFolder(files.locate(config.output_dir))
         _require_own_folder(self.folder, {"init_checkpoint": config.init_checkpoint, **models})
         self.devices = choose_devices(config)
