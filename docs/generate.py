@@ -13,8 +13,9 @@ from shardmill.config.training import TrainerConfig
 from shardmill.features.classification import classification_schema
 from shardmill.features.headlines import Shape
 from shardmill.features.natural_questions import NqRecipe
+from shardmill.features.packing import most_examples
 from shardmill.features.pretraining import pretraining_schema
-from shardmill.features.schema import Schema
+from shardmill.features.schema import Feature, Schema
 from shardmill.features.squad import SquadRecipe
 from shardmill.features.tables.layout import table_schema
 from shardmill.features.tables.pretraining import table_pretraining_schema
@@ -28,7 +29,7 @@ _SHAPES = {
     (1,): "[1]",
     (_LENGTH,): "[L]",
     (_PREDICTIONS,): "[P]",
-    (ID_CHARS,): f"[{ID_CHARS}]",
+    (most_examples(_LENGTH),): "[K]",
 }
 
 
@@ -72,8 +73,14 @@ def _flags() -> Iterator[str]:
         yield _flag_table(s for s in command.settings() if s not in common)
 
 
+def _shape(feature: Feature) -> str:
+    if feature.name == "question_id_ints":
+        return f"[{ID_CHARS}]"
+    return _SHAPES[feature.shape] if feature.padded else "[up to L]"
+
+
 def _feature_table(schema: Schema) -> str:
-    rows = ([f"`{f.name}`", f.dtype, _SHAPES[f.shape], f.help] for f in schema)
+    rows = ([f"`{f.name}`", f.dtype, _shape(f), f.help] for f in schema)
     return _table(["feature", "type", "shape", "meaning"], rows)
 
 
@@ -86,6 +93,16 @@ def _records() -> Iterator[str]:
     )
     yield "## Pretraining"
     yield _feature_table(pretraining_schema(_LENGTH, _PREDICTIONS))
+    yield "### Dynamic and packed"
+    yield (
+        "A [dynamic](pretraining.md#dynamic-masking) record has only these. The first two are not "
+        "padded. K is 1 or, if it is [packed](pretraining.md#packing), L/8 rounded down."
+    )
+    yield _feature_table(pretraining_schema(_LENGTH, _PREDICTIONS, dynamic=True, packed=True))
+    yield (
+        "A packed record with static masks has the features of the first table, with its examples "
+        "end to end, and the three that have K values here."
+    )
     yield "## Classification"
     yield _feature_table(classification_schema(_LENGTH, regression=False))
     yield "For regression, `label_ids` is the score, as a float32."

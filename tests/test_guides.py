@@ -1,0 +1,150 @@
+"""Each page's commands run in order, on small stand-ins for the reader's files and models."""
+
+import gzip
+import json
+import os
+import re
+import shutil
+
+import pyarrow as pa
+import pytest
+
+from shardmill.cli.commands import COMMANDS
+from shardmill.cli.main import main
+from tests import corpora
+from tests.questions import json_lines
+from tests.support import slow
+from tests.test_docs import PAGES, commands_in
+
+# These need a store, a cluster, a TPU or a client, and have tests of their own, or none.
+ELSEWHERE = re.compile(r"://|--runner|--tpu|/shared/|^serve")
+LIMITS = {
+    "num_train_steps": 2,
+    "train_batch_size": 8,
+    "gradient_accumulation_steps": 2,
+    "vocab_size": 2000,
+    "token_budget": 50_000,
+}
+TINY = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1}
+MODELS = (
+    "albert/albert-base-v2",
+    "google/bert_uncased_L-2_H-128_A-2",
+    *(f"google-bert/bert-base-{kind}" for kind in ("uncased", "multilingual-cased")),
+)
+
+
+def shortened(name, arguments):
+    flags = dict(
+        argument[2:].split("=", 1) for argument in arguments if re.match(r"--\w+=", argument)
+    )
+    changes = {n: min(int(float(flags[n])), most) for n, most in LIMITS.items() if n in flags}
+    if name in ("train", "distill"):
+        changes |= {"num_train_steps": 2, "dropout": 0}
+        changes |= {"model_config": "student.json"} if "model_config" in flags else {}
+    dropped = (*(f"--{name}=" for name in changes), "--num_train_epochs")
+    kept = [argument for argument in arguments if not argument.startswith(dropped)]
+    return [name, *kept, *(f"--{name}={value}" for name, value in changes.items())]
+
+
+def write_inputs(home, data):
+    def write(name, content):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def head(path, lines=9):
+        return b"".join((data / path).read_bytes().splitlines(keepends=True)[:lines])
+
+    texts = {}
+    for language in corpora.LANGUAGES:
+        lines = [
+            line[:150] for line in head(f"corpus/{language}.txt", 150).decode().splitlines() if line
+        ]
+        texts[language] = [lines[at : at + 2] for at in range(0, len(lines) - 1, 2)]
+        write(f"corpus/{language}.txt", corpora.sentences(texts[language]))
+    write("en.txt", head("corpus/en.txt", 1000).replace(b".\n", b".\n\n", 300))
+    write("en/a.jsonl.gz", gzip.compress(corpora.jsonl(texts["en"])))
+    write("hi/a.parquet", corpora.parquet(texts["hi"]))
+    crawl = corpora.jsonl(texts["de"]).replace(b'"text"', b'"content"')
+    write("crawl/a.jsonl.zst", pa.compress(crawl, "zstd", asbytes=True))
+
+    for path in (data / "glue").glob("*/*.tsv"):
+        write(f"glue_data/{path.parent.name}/{path.name}", head(path))
+    shutil.copytree(data / "xnli", home / "xnli", copy_function=shutil.copyfile)
+    for name in ("train", "dev", "new"):
+        write(f"{name}.csv", "text,label\nA fine film,good\nNever again,bad\n")
+    write("train-0.tsv.gz", gzip.compress(b"1\t7\tIt rained\tIt is wet\n0\t8\tIt is dry\tRain\n"))
+
+    article = json.loads((data / "squad" / "dev-part-v2.0.json").read_text())["data"][0]
+    squad = {"data": [{"paragraphs": article["paragraphs"][:1]}]}
+    for name in ("train-v2.0", "dev-v2.0", "train-part-v1.1", "xquad.en"):
+        write(f"{name}.json", json.dumps(squad))
+    for split in ("train", "dev"):
+        write(f"v1.0/{split}/a.jsonl.gz", gzip.compress(head("nq/simplified-train.jsonl", 1)))
+        for folder in (".", "wikinews"):
+            write(f"{folder}/{split}.jsonl", head("headlines/wikinews/dev.jsonl", 4))
+        write(
+            f"sqa/random-split-1-{split}.tsv",
+            "question\ttable_file\tanswer_text\nwhich?\tcities.csv\tOslo\n",
+        )
+    write("new.jsonl", json_lines([{"id": "1", "question": "Where?", "context": "In Oslo."}]))
+    write("new_stories.jsonl", head("headlines/wikinews/test.jsonl", 2))
+    for folder in (".", "sqa"):
+        write(f"{folder}/cities.csv", "city,country\nOslo,Norway\nRome,Italy\n")
+    write(
+        "wiki_tables/a.txtpb", head("tables/tapas_testdata/pretrain_interactions.txtpb", 99) * 2000
+    )
+    write("student.json", json.dumps(TINY))
+
+
+@pytest.fixture(scope="module")
+def belongings(data, bert, tmp_path_factory):
+    """What the pages take for granted: files, models, and what other pages have made."""
+    write_inputs(home := tmp_path_factory.mktemp("guides"), data)
+
+    def make(line):
+        assert main(line.split()) == 0
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        shutil.copy(bert, "vocab.txt")
+        for name, language in (("out", "en"), ("january", "de"), ("february", "ar")):
+            flags = f"--input_file=corpus/{language}.txt --dupe_factor=1 --output_dir={name}"
+            make(f"prepare_pretraining --tokenizer=vocab.txt {flags}")
+        make("prepare_glue --task_name=MRPC --data_dir=glue_data --tokenizer=out --output_dir=mrpc")
+        brief = "--num_train_steps=1 --train_batch_size=2 --dropout=0"
+        make(f"train --data_dir=out --model_config=student.json --output_dir=base {brief}")
+        make(f"train --data_dir=mrpc --init_checkpoint=base --output_dir=run {brief}")
+        copies = {
+            **dict.fromkeys(MODELS, "base/model"),
+            "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "run/model",
+            "vocab": "out/tokenizer",
+            "tuned": "run",
+            "seven": "out",
+            "hindi_build": "january",
+            "english_build": "out",
+        }
+        for name, source in copies.items():
+            shutil.copytree(source, name)
+        os.mkdir("old")
+        shutil.copy(next((home / "february").glob("*.tfrecord")), "old/a.tfrecord")
+        (home / "old" / "a_meta_data").write_text('{"train_data_size": 1, "max_seq_length": 512}')
+    return home
+
+
+def runnable(page):
+    own = (words for words in commands_in(page) if words[0] in COMMANDS)
+    return [words for words in own if not ELSEWHERE.search(" ".join(words))]
+
+
+@slow
+@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+def test_the_commands_run(page, belongings, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(belongings, tmp_path / "home"))
+    made = set()
+    for name, *arguments in runnable(page):
+        outputs = {one.partition("=")[2] for one in arguments if one.startswith("--output_dir=")}
+        for folder in outputs - made:
+            shutil.rmtree(folder, ignore_errors=True)
+        made |= outputs
+        outcome = run(*shortened(name, arguments))
+        assert outcome.status == 0, (name, arguments, outcome.err)
