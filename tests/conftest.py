@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import shutil
@@ -12,6 +13,7 @@ from tests import servers
 from tests.questions import json_lines
 from tests.support import ROOT, Corpus, Outcome, verified, write_vocab
 
+gc.set_threshold(50_000, 20)  # With so many libraries loaded, collecting took a tenth of the time.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # No cloud client may look for real credentials, or ask a metadata server for them.
 os.environ |= {

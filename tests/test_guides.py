@@ -18,6 +18,7 @@ from tests.test_docs import PAGES, commands_in
 
 # These need a store, a cluster, a TPU or a client, and have tests of their own, or none.
 ELSEWHERE = re.compile(r"://|--runner|--tpu|/shared/|^serve")
+SNIPPETS = "tables/tapas_testdata/pretrain_interactions.txtpb"
 LIMITS = {
     "num_train_steps": 2,
     "train_batch_size": 8,
@@ -38,6 +39,8 @@ def shortened(name, arguments):
         argument[2:].split("=", 1) for argument in arguments if re.match(r"--\w+=", argument)
     )
     changes = {n: min(int(float(flags[n])), most) for n, most in LIMITS.items() if n in flags}
+    if "dev_fraction" in flags:
+        changes["dev_fraction"] = 0.3
     if name in ("train", "distill"):
         changes |= {"num_train_steps": 2, "dropout": 0}
         changes |= {"model_config": "student.json"} if "model_config" in flags else {}
@@ -72,6 +75,7 @@ def write_inputs(home, data):
     shutil.copytree(data / "xnli", home / "xnli", copy_function=shutil.copyfile)
     for name in ("train", "dev", "new"):
         write(f"{name}.csv", "text,label\nA fine film,good\nNever again,bad\n")
+    write("pairs.csv", "sentence1,sentence2\nIt rained,It is wet\n")
     write("train-0.tsv.gz", gzip.compress(b"1\t7\tIt rained\tIt is wet\n0\t8\tIt is dry\tRain\n"))
 
     article = json.loads((data / "squad" / "dev-part-v2.0.json").read_text())["data"][0]
@@ -90,9 +94,7 @@ def write_inputs(home, data):
     write("new_stories.jsonl", head("headlines/wikinews/test.jsonl", 2))
     for folder in (".", "sqa"):
         write(f"{folder}/cities.csv", "city,country\nOslo,Norway\nRome,Italy\n")
-    write(
-        "wiki_tables/a.txtpb", head("tables/tapas_testdata/pretrain_interactions.txtpb", 99) * 2000
-    )
+    write("wiki_tables/a.txtpb", (data / SNIPPETS).read_bytes())
     write("student.json", json.dumps(TINY))
 
 
@@ -137,7 +139,7 @@ def runnable(page):
 
 
 @slow
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_the_commands_run(page, belongings, run, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(belongings, tmp_path / "home"))
     made = set()

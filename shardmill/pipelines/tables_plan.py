@@ -14,7 +14,7 @@ from shardmill.dataset.ledger import Receipts
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
 from shardmill.dataset.tally import Tally
-from shardmill.errors import agreeing
+from shardmill.errors import ShardmillError, agreeing
 from shardmill.features.schema import Examples, JoinedExamples
 from shardmill.features.tables import converting, pretraining
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
@@ -94,6 +94,13 @@ class _TablesPlan(Plan):
         return Description(header, stats, warnings, facts)
 
 
+def _require_both_sides(inputs: Mapping[str, Tally]) -> None:
+    empty = [n for n, own in inputs.items() if not (own.counts["inputs_used"] or own.dropped.notes)]
+    if len(empty) == 1:
+        way = "Raise" if empty == ["dev"] else "Lower"
+        raise ShardmillError(f"No table fell to the {empty[0]} split. {way} --dev_fraction.")
+
+
 def plan_tables(
     splits: Sequence[str], added_tokens: list[str], build: Build[TablesConfig], receipts: Receipts
 ) -> _TablesPlan:
@@ -106,6 +113,8 @@ def plan_tables(
             found[split].append(
                 (receipt.unit, tally["counts"].get("inputs_used", 0) * _passes(config, split))
             )
+    if config.dev_fraction:
+        _require_both_sides(inputs)
     require_usable(build, inputs, _EXPECTED_DROPS)
     chunks = {split: _in_parts(own, config.max_seq_length) for split, own in found.items()}
     schemas = {

@@ -1,6 +1,7 @@
 """TAPAS's own way from a task's released files to examples. It writes those of each split."""
 
 import collections
+import functools
 import itertools
 import json
 import shutil
@@ -35,8 +36,11 @@ def completed(task, folder, scratch):
     return str(scratch)
 
 
-def convert(task, folder, files, vocab, length, mend, output, every):
-    """Takes one conversation of `every`. Returns the errors' counts, and the CPU time."""
+def convert(task, folder, files, vocab, length, mend, output, every, remember=False):
+    """Takes one conversation of `every`. Returns the errors' counts, and the CPU time.
+
+    To `remember` is to parse and tokenize each text once, which changes only the time.
+    """
     examples, numbers = tapas("utils.tf_example_utils"), tapas("utils.number_annotation_utils")
     if mend:
         mend_faults()
@@ -44,6 +48,11 @@ def convert(task, folder, files, vocab, length, mend, output, every):
     converter = examples.ToClassifierTensorflowExample(
         examples.ClassifierConversionConfig(vocab, length, strip_column_names=False, **settings)
     )
+    if remember:
+        parsing = tapas("utils.number_utils")
+        parsing.parse_text = functools.cache(parsing.parse_text)
+        parsing._parse_date = functools.cache(parsing._parse_date)
+        converter._tokenizer.tokenize = functools.cache(converter._tokenizer.tokenize)
     errors = collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
         source, kind = completed(task, folder, Path(scratch, "in")), tapas("utils.tasks").Task[task]

@@ -397,6 +397,15 @@ def test_pretraining_masks_words_or_cells_even_in_one_column(tabulate, tmp_path,
     assert len(set(records["row_ids"].max(axis=1))) > 3
 
 
+@pytest.mark.parametrize(
+    ("share", "said"), [(1e-6, "dev split. Raise"), (0.99, "train split. Lower")]
+)
+def test_a_share_that_leaves_a_split_no_table_is_named(tabulate, data, share, said):
+    snippets = data / "tables" / "tapas_testdata" / "pretrain_interactions.txtpb"
+    with pytest.raises(shardmill.ShardmillError, match=f"No table fell to the {said}"):
+        tabulate(None, "pretraining", train_file=snippets, dev_fraction=share)
+
+
 def test_the_references_reader_reads_our_records(tabulate, data, bert):
     source, settings = data / "tables", {"tokenizer": bert, "max_seq_length": 128}
     snippets = source / "tapas_testdata" / "pretrain_interactions.txtpb"

@@ -36,7 +36,8 @@ def test_features_equal_the_references(data, bert, tmp_path, case):
     job = {"task": task.upper(), "folder": folder, "files": list(files.values()), "mend": True}
     job |= {"vocab": ours / "tokenizer" / "vocab.txt", "length": length, "output": tmp_path}
     every = 1 if EVERYTHING and case != "short" else 12
-    ((refused, _),) = map(dict.values, oracle("tapas_features", {"jobs": [job | {"every": every}]}))
+    job |= {"every": every, "remember": True}
+    ((refused, _),) = map(dict.values, oracle("tapas_features", {"jobs": [job]}))
 
     for split, file in files.items():
         features = {n: f for n, f in splits[split]["features"].items() if n != "follows"}
