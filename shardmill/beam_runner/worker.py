@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import gc
 import logging
 import os
 import shutil
@@ -23,6 +24,7 @@ def _serve() -> None:
         os._exit(0)
 
     threading.Thread(target=outlive_no_driver, daemon=True).start()
+    gc.freeze()  # The libraries' objects stay, so no collection need walk them.
     logging.disable()  # Failures reach the driver as exceptions, but Beam would print them too.
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere):
         sdk_worker_main.main([])

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import re
 import unicodedata
@@ -16,7 +17,7 @@ from shardmill import files
 from shardmill.compiling import Flags, Ids, Ints
 from shardmill.errors import ShardmillError
 from shardmill.tokenization import offsets
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of, interleaved
 from shardmill.tokenization.normalizing import Normalizer, Step
 from shardmill.tokenization.word_cache import SEPARATORS, WordCache
 
@@ -217,8 +218,14 @@ class Tokenizer(abc.ABC):
         return first, last
 
     def _encode_words(self, words: list[str]) -> tuple[Tokens, Flags]:
-        normalized = self._normalizer("\n".join([*words, ""]))
-        return self._encode_lines(normalized), self._normalizer.stripped(words)
+        """Words in ASCII go apart from the rest, since nearly every step is quicker for them."""
+        plain = np.frombuffer(bytes(map(str.isascii, words)), np.bool_)
+        simple = list(itertools.compress(words, plain.data))
+        others = list(itertools.compress(words, (~plain).data))
+        stripped = np.zeros(len(words), np.bool_)
+        stripped[~plain] = self._normalizer.stripped(others)
+        both = (self._encode_lines(self._normalizer("\n".join([*w, ""]))) for w in (simple, others))
+        return interleaved(plain, *both), stripped
 
     @property
     def _word_by_word(self) -> bool:

@@ -32,13 +32,16 @@ class Texts:
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
+        """Lays them end to end, less any half characters, which JSON can hold."""
         texts = list(texts)
-        try:
-            encoded = list(map(str.encode, texts))
-        except UnicodeEncodeError:  # Half a character, as JSON can hold.
+        closed = "\0".join([*texts, ""]).encode(errors="ignore")
+        zeros = np.flatnonzero(np.frombuffer(closed, np.uint8) == 0)
+        if len(zeros) == len(texts):
+            data, bounds = closed.replace(b"\0", b""), np.append(0, zeros - np.arange(len(zeros)))
+        else:
             encoded = [text.encode(errors="ignore") for text in texts]
-        bounds = bounds_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-        return cls(as_array(b"".join(encoded)), bounds[:-1], bounds[1:])
+            data, bounds = b"".join(encoded), bounds_of(list(map(len, encoded)))
+        return cls(as_array(data), bounds[:-1], bounds[1:])
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -67,3 +70,13 @@ class Tokens:
 
     def lists(self) -> list[list[int]]:
         return [self.ids[a:b].tolist() for a, b in itertools.pairwise(self.bounds)]
+
+
+def interleaved(chosen: Flags, tokens: Tokens, others: Tokens) -> Tokens:
+    """Returns `tokens` for the texts that are `chosen`, and `others` for the rest."""
+    sizes = np.empty(len(chosen), np.int64)
+    sizes[chosen], sizes[~chosen] = np.diff(tokens.bounds), np.diff(others.bounds)
+    own = np.repeat(chosen, sizes)
+    ids = np.empty(len(own), np.int32)
+    ids[own], ids[~own] = tokens.ids, others.ids
+    return Tokens(ids, bounds_of(sizes))

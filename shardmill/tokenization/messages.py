@@ -9,7 +9,7 @@ from collections.abc import Iterator
 _SIZED, _FLOAT = 2, 5
 _PIECE, _TRAINER_SPEC, _NORMALIZER_SPEC = 1, 2, 3
 _SCORE, _MODEL_TYPE, _CHARACTER_MAP, _BPE = 2, 3, 2, b"\x02"  # Inside each of those.
-_TYPE, _UNIGRAM = 3, b"\x01"
+_NAME, _TYPE, _UNIGRAM = 1, 3, b"\x01"
 NORMAL, USER_DEFINED = 1, 4
 """Two of the types of piece."""
 _SCORE_STEPS = 256
@@ -17,6 +17,11 @@ _SCORE_STEPS = 256
 
 def character_map_in(model: bytes) -> bytes:
     return _value(_value(model, _NORMALIZER_SPEC), _CHARACTER_MAP)
+
+
+def has_standard_rules(model: bytes) -> bool:
+    """Says whether the model normalizes in one of the library's ways that leave ASCII alone."""
+    return _value(_value(model, _NORMALIZER_SPEC), _NAME) in (b"nmt_nfkc", b"nfkc", b"identity")
 
 
 def is_bpe(model: bytes) -> bool:

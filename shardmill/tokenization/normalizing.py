@@ -125,7 +125,9 @@ class SentencePieceNormalizer(Normalizer):
     _spaces = Replacements(_unify_space)
 
     def __call__(self, text: str) -> str:
-        return self._lower(self._strip(self._spaces(text)))
+        # In ASCII, `translate` is quick for a table that has one character for each.
+        spaced = text.translate(self._spaces) if text.isascii() else self._spaces(text)
+        return self._lower(self._strip(spaced))
 
     def steps(self) -> list[Step]:
         return [self._spaces, *self._stripping(), *[LOWER] * self.do_lower_case]

@@ -10,8 +10,8 @@ import sentencepiece
 
 from shardmill.compiling import Flags
 from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
-from shardmill.tokenization.messages import is_unigram, piece_types_in
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of, interleaved
+from shardmill.tokenization.messages import has_standard_rules, is_unigram, piece_types_in
 from shardmill.tokenization.normalizing import SentencePieceNormalizer
 from shardmill.tokenization.replacements import codes_of
 from shardmill.tokenization.unigram import Unigram
@@ -19,6 +19,7 @@ from shardmill.tokenization.unigram import Unigram
 MARKER = "\u2581"
 _BETWEEN = "\uf8fe"  # For private use, so no normal form changes it.
 _FEW_CHARACTERS = 2000
+_VISIBLE = bytes(range(ord("!"), ord("~") + 1)) + b"\n"
 _SPECIAL_PIECES = (CLS, SEP, MASK, "[PAD]", "<pad>")
 
 
@@ -132,13 +133,17 @@ class SentencePiece(Tokenizer):
         bounds = np.append(0, np.flatnonzero(codes_of(text) == ord("\n")) + 1)
         edges = zip(bounds[numbers].tolist(), bounds[numbers + 1].tolist(), strict=True)
         rest = _flatten(self._model.encode([text[a : b - 1] for a, b in edges], num_threads=1))
-        sizes = np.diff(tokens.bounds)
-        sizes[numbers] = np.diff(rest.bounds)
-        places = np.repeat(tokens.bounds[numbers], sizes[numbers])
-        return Tokens(np.insert(tokens.ids, places, rest.ids), bounds_of(sizes))
+        sure = Tokens(tokens.ids, tokens.bounds[np.append(~doubtful, True)])
+        return interleaved(doubtful, rest, sure)
+
+    @functools.cached_property
+    def _keeps_ascii(self) -> bool:
+        return has_standard_rules(self._model_bytes())
 
     def _as_seen(self, text: str) -> str | None:
         """Normalizes all lines in one call. It would join them, so a rare word stands between."""
+        if text.isascii() and self._keeps_ascii and _are_plain_words(text):
+            return MARKER + text.replace("\n", f"\n{MARKER}")[:-1]
         marked = self._model.normalize(text.replace("\n", f" {_BETWEEN} "))
         lines = str(marked).replace(MARKER + _BETWEEN, "\n")
         whole = _BETWEEN not in text and lines.count("\n") == text.count("\n")
@@ -178,6 +183,11 @@ class SentencePiece(Tokenizer):
 
     def _settings(self) -> dict[str, Any]:
         return {"keep_accents": not self.strip_accents, "tokenizer_class": "AlbertTokenizer"}
+
+
+def _are_plain_words(lines: str) -> bool:
+    """Says whether each line of ASCII has some visible characters, and nothing else."""
+    return not lines.encode().translate(None, _VISIBLE) and "\n\n" not in f"\n{lines}"
 
 
 def _control_piece(marker: str) -> bytes:

@@ -13,6 +13,7 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 
 ABSENT = -1
 _NEWLINE = 10
+_AT_ONCE = 512
 
 
 def with_room(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
@@ -127,7 +128,24 @@ def _guess(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, starts: Ints, end
 
     In a short loop for each step, the processor waits for many reads from memory at once.
     """
-    numbers, edges = np.empty(len(starts), np.int32), np.empty((2, len(starts)), np.int64)
+    found, edges = np.empty(len(starts), np.int32), np.empty((3, _AT_ONCE), np.int64)
+    for first in range(0, len(starts), _AT_ONCE):
+        own = slice(first, first + _AT_ONCE)
+        _guess_some(slots, bounds, keys, data, starts[own], ends[own], found[own], edges)
+    return found
+
+
+@borrowing
+def _guess_some(
+    slots: Ids,
+    bounds: Ints,
+    keys: Bytes,
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    numbers: Ids,
+    edges: Ints,
+) -> None:
     for i in range(len(starts)):
         numbers[i] = _code(data, starts[i], ends[i]) & len(slots) - 1
     for i in range(len(starts)):
@@ -135,10 +153,11 @@ def _guess(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, starts: Ints, end
     for i in range(len(starts)):
         number = np.uint64(max(numbers[i], 0))
         edges[0, i], edges[1, i] = bounds[number], bounds[np.uint64(numbers[i] + 1)] - 1
+    for i in range(len(starts)):  # Only to have the keys at hand in the next, longer loop.
+        edges[2, i] = keys[np.uint64(edges[0, i])]
     for i in range(len(starts)):
         same = _same(keys, edges[0, i], edges[1, i], data, starts[i], ends[i])
         numbers[i] |= same - 1
-    return numbers
 
 
 @compiled

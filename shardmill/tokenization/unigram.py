@@ -14,8 +14,9 @@ from shardmill.tokenization.batches import Tokens, bounds_of
 from shardmill.tokenization.messages import NORMAL, USER_DEFINED
 from shardmill.tokenization.replacements import codes_of
 
-# A trie is a hash table whose rows are its nodes. Row 0 is the root.
-_PARENT, _CODE, _TOKEN = range(3)
+# A trie is a hash table whose rows are its nodes. Row 0 is the root. `_FOLLOWING` has a bit for
+# each child's code modulo 32, which spares most searches for one that is not there.
+_PARENT, _CODE, _TOKEN, _FOLLOWING = range(4)
 _FREE, _NO_TOKEN, _DOUBTFUL = -1, -1, -2
 _NEWLINE = 10
 _ROUNDING = 2.0**-22  # Four times what one sum in 32 bits can lose, as a share of itself.
@@ -58,13 +59,14 @@ def _child(trie: Ids, parent: int, code: int) -> int:
 
 @compiled
 def _trie(codes: Ids, bounds: Ints, tokens: Ids, rows: int) -> Ids:
-    trie = np.full((rows, _TOKEN + 1), _FREE, np.int32)
-    trie[0, _PARENT] = rows
+    trie = np.full((rows, _FOLLOWING + 1), _FREE, np.int32)
+    trie[0, _PARENT], trie[:, _FOLLOWING] = rows, 0
     for piece in range(len(tokens)):
         node = 0
         for code in codes[bounds[piece] : bounds[piece + 1]]:
             parent, node = node, _child(trie, node, code)
             trie[node, _PARENT], trie[node, _CODE] = parent, code
+            trie[parent, _FOLLOWING] |= 1 << (code & 31)
         trie[node, _TOKEN] = tokens[piece]
     return trie
 
@@ -120,4 +122,6 @@ def _search(
             score = before + scores[np.uint64(max(token, 0))] if token >= 0 else -np.inf
             steps[at] = (stop - first) << 32 | token if score > best[at] else steps[at]
             second[at], best[at] = max(second[at], min(best[at], score)), max(best[at], score)
+            if not trie[np.uint64(node), _FOLLOWING] >> (codes[at] & 31) & 1:
+                break
     return True

@@ -109,20 +109,23 @@ def _spell_out(
     words: Ids, first_words: Ints, ids: Ids, bounds: Ints, uses: Ids
 ) -> tuple[Ids, Ints]:
     """Replaces word numbers with the words' ids, and counts each use."""
-    total = 0
+    starts, sizes = np.empty(len(words), np.int32), np.empty(len(words), np.int32)
+    for at, word in enumerate(words):
+        starts[at] = bounds[np.uint64(word)]
+        sizes[at] = bounds[np.uint64(word + 1)] - starts[at]
     for word in words:
-        total += bounds[np.uint64(word + 1)] - bounds[np.uint64(word)]
         uses[np.uint64(word)] += uses[np.uint64(word)] < _MOST_USES
+    total = sizes.sum()
     spelled = np.empty(total + _COPIED, np.int32)
     text_bounds = np.zeros(len(first_words), np.int64)
     size = 0
     for text in range(len(first_words) - 1):
-        for word in words[first_words[text] : first_words[text + 1]]:
-            start, end = bounds[np.uint64(word)], bounds[np.uint64(word + 1)]
+        for at in range(first_words[text], first_words[text + 1]):
+            start, count = starts[np.uint64(at)], sizes[np.uint64(at)]
             for step in range(_COPIED):
                 spelled[np.uint64(size + step)] = ids[np.uint64(start + step)]
-            for step in range(_COPIED, end - start):
+            for step in range(_COPIED, count):
                 spelled[np.uint64(size + step)] = ids[np.uint64(start + step)]
-            size += end - start
+            size += count
         text_bounds[text + 1] = size
     return spelled[:total], text_bounds

@@ -133,6 +133,7 @@ def test_a_model_whose_pieces_cross_spaces_gets_whole_lines(manual, tmp_path):
         {"user_defined_symbols": [".", "e", "the", "b,"]},
         {"byte_fallback": True, "normalization_rule_name": "identity"},
         {"treat_whitespace_as_suffix": True},
+        {"normalization_rule_name": "nmt_nfkc_cf"},
         {"model_type": "bpe"},
     ],
 )
@@ -145,7 +146,8 @@ def test_our_search_gives_the_librarys_ids_ties_and_all(manual, tmp_path, option
     lines = ["".join(rng.choices(letters, k=rng.randint(0, 14))) for _ in range(4000)]
     lines = [" ".join(line.split()) for line in lines + manual.read_text().splitlines()[:3000]]
     trimmed = [line.rstrip("▁ ") for line in lines]
-    for given in (trimmed, lines, [*trimmed[:500], "a \uf8fe b"]):
+    words = [word for word in " ".join(lines).split() if word.isascii() and word.isprintable()]
+    for given in (trimmed, lines, [*trimmed[:500], "a \uf8fe b"], words, ["", *words[:900]]):
         expected = [
             [part for token in ids for part in tokenizer.respellings.get(token, [token])]
             for ids in model.encode(given)

@@ -1,0 +1,97 @@
+"""What `build.json` says of a job, and how two jobs differ."""
+
+import dataclasses
+import datetime
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from shardmill.errors import counted
+from shardmill.files import InputFile
+from shardmill.tokenization.base import Tokenizer
+from shardmill.version import VERSION
+
+
+def describe_job(
+    command: str,
+    settings: Mapping[str, Any],
+    splits: Sequence[str],
+    tokenizer: Tokenizer,
+    tokenizer_source: str,
+    inputs: Sequence[InputFile],
+    versions: Mapping[str, str],
+) -> dict[str, Any]:
+    """Returns the contents of `build.json`. Its `fingerprint` covers all that shapes the output."""
+    named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
+    decisive = [command, settings, splits, files_digest(tokenizer), named_inputs, versions]
+    return {
+        "shardmill": VERSION,
+        "command": command,
+        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "fingerprint": hashlib.sha256(json.dumps(decisive).encode()).hexdigest(),
+        "config": settings,
+        "splits": list(splits),
+        "tokenizer": {"source": tokenizer_source, **tokenizer.identity()},
+        "tokenizer_files": list(tokenizer.as_files()),
+        "versions": versions,
+        "inputs": [dataclasses.asdict(file) for file in inputs],
+    }
+
+
+def files_digest(tokenizer: Tokenizer) -> str:
+    return hashlib.sha256(b"".join(tokenizer.as_files().values())).hexdigest()
+
+
+def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
+    """Names what differs between two builds' descriptions."""
+    if earlier.get("command") != build["command"]:
+        yield f"it was made by {earlier.get('command')}"
+        return
+    for name, value in build["config"].items():
+        if (old := earlier["config"].get(name)) != value:
+            yield change_of(name, old, value)
+    if earlier["tokenizer"]["sha256"] != build["tokenizer"]["sha256"]:
+        yield "the tokenizer differs"
+    if earlier["splits"] != build["splits"]:
+        yield f"its splits are {', '.join(earlier['splits'])}"
+    old_inputs, new_inputs = (
+        {(e["name"], e["split"]): (e["size"], e["modified_ns"], e.get("etag", "")) for e in one}
+        for one in (earlier["inputs"], build["inputs"])
+    )
+    if changed := sorted(old_inputs.items() ^ new_inputs.items()):
+        key = changed[0][0]
+        yield f"the input {key[0]} {_how_it_changed(old_inputs.get(key), new_inputs.get(key))}"
+    elif list(old_inputs) != list(new_inputs):
+        yield "the inputs' order differs"
+
+
+def _how_it_changed(old: tuple[int, int, str] | None, new: tuple[int, int, str] | None) -> str:
+    """Each side is a file's size, time and etag."""
+    if not (old and new):
+        return "is gone" if old else "is new"
+    if old[0] != new[0]:
+        return f"differs: it had {counted(old[0], 'byte')}, and has {new[0]:,}"
+    if old[1] != new[1]:
+        return f"differs in its time, which was @{old[1] // 10**9}.{old[1] % 10**9:09d} (touch -d)"
+    return "differs in its checksum"
+
+
+def upgrades_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
+    if earlier.get("fingerprint") != build["fingerprint"]:
+        old, new = earlier.get("versions", {}), build["versions"]
+        differing = [
+            f"{n} was {old.get(n)} and is now {v}" for n, v in new.items() if old.get(n) != v
+        ]
+        yield from differing or ["the tokenizer's file differs"]
+
+
+def change_of(name: str, old: Any, new: Any) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, list):
+            return ",".join(value)
+        if isinstance(value, bool):
+            return str(value).lower()
+        return "not given" if value is None else str(value)
+
+    return f"--{name} was {shown(old)} and is now {shown(new)}"
