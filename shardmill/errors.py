@@ -20,6 +20,14 @@ class MachineError(ShardmillError):
     """A problem of the machine, such as a full disk: the same job may yet succeed."""
 
 
+class Fault(Exception):
+    """Why one input cannot be used. That drops the input, and does not stop the job."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the job, which saved its work first."""
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from absl import flags
 
-from shardmill.cli.commands import Command
+from shardmill.cli.commands import COMMANDS, Command
 from shardmill.config.prepare import RunOptions
 from shardmill.config.settings import Config, Setting, items_of
 from shardmill.errors import ShardmillError
 
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_FEW_OWNERS = 2  # A common flag is more likely a slip for a similar one.
 _POWER = re.compile(r"\d+(\.\d+)?[eE]\d{1,2}")
 
 
@@ -137,10 +138,19 @@ def refuse_others(command: str, others: Sequence[str], ours: Iterable[str]) -> N
             "so that the shell does not expand it."
         )
     name = others[0].partition("=")[0]
-    raise ShardmillError(
-        f"{command} has no flag {name}.{suggestion(name, [f'--{flag}' for flag in ours])} "
-        f"See `shardmill {command} --help`."
-    )
+    hint = _meant(command, name.lstrip("-")) or suggestion(name, [f"--{flag}" for flag in ours])
+    raise ShardmillError(f"{command} has no flag {name}.{hint} See `shardmill {command} --help`.")
+
+
+def _meant(command: str, word: str) -> str:
+    """Recognizes one of a flag's choices, and the flag of another command."""
+    if command not in COMMANDS:
+        return ""
+    for setting in COMMANDS[command].settings():
+        if word in setting.rules.choices:
+            return f" Did you mean --{setting.name}={word}?"
+    owners = [name for name, one in COMMANDS.items() if word in (s.name for s in one.settings())]
+    return f" It belongs to {' and '.join(owners)}." if 0 < len(owners) <= _FEW_OWNERS else ""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -66,7 +66,7 @@ class PretrainingConfig(CorpusConfig, MaskingConfig):
     dupe_factor: int = setting(
         10,
         help="Passes over the text, each with its own pairs and masks. A mix writes as many "
-        "tokens as these would. Dynamic masking needs only one.",
+        "tokens as these would. Dynamic masking always makes one.",
         minimum=1,
     )
     masking: str = setting(

@@ -1,12 +1,8 @@
 """The rules for building into a folder that is not empty."""
 
-import dataclasses
-import datetime
-import hashlib
-import json
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from shardmill import files
@@ -25,47 +21,15 @@ from shardmill.dataset.folder import (
     DatasetFolder,
     listed_sizes,
 )
+from shardmill.dataset.jobs import changes_between, upgrades_between
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, counted
-from shardmill.files import InputFile
-from shardmill.tokenization.base import Tokenizer
-from shardmill.version import VERSION
 
 _log = logging.getLogger(__name__)
 
 
 class AnotherBuild(ShardmillError):
     """The folder holds a build that only --overwrite may replace."""
-
-
-def describe_job(
-    command: str,
-    settings: Mapping[str, Any],
-    splits: Sequence[str],
-    tokenizer: Tokenizer,
-    tokenizer_source: str,
-    inputs: Sequence[InputFile],
-    versions: Mapping[str, str],
-) -> dict[str, Any]:
-    """Returns the contents of `build.json`. Its `fingerprint` covers all that shapes the output."""
-    named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
-    decisive = [command, settings, splits, files_digest(tokenizer), named_inputs, versions]
-    return {
-        "shardmill": VERSION,
-        "command": command,
-        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "fingerprint": hashlib.sha256(json.dumps(decisive).encode()).hexdigest(),
-        "config": settings,
-        "splits": list(splits),
-        "tokenizer": {"source": tokenizer_source, **tokenizer.identity()},
-        "tokenizer_files": list(tokenizer.as_files()),
-        "versions": versions,
-        "inputs": [dataclasses.asdict(file) for file in inputs],
-    }
-
-
-def files_digest(tokenizer: Tokenizer) -> str:
-    return hashlib.sha256(b"".join(tokenizer.as_files().values())).hexdigest()
 
 
 def claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> Manifest | None:
@@ -119,9 +83,9 @@ def _must_go(
     whole: bool,
 ) -> bool:
     """Says whether the earlier build is to be replaced. Refuses another that may not be."""
-    changes = list(_changes(earlier, build))
+    changes = list(changes_between(earlier, build))
     if not (changes or whole):  # A whole dataset is good, whichever versions made it.
-        changes = list(_upgrades(earlier, build))
+        changes = list(upgrades_between(earlier, build))
     if not changes:  # An interrupted --overwrite goes on, like any other job.
         return overwrite and files.exists(folder.path(MANIFEST))
     if not (overwrite or files.exists(folder.path(REJECTED))):
@@ -168,17 +132,6 @@ def require_empty(folder: str) -> None:
         )
 
 
-def change_of(name: str, old: Any, new: Any) -> str:
-    def shown(value: Any) -> str:
-        if isinstance(value, list):
-            return ",".join(value)
-        if isinstance(value, bool):
-            return str(value).lower()
-        return "not given" if value is None else str(value)
-
-    return f"--{name} was {shown(old)} and is now {shown(new)}"
-
-
 def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
     """Removes what `build` wrote, the manifest first, and nothing else."""
     splits = "|".join(map(re.escape, build.get("splits", ())))
@@ -190,46 +143,3 @@ def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
     copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(folder.path(TOKENIZER))}
     files.remove([folder.path(DROPPED), *(folder.path(TOKENIZER, name) for name in copied)])
     files.remove(folder.path(name) for name in (CARD, CROISSANT) if folder.has_signed(name))
-
-
-def _changes(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
-    """Names what differs between two builds' descriptions."""
-    if earlier.get("command") != build["command"]:
-        yield f"it was made by {earlier.get('command')}"
-        return
-    for name, value in build["config"].items():
-        if (old := earlier["config"].get(name)) != value:
-            yield change_of(name, old, value)
-    if earlier["tokenizer"]["sha256"] != build["tokenizer"]["sha256"]:
-        yield "the tokenizer differs"
-    if earlier["splits"] != build["splits"]:
-        yield f"its splits are {', '.join(earlier['splits'])}"
-    old_inputs, new_inputs = (
-        {(e["name"], e["split"]): (e["size"], e["modified_ns"], e.get("etag", "")) for e in one}
-        for one in (earlier["inputs"], build["inputs"])
-    )
-    if changed := sorted(old_inputs.items() ^ new_inputs.items()):
-        key = changed[0][0]
-        yield f"the input {key[0]} {_how_it_changed(old_inputs.get(key), new_inputs.get(key))}"
-    elif list(old_inputs) != list(new_inputs):
-        yield "the inputs' order differs"
-
-
-def _how_it_changed(old: tuple[int, int, str] | None, new: tuple[int, int, str] | None) -> str:
-    """Each side is a file's size, time and etag."""
-    if not (old and new):
-        return "is gone" if old else "is new"
-    if old[0] != new[0]:
-        return f"differs: it had {counted(old[0], 'byte')}, and has {new[0]:,}"
-    if old[1] != new[1]:
-        return f"differs in its time, which was @{old[1] // 10**9}.{old[1] % 10**9:09d} (touch -d)"
-    return "differs in its checksum"
-
-
-def _upgrades(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
-    if earlier.get("fingerprint") != build["fingerprint"]:
-        old, new = earlier.get("versions", {}), build["versions"]
-        differing = [
-            f"{n} was {old.get(n)} and is now {v}" for n, v in new.items() if old.get(n) != v
-        ]
-        yield from differing or ["the tokenizer's file differs"]

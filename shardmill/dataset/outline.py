@@ -59,9 +59,18 @@ def shape_in_words(manifest: Manifest) -> str:
     length = manifest["max_seq_length"]
     if manifest["task"] == "headlines":
         length = "{len_title} + {max_num_articles} x {len_passage}".format_map(manifest)
+    return f"Length {length}; {tokenizer}{objective}{layout_in_words(manifest)}"
+
+
+def layout_in_words(manifest: Manifest) -> str:
+    """Returns clauses to end a line with, and none for plain records."""
     layout = manifest["record_layout"]
-    ways = "; packed" * ("packed" in layout) + "; masked while training" * ("dynamic" in layout)
-    return f"Length {length}; {tokenizer}{objective}{ways}"
+    return "; packed" * ("packed" in layout) + "; masked while training" * ("dynamic" in layout)
+
+
+def unit_of(manifest: Manifest) -> str:
+    """Returns what a record is called."""
+    return "sequence" if "packed" in manifest.get("record_layout", "") else "example"
 
 
 def tokenizer_in_words(tokenizer: Mapping[str, Any]) -> str:

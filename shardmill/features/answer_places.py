@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from shardmill.errors import quoted
+from shardmill.errors import Fault, quoted
 
 _NEARBY = 3
 _MOST_MATCHES = 1000
@@ -22,14 +22,10 @@ class Place(NamedTuple):
     repair: str = ""
 
 
-class Unplaced(Exception):
-    """An answer cannot be used. The arguments are the reason and the detail."""
-
-
 def place_answer(context: str, text: str, start: int | None) -> Place:
     answer = text.strip()
     if not answer:
-        raise Unplaced("empty_answer", "its answer has no text")
+        raise Fault("empty_answer", "its answer has no text")
     if start is not None and start >= 0:
         # Some tools count the spaces before an answer, and others only keep them.
         for at in (start + text.index(answer), start):
@@ -41,7 +37,7 @@ def place_answer(context: str, text: str, start: int | None) -> Place:
     matches = itertools.islice(loose.finditer(context), _MOST_MATCHES)
     if spans := [match.span() for match in matches if _is_whole(context, *match.span())]:
         return Place(*_the_one_meant(context, answer, spans, start), "answer_moved")
-    raise Unplaced("answer_not_found", f"its answer {quoted(answer)} is not in the context")
+    raise Fault("answer_not_found", f"its answer {quoted(answer)} is not in the context")
 
 
 def _is_whole(context: str, start: int, end: int) -> bool:
@@ -75,7 +71,7 @@ def _the_one_meant(
         if len(likely) == 1:
             return likely[0]
     where = "it has no answer_start" if start is None else f"not at {start}"
-    raise Unplaced(
+    raise Fault(
         "ambiguous_answer",
         f"its answer {quoted(answer)} is in the context {len(spans)} times, but {where}",
     )

@@ -164,7 +164,7 @@ class NqRecipe(Recipe[Page]):
         shown = list(itertools.islice(_with_markers(page), self.max_contexts - 1))
         places = [span[0] + np.flatnonzero(~page.html[span[0] : span[1]]) for span, _ in shown]
         words = np.concatenate([np.empty(0, np.int64), *places])
-        tokens = tokenizer.encode_batch(Texts.of(page.words[word] for word in words.tolist()))
+        tokens = tokenizer.encode_batch(Texts.of([page.words[word] for word in words.tolist()]))
         edges = tokens.bounds[bounds_of([len(run) for run in places])[:-1]]
         at = np.repeat([0, *edges], 2)
         markers = [*_OPENING, *(marker for _, pair in shown for marker in pair)]

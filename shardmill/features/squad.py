@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardmill.compiling import Ints
-from shardmill.features.answer_places import Unplaced, place_answer
+from shardmill.errors import Fault
+from shardmill.features.answer_places import place_answer
 from shardmill.features.schema import Feature, Schema
 from shardmill.features.windows import (
     NO_SPAN,
@@ -65,8 +66,8 @@ class SquadRecipe(Recipe[Question]):
                 if training:
                     self._require_trainable(question, asked[place], own.stop - own.start)
                 span, repair = _span_of(question, starts[own], ends[own])
-            except Unplaced as fault:
-                faults.append(Verdict(place, *fault.args))
+            except Fault as fault:
+                faults.append(Verdict(place, fault.reason, fault.detail))
                 span, repair = NO_SPAN, ""
                 if training:
                     spans.append(span)
@@ -91,15 +92,15 @@ class SquadRecipe(Recipe[Question]):
     def _require_trainable(self, question: Question, asked: int, passage_size: int) -> None:
         for size, part in ((asked, "question"), (passage_size, "context")):
             if not size:
-                raise Unplaced(f"empty_{part}", f"its {part} has no text")
+                raise Fault(f"empty_{part}", f"its {part} has no text")
         if question.answers is None:
-            raise Unplaced(
+            raise Fault(
                 "missing_answer",
                 "it has no 'answers' with a 'text', and is_impossible is not true; in nested JSON, "
                 "an empty list means unanswerable only with --version_2_with_negative",
             )
         if not self.negatives and _kind_of(question) != "answered":
-            raise Unplaced("unanswerable", "--version_2_with_negative is false")
+            raise Fault("unanswerable", "--version_2_with_negative is false")
 
     def _features(self, training: bool) -> Schema:
         length = (self.geometry.max_seq_length,)
@@ -146,16 +147,16 @@ def _span_of(question: Question, starts: Ints, ends: Ints) -> tuple[tuple[int, i
     """Returns the fewest tokens that cover the first usable answer, and what was repaired."""
     if question.impossible or not question.answers:
         return NO_SPAN, ""
-    faults: list[Unplaced] = []
+    faults: list[Fault] = []
     for answer in question.answers:
         try:
             place = place_answer(question.context, *answer)
             first = int(ends.searchsorted(place.start, "right"))
             last = int(starts.searchsorted(place.end)) - 1
             if first > last:
-                raise Unplaced("empty_answer", "its answer has no tokens")
+                raise Fault("empty_answer", "its answer has no tokens")
             return (first, last), "later_answer" if faults else place.repair
-        except Unplaced as fault:
+        except Fault as fault:
             faults.append(fault)
     raise faults[0]
 

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 
 from shardmill import files
 from shardmill.config.prepare import PrepareConfig
-from shardmill.dataset.claiming import describe_job, files_digest
 from shardmill.dataset.folder import BUILD, TOKENIZER, DatasetFolder
+from shardmill.dataset.jobs import describe_job, files_digest
 from shardmill.dataset.ledger import Ledger
 from shardmill.errors import MachineError
 from shardmill.files import InputFile

@@ -13,7 +13,7 @@ from shardmill.readers.corpora import places
 from shardmill.readers.corpora.reading import REPAIRS, language_for
 
 NOT_SAMPLED = "not_sampled"
-_TOLERATED_SHARE = 0.01
+_TOLERATED_SHARE, _TOLERATED_LOSS = 0.01, 0.1
 _MANY_PASSES = 40  # ALBERT's dupe_factor
 
 
@@ -110,11 +110,19 @@ def _on_the_text(config: PretrainingConfig, train: Tally) -> Iterator[str]:
     rate = train.rate("masked_tokens", "tried_tokens")
     bare = train.rate("unmasked_examples", "tried_pairs")
     reachable = min(config.masked_lm_prob, config.predictions / config.max_seq_length)
-    if config.do_whole_word_mask and (rate < 0.8 * reachable or bare > 0.05):
+    rationed = config.pack and reachable < config.masked_lm_prob  # That has a warning of its own.
+    if config.do_whole_word_mask and (rate < 0.8 * reachable or (bare > 0.05 and not rationed)):
         yield (
             f"{rate:.1%} of the tokens are masked, and {bare:.1%} of the examples have no mask, "
             "because whole words do not fit the budget. Pass --do_whole_word_mask=false, or use "
             "a tokenizer that spells this text in fewer pieces."
+        )
+    cut = train.counts["truncated_tokens"]
+    if config.dynamic and cut > _TOLERATED_LOSS * (whole := cut + train.counts["tokens"]):
+        yield (
+            f"{cut / whole:.0%} of the tokens are cut from pairs that are too long, and no epoch "
+            "will see them. A higher --max_seq_length loses fewer, --masking=static cuts anew in "
+            "each pass, and --objective=mlm loses none."
         )
     if config.objective != "mlm" and train.counts["inputs_used"]:
         kept = train.counts["inputs_used"] + train.dropped.counts[NOT_SAMPLED]

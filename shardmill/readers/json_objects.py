@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shardmill.compiling import Bytes, Ints, compiled
-from shardmill.errors import ShardmillError
+from shardmill.errors import Fault, ShardmillError
 from shardmill.readers.chunks import Chunk, Remark, cut_text
 from shardmill.readers.columns import key_of
 from shardmill.readers.text_files import TextFile
@@ -21,12 +21,12 @@ _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets, and s
 _decode = json.JSONDecoder(strict=False).decode
 
 
-class Unreadable(Exception):
-    """An input cannot be used. The fault is at its own `line`, from 1; `id` is its own too."""
+class Unreadable(Fault):
+    """A fault at the input's own `line`, from 1. `id` is its own too."""
 
     def __init__(self, reason: str, detail: str, line: int = 1, id: str | None = None) -> None:
         super().__init__(reason, detail)
-        self.reason, self.detail, self.line, self.id = reason, detail, line, id
+        self.line, self.id = line, id
 
     def remark(self, line: int) -> Remark:
         """Returns the drop of an input that starts at this line of its file."""

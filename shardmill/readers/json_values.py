@@ -16,6 +16,8 @@ def list_of(value: Any) -> list[Any]:
 
 
 def number_of(value: Any) -> int | None:
+    if value is None or (type(value) is int and -(2**62) < value < 2**62):
+        return value
     if isinstance(value, str) and re.fullmatch(r"\s*-?\d{1,18}\s*", value):
         return int(value)
     whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())

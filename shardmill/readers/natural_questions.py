@@ -20,6 +20,7 @@ from shardmill.readers.text_files import head_of
 
 # The simplified format has lost its flags. These are the only tags that the pages keep.
 _TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", re.IGNORECASE)
+_SPAN_KEYS = {*Span._fields, "top_level", "candidate_index"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,8 +119,9 @@ def _document(source: Mapping[str, Any]) -> tuple[list[str], Flags, Ints]:
 
 def _span(entry: Mapping[str, Any], words: int, byte_spans: Ints) -> Span | None:
     """Goes by the numbers of words or, where those are missing, by bytes."""
-    values = (number_of(field(entry, name)) for name in Span._fields)
-    span = Span(*(-1 if value is None else value for value in values))
+    spelt = entry if entry.keys() <= _SPAN_KEYS else {n: field(entry, n) for n in Span._fields}
+    values = map(number_of, map(spelt.get, Span._fields))
+    span = Span(*[-1 if value is None else value for value in values])
     if span.start_token < 0 <= span.start_byte and len(byte_spans):
         first = int(np.searchsorted(byte_spans[:, 1], span.start_byte, "right"))
         stop = int(np.searchsorted(byte_spans[:, 0], span.end_byte))

@@ -68,6 +68,8 @@ def test_beams_flags_are_passed_on_and_ours_come_first():
     ("arguments", "message"),
     [
         (["--dupe_facter=2"], "no flag --dupe_facter. Did you mean --dupe_factor?"),
+        (["--dynamic"], "no flag --dynamic. Did you mean --masking=dynamic?"),
+        (["--length_buckets"], "no flag --length_buckets. It belongs to train"),
         (["--job=x"], "no flag --job."),
         (["--direct_num_workers=many"], "--direct_num_workers: invalid int"),
         (["--dupe_factor=many"], "--dupe_factor is 'many', but it must be a whole number."),

@@ -1,6 +1,7 @@
 import pytest
 
-from shardmill.features.answer_places import Unplaced, place_answer
+from shardmill.errors import Fault
+from shardmill.features.answer_places import place_answer
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,6 @@ def test_an_answer_is_found_where_that_is_safe(context, text, start, expected):
     ],
 )
 def test_and_is_refused_elsewhere(context, text, start, reason):
-    with pytest.raises(Unplaced) as refusal:
+    with pytest.raises(Fault) as refusal:
         place_answer(context, text, start)
     assert refusal.value.args[0] == reason

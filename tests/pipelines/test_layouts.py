@@ -116,6 +116,7 @@ def test_every_command_opens_it(build, pretrain, corpus, merged, run, tmp_path, 
     last = len(theirs["input_ids"]) - 1
     shown = json.loads(run("inspect", folder, "--json", start=0, limit=last + 1).out)["examples"]
     assert sum(len(one["segments"]) for one in shown) == 2 * np.count_nonzero(theirs["a_lengths"])
+    assert ("train, sequence 0" in run("inspect", folder).out) == ("packed" in layout)
     assert run("report", folder, output_file=tmp_path / "report.html").status == 0
 
     settings = {"tokenizer": corpus.vocab, "objective": "nsp", "random_seed": 1}
@@ -126,7 +127,10 @@ def test_every_command_opens_it(build, pretrain, corpus, merged, run, tmp_path, 
         *examples_in(records_of(other)),
     ]
     assert set(records_of(both)["source_id"]) == {0, 1}
-    assert "record_layout" in run("merge", folder, build(), output_dir=tmp_path / "no").error
+    assert (
+        "has --masking=static without --pack"
+        in run("merge", folder, build(), output_dir=tmp_path / "no").error
+    )
     loose = tmp_path / "loose.tfrecord"
     loose.write_bytes(next(folder.glob("*.tfrecord")).read_bytes())
     refusal = run("merge", loose, tokenizer=corpus.vocab, output_dir=tmp_path / "no")
@@ -153,6 +157,25 @@ def test_verify_holds_the_lengths_against_the_tokens(build, layout, change, prob
     (folder / entry["shards"][0]["file"]).write_bytes(frames.tobytes())
     first = problems_in(folder)[0]
     assert first["record"] == row and problem in first["problem"]
+
+
+def test_two_seeds_of_one_corpus_leak_dev_into_train(build, pretrain, corpus, merged):
+    settings = {"masking": "dynamic", "dev_fraction": 0.2}
+    one, again = (build(random_seed=seed, **settings) for seed in (1, 2))
+    other = pretrain("\n\n".join(corpus.texts[:50]), tokenizer=corpus.vocab, **settings)
+    assert "dev leaks into train" in str(manifest_of(merged(one, again))["warnings"])
+    assert "dev leaks into train" not in str(manifest_of(merged(one, other))["warnings"])
+
+
+def test_warnings_name_what_a_layout_costs(pretrain):
+    def warnings(text, **settings):
+        return str(manifest_of(pretrain(text, max_seq_length=32, **settings))["warnings"])
+
+    long, short = ("the " * 20 + "\n") * 100, "the rain\nthe rain\n\n" * 100
+    assert "no epoch will see" in warnings(long, masking="dynamic")
+    assert "no epoch will see" not in warnings(long) + warnings(short, masking="dynamic")
+    rationed = warnings(short, pack=True, max_predictions_per_seq=1)
+    assert "masks only" in rationed and "whole words" not in rationed
 
 
 @slow

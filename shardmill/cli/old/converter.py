@@ -17,7 +17,7 @@ def convert(flags: Flags) -> None:
     """Modules of version 1 have no config, so there `--model` gives the size."""
     folder, heads = files.locate(flags.tf_hub_path), flags.model_type == "albert"
     if not files.is_folder(folder):
-        raise ShardmillError(f"--tf_hub_path is {folder}, which is no folder. Unpack the module.")
+        raise ShardmillError(f"--tf_hub_path={folder} is not a folder. Unpack the module.")
     config = config_in(folder)
     if config and {"model", "version"} & {*flags.given}:
         _log.info("The module's own %s stands in for --model and --version.", config)

@@ -33,6 +33,9 @@ def require_alike(headers: Sequence[tuple[str, Manifest]]) -> None:
 def _shown(key: str, value: Any) -> str:
     if key == "tokenizer":
         return f"the tokenizer {str(value.get('sha256'))[:12]} ({tokenizer_in_words(value)})"
+    if key == "record_layout":
+        masking = "dynamic" if "dynamic" in value else "static"
+        return f"--masking={masking} {'and' if 'packed' in value else 'without'} --pack"
     return f"{key}={value}"
 
 
@@ -93,6 +96,23 @@ def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]
             "it out."
         )
     return kept, warnings
+
+
+def leaks(members: Sequence[Member]) -> Iterator[str]:
+    """Warns of builds of one corpus that hold out other documents. Its size stands for a corpus."""
+    seen: dict[tuple[int, int], tuple[str, list[int]]] = {}
+    for member in members:
+        splits = member.manifest["splits"].values()
+        tokens = [split["stats"].get("input_tokens", 0) for split in splits]
+        if member.manifest["task"] != "pretraining" or member.adopted:
+            continue
+        size = sum(split["inputs_read"] for split in splits), sum(tokens)
+        name, earlier = seen.setdefault(size, (member.name, tokens))
+        if tokens != earlier:
+            yield (
+                f"{name} and {member.name} seem to be builds of one text that hold out other "
+                "documents, so dev leaks into train. Merge only one, and train for more epochs."
+            )
 
 
 def _marks(member: Member) -> Iterator[tuple[str, str]]:

@@ -11,8 +11,9 @@ from shardmill import files
 from shardmill.config.datasets import MergeConfig
 from shardmill.dataset.cards import write_cards
 from shardmill.dataset.checking.threads import map_files
-from shardmill.dataset.claiming import claim, damaged_files, describe_job, require_claimable
+from shardmill.dataset.claiming import claim, damaged_files, require_claimable
 from shardmill.dataset.folder import DROPPED, MANIFEST, TOKENIZER, DatasetFolder
+from shardmill.dataset.jobs import describe_job
 from shardmill.dataset.ledger import Ledger, Stage
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.merging import agreement, totals
@@ -64,9 +65,11 @@ def merge(config: MergeConfig) -> Manifest:
 
     members = _read_members(given, layouts, tokenizer, config)
     adopted = {member.name: member.manifest for member in members if member.adopted}
+    leaks = list(agreement.leaks(members))
     members, warnings = agreement.without_repeats(members)
     agreement.require_alike([(member.name, member.manifest) for member in members])
     agreement.require_same_labelling(members)
+    warnings += leaks
     warnings += corrections(given.claims, adopted, {member.name: member.root for member in members})
     with files.locked(ledger.folder.root):
         finished = claim(ledger.folder, job, config.overwrite)

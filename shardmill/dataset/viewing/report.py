@@ -104,6 +104,7 @@ def _split_section(
     return {
         "name": split.name,
         "examples": split.examples,
+        "unit": outline.unit_of(manifest),
         "headlines": {
             title: f"{stats[key]:.1%}" for key, title in _HEADLINES.items() if key in stats
         },

@@ -9,6 +9,7 @@ from typing import Any
 from shardmill import files
 from shardmill.dataset.foreign import task_of
 from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.outline import unit_of
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.dataset.record_reading import damage_in, offsets_in, read_records
 from shardmill.dataset.viewing.decoded import Decoded, Values, decode
@@ -24,6 +25,7 @@ class Sample:
     number: int
     values: Values
     decoded: Decoded | None
+    unit: str = "example"
 
     def as_json(self, key: str) -> dict[str, Any]:
         """JSON has no NaN and no bytes, so those become null and text."""
@@ -51,7 +53,8 @@ def sample_of(
     task = task_of(forms)
     if not (task and tokenizer):
         return Sample(of, number, values, None)
-    return Sample(of, number, values, decode(values, header or {"task": task}, tokenizer))
+    header = header or {"task": task}
+    return Sample(of, number, values, decode(values, header, tokenizer), unit_of(header))
 
 
 def samples_of(dataset: Dataset, split: Split, runs: Sequence[range]) -> Iterator[Sample]:

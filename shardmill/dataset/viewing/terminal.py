@@ -68,7 +68,7 @@ def _plain_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
 
 
 def _print_sample(sample: Sample, console: Console) -> None:
-    title, decoded = f"{sample.of}, example {sample.number:,}", sample.decoded
+    title, decoded = f"{sample.of}, {sample.unit} {sample.number:,}", sample.decoded
     if decoded:
         facts = [f"{decoded.tokens:,} tokens", *(f"{k}: {v}" for k, v in decoded.facts.items())]
         say(console, f"{title} ({'; '.join(facts)})", "bold")

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 
 from shardmill.config.tables import TABFACT, WIKISQL, WTQ
-from shardmill.errors import counted, listing, quoted
-from shardmill.features.tables.inputs import Answer, Cell, Fault, Question, Table
+from shardmill.errors import Fault, counted, listing, quoted
+from shardmill.features.tables.inputs import Answer, Cell, Question, Table
 from shardmill.features.tables.spelling import bare, number_in, pieces_of
 from shardmill.features.tables.sql import run_query
 

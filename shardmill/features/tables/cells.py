@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,7 +89,7 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
     values = np.zeros((4, len(texts)))
     for table, first, (height, width) in zip(tables, firsts.tolist(), shapes, strict=False):
         for column in range(width):
-            if found := _column_values(row[column] for row in table.rows):
+            if found := _column_values([row[column] for row in table.rows]):
                 rows = [row for row in found if row < height]
                 cells = [first + (row + 1) * width + column for row in rows]
                 values[:, cells] = np.array([found[row] for row in rows]).reshape(-1, 4).T
@@ -107,19 +107,21 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
     )
 
 
-def _column_values(texts: Iterable[str]) -> dict[int, tuple[int, float, int, int]]:
+def _column_values(texts: Sequence[str]) -> dict[int, tuple[int, float, int, int]]:
     """Returns the fields, amount, rank and inverse rank of each row that has a value.
 
     A column takes its commoner type, dates in a tie, if enough of its rows have that.
     """
     numbers: dict[int, Value] = {}
     dates: dict[int, Value] = {}
-    row = -1
+    needed, possible = len(texts) * _TYPED_SHARE, len(texts)
     for row, text in enumerate(texts):
-        for value in values_in(text):
+        if not (values := values_in(text)) and (possible := possible - 1) < needed:
+            return {}
+        for value in values:
             (numbers if value.fields == NUMBER else dates).setdefault(row, value)
     chosen = max(dates, numbers, key=len)
-    if not chosen or len(chosen) < (row + 1) * _TYPED_SHARE:
+    if not chosen or len(chosen) < needed:
         return {}
     fields = functools.reduce(int.__and__, (value.fields for value in chosen.values()))
     if not fields:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from shardmill.config.tables import TABFACT
-from shardmill.errors import agreeing, counted
+from shardmill.errors import Fault, agreeing, counted
 from shardmill.features.documents import WORD_START
 from shardmill.features.tables import layout
 from shardmill.features.tables.answers import AMBIGUOUS, NOT_FOUND, answer_of
 from shardmill.features.tables.cells import MOST_IDS, Cells, encode_tables, id_columns, tokenize
 from shardmill.features.tables.denotation import true_denotation
-from shardmill.features.tables.inputs import Answer, Cell, Conversation, Fault, Question, Table
+from shardmill.features.tables.inputs import Answer, Cell, Conversation, Question, Table
 from shardmill.features.tables.numbers import as_float32, values_in
 from shardmill.features.tables.questions import Arrays
 from shardmill.tokenization.base import Tokenizer

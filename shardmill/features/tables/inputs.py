@@ -4,20 +4,14 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from shardmill.errors import Fault
+
 AGGREGATIONS = ("NONE", "SUM", "AVERAGE", "COUNT")
 NONE, SUM, AVERAGE, COUNT = range(4)
 LABELS = ("refuted", "entailed")
 
 Cell = tuple[int, int]
 """A row and a column, from 0. The header is no row."""
-
-
-class Fault(Exception):
-    """Why a question cannot be used."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(reason, detail)
-        self.reason, self.detail = reason, detail
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -32,7 +32,6 @@ _NUMBER_WORDS = {word: float(n) for words in _COUNTING for n, word in enumerate(
 # Four digits alone are more often an amount, unless they are close to the present.
 _BARE_YEARS, _YEARS = range(1700, 2100), range(1000, 2100)
 
-_WORD = re.compile(r"[^\W_]+")
 _DECIMAL = re.compile(r"(?:(?:^|\s)[+-])?(?:\.\d+|\d+(?:,\d{3})*(?:\.\d*)?)")
 _PARTS = {
     "Y": r"(?P<year>\d{4})",
@@ -53,6 +52,10 @@ def _patterns(*forms: str) -> list[re.Pattern[str]]:
 _AFTER_DIGITS = _patterns("D N Y", "M-D-Y", "Y-M-D", "D.M.Y", "D N", "Y-M", "Ys", "Y")
 _AFTER_LETTERS = _patterns("N D, Y", "W, N D", "N Y", "N D", "F")
 _OPENING_WORDS = {*_MONTHS, *_SHORT_MONTHS, *_WEEKDAYS}
+# Of all words, only those that could start a value.
+_WORD = re.compile(
+    rf"(?<![^\W_])(?:\d[^\W_]*|(?:{'|'.join(sorted({*_NUMBER_WORDS, *_OPENING_WORDS}))})(?![^\W_]))"
+)
 _LONGEST_CACHED = 64
 
 
@@ -69,6 +72,8 @@ def values_in(text: str) -> tuple[Value, ...]:
 
 
 def _values_in(text: str) -> tuple[Value, ...]:
+    if len(text) < 4 and text.isdecimal():  # The commonest cell, and too short for a date.
+        return (Value(NUMBER, float(text)),)
     found: dict[tuple[int, int], dict[Value, None]] = {}
     for start, end, value in _candidates(" ".join(text.lower().split())):
         found.setdefault((start, -end), {})[value] = None

@@ -8,13 +8,14 @@ import numpy as np
 from shardmill.compiling import Ids, Ints, compiled
 from shardmill.config.tables import TablesConfig
 from shardmill.draws import below, derive, key_for, permuted
+from shardmill.errors import Fault
 from shardmill.features.documents import WORD_START, starts_word
 from shardmill.features.masking import MaskRecipe, masked_columns, masking_schema
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.tables import layout
 from shardmill.features.tables.cells import Cells, encode_tables, id_columns, tokenize
 from shardmill.features.tables.converting import TOO_LONG, distinct_tables, token_counts
-from shardmill.features.tables.inputs import Conversation, Fault
+from shardmill.features.tables.inputs import Conversation
 from shardmill.features.tables.layout import tokens_needed
 from shardmill.features.tables.questions import Arrays, cells_in
 from shardmill.features.truncation import truncation_counts

@@ -8,6 +8,7 @@ _PLAIN = str.maketrans(
 )
 _FOOTNOTE_SIGNS = "•♦†‡*#+"
 _TAG = re.compile(r"<[^<][^<>]*+>")
+_ORDINARY = re.compile(r"(?:[ -;=-_a-~]*[0-9A-Za-z])?")  # No < or `, and nothing to trim.
 _PIECE = re.compile(r"\w+|[^\w\s]+")
 
 
@@ -18,6 +19,8 @@ def pieces_of(text: str) -> tuple[str, ...]:
 
 def bare(text: str) -> str:
     """WikiTableQuestions' form: no case, accents or tags, and no notes or remarks at the end."""
+    if _ORDINARY.fullmatch(text):
+        return " ".join(text.split()).lower()
     if not text.isascii():
         letters = unicodedata.normalize("NFKD", text)
         text = "".join(char for char in letters if unicodedata.category(char) != "Mn")

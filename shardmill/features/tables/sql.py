@@ -6,7 +6,8 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from shardmill.features.tables.inputs import AVERAGE, COUNT, NONE, SUM, Answer, Fault, Table
+from shardmill.errors import Fault
+from shardmill.features.tables.inputs import AVERAGE, COUNT, NONE, SUM, Answer, Table
 from shardmill.features.tables.spelling import number_in, pieces_of
 
 _MAX, _MIN = 1, 2

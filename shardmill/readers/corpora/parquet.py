@@ -54,7 +54,7 @@ def _text_column(parquet: Any, origin: CorpusFile, fields: Sequence[str]) -> tup
         name = field_among(types, fields)
     except Unreadable as fault:
         raise ShardmillError(
-            f"{origin.file.path} is not usable: {fault.args[1]}. Name the column as --text_field."
+            f"{origin.file.path} is not usable: {fault.detail}. Name the column as --text_field."
         ) from None
     listed = pa.types.is_list(types[name]) or pa.types.is_large_list(types[name])
     item = types[name].value_type if listed or pa.types.is_dictionary(types[name]) else types[name]

@@ -46,7 +46,7 @@ def parse_json_lines(
             row = object_in(source)
             text = rows.encoded(row[field_among(row, fields)], number)
         except Unreadable as fault:
-            rows.dropped.append(Remark(fault.args[0], number, fault.args[1]))
+            rows.dropped.append(Remark(fault.reason, number, fault.detail))
             continue
         if wiki:
             title = str(row.get("title", "")).encode(errors="ignore")

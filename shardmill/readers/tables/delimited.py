@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from shardmill.errors import counted, quoted
-from shardmill.features.tables.inputs import AGGREGATIONS, Answer, Cell, Fault, Question, Table
+from shardmill.errors import Fault, counted, quoted
+from shardmill.features.tables.inputs import AGGREGATIONS, Answer, Cell, Question, Table
 from shardmill.features.tables.spelling import bare, number_in
 from shardmill.readers.chunks import mended
 from shardmill.readers.columns import A, Wanted, key_of

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from shardmill import files
-from shardmill.features.tables.inputs import Answer, Conversation, Fault, Question, Table
+from shardmill.errors import Fault
+from shardmill.features.tables.inputs import Answer, Conversation, Question, Table
 from shardmill.readers.chunks import Chunk, ChunkedFile
 from shardmill.readers.tables.table_files import path_inside
 

@@ -9,8 +9,8 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from shardmill.errors import ShardmillError
-from shardmill.features.tables.inputs import Answer, Conversation, Fault, Question, Table
+from shardmill.errors import Fault, ShardmillError
+from shardmill.features.tables.inputs import Answer, Conversation, Question, Table
 from shardmill.readers import frames, text_files
 from shardmill.readers.chunks import Chunk, ChunkedFile, cut_text, mended, whole_lines
 from shardmill.readers.json_objects import lines_of

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shardmill import decoding, files
-from shardmill.errors import ShardmillError, quoted
-from shardmill.features.tables.inputs import Fault, Table
+from shardmill.errors import Fault, ShardmillError, quoted
+from shardmill.features.tables.inputs import Table
 
 MAX_TABLE_BYTES = 16 << 20
 _SEPARATORS = ",;\t|"

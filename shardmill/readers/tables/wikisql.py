@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardmill import files
-from shardmill.errors import ShardmillError
-from shardmill.features.tables.inputs import Fault, Question, Table
+from shardmill.errors import Fault, ShardmillError
+from shardmill.features.tables.inputs import Question, Table
 from shardmill.readers.chunks import cut_text, mended, whole_lines
 from shardmill.readers.json_objects import Unreadable, field, lines_of, object_in
 from shardmill.readers.tables.grouping import GroupedFile, Row

@@ -12,8 +12,8 @@ from typing import Any
 
 from shardmill import files
 from shardmill.dataset.reading import Split
-from shardmill.errors import ShardmillError
-from shardmill.features.tables.inputs import Conversation, Fault, Question
+from shardmill.errors import Fault, ShardmillError
+from shardmill.features.tables.inputs import Conversation, Question
 from shardmill.readers.tables.opening import open_questions
 from shardmill.readers.tables.table_files import read_table
 from shardmill.training.answers.table_scores import Entry, Reply, described, replies_to

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardmill import files
-from shardmill.dataset.claiming import change_of, require_empty
+from shardmill.dataset.claiming import require_empty
 from shardmill.dataset.folder import RUN, RUN_METRICS, RUN_RESULTS
+from shardmill.dataset.jobs import change_of
 from shardmill.errors import ShardmillError, require_version
 from shardmill.tokenization.base import SETTINGS_FILE
 from shardmill.tokenization.locating import USUAL_FILES
@@ -71,7 +72,7 @@ class RunFolder:
         if description["data"] != data:
             changes.append("its dataset has other records")
         if changes:
-            raise self.another_run("; ".join(changes))
+            raise self.another_run("; ".join(changes), undoable=True)
         return earlier
 
     def require_replaceable(self) -> None:
@@ -87,9 +88,10 @@ class RunFolder:
         found = files.read_json(self.path(RUN))
         return found if isinstance(found, dict) and "shardmill" in found else None
 
-    def another_run(self, why: str) -> ShardmillError:
+    def another_run(self, why: str, undoable: bool = False) -> ShardmillError:
+        way = "Change that back to go on with it, choose" if undoable else "Choose"
         return ShardmillError(
-            f"{self.root} holds another run: {why}. Choose another --output_dir, or pass "
+            f"{self.root} holds another run: {why}. {way} another --output_dir, or pass "
             "--overwrite to replace it."
         )
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from shardmill.config.training import TrainerConfig
+from shardmill.dataset.outline import layout_in_words, unit_of
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, counted
 from shardmill.training.devices import Devices
@@ -101,22 +102,22 @@ class Plan:
         return self.peak_rate * (length - update + 1) / (length - warmup)
 
     def sentences(self, dataset: Dataset, devices: Devices) -> Iterator[str]:
-        config, size = self.config, self.config.train_batch_size
+        config, size, unit = self.config, self.config.train_batch_size, unit_of(dataset.manifest)
         yield (
-            f"Data: {self.spec.task}, {self.examples:,} examples of length "
-            f"{self.spec.max_seq_length}, from {dataset.root}."
+            f"Data: {self.spec.task}, {counted(self.examples, unit)} of length "
+            f"{self.spec.max_seq_length}, from {dataset.root}{layout_in_words(dataset.manifest)}."
         )
         yield f"Devices: {devices.describe()}; {config.precision}{', XLA' if devices.xla else ''}."
         layout = f"{_layout(self.replicas, config)} x {self._micro_size}"
-        yield f"Batch: {counted(size, 'example')}" + (
+        yield f"Batch: {counted(size, unit)}" + (
             f" = {layout}." if size > self._micro_size else "."
         )
         epochs = self.updates * size / self.examples
         if config.num_train_steps:
-            yield f"Updates: {self.updates:,} x {counted(size, 'example')} = {epochs:,.2f} epochs."
+            yield f"Updates: {self.updates:,} x {counted(size, unit)} = {epochs:,.2f} epochs."
         else:
             asked = config.num_train_epochs or task_type(self.spec).default_epochs
-            seen = f"{counted(asked or 0, 'epoch')} x {self.examples:,} examples"
+            seen = f"{counted(asked or 0, 'epoch')} x {counted(self.examples, unit)}"
             yield f"Updates: {seen} / {size:,} = {self.updates:,}."
         then = "falling to zero" if config.decay == "linear" else "constant"
         yield (

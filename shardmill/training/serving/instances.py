@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shardmill.errors import ShardmillError, listing, quoted
+from shardmill.errors import Fault, ShardmillError, listing, quoted
 from shardmill.features.blanks import MOST_BLANKS
-from shardmill.features.tables.inputs import Fault, Table
+from shardmill.features.tables.inputs import Table
 from shardmill.readers.tables.table_files import regular_table
 from shardmill.tokenization.base import MASK
 from shardmill.training.model.spec import ModelSpec

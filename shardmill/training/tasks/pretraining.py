@@ -214,7 +214,8 @@ class Pretraining(Distillable, Labelling):
             if passes
             else f"The model will see {tokens:,.0f} tokens, in {epochs:,.2f} epochs."
         )
+        shown = f"{float(f'{share:.2g}') * 100:g}%" if share >= 1e-6 else "under 0.0001%"
         yield (
             f"ALBERT made {_ALBERT_UPDATES:,} updates of {_ALBERT_BATCH:,} examples at length "
-            f"{_ALBERT_LENGTH}. This run has {100 * share:.2g}% as many tokens."
+            f"{_ALBERT_LENGTH}. This run has {shown} as many tokens."
         )
