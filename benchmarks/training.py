@@ -21,6 +21,7 @@ MODEL, BATCH = "google/bert_uncased_L-2_H-128_A-2", 32
 UPDATES = {"SST-2": 600, "MRPC": 344}
 FEATURES = ("input_ids", "input_mask", "segment_ids", "label_ids")
 LARGE_PAIRS, FED_EXAMPLES, PEERS_UPDATES = 500_000, 100_000, 170
+SETTINGS = ("--xla", "TF_NUM_INTEROP_THREADS=1", "TF_NUM_INTRAOP_THREADS=1")
 GROUPING = Grouping(BATCH, bucket_width(128))
 
 
@@ -30,11 +31,16 @@ def prepare(task: str, folder: Path, out: Path) -> Split:
     return open_dataset(str(out)).splits("train")[0]
 
 
-def ours(split: Split, out: Path, updates: int, *flags: str) -> tuple[float, float]:
-    """Returns the examples a second, once the first tenth has compiled, and the dev accuracy."""
+def ours(split: Split, out: Path, updates: int, *words: str) -> tuple[float, float]:
+    """Returns the examples a second, once the first tenth has compiled, and the dev accuracy.
+
+    Each word is a flag, or sets a variable.
+    """
+    flags = [word for word in words if word.startswith("--")]
+    variables = [word for word in words if word not in flags]
     paths = (f"--data_dir={split.root}", f"--init_checkpoint={MODEL}", f"--output_dir={out}")
     length = (f"--{name}_steps={updates}" for name in ("num_train", "eval", "save_checkpoints"))
-    measure([*SHARDMILL, "train", *paths, *length, "--overwrite", *flags])
+    measure(["env", *variables, *SHARDMILL, "train", *paths, *length, "--overwrite", *flags])
     (events,) = (out / "tensorboard").glob("*tfevents*")
     times = {event.step: event.wall_time for event in summary_iterator(str(events))}
     first, *_, last, _ = (step for step in sorted(times) if step >= updates // 10)
@@ -69,6 +75,19 @@ def compare(split: Split, disk: Path, updates: int, seeds: int) -> dict[str, str
     }
 
 
+def settings(split: Split, disk: Path, updates: int) -> dict[str, str]:
+    default, *others = (
+        ours(split, disk / "run", updates // 2, *words)[0] for words in ((), *zip(SETTINGS))
+    )
+    return {f"`{one}`": f"{own / default:.2f}" for one, own in zip(SETTINGS, others, strict=True)}
+
+
+def print_table(title: str, columns: list[dict[str, str]]) -> None:
+    print(f"\n| {title} | {' | '.join(UPDATES)} |\n|---|--:|--:|")
+    for row in columns[0]:
+        print(f"| {row} | {' | '.join(own[row] for own in columns)} |", flush=True)
+
+
 def fed(split: Split, start: int = 0) -> tuple[float, float]:
     """Returns the seconds to the first batch, and then the examples a second."""
     started = time.monotonic()
@@ -89,10 +108,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         disk, mrpc = Path(name), arguments.glue / "MRPC"
         splits = {task: prepare(task, arguments.glue, disk / task) for task in UPDATES}
-        columns = [compare(splits[task], disk, n, arguments.seeds) for task, n in UPDATES.items()]
-        print(f"\n| BERT-Tiny | {' | '.join(UPDATES)} |\n|---|--:|--:|")
-        for row in columns[0]:
-            print(f"| {row} | {' | '.join(own[row] for own in columns)} |", flush=True)
+        runs = [(splits[task], disk, updates) for task, updates in UPDATES.items()]
+        print_table("BERT-Tiny", [compare(*run, arguments.seeds) for run in runs])
+        print_table("times the defaults' speed", [settings(*run) for run in runs])
 
         (disk / "pairs").mkdir()
         write_pairs(mrpc / "train.tsv", disk / "pairs" / "train.tsv", LARGE_PAIRS)

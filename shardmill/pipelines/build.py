@@ -96,7 +96,7 @@ def describe_build(
     identity = tokenizer.identity()
     casing = {name: identity[name] for name in ("do_lower_case", "strip_accents")}
     settings = config.recorded() | casing | dict(resolved)
-    versions = _versions()
+    versions = dict(_versions())
     job = describe_job(command, settings, splits, tokenizer, config.tokenizer, inputs, versions)
     ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), job["fingerprint"])
     return Build(config, settings, identity, files_digest(tokenizer), versions, ledger), job

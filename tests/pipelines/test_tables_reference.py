@@ -19,6 +19,7 @@ CASES = {
     "supervised": ("wikisql_supervised", "wikisql", {"train": "train"}, 512),
     "tabfact": ("tabfact", "tabfact", {"dev": "dev", "test": "test"}, 512),
 }
+STEPS = {"short": 12, "sqa": 3, "tabfact": 4}  # Their tables recur, and the reference is slow.
 RANKS = ("column_ranks", "inv_column_ranks")
 EVERYTHING = bool(os.environ.get("SHARDMILL_TEST_EVERYTHING"))
 
@@ -35,7 +36,7 @@ def test_features_equal_the_references(data, bert, tmp_path, case):
     splits = shardmill.prepare_tables(config, shardmill.RunOptions(num_workers=1))["splits"]
     job = {"task": task.upper(), "folder": folder, "files": list(files.values()), "mend": True}
     job |= {"vocab": ours / "tokenizer" / "vocab.txt", "length": length, "output": tmp_path}
-    every = 1 if EVERYTHING and case != "short" else 12
+    every = STEPS.get(case, 1) if EVERYTHING else 12
     job |= {"every": every, "remember": True}
     ((refused, _),) = map(dict.values, oracle("tapas_features", {"jobs": [job]}))
 

@@ -60,6 +60,10 @@ def test_ids_equal_the_reference_in_seven_languages_and_on_awkward_text(name, da
     lines = ("".join(rng.choices(AWKWARD, k=rng.randint(0, 12))) for _ in range(5000))
     awkward.write_bytes("\n".join(lines).encode())
     paths = [*(data / "corpus" / f"{language}.txt" for language in LANGUAGES), awkward]
+    if name.startswith("bert"):  # That reference is slow, and English is most of the text.
+        lines = paths[2].read_bytes().split(b"\n")
+        paths[2] = tmp_path / "en.txt"
+        paths[2].write_bytes(b"\n".join(lines[::8]))
 
     found = list(differences(hub(model, file), lower, strip, paths))
 

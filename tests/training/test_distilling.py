@@ -201,6 +201,7 @@ def test_squad_2_is_learnt_from_a_teacher_in_float16(ask, train, run, flags, tmp
 
 @slow
 def test_a_run_goes_on_in_its_second_phase_on_two_replicas(run, flags):
+    flags |= {"length_buckets": False}  # The losses of two batches are compared.
     run("distill", num_train_steps=8, **flags)
     finish(start("distill", num_train_steps=40, num_replicas=2, **flags))
     lines = log_of(flags["output_dir"])

@@ -86,7 +86,9 @@ def test_labels_are_matched_by_name(run, tuned, classify, home):
 def test_regression_is_learnt_and_a_model_for_another_task_is_refused(
     run, train, rainfall, tuned, tmp_path
 ):
-    scores = json.loads(train(data_dir=rainfall, num_train_steps=100, learning_rate=0.01).out)
+    # Pearson's correlation ignores the scale, and could prefer a model from halfway.
+    flags = {"num_train_steps": 100, "eval_steps": 100, "learning_rate": 0.01}
+    scores = json.loads(train(data_dir=rainfall, **flags).out)
     assert scores["pearson"] > 0.95 and scores["spearman"] > 0.7
     run("predict", model_dir=tmp_path / "run", data_dir=rainfall, output_dir=tmp_path)
     assert [round(made["score"]) for made in predictions_in(tmp_path)] == [0, 2, 2, 2, 2]

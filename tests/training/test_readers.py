@@ -121,11 +121,11 @@ def test_the_whole_chain_in_hindi_keeps_every_question_and_its_viramas(data, run
 
 @slow
 def test_a_tuned_reader_answers_as_it_does_in_transformers(ask, data, hub, run, tmp_path):
-    """On a twentieth of the questions; `benchmarks.questions --only agreement` takes them all."""
+    """On a fortieth of the questions; `benchmarks.questions --only agreement` takes them all."""
     name = "distilbert/distilbert-base-cased-distilled-squad"
     hub(name, "model.safetensors")
     articles = read_json(data / "squad" / "xquad" / "xquad.en.json")["data"]
-    whole = {"data": [{"paragraphs": one["paragraphs"][:1]} for one in articles[::4]]}
+    whole = {"data": [{"paragraphs": one["paragraphs"][:1]} for one in articles[::8]]}
     asked = questions_in(whole)
     pairs = [(one["question"], one["context"]) for one in asked]
     theirs = oracle("squad_reader", {"model": name, "pairs": pairs})
