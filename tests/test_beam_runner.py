@@ -16,7 +16,7 @@ from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.dataset.ledger import Ledger, Stage
 from shardmill.pipelines.units import RunUnits
 from tests import worker_tasks
-from tests.support import contents_of, run_program
+from tests.support import contents_of, run_program, slow
 
 STAGE = Stage("test", "Testing", "examples")
 
@@ -129,6 +129,7 @@ def test_a_dead_worker_fails_the_job(tmp_path):
         run_units(tmp_path, worker_tasks.misbehave, ["die", "linger"], 2)
 
 
+@slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_driver_leaves_no_workers_and_the_same_command_finishes(
     blow, large, built_alone, tmp_path

@@ -89,6 +89,7 @@ def test_the_tf1_checkpoint_has_googles_names(family, letters, tmp_path):
     )
 
 
+@slow
 def test_transformers_loads_each_family_with_its_tokenizer_and_labels(letters, albert, tmp_path):
     cases, question = [], "In 2010, was the rain over 7?"
     for family, task in FAMILIES:
@@ -161,6 +162,7 @@ def check_saved_models(folders, texts, tmp_path):
             np.testing.assert_allclose(theirs[name], [one[name] for one in ours], 0, 1e-5)
 
 
+@slow
 def test_a_fresh_process_gets_predicts_results_for_sst_2_dev(data, bert, albert, tmp_path):
     lines = (data / "glue" / "SST-2" / "dev.tsv").read_text().splitlines()[1:]
     texts = [*(line.split("\t")[0] for line in lines), *AWKWARD[:3], *AWKWARD[5:]]

@@ -18,7 +18,7 @@ from shardmill.training.model.architecture import architecture_named
 from shardmill.training.models import spec_to_train
 from shardmill.training.tasks import make_task
 from shardmill.training.weights.loading import initialize
-from tests.support import CLS, MASK, SEP, examples_in, records_of, unmasked
+from tests.support import CLS, MASK, SEP, examples_in, records_of, slow, unmasked
 from tests.training.conftest import QUIET
 from tests.training.support import last_state_of, log_of
 
@@ -157,6 +157,7 @@ def test_a_packed_batch_has_the_loss_and_gradients_of_its_examples(packed, small
             np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
+@slow
 def test_a_run_on_dynamic_packed_records_resumes_exactly_and_is_scored(
     train, run, packed, tmp_path
 ):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.old_records import laid_out, message, row, write_records
-from tests.support import manifest_of, records_of
+from tests.support import manifest_of, records_of, slow
 from tests.training.conftest import SMALL
 from tests.training.test_readers import weather
 
@@ -28,6 +28,7 @@ def test_adopted_rows_are_trained_on_and_predicted_by_number(train, run, merged,
     assert [json.loads(line)["example_id"] for line in lines] == [0, 1, 2]
 
 
+@slow
 def test_hindi_and_english_keep_their_own_losses(train, run, pretrain, merged, data, hub, tmp_path):
     vocab, builds = hub("google-bert/bert-base-multilingual-cased", "vocab.txt"), {}
     for name in ("hi", "en"):

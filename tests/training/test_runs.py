@@ -40,6 +40,7 @@ def test_a_run_keeps_its_best_model_its_log_and_its_results(run, tuned, weather)
     assert len(list((tuned / "checkpoints").iterdir())) == 2
 
 
+@slow
 def test_a_killed_or_stopped_run_ends_as_an_unbroken_one_does(train, weather, small, tmp_path):
     flags = {"data_dir": weather, "model_config": small, "num_train_steps": 300, "log_steps": 2}
     flags |= {"save_checkpoints_steps": 25, "dropout": 0.2, "learning_rate": 0.003}

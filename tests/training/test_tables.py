@@ -278,6 +278,7 @@ def test_each_question_sees_the_models_answer_to_the_one_before(monkeypatch):
     ]
 
 
+@slow
 @pytest.mark.parametrize(
     "task",
     [

@@ -130,6 +130,7 @@ def test_recomputing_draws_the_same_dropout(train, tmp_path):
     assert kept == pytest.approx(recomputed, rel=1e-5) and kept != pytest.approx(without, rel=1e-3)
 
 
+@slow
 @pytest.mark.parametrize("name", ["prose", "weather", "rainfall"])
 def test_each_tasks_step_compiles_with_static_shapes(name, small, request):
     folder = request.getfixturevalue(name)
