@@ -123,7 +123,8 @@ class Tokenizer(abc.ABC):
     def _encode_whole(self, texts: Texts) -> Tokens:
         lines = [" ".join(text.split()) for text in texts.strings()]
         words = sum(line.count(" ") + 1 for line in lines if line)
-        marked = [word for line in lines if not line.isascii() for word in line.split()]
+        mixed = (word for line in lines if not line.isascii() for word in line.split())
+        marked = list(itertools.filterfalse(str.isascii, mixed))
         tokens = self._encode_lines(self._normalizer("\n".join([*lines, ""])))
         return Tokens(
             tokens.ids, tokens.bounds, words, int(self._normalizer.stripped(marked).sum())

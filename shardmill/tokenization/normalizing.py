@@ -5,7 +5,6 @@ run whose length does not depend on its neighbours, which is how offsets find th
 """
 
 import dataclasses
-import itertools
 import string
 import unicodedata
 from typing import ClassVar, Literal
@@ -60,14 +59,11 @@ class Normalizer:
 
     def stripped(self, words: list[str]) -> Flags:
         """Says which words lose a mark."""
-        lost = np.zeros(len(words), np.bool_)
-        if self.strip_accents:
-            lost = ~np.frombuffer(bytes(map(str.isascii, words)), np.bool_)
-            text = "\n".join([*itertools.filterfalse(str.isascii, words), ""])
-            codes = codes_of(unicodedata.normalize(self._decomposition, text))
-            marks = np.cumsum(self._marks.sizes(codes) == 0)[codes == ord("\n")]
-            lost[lost] = np.diff(marks, prepend=0) > 0
-        return lost
+        if not self.strip_accents:
+            return np.zeros(len(words), np.bool_)
+        codes = codes_of(unicodedata.normalize(self._decomposition, "\n".join([*words, ""])))
+        marks = np.cumsum(self._marks.sizes(codes) == 0)[codes == ord("\n")]
+        return np.asarray(np.diff(marks, prepend=0) > 0)
 
     def _strip(self, text: str) -> str:
         if not self.strip_accents or text.isascii():
