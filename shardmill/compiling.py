@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,6 +32,22 @@ def borrowing(function: Function) -> Function:
     Numba then need not count references to its arguments, which can take longer than its work.
     """
     return _compile(function, _nrt=False)
+
+
+@numba.extending.intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """In compiled code, `prefetch(array, index)` has an item fetched without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # To read, to keep near, and data.
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *hints])
+        return context.get_dummy_value()
+
+    return numba.void(array, index), generate
 
 
 def _compile(function: Function, **options: Any) -> Function:

@@ -10,6 +10,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from shardmill.beam_runner.quiet import quiet_beam
 from shardmill.config.prepare import RunOptions
 from shardmill.errors import ShardmillError, unpack
+from shardmill.garbage import collecting_rarely
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Runner:
 
     def run(self, transform: Any) -> None:
         """Runs a root transform. A user's mistake in a worker is raised here as the same error."""
-        with quiet_beam():
+        with quiet_beam(), collecting_rarely():
             try:
                 self._run(transform)
             except Exception as error:

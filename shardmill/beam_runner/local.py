@@ -52,7 +52,12 @@ def _open_mailbox() -> Iterator[str]:
 def _worker_command(mailbox: str) -> str:
     """Returns a shell command that runs a worker and, should that die, says so in the mailbox."""
     # Workers must find the modules that the driver found, wherever it was started.
-    variables = (f"{MAILBOX}={mailbox}", f"PYTHONPATH={os.pathsep.join(sys.path)}")
+    # They multiply no matrices, and OpenBLAS would set a thread spinning on every core.
+    variables = (
+        f"{MAILBOX}={mailbox}",
+        f"PYTHONPATH={os.pathsep.join(sys.path)}",
+        "OPENBLAS_NUM_THREADS=1",
+    )
     worker = shlex.join(["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"])
     obituary = f"echo {shlex.quote(pack(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
     # Ctrl-C is the driver's to handle. The shell itself keeps silent, and never fails.

@@ -4,6 +4,8 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
+from shardmill.garbage import collecting_rarely
+
 
 @contextlib.contextmanager
 def quiet_beam() -> Iterator[None]:
@@ -27,5 +29,5 @@ def quiet_beam() -> Iterator[None]:
             logger.removeHandler(nothing)
 
 
-with quiet_beam():
+with quiet_beam(), collecting_rarely():
     import apache_beam  # noqa: F401

@@ -11,6 +11,7 @@ import threading
 from apache_beam.runners.worker import sdk_worker_main
 
 from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
+from shardmill.garbage import collecting_rarely
 
 
 def _serve() -> None:
@@ -26,7 +27,7 @@ def _serve() -> None:
     threading.Thread(target=outlive_no_driver, daemon=True).start()
     gc.freeze()  # The libraries' objects stay, so no collection need walk them.
     logging.disable()  # Failures reach the driver as exceptions, but Beam would print them too.
-    with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere):
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere), collecting_rarely():
         sdk_worker_main.main([])
     os._exit(0)  # Everything is published; tearing the interpreter down would only take time.
 

@@ -1,6 +1,8 @@
 """The `shardmill` program: picks the command, prints any error, and sets the exit status."""
 
+import atexit
 import contextlib
+import gc
 import io
 import logging
 import os
@@ -14,6 +16,7 @@ from shardmill.cli.help import command_help, overview
 from shardmill.cli.old.parsing import run_script, script_help
 from shardmill.cli.old.scripts import SCRIPTS
 from shardmill.errors import Interrupted, ShardmillError, printable
+from shardmill.garbage import collecting_rarely
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -22,8 +25,9 @@ _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label must not fail a job in an ASCII locale.
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # Otherwise every library's objects are walked once more.
     try:
-        with _logging_to_stderr():
+        with _logging_to_stderr(), collecting_rarely():
             _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except ShardmillError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """The two steps that every pipeline is made of. Beam moves references; bytes stay in files."""
 
 import functools
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -62,6 +63,7 @@ def _run_unit(
     if number == _NO_UNIT:
         return 0, (number, b"")
     receipt = ledger.once(stage, number, lambda attempt: work(attempt, unit, *context))
+    gc.collect(1)  # Collections are rare, and a small cycle can hold a unit's large arrays.
     return 0, (number, receipt.packed())
 
 

@@ -124,7 +124,7 @@ class Tokenizer(abc.ABC):
         lines = [" ".join(text.split()) for text in texts.strings()]
         words = sum(line.count(" ") + 1 for line in lines if line)
         mixed = (word for line in lines if not line.isascii() for word in line.split())
-        marked = list(itertools.filterfalse(str.isascii, mixed))
+        marked = "\n".join([*itertools.filterfalse(str.isascii, mixed), ""])
         tokens = self._encode_lines(self._normalizer("\n".join([*lines, ""])))
         return Tokens(
             tokens.ids, tokens.bounds, words, int(self._normalizer.stripped(marked).sum())
@@ -218,14 +218,13 @@ class Tokenizer(abc.ABC):
             last += 1
         return first, last
 
-    def _encode_words(self, words: list[str]) -> tuple[Tokens, Flags]:
+    def _encode_words(self, words: Texts) -> tuple[Tokens, Flags]:
         """Words in ASCII go apart from the rest, since nearly every step is quicker for them."""
-        plain = np.frombuffer(bytes(map(str.isascii, words)), np.bool_)
-        simple = list(itertools.compress(words, plain.data))
-        others = list(itertools.compress(words, (~plain).data))
+        plain = words.highest_bytes() < 0x80
+        simple, others = words.select(plain).lines(), words.select(~plain).lines()
         stripped = np.zeros(len(words), np.bool_)
         stripped[~plain] = self._normalizer.stripped(others)
-        both = (self._encode_lines(self._normalizer("\n".join([*w, ""]))) for w in (simple, others))
+        both = (self._encode_lines(self._normalizer(lines)) for lines in (simple, others))
         return interleaved(plain, *both), stripped
 
     @property

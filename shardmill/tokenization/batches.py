@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardmill.compiling import Bytes, Flags, Ids, Ints
+from shardmill.compiling import Bytes, Flags, Ids, Ints, borrowing, compiled
+
+_NEWLINE = 10
 
 
 def bounds_of(lengths: ArrayLike) -> Ints:
@@ -54,6 +56,34 @@ class Texts:
         data = self.data.data
         spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
         return [str(data[start:end], "utf-8") for start, end in spans]
+
+    def lines(self) -> str:
+        """Returns them all, with a newline after each."""
+        return str(_as_lines(self.data, self.starts, self.ends).data, "utf-8")
+
+    def highest_bytes(self) -> Bytes:
+        highest = np.empty(len(self), np.uint8)
+        _find_highest(self.data, self.starts, self.ends, highest)
+        return highest
+
+
+@compiled
+def _as_lines(data: Bytes, starts: Ints, ends: Ints) -> Bytes:
+    lines, size = np.full((ends - starts).sum() + len(starts), _NEWLINE, np.uint8), 0
+    for text in range(len(starts)):
+        for step in range(ends[text] - starts[text]):
+            lines[np.uint64(size + step)] = data[np.uint64(starts[text] + step)]
+        size += ends[text] - starts[text] + 1
+    return lines
+
+
+@borrowing
+def _find_highest(data: Bytes, starts: Ints, ends: Ints, highest: Bytes) -> None:
+    for text in range(len(starts)):
+        found = np.uint8(0)
+        for step in range(ends[text] - starts[text]):
+            found = max(found, data[np.uint64(starts[text]) + np.uint64(step)])
+        highest[text] = found
 
 
 @dataclasses.dataclass(frozen=True)

@@ -57,11 +57,11 @@ class Normalizer:
         decomposed = unicodedata.normalize(cls._decomposition, text)
         return cls._marks(decomposed) != decomposed
 
-    def stripped(self, words: list[str]) -> Flags:
-        """Says which words lose a mark."""
+    def stripped(self, words: str) -> Flags:
+        """Says which words lose a mark. A newline closes every one."""
         if not self.strip_accents:
-            return np.zeros(len(words), np.bool_)
-        codes = codes_of(unicodedata.normalize(self._decomposition, "\n".join([*words, ""])))
+            return np.zeros(words.count("\n"), np.bool_)
+        codes = codes_of(unicodedata.normalize(self._decomposition, words))
         marks = np.cumsum(self._marks.sizes(codes) == 0)[codes == ord("\n")]
         return np.asarray(np.diff(marks, prepend=0) > 0)
 

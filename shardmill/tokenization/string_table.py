@@ -12,7 +12,6 @@ from shardmill.unaligned import load_up_to
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 ABSENT = -1
-_NEWLINE = 10
 _AT_ONCE = 512
 
 
@@ -28,8 +27,7 @@ def with_room(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
 class StringTable:
     """Gives each distinct string the next free number.
 
-    `slots` is open-addressed and holds numbers. String `n` is `keys[bounds[n]:bounds[n + 1]]`,
-    less a closing newline that lets Python fetch a run of strings in one slice.
+    `slots` is open-addressed and holds numbers. String `n` is `keys[bounds[n]:bounds[n + 1]]`.
     """
 
     def __init__(self) -> None:
@@ -67,12 +65,13 @@ class StringTable:
                 return numbers
             self._grow(int(texts.ends[rest[done]] - texts.starts[rest[done]]))
 
-    def lines_from(self, number: int) -> str:
-        """Returns the strings from `number` on, with a newline after each."""
-        return self.keys[self.bounds[number] : self.key_bytes].tobytes().decode()
+    def copied(self) -> Texts:
+        """Returns the strings, in the order of their numbers."""
+        bounds = self.bounds[: self.size + 1]
+        return Texts(self.keys[: self.key_bytes].copy(), bounds[:-1].copy(), bounds[1:].copy())
 
     def _grow(self, key_size: int) -> None:
-        self.keys = with_room(self.keys, self.key_bytes + key_size + 1)
+        self.keys = with_room(self.keys, self.key_bytes + key_size + 1)  # `_guess` reads one.
         if 2 * self.size >= len(self.slots):
             self.slots = np.full(2 * len(self.slots), ABSENT, np.int32)
             self.bounds = with_room(self.bounds, len(self.slots) // 2 + 1)
@@ -83,8 +82,7 @@ def distinct(texts: Texts) -> tuple[list[str], Ids]:
     """Returns the different texts in the order of their first use, and each text's place there."""
     table = StringTable()
     numbers = table.add(texts)
-    bounds = table.bounds[: table.size + 1]
-    return Texts(table.keys, bounds[:-1], bounds[1:] - 1).strings(), numbers
+    return table.copied().strings(), numbers
 
 
 @borrowing
@@ -93,7 +91,7 @@ def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end:
     slot = _code(data, start, end) & len(slots) - 1
     while slots[np.uint64(slot)] != ABSENT:
         number = slots[np.uint64(slot)]
-        key, stop = bounds[np.uint64(number)], bounds[np.uint64(number + 1)] - 1
+        key, stop = bounds[np.uint64(number)], bounds[np.uint64(number + 1)]
         if _same(keys, key, stop, data, start, end):
             break
         slot = (slot + 1) & len(slots) - 1
@@ -103,11 +101,9 @@ def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end:
 @borrowing
 def _code(data: Bytes, start: int, end: int) -> int:
     """The lengths of words defeat branch prediction, so 16 bytes are always taken, or zeros."""
-    code = _mixed(
-        _mixed(end - start, load_up_to(data, start, end)), load_up_to(data, start + 8, end)
-    )
+    code = mixed(mixed(end - start, load_up_to(data, start, end)), load_up_to(data, start + 8, end))
     for at in range(start + 16, end, 8):
-        code = _mixed(code, load_up_to(data, at, end))
+        code = mixed(code, load_up_to(data, at, end))
     return code
 
 
@@ -152,7 +148,7 @@ def _guess_some(
         numbers[i] = slots[np.uint64(numbers[i])]
     for i in range(len(starts)):
         number = np.uint64(max(numbers[i], 0))
-        edges[0, i], edges[1, i] = bounds[number], bounds[np.uint64(numbers[i] + 1)] - 1
+        edges[0, i], edges[1, i] = bounds[number], bounds[np.uint64(numbers[i] + 1)]
     for i in range(len(starts)):  # Only to have the keys at hand in the next, longer loop.
         edges[2, i] = keys[np.uint64(edges[0, i])]
     for i in range(len(starts)):
@@ -161,7 +157,7 @@ def _guess_some(
 
 
 @compiled
-def _mixed(code: int, word: int) -> int:
+def mixed(code: int, word: int) -> int:
     bits = np.uint64(code ^ word)
     bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
     return int(np.int64(bits ^ bits >> np.uint64(32)))
@@ -185,12 +181,11 @@ def _add(
         slot = slot_of(slots, bounds, keys, data, starts[i], ends[i])
         if slots[slot] == ABSENT:
             key, length = bounds[size], ends[i] - starts[i]
-            if 2 * size >= len(slots) or key + length + 1 > len(keys):
+            if 2 * size >= len(slots) or key + length >= len(keys):
                 return done, size
             for at in range(length):
                 keys[key + at] = data[starts[i] + at]
-            keys[key + length] = _NEWLINE
-            bounds[size + 1] = key + length + 1
+            bounds[size + 1] = key + length
             slots[slot] = size
             size += 1
         numbers[i] = slots[slot]
@@ -200,4 +195,4 @@ def _add(
 @borrowing
 def _refill(slots: Ids, bounds: Ints, keys: Bytes, size: int) -> None:
     for number in range(size):
-        slots[slot_of(slots, bounds, keys, keys, bounds[number], bounds[number + 1] - 1)] = number
+        slots[slot_of(slots, bounds, keys, keys, bounds[number], bounds[number + 1])] = number

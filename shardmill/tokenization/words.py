@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 from icu4py.breakers import WordBreaker
 
-from shardmill.compiling import Bytes, Flags, Ids, Ints, borrowing, compiled
+from shardmill.compiling import Bytes, Flags, Ids, Ints, borrowing
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
@@ -32,25 +32,26 @@ def words_of(text: str) -> Iterable[str]:
 
 def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Flags:
     starts = tokenizer.word_starts.take(tokens.ids)
-    lines = unspaced_lines(texts.data, texts.starts, texts.ends, SCRIPTS)
+    lines = unspaced_lines(texts)
     if len(lines):
         _speller(tokenizer).correct(starts, texts.select(lines).strings(), tokens, lines)
     return starts
 
 
-@compiled
-def unspaced_lines(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes) -> Ints:
+def unspaced_lines(texts: Texts) -> Ints:
     """Returns the numbers of the lines that have a script without spaces."""
-    found = np.zeros(len(starts), np.bool_)
+    found = texts.highest_bytes() >= 0xE0
+    _confirm(texts.data, texts.starts, texts.ends, SCRIPTS, found)
+    return np.flatnonzero(found)
+
+
+@borrowing
+def _confirm(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Flags) -> None:
     for line in range(len(starts)):
-        highest = np.uint8(0)
-        for byte in data[starts[line] : ends[line]]:
-            highest = max(highest, byte)
-        at = starts[line] if highest >= 0xE0 else ends[line]
+        at, found[line] = starts[line] if found[line] else ends[line], False
         while at < ends[line] and not found[line]:
             code, at = code_at(data, at)
             found[line] = scripts[code] >= CJK
-    return np.flatnonzero(found)
 
 
 class _Speller:

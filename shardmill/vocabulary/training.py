@@ -15,7 +15,6 @@ from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import CLS, MASK, SEP, Tokenizer
 from shardmill.tokenization.batches import Texts
-from shardmill.tokenization.characters import SCRIPTS
 from shardmill.tokenization.messages import with_round_scores
 from shardmill.tokenization.normalizing import SentencePieceNormalizer, WordPieceNormalizer
 from shardmill.tokenization.sentence_piece import MARKER, SentencePiece, pieces_of
@@ -70,7 +69,7 @@ def _bordered(lines: Sequence[str]) -> Iterator[str]:
     """
     for first in range(0, len(lines), 1024):
         texts = Texts.of(batch := lines[first : first + 1024])
-        unspaced = set(unspaced_lines(texts.data, texts.starts, texts.ends, SCRIPTS).tolist())
+        unspaced = set(unspaced_lines(texts).tolist())
         for number, line in enumerate(batch):
             if number in unspaced:
                 line = " ".join(_BORDER.join(words_of(part)) for part in line.split())

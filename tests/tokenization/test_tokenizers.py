@@ -1,13 +1,11 @@
 import io
 import random
 
-import numpy as np
 import pytest
 import sentencepiece
 
 from shardmill import load_tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
-from shardmill.tokenization.word_cache import WordCache
+from shardmill.tokenization.batches import Texts
 from tests.support import UNK, write_vocab
 
 ALPHABET = [*"abcdeABC   ,.19\n\t", *"é\u0301\xa0\u200b\x00中कुが½ﬁİ😀", "[SEP]", "the"]
@@ -153,25 +151,6 @@ def test_our_search_gives_the_librarys_ids_ties_and_all(manual, tmp_path, option
             for ids in model.encode(given)
         ]
         assert tokenizer.encode_as_reference(Texts.of(given)).lists() == expected
-
-
-def test_the_word_cache_stays_bounded_and_right():
-    asked = []
-
-    def spell(words):
-        asked.extend(words)
-        ids = np.array([ord(char) for word in words for char in word], np.int32)
-        return Tokens(ids, bounds_of([len(word) for word in words])), np.zeros(len(words), bool)
-
-    cache, rng, total = WordCache(spell, max_words=3000), random.Random(3), 0
-    for _ in range(40):
-        words = [str(int(rng.paretovariate(0.15)) % 10**9) for _ in range(1000)]
-        texts = [" ".join(words[start : start + 10]) for start in range(0, 1000, 10)]
-        expected = [[ord(char) for char in text.replace(" ", "")] for text in texts]
-        assert cache.encode(Texts.of(texts)).lists() == expected
-        assert len(cache) <= 4000
-        total += len(words)
-    assert 4000 < len(set(asked)) < len(asked) < total * 0.6
 
 
 def test_offsets_in_a_batch_are_those_of_encode(either_tokenizer):

@@ -1,0 +1,106 @@
+"""A hash table with a word and its ids in one row, so that a word costs one read from memory."""
+
+import numpy as np
+
+from shardmill.compiling import Flags, Ids, Ints, Records, borrowing, compiled, prefetch
+from shardmill.tokenization.string_table import mixed
+
+# A key is two numbers, and the second is 0 only in a free row. A word with more than `INLINE` ids
+# has, in their stead, where they start and end in another array.
+INLINE = 3
+ROW = np.dtype(
+    [
+        ("low", np.int64),
+        ("high", np.int64),
+        ("ids", np.int32, INLINE),
+        ("uses", np.uint16),
+        ("size", np.uint8),
+        ("stripped", np.bool_),
+    ],
+    align=True,
+)
+_MOST_USES = 0xFFFF
+_AHEAD = 24  # While one row is used, the processor fetches so many more.
+
+
+def free_rows(least: int) -> Records:
+    """Returns a power of two of rows, none of which lies across two cache lines."""
+    size = ROW.itemsize << least.bit_length()
+    memory = np.zeros(size + ROW.itemsize, np.uint8)
+    return memory[-memory.ctypes.data % ROW.itemsize :][:size].view(ROW)
+
+
+@compiled
+def claim(rows: Records, lows: Ints, highs: Ints) -> tuple[Ids, Ints]:
+    """Returns the row of each key, and which keys were the first to take a free one."""
+    places, new = np.zeros(len(lows) + _AHEAD, np.int32), np.empty(len(lows), np.int64)
+    for key in range(len(lows)):
+        places[key] = mixed(mixed(0, lows[key]), highs[key]) & len(rows) - 1
+    return places[: len(lows)], new[: _probe(rows, lows, highs, places, new)]
+
+
+@borrowing
+def _probe(rows: Records, lows: Ints, highs: Ints, places: Ids, new: Ints) -> int:
+    count = 0
+    for key in range(len(lows)):
+        prefetch(rows, places[key + _AHEAD])
+        row = rows[np.uint64(places[key])]
+        while row["low"] ^ lows[key] | row["high"] ^ highs[key]:
+            if not row["high"]:
+                row["low"], row["high"], new[count] = lows[key], highs[key], key
+                count += 1
+                break
+            places[key] = (places[key] + 1) & len(rows) - 1
+            row = rows[np.uint64(places[key])]
+        row["uses"] += row["uses"] < _MOST_USES
+    return count
+
+
+@borrowing
+def fill(
+    rows: Records, places: Ids, ids: Ids, bounds: Ints, stripped: Flags, more: Ids, used: int
+) -> int:
+    """Gives rows their ids. Those that do not fit go to `more[used:]`. Returns where they end."""
+    for word in range(len(places)):
+        row, start, size = rows[places[word]], bounds[word], bounds[word + 1] - bounds[word]
+        row["size"], row["stripped"], row["uses"] = min(size, INLINE + 1), stripped[word], 0
+        if size <= INLINE:
+            for step in range(size):
+                row["ids"][step] = ids[start + step]
+        else:
+            row["ids"][0], row["ids"][1] = used, used + size
+            for step in range(size):
+                more[used + step] = ids[start + step]
+            used += size
+    return used
+
+
+@compiled
+def spell_out(rows: Records, places: Ids, more: Ids) -> tuple[Ids, Ints, Flags]:
+    """Returns the ids of rows, their bounds, and whether each word lost a mark."""
+    bounds, stripped = np.zeros(len(places) + 1, np.int64), np.empty(len(places), np.bool_)
+    _measure(rows, places, bounds, stripped)
+    ids = np.empty(bounds[-1] + INLINE, np.int32)
+    _copy_ids(rows, places, more, bounds, ids)
+    return ids[: bounds[-1]], bounds, stripped
+
+
+@borrowing
+def _measure(rows: Records, places: Ids, bounds: Ints, stripped: Flags) -> None:
+    total = 0
+    for word in range(len(places)):
+        prefetch(rows, places[min(word + _AHEAD, len(places) - 1)])
+        row = rows[np.uint64(places[word])]
+        total += row["size"] if row["size"] <= INLINE else row["ids"][1] - row["ids"][0]
+        bounds[word + 1], stripped[word] = total, row["stripped"]
+
+
+@borrowing
+def _copy_ids(rows: Records, places: Ids, more: Ids, bounds: Ints, ids: Ids) -> None:
+    for word in range(len(places)):
+        row, start = rows[np.uint64(places[word])], bounds[word]
+        for step in range(INLINE):  # Copying them all, wanted or not, spares a branch.
+            ids[np.uint64(start + step)] = row["ids"][step]
+        if row["size"] > INLINE:
+            for step in range(bounds[word + 1] - start):
+                ids[np.uint64(start + step)] = more[np.uint64(row["ids"][0] + step)]

@@ -1,0 +1,51 @@
+import random
+
+import numpy as np
+import pytest
+
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.word_cache import WordCache
+
+
+def spelt_by_character(texts):
+    words = texts.strings()
+    ids = np.array([ord(char) for word in words for char in word], np.int32)
+    return Tokens(ids, bounds_of(list(map(len, words)))), np.array(["é" in w for w in words])
+
+
+def test_the_word_cache_stays_bounded_and_right():
+    asked = []
+
+    def spell(texts):
+        asked.extend(texts.strings())
+        return spelt_by_character(texts)
+
+    cache, rng, total = WordCache(spell, max_words=3000), random.Random(3), 0
+    for _ in range(40):
+        words = [str(int(rng.paretovariate(0.15)) % 10**9) for _ in range(1000)]
+        texts = [" ".join(words[start : start + 10]) for start in range(0, 1000, 10)]
+        expected = [[ord(char) for char in text.replace(" ", "")] for text in texts]
+        assert cache.encode(Texts.of(texts)).lists() == expected
+        assert len(cache) <= 4000
+        total += len(words)
+    assert 4000 < len(set(asked)) < len(asked) < total * 0.6
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_words": 200}, {"max_bytes": 900}])
+def test_the_word_cache_tells_apart_words_that_differ_in_one_byte_or_in_size(limits):
+    cache, rng = WordCache(spelt_by_character, **limits), random.Random(4)
+    known = ["a" * size + end for size in range(34) for end in ("a", "b", "\0", "é", "\0a")]
+    for count in (300, 0, 300, 1, 70_000, 300, 300):
+        words = [rng.choice(known) + rng.choice(["", "", str(n % 999)]) for n in range(count)]
+        texts = ["\t".join(words[start : start + 7]) for start in range(0, count, 7)]
+        tokens = cache.encode(Texts.of(texts))
+        assert tokens.lists() == [list(map(ord, text.replace("\t", ""))) for text in texts]
+        assert (tokens.words, tokens.stripped_words) == (count, sum("é" in w for w in words))
+
+
+def test_the_word_cache_forgets_words_whose_tokenizing_failed():
+    steps = iter([lambda texts: 1 / 0, spelt_by_character])
+    cache = WordCache(lambda texts: next(steps)(texts))
+    with pytest.raises(ZeroDivisionError):
+        cache.encode(Texts.of(["ab c"]))
+    assert cache.encode(Texts.of(["c ab"])).lists() == [[99, 97, 98]]
