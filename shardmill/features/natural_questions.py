@@ -55,11 +55,6 @@ class Span(NamedTuple):
     end_byte: int = -1
 
 
-class Candidate(NamedTuple):
-    span: Span
-    top_level: bool
-
-
 class Annotation(NamedTuple):
     long_answer: Span | None
     short_answers: Sequence[Span]
@@ -70,16 +65,18 @@ class Annotation(NamedTuple):
 class Page(NamedTuple):
     """`byte_spans` has a row for each of the `words`, or none.
 
+    `candidates` has the fields of a `Span` in each row, and `top_level` a flag for each.
     `annotations` may be unknown. If they could not be read, `flaw` has the reason and the detail.
     """
 
     id: str
     line: int
     text: str
-    words: Sequence[str]
+    words: Texts
     html: Flags
     byte_spans: Ints
-    candidates: Sequence[Candidate]
+    candidates: Ints
+    top_level: Flags
     annotations: Sequence[Annotation] | None = None
     flaw: tuple[str, str] | None = None
 
@@ -162,10 +159,12 @@ class NqRecipe(Recipe[Page]):
 
     def _passage(self, page: Page, tokenizer: Tokenizer) -> _Passage:
         shown = list(itertools.islice(_with_markers(page), self.max_contexts - 1))
-        places = [span[0] + np.flatnonzero(~page.html[span[0] : span[1]]) for span, _ in shown]
-        words = np.concatenate([np.empty(0, np.int64), *places])
-        tokens = tokenizer.encode_batch(Texts.of([page.words[word] for word in words.tolist()]))
-        edges = tokens.bounds[bounds_of([len(run) for run in places])[:-1]]
+        firsts, stops = np.array([span[:2] for span, _ in shown], np.int64).reshape(-1, 2).T
+        reached = bounds_of(stops - firsts)
+        spanned = np.arange(reached[-1]) + np.repeat(firsts - reached[:-1], stops - firsts)
+        words = spanned[text := ~page.html[spanned]]
+        tokens = tokenizer.encode_batch(page.words.select(words))
+        edges = tokens.bounds[bounds_of(text)[reached[:-1]]]
         at = np.repeat([0, *edges], 2)
         markers = [*_OPENING, *(marker for _, pair in shown for marker in pair)]
         return _Passage(
@@ -205,12 +204,16 @@ class NqRecipe(Recipe[Page]):
 def _with_markers(page: Page) -> Iterator[tuple[Span, tuple[str, str]]]:
     """Yields the top-level candidates that have text, and do not overlap an earlier one."""
     seen: collections.Counter[str] = collections.Counter()
-    taken = np.zeros(len(page.words), np.bool_)
-    for index, (span, top_level) in enumerate(page.candidates):
-        words = slice(span.start_token, span.end_token)
-        if top_level and not page.html[words].all() and not taken[words].any():
-            taken[words] = True
-            kind = _TYPES_BY_TAG.get(page.words[span.start_token].lower(), "Other")
+    taken, texts = bytearray(len(page.words)), bounds_of(~page.html)
+    firsts, stops = page.candidates[:, 0], page.candidates[:, 1]
+    indexes = np.flatnonzero(page.top_level & (texts[firsts] < texts[stops]))
+    spans = map(Span._make, page.candidates[indexes].tolist())
+    tags = page.words.select(firsts[indexes]).strings()
+    for index, span, tag in zip(indexes.tolist(), spans, tags, strict=True):
+        first, stop = span[:2]
+        if taken.find(1, first, stop) < 0:
+            taken[first:stop] = b"\1" * (stop - first)
+            kind = _TYPES_BY_TAG.get(tag.lower(), "Other")
             seen[kind] += 1
             yield span, (f"[ContextId={index}]", f"[{kind}={min(seen[kind], _LAST_NUMBER)}]")
 
@@ -270,8 +273,8 @@ def _entry(page: Page, passage: _Passage) -> dict[str, Any]:
         "candidates": [
             {
                 "span": span,
-                "words": page.words[span.start_token : span.end_token],
-                "bytes": page.byte_spans[span.start_token : span.end_token].tolist(),
+                "words": page.words.select(slice(*span[:2])).strings(),
+                "bytes": page.byte_spans[slice(*span[:2])].tolist(),
             }
             for span in passage.shown
         ],

@@ -1,5 +1,6 @@
 """SQuAD's records: a question, a window of its context, and the tokens that cover the answer."""
 
+import bisect
 import collections
 import dataclasses
 from collections.abc import Sequence
@@ -7,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shardmill.compiling import Ints
 from shardmill.errors import Fault
 from shardmill.features.answer_places import place_answer
 from shardmill.features.schema import Feature, Schema
@@ -55,7 +55,7 @@ class SquadRecipe(Recipe[Question]):
         passage_of = np.array([contexts.setdefault(q.context, len(contexts)) for q in inputs], int)
         passages, offsets = tokenizer.encode_with_offsets(list(contexts))
         questions = tokenizer.encode_batch(Texts.of(question.text for question in inputs))
-        starts, ends = np.ascontiguousarray(offsets.T)
+        starts, ends = (edges.data for edges in np.ascontiguousarray(offsets.T))
 
         spans, faults, repaired = [], [], []
         counts: collections.Counter[str] = collections.Counter()
@@ -143,7 +143,9 @@ def _kind_of(question: Question) -> str:
     return "answered" if question.answers else "implied"
 
 
-def _span_of(question: Question, starts: Ints, ends: Ints) -> tuple[tuple[int, int], str]:
+def _span_of(
+    question: Question, starts: memoryview, ends: memoryview
+) -> tuple[tuple[int, int], str]:
     """Returns the fewest tokens that cover the first usable answer, and what was repaired."""
     if question.impossible or not question.answers:
         return NO_SPAN, ""
@@ -151,8 +153,8 @@ def _span_of(question: Question, starts: Ints, ends: Ints) -> tuple[tuple[int, i
     for answer in question.answers:
         try:
             place = place_answer(question.context, *answer)
-            first = int(ends.searchsorted(place.start, "right"))
-            last = int(starts.searchsorted(place.end)) - 1
+            first = bisect.bisect_right(ends, place.start)
+            last = bisect.bisect_left(starts, place.end) - 1
             if first > last:
                 raise Fault("empty_answer", "its answer has no tokens")
             return (first, last), "later_answer" if faults else place.repair

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,18 @@ def field(source: Mapping[str, Any], name: str) -> Any:
     if name in source:
         return source[name]
     wanted = key_of(name)
-    return next((value for key, value in source.items() if key_of(key) == wanted), None)
+    for key in source:
+        if key_of(key) == wanted:
+            return source[key]
+    return None
+
+
+def fields(sources: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
+    """Returns `field` of each, sooner if they spell the key as it is given or not at all."""
+    wanted = key_of(name)
+    if any(key != name and key_of(key) == wanted for key in set().union(*sources)):
+        return [field(source, name) for source in sources]
+    return [source.get(name) for source in sources]
 
 
 def object_in(source: str, decode: Callable[[str], Any] = _decode) -> dict[str, Any]:

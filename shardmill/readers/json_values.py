@@ -24,6 +24,16 @@ def number_of(value: Any) -> int | None:
     return int(value) if whole and abs(value) < 2**62 else None
 
 
+def numbers_of(values: list[Any], absent: int) -> list[int]:
+    """Like `number_of` for each, but quick where all are plain numbers, or all are missing."""
+    types = set(map(type, values))
+    if types == {int} and max(map(abs, values)) < 2**62:
+        return values
+    if types == {type(None)}:
+        return [absent] * len(values)
+    return [absent if number is None else number for number in map(number_of, values)]
+
+
 def truth_of(value: Any) -> bool | None:
     if isinstance(value, str):
         return {"true": True, "1": True, "false": False, "0": False}.get(value.strip().lower())

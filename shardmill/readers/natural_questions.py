@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +11,17 @@ import numpy as np
 from shardmill.compiling import Flags, Ints
 from shardmill.decoding import PARQUET_MAGIC
 from shardmill.errors import ShardmillError, counted
-from shardmill.features.natural_questions import Annotation, Candidate, Page, Span
+from shardmill.features.natural_questions import Annotation, Page, Span
 from shardmill.files import InputFile
-from shardmill.readers.json_objects import Unreadable, field
-from shardmill.readers.json_values import number_of, text_of, truth_of
+from shardmill.readers.json_objects import Unreadable, field, fields
+from shardmill.readers.json_values import number_of, numbers_of, text_of, truth_of
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.readers.text_files import head_of
+from shardmill.tokenization.batches import Texts, as_array
+from shardmill.tokenization.string_table import distinct
 
 # The simplified format has lost its flags. These are the only tags that the pages keep.
 _TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", re.IGNORECASE)
-_SPAN_KEYS = {*Span._fields, "top_level", "candidate_index"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,37 +75,38 @@ def _page(source: Mapping[str, Any], name: str, line: int) -> Page:
     words, html, byte_spans = _document(source)
     question, listed = field(source, "question_text"), field(source, "long_answer_candidates")
     if not isinstance(question, str) or listed is None:
-        lacking = "long_answer_candidates" if listed is None else "question_text"
-        raise Unreadable("missing_field", f"it has no {lacking!r}")
-    candidates: list[Candidate] = []
-    for entry in listed:
-        if not (span := _span(entry, len(words), byte_spans)):
-            raise Unreadable("bad_span", f"its candidate {len(candidates)} has no start_token")
-        candidates.append(Candidate(span, truth_of(field(entry, "top_level")) is not False))
-    return Page(name, line, question, words, html, byte_spans, candidates)
+        key = "long_answer_candidates" if listed is None else "question_text"
+        raise Unreadable("missing_field", f"it has no {key!r}")
+    candidates = _spans(listed, len(words), byte_spans)
+    if len(lacking := np.flatnonzero(candidates[:, 0] < 0)):
+        raise Unreadable("bad_span", f"its candidate {lacking[0]} has no start_token")
+    top_level = [
+        flag is True or truth_of(flag) is not False for flag in fields(listed, "top_level")
+    ]
+    return Page(
+        name, line, question, words, html, byte_spans, candidates, np.array(top_level, bool)
+    )
 
 
 def _annotation(entry: Mapping[str, Any], page: Page) -> Annotation:
-    def span_in(source: Mapping[str, Any]) -> Span | None:
-        return _span(source, len(page.words), page.byte_spans)
-
     long = field(entry, "long_answer") or {}
-    index, span = number_of(field(long, "candidate_index")), span_in(long)
+    given = _spans([long, *(field(entry, "short_answers") or ())], len(page.words), page.byte_spans)
+    span, *shorts = (Span(*row) if row[0] >= 0 else None for row in given.tolist())
+    index = number_of(field(long, "candidate_index"))
     if span is None and index is not None and index >= 0:
         if index >= len(page.candidates):
             raise Unreadable("bad_span", f"it has no candidate {index}")
-        span = page.candidates[index].span
-    shorts = list(filter(None, map(span_in, field(entry, "short_answers") or ())))
+        span = Span(*page.candidates[index].tolist())
     yes_no = (field(entry, "yes_no_answer") or "NONE").upper()
     if yes_no not in ("YES", "NO", "NONE"):
         raise Unreadable("missing_field", "its yes_no_answer is not YES, NO or NONE")
-    return Annotation(span, shorts, yes_no, index or 0)
+    return Annotation(span, list(filter(None, shorts)), yes_no, index or 0)
 
 
-def _document(source: Mapping[str, Any]) -> tuple[list[str], Flags, Ints]:
+def _document(source: Mapping[str, Any]) -> tuple[Texts, Flags, Ints]:
     no_bytes = np.empty((0, 2), np.int64)
     if (tokens := field(source, "document_tokens")) is not None:
-        words = [token["token"] + "" for token in tokens]
+        words = Texts.of([token["token"] for token in tokens])
         html = np.array([token["html_token"] for token in tokens], np.bool_)
         if not tokens or "start_byte" not in tokens[0]:
             return words, html, no_bytes
@@ -112,26 +114,29 @@ def _document(source: Mapping[str, Any]) -> tuple[list[str], Flags, Ints]:
         return words, html, np.array(edges, np.int64).T
     if (text := field(source, "document_text")) is None:
         raise Unreadable("missing_field", "it has neither 'document_text' nor 'document_tokens'")
-    words = text.split(" ")  # Other spaces, such as no-break ones, are parts of words.
-    tags = {word for word in set(words) if word[:1] == "<" and _TAG.fullmatch(word)}
-    return words, np.fromiter(map(tags.__contains__, words), np.bool_, len(words)), no_bytes
+    # Other spaces, such as no-break ones, are parts of words.
+    words = Texts.ending_in(as_array(text.encode(errors="ignore") + b" "), b" ")
+    angled = np.flatnonzero(words.data[words.starts] == ord("<"))
+    spellings, numbers = distinct(words.select(angled))
+    html = np.zeros(len(words), np.bool_)
+    html[angled] = np.array([bool(_TAG.fullmatch(word)) for word in spellings], bool)[numbers]
+    return words, html, no_bytes
 
 
-def _span(entry: Mapping[str, Any], words: int, byte_spans: Ints) -> Span | None:
-    """Goes by the numbers of words or, where those are missing, by bytes."""
-    spelt = entry if entry.keys() <= _SPAN_KEYS else {n: field(entry, n) for n in Span._fields}
-    values = map(number_of, map(spelt.get, Span._fields))
-    span = Span(*[-1 if value is None else value for value in values])
-    if span.start_token < 0 <= span.start_byte and len(byte_spans):
-        first = int(np.searchsorted(byte_spans[:, 1], span.start_byte, "right"))
-        stop = int(np.searchsorted(byte_spans[:, 0], span.end_byte))
-        span = span._replace(start_token=first, end_token=stop)
-    if span.start_token < 0:
-        return None
-    if not span.start_token <= span.end_token <= words:
+def _spans(entries: Sequence[Mapping[str, Any]], words: int, byte_spans: Ints) -> Ints:
+    """Returns a row of a `Span`'s fields for each entry. One that starts below 0 has no span.
+
+    Goes by the numbers of words or, where those are missing, by bytes.
+    """
+    spans = np.array([numbers_of(fields(entries, name), -1) for name in Span._fields], np.int64)
+    firsts, stops, start_bytes, end_bytes = spans
+    if len(byte_spans) and (unnumbered := (firsts < 0) & (start_bytes >= 0)).any():
+        firsts[unnumbered] = np.searchsorted(byte_spans[:, 1], start_bytes[unnumbered], "right")
+        stops[unnumbered] = np.searchsorted(byte_spans[:, 0], end_bytes[unnumbered])
+    if len(wrong := np.flatnonzero((firsts >= 0) & ((firsts > stops) | (stops > words)))):
         raise Unreadable(
             "bad_span",
-            f"it has a span from word {span.start_token} to {span.end_token}, and "
+            f"it has a span from word {firsts[wrong[0]]} to {stops[wrong[0]]}, and "
             f"{counted(words, 'word')}",
         )
-    return span
+    return spans.T

@@ -45,6 +45,12 @@ class Texts:
             data, bounds = b"".join(encoded), bounds_of(list(map(len, encoded)))
         return cls(as_array(data), bounds[:-1], bounds[1:])
 
+    @classmethod
+    def ending_in(cls, data: Bytes, separator: bytes) -> Self:
+        """Cuts at each of one byte, and leaves out what follows the last."""
+        ends = np.flatnonzero(data == ord(separator))
+        return cls(data, np.concatenate([[0], ends + 1])[:-1], ends)
+
     def __len__(self) -> int:
         return len(self.starts)
 

@@ -19,8 +19,7 @@ _TO_LAST_CHARACTER = re.compile(rb".+(?=[^\x80-\xbf])", re.DOTALL)
 
 def lines_in(data: Bytes) -> Texts:
     """Leaves out what follows the last newline."""
-    ends = np.flatnonzero(data == ord("\n"))
-    return Texts(data, np.concatenate([[0], ends + 1])[:-1], ends)
+    return Texts.ending_in(data, b"\n")
 
 
 def closing_lines(lines: Texts) -> Flags:

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardmill.features.blanks import BlankExamples, blanks_schema
 from shardmill.features.headlines import Story
-from shardmill.features.natural_questions import Candidate, Page, Span
+from shardmill.features.natural_questions import Page, Span
 from shardmill.features.squad import Question
 from shardmill.features.tables import inputs as tables
 from shardmill.tokenization.base import MASK
@@ -90,11 +90,13 @@ def _as_page(instance: Instance) -> tuple[Page, list[tuple[int, int]]]:
     breaks = [0, *(found.end() for found in _PARAGRAPH_BREAK.finditer(context)), len(context)]
     for start, stop in itertools.pairwise(breaks):
         if own := [found.span() for found in re.compile(r"\S+").finditer(context, start, stop)]:
-            candidates.append(Candidate(Span(len(words), len(words) + len(own) + 1), True))
+            candidates.append(Span(len(words), len(words) + len(own) + 1))
             words += ["<P>", *(context[a:b] for a, b in own)]
             edges += [(own[0][0], own[0][0]), *own]
     html = np.array([a == b for a, b in edges], np.bool_)
-    return Page("", 0, instance.text, words, html, np.empty((0, 2), np.int64), candidates), edges
+    spans, no_bytes = np.array(candidates, np.int64).reshape(-1, 4), np.empty((0, 2), np.int64)
+    top_level = np.ones(len(spans), np.bool_)
+    return Page("", 0, instance.text, Texts.of(words), html, no_bytes, spans, top_level), edges
 
 
 def _located(span: dict[str, int], edges: Sequence[tuple[int, int]], text: str) -> dict[str, Any]:
