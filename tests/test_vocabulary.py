@@ -8,7 +8,7 @@ import shardmill
 from shardmill import files
 from shardmill.readers.corpora.sampling import by_source
 from shardmill.tokenization.batches import Texts
-from shardmill.tokenization.words import words_of
+from shardmill.tokenization.breaking import words_of
 from shardmill.vocabulary import sample
 from tests import corpora
 from tests.corpora import LANGUAGES

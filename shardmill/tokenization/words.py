@@ -6,14 +6,13 @@ are, the text and the tokens are both spelled out in one normal form, and laid s
 
 import functools
 import unicodedata
-from collections.abc import Iterable
 
 import numpy as np
-from icu4py.breakers import WordBreaker
 
 from shardmill.compiling import Bytes, Flags, Ids, Ints, borrowing
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.breaking import word_breaks
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
 from shardmill.tokenization.replacements import Replacements, codes_of
 
@@ -23,11 +22,6 @@ _KNOWN, _UNKNOWN, _FIRST_BYTE, _LATER_BYTE = range(4)
 _MOST_JOINED_WORDS = 4
 _FIRST_IDEOGRAPH = 0x3400
 _SEARCHING_TOKENS, _SEARCHED_CHARS = 8, 2048
-
-
-def words_of(text: str) -> Iterable[str]:
-    """Yields words, and the spaces and punctuation between them."""
-    return WordBreaker(text, "")
 
 
 def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Flags:
@@ -71,7 +65,7 @@ class _Speller:
         reached = bounds_of(self._spellings.sizes(codes))
         unspaced = SCRIPTS.take(codes) >= CJK
         unspaced[1:] |= unspaced[:-1].copy()
-        breaks = bounds_of(np.fromiter(map(len, words_of(text)), np.int64))[:-1]
+        breaks = word_breaks(text)
 
         verdicts = np.full(reached[-1] + 1, _AS_TOKENIZED, np.uint8)
         verdicts[reached[:-1][unspaced]] = _INSIDE

@@ -15,9 +15,9 @@ from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.readers.corpora.sampling import by_source
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts
+from shardmill.tokenization.breaking import words_of
 from shardmill.tokenization.for_transformers import files_for_transformers
 from shardmill.tokenization.locating import USUAL_FILES
-from shardmill.tokenization.words import words_of
 from shardmill.vocabulary.sample import Sample
 from shardmill.vocabulary.training import train_tokenizer
 

@@ -15,11 +15,12 @@ from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import CLS, MASK, SEP, Tokenizer
 from shardmill.tokenization.batches import Texts
+from shardmill.tokenization.breaking import words_of
 from shardmill.tokenization.messages import with_round_scores
 from shardmill.tokenization.normalizing import SentencePieceNormalizer, WordPieceNormalizer
 from shardmill.tokenization.sentence_piece import MARKER, SentencePiece, pieces_of
 from shardmill.tokenization.wordpiece import UNK, WordPiece
-from shardmill.tokenization.words import unspaced_lines, words_of
+from shardmill.tokenization.words import unspaced_lines
 
 # The trainer skips long lines, so they go in as stretches that end at a space where there is one.
 _STRETCH = re.compile(r".{1,1000}(?: |$)|.{1000}")

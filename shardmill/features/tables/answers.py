@@ -91,8 +91,13 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
 
 @functools.lru_cache(len(_SPELLINGS))
 def _places(table: Table, spell: Callable[[str], Hashable]) -> dict[Hashable, list[Cell]]:
+    """Each list starts with the first of its cells in the table."""
     places: dict[Hashable, list[Cell]] = {}
-    for row, texts in enumerate(table.rows):
-        for column, text in enumerate(texts):
-            places.setdefault(spell(text), []).append((row, column))
+    if spell is str:
+        for row, texts in enumerate(table.rows):
+            for column, text in enumerate(texts):
+                places.setdefault(text, []).append((row, column))
+    else:
+        for same, cells in _places(table, str).items():
+            places.setdefault(spell(str(same)), []).extend(cells)
     return places

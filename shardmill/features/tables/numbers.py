@@ -1,10 +1,10 @@
 """Finds the numbers and dates in English text."""
 
 import calendar
+import ctypes
 import functools
 import math
 import re
-import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -56,14 +56,14 @@ _OPENING_WORDS = {*_MONTHS, *_SHORT_MONTHS, *_WEEKDAYS}
 _WORD = re.compile(
     rf"(?<![^\W_])(?:\d[^\W_]*|(?:{'|'.join(sorted({*_NUMBER_WORDS, *_OPENING_WORDS}))})(?![^\W_]))"
 )
+# The commonest cell, which cannot be a year. And how each of `_AFTER_DIGITS` starts.
+_JUST_A_NUMBER = re.compile(r"[+-]?\d{1,3}(?:,\d{3}){0,9}(?:\.\d*)?")
+_MAY_BE_A_DATE = re.compile(r"\d{4}|\d\d?(?: [a-z]|[-.]\d\d?[-.])")
 _LONGEST_CACHED = 64
 
 
 def as_float32(number: float) -> float:
-    try:
-        return float(struct.unpack("f", struct.pack("f", number))[0])
-    except OverflowError:
-        return math.copysign(math.inf, number)
+    return ctypes.c_float(number).value
 
 
 def values_in(text: str) -> tuple[Value, ...]:
@@ -72,8 +72,8 @@ def values_in(text: str) -> tuple[Value, ...]:
 
 
 def _values_in(text: str) -> tuple[Value, ...]:
-    if len(text) < 4 and text.isdecimal():  # The commonest cell, and too short for a date.
-        return (Value(NUMBER, float(text)),)
+    if _JUST_A_NUMBER.fullmatch(text):
+        return (Value(NUMBER, as_float32(float(text.replace(",", "")))),)
     found: dict[tuple[int, int], dict[Value, None]] = {}
     for start, end, value in _candidates(" ".join(text.lower().split())):
         found.setdefault((start, -end), {})[value] = None
@@ -98,7 +98,7 @@ def _candidates(text: str) -> Iterator[tuple[int, int, Value]]:
         digits = word[0].isdecimal()
         if (amount := _ordinal(word) if digits else _NUMBER_WORDS.get(word)) is not None:
             yield *found.span(), Value(NUMBER, as_float32(amount))
-        if digits or word in _OPENING_WORDS:
+        if _MAY_BE_A_DATE.match(text, found.start()) if digits else word in _OPENING_WORDS:
             for pattern in _AFTER_DIGITS if digits else _AFTER_LETTERS:
                 if (match := pattern.match(text, found.start())) and (date := _date(match)):
                     yield *match.span(), date

@@ -3,6 +3,7 @@
 import ast
 import bisect
 import dataclasses
+import functools
 import re
 import warnings
 from collections.abc import Iterator
@@ -34,6 +35,7 @@ WTQ_COLUMNS = Wanted(
 )
 _CELL = re.compile(r"[(\[]\s*(-?\d{1,9})\s*,\s*(-?\d{1,9})\s*[)\]]")
 _AROUND_CELLS = re.compile(r"""[\s\[\](),;'"u]*""")
+_PLAIN_TEXTS = re.compile(r"\['[^'\\\r\n\0]*+'(?:, '[^'\\\r\n\0]*+')*+\]")
 _WHOLE = re.compile(r"\d{1,9}(\.0*)?")
 _ESCAPES = {"\\n": "\n", "\\p": "|", "\\\\": "\\"}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
@@ -108,7 +110,8 @@ class WtqFile(SqaFile):
         table = read_table(
             path_inside(self.root, name), name, f"table_csv/{short}", escapechar="\\"
         )
-        return dataclasses.replace(table, rows=[list(map(bare, row)) for row in table.rows])
+        spell = functools.cache(bare)
+        return dataclasses.replace(table, rows=[list(map(spell, row)) for row in table.rows])
 
 
 def _row(fields: dict[str, Any], line: int, before: Row | None) -> Row:
@@ -137,6 +140,8 @@ def _texts_in(text: str) -> list[str]:
     """Takes a Python list, or else one answer as it stands."""
     if not (text.startswith("[") and text.endswith("]")):
         return [text] if text else []
+    if _PLAIN_TEXTS.fullmatch(text):
+        return text.split("'")[1::2]
     try:
         with warnings.catch_warnings(action="ignore"):
             items = ast.literal_eval(text)

@@ -133,7 +133,8 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
                 question = self.question(id, row)
                 if not question.text.strip():
                     raise Fault("missing_field", "its question is empty")
-                yield dataclasses.replace(question, repairs=row.fields.get("repairs", ()))
+                repairs = row.fields.get("repairs")
+                yield dataclasses.replace(question, repairs=repairs) if repairs else question
             except Fault as fault:
                 yield Question(id, "", row.line, Answer(valid=False), fault=fault)
 

@@ -30,7 +30,8 @@ def path_inside(root: str, name: str) -> str:
     relative = posixpath.normpath(name.strip().replace("\\", "/"))
     path = files.join(root, relative)
     outside = relative.startswith(("/", "../")) or "://" in name or "\0" in name or relative == ".."
-    if not (outside or files.is_remote(root)):
+    steps = itertools.accumulate(relative.split("/"), os.path.join, initial=root)
+    if not (outside or files.is_remote(root)) and any(map(os.path.islink, steps)):
         outside = not os.path.realpath(path).startswith(os.path.join(os.path.realpath(root), ""))
     if outside:
         raise Fault(

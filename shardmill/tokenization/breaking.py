@@ -1,0 +1,66 @@
+"""ICU's word breaks, which its dictionaries find even where no spaces show them."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import icu4py
+import numpy as np
+from icu4py import breakers
+
+from shardmill.compiling import Ints, borrowing
+
+_WORDS, _DONE = 1, -1  # UBRK_WORD and UBRK_DONE.
+
+
+def words_of(text: str) -> Iterable[str]:
+    """Yields words, and the spaces and punctuation between them."""
+    return breakers.WordBreaker(text, "")
+
+
+def word_breaks(text: str) -> Ints:
+    """Returns where each of `words_of` starts.
+
+    Making their strings takes a third of the time, so where it can, this asks ICU itself.
+    """
+    if not (functions := _c_functions()):
+        sizes = np.fromiter(map(len, words_of(text)), np.int64)
+        return np.cumsum(sizes) - sizes
+    start, advance, close = functions
+    units = np.frombuffer(text.encode("utf-16-le"), np.uint16)
+    breaks, status = np.zeros(len(units) + 1, np.int64), ctypes.c_int(0)
+    if not (breaker := start(_WORDS, b"", units.ctypes.data, len(units), ctypes.byref(status))):
+        raise RuntimeError(f"ICU cannot find words: error {status.value}")
+    try:
+        breaks = breaks[: _gather(advance, breaker, breaks)]
+    finally:
+        close(breaker)
+    if len(units) == len(text):
+        return breaks
+    return breaks - np.searchsorted(np.flatnonzero(units >> 10 == 0xDC00 >> 10), breaks)
+
+
+@functools.cache
+def _c_functions() -> tuple[Any, Any, Any] | None:
+    """Finds them in the library that icu4py loaded, unless it hides them."""
+    names = (f"ubrk_{name}_{icu4py.icu_version_info[0]}" for name in ("open", "next", "close"))
+    try:
+        start, advance, close = map(ctypes.CDLL(breakers.__file__).__getitem__, names)
+    except (AttributeError, OSError):
+        return None
+    number, address = ctypes.c_int32, ctypes.c_uint64
+    start.argtypes = number, ctypes.c_char_p, address, number, ctypes.c_void_p
+    advance.argtypes = close.argtypes = (address,)
+    start.restype, advance.restype, close.restype = address, number, None
+    return start, advance, close
+
+
+@borrowing
+def _gather(advance: Callable[[int], int], breaker: int, breaks: Ints) -> int:
+    """Notes the end of each word after the first place, and returns the number of words."""
+    for count in range(len(breaks) - 1):
+        breaks[count + 1] = advance(breaker)
+        if breaks[count + 1] == _DONE:
+            return count
+    return len(breaks) - 1
