@@ -1,6 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALLER ?= $(BIN)/python -m pip install --no-warn-conflicts
+INSTALL := $(INSTALLER) --quiet --constraint constraints.txt
 DATA ?= ../shared/data
 
 .PHONY: quickstart test lint docs benchmark servers
@@ -37,7 +38,7 @@ docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
 benchmark: .venv/installed-dev
-	$(INSTALL) --no-warn-conflicts --editable '.[benchmark]'
+	$(INSTALL) --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.dynamic --corpus=$(DATA)/corpus
 	$(BIN)/python -m benchmarks.profiling --data=$(DATA)
@@ -50,12 +51,14 @@ benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.training --glue=$(DATA)/glue
 	$(BIN)/python -m benchmarks.serving --sst2=$(DATA)/glue/SST-2
 
-.venv/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(INSTALL) --no-warn-conflicts --editable '.[train]'
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[train]'
 	touch $@
 
 .venv/installed-dev: .venv/installed tests/oracles.txt
-	$(INSTALL) --no-warn-conflicts --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps --requirement tests/oracles.txt
 	touch $@

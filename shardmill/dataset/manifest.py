@@ -24,6 +24,7 @@ RECORD_LAYOUTS = {
     (True, True): "dynamic_packed",
 }
 """By whether masking is dynamic, and whether examples are packed."""
+DYNAMIC_AND_PACKED = {name: both for both, name in RECORD_LAYOUTS.items()}
 MASKING_KEYS = ("masked_lm_prob", "ngram", "do_whole_word_mask")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from shardmill.config.pretraining import MOST_NGRAM
 from shardmill.dataset.folder import SHARDED_NAME
-from shardmill.dataset.manifest import PADDED, RECORD_LAYOUTS, Manifest, feature_entries
+from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, PADDED, Manifest, feature_entries
 from shardmill.features.layout import suffixes_in
 from shardmill.features.pretraining import pretraining_schema
 
@@ -36,7 +36,7 @@ _SHAPE = {
     "task_name?": str,
     "max_seq_length": int,
     "compression": re.compile("none|gzip"),
-    "record_layout": re.compile("|".join(RECORD_LAYOUTS.values())),
+    "record_layout": re.compile("|".join(DYNAMIC_AND_PACKED)),
     "masking?": {"masked_lm_prob": _NUMBER, "ngram": int, "do_whole_word_mask": bool},
     "sources?": [str],
     "tokenizer": {"kind": str, "vocab_size": int, "do_lower_case": bool, "strip_accents": bool},
@@ -91,7 +91,7 @@ def flaw_in(manifest: Any) -> str | None:
 
 def _fits_layout(manifest: Manifest, features: dict[str, Any]) -> bool:
     """Dynamic and packed records have pretraining's features and no others."""
-    dynamic, packed = (word in manifest["record_layout"] for word in ("dynamic", "packed"))
+    dynamic, packed = DYNAMIC_AND_PACKED[manifest["record_layout"]]
     sizes = (manifest["max_seq_length"], manifest.get("max_predictions_per_seq"))
     recipe = manifest.get("masking", {"masked_lm_prob": 0, "ngram": 1})
     return (

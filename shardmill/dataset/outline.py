@@ -6,7 +6,7 @@ from typing import Any
 from rich import filesize
 
 from shardmill.config.corpus import UNNAMED
-from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, PADDED, Manifest
 
 Table = list[list[str]]
 """A header and rows. The first column names them, and the others hold numbers."""
@@ -64,13 +64,14 @@ def shape_in_words(manifest: Manifest) -> str:
 
 def layout_in_words(manifest: Manifest) -> str:
     """Returns clauses to end a line with, and none for plain records."""
-    layout = manifest["record_layout"]
-    return "; packed" * ("packed" in layout) + "; masked while training" * ("dynamic" in layout)
+    dynamic, packed = DYNAMIC_AND_PACKED[manifest["record_layout"]]
+    return "; packed" * packed + "; masked while training" * dynamic
 
 
 def unit_of(manifest: Manifest) -> str:
     """Returns what a record is called."""
-    return "sequence" if "packed" in manifest.get("record_layout", "") else "example"
+    _, packed = DYNAMIC_AND_PACKED[manifest.get("record_layout", PADDED)]
+    return "sequence" if packed else "example"
 
 
 def tokenizer_in_words(tokenizer: Mapping[str, Any]) -> str:

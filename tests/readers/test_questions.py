@@ -147,7 +147,7 @@ def test_a_page_that_cannot_be_read_is_counted_with_its_id(read):
         {**good, "example_id": 4.0e18},
     ]
     (found,), dropped = read(json_lines([good, *bad]), NqFile)
-    assert found.words == ["<P>", "a\xa0b", "c", "</P>"]
+    assert found.words.strings() == ["<P>", "a\xa0b", "c", "</P>"]
     reasons = [(remark.reason, remark.line, remark.id) for remark in dropped]
     assert reasons == [("bad_span", 2, "2"), ("missing_field", 3, "3"), ("bad_id", 4, None)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, Manifest
 from shardmill.dataset.merging.members import Member, as_text, origins
 from shardmill.dataset.outline import tokenizer_in_words
 from shardmill.errors import ShardmillError, listing
@@ -34,8 +34,9 @@ def _shown(key: str, value: Any) -> str:
     if key == "tokenizer":
         return f"the tokenizer {str(value.get('sha256'))[:12]} ({tokenizer_in_words(value)})"
     if key == "record_layout":
-        masking = "dynamic" if "dynamic" in value else "static"
-        return f"--masking={masking} {'and' if 'packed' in value else 'without'} --pack"
+        dynamic, packed = DYNAMIC_AND_PACKED[value]
+        masking = "dynamic" if dynamic else "static"
+        return f"--masking={masking} {'and' if packed else 'without'} --pack"
     return f"{key}={value}"
 
 
