@@ -6,6 +6,7 @@ What needs Beam, Numba or TensorFlow is imported at its first use.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from shardmill import garbage
 from shardmill.config.classification import ClassificationConfig, GlueConfig
 from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
 from shardmill.config.distilling import DistillConfig
@@ -117,4 +118,5 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_LAZY[name]), name)
+    with garbage.collecting_rarely():
+        return getattr(importlib.import_module(_LAZY[name]), name)

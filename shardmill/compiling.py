@@ -69,7 +69,7 @@ def _cache_folder(function: Callable[..., Any]) -> str | None:
     Numba notices edits to a function's own file, but not to compiled functions that it imports.
     Naming the folder after those keeps an upgrade from running stale code.
     """
-    imported = _imported_files(function.__globals__)
+    imported = {__file__, *_imported_files(function.__globals__)}
     digest = hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(imported)))
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     for root in (numba.config.CACHE_DIR, Path(__file__).parent / "__pycache__", user_cache):

@@ -10,10 +10,12 @@ _NEW_OBJECTS = 100_000
 @contextlib.contextmanager
 def collecting_rarely() -> Iterator[None]:
     """Waits for many new objects, so that most are gone before a collection would walk them."""
-    thresholds = gc.get_threshold()
-    if 0 < thresholds[0] < _NEW_OBJECTS:
-        gc.set_threshold(_NEW_OBJECTS)
+    before = gc.get_threshold()[0]
+    if not 0 < before < _NEW_OBJECTS:  # Whoever set that will also restore it.
+        yield
+        return
+    gc.set_threshold(_NEW_OBJECTS)
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        gc.set_threshold(before)

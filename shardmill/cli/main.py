@@ -16,7 +16,6 @@ from shardmill.cli.help import command_help, overview
 from shardmill.cli.old.parsing import run_script, script_help
 from shardmill.cli.old.scripts import SCRIPTS
 from shardmill.errors import Interrupted, ShardmillError, printable
-from shardmill.garbage import collecting_rarely
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -27,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # Otherwise every library's objects are walked once more.
     try:
-        with _logging_to_stderr(), collecting_rarely():
+        with _logging_to_stderr():
             _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except ShardmillError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)

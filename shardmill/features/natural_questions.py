@@ -162,9 +162,10 @@ class NqRecipe(Recipe[Page]):
         firsts, stops = np.array([span[:2] for span, _ in shown], np.int64).reshape(-1, 2).T
         reached = bounds_of(stops - firsts)
         spanned = np.arange(reached[-1]) + np.repeat(firsts - reached[:-1], stops - firsts)
-        words = spanned[text := ~page.html[spanned]]
+        is_word = ~page.html[spanned]
+        words = spanned[is_word]
         tokens = tokenizer.encode_batch(page.words.select(words))
-        edges = tokens.bounds[bounds_of(text)[reached[:-1]]]
+        edges = tokens.bounds[bounds_of(is_word)[reached[:-1]]]
         at = np.repeat([0, *edges], 2)
         markers = [*_OPENING, *(marker for _, pair in shown for marker in pair)]
         return _Passage(
@@ -204,16 +205,15 @@ class NqRecipe(Recipe[Page]):
 def _with_markers(page: Page) -> Iterator[tuple[Span, tuple[str, str]]]:
     """Yields the top-level candidates that have text, and do not overlap an earlier one."""
     seen: collections.Counter[str] = collections.Counter()
-    taken, texts = bytearray(len(page.words)), bounds_of(~page.html)
+    taken, words_before = bytearray(len(page.words)), bounds_of(~page.html)
     firsts, stops = page.candidates[:, 0], page.candidates[:, 1]
-    indexes = np.flatnonzero(page.top_level & (texts[firsts] < texts[stops]))
+    indexes = np.flatnonzero(page.top_level & (words_before[firsts] < words_before[stops]))
     spans = map(Span._make, page.candidates[indexes].tolist())
-    tags = page.words.select(firsts[indexes]).strings()
-    for index, span, tag in zip(indexes.tolist(), spans, tags, strict=True):
+    for index, span in zip(indexes.tolist(), spans, strict=True):
         first, stop = span[:2]
         if taken.find(1, first, stop) < 0:
             taken[first:stop] = b"\1" * (stop - first)
-            kind = _TYPES_BY_TAG.get(tag.lower(), "Other")
+            kind = _TYPES_BY_TAG.get(page.words[first].lower(), "Other")
             seen[kind] += 1
             yield span, (f"[ContextId={index}]", f"[{kind}={min(seen[kind], _LAST_NUMBER)}]")
 

@@ -116,7 +116,7 @@ class NestedObjects:
 
     def _scan(self, data: bytes, line: int) -> tuple[Ints, int, bool]:
         names = as_array("".join(f'{key}"' for key in self.keys).encode())
-        spans, depth, closed, fault = _find_objects(as_array(data), names, data.count(b"{"))
+        spans, depth, closed, fault = _find_objects(as_array(data), names)
         if fault >= 0:
             cause = "a quote is not closed or not escaped, or a comma is missing"
             if depth > MAX_DEPTH:
@@ -134,12 +134,13 @@ class NestedObjects:
 
 
 @compiled
-def _find_objects(data: Bytes, names: Bytes, most: int) -> tuple[Ints, int, bool, int]:
+def _find_objects(data: Bytes, names: Bytes) -> tuple[Ints, int, bool, int]:
     """Scans text that starts outside any wanted object, perhaps inside others.
 
     Returns the wanted objects' spans, the change in depth, whether the last string is closed,
     and the place of any fault, or -1.
     """
+    most = len(data) // len('{"":}')  # Only the pages that are used take memory.
     spans, openings = np.empty((most, 2), np.int64), np.empty(MAX_DEPTH + 1, np.int64)
     at = count = held = left = wanted = 0  # `held` were opened here, and `left` before.
     while at < len(data):
@@ -170,9 +171,8 @@ def _find_objects(data: Bytes, names: Bytes, most: int) -> tuple[Ints, int, bool
             if held == wanted:
                 while count and spans[count - 1, 0] > openings[held - 1]:
                     count -= 1
-                if count < most:
-                    spans[count, 0], spans[count, 1] = openings[held - 1], at + 1
-                    count += 1
+                spans[count, 0], spans[count, 1] = openings[held - 1], at + 1
+                count += 1
                 wanted = 0
             held -= 1
         at += 1

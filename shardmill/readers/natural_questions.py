@@ -107,11 +107,11 @@ def _document(source: Mapping[str, Any]) -> tuple[Texts, Flags, Ints]:
     no_bytes = np.empty((0, 2), np.int64)
     if (tokens := field(source, "document_tokens")) is not None:
         words = Texts.of([token["token"] for token in tokens])
-        html = np.array([token["html_token"] for token in tokens], np.bool_)
+        html = np.array([token["html_token"] for token in tokens], np.bool_).reshape(len(words))
         if not tokens or "start_byte" not in tokens[0]:
             return words, html, no_bytes
         edges = [[token[name] for token in tokens] for name in ("start_byte", "end_byte")]
-        return words, html, np.array(edges, np.int64).T
+        return words, html, np.array(edges, np.int64).reshape(2, len(words)).T
     if (text := field(source, "document_text")) is None:
         raise Unreadable("missing_field", "it has neither 'document_text' nor 'document_tokens'")
     # Other spaces, such as no-break ones, are parts of words.

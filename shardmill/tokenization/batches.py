@@ -54,6 +54,9 @@ class Texts:
     def __len__(self) -> int:
         return len(self.starts)
 
+    def __getitem__(self, number: int) -> str:
+        return str(self.data.data[self.starts[number] : self.ends[number]], "utf-8")
+
     def select(self, which: slice | Ints | Flags) -> "Texts":
         starts, ends = (np.ascontiguousarray(edges[which]) for edges in (self.starts, self.ends))
         return Texts(self.data, starts, ends)

@@ -69,7 +69,8 @@ class WordCache:
 
     def _thin_out(self) -> None:
         """Keeps the words used most since the last time, within half of each limit."""
-        used = np.flatnonzero(self._rows["uses"])
+        # If their places broke ties, the survivors would crowd one end of the table.
+        used = np.random.default_rng(0).permutation(np.flatnonzero(self._rows["uses"]))
         busy = used[np.argsort(~self._rows["uses"][used], kind="stable")[: self._max_words // 2]]
         lows, highs = self._rows["low"][busy], self._rows["high"][busy]
         long = np.flatnonzero(highs == _LONG)
@@ -135,6 +136,6 @@ def _keys(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
 def _read_keys(data: Bytes, starts: Ints, ends: Ints, lows: Ints, highs: Ints) -> None:
     for word in range(len(starts)):
         start, end = starts[word], ends[word]
-        high = load_up_to(data, start + 8, end) | end - start << 56
+        high = load_up_to(data, start + 8, end) | ((end - start) << 56)
         lows[word] = load_up_to(data, start, end)
         highs[word] = high if end - start <= _SHORT_BYTES else _LONG

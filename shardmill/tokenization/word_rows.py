@@ -32,7 +32,10 @@ def free_rows(least: int) -> Records:
 
 @compiled
 def claim(rows: Records, lows: Ints, highs: Ints) -> tuple[Ids, Ints]:
-    """Returns the row of each key, and which keys were the first to take a free one."""
+    """Returns the row of each key, and which keys were the first to take a free one.
+
+    The caller must leave room: in a full table, the search would never end.
+    """
     places, new = np.zeros(len(lows) + _AHEAD, np.int32), np.empty(len(lows), np.int64)
     for key in range(len(lows)):
         places[key] = mixed(mixed(0, lows[key]), highs[key]) & len(rows) - 1
@@ -45,7 +48,7 @@ def _probe(rows: Records, lows: Ints, highs: Ints, places: Ids, new: Ints) -> in
     for key in range(len(lows)):
         prefetch(rows, places[key + _AHEAD])
         row = rows[np.uint64(places[key])]
-        while row["low"] ^ lows[key] | row["high"] ^ highs[key]:
+        while (row["low"] ^ lows[key]) | (row["high"] ^ highs[key]):
             if not row["high"]:
                 row["low"], row["high"], new[count] = lows[key], highs[key], key
                 count += 1

@@ -41,8 +41,10 @@ def unspaced_lines(texts: Texts) -> Ints:
 
 @borrowing
 def _confirm(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Flags) -> None:
+    """Leaves of the lines that are `found` those with such a character."""
     for line in range(len(starts)):
-        at, found[line] = starts[line] if found[line] else ends[line], False
+        at = starts[line] if found[line] else ends[line]
+        found[line] = False
         while at < ends[line] and not found[line]:
             code, at = code_at(data, at)
             found[line] = scripts[code] >= CJK

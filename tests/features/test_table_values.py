@@ -1,11 +1,15 @@
 """Numbers, dates and spellings, beside TAPAS's."""
 
+import ast
 import random
+import re
 
 import pytest
 
+from shardmill.features.tables import numbers
 from shardmill.features.tables.numbers import DAY, MONTH, NUMBER, YEAR, values_in
 from shardmill.features.tables.spelling import bare, number_in
+from shardmill.readers.tables import delimited
 from tests.support import oracle
 
 FAULTS = {
@@ -74,3 +78,21 @@ def test_answers_are_spelled_as_the_reference_spells_them(reference):
 def test_many_footnotes_are_no_trouble():
     """The reference's pattern takes exponential time on this."""
     assert bare("a" + "[1]" * 50_000 + "b[2]") == "a" + "[1]" * 50_000 + "b"
+
+
+def test_the_shortcuts_change_no_value(monkeypatch):
+    parts = ["1", "12", "123", "2004", "31", ",", ",000", ".", "-", "+", " ", "may", "s", "th", "٣"]
+    texts = [*mixtures(parts, 20_000), "3 May 2024", "5-3-2024", "2024-5-3", "3.5.2024", "1990s"]
+    quick = list(map(numbers._values_in, texts))
+    monkeypatch.setattr(numbers, "_JUST_A_NUMBER", re.compile("(?!)"))
+    monkeypatch.setattr(numbers, "_MAY_BE_A_DATE", re.compile(r"\d"))
+    assert quick == list(map(numbers._values_in, texts))
+
+
+def test_plain_lists_of_answers_are_read_as_python_reads_them():
+    texts = [
+        f"['{text}']" for text in mixtures(["'", "', '", ", ", "a", '"', "\\", "\t", "]"], 5000)
+    ]
+    plain = list(filter(delimited._PLAIN_TEXTS.fullmatch, texts))
+    assert len(plain) > 500
+    assert list(map(delimited._texts_in, plain)) == list(map(ast.literal_eval, plain))

@@ -134,20 +134,22 @@ def test_a_table_that_is_missing_ragged_or_outside_is_named_with_its_question(ta
         "../secret.csv",
         str(tmp_path / "secret.csv"),
         "link.csv",
+        "up/secret.csv",
         "x" * 300,
     ]
     rows = [asked(f"q{number}", (0, 0), table=name) for number, name in enumerate(names)]
     task = write_task(tmp_path / "in", {"t.csv": CITIES, "ragged.csv": "a,b\n1,2\n3\n"}, dev=rows)
     (task / "link.csv").symlink_to(tmp_path / "secret.csv")
+    (task / "up").symlink_to(tmp_path)
     folder = tabulate(task)
-    reasons = ["missing_table", "ragged_table", *["table_outside_folder"] * 3, "missing_table"]
+    reasons = ["missing_table", "ragged_table", *["table_outside_folder"] * 4, "missing_table"]
     assert drops_of(folder) == [("dev", f"q{n}-0_0", reason) for n, reason in enumerate(reasons, 1)]
     warnings = " ".join(manifest_of(folder)["warnings"])
     assert "line 4, id 'q2-0_0': ragged.csv, line 3, is 1 wide, and its header 2" in warnings
-    assert [entry["has_record"] for entry in sidecar_of(folder)] == [True] + [False] * 6
+    assert [entry["has_record"] for entry in sidecar_of(folder)] == [True] + [False] * 7
     write_task(task, {}, dev=[*rows, *(asked(f"r{n}", (0, 0), table="none.csv") for n in range(5))])
     with pytest.raises(
-        ShardmillError, match=r"11 of the 12 .*'none\.csv' is not in the data folder"
+        ShardmillError, match=r"12 of the 13 .*'none\.csv' is not in the data folder"
     ):
         tabulate(task)
 

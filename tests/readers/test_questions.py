@@ -177,3 +177,16 @@ def test_fields_of_another_shape_are_not_read_as_empty(read):
     found, dropped = read(json_lines(row | change for change in changes))
     assert [remark.reason for remark in dropped] == ["nested_field"] * 2
     assert [one.answers for one in found] == [None, []]
+
+
+def test_candidates_may_each_spell_their_keys_and_numbers_another_way(read):
+    listed = [
+        {"start_token": 0, "end_token": 3, "top_level": True},
+        {"Start Token": "1", "END_TOKEN": 2.0, "Top_Level": "false"},
+        {"start_token": 1, "end_token": 3, "start_byte": 2**62},
+    ]
+    (found,), _ = read(
+        json_lines([page(1, "<P> a </P>") | {"long_answer_candidates": listed}]), NqFile
+    )
+    assert found.candidates.tolist() == [[0, 3, -1, -1], [1, 2, -1, -1], [1, 3, -1, -1]]
+    assert found.top_level.tolist() == [True, False, True]

@@ -49,3 +49,24 @@ def test_the_word_cache_forgets_words_whose_tokenizing_failed():
     with pytest.raises(ZeroDivisionError):
         cache.encode(Texts.of(["ab c"]))
     assert cache.encode(Texts.of(["c ab"])).lists() == [[99, 97, 98]]
+
+
+@pytest.mark.parametrize("limits", [{"max_words": 2000}, {"max_bytes": 40_000}])
+def test_the_busiest_words_outlast_the_rest(limits):
+    asked = []
+    cache = WordCache(
+        lambda words: asked.extend(words.strings()) or spelt_by_character(words), **limits
+    )
+    for batch in range(30):
+        rare = [f"{batch:010}{number:010}" for number in range(500)]
+        cache.encode(Texts.of(["short a_word_of_many_letters"] * 5 + rare * 2))
+        assert len(cache) <= 2600
+    assert asked.count("short") == asked.count("a_word_of_many_letters") == 1
+
+
+def test_equally_busy_survivors_are_spread_over_the_table():
+    cache = WordCache(spelt_by_character, max_words=4000)
+    for words in (map(str, range(4000)), map(str, range(4001)), ["more"]):
+        cache.encode(Texts.of(words))
+    halves = np.count_nonzero(cache._rows["high"].reshape(2, -1), axis=1)
+    assert halves.sum() == 2001 and halves.min() > 900

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from shardmill.config.tables import TABFACT, WIKISQL, WTQ
 from shardmill.errors import Fault, counted, listing, quoted
@@ -90,7 +91,7 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
 
 
 @functools.lru_cache(len(_SPELLINGS))
-def _places(table: Table, spell: Callable[[str], Hashable]) -> dict[Hashable, list[Cell]]:
+def _places(table: Table, spell: Callable[[str], Hashable]) -> dict[Any, list[Cell]]:
     """Each list starts with the first of its cells in the table."""
     places: dict[Hashable, list[Cell]] = {}
     if spell is str:
@@ -98,6 +99,6 @@ def _places(table: Table, spell: Callable[[str], Hashable]) -> dict[Hashable, li
             for column, text in enumerate(texts):
                 places.setdefault(text, []).append((row, column))
     else:
-        for same, cells in _places(table, str).items():
-            places.setdefault(spell(str(same)), []).extend(cells)
+        for text, cells in _places(table, str).items():
+            places.setdefault(spell(text), []).extend(cells)
     return places

@@ -50,15 +50,15 @@ def _patterns(*forms: str) -> list[re.Pattern[str]]:
 
 # Of those that fit at one place, the longest comes first.
 _AFTER_DIGITS = _patterns("D N Y", "M-D-Y", "Y-M-D", "D.M.Y", "D N", "Y-M", "Ys", "Y")
+_MAY_BE_A_DATE = re.compile(r"\d{4}|\d\d?(?: [a-z]|[-.]\d\d?[-.])")  # How all of those start.
 _AFTER_LETTERS = _patterns("N D, Y", "W, N D", "N Y", "N D", "F")
 _OPENING_WORDS = {*_MONTHS, *_SHORT_MONTHS, *_WEEKDAYS}
 # Of all words, only those that could start a value.
 _WORD = re.compile(
     rf"(?<![^\W_])(?:\d[^\W_]*|(?:{'|'.join(sorted({*_NUMBER_WORDS, *_OPENING_WORDS}))})(?![^\W_]))"
 )
-# The commonest cell, which cannot be a year. And how each of `_AFTER_DIGITS` starts.
+# The commonest cell. It cannot be a year.
 _JUST_A_NUMBER = re.compile(r"[+-]?\d{1,3}(?:,\d{3}){0,9}(?:\.\d*)?")
-_MAY_BE_A_DATE = re.compile(r"\d{4}|\d\d?(?: [a-z]|[-.]\d\d?[-.])")
 _LONGEST_CACHED = 64
 
 
@@ -98,7 +98,7 @@ def _candidates(text: str) -> Iterator[tuple[int, int, Value]]:
         digits = word[0].isdecimal()
         if (amount := _ordinal(word) if digits else _NUMBER_WORDS.get(word)) is not None:
             yield *found.span(), Value(NUMBER, as_float32(amount))
-        if _MAY_BE_A_DATE.match(text, found.start()) if digits else word in _OPENING_WORDS:
+        if word in _OPENING_WORDS or _MAY_BE_A_DATE.match(text, found.start()):
             for pattern in _AFTER_DIGITS if digits else _AFTER_LETTERS:
                 if (match := pattern.match(text, found.start())) and (date := _date(match)):
                     yield *match.span(), date
