@@ -1,6 +1,5 @@
 """`python -m benchmarks.classification --mrpc=DIR`: shardmill beside BERT's converter."""
 
-import argparse
 import json
 import shutil
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost
+from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost, parser_for
 from benchmarks.texts import write_pairs
 
 PAIRS, PEER_PAIRS = 400_000, 40_000
@@ -73,11 +72,8 @@ class Bench:
 
 
 def main() -> None:
-    sections = ["speed", "memory", "latency"]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__, ["speed", "memory", "latency"])
     parser.add_argument("--mrpc", type=Path, required=True, help="GLUE's MRPC folder")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as disk:
         bench = Bench(arguments.mrpc, Path(disk), arguments.repeats)

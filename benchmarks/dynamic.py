@@ -1,6 +1,5 @@
 """`python -m benchmarks.dynamic --corpus=FOLDER`: dynamic masking and packing, beside the peers."""
 
-import argparse
 import dataclasses
 import json
 import shutil
@@ -12,7 +11,7 @@ from huggingface_hub import hf_hub_download
 
 import shardmill
 from benchmarks.languages import shared_vocabulary
-from benchmarks.measuring import SHARDMILL, machine, measure
+from benchmarks.measuring import SHARDMILL, machine, measure, parser_for
 from benchmarks.texts import TINY_CORPUS, fresh_copies, unseen_copies, write_corpus
 from shardmill.tokenization.for_transformers import files_for_transformers
 
@@ -124,12 +123,8 @@ class Bench:
 
 
 def main() -> None:
-    sections = ["builds", "feeding"]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__, ["builds", "feeding"], ram_gb=8)
     parser.add_argument("--corpus", type=Path, required=True, help="has en.txt, de.txt and so on")
-    parser.add_argument("--ram_disk", default="/dev/shm", help="needs 8 GB free")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.ram_disk) as home:
         bench = Bench(arguments.corpus, Path(home), arguments.repeats)

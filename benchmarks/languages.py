@@ -1,6 +1,5 @@
 """`python -m benchmarks.languages --corpus=FOLDER`: each step in seven languages, and cleaning."""
 
-import argparse
 import contextlib
 import dataclasses
 import itertools
@@ -16,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import shardmill
-from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_of
+from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_of, parser_for
 from benchmarks.texts import TINY_CORPUS, fresh_copies, write_corpus
 from shardmill import files
 from shardmill.dataset.records import encode_records
@@ -186,12 +185,8 @@ class Bench:
 
 
 def main() -> None:
-    sections = ["steps", "raw", "near", "memory"]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__, ["steps", "raw", "near", "memory"], ram_gb=8)
     parser.add_argument("--corpus", type=Path, required=True, help="has en.txt, de.txt and so on")
-    parser.add_argument("--ram_disk", default="/dev/shm", help="needs 8 GB free")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.ram_disk) as home:
         bench = Bench(arguments.corpus, Path(home), arguments.repeats)

@@ -1,5 +1,6 @@
 """Runs a command, and measures it together with every process that it starts."""
 
+import argparse
 import contextlib
 import ctypes
 import dataclasses
@@ -75,6 +76,17 @@ def median_of(costs: Sequence[Cost]) -> Cost:
         statistics.median(cost.peak_mb for cost in costs),
         costs[0].output,
     )
+
+
+def parser_for(doc: str, sections: Sequence[str] = (), ram_gb: int = 0) -> argparse.ArgumentParser:
+    """Returns a parser with the flags that several benchmarks have."""
+    parser = argparse.ArgumentParser(description=doc)
+    if sections:
+        parser.add_argument("--repeats", type=int, default=3)
+        parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    if ram_gb:
+        parser.add_argument("--ram_disk", default="/dev/shm", help=f"needs {ram_gb} GB free")
+    return parser
 
 
 def machine() -> str:

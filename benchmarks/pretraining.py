@@ -1,6 +1,5 @@
 """`python -m benchmarks.pretraining --text=FILE`: shardmill beside Model Garden's script."""
 
-import argparse
 import json
 import re
 import shutil
@@ -10,7 +9,15 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost, median_of
+from benchmarks.measuring import (
+    SHARDMILL,
+    Cost,
+    machine,
+    measure,
+    median_cost,
+    median_of,
+    parser_for,
+)
 from benchmarks.texts import TINY_CORPUS, write_corpus
 
 MB = 1_000_000
@@ -116,12 +123,8 @@ class Bench:
 
 
 def main() -> None:
-    sections = ["speed", "scaling", "memory", "awkward", "latency"]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__, ["speed", "scaling", "memory", "awkward", "latency"], ram_gb=8)
     parser.add_argument("--text", type=Path, required=True, help="English, a sentence per line")
-    parser.add_argument("--ram_disk", default="/dev/shm", help="needs 8 GB free")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     arguments = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as disk,

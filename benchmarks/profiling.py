@@ -1,6 +1,5 @@
 """`python -m benchmarks.profiling --data=FOLDER`: where the CPU time of each task's build goes."""
 
-import argparse
 import collections
 import json
 import shutil
@@ -16,7 +15,7 @@ from huggingface_hub import hf_hub_download
 import shardmill
 from benchmarks import texts
 from benchmarks.languages import shared_vocabulary
-from benchmarks.measuring import machine
+from benchmarks.measuring import machine, parser_for
 
 MB = 1_000_000
 # A sample belongs to the first step that has a function on its stack.
@@ -107,9 +106,8 @@ def builds(data: Path, home: Path) -> Iterator[tuple[str, object, object]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__, ram_gb=4)
     parser.add_argument("--data", type=Path, required=True, help="has corpus/, glue/ and so on")
-    parser.add_argument("--ram_disk", default="/dev/shm", help="needs 4 GB free")
     arguments = parser.parse_args()
     shown = ["reading", "splitting sentences", "normalizing", "the tokenizer proper"]
     shown += ["word cache and offsets", "finding words", "making examples", "encoding records"]

@@ -1,6 +1,5 @@
 """`python -m benchmarks.questions --data=DIR`: shardmill beside the SQuAD references."""
 
-import argparse
 import json
 import shutil
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost
+from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost, parser_for
 from benchmarks.texts import write_pages, write_questions
 from tests.questions import official_squad, questions_in
 from tests.support import oracle
@@ -92,11 +91,8 @@ class Bench:
 
 
 def main() -> None:
-    sections = ["speed", "memory", "agreement"]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__, ["speed", "memory", "agreement"])
     parser.add_argument("--data", type=Path, required=True, help="the folder of squad/ and nq/")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as disk:
         bench = Bench(arguments.data, Path(disk), arguments.repeats)

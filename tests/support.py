@@ -239,3 +239,8 @@ def _gcs():
 
     assert os.environ["STORAGE_EMULATOR_HOST"]
     return storage.Client(project=None)
+
+
+def lists_of(tokens):
+    """Returns each text's ids."""
+    return [tokens.ids[a:b].tolist() for a, b in itertools.pairwise(tokens.bounds)]

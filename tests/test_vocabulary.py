@@ -12,7 +12,7 @@ from shardmill.tokenization.breaking import words_of
 from shardmill.vocabulary import sample
 from tests import corpora
 from tests.corpora import LANGUAGES
-from tests.support import oracle
+from tests.support import lists_of, oracle
 
 KINDS = {
     "unigram": {},
@@ -88,7 +88,7 @@ def test_transformers_gives_the_same_ids(multilingual, data):
     for folder, answer in zip(folders, answers, strict=True):
         tokenizer = shardmill.load_tokenizer(folder)
         assert tokenizer.vocab_size == 6000
-        assert answer["ids"] == tokenizer.encode_batch(Texts.of(lines)).lists(), folder.name
+        assert answer["ids"] == lists_of(tokenizer.encode_batch(Texts.of(lines))), folder.name
         a, b = (tokenizer.encode(text).ids for text in "ab")
         assert (answer["pair"]["input_ids"], answer["pad"]) == ([2, *a, 3, *b, 3], 0)
         assert answer["pair"]["token_type_ids"] == [0] * (len(a) + 2) + [1] * (len(b) + 1)

@@ -1,7 +1,6 @@
 """Many texts, and their tokens, in a few flat arrays."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterable
 from typing import Self
 
@@ -106,9 +105,6 @@ class Tokens:
     bounds: Ints
     words: int = 0
     stripped_words: int = 0
-
-    def lists(self) -> list[list[int]]:
-        return [self.ids[a:b].tolist() for a, b in itertools.pairwise(self.bounds)]
 
 
 def interleaved(chosen: Flags, tokens: Tokens, others: Tokens) -> Tokens:

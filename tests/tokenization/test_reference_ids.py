@@ -8,7 +8,7 @@ import sentencepiece
 
 from shardmill import load_tokenizer
 from shardmill.tokenization.batches import Texts
-from tests.support import oracle, slow
+from tests.support import lists_of, oracle, slow
 
 LANGUAGES = ["ar", "de", "en", "hi", "ja", "th", "zh"]
 TOKENIZERS = {
@@ -40,7 +40,7 @@ def differences(vocab, lower, strip, paths):
     answers = oracle("token_ids", {"vocab": vocab, "lower": lower, "paths": paths})
     for path, expected in zip(paths, answers, strict=True):
         lines = path.read_bytes().decode().split("\n")
-        ours = tokenizer.encode_batch(Texts.of(lines)).lists()
+        ours = lists_of(tokenizer.encode_batch(Texts.of(lines)))
         for number, pair in enumerate(zip(ours, expected, strict=True), 1):
             if pair[0] != pair[1]:
                 yield path.name, number, *([tokenizer.pieces[i] for i in ids] for ids in pair)

@@ -6,7 +6,7 @@ import sentencepiece
 
 from shardmill import load_tokenizer
 from shardmill.tokenization.batches import Texts
-from tests.support import UNK, write_vocab
+from tests.support import UNK, lists_of, write_vocab
 
 ALPHABET = [*"abcdeABC   ,.19\n\t", *"é\u0301\xa0\u200b\x00中कुが½ﬁİ😀", "[SEP]", "the"]
 
@@ -72,7 +72,7 @@ def test_special_tokens_in_text_stay_text(either_tokenizer, manual, tmp_path):
         text = "a [SEP] b[MASK]c [CLS]"
         ids = tokenizer.encode(text).ids
         assert not {tokenizer.cls_id, tokenizer.sep_id, tokenizer.mask_id} & set(ids)
-        assert tokenizer.encode_batch(Texts.of([text])).lists() == [ids]
+        assert lists_of(tokenizer.encode_batch(Texts.of([text]))) == [ids]
         assert "".join(sources(tokenizer, text)) == text.replace(" ", "")
 
 
@@ -104,7 +104,7 @@ def test_one_text_and_a_batch_agree_on_random_text(either_tokenizer, lower, stri
     rng = random.Random(2)
     texts = ["".join(rng.choices(ALPHABET, k=rng.randint(0, 25))) for _ in range(500)]
     encodings = [tokenizer.encode(text) for text in texts]
-    assert tokenizer.encode_batch(Texts.of(texts)).lists() == [e.ids for e in encodings]
+    assert lists_of(tokenizer.encode_batch(Texts.of(texts))) == [e.ids for e in encodings]
     for text, encoding in zip(texts, encodings, strict=True):
         assert len(encoding.offsets) == len(encoding.ids)
         assert all(0 <= start <= end <= len(text) for start, end in encoding.offsets)
@@ -120,7 +120,7 @@ def test_a_model_whose_pieces_cross_spaces_gets_whole_lines(manual, tmp_path):
     lines = [line for line in manual.read_text().splitlines()[:400] if "," not in line]
     expected = model.encode(lines)
     assert any("▁" in model.id_to_piece(token)[1:] for ids in expected for token in ids)
-    assert tokenizer.encode_batch(Texts.of(lines)).lists() == expected
+    assert lists_of(tokenizer.encode_batch(Texts.of(lines))) == expected
     assert [tokenizer.encode(line).ids for line in lines] == expected
 
 
@@ -150,7 +150,7 @@ def test_our_search_gives_the_librarys_ids_ties_and_all(manual, tmp_path, option
             [part for token in ids for part in tokenizer.respellings.get(token, [token])]
             for ids in model.encode(given)
         ]
-        assert tokenizer.encode_as_reference(Texts.of(given)).lists() == expected
+        assert lists_of(tokenizer.encode_as_reference(Texts.of(given))) == expected
 
 
 def test_offsets_in_a_batch_are_those_of_encode(either_tokenizer):

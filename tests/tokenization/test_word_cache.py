@@ -5,6 +5,7 @@ import pytest
 
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 from shardmill.tokenization.word_cache import WordCache
+from tests.support import lists_of
 
 
 def spelt_by_character(texts):
@@ -25,7 +26,7 @@ def test_the_word_cache_stays_bounded_and_right():
         words = [str(int(rng.paretovariate(0.15)) % 10**9) for _ in range(1000)]
         texts = [" ".join(words[start : start + 10]) for start in range(0, 1000, 10)]
         expected = [[ord(char) for char in text.replace(" ", "")] for text in texts]
-        assert cache.encode(Texts.of(texts)).lists() == expected
+        assert lists_of(cache.encode(Texts.of(texts))) == expected
         assert len(cache) <= 4000
         total += len(words)
     assert 4000 < len(set(asked)) < len(asked) < total * 0.6
@@ -39,7 +40,7 @@ def test_the_word_cache_tells_apart_words_that_differ_in_one_byte_or_in_size(lim
         words = [rng.choice(known) + rng.choice(["", "", str(n % 999)]) for n in range(count)]
         texts = ["\t".join(words[start : start + 7]) for start in range(0, count, 7)]
         tokens = cache.encode(Texts.of(texts))
-        assert tokens.lists() == [list(map(ord, text.replace("\t", ""))) for text in texts]
+        assert lists_of(tokens) == [list(map(ord, text.replace("\t", ""))) for text in texts]
         assert (tokens.words, tokens.stripped_words) == (count, sum("é" in w for w in words))
 
 
@@ -48,7 +49,7 @@ def test_the_word_cache_forgets_words_whose_tokenizing_failed():
     cache = WordCache(lambda texts: next(steps)(texts))
     with pytest.raises(ZeroDivisionError):
         cache.encode(Texts.of(["ab c"]))
-    assert cache.encode(Texts.of(["c ab"])).lists() == [[99, 97, 98]]
+    assert lists_of(cache.encode(Texts.of(["c ab"]))) == [[99, 97, 98]]
 
 
 @pytest.mark.parametrize("limits", [{"max_words": 2000}, {"max_bytes": 40_000}])

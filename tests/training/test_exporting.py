@@ -11,7 +11,7 @@ from shardmill.training.exporting.graph_tokenizer import GraphTokenizer
 from shardmill.training.tasks import make_task
 from shardmill.training.weights.loading import load
 from shardmill.training.weights.sources import open_source
-from tests.support import oracle, slow
+from tests.support import lists_of, oracle, slow
 from tests.tables import CITIES
 from tests.training.models import random_model
 from tests.training.test_weights import TO_GOOGLE, renamed
@@ -49,7 +49,7 @@ def test_the_graphs_tokenizer_gives_our_ids(name, request, hub):
         tokenizer = shardmill.load_tokenizer(request.getfixturevalue(name))
     rng, letters = random.Random(0), [*"".join(AWKWARD[:7]), *map(chr, range(0x500))]
     texts = [*AWKWARD, *("".join(rng.choices(letters, k=rng.randrange(30))) for _ in range(2000))]
-    ours = tokenizer.encode_as_reference(Texts.of(texts)).lists()
+    ours = lists_of(tokenizer.encode_as_reference(Texts.of(texts)))
     theirs = GraphTokenizer(tokenizer).ids(tf.constant(texts)).to_list()
     assert [text for text, a, b in zip(texts, ours, theirs, strict=True) if a != b] == []
 
