@@ -1,6 +1,7 @@
 """What all runners have in common. One that shardmill does not know gets only this."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -64,8 +65,15 @@ class Runner:
             ) from error
 
 
+class _Options(PipelineOptions):
+    @functools.lru_cache(64)  # noqa: B019
+    def view_as(self, cls: Any) -> Any:
+        """Beam would parse every flag again for each of its hundreds of type checks."""
+        return super().view_as(cls)
+
+
 def run_on(transform: Any, runner: Any, arguments: Sequence[str]) -> None:
-    with beam.Pipeline(runner, PipelineOptions(list(arguments))) as pipeline:
+    with beam.Pipeline(runner, _Options(list(arguments))) as pipeline:
         pipeline | transform
 
 

@@ -32,11 +32,11 @@ class RunUnits(beam.PTransform):
         self._ledger, self._stage, self._work, self._context = ledger, stage, work, context
 
     def expand(self, units: Any) -> Any:
+        announce = functools.partial(_announce, self._ledger, self._stage)
         run = functools.partial(_run_unit, self._ledger, self._stage, self._work)
         return (
             units
-            | "Announce" >> Decide(functools.partial(_announce, self._ledger, self._stage))
-            | "Number" >> beam.FlatMap(_numbered)
+            | "Announce" >> beam.FlatMap(reporting(announce))
             # Without a grouping, the worker that listed the units would run them all.
             | "Spread" >> beam.GroupByKey()
             | "Run" >> beam.Map(reporting(run), *map(beam.pvalue.AsSingleton, self._context))
@@ -45,12 +45,9 @@ class RunUnits(beam.PTransform):
         )
 
 
-def _announce(ledger: Ledger, stage: Stage, units: Any) -> Any:
+def _announce(ledger: Ledger, stage: Stage, units: Any) -> Iterator[tuple[int, Any]]:
+    """Returns the units with their numbers."""
     ledger.announce(stage, len(units))
-    return units
-
-
-def _numbered(units: Any) -> Iterator[tuple[int, Any]]:
     if not len(units):
         return iter([(_NO_UNIT, None)])
     return iter(units.items()) if isinstance(units, dict) else enumerate(units)

@@ -214,11 +214,15 @@ def test_a_hub_module_and_its_h5_files_give_the_same(random_models, tmp_path):
 def test_the_tuned_distilbert_gets_the_score_on_its_card(data, hub, tmp_path):
     name = RELEASED["distilbert"]
     hub(name, "model.safetensors")
+    header, *rows = (data / "glue" / "SST-2" / "dev.tsv").read_bytes().splitlines()
+    for split in ("train", "dev"):  # In the order of their lengths, they need half the time.
+        (tmp_path / f"{split}.tsv").write_bytes(b"\n".join([header, *sorted(rows, key=len)]))
+    out = tmp_path / "out"
     config = shardmill.GlueConfig(
-        task_name="SST-2", data_dir=data / "glue", tokenizer=name, output_dir=tmp_path
+        task_name="SST-2", data_dir=tmp_path, tokenizer=name, output_dir=out
     )
     shardmill.prepare_glue(config, QUIET)
-    scores = shardmill.evaluate(shardmill.EvaluateConfig(model_dir=name, data_dir=tmp_path))
+    scores = shardmill.evaluate(shardmill.EvaluateConfig(model_dir=name, data_dir=out))
     assert (scores["examples"], scores["accuracy"]) == (872, 794 / 872)
 
 
