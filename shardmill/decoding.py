@@ -115,6 +115,8 @@ codecs.register_error(KEEP_INVALID, _keep_invalid)
 
 
 def _is_utf_8(data: bytes) -> bool:
+    if data.isascii():
+        return True
     try:
         data.decode()
     except UnicodeDecodeError:

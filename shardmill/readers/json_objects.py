@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from shardmill.compiling import Bytes, Ints, compiled
@@ -18,7 +19,9 @@ MAX_DEPTH = 100
 MAX_OBJECT_BYTES = 64 << 20
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH, _OPEN, _CLOSE = b'\n ",:\\[]'
 _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets, and small letters.
-_decode = json.JSONDecoder(strict=False).decode
+_decode_leniently = json.JSONDecoder(strict=False).decode
+
+Decode = Callable[[str], Any]
 
 
 class Unreadable(Fault):
@@ -52,7 +55,15 @@ def fields(sources: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
     return [source.get(name) for source in sources]
 
 
-def object_in(source: str, decode: Callable[[str], Any] = _decode) -> dict[str, Any]:
+def value_in(source: str) -> Any:
+    """msgspec is twice as fast as `json`, which also takes NaN, raw tabs and half characters."""
+    try:
+        return msgspec.json.decode(source)
+    except (ValueError, RecursionError):
+        return _decode_leniently(source)
+
+
+def object_in(source: str, decode: Decode = value_in) -> dict[str, Any]:
     try:
         value = decode(source)
     except json.JSONDecodeError as error:
@@ -72,11 +83,11 @@ def lines_of(data: bytes, line: int) -> Iterator[tuple[int, str]]:
 
 
 def objects_by_line(
-    data: bytes, line: int, dropped: list[Remark]
+    data: bytes, line: int, dropped: list[Remark], decode: Decode
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, source in lines_of(data, line):
         try:
-            yield number, object_in(source)
+            yield number, object_in(source, decode)
         except Unreadable as fault:
             dropped.append(fault.remark(number))
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from shardmill.compiling import Flags, Ints
@@ -13,7 +14,7 @@ from shardmill.decoding import PARQUET_MAGIC
 from shardmill.errors import ShardmillError, counted
 from shardmill.features.natural_questions import Annotation, Page, Span
 from shardmill.files import InputFile
-from shardmill.readers.json_objects import Unreadable, field, fields
+from shardmill.readers.json_objects import Unreadable, field, fields, value_in
 from shardmill.readers.json_values import number_of, numbers_of, text_of, truth_of
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.readers.text_files import head_of
@@ -22,6 +23,18 @@ from shardmill.tokenization.string_table import distinct
 
 # The simplified format has lost its flags. These are the only tags that the pages keep.
 _TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", re.IGNORECASE)
+
+
+class _Token(msgspec.Struct, gc=False):
+    """A page in the original format has thousands, which take far longer as dictionaries."""
+
+    token: Any
+    html_token: Any
+    start_byte: Any = msgspec.UNSET
+    end_byte: Any = msgspec.UNSET
+
+
+_TYPES = {"document_tokens": list[_Token], "document_html": msgspec.Raw}  # The HTML is not used.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +49,16 @@ class NqFile(ObjectFile[Page]):
         if head_of(file).startswith(PARQUET_MAGIC):
             raise ShardmillError(f"{file.path} is Parquet. {cls._advice}, as Google publishes it.")
         return super().open(file)
+
+    def _decode_line(self, source: str) -> Any:
+        try:
+            members = msgspec.json.decode(source, type=dict[str, msgspec.Raw])
+            return {
+                key: msgspec.json.decode(raw, type=_TYPES.get(key, Any))
+                for key, raw in members.items()
+            }
+        except (ValueError, RecursionError):
+            return value_in(source)
 
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Page]) -> None:
         name = _id_of(field(source, "example_id"))
@@ -105,12 +128,13 @@ def _annotation(entry: Mapping[str, Any], page: Page) -> Annotation:
 
 def _document(source: Mapping[str, Any]) -> tuple[Texts, Flags, Ints]:
     no_bytes = np.empty((0, 2), np.int64)
-    if (tokens := field(source, "document_tokens")) is not None:
-        words = Texts.of([token["token"] for token in tokens])
-        html = np.array([token["html_token"] for token in tokens], np.bool_).reshape(len(words))
-        if not tokens or "start_byte" not in tokens[0]:
+    if (listed := field(source, "document_tokens")) is not None:
+        tokens = msgspec.convert(listed, list[_Token])
+        words = Texts.of([token.token for token in tokens])
+        html = np.array([token.html_token for token in tokens], np.bool_).reshape(len(words))
+        if not tokens or tokens[0].start_byte is msgspec.UNSET:
             return words, html, no_bytes
-        edges = [[token[name] for token in tokens] for name in ("start_byte", "end_byte")]
+        edges = [token.start_byte for token in tokens], [token.end_byte for token in tokens]
         return words, html, np.array(edges, np.int64).reshape(2, len(words)).T
     if (text := field(source, "document_text")) is None:
         raise Unreadable("missing_field", "it has neither 'document_text' nor 'document_tokens'")

@@ -15,6 +15,7 @@ from shardmill.readers.json_objects import (
     Unreadable,
     field,
     objects_by_line,
+    value_in,
 )
 from shardmill.readers.text_files import TextFile
 
@@ -85,9 +86,12 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
     def _objects(
         self, data: bytes, line: int, dropped: list[Remark]
     ) -> Iterator[tuple[int, dict[str, Any]]]:
-        return (
-            self.nested.parse(data, line) if self.nested else objects_by_line(data, line, dropped)
-        )
+        if self.nested:
+            return self.nested.parse(data, line)
+        return objects_by_line(data, line, dropped, self._decode_line)
+
+    def _decode_line(self, source: str) -> Any:
+        return value_in(source)
 
     @abc.abstractmethod
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Input]) -> None:

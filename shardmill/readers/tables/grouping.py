@@ -13,6 +13,7 @@ from shardmill import files
 from shardmill.errors import Fault
 from shardmill.features.tables.inputs import Answer, Conversation, Question, Table
 from shardmill.readers.chunks import Chunk, ChunkedFile
+from shardmill.readers.json_objects import value_in
 from shardmill.readers.tables.table_files import path_inside
 
 _CHUNK_QUESTIONS, _CHUNK_TABLES, _CHUNK_BYTES = 1024, 64, 4 << 20
@@ -84,8 +85,11 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
         with contextlib.closing(sqlite3.connect("")) as base:
             base.execute("CREATE TABLE questions (name, conversation, position, line, fields)")
             base.execute("CREATE TABLE tables (name PRIMARY KEY, source)")
-            rows = (map(json.dumps, row) for row in self.rows())
-            base.executemany("INSERT INTO questions VALUES (?, ?, ? + 0, ?, ?)", map(tuple, rows))
+            rows = (
+                (json.dumps(table), json.dumps(conversation), position, line, json.dumps(fields))
+                for table, conversation, position, line, fields in self.rows()
+            )
+            base.executemany("INSERT INTO questions VALUES (?, ?, ?, ?, ?)", rows)
             base.execute(_LEND_TABLES)
             stored = ((json.dumps(name), source) for name, source in self.stored_tables())
             base.executemany("INSERT OR IGNORE INTO tables VALUES (?, ?)", stored)
@@ -107,7 +111,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
 
     def parse(self, data: bytes, line: int) -> list[Conversation]:
         conversations = []
-        for stored, found in map(json.loads, data.splitlines()):
+        for stored, found in map(value_in, data.decode().splitlines()):
             rows = [Row(*row) for row in found]
             try:
                 table: Table | Fault = self.table(rows[0].table, stored)
