@@ -116,7 +116,10 @@ def _text_at(story: Story, place: int) -> str:
 
 
 def _snippet(text: str) -> bytes:
-    return text.encode(errors="replace")[:SNIPPET_BYTES].decode(errors="ignore").encode()
+    data = text[:SNIPPET_BYTES].encode(errors="replace")
+    if len(data) <= SNIPPET_BYTES:
+        return data
+    return data[:SNIPPET_BYTES].decode(errors="ignore").encode()
 
 
 @dataclasses.dataclass(frozen=True)

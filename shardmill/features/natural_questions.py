@@ -177,8 +177,9 @@ class NqRecipe(Recipe[Page]):
 
     def _drawn(self, windows: Windows) -> Flags:
         """Marks every window with an answer, and a share of the rest."""
-        keys = zip(windows.keys.tolist(), windows.numbers.tolist(), strict=True)
-        draws = np.array([uniform(key_for(self.seed, f"nq {key}"), n) for key, n in keys])
+        keys = {page: key_for(self.seed, f"nq {page}") for page in set(windows.keys.tolist())}
+        numbered = zip(windows.keys.tolist(), windows.numbers.tolist(), strict=True)
+        draws = np.array([uniform(keys[page], number) for page, number in numbered])
         return windows.hold_answer | (draws < self.include_unknowns)
 
     def _features(self, training: bool) -> Schema:

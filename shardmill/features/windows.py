@@ -108,8 +108,9 @@ class Windows:
 
     def in_passage(self, length: int) -> Flags:
         """Marks the positions of each window that show the passage."""
-        places = np.arange(length) - self.segments[:, [A_SIZE]] - 2
-        return np.asarray((places >= 0) & (places < self.segments[:, [B_SIZE]]))
+        asked, shown = self.segments[:, [A_SIZE, B_SIZE]].astype(np.int32).T[..., None]
+        places = np.arange(-2, length - 2, dtype=np.int32)
+        return np.asarray((places >= asked) & (places < asked + shown))
 
     def max_context(self, geometry: Geometry) -> Flags:
         """Marks the passage tokens that have more context here than in any other window."""
