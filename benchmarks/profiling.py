@@ -90,11 +90,19 @@ def builds(data: Path, home: Path) -> Iterator[tuple[str, object, object]]:
         yield f"MRPC, {kind}", shardmill.prepare_glue, config
     path = texts.write_questions(data / "squad" / "train-part-v1.1.json", home / "q.json", 60_000)
     yield "SQuAD", shardmill.prepare_squad, shardmill.SquadConfig(train_file=path, **bert)
-    path = texts.write_pages(data / "nq" / "simplified-train.jsonl", home / "pages.gz", 1000)
-    yield "NQ", shardmill.prepare_nq, shardmill.NqConfig(train_file=path, **bert)
-    for task in ("sqa", "wtq"):
-        config = shardmill.TablesConfig(task_name=task, data_dir=data / "tables" / task, **bert)
-        yield task.upper(), shardmill.prepare_tables, config
+    for title, name, count in (
+        ("simplified", "simplified-train", 1000),
+        ("original", "original", 600),
+    ):
+        path = texts.write_pages(data / "nq" / f"{name}.jsonl", home / f"{name}.gz", count)
+        yield f"NQ, {title}", shardmill.prepare_nq, shardmill.NqConfig(train_file=path, **bert)
+    for task in ("SQA", "WTQ", "WikiSQL", "TabFact"):
+        folder = data / "tables" / task.lower()
+        config = shardmill.TablesConfig(task_name=task.lower(), data_dir=folder, **bert)
+        yield task, shardmill.prepare_tables, config
+    path = _write_interactions(data / "tables" / "wtq", home / "tables", bert["tokenizer"])
+    config = shardmill.TablesConfig(task_name="pretraining", train_file=path, **bert)
+    yield "tables, pretraining", shardmill.prepare_tables, config
     documents = (one.split("\n") for one in english.read_text().split("\n\n"))
     stories = (json.dumps({"title": one[0], "text": " ".join(one[1:20])}) for one in documents)
     (path := home / "stories.jsonl").write_text("\n".join(stories))
@@ -103,6 +111,19 @@ def builds(data: Path, home: Path) -> Iterator[tuple[str, object, object]]:
         shardmill.prepare_headlines,
         shardmill.HeadlinesConfig(train_file=path, **bert),
     )
+
+
+def _write_interactions(wtq: Path, folder: Path, tokenizer: str) -> str:
+    """Returns the pattern of files with WTQ's questions and tables as TAPAS's records."""
+    config = shardmill.TablesConfig(
+        task_name="wtq",
+        data_dir=wtq,
+        tokenizer=tokenizer,
+        output_dir=folder,
+        write_interactions="binary",
+    )
+    shardmill.prepare_tables(config, shardmill.RunOptions(num_workers=1, progress=False))
+    return str(folder / "interactions" / "*")
 
 
 def main() -> None:

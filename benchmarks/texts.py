@@ -90,15 +90,21 @@ def write_questions(source: Path, target: Path, count: int) -> Path:
 
 
 def write_pages(source: Path, target: Path, count: int) -> Path:
-    """Writes `count` gzipped pages, from fresh copies of the simplified ones in `source`."""
-    pages = [json.loads(line) for line in source.read_text(encoding="utf-8").splitlines()]
-    copies = itertools.cycle([(page, fresh_copies(page["document_text"])) for page in pages])
+    """Writes `count` gzipped pages, from fresh copies of those in `source`, in its format."""
+    lines = source.read_text(encoding="utf-8").splitlines()
+    copies = itertools.cycle([_fresh_pages(json.loads(line)) for line in lines])
     with gzip.open(target, "wt", compresslevel=1) as out:
-        for number, (page, texts) in zip(range(count), copies, strict=False):
-            out.write(
-                json.dumps(page | {"example_id": number, "document_text": next(texts)}) + "\n"
-            )
+        for number, pages in zip(range(count), copies, strict=False):
+            out.write(json.dumps(next(pages) | {"example_id": number}) + "\n")
     return target
+
+
+def _fresh_pages(page: dict) -> Iterator[dict]:
+    if not (tokens := page.get("document_tokens")):
+        yield from (page | {"document_text": text} for text in fresh_copies(page["document_text"]))
+    for copy in fresh_copies("\n".join(token["token"] for token in tokens)):
+        words = zip(tokens, copy.split("\n"), strict=True)
+        yield page | {"document_tokens": [token | {"token": word} for token, word in words]}
 
 
 def _new_endings() -> Iterator[str]:
