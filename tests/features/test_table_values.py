@@ -1,14 +1,15 @@
 """Numbers, dates and spellings, beside TAPAS's."""
 
 import ast
+import math
 import random
-import re
 
 import pytest
 
-from shardmill.features.tables import numbers
-from shardmill.features.tables.numbers import DAY, MONTH, NUMBER, YEAR, values_in
+from shardmill.features.tables.numbers import values_in
+from shardmill.features.tables.ranking import rank_columns
 from shardmill.features.tables.spelling import bare, number_in
+from shardmill.features.tables.value_spans import DAY, MONTH, NUMBER, YEAR
 from shardmill.readers.tables import delimited
 from tests.support import oracle
 
@@ -55,19 +56,27 @@ def reference():
     return faulty, zip(dated, values, strict=True), zip(spelled, spellings, strict=True)
 
 
-def plain(text):
-    return [[value.fields != NUMBER, value.amount] for value in values_in(text)]
+def listed(texts):
+    found = [[] for _ in texts]
+    for number, *value in zip(*(column.tolist() for column in values_in(texts)), strict=True):
+        found[number].append(tuple(value))
+    return found
+
+
+def plain(values):
+    return [[fields != NUMBER, amount] for fields, amount in values]
 
 
 def test_the_dates_and_numbers_that_the_reference_misses_are_found(reference):
-    for (text, values), theirs in zip(FAULTS.items(), reference[0], strict=True):
-        assert list(values_in(text)) == values and plain(text) != theirs
+    assert listed(FAULTS) == list(FAULTS.values())
+    for values, theirs in zip(FAULTS.values(), reference[0], strict=True):
+        assert plain(values) != theirs
 
 
 def test_all_else_is_found_as_the_reference_finds_it(reference):
-    assert [
-        (text, plain(text), theirs) for text, theirs in reference[1] if plain(text) != theirs
-    ] == []
+    texts, theirs = zip(*reference[1], strict=True)
+    cases = zip(texts, map(plain, listed(texts)), theirs, strict=True)
+    assert [case for case in cases if case[1] != case[2]] == []
 
 
 def test_answers_are_spelled_as_the_reference_spells_them(reference):
@@ -80,13 +89,55 @@ def test_many_footnotes_are_no_trouble():
     assert bare("a" + "[1]" * 50_000 + "b[2]") == "a" + "[1]" * 50_000 + "b"
 
 
-def test_the_shortcuts_change_no_value(monkeypatch):
-    parts = ["1", "12", "123", "2004", "31", ",", ",000", ".", "-", "+", " ", "may", "s", "th", "٣"]
-    texts = [*mixtures(parts, 20_000), "3 May 2024", "5-3-2024", "2024-5-3", "3.5.2024", "1990s"]
-    quick = list(map(numbers._values_in, texts))
-    monkeypatch.setattr(numbers, "_JUST_A_NUMBER", re.compile("(?!)"))
-    monkeypatch.setattr(numbers, "_MAY_BE_A_DATE", re.compile(r"\d"))
-    assert quick == list(map(numbers._values_in, texts))
+def test_odd_characters_and_sizes_stay_within_their_own_text():
+    expected = {
+        "": [],
+        "İİİ \ud800\0 -٣": [(NUMBER, -3)],
+        "3\n\xa0 May": [(MONTH + DAY, 503)],
+        "1999": [(NUMBER, 1999), (YEAR, 19990000)],
+        "sié": [],
+        "16777217": [(NUMBER, 2**24)],
+        "1e50": [(NUMBER, math.inf)],
+        "1e999": [(NUMBER, 1), (NUMBER, 999)],
+        "9" * 100_000: [],
+        "29.2.2000": [(YEAR + MONTH + DAY, 20000229)],
+        "29 feb 1900": [(MONTH + DAY, 229), (MONTH + YEAR, 19000200)],
+    }
+    assert listed(expected) == list(expected.values())
+
+
+def ranked_plainly(column):
+    """Returns the fields, amount, rank and inverse rank of each row that has a value."""
+    dates, numbers = {}, {}
+    for row, values in enumerate(listed(column)):
+        for value in values:
+            (numbers if value[0] == NUMBER else dates).setdefault(row, value)
+    chosen = max(dates, numbers, key=len)
+    units = {NUMBER: None, DAY: (1, 100), MONTH: (100, 100), YEAR: (10_000, 10_000)}
+    shared = [field for field in units if all(value[0] & field for value in chosen.values())]
+    if not shared or len(chosen) < 0.7 * len(column):
+        return {}
+    amounts = {
+        row: sum(a // units[f][0] % units[f][1] * units[f][0] if units[f] else a for f in shared)
+        for row, (_, a) in chosen.items()
+    }
+    order = sorted(set(amounts.values()))
+    return {
+        row: (sum(shared), a, order.index(a) + 1, len(order) - order.index(a))
+        for row, a in amounts.items()
+    }
+
+
+def test_columns_ranked_together_are_ranked_as_each_is_alone():
+    rng = random.Random(0)
+    cells = ["x", "7", "-2.5 or 9", "1999", "2004", "May", "3 June", "May 2004", "2 May 1999"]
+    columns = [rng.choices(rng.sample(cells, 3), k=rng.randrange(12)) for _ in range(500)]
+    of, rows, ranked = rank_columns(columns)
+    found = [{} for _ in columns]
+    for column, row, *value in zip(*(part.tolist() for part in (of, rows, *ranked)), strict=True):
+        found[column][row] = tuple(value)
+    assert found == list(map(ranked_plainly, columns))
+    assert 100 < sum(map(bool, found)) < 450
 
 
 def test_plain_lists_of_answers_are_read_as_python_reads_them():

@@ -186,8 +186,7 @@ def _too_long(table: Table, header: int, size: int, rows: int, rules: Rules) -> 
 def _arrays_of(kept: Sequence[Outcome], cells: Cells, texts: Tokens) -> dict[str, Any]:
     answers = [one.answer if one.answer and one.answer.valid else Answer() for one in kept]
     placements = np.array([one.placement for one in kept], np.int64).reshape(-1, 6)
-    values = [values_in(one.question.text) for one in kept]
-    fields, amounts = np.array([value for own in values for value in own]).reshape(-1, 2).T
+    values = values_in([one.question.text for one in kept])
     tables = placements[:, layout.TABLE]
     whole = cells.bounds[cells.firsts[tables + 1]] - cells.bounds[cells.firsts[tables]]
     shown = [layout.tokens_needed(cells, row[0], *row[3:]) for row in placements.tolist()]
@@ -196,9 +195,9 @@ def _arrays_of(kept: Sequence[Outcome], cells: Cells, texts: Tokens) -> dict[str
         "placements": placements,
         "texts": texts.ids,
         "truncated": whole - np.array(shown, np.int64),
-        "value_fields": fields.astype(np.uint8),
-        "value_amounts": amounts.astype(np.float64),
-        "value_bounds": bounds_of(list(map(len, values))),
+        "value_fields": values.fields,
+        "value_amounts": values.amounts,
+        "value_bounds": np.searchsorted(values.texts, np.arange(len(kept) + 1)),
         "answer": np.fromiter(numbers, np.float32),
         "aggregation_function_id": np.array([one.aggregation for one in answers], np.int64),
         "classification_class_index": np.array([one.label or 0 for one in answers], np.int64),

@@ -9,7 +9,7 @@ from shardmill.compiling import Ids, Ints, compiled
 from shardmill.features.documents import WORD_START
 from shardmill.features.schema import Feature, Schema
 from shardmill.features.tables.cells import MOST_IDS, Cells
-from shardmill.features.tables.numbers import NUMBER
+from shardmill.features.tables.value_spans import NUMBER
 from shardmill.tokenization.base import Tokenizer
 
 TABLE, TEXT_START, TEXT_SIZE, ROWS, COLUMNS, CAP = range(6)

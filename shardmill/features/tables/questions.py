@@ -11,7 +11,7 @@ from shardmill.features.documents import WORD_START
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.tables import layout
 from shardmill.features.tables.cells import Cells
-from shardmill.features.tables.numbers import DAY, MONTH, NUMBER, YEAR
+from shardmill.features.tables.value_spans import DAY, MONTH, NUMBER, YEAR
 from shardmill.features.truncation import truncation_counts
 from shardmill.tokenization.base import Tokenizer
 

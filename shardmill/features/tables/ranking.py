@@ -1,22 +1,17 @@
 """Decides which columns hold numbers or dates, and ranks the values of each."""
 
-import functools
 import itertools
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shardmill.compiling import Bytes, Flags, Ids, Ints
-from shardmill.features.tables.numbers import DAY, MONTH, NUMBER, YEAR, values_in
+from shardmill.features.tables.numbers import Amounts, values_in
+from shardmill.features.tables.value_spans import DAY, MONTH, NUMBER, YEAR
 from shardmill.tokenization.batches import bounds_of
 
-Amounts = NDArray[np.float64]
-
 _TYPED_SHARE = 0.7
-_NEITHER = (math.nan, math.nan)
 
 
 class Ranked(NamedTuple):
@@ -33,7 +28,8 @@ def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, Ranked]:
 
     A column takes its commoner type, dates in a tie, if enough of its rows have that.
     """
-    sizes, numbers, dates = _read(columns)
+    sizes = np.fromiter(map(len, columns), np.int64)
+    numbers, dates = _first_amounts(list(itertools.chain.from_iterable(columns)))
     of = np.repeat(np.arange(len(columns)), sizes)
 
     def count(cells: Flags) -> Ints:
@@ -56,27 +52,14 @@ def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, Ranked]:
     return of, cells - bounds_of(sizes)[of], Ranked(fields[of], amounts, *_ranks(of, amounts))
 
 
-def _read(columns: Sequence[Sequence[str]]) -> tuple[Ints, Amounts, Amounts]:
-    """Returns the columns' sizes, and each cell's first number and first date, or NaN.
-
-    A column whose first rows already rule it out is read no further, and gets the size 0.
-    """
-    first_values, sizes = functools.cache(_first_values), []
-    found: list[tuple[float, float]] = []
-    for column in columns:
-        opening = column[: len(column) - int(len(column) * _TYPED_SHARE) + 1]
-        hopeless = all(first_values(text) is _NEITHER for text in opening)
-        sizes.append(0 if hopeless else len(column))
-        found += () if hopeless else map(first_values, column)
-    both = np.fromiter(itertools.chain.from_iterable(found), np.float64)
-    return np.array(sizes, np.int64), both[::2], both[1::2]
-
-
-def _first_values(text: str) -> tuple[float, float]:
-    if not (values := values_in(text)):
-        return _NEITHER
-    firsts = {value.fields == NUMBER: value.amount for value in reversed(values)}
-    return firsts.get(True, math.nan), firsts.get(False, math.nan)
+def _first_amounts(texts: Sequence[str]) -> tuple[Amounts, Amounts]:
+    """Returns each text's first number and its first date, or NaN."""
+    values = values_in(texts)
+    places = 2 * values.texts + (values.fields != NUMBER)
+    places, firsts = np.unique(places, return_index=True)
+    both = np.full(2 * len(texts), np.nan)
+    both[places] = values.amounts[firsts]
+    return both[::2], both[1::2]
 
 
 def _ranks(of: Ints, amounts: Amounts) -> tuple[Ids, Ids]:
