@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from shardmill.compiling import Bytes, Ints, compiled
+from shardmill.compiling import Bytes, Ints, borrowing, compiled
 from shardmill.errors import Fault, ShardmillError
 from shardmill.readers.chunks import Chunk, Remark, cut_text
 from shardmill.readers.columns import key_of
@@ -19,6 +19,7 @@ MAX_DEPTH = 100
 MAX_OBJECT_BYTES = 64 << 20
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH, _OPEN, _CLOSE = b'\n ",:\\[]'
 _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets, and small letters.
+_STRIDE = 16
 _decode_leniently = json.JSONDecoder(strict=False).decode
 
 Decode = Callable[[str], Any]
@@ -157,9 +158,7 @@ def _find_objects(data: Bytes, names: Bytes) -> tuple[Ints, int, bool, int]:
     while at < len(data):
         byte = data[np.uint64(at)]
         if byte == _QUOTE:
-            start = at = at + 1
-            while at < len(data) and data[np.uint64(at)] != _QUOTE:
-                at += 1 + (data[np.uint64(at)] == _BACKSLASH)
+            start, at = at + 1, _closing_quote(data, at + 1)
             if at >= len(data):
                 return spans[:count], held - left, False, -1
             after = at + 1
@@ -190,7 +189,29 @@ def _find_objects(data: Bytes, names: Bytes) -> tuple[Ints, int, bool, int]:
     return spans[:count], held - left, True, -1
 
 
-@compiled
+@borrowing
+def _closing_quote(data: Bytes, at: int) -> int:
+    """Returns a place past the end if there is none."""
+    while at < len(data) and data[np.uint64(at)] != _QUOTE:
+        at += 1 + (data[np.uint64(at)] == _BACKSLASH)
+        while at + _STRIDE <= len(data) and _is_plain(data, at):
+            at += _STRIDE
+        while at < len(data) and data[np.uint64(at)] not in (_QUOTE, _BACKSLASH):
+            at += 1
+    return at
+
+
+@borrowing
+def _is_plain(data: Bytes, at: int) -> bool:
+    """Tests a stride of bytes at once, since the compiler makes vector instructions of this."""
+    marks = False
+    for step in range(_STRIDE):
+        byte = data[np.uint64(at) + np.uint64(step)]
+        marks |= (byte == _QUOTE) | (byte == _BACKSLASH)
+    return not marks
+
+
+@borrowing
 def _is_among(key: Bytes, names: Bytes) -> bool:
     """Says whether a key, in any case, is one of the names. A quote ends each of those."""
     start = 0

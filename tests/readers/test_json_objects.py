@@ -6,7 +6,8 @@ import random
 from shardmill import files
 from shardmill.readers.json_objects import value_in
 from shardmill.readers.natural_questions import NqFile
-from tests.questions import page
+from shardmill.readers.squad import SquadFile
+from tests.questions import page, qa
 
 SCALARS = r"""0 -0 -0.0 1.0 0.1 1e2 1E-400 1e999 9007199254740993 -9223372036854775809
 123456789012345678901234567890 01 1. NaN -Infinity true null "" "é" "\u00e9" "\ud83d\ude00"
@@ -33,6 +34,15 @@ def test_every_value_and_every_fault_is_as_python_reads_it():
     rng, decode = random.Random(0), json.JSONDecoder(strict=False).decode
     sources = [any_json(rng) for _ in range(10_000)]
     assert [one for one in sources if outcome(value_in, one) != outcome(decode, one)] == []
+
+
+def test_a_nested_object_ends_where_it_does_whatever_its_strings_hold(tmp_path):
+    rng, pieces = random.Random(0), ['"', "\\", "}", '{"context": ', "é", "a" * 7, "a" * 16]
+    texts = ["".join(rng.choices(pieces, k=rng.randrange(12))) for _ in range(2000)]
+    paragraphs = [{"context": text, "qas": [qa("a", text)]} for text in texts]
+    (path := tmp_path / "squad").write_text(json.dumps({"data": [{"paragraphs": paragraphs}]}))
+    found = SquadFile.open(*files.describe([str(path)])).parse(path.read_bytes(), 1)
+    assert [(one.context, one.text) for one in found.inputs] == list(zip(texts, texts, strict=True))
 
 
 def test_an_original_page_reads_alike_with_either_decoder(tmp_path):

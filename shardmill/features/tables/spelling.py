@@ -8,7 +8,8 @@ _PLAIN = str.maketrans(
 )
 _FOOTNOTE_SIGNS = "•♦†‡*#+"
 _TAG = re.compile(r"<[^<][^<>]*+>")
-_ORDINARY = re.compile(r"(?:[ -;=-_a-~]*[0-9A-Za-z])?")  # No < or `, and nothing to trim.
+_ORDINARY = re.compile(r"[\n -;=-_a-~]*[0-9A-Za-z%!?'-]|")  # No < or `, and nothing to trim.
+_MAY_CHANGE = re.compile(r"[^\0-\x7f]|`")
 _PIECE = re.compile(r"\w+|[^\w\s]+")
 
 
@@ -21,16 +22,17 @@ def bare(text: str) -> str:
     """WikiTableQuestions' form: no case, accents or tags, and no notes or remarks at the end."""
     if _ORDINARY.fullmatch(text):
         return " ".join(text.split()).lower()
-    if not text.isascii():
-        letters = unicodedata.normalize("NFKD", text)
-        text = "".join(char for char in letters if unicodedata.category(char) != "Mn")
-    text, before = text.translate(_PLAIN), None
+    text, before = _MAY_CHANGE.sub(_plain, unicodedata.normalize("NFKD", text)), None
     while text != before:
         before, text = text, text.strip()
         text = text[: _before_notes(text)].strip()
         if len(text) > 1 and text[0] == text[-1] == '"' and '"' not in text[1:-1]:
             text = text[1:-1]
     return _TAG.sub("", " ".join(text.removesuffix(".").split()).lower())
+
+
+def _plain(found: re.Match[str]) -> str:
+    return "" if unicodedata.category(found[0]) == "Mn" else found[0].translate(_PLAIN)
 
 
 def _before_notes(text: str) -> int:
