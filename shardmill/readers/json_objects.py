@@ -57,7 +57,7 @@ def fields(sources: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
 
 
 def value_in(source: str) -> Any:
-    """msgspec is twice as fast as `json`, which also takes NaN, raw tabs and half characters."""
+    """The slower `json` takes NaN, raw tabs and half characters, and words the faults."""
     try:
         return msgspec.json.decode(source)
     except (ValueError, RecursionError):

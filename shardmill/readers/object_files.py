@@ -107,7 +107,8 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
                 lacking = [ks for ks in self._needed if all(field(source, k) is None for k in ks)]
                 if not lacking:
                     return self
-                lacks.append(f"line {line} has no {lacking[0][0]!r}, only {listing(source, 8)}")
+                given = [key for key, value in source.items() if value is not None]
+                lacks.append(f"line {line} has no {lacking[0][0]!r}, only {listing(given, 8)}")
             if not chunk.data.isspace():
                 break
         unread = (f"at line {fault.line}, {fault.detail}" for fault in faults)

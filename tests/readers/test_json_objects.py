@@ -3,7 +3,9 @@
 import json
 import random
 
-from shardmill import files
+import pytest
+
+from shardmill import ShardmillError, files
 from shardmill.readers.json_objects import value_in
 from shardmill.readers.natural_questions import NqFile
 from shardmill.readers.squad import SquadFile
@@ -43,6 +45,12 @@ def test_a_nested_object_ends_where_it_does_whatever_its_strings_hold(tmp_path):
     (path := tmp_path / "squad").write_text(json.dumps({"data": [{"paragraphs": paragraphs}]}))
     found = SquadFile.open(*files.describe([str(path)])).parse(path.read_bytes(), 1)
     assert [(one.context, one.text) for one in found.inputs] == list(zip(texts, texts, strict=True))
+
+
+def test_a_key_that_is_null_is_not_listed_as_given(tmp_path):
+    (path := tmp_path / "squad").write_text('{"context": null, "question": "Who?"}')
+    with pytest.raises(ShardmillError, match=r"has no 'context', only 'question'\."):
+        SquadFile.open(*files.describe([str(path)]))
 
 
 def test_an_original_page_reads_alike_with_either_decoder(tmp_path):
