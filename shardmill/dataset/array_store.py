@@ -1,7 +1,7 @@
 """Arrays that one unit of work leaves for a later stage.
 
 A file is a line of JSON with each array's type, shape and place, and then their bytes. NumPy's own
-archives took up to a tenth of a build, in parsing headers and in checksums that the ledger repeats.
+archives are slow to open, and repeat the ledger's checksums.
 """
 
 import dataclasses
@@ -19,6 +19,8 @@ from shardmill.tokenization.batches import as_array, bounds_of
 
 
 def store_arrays(attempt: Attempt, arrays: Mapping[str, NDArray[Any]]) -> None:
+    if any(array.dtype.kind in "OV" for array in arrays.values()):
+        raise TypeError("Arrays of objects or records cannot be stored.")
     bounds = bounds_of([array.nbytes for array in arrays.values()]).tolist()
     index = {
         name: (array.dtype.str, array.shape, start, array.nbytes)

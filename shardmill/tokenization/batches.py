@@ -1,7 +1,8 @@
 """Many texts, and their tokens, in a few flat arrays."""
 
 import dataclasses
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,12 @@ def bounds_of(lengths: ArrayLike) -> Ints:
     """Returns where items of these lengths start when laid end to end, and where the last ends."""
     sums = np.cumsum(lengths, dtype=np.int64)
     return np.concatenate([np.zeros(1, np.int64), sums])
+
+
+def runs_of(sizes: Ints, most: int) -> Iterator[slice]:
+    """Cuts items into runs of about `most` in size. No items make one empty run."""
+    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - 1) // most)) + 1
+    return itertools.starmap(slice, itertools.pairwise([0, *cuts.tolist(), len(sizes)]))
 
 
 def as_array(data: bytes) -> Bytes:

@@ -4,8 +4,12 @@ import ast
 import math
 import random
 
+import numpy as np
 import pytest
 
+from shardmill import load_tokenizer
+from shardmill.features.tables import cells, numbers
+from shardmill.features.tables.inputs import Table
 from shardmill.features.tables.numbers import values_in
 from shardmill.features.tables.ranking import rank_columns
 from shardmill.features.tables.spelling import bare, number_in
@@ -13,6 +17,7 @@ from shardmill.features.tables.value_spans import DAY, MONTH, NUMBER, YEAR
 from shardmill.readers.tables import delimited
 from tests.support import oracle
 
+CELLS = ["x", "7", "-2.5 or 9", "1999", "2004", "May", "3 June", "May 2004", "2 May 1999"]
 FAULTS = {
     "3 May 2024": [(YEAR + MONTH + DAY, 20240503)],
     "2024": [(NUMBER, 2024), (YEAR, 20240000)],
@@ -68,7 +73,7 @@ def plain(values):
 
 
 def test_the_dates_and_numbers_that_the_reference_misses_are_found(reference):
-    assert listed(FAULTS) == list(FAULTS.values())
+    assert listed(list(FAULTS)) == list(FAULTS.values())
     for values, theirs in zip(FAULTS.values(), reference[0], strict=True):
         assert plain(values) != theirs
 
@@ -103,7 +108,7 @@ def test_odd_characters_and_sizes_stay_within_their_own_text():
         "29.2.2000": [(YEAR + MONTH + DAY, 20000229)],
         "29 feb 1900": [(MONTH + DAY, 229), (MONTH + YEAR, 19000200)],
     }
-    assert listed(expected) == list(expected.values())
+    assert listed(list(expected)) == list(expected.values())
 
 
 def ranked_plainly(column):
@@ -130,14 +135,27 @@ def ranked_plainly(column):
 
 def test_columns_ranked_together_are_ranked_as_each_is_alone():
     rng = random.Random(0)
-    cells = ["x", "7", "-2.5 or 9", "1999", "2004", "May", "3 June", "May 2004", "2 May 1999"]
-    columns = [rng.choices(rng.sample(cells, 3), k=rng.randrange(12)) for _ in range(500)]
+    columns = [rng.choices(rng.sample(CELLS, 3), k=rng.randrange(12)) for _ in range(500)]
     of, rows, ranked = rank_columns(columns)
     found = [{} for _ in columns]
     for column, row, *value in zip(*(part.tolist() for part in (of, rows, *ranked)), strict=True):
         found[column][row] = tuple(value)
     assert found == list(map(ranked_plainly, columns))
     assert 100 < sum(map(bool, found)) < 450
+
+
+def test_tables_get_the_same_values_in_batches_of_any_size(monkeypatch, corpus):
+    rng = random.Random(0)
+    tables = [
+        Table("t", ["a"] * width, [rng.choices(CELLS[1:3], k=width) for _ in range(height)])
+        for width, height in ((3, 5), (1, 0), (2, 40), (4, 1))
+    ]
+    tokenizer = cells.with_empty(load_tokenizer(corpus.vocab))
+    whole = cells.encode_tables(tables, tokenizer, 32)
+    monkeypatch.setattr(cells, "_BATCH_CELLS", 7)
+    monkeypatch.setattr(numbers, "_BATCH_CHARACTERS", 9)
+    np.testing.assert_equal(cells.encode_tables(tables, tokenizer, 32), whole)
+    assert np.count_nonzero(whole.ranks) == 3 * 5 + 2 * 32 + 4
 
 
 def test_plain_lists_of_answers_are_read_as_python_reads_them():

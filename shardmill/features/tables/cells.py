@@ -13,7 +13,7 @@ from shardmill.features.documents import WORD_START
 from shardmill.features.tables.inputs import Table
 from shardmill.features.tables.ranking import Ranked, rank_columns
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of, runs_of
 from shardmill.tokenization.wordpiece import WordPiece
 
 EMPTY, _ITS_SLOT = "[EMPTY]", "[unused0]"
@@ -21,6 +21,8 @@ MOST_IDS = 255
 """The highest row, column or rank that has an embedding."""
 
 _ALPHANUMERIC = re.compile(r"[^\W_]")
+_BATCH_CELLS = 1 << 16
+# ASCII's letters and digits, less those of `n/a`.
 _SURELY_NOT_EMPTY = np.array([bytes([n]).isalnum() and n not in b"naNA" for n in range(256)])
 
 
@@ -93,22 +95,19 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
 
 def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> Ranked:
     """Returns a row for each cell, which is zeros where it has no value."""
-    columns = [
-        [row[column] for row in table.rows]
-        for table, width in zip(tables, widths.tolist(), strict=True)
-        for column in range(width)
-    ]
-    of, rows, ranked = rank_columns(columns)
-    own = np.repeat(np.arange(len(tables)), widths)[of]
-    cells = firsts[own] + (rows + 1) * widths[own] + of - bounds_of(widths)[own]
-    shown = rows < heights[own]
-
-    def spread(values: Any) -> Any:
-        every = np.zeros(firsts[-1], values.dtype)
-        every[cells[shown]] = values[shown]
-        return every
-
-    return Ranked(*map(spread, ranked))
+    table_of = np.repeat(np.arange(len(tables)), widths)
+    column_of = np.arange(len(table_of)) - bounds_of(widths)[table_of]
+    sizes = np.array([len(table.rows) for table in tables], np.int64)[table_of]
+    every = [np.zeros(firsts[-1], kind) for kind in (np.uint8, np.float64, np.int32, np.int32)]
+    for run in runs_of(sizes, _BATCH_CELLS):
+        places = zip(table_of[run].tolist(), column_of[run].tolist(), strict=True)
+        found, rows, ranked = rank_columns([[row[c] for row in tables[t].rows] for t, c in places])
+        own, columns = table_of[run][found], column_of[run][found]
+        shown = rows < heights[own]
+        cells = (firsts[own] + (rows + 1) * widths[own] + columns)[shown]
+        for target, values in zip(every, list[Any](ranked), strict=True):
+            target[cells] = values[shown]
+    return Ranked(*every)
 
 
 def id_columns(tables: Sequence[Table]) -> dict[str, NDArray[Any]]:

@@ -11,7 +11,8 @@ from shardmill.features.documents import WORD_START
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.tables import layout
 from shardmill.features.tables.cells import Cells
-from shardmill.features.tables.value_spans import DAY, MONTH, NUMBER, YEAR
+from shardmill.features.tables.numbers import date_with
+from shardmill.features.tables.value_spans import NUMBER
 from shardmill.features.truncation import truncation_counts
 from shardmill.tokenization.base import Tokenizer
 
@@ -119,18 +120,9 @@ def _relations(
                     continue
                 shared = fields[value] & cells.fields[cell]
                 if shared:
-                    asked = _comparable(amounts[value], shared)
-                    held = _comparable(cells.amounts[cell], shared)
+                    asked, held = amounts[value], cells.amounts[cell]
+                    if shared != NUMBER:
+                        asked, held = date_with(asked, shared), date_with(held, shared)
                     found = _EQUAL if asked == held else _BELOW if asked < held else _ABOVE
                     relations[example, place] |= found
     return relations
-
-
-@compiled
-def _comparable(amount: float, fields: int) -> float:
-    """Leaves of a date only those fields."""
-    if fields == NUMBER:
-        return amount
-    day, month = amount % 100, amount % 10_000 - amount % 100
-    year = amount - month - day
-    return year * (fields & YEAR > 0) + month * (fields & MONTH > 0) + day * (fields & DAY > 0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardmill.compiling import Bytes, Flags, Ids, Ints
-from shardmill.features.tables.numbers import Amounts, values_in
+from shardmill.features.tables.numbers import Amounts, date_with, values_in
 from shardmill.features.tables.value_spans import DAY, MONTH, NUMBER, YEAR
 from shardmill.tokenization.batches import bounds_of
 
@@ -24,32 +24,31 @@ class Ranked(NamedTuple):
 
 
 def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, Ranked]:
-    """Returns the column and the row of each cell that has a value, and those values.
-
-    A column takes its commoner type, dates in a tie, if enough of its rows have that.
-    """
+    """Returns the column and the row of each cell that has a value, and those values."""
     sizes = np.fromiter(map(len, columns), np.int64)
+    column_of = np.repeat(np.arange(len(columns)), sizes)
     numbers, dates = _first_amounts(list(itertools.chain.from_iterable(columns)))
-    of = np.repeat(np.arange(len(columns)), sizes)
+    fields = _types(column_of, sizes, numbers, dates)[column_of]
+    amounts = np.where(fields == NUMBER, numbers, date_with(dates, fields))
+    cells = np.flatnonzero((fields > 0) & ~np.isnan(amounts))
+    cells = cells[np.lexsort((amounts[cells], column_of[cells]))]
+    ranked = Ranked(fields[cells], amounts[cells], *_ranks(column_of[cells], amounts[cells]))
+    return column_of[cells], cells - bounds_of(sizes)[column_of[cells]], ranked
+
+
+def _types(column_of: Ints, sizes: Ints, numbers: Amounts, dates: Amounts) -> Bytes:
+    """A column takes its commoner type, dates in a tie, if enough of its rows have that."""
 
     def count(cells: Flags) -> Ints:
-        return np.bincount(of[cells], minlength=len(columns))
+        return np.bincount(column_of[cells], minlength=len(sizes))
 
-    fields, shared = np.zeros(len(columns), np.uint8), np.zeros(len(dates))
-    day, month = dates % 100, dates % 10_000 - dates % 100
-    for field, part in ((DAY, day), (MONTH, month), (YEAR, dates - month - day)):
-        in_all = count(part == 0) == 0
-        fields[in_all] |= field
-        shared += part * in_all[of]
+    fields = np.zeros(len(sizes), np.uint8)
+    for field in (DAY, MONTH, YEAR):
+        fields[count(date_with(dates, field) == 0) == 0] |= field
     with_number, with_date = count(~np.isnan(numbers)), count(~np.isnan(dates))
     fields[with_number > with_date] = NUMBER
     fields[np.maximum(with_number, with_date) < sizes * _TYPED_SHARE] = 0
-
-    amounts = np.where(fields[of] == NUMBER, numbers, shared)
-    cells = np.flatnonzero((fields[of] > 0) & ~np.isnan(amounts))
-    cells = cells[np.lexsort((amounts[cells], of[cells]))]
-    of, amounts = of[cells], amounts[cells]
-    return of, cells - bounds_of(sizes)[of], Ranked(fields[of], amounts, *_ranks(of, amounts))
+    return fields
 
 
 def _first_amounts(texts: Sequence[str]) -> tuple[Amounts, Amounts]:
@@ -62,9 +61,10 @@ def _first_amounts(texts: Sequence[str]) -> tuple[Amounts, Amounts]:
     return both[::2], both[1::2]
 
 
-def _ranks(of: Ints, amounts: Amounts) -> tuple[Ids, Ids]:
+def _ranks(column_of: Ints, amounts: Amounts) -> tuple[Ids, Ids]:
     """Ranks amounts that are sorted within their columns, from each end."""
-    new = np.ones(len(of), np.bool_)
-    new[1:] = (of[1:] != of[:-1]) | (amounts[1:] != amounts[:-1])
-    bounds, reached = bounds_of(np.bincount(of[new])), np.cumsum(new)
-    return (reached - bounds[of]).astype(np.int32), (bounds[of + 1] - reached + 1).astype(np.int32)
+    new = np.ones(len(amounts), np.bool_)
+    new[1:] = (column_of[1:] != column_of[:-1]) | (amounts[1:] != amounts[:-1])
+    bounds, reached = bounds_of(np.bincount(column_of[new])), np.cumsum(new)
+    ranks, inverse = reached - bounds[column_of], bounds[column_of + 1] - reached + 1
+    return ranks.astype(np.int32), inverse.astype(np.int32)

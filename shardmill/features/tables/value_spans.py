@@ -32,7 +32,7 @@ _ENDINGS = np.array([int.from_bytes(ending) for ending in (b"st", b"nd", b"rd", 
 
 
 def _known_words() -> Ints:
-    """Returns rows of keys, in order, of their words' kinds, and of their amounts."""
+    """Returns rows of keys, kinds and amounts, by key. That is the word as a number in base 36."""
     months = list(enumerate(_MONTHS.split(), 1))
     known = {name[:3]: (_N, number) for number, name in months} | {"sept": (_N, 9)}
     known |= {name: (_F, number) for number, name in months}
@@ -45,7 +45,10 @@ _KEYS, _KINDS, _AMOUNTS = _known_words()
 
 
 def plain_lines(texts: Sequence[str]) -> Bytes:
-    """Returns a line for each text, with a byte for each character, and single spaces."""
+    """Returns the texts between newlines, with a byte for each character, and single spaces.
+
+    The first newline and the last stop every loop below, so those check no bounds.
+    """
     lowered = list(map(str.lower, texts))
     joined = " ".join(["", *lowered, ""]).encode("utf-32-le", "surrogatepass")
     points = np.frombuffer(joined, "<u4")
@@ -69,10 +72,9 @@ def find_spans(text: Bytes) -> Ints:
     found = [0][:0]  # Empty, and of a type that Numba can tell.
     decimal_start = decimal_end = 0
     for at in range(1, len(text)):
-        end = _decimal_end(text, at) if at >= decimal_end else 0
-        if end:
-            decimal_start, decimal_end = at, end
-            found.extend((at, end, NUMBER, IN_DIGITS))
+        if at >= decimal_end and _decimal_end(text, at):
+            decimal_start, decimal_end = at, _decimal_end(text, at)
+            found.extend((at, decimal_end, NUMBER, IN_DIGITS))
         if _is_alphanumeric(text[at]) and not _is_alphanumeric(text[at - 1]):
             end, kind, amount = _word(text, at)
             if kind == _COUNT:
@@ -81,9 +83,9 @@ def find_spans(text: Bytes) -> Ints:
                 found.extend((at, end, NUMBER, IN_DIGITS))
             for form in range(len(_FORMS) if kind else 0):
                 if _fits(kind, _FORMS[form, 0]):
-                    end, fields, amount = _date(text, at, form)
+                    date_end, fields, date = _date(text, at, form)
                     if fields:
-                        found.extend((at, end, fields, amount))
+                        found.extend((at, date_end, fields, date))
                         break
     return np.array(found).reshape(-1, 4)
 
@@ -157,6 +159,7 @@ def _word(text: Bytes, start: int) -> tuple[int, int, int]:
 
 @borrowing
 def _fits(kind: int, part: int) -> bool:
+    """What could be a day could be a month too, and a full name is a name."""
     return kind == part or (kind, part) in ((_D, _M), (_F, _N))
 
 
