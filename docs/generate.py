@@ -57,7 +57,8 @@ def _flags() -> Iterator[str]:
     yield "## Every `prepare_*` command"
     yield _flag_table(shared)
     yield (
-        "[Beam's own flags](large_builds.md#dataflow) are passed on to it. Where a name is both "
+        "`prepare_headlines` has lengths of its own, and no `--max_seq_length`. "
+        "[Beam's own flags](large_builds.md#dataflow) are passed on to Beam. Where a name is both "
         "Beam's and ours, it is ours."
     )
     yield "## `train`, `distill`, `evaluate`, `predict` and `serve`"

@@ -84,7 +84,10 @@ def test_the_program_prints_the_estimate_and_warns_of_a_small_disk(
             == ("Make room" in real.err)
         )
     examples = json.loads((tmp_path / "out" / "meta_data.json").read_text())["train_data_size"]
-    assert f" {examples:,} " in dry.out
+    assert f" {examples:,} " in dry.out and "sequences" not in dry.out
+    assert (
+        "sequences" in run("prepare_pretraining", "--dry_run", "--pack", "--overwrite", **flags).out
+    )
     assert "would stop" in run("prepare_pretraining", "--dry_run", dupe_factor=1, **flags).err
 
 

@@ -16,6 +16,7 @@ from shardmill.errors import ShardmillError
 
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _FEW_OWNERS = 2  # A common flag is more likely a slip for a similar one.
+_COUNTERPARTS = {"dev_fraction": "dev_file", "max_seq_length": "len_passage"}
 _POWER = re.compile(r"\d+(\.\d+)?[eE]\d{1,2}")
 
 
@@ -143,12 +144,14 @@ def refuse_others(command: str, others: Sequence[str], ours: Iterable[str]) -> N
 
 
 def _meant(command: str, word: str) -> str:
-    """Recognizes one of a flag's choices, and the flag of another command."""
+    """Recognizes one of a flag's choices, and the flags of other commands."""
     if command not in COMMANDS:
         return ""
     for setting in COMMANDS[command].settings():
         if word in setting.rules.choices:
             return f" Did you mean --{setting.name}={word}?"
+        if setting.name == _COUNTERPARTS.get(word):
+            return f" It has --{setting.name} instead."
     owners = [name for name, one in COMMANDS.items() if word in (s.name for s in one.settings())]
     return f" It belongs to {' and '.join(owners)}." if 0 < len(owners) <= _FEW_OWNERS else ""
 

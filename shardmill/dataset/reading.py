@@ -197,9 +197,10 @@ class Dataset:
         """Returns those splits, or all, and looks at none of their files."""
         entries = self.manifest["splits"]
         if not (names := self.names_like(name) if name else list(entries)):
+            way = "Prepare" if name == "train" else "Choose one of those, or prepare"
             raise ShardmillError(
-                f"{self.root} has no split {name!r}, only {listing(entries)}. Choose one of those, "
-                "or prepare the dataset with that split."
+                f"{self.root} has no split {name!r}, only {listing(entries)}. {way} the dataset "
+                "with that split."
             )
         gzipped = self.manifest["compression"] == "gzip"
         found = []

@@ -45,13 +45,19 @@ def print_estimate(estimate: Mapping[str, Any], location: str, console: Console)
     )
     title = f"Estimate for {location}, from {share} of the input. Nothing was written."
     console.print(Text(printable(title), "bold"), soft_wrap=True)
-    table = Table("", box=box.SIMPLE_HEAD)
-    keys = ("inputs_read", "inputs_used", "examples", "bytes")
-    for key in keys:
-        table.add_column(key.replace("_", " "), justify="right", no_wrap=True)
+    rows = [
+        [
+            "",
+            "inputs read",
+            "inputs used",
+            "sequences" if estimate["packed"] else "examples",
+            "size",
+        ]
+    ]
     for name, split in estimate["splits"].items():
-        table.add_row(name, *(f"{split[key]:,}" for key in keys))
-    console.print(table)
+        counts = (f"{split[key]:,}" for key in ("inputs_read", "inputs_used", "examples"))
+        rows.append([name, *counts, filesize.decimal(split["bytes"])])
+    console.print(_table(rows))
     size, working = (filesize.decimal(estimate[key]) for key in ("bytes", "working_bytes"))
     console.out(f"Disk: {size}, and {working} of working files until the end.", highlight=False)
     console.out(

@@ -69,6 +69,7 @@ def _extrapolate(job: Job[Any], build: Build[Any], sample: Sample) -> dict[str, 
         working += splits["train"]["bytes"]
     return {
         "dry_run": True,
+        "packed": bool(build.settings.get("pack")),
         **{key: sum(split[key] for split in splits.values()) for key in ("examples", "bytes")},
         "working_bytes": round(working),
         "cpu_seconds": round(float(cpu_seconds), 1),

@@ -9,10 +9,11 @@ from shardmill.dataset.array_store import store_arrays
 from shardmill.dataset.ledger import Attempt, Stage
 from shardmill.dataset.tally import Note, Tally
 from shardmill.draws import key_for, uniform
-from shardmill.features.tables.converting import Outcome, Rules, convert
+from shardmill.features.tables.converting import EXPECTED_DROPS, Outcome, Rules, convert
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS, Conversation, Table
 from shardmill.features.tables.pretraining import convert_for_pretraining
 from shardmill.features.tables.questions import Arrays
+from shardmill.features.windows import NOT_PLACED
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.chunking import ChunkPlace
 from shardmill.pipelines.interaction_writing import write_interactions
@@ -64,7 +65,9 @@ def _for_questions(
             tally.repaired.add(Note(reason, file, question.line, "", question.id))
         if fault:
             findings = tally.repaired if outcome.placement else tally.dropped
-            findings.add(Note(fault.reason, file, question.line, fault.detail, question.id))
+            kept_anyway = outcome.placement and fault.reason in EXPECTED_DROPS
+            reason = NOT_PLACED if kept_anyway else fault.reason
+            findings.add(Note(reason, file, question.line, fault.detail, question.id))
         tally.counts["inputs_used"] += bool(outcome.placement)
         tally.counts["unlabelled"] += answer is None
         if answer and answer.valid and outcome.placement:

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardmill.config.tables import PRETRAINING, SUPERVISED, TABFACT, TablesConfig
 from shardmill.dataset.array_store import StoredArrays
-from shardmill.dataset.folder import INTERACTION_KINDS, SIDECAR_KIND
+from shardmill.dataset.folder import DROPPED, INTERACTION_KINDS, SIDECAR_KIND
 from shardmill.dataset.ledger import Receipts
 from shardmill.dataset.manifest import Description
 from shardmill.dataset.shards import Part
@@ -19,11 +19,13 @@ from shardmill.features.schema import Examples, JoinedExamples
 from shardmill.features.tables import converting, pretraining
 from shardmill.features.tables.inputs import AGGREGATIONS, LABELS
 from shardmill.features.tables.questions import QuestionExamples, question_schema
+from shardmill.features.windows import NOT_PLACED
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.writing import Plan, count_parts, require_usable
 from shardmill.tokenization.batches import bounds_of
 
 _EXPECTED_DROPS = {*converting.EXPECTED_DROPS, *pretraining.EXPECTED_DROPS}
+_MANY_DROPS = 0.2
 _TASKS = {PRETRAINING: "table_pretraining", TABFACT: "table_entailment"}
 
 _Chunk = tuple[int, int]
@@ -150,7 +152,19 @@ def _warnings(split: str, tally: Tally) -> Iterator[str]:
                 f"{count:,} of the {split} inputs {agreeing(count, 'have')} no example ({reason})"
                 f"{wrong}. The first is {note.place}: {note.detail}."
             )
-    for reason in sorted(tally.repaired.counts.keys() - _EXPECTED_DROPS):
+    read = tally.counts["inputs_read"]
+    lost = sum(count for reason, count in tally.dropped.counts.items() if reason in _EXPECTED_DROPS)
+    if split == "train" and lost >= _MANY_DROPS * read:
+        yield (
+            f"{lost:,} of the {read:,} train inputs {agreeing(lost, 'have')} no example. "
+            f"{DROPPED} says why."
+        )
+    if split == "dev" and tally.counts["unlabelled"] == read:
+        yield (
+            "No dev question has an answer, so no model can be scored on them. In SQA's form, "
+            "answers are in answer_text, answer_coordinates or class_index."
+        )
+    for reason in sorted(tally.repaired.counts.keys() - {NOT_PLACED}):
         count, note = tally.repaired.counts[reason], tally.repaired.first(reason)
         yield (
             f"{count:,} of the {split} inputs {agreeing(count, 'were')} kept despite a fault "

@@ -90,6 +90,11 @@ def test_a_mistake_gives_one_message(run, arguments, message):
     assert message in run("prepare_pretraining", *REQUIRED, *arguments).error
 
 
+def test_another_commands_flag_leads_to_its_counterpart(run):
+    assert "It has --dev_file instead." in run("prepare_squad", dev_fraction=0.1).error
+    assert "It has --len_passage instead." in run("prepare_headlines", max_seq_length=9).error
+
+
 def test_a_missing_flag_a_wrong_command_and_a_wrong_runner(run, letters, tmp_path):
     assert "needs --output_dir and --tokenizer" in run("prepare_pretraining", input_file="a").error
     assert "Did you mean prepare_pretraining?" in run("prepare-pretraining").error

@@ -48,6 +48,19 @@ def shards_of(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.tfrecord")}
 
 
+def test_many_lost_questions_and_a_dev_split_without_answers_are_warned_of(tabulate, tmp_path):
+    (tmp_path / "t.csv").write_text("city\nRome\n")
+    (tmp_path / "train.tsv").write_text(
+        "question,table_file,answer_text\na,t.csv,Rome\nb,t.csv,Oslo"
+    )
+    (tmp_path / "dev.tsv").write_text("question,table_file,answer\na,t.csv,Rome")
+    (tmp_path / "test.tsv").write_text("question,table_file,answer_text\na,t.csv,Oslo")
+    manifest = manifest_of(tabulate(tmp_path))
+    warnings = " ".join(manifest["warnings"])
+    assert "1 of the 2 train inputs has no example" in warnings and "No dev question" in warnings
+    assert manifest["splits"]["test"]["repaired"] == {"answer_not_placed": 1}
+
+
 def test_types_ranks_relations_and_the_answer_before(tabulate, tmp_path):
     rows = [asked("over 7?", (0, 0), id="a"), asked("in 1848", (2, 1), id="a", position=1)]
     folder = tabulate(write_task(tmp_path / "in", {"t.csv": CITIES}, train=rows[::-1]))

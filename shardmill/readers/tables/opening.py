@@ -62,8 +62,9 @@ def released_files(task: str, folder: str) -> dict[str, list[str]]:
         }
         best = max(best, {split: paths for split, paths in found.items() if paths}, key=len)
     if not best:
+        names = dict.fromkeys(layout.split()[0] for layout in (layouts[0], _OF_ANY_TASK[0]))
         raise ShardmillError(
-            f"{folder} has no file of {task}, such as {layouts[0].split()[0]}. Check --data_dir, "
+            f"{folder} has no file of {task}, such as {' or '.join(names)}. Check --data_dir, "
             "or name the files as --train_file, --dev_file and --test_file."
         )
     return best
