@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.outline import unit_of
 from shardmill.dataset.progress import clock
 
 _PLAIN_LINE_SECONDS = 30
 
 
 class Display:
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, enabled: bool, manifest: Manifest | None = None) -> None:
+        self._unit = unit_of(manifest or {})
         self._console, self._enabled = Console(stderr=True, quiet=not enabled), enabled
         self._last_line = time.monotonic()
         self._tasks: dict[str, TaskID] = {}
@@ -49,7 +52,10 @@ class Display:
         started, first = self._starts.setdefault(title, (now, done))
         if done > first and now > started:
             rate = (done - first) / (now - started)
-            words += (f"{rate * examples:,.1f} examples/s", f"{clock((total - done) / rate)} left")
+            words += (
+                f"{rate * examples:,.1f} {self._unit}s/s",
+                f"{clock((total - done) / rate)} left",
+            )
         if title not in self._tasks:
             self._tasks[title] = self._bars.add_task(title, total=total, words="")
         self._bars.update(self._tasks[title], completed=done, words=", ".join(words))
@@ -62,4 +68,4 @@ class Display:
             del self._starts[title]
 
     def examples(self, done: int, total: int) -> None:
-        self.advance("Example", done, total)
+        self.advance(self._unit.capitalize(), done, total)

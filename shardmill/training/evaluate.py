@@ -27,7 +27,7 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
             f"The split {split.name} has no labels. Score another, or use `shardmill predict`."
         )
     devices = choose_devices(config)
-    display = Display(config.progress and devices.chief)
+    display = Display(config.progress and devices.chief, dataset.manifest)
     _log.info("Evaluating %s on %s.", split.name, devices.describe())
     with explaining_failures([split], TO_SAVE_MEMORY), display.showing():
         source = open_source(config.model_dir, config.model_config)

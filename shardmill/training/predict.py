@@ -24,7 +24,7 @@ def predict(config: PredictConfig) -> dict[str, int]:
     dataset = open_dataset(config.data_dir) if config.data_dir else None
     splits = dataset.splits(config.split) if dataset else []
     devices = choose_devices(config)
-    display = Display(config.progress and devices.chief)
+    display = Display(config.progress and devices.chief, dataset.manifest if dataset else None)
     with explaining_failures(splits, TO_SAVE_MEMORY), display.showing():
         source = open_source(config.model_dir, config.model_config)
         if not dataset and source.spec.task.endswith("pretraining"):

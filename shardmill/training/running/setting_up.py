@@ -41,7 +41,7 @@ class Setup:
         self.folder = RunFolder(files.locate(config.output_dir))
         _require_own_folder(self.folder, {"init_checkpoint": config.init_checkpoint, **models})
         self.devices = choose_devices(config)
-        self.display = Display(config.progress and self.devices.chief)
+        self.display = Display(config.progress and self.devices.chief, self.dataset.manifest)
         self.checkpoints_seen = self.folder.checkpoints.paths()
         self.earlier: EarlierRun | None = None
         if config.overwrite:
