@@ -15,6 +15,7 @@ from tests.support import ROOT, Corpus, Outcome, verified, write_vocab
 
 gc.set_threshold(50_000, 20)  # With so many libraries loaded, collecting took a tenth of the time.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning threads would slow the other tests.
 # No cloud client may look for real credentials, or ask a metadata server for them.
 os.environ |= {
     "NO_GCE_CHECK": "true",

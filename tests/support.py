@@ -50,7 +50,8 @@ def run_program(*arguments, **options):
 
 def oracle(name, request):
     """Asks a reference package, in a process of its own because their flags collide."""
-    command = [sys.executable, "-m", f"tests.oracles.{name}"]
+    start = f"runpy.run_module('tests.oracles.{name}', run_name='__main__', alter_sys=True)"
+    command = [sys.executable, "-c", f"import gc, runpy; gc.set_threshold(100_000); {start}"]
     done = subprocess.run(
         command, input=json.dumps(request, default=str), capture_output=True, text=True, cwd=ROOT
     )
