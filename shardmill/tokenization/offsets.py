@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from shardmill.compiling import Ints
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.compiling import Bytes, Flags, Ids, Ints, compiled
+from shardmill.tokenization.batches import Texts, Tokens
 from shardmill.tokenization.normalizing import Normalizer
 from shardmill.tokenization.replacements import codes_of
 from shardmill.tokenization.word_cache import find_words
@@ -29,35 +29,58 @@ def encode_words(
     offsets_of: Callable[[str], Sequence[tuple[int, int]]],
 ) -> tuple[Tokens, Ints]:
     """Returns the texts' tokens, and a row with the start and end of each in its text."""
-    batch, whole = Texts.of(texts), "".join(texts)
-    word_starts, word_ends, first_words = find_words(batch.data, batch.starts, batch.ends)
-    tokens = encode(Texts(batch.data, word_starts, word_ends))
-
-    later_bytes = np.flatnonzero(batch.data & 0xC0 == 0x80)
-    starts, ends, text_starts = (
-        at - np.searchsorted(later_bytes, at) for at in (word_starts, word_ends, batch.starts)
-    )
-    in_text = starts - np.repeat(text_starts, np.diff(first_words))
-    reached = bounds_of(piece_sizes[tokens.ids])
-    shifts = np.repeat(in_text - reached[tokens.bounds[:-1]], np.diff(tokens.bounds))
-    offsets = np.stack([reached[:-1] + shifts, reached[1:] + shifts], axis=1)
+    batch = Texts.of(texts)
+    starts, ends, first_words = find_words(batch.data, batch.starts, batch.ends)
+    words = Texts(batch.data, starts, ends)
+    tokens = encode(words)
+    spans = _spans_in_characters(batch.data, batch.starts, starts, ends, first_words)
+    offsets, irregular = _laid_end_to_end(piece_sizes, tokens.ids, tokens.bounds, spans)
 
     # If no character grew and the sizes add up, then none shrank either.
-    growing = _growing(whole, normalizer)
-    irregular = np.diff(reached[tokens.bounds]) != ends - starts
-    irregular |= np.searchsorted(growing, starts) < np.searchsorted(growing, ends)
+    irregular[np.searchsorted(starts, _growing(batch.data, normalizer), "right") - 1] = True
     for word in np.flatnonzero(irregular).tolist():
-        if spans := offsets_of(whole[starts[word] : ends[word]]):
-            offsets[tokens.bounds[word] : tokens.bounds[word + 1]] = np.add(spans, in_text[word])
+        if own := offsets_of(words[word]):
+            offsets[tokens.bounds[word] : tokens.bounds[word + 1]] = np.add(own, spans[word, 0])
     return dataclasses.replace(tokens, bounds=tokens.bounds[first_words]), offsets
 
 
-def _growing(text: str, normalizer: Normalizer) -> Ints:
-    """Returns the places of the characters that may become several."""
-    codes = codes_of(text)
-    places = np.flatnonzero(codes > 0x7F)
-    growing = [code for code in np.unique(codes[places]).tolist() if _grows(chr(code), normalizer)]
-    return places[np.isin(codes[places], growing)]
+@compiled
+def _spans_in_characters(
+    data: Bytes, text_starts: Ints, starts: Ints, ends: Ints, first_words: Ints
+) -> Ints:
+    """Returns where each word starts and ends in its own text. Each separator is one byte."""
+    spans = np.empty((len(starts), 2), np.int64)
+    for text in range(len(text_starts)):
+        shift = text_starts[text]
+        for word in range(first_words[text], first_words[text + 1]):
+            spans[word, 0] = starts[word] - shift
+            for at in range(starts[word], ends[word]):
+                shift += data[np.uint64(at)] & 0xC0 == 0x80
+            spans[word, 1] = ends[word] - shift
+    return spans
+
+
+@compiled
+def _laid_end_to_end(sizes: Ints, ids: Ids, bounds: Ints, spans: Ints) -> tuple[Ints, Flags]:
+    """Returns the pieces' offsets, and marks the words that their pieces do not just fill."""
+    offsets, irregular = np.empty((len(ids), 2), np.int64), np.empty(len(spans), np.bool_)
+    for word in range(len(spans)):
+        reached = spans[word, 0]
+        for token in range(bounds[word], bounds[word + 1]):
+            offsets[token, 0] = reached
+            reached += sizes[ids[token]]
+            offsets[token, 1] = reached
+        irregular[word] = reached != spans[word, 1]
+    return offsets, irregular
+
+
+def _growing(data: Bytes, normalizer: Normalizer) -> Ints:
+    """Returns the first bytes of the characters that may become several."""
+    places = np.flatnonzero(data > 0x7F)
+    beyond_ascii = data[places]
+    codes = codes_of(str(beyond_ascii.data, "utf-8"))
+    growing = [code for code in np.unique(codes).tolist() if _grows(chr(code), normalizer)]
+    return places[beyond_ascii >= 0xC0][np.isin(codes, growing)]
 
 
 @functools.lru_cache(1 << 16)
