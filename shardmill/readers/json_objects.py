@@ -1,9 +1,10 @@
 """Streams the objects of interest out of JSON, without holding the file or an array of it."""
 
+import codecs
 import dataclasses
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -22,7 +23,7 @@ _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets, and s
 _STRIDE = 16
 _decode_leniently = json.JSONDecoder(strict=False).decode
 
-Decode = Callable[[str], Any]
+Source = TypeVar("Source", str, bytes)
 
 
 class Unreadable(Fault):
@@ -56,15 +57,15 @@ def fields(sources: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
     return [source.get(name) for source in sources]
 
 
-def value_in(source: str) -> Any:
+def value_in(source: str | bytes) -> Any:
     """The slower `json` takes NaN, raw tabs and half characters, and words the faults."""
     try:
         return msgspec.json.decode(source)
     except (ValueError, RecursionError):
-        return _decode_leniently(source)
+        return _decode_leniently(source if isinstance(source, str) else source.decode())
 
 
-def object_in(source: str, decode: Decode = value_in) -> dict[str, Any]:
+def object_in(source: Source, decode: Callable[[Source], Any] = value_in) -> dict[str, Any]:
     try:
         value = decode(source)
     except json.JSONDecodeError as error:
@@ -77,16 +78,22 @@ def object_in(source: str, decode: Decode = value_in) -> dict[str, Any]:
     return value
 
 
+def raw_lines_of(data: bytes, line: int) -> Iterator[tuple[int, bytes]]:
+    """Yields the lines that are not blank, with their numbers. Joined files may each have a BOM."""
+    for number, whole in enumerate(data.split(b"\n"), line):
+        source = whole.removeprefix(codecs.BOM_UTF8)
+        if source.startswith(b"{") or source.decode().strip():
+            yield number, source
+
+
 def lines_of(data: bytes, line: int) -> Iterator[tuple[int, str]]:
-    """Yields the lines that are not blank, with their numbers."""
-    numbered = enumerate(data.decode().replace("\n\ufeff", "\n").split("\n"), line)
-    return ((number, text) for number, text in numbered if text and not text.isspace())
+    return ((number, source.decode()) for number, source in raw_lines_of(data, line))
 
 
 def objects_by_line(
-    data: bytes, line: int, dropped: list[Remark], decode: Decode
+    data: bytes, line: int, dropped: list[Remark], decode: Callable[[bytes], Any]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, source in lines_of(data, line):
+    for number, source in raw_lines_of(data, line):
         try:
             yield number, object_in(source, decode)
         except Unreadable as fault:
@@ -118,7 +125,7 @@ class NestedObjects:
         for start, end in self._scan(data, line)[0].tolist():
             line, counted = line + data.count(b"\n", counted, start), start
             try:
-                yield line, object_in(data[start:end].decode())
+                yield line, object_in(data[start:end])
             except Unreadable as fault:
                 raise self._broken(line + fault.line - 1, fault.detail, data[start:end]) from None
 

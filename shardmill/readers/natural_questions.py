@@ -50,7 +50,7 @@ class NqFile(ObjectFile[Page]):
             raise ShardmillError(f"{file.path} is Parquet. {cls._advice}, as Google publishes it.")
         return super().open(file)
 
-    def _decode_line(self, source: str) -> Any:
+    def _decode_line(self, source: bytes) -> Any:
         try:
             members = msgspec.json.decode(source, type=dict[str, msgspec.Raw])
             return {

@@ -90,7 +90,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
             return self.nested.parse(data, line)
         return objects_by_line(data, line, dropped, self._decode_line)
 
-    def _decode_line(self, source: str) -> Any:
+    def _decode_line(self, source: bytes) -> Any:
         return value_in(source)
 
     @abc.abstractmethod

@@ -47,6 +47,13 @@ def test_a_nested_object_ends_where_it_does_whatever_its_strings_hold(tmp_path):
     assert [(one.context, one.text) for one in found.inputs] == list(zip(texts, texts, strict=True))
 
 
+def test_joined_files_may_have_a_bom_where_a_chunk_starts(tmp_path):
+    row = "\ufeff" + json.dumps({"context": "a b", **qa("q", "Which?")}) + "\n"
+    (path := tmp_path / "squad").write_text(f"{row}\xa0\n{row}")
+    found = SquadFile.open(*files.describe([str(path)])).parse(path.read_bytes(), 7)
+    assert ([one.line for one in found.inputs], found.dropped) == ([7, 9], [])
+
+
 def test_a_key_that_is_null_is_not_listed_as_given(tmp_path):
     (path := tmp_path / "squad").write_text('{"context": null, "question": "Who?"}')
     with pytest.raises(ShardmillError, match=r"has no 'context', only 'question'\."):

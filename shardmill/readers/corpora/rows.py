@@ -11,7 +11,7 @@ from shardmill.readers.corpora import windows
 from shardmill.readers.corpora.documents import Documents, Gathering
 from shardmill.readers.corpora.texts import mended_text, unescaped, without_title
 from shardmill.readers.corpora.windows import Passage
-from shardmill.readers.json_objects import Unreadable, lines_of, object_in
+from shardmill.readers.json_objects import Unreadable, object_in, raw_lines_of
 
 
 class RowTexts(Gathering):
@@ -41,7 +41,7 @@ def parse_json_lines(
     if len(passage.data) > windows.MAX_ROW_BYTES:
         passage = _without_long_lines(passage, line, rows)
     data, rows.repaired = mended_text(passage, line)
-    for number, source in lines_of(data, line):
+    for number, source in raw_lines_of(data, line):
         try:
             row = object_in(source)
             text = rows.encoded(row[field_among(row, fields)], number)
