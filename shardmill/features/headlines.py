@@ -112,7 +112,9 @@ def tokenize_stories(
 
 
 def _text_at(story: Story, place: int) -> str:
-    return [story.headline, *story.articles[:place], ""][min(place, len(story.articles) + 1)]
+    if not place:
+        return story.headline
+    return story.articles[place - 1] if place <= len(story.articles) else ""
 
 
 def _snippet(text: str) -> bytes:
@@ -153,4 +155,5 @@ class HeadlineExamples:
 
     def _snippets(self, letter: str, rows: Ints) -> Iterator[bytes]:
         text, bounds = self.arrays[f"{letter}.text"], self.arrays[f"{letter}.text_bounds"]
-        return (text[bounds[row] : bounds[row + 1]].tobytes() for row in rows)
+        data, spans = text.data, zip(bounds[rows].tolist(), bounds[rows + 1].tolist(), strict=True)
+        return (data[start:end].tobytes() for start, end in spans)

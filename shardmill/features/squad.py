@@ -4,9 +4,11 @@ import bisect
 import collections
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from shardmill.errors import Fault
 from shardmill.features.answer_places import place_answer
@@ -26,12 +28,12 @@ from shardmill.tokenization.batches import Texts
 _FIRST_UNIQUE_ID = 1_000_000_000
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, frozen=True):
     text: str
     start: int | None
 
 
-class Question(NamedTuple):
+class Question(msgspec.Struct, frozen=True):
     """`answers` is None without a label. `impossible` is None if the file does not say."""
 
     id: str
@@ -50,7 +52,7 @@ class SquadRecipe(Recipe[Question]):
 
     def cut(self, inputs: Sequence[Question], tokenizer: Tokenizer, training: bool) -> Cut:
         if not (training or self.negatives):  # Such a model cannot be right about these.
-            inputs = [q if q.answers else q._replace(answers=None, impossible=None) for q in inputs]
+            inputs = [q if q.answers else replace(q, answers=None, impossible=None) for q in inputs]
         contexts: dict[str, int] = {}
         passage_of = np.array([contexts.setdefault(q.context, len(contexts)) for q in inputs], int)
         passages, offsets = tokenizer.encode_with_offsets(list(contexts))
@@ -152,7 +154,7 @@ def _span_of(
     faults: list[Fault] = []
     for answer in question.answers:
         try:
-            place = place_answer(question.context, *answer)
+            place = place_answer(question.context, answer.text, answer.start)
             first = bisect.bisect_right(ends, place.start)
             last = bisect.bisect_left(starts, place.end) - 1
             if first > last:

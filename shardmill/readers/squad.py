@@ -19,6 +19,7 @@ from shardmill.readers.object_files import Inputs, ObjectFile
 
 _VERSION_2 = re.compile(rb'\s*\{\s*"version"\s*:\s*"?v?2(\.\d+)?["\s,]', re.IGNORECASE)
 _BATCH_ROWS = 256
+_NO_ANSWER = Answer("", -1)  # As some exports write it.
 _NOT_ONE_TEXT = (
     "its question or context is a list or an object, not one text; from pandas, export with "
     "orient='records'"
@@ -118,4 +119,4 @@ def _answers_in(value: Any) -> list[Answer] | None:
             for one in list_of(value)
         ]
     answers = [Answer(text_of(text) or "", number_of(start)) for text, start in pairs]
-    return [answer for answer in answers if answer != ("", -1)]  # Some exports' way to say none.
+    return [answer for answer in answers if answer != _NO_ANSWER]

@@ -32,7 +32,7 @@ def read(tmp_path):
 
 
 def essence(read):
-    return [(q.id, q.text, q.context, [tuple(a) for a in q.answers]) for q in read]
+    return [(q.id, q.text, q.context, [(a.text, a.start) for a in q.answers]) for q in read]
 
 
 def expected(whole):

@@ -1,10 +1,11 @@
 """Completes a question's answer as its task needs it: from a query, or from the answer's text."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from shardmill.config.tables import TABFACT, WIKISQL, WTQ
 from shardmill.errors import Fault, counted, listing, quoted
@@ -35,7 +36,7 @@ def answer_of(question: Question, table: Table, task: str, training: bool) -> An
         if answer.label not in (0, 1):
             raise Fault("invalid_answer", f"its class is {answer.label}, not 0 or 1")
         return Answer(label=answer.label)
-    answer = dataclasses.replace(answer, cells=sorted(set(answer.cells) - {_YET_TO_BE_FOUND}))
+    answer = replace(answer, cells=sorted(set(answer.cells) - {_YET_TO_BE_FOUND}))
     for row, column in answer.cells:
         if not (0 <= row < len(table.rows) and 0 <= column < len(table.header)):
             raise Fault(
@@ -62,7 +63,7 @@ def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer
         raise Fault(
             NOT_FOUND, f"no cell of {table.id} holds {shown}" + ", nor is it a number" * weak
         )
-    return dataclasses.replace(answer, cells=cells, number=number)
+    return replace(answer, cells=cells, number=number)
 
 
 def _is_empty_result(number: float | None) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from shardmill.config.tables import TABFACT
 from shardmill.errors import Fault, agreeing, counted
@@ -44,7 +45,7 @@ class Outcome:
     question: Question
     answer: Answer | None = None
     previous: Sequence[Cell] = ()
-    placement: tuple[int, ...] | None = None
+    placement: Sequence[int] | None = None
     follows: bool = False
     fault: Fault | None = None
 
@@ -102,14 +103,18 @@ def convert(conversations: Sequence[Conversation], rules: Rules, tokenizer: Toke
     cells = encode_tables(list(tables), tokenizer, rules.length)
     outcomes = [Outcome(one, question) for one in conversations for question in one.questions]
     texts = tokenize([outcome.question.text for outcome in outcomes], tokenizer)
-    spans = itertools.pairwise(texts.bounds.tolist())
-    for before, outcome, (start, end) in zip([None, *outcomes], outcomes, spans, strict=False):
+    numbers = [tables[table] if (table := one.table) else layout.NO_TABLE for one in outcomes]
+    sizes = np.diff(texts.bounds)
+    rows, caps = layout.fit(cells, np.array(numbers, np.int64), rules.length - sizes - 2).T
+    widths = [len(table.header) if (table := one.table) else 0 for one in outcomes]
+    placements = np.stack([numbers, texts.bounds[:-1], sizes, rows, widths, caps], axis=1).tolist()
+    for before, outcome, placement in zip([None, *outcomes], outcomes, placements, strict=False):
         if before and before.conversation is outcome.conversation:
             outcome.previous = before.answer.cells if before.answer else ()
             outcome.follows = bool(before.placement)
         _settle_answer(outcome, rules)
         if (table := outcome.table) and not outcome.question.fault:
-            _place(outcome, table, cells, (tables[table], start, end - start), rules)
+            _place(outcome, table, cells, placement, rules)
     kept = [outcome for outcome in outcomes if outcome.placement]
     arrays = cells._asdict() | id_columns(list(tables)) | _arrays_of(kept, cells, texts)
     return Converted(outcomes, arrays, token_counts(cells, texts, tokenizer))
@@ -136,21 +141,19 @@ def _settle_answer(outcome: Outcome, rules: Rules) -> None:
     except Fault as fault:
         outcome.fault = fault
         if question.answer or question.sql is not None:
-            outcome.answer = dataclasses.replace(question.answer or Answer(), cells=(), valid=False)
+            outcome.answer = replace(question.answer or Answer(), cells=(), valid=False)
     if rules.training and not (outcome.answer or outcome.fault):
         wanted = "class_index" if rules.task == TABFACT else "answer_text or answer_coordinates"
         outcome.fault = Fault(_UNLABELLED, f"it has no answer; in SQA's form, that is {wanted}")
 
 
 def _place(
-    outcome: Outcome, table: Table, cells: Cells, text: tuple[int, int, int], rules: Rules
+    outcome: Outcome, table: Table, cells: Cells, placement: Sequence[int], rules: Rules
 ) -> None:
     """Only training needs the answer to be in view."""
     if outcome.fault and rules.training:
         return
-    number, _, size = text
-    width, room = len(table.header), rules.length - size - 2
-    rows, cap = layout.fit(cells, number, room)
+    number, _, size, rows, width, _ = placement
     wanted = 0 if rules.drop_rows else len(table.rows)
     if rows < wanted or width > MOST_IDS:
         header = layout.tokens_needed(cells, number, 0, cells.widths[number], 1)
@@ -163,7 +166,7 @@ def _place(
             room_for = f"{counted(rows, 'row')} {agreeing(rows, 'fit')} in {rules.length} tokens"
             outcome.fault = Fault(reason, f"it needs row {last} of {table.id}, and only {room_for}")
     if not (outcome.fault and rules.training):
-        outcome.placement = (*text, rows, width, cap)
+        outcome.placement = placement
 
 
 def _too_long(table: Table, header: int, size: int, rows: int, rules: Rules) -> Fault:
@@ -188,13 +191,11 @@ def _arrays_of(kept: Sequence[Outcome], cells: Cells, texts: Tokens) -> dict[str
     placements = np.array([one.placement for one in kept], np.int64).reshape(-1, 6)
     values = values_in([one.question.text for one in kept])
     tables = placements[:, layout.TABLE]
-    whole = cells.bounds[cells.firsts[tables + 1]] - cells.bounds[cells.firsts[tables]]
-    shown = [layout.tokens_needed(cells, row[0], *row[3:]) for row in placements.tolist()]
     numbers = (math.nan if one.number is None else as_float32(one.number) for one in answers)
     arrays = {
         "placements": placements,
         "texts": texts.ids,
-        "truncated": whole - np.array(shown, np.int64),
+        "truncated": layout.tokens_left_out(cells, placements),
         "value_fields": values.fields,
         "value_amounts": values.amounts,
         "value_bounds": np.searchsorted(values.texts, np.arange(len(kept) + 1)),

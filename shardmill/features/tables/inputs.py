@@ -1,8 +1,13 @@
-"""Tables and the questions about them, whatever file they came from."""
+"""Tables and the questions about them, whatever file they came from.
+
+What each question has is a struct, which is made several times as fast as a frozen dataclass.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import msgspec
 
 from shardmill.errors import Fault
 
@@ -27,8 +32,7 @@ class Table:
         return [self.rows[row][column] for row, column in cells]
 
 
-@dataclasses.dataclass(frozen=True)
-class Answer:
+class Answer(msgspec.Struct, frozen=True):
     """What is known of an answer. One that is not `valid` cannot be learnt, or be got right."""
 
     cells: Sequence[Cell] = ()
@@ -39,8 +43,7 @@ class Answer:
     valid: bool = True
 
 
-@dataclasses.dataclass(frozen=True)
-class Question:
+class Question(msgspec.Struct, frozen=True):
     """It has an `answer`, or the `sql` that gives one, or is unlabelled."""
 
     id: str
@@ -52,8 +55,7 @@ class Question:
     repairs: Sequence[str] = ()
 
 
-@dataclasses.dataclass(frozen=True)
-class Conversation:
+class Conversation(msgspec.Struct, frozen=True):
     """Questions of which each may refer to the answer before it."""
 
     id: str

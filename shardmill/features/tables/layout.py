@@ -20,7 +20,7 @@ TYPE_FEATURES = (
     *("column_ranks", "inv_column_ranks", "numeric_relations"),
 )
 TYPE_SIZES = (MOST_IDS + 1, MOST_IDS + 1, 2, MOST_IDS + 1, MOST_IDS + 1, 10)
-NO_CELL = -1
+NO_CELL = NO_TABLE = -1
 
 
 def table_schema(length: int) -> Schema:
@@ -64,11 +64,30 @@ def tokens_needed(cells: Cells, table: int, rows: int, columns: int, cap: int) -
 
 
 @compiled
-def fit(cells: Cells, table: int, room: int) -> tuple[int, int]:
+def tokens_left_out(cells: Cells, placements: Ints) -> Ints:
+    lost = np.empty(len(placements), np.int64)
+    for example in range(len(placements)):
+        table, _, _, rows, columns, cap = placements[example]
+        whole = cells.bounds[cells.firsts[table + 1]] - cells.bounds[cells.firsts[table]]
+        lost[example] = whole - tokens_needed(cells, table, rows, columns, cap)
+    return lost
+
+
+@compiled
+def fit(cells: Cells, tables: Ints, rooms: Ints) -> Ints:
     """Returns the most rows of which one word of each cell fits, and then the largest cap.
 
-    If not even the header fits, the rows are -1.
+    If not even the header fits, or the table is `NO_TABLE`, the rows are -1.
     """
+    found = np.full((len(tables), 2), -1, np.int64)
+    for example in range(len(tables)):
+        if tables[example] != NO_TABLE:
+            found[example, 0], found[example, 1] = _fit(cells, tables[example], rooms[example])
+    return found
+
+
+@compiled
+def _fit(cells: Cells, table: int, room: int) -> tuple[int, int]:
     first, width = cells.firsts[table], cells.widths[table]
     rows, total = -1, 0
     while rows < cells.heights[table]:

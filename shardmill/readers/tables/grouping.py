@@ -9,6 +9,8 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from shardmill import files
 from shardmill.errors import Fault
 from shardmill.features.tables.inputs import Answer, Conversation, Question, Table
@@ -138,7 +140,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
                 if not question.text.strip():
                     raise Fault("missing_field", "its question is empty")
                 repairs = row.fields.get("repairs")
-                yield dataclasses.replace(question, repairs=repairs) if repairs else question
+                yield replace(question, repairs=repairs) if repairs else question
             except Fault as fault:
                 yield Question(id, "", row.line, Answer(valid=False), fault=fault)
 
