@@ -112,5 +112,6 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
             if not chunk.data.isspace():
                 break
         unread = (f"at line {fault.line}, {fault.detail}" for fault in faults)
-        cause = next(iter([*lacks, *unread]), f"it has no {self._holds}")
+        nothing = f"it has no {self._holds}, as no object has any of the keys {listing(self._keys)}"
+        cause = next(iter([*lacks, *unread]), nothing)
         raise ShardmillError(f"{self.file.path} is not usable: {cause}. {self._advice}.")

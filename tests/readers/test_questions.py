@@ -115,6 +115,11 @@ def test_a_broken_file_is_refused_with_its_line(read, content, message):
         read(content)
 
 
+def test_squad_given_as_natural_questions_is_told_which_keys_it_lacks(read):
+    with pytest.raises(ShardmillError, match="no object has any of the keys 'question_text'"):
+        read(PLAIN, NqFile)
+
+
 def test_an_object_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(object_files, "MAX_OBJECT_BYTES", 1 << 20)
     with pytest.raises(ShardmillError, match=r"line 4: .* limit of 1 MiB"):
