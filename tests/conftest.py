@@ -2,6 +2,7 @@ import gc
 import os
 import random
 import shutil
+import signal
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -11,7 +12,7 @@ import shardmill
 from shardmill.cli.main import main
 from tests import servers
 from tests.questions import json_lines
-from tests.support import ROOT, Corpus, Outcome, verified, write_vocab
+from tests.support import ROOT, Corpus, Outcome, slow, verified, write_vocab
 
 gc.set_threshold(50_000, 20)  # With so many libraries loaded, collecting took a tenth of the time.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -24,8 +25,16 @@ os.environ |= {
     "AWS_SECRET_ACCESS_KEY": "testing-secret",
     "AWS_DEFAULT_REGION": "us-east-1",
 }
+# A shell's background job ignores Ctrl-C, and so would every program that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(os.environ.get("SHARDMILL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that the workers finish together."""
+    long = {item.path for item in items if slow.mark in item.iter_markers()}
+    items.sort(key=lambda item: item.path not in long)
 
 
 def unavailable(reason):

@@ -1,6 +1,6 @@
 """The features that ALBERT's and BERT's own converters give GLUE and XNLI."""
 
-from tests.oracles.shims import reference, serve
+from tests.oracles.shims import reference, remembering, serve
 
 PROCESSORS = {
     "CoLA": "Cola",
@@ -15,6 +15,7 @@ def answer(vocab, data, splits, length):
     utils, tokenization = reference("albert.classifier_utils"), reference("albert.tokenization")
     model = vocab if vocab.endswith(".model") else None
     tokenizer = tokenization.FullTokenizer(None if model else vocab, True, model)
+    tokenizer = tokenizer if model else remembering(tokenization, tokenizer)
 
     def features(task, split):
         kind, _, variety = split.partition("_")

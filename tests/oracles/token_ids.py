@@ -1,22 +1,6 @@
 """The ids that BERT's or ALBERT's own tokenizer gives each line of some files."""
 
-import functools
-
-from tests.oracles.shims import reference, serve
-
-
-def remembering(bert, vocab, lower):
-    """BERT's tokenizer, which works out each character and word once. These steps are pure."""
-    tokenizer = bert.FullTokenizer(vocab, lower)
-    steps = {
-        bert: ("_is_control", "_is_whitespace", "_is_punctuation"),
-        tokenizer.basic_tokenizer: ("_is_chinese_char", "_run_strip_accents", "_run_split_on_punc"),
-        tokenizer.wordpiece_tokenizer: ("tokenize",),
-    }
-    for owner, names in steps.items():
-        for name in names:
-            setattr(owner, name, functools.cache(getattr(owner, name)))
-    return tokenizer
+from tests.oracles.shims import reference, remembering, serve
 
 
 def answer(vocab, lower, paths):
@@ -27,7 +11,8 @@ def answer(vocab, lower, paths):
         def prepare(line):
             return albert.preprocess_text(line, lower=lower)
     else:
-        tokenizer, prepare = remembering(reference("bert.tokenization"), vocab, lower), str
+        bert = reference("bert.tokenization")
+        tokenizer, prepare = remembering(bert, bert.FullTokenizer(vocab, lower)), str
 
     def ids(path):
         with open(path, encoding="utf-8", newline="") as stream:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shardmill
-from tests.support import dropped_in, manifest_of, oracle, parse_records, records_of
+from tests.support import dropped_in, manifest_of, oracle, parse_records, records_of, slow
 
 WTQ_FILES = {"train": "random-split-1-train", "dev": "random-split-1-dev", "test": "test"}
 # The task, its folder, the reference's name for each split compared, and the examples' length
@@ -19,12 +19,13 @@ CASES = {
     "supervised": ("wikisql_supervised", "wikisql", {"train": "train"}, 512),
     "tabfact": ("tabfact", "tabfact", {"dev": "dev", "test": "test"}, 512),
 }
+QUICK = ("sqa", "wtq", "wikisql")
 STEPS = {"short": 12, "sqa": 3, "tabfact": 4}  # Their tables recur, and the reference is slow.
 RANKS = ("column_ranks", "inv_column_ranks")
 EVERYTHING = bool(os.environ.get("SHARDMILL_TEST_EVERYTHING"))
 
 
-@pytest.mark.parametrize("case", CASES if EVERYTHING else ["sqa", "wtq", "wikisql"])
+@pytest.mark.parametrize("case", [pytest.param(c, marks=() if c in QUICK else slow) for c in CASES])
 def test_features_equal_the_references(data, bert, tmp_path, case):
     task, name, files, length = CASES[case]
     folder, ours = shutil.copytree(data / "tables" / name, tmp_path / "in"), tmp_path / "ours"

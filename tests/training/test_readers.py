@@ -131,5 +131,6 @@ def test_a_tuned_reader_answers_as_it_does_in_transformers(ask, data, hub, run, 
     theirs = oracle("squad_reader", {"model": name, "pairs": pairs})
     answers = {one["id"]: text for one, text in zip(asked, theirs, strict=True)}
     f1 = 100 * official_squad("1_1").evaluate(whole["data"], answers)["final_f1"]
-    ours = json.loads(run("evaluate", model_dir=name, data_dir=ask(dev=whole, tokenizer=name)).out)
+    flags = {"data_dir": ask(dev=whole, tokenizer=name), "eval_batch_size": 8}
+    ours = json.loads(run("evaluate", model_dir=name, **flags).out)
     assert ours["f1"] == pytest.approx(f1, abs=0.5) and f1 > 70

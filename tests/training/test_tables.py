@@ -369,17 +369,8 @@ def test_from_bert_to_pretraining_on_tables_to_sqa_with_32_micro_batches(
 
 
 @slow
-@pytest.mark.parametrize(
-    ("flags", "tolerance"),
-    [
-        ("--num_replicas=2 --gradient_accumulation_steps=2", 1e-4),
-        ("--xla", 1e-4),
-        ("--precision=mixed_float16", 0.1),
-        ("--precision=mixed_bfloat16", 0.3),
-    ],
-)
 def test_replicas_xla_and_mixed_precision_give_the_plain_result(
-    by_transformers, run, home, tmp_path, flags, tolerance
+    by_transformers, run, home, tmp_path
 ):
     data = shutil.copytree(home / "cities", tmp_path / "in")
     shutil.copy(data / "dev.tsv", data / "train.tsv")
@@ -393,7 +384,15 @@ def test_replicas_xla_and_mixed_precision_give_the_plain_result(
         f"--init_checkpoint={by_transformers['wtq'][0]}",
     ]
     shared += ["--num_train_steps=3", "--train_batch_size=4", "--dropout=0", "--learning_rate=1e-4"]
-    plain = json.loads(run(*shared, output_dir=tmp_path / "a").out)
-    other = run_program(*shared, *flags.split(), f"--output_dir={tmp_path}/b")
-    assert other.status == 0, other.err
-    assert json.loads(other.out)["loss"] == pytest.approx(plain["loss"], abs=tolerance)
+    plain = json.loads(run(*shared, output_dir=tmp_path / "plain").out)
+    tolerances = {
+        "--num_replicas=2 --gradient_accumulation_steps=2": 1e-4,
+        "--xla": 1e-4,
+        "--precision=mixed_float16": 0.1,
+        "--precision=mixed_bfloat16": 0.3,
+    }
+    for number, (flags, tolerance) in enumerate(tolerances.items()):
+        launch = run_program if "replicas" in flags else run  # The CPU is divided only at start-up.
+        other = launch(*shared, *flags.split(), f"--output_dir={tmp_path}/{number}")
+        assert other.status == 0, other.err
+        assert json.loads(other.out)["loss"] == pytest.approx(plain["loss"], abs=tolerance), flags
