@@ -1,4 +1,4 @@
-"""Lets the TensorFlow 1 reference packages import on TensorFlow 2."""
+"""Runs the TensorFlow 1 reference packages as oracles, on TensorFlow 2."""
 
 import functools
 import importlib

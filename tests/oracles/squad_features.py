@@ -1,11 +1,11 @@
 """The windows that BERT's own converter gives a SQuAD file, with its training labels."""
 
-from tests.oracles.shims import reference, serve
+from tests.oracles.shims import reference, remembering, serve
 
 
 def answer(path, vocab, length, stride, query_length):
-    squad = reference("bert.run_squad")
-    tokenizer = reference("bert.tokenization").FullTokenizer(vocab, True)
+    squad, bert = reference("bert.run_squad"), reference("bert.tokenization")
+    tokenizer = remembering(bert, bert.FullTokenizer(vocab, True))
     windows = []
 
     def keep(made):
