@@ -3,15 +3,15 @@
 import sys
 import time
 
-from shardmill.dataset.reading import open_dataset
-from shardmill.training.feeding.batches import batches
-from shardmill.training.feeding.order import Grouping
-from shardmill.training.tasks.pretraining import Pretraining
+from shardmill.data.opening import open_dataset
+from shardmill.tasks.pretraining.model import PretrainingModel
+from shardmill.training.input_pipeline.batches import batches
+from shardmill.training.input_pipeline.order import Grouping
 
 BATCH, WARM_UP, BATCHES = 32, 100, 1500
 
 (split,) = open_dataset(sys.argv[1]).splits("train")
-names = (*Pretraining.token_features, *Pretraining.other_features)
+names = (*PretrainingModel.token_features, *PretrainingModel.other_features)
 stream = iter(batches(split, names, BATCH, seed=0, grouping=Grouping(BATCH, 32)))
 for number in range(WARM_UP + BATCHES):
     if number == WARM_UP:

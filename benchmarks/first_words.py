@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from shardmill.training.answers.headline_scores import headline_scores
+from shardmill.tasks.headlines.metrics import headline_scores
 
 
 def main() -> None:

@@ -18,15 +18,16 @@ import shardmill
 from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_of, parser_for
 from benchmarks.texts import TINY_CORPUS, fresh_copies, write_corpus
 from shardmill import files
+from shardmill.curation import minhash
 from shardmill.dataset.records import encode_records
-from shardmill.features import fingerprints
 from shardmill.features.documents import pack
-from shardmill.features.pretraining import PretrainingExamples, pretraining_schema
-from shardmill.features.visits import Stretch
+from shardmill.features.masked_lm import pretraining_schema
 from shardmill.readers.corpora.detecting import recognize
 from shardmill.readers.corpora.filters import filtered
 from shardmill.readers.corpora.reading import read_documents
 from shardmill.readers.corpora.sentences import split_sentences
+from shardmill.tasks.pretraining.block_schedule import ScheduleSlice
+from shardmill.tasks.pretraining.examples import PretrainingExamples
 from shardmill.tokenization.words import find_word_starts
 
 MB = 1_000_000
@@ -68,9 +69,9 @@ def time_steps(config: shardmill.PretrainingConfig, language: str) -> dict[str, 
         with step("all filters"):
             filtered(documents, config)
         with step("exact fingerprints"):
-            fingerprints.digests(documents.sentences, documents.first_sentences)
+            minhash.digests(documents.sentences, documents.first_sentences)
         with step("MinHash"):
-            fingerprints.min_hashes(documents.sentences, documents.first_sentences)
+            minhash.min_hashes(documents.sentences, documents.first_sentences)
         with step("splitting sentences"):
             documents = split_sentences(documents, language)
         with step("tokenizing"):
@@ -80,7 +81,7 @@ def time_steps(config: shardmill.PretrainingConfig, language: str) -> dict[str, 
         packs.append(pack(tokens.ids, starts, tokens.bounds, documents.first_sentences)[0])
     with step("a pass of examples"):
         packed, zero = np.concatenate(packs), np.zeros(1, np.int64)
-        whole = {0: Stretch(zero, zero, zero)}
+        whole = {0: ScheduleSlice(zero, zero, zero)}
         examples = PretrainingExamples(
             config, tokenizer, packed, np.array([0, len(packed)]), whole, 0
         )

@@ -15,15 +15,17 @@ import apache_beam as beam
 
 import shardmill
 from shardmill.beam_runner import choose_runner
-from shardmill.dataset.ledger import Attempt
-from shardmill.dataset.tally import NOTES_PER_REASON, Note, Tally
+from shardmill.builds.ledger import Attempt
+from shardmill.builds.tally import InputIssue, Tally
+from shardmill.dataset.folder import ISSUES_PER_REASON
 from shardmill.files import describe
-from shardmill.pipelines import PreparePretraining, writing
-from shardmill.pipelines.corpus_slices import Slice
+from shardmill.pipelines import PreparePretraining
 from shardmill.pipelines.prepare import job_of
-from shardmill.pipelines.tokenizing import TOKENIZE, tokenize_slice
-from shardmill.pipelines.units import Decide, RunUnits
+from shardmill.pipelines.read.corpus import Slice
+from shardmill.pipelines.units import MapSingleton, RunUnits
+from shardmill.pipelines.write import shards
 from shardmill.readers.corpora.places import SENTENCES, WINDOW_BYTES, CorpusFile, Extent
+from shardmill.tasks.pretraining.tokenizing import TOKENIZE, tokenize_slice
 
 FILE_BYTES = 100_000_000
 
@@ -36,8 +38,10 @@ def pretend_to_read(window: dict[str, Any], _: Attempt, unit: Slice) -> Any:
     )
     tally = Tally()
     tally.count(**{key: n * factor for key, n in window["tallies"]["train"]["counts"].items()})
-    for line in range(NOTES_PER_REASON):
-        tally.dropped.add(Note("too_short", name, 977 * line, "one word cannot make two segments"))
+    for line in range(ISSUES_PER_REASON):
+        tally.dropped.add(
+            InputIssue("too_short", name, 977 * line, "one word cannot make two segments")
+        )
     return window | {
         "lines": {extent.origin.file.name: extent.size // 100 for extent in extents},
         "blocks": {"train": tally.counts["input_tokens"] // unit.block_size},
@@ -76,15 +80,15 @@ def main() -> None:
         plan = (
             task._units(root)
             | RunUnits(build.ledger, TOKENIZE, read)
-            | "PlanParts" >> Decide(functools.partial(task._reading.plan, build))
+            | "PlanParts" >> MapSingleton(functools.partial(task._reading.plan, build))
         )
         return (
             plan
-            | "ListParts" >> Decide(functools.partial(writing._list_parts, build))
+            | "ListParts" >> MapSingleton(functools.partial(shards._list_parts, build))
             | beam.FlatMap(lambda parts: enumerate(parts))
             | beam.GroupByKey()
             | beam.combiners.Count.Globally()
-            | Decide(report, plan)
+            | MapSingleton(report, plan)
         )
 
     choose_runner(shardmill.RunOptions(num_workers=1)).run(Plan())

@@ -12,10 +12,11 @@ from tensorflow.python.summary.summary_iterator import summary_iterator
 
 from benchmarks.measuring import SHARDMILL, machine, measure
 from benchmarks.texts import write_pairs
-from shardmill.dataset.reading import Split, open_dataset
+from shardmill.data.opening import open_dataset
+from shardmill.dataset.reading import Split
 from shardmill.training.devices import bucket_width
-from shardmill.training.feeding.batches import batches
-from shardmill.training.feeding.order import Grouping, is_small
+from shardmill.training.input_pipeline.batches import batches
+from shardmill.training.input_pipeline.order import Grouping, is_small
 
 MODEL, BATCH = "google/bert_uncased_L-2_H-128_A-2", 32
 UPDATES = {"SST-2": 600, "MRPC": 344}

@@ -1,47 +1,48 @@
 """Turns raw text and labelled files into exactly counted TFRecord shards.
 
-What needs Beam, Numba or TensorFlow is imported at its first use.
+Each name is imported at its first use, since many need Beam, Numba or a framework.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from shardmill import garbage
-from shardmill.config.classification import ClassificationConfig, GlueConfig
-from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
-from shardmill.config.distilling import DistillConfig
-from shardmill.config.headlines import HeadlinesConfig
-from shardmill.config.inference import EvaluateConfig, PredictConfig
-from shardmill.config.prepare import RunOptions
-from shardmill.config.pretraining import PretrainingConfig
-from shardmill.config.questions import NqConfig, SquadConfig
-from shardmill.config.serving import ExportConfig, ServeConfig
-from shardmill.config.tables import TablesConfig
-from shardmill.config.training import TrainConfig
-from shardmill.config.vocab import VocabConfig
-from shardmill.errors import ShardmillError
+from shardmill.lazy import lazy_attributes
 from shardmill.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from shardmill.dataset.checking.verify import verify
-    from shardmill.dataset.merging.merge import merge
-    from shardmill.dataset.viewing.inspection import inspect
-    from shardmill.dataset.viewing.report import report
-    from shardmill.opening import open_dataset
-    from shardmill.pipelines.classification import prepare_classification
-    from shardmill.pipelines.glue import prepare_glue
-    from shardmill.pipelines.headlines import prepare_headlines
-    from shardmill.pipelines.natural_questions import prepare_nq
-    from shardmill.pipelines.pretraining import prepare_pretraining
-    from shardmill.pipelines.squad import prepare_squad
-    from shardmill.pipelines.tables import prepare_tables
+    from shardmill.config.distillation import DistillConfig
+    from shardmill.config.inference import EvaluateConfig, PredictConfig
+    from shardmill.config.prepare import RunOptions
+    from shardmill.config.serving import ExportConfig, ServeConfig
+    from shardmill.config.tools import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
+    from shardmill.config.training import TrainConfig
+    from shardmill.config.vocab import VocabConfig
+    from shardmill.dataset_api import open_dataset
+    from shardmill.errors import ShardmillError
+    from shardmill.exporters.command import export
+    from shardmill.prediction.command import predict
+    from shardmill.process import tune_process
+    from shardmill.serving.model import load_model
+    from shardmill.serving.server import serve
+    from shardmill.tasks.classification.config import ClassificationConfig, GlueConfig
+    from shardmill.tasks.classification.glue_pipeline import prepare_glue
+    from shardmill.tasks.classification.pipeline import prepare_classification
+    from shardmill.tasks.headlines.config import HeadlinesConfig
+    from shardmill.tasks.headlines.pipeline import prepare_headlines
+    from shardmill.tasks.nq.config import NqConfig
+    from shardmill.tasks.nq.pipeline import prepare_nq
+    from shardmill.tasks.pretraining.config import PretrainingConfig
+    from shardmill.tasks.pretraining.pipeline import prepare_pretraining
+    from shardmill.tasks.squad.config import SquadConfig
+    from shardmill.tasks.squad.pipeline import prepare_squad
+    from shardmill.tasks.tables.config import TablesConfig
+    from shardmill.tasks.tables.pipeline import prepare_tables
     from shardmill.tokenization.loading import load_tokenizer
-    from shardmill.training.distilling.run import distill
+    from shardmill.tools.inspect.command import inspect
+    from shardmill.tools.merge.command import merge
+    from shardmill.tools.report.command import report
+    from shardmill.tools.verify.command import verify
+    from shardmill.training.distillation.command import distill
     from shardmill.training.evaluate import evaluate
-    from shardmill.training.exporting.export import export
-    from shardmill.training.predict import predict
-    from shardmill.training.serving.model import load_model
-    from shardmill.training.serving.server import serve
     from shardmill.training.train import train
     from shardmill.vocabulary.command import train_vocab
 
@@ -87,36 +88,47 @@ __all__ = [
     "serve",
     "train",
     "train_vocab",
+    "tune_process",
     "verify",
 ]
 
-_LAZY = {
-    "export": "shardmill.training.exporting.export",
-    "load_model": "shardmill.training.serving.model",
-    "serve": "shardmill.training.serving.server",
-    "inspect": "shardmill.dataset.viewing.inspection",
-    "report": "shardmill.dataset.viewing.report",
-    "verify": "shardmill.dataset.checking.verify",
-    "merge": "shardmill.dataset.merging.merge",
-    "open_dataset": "shardmill.opening",
-    "distill": "shardmill.training.distilling.run",
-    "evaluate": "shardmill.training.evaluate",
-    "predict": "shardmill.training.predict",
-    "train": "shardmill.training.train",
-    "load_tokenizer": "shardmill.tokenization.loading",
-    "prepare_classification": "shardmill.pipelines.classification",
-    "prepare_glue": "shardmill.pipelines.glue",
-    "prepare_headlines": "shardmill.pipelines.headlines",
-    "prepare_nq": "shardmill.pipelines.natural_questions",
-    "prepare_pretraining": "shardmill.pipelines.pretraining",
-    "prepare_squad": "shardmill.pipelines.squad",
-    "prepare_tables": "shardmill.pipelines.tables",
-    "train_vocab": "shardmill.vocabulary.command",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with garbage.collecting_rarely():
-        return getattr(importlib.import_module(_LAZY[name]), name)
+__getattr__ = lazy_attributes(
+    __name__,
+    {
+        "shardmill.config.distillation": "DistillConfig",
+        "shardmill.config.prepare": "RunOptions",
+        "shardmill.config.serving": "ExportConfig",
+        "shardmill.config.tools": "InspectConfig MergeConfig ReportConfig VerifyConfig",
+        "shardmill.config.vocab": "VocabConfig",
+        "shardmill.dataset_api": "open_dataset",
+        "shardmill.errors": "ShardmillError",
+        "shardmill.exporters.command": "export",
+        "shardmill.prediction.command": "predict",
+        "shardmill.process": "tune_process",
+        "shardmill.serving.model": "load_model",
+        "shardmill.serving.server": "serve",
+        "shardmill.tasks.classification.config": "ClassificationConfig GlueConfig",
+        "shardmill.tasks.classification.glue_pipeline": "prepare_glue",
+        "shardmill.tasks.classification.pipeline": "prepare_classification",
+        "shardmill.tasks.configs": "EvaluateConfig PredictConfig ServeConfig TrainConfig",
+        "shardmill.tasks.headlines.config": "HeadlinesConfig",
+        "shardmill.tasks.headlines.pipeline": "prepare_headlines",
+        "shardmill.tasks.nq.config": "NqConfig",
+        "shardmill.tasks.nq.pipeline": "prepare_nq",
+        "shardmill.tasks.pretraining.config": "PretrainingConfig",
+        "shardmill.tasks.pretraining.pipeline": "prepare_pretraining",
+        "shardmill.tasks.squad.config": "SquadConfig",
+        "shardmill.tasks.squad.pipeline": "prepare_squad",
+        "shardmill.tasks.tables.config": "TablesConfig",
+        "shardmill.tasks.tables.pipeline": "prepare_tables",
+        "shardmill.tokenization.loading": "load_tokenizer",
+        "shardmill.tools.inspect.command": "inspect",
+        "shardmill.tools.merge.command": "merge",
+        "shardmill.tools.report.command": "report",
+        "shardmill.tools.verify.command": "verify",
+        "shardmill.training.distillation.command": "distill",
+        "shardmill.training.evaluate": "evaluate",
+        "shardmill.training.train": "train",
+        "shardmill.vocabulary.command": "train_vocab",
+    },
+)

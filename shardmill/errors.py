@@ -20,7 +20,7 @@ class MachineError(ShardmillError):
     """A problem of the machine, such as a full disk: the same job may yet succeed."""
 
 
-class Fault(Exception):
+class BadInput(Exception):
     """Why one input cannot be used. That drops the input, and does not stop the job."""
 
     def __init__(self, reason: str, detail: str) -> None:
@@ -48,13 +48,13 @@ def explaining_os_errors() -> Iterator[None]:
         ) from error
 
 
-def pack(error: ShardmillError) -> str:
+def encode_error(error: ShardmillError) -> str:
     """Returns an error as a word. Beam and TensorFlow hand back only the text of an exception."""
     kind = MachineError if isinstance(error, MachineError) else ShardmillError
     return f"<{kind.__name__} {str(error).encode(errors='backslashreplace').hex()}>"
 
 
-def unpack(text: str) -> ShardmillError | None:
+def decode_error(text: str) -> ShardmillError | None:
     if not (found := _PACKED.search(text)):
         return None
     kind = MachineError if found[1] == MachineError.__name__ else ShardmillError
@@ -85,7 +85,7 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.15g} {noun}{ending}"
 
 
-def agreeing(count: int, verb: str) -> str:
+def conjugate(count: int, verb: str) -> str:
     """Takes a verb in the plural, and returns the form that goes with `count` things."""
     return _SINGULAR_VERBS.get(verb, f"{verb}s") if count == 1 else verb
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from shardmill.compiling import Bytes, borrowing
+from shardmill.jit import Bytes, compiled_without_refcounts
 
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64).view(np.int64)
 
 
-@borrowing
+@compiled_without_refcounts
 def load(data: Bytes, at: int, size: int) -> int:
     """Returns a little-endian number of `size` bytes, which should be a constant."""
     value = 0
@@ -17,7 +17,7 @@ def load(data: Bytes, at: int, size: int) -> int:
     return value
 
 
-@borrowing
+@compiled_without_refcounts
 def load_up_to(data: Bytes, at: int, end: int) -> int:
     """Returns the eight bytes at `at`, with zeros for those from `end` on. Its branch is rare."""
     count = min(max(end - at, 0), 8)
@@ -26,7 +26,7 @@ def load_up_to(data: Bytes, at: int, end: int) -> int:
     return load(data, at, 8) & int(_LOW_BYTES[np.uint64(count)])
 
 
-@borrowing
+@compiled_without_refcounts
 def store(out: Bytes, at: int, value: int, size: int) -> None:
     for byte in range(size):
         out[np.uint64(at) + np.uint64(byte)] = value >> 8 * byte & 0xFF

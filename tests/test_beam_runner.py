@@ -12,8 +12,8 @@ import pytest
 
 from shardmill import RunOptions, ShardmillError
 from shardmill.beam_runner import choose_runner
+from shardmill.builds.ledger import Ledger, Stage
 from shardmill.dataset.folder import WORK, DatasetFolder
-from shardmill.dataset.ledger import Ledger, Stage
 from shardmill.pipelines.units import RunUnits
 from tests import worker_tasks
 from tests.support import contents_of, run_program, slow

@@ -40,7 +40,7 @@ def test_dask_finishes_a_local_pretraining_build_with_the_same_bytes(
 
     with monkeypatch.context() as patch:
         patch.setattr(
-            "shardmill.dataset.shards.write_part", lambda *_: (tmp_path / "no").read_text()
+            "shardmill.builds.shard_writer.write_part", lambda *_: (tmp_path / "no").read_text()
         )
         assert run(
             "prepare_pretraining", output_dir=tmp_path / "both", num_workers=1, **flags

@@ -10,7 +10,7 @@ import shardmill
 import shardmill.pipelines
 from docs.generate import pages
 from shardmill.cli import flags
-from shardmill.cli.commands import COMMANDS
+from shardmill.cli.commands import all_commands
 from shardmill.cli.old import parsing
 from shardmill.cli.old.scripts import REFUSED, SCRIPTS, WITHOUT_EFFECT
 from tests.support import ROOT
@@ -46,9 +46,9 @@ def test_the_commands_shown_parse():
     shown = [words for page in PAGES for words in commands_in(page)]
     for name, *arguments in shown:
         parsing.parse(name, arguments) if name in SCRIPTS else flags.parse(
-            COMMANDS[name], arguments
+            all_commands()[name], arguments
         )
-    assert {name for name, *_ in shown} >= set(COMMANDS)
+    assert {name for name, *_ in shown} >= set(all_commands())
 
 
 def test_the_api_page_names_everything_public():

@@ -3,7 +3,7 @@ import collections
 import numpy as np
 import pytest
 
-from shardmill.draws import below, derive, key_for, permuted
+from shardmill.rng import below, derive, key_for, permuted
 
 
 def test_derive_is_splitmix64():

@@ -6,8 +6,8 @@ import os
 import pytest
 
 import shardmill
-from shardmill.pipelines import chunking, pretraining_sample
 from shardmill.readers import text_files
+from shardmill.tasks.pretraining import estimate as pretraining_sample
 from tests import corpora
 
 DRY = shardmill.RunOptions(dry_run=True)
@@ -53,7 +53,7 @@ def test_and_so_is_a_mix_of_formats(data, hub, tmp_path):
 
 def test_and_so_are_questions_in_many_gzipped_files(data, bert, tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(chunking, "_SCANNED_BYTES", 1)
+    monkeypatch.setattr("shardmill.pipelines.read.chunks._SCANNED_BYTES", 1)
     articles = json.loads((data / "squad" / "train-part-v1.1.json").read_text())["data"]
     for number in range(6):
         packed = gzip.compress(json.dumps({"data": articles[number::6]}).encode(), 1)

@@ -8,7 +8,7 @@ import pytest
 
 import shardmill
 from shardmill import load_tokenizer
-from shardmill.dataset.reading import open_dataset
+from shardmill.data.opening import open_dataset
 from tests.support import ROOT, examples_in, manifest_of, records_of, rows_of
 
 FIXTURES = ROOT / "tests" / "fixtures"

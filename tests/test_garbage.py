@@ -1,6 +1,6 @@
 import gc
 
-from shardmill.garbage import collecting_rarely
+from shardmill.garbage_collection import collecting_rarely
 
 
 def test_the_threshold_comes_back_even_if_two_builds_overlap():

@@ -9,7 +9,7 @@ import shutil
 import pyarrow as pa
 import pytest
 
-from shardmill.cli.commands import COMMANDS
+from shardmill.cli.commands import all_commands
 from shardmill.cli.main import main
 from tests import corpora
 from tests.questions import json_lines
@@ -134,7 +134,7 @@ def belongings(data, bert, tmp_path_factory):
 
 
 def runnable(page):
-    own = (words for words in commands_in(page) if words[0] in COMMANDS)
+    own = (words for words in commands_in(page) if words[0] in all_commands())
     return [words for words in own if not ELSEWHERE.search(" ".join(words))]
 
 

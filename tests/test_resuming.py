@@ -9,10 +9,11 @@ import pytest
 import shardmill
 from shardmill import files
 from shardmill.beam_runner import choose_runner
+from shardmill.builds.ledger import Ledger, Superseded
 from shardmill.dataset.folder import WORK, DatasetFolder
-from shardmill.dataset.ledger import Ledger, Superseded
-from shardmill.pipelines import PreparePretraining, build, writing
-from shardmill.pipelines.writing import WRITE
+from shardmill.pipelines import PreparePretraining, build
+from shardmill.pipelines.write import shards as writing
+from shardmill.pipelines.write.shards import WRITE
 from tests.faults.trials import run_trials
 from tests.support import contents_of, slow
 
@@ -21,7 +22,7 @@ from tests.support import contents_of, slow
 def prepare(run, corpus, tmp_path, monkeypatch):
     """Builds four parts into `tmp_path`."""
     monkeypatch.setattr(writing, "count_parts", lambda *_: 4)
-    monkeypatch.setattr("shardmill.pipelines.pretraining_plan.count_parts", lambda *_: 4)
+    monkeypatch.setattr("shardmill.tasks.pretraining.plan.count_parts", lambda *_: 4)
     paths = {"input_file": corpus.path, "tokenizer": corpus.vocab, "output_dir": tmp_path}
     return lambda **flags: run(
         "prepare_pretraining", max_seq_length=64, dupe_factor=1, **paths | flags

@@ -10,7 +10,7 @@ import pytest
 
 from shardmill import ShardmillError, files
 from shardmill.files import locks, objects
-from shardmill.training.feeding import order
+from shardmill.training.input_pipeline import order
 from tests.questions import qa, squad
 from tests.support import contents_of, manifest_of, objects_in, slow, upload
 from tests.training.conftest import SMALL
@@ -171,9 +171,9 @@ def test_a_store_that_fails_one_request_in_ten_gets_the_local_bytes(
 def test_batches_from_a_store_are_those_from_a_disk(
     bucket, pretrain, corpus, compression, monkeypatch
 ):
-    from shardmill.dataset.reading import open_dataset
+    from shardmill.data.opening import open_dataset
     from shardmill.training.failures import explaining_failures
-    from shardmill.training.feeding.batches import batches
+    from shardmill.training.input_pipeline.batches import batches
 
     folder = pretrain("\n\n".join(corpus.texts[:20]), num_shards=3, compression=compression)
     url = upload(folder, bucket[0])

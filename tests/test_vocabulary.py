@@ -41,7 +41,7 @@ def lines_of(data, language, count=300):
 def sample_of(folder, **settings):
     config = shardmill.VocabConfig(output_dir="unused", **settings)
     found = files.describe_splits({name: files.match(g) for name, g in config.sources().items()})
-    return sample.Sample(by_source(found), config, str(folder))
+    return sample.TrainingText(by_source(found), config, str(folder))
 
 
 def test_special_tokens_have_alberts_ids_and_marks_are_kept(trained):

@@ -10,8 +10,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardmill.beam_runner.quiet import quiet_beam
 from shardmill.config.prepare import RunOptions
-from shardmill.errors import ShardmillError, unpack
-from shardmill.garbage import collecting_rarely
+from shardmill.errors import ShardmillError, decode_error
+from shardmill.garbage_collection import collecting_rarely
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Runner:
             try:
                 self._run(transform)
             except Exception as error:
-                if unpacked := unpack(str(error)):
+                if unpacked := decode_error(str(error)):
                     raise unpacked from None
                 cause: BaseException | None = error
                 while cause := cause and (cause.__cause__ or cause.__context__):

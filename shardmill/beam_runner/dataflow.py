@@ -21,7 +21,7 @@ from apache_beam.options.pipeline_options import (
 from shardmill import files
 from shardmill.beam_runner import shipping
 from shardmill.beam_runner.base import Runner, lacking_extra
-from shardmill.errors import Interrupted, MachineError, ShardmillError, unpack
+from shardmill.errors import Interrupted, MachineError, ShardmillError, decode_error
 
 _REGION = re.compile(r"[a-z]+(-[a-z]+)+\d+")
 
@@ -61,7 +61,7 @@ class Dataflow(Runner):
             with _passing_on_warnings():
                 self._wait_for(self._submit(transform))
         except Exception as error:
-            if isinstance(error, ShardmillError) or unpack(str(error)):
+            if isinstance(error, ShardmillError) or decode_error(str(error)):
                 raise
             cause = " ".join(str(error).split())[-1500:].rstrip(".")
             raise MachineError(
@@ -108,7 +108,7 @@ def _passing_on_warnings() -> Iterator[None]:
     """Beam logs what the service says about a job, such as a quota that holds it back."""
 
     def pass_on(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING and not unpack(message := record.getMessage()):
+        if record.levelno >= logging.WARNING and not decode_error(message := record.getMessage()):
             _log.warning("Dataflow: %s", message.strip().rpartition("\n")[2])
         return False
 

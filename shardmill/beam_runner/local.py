@@ -18,7 +18,7 @@ from apache_beam.transforms.environments import SubprocessSDKEnvironment
 from shardmill.beam_runner.base import Runner, run_on
 from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
 from shardmill.cores import usable_cores
-from shardmill.errors import MachineError, pack, unpack
+from shardmill.errors import MachineError, decode_error, encode_error
 
 _POLL_SECONDS, _PARTING_SECONDS = 0.05, 2
 _WORKER_DIED = MachineError(
@@ -59,7 +59,7 @@ def _worker_command(mailbox: str) -> str:
         "OPENBLAS_NUM_THREADS=1",
     )
     worker = shlex.join(["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"])
-    obituary = f"echo {shlex.quote(pack(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
+    obituary = f"echo {shlex.quote(encode_error(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
     # Ctrl-C is the driver's to handle. The shell itself keeps silent, and never fails.
     return f"trap '' INT; exec 3>&2 2>/dev/null; ({worker} 2>&3) || {obituary} || :"
 
@@ -77,7 +77,7 @@ def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
             while not finished:
                 finished = bool(concurrent.futures.wait([outcome], _POLL_SECONDS).done)
                 for letter in sorted(Path(mailbox).iterdir()):
-                    if failure := unpack(letter.read_text()):
+                    if failure := decode_error(letter.read_text()):
                         raise failure
             if outcome.exception() and "closed prematurely" in str(outcome.exception()):
                 raise _WORKER_DIED  # Beam noticed before the worker's shell could write.

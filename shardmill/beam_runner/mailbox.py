@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from shardmill.errors import ShardmillError, explaining_os_errors, pack
+from shardmill.errors import ShardmillError, encode_error, explaining_os_errors
 
 # This variable names a folder in which local workers leave failures for their driver. The driver
 # locks a file in it, and workers exit once that lock is gone, however the driver ended.
@@ -24,7 +24,7 @@ def reporting(function: Callable[..., Any]) -> Callable[..., Any]:
             if mailbox := os.environ.get(MAILBOX):
                 # Beam would tell the driver only once every other worker had finished its share.
                 with contextlib.suppress(OSError):
-                    Path(mailbox, str(os.getpid())).write_text(pack(error))
-            raise RuntimeError(f"{error} {pack(error)}") from None
+                    Path(mailbox, str(os.getpid())).write_text(encode_error(error))
+            raise RuntimeError(f"{error} {encode_error(error)}") from None
 
     return wrapped

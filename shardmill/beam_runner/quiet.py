@@ -4,7 +4,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from shardmill.garbage import collecting_rarely
+from shardmill.garbage_collection import collecting_rarely
 
 
 @contextlib.contextmanager

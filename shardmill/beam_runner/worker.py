@@ -11,7 +11,7 @@ import threading
 from apache_beam.runners.worker import sdk_worker_main
 
 from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
-from shardmill.garbage import collecting_rarely
+from shardmill.garbage_collection import collecting_rarely
 
 
 def _serve() -> None:

@@ -1,23 +1,19 @@
 """The table of commands. Each loads its heavy libraries only when it runs."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
+import shardmill
 from shardmill.cli import printing
-from shardmill.config.classification import ClassificationConfig, GlueConfig
-from shardmill.config.datasets import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
 from shardmill.config.devices import DeviceConfig, JobConfig
-from shardmill.config.distilling import DistillConfig
-from shardmill.config.headlines import HeadlinesConfig
-from shardmill.config.inference import EvaluateConfig, PredictConfig
+from shardmill.config.distillation import DistillConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
-from shardmill.config.pretraining import PretrainingConfig
-from shardmill.config.questions import NqConfig, SquadConfig
-from shardmill.config.serving import ExportConfig, ServeConfig
+from shardmill.config.serving import ExportConfig
 from shardmill.config.settings import Config, Setting
-from shardmill.config.tables import TablesConfig
-from shardmill.config.training import TrainConfig
+from shardmill.config.tools import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
 from shardmill.config.vocab import VocabConfig
+from shardmill.tasks import registry
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,57 +51,19 @@ class Command:
         return ordered + (RunOptions.settings() if self.pipeline else [])
 
 
-COMMANDS = {
-    command.name: command
-    for command in (
-        Command(
-            "prepare_pretraining",
-            PretrainingConfig,
-            printing.building("prepare_pretraining"),
-            "--input_file='corpus/*.txt' --tokenizer=albert/albert-base-v2 --output_dir=out",
-        ),
-        Command(
-            "prepare_glue",
-            GlueConfig,
-            printing.prepare_glue,
-            "--task_name=MRPC --data_dir=glue_data --tokenizer=albert/albert-base-v2 "
-            "--output_dir=out",
-        ),
-        Command(
-            "prepare_classification",
-            ClassificationConfig,
-            printing.building("prepare_classification"),
-            "--train_file=train.csv --dev_file=dev.csv --tokenizer=albert/albert-base-v2 "
-            "--output_dir=out",
-        ),
-        Command(
-            "prepare_squad",
-            SquadConfig,
-            printing.building("prepare_squad"),
-            "--train_file=train-v2.0.json --dev_file=dev-v2.0.json "
-            "--tokenizer=albert/albert-base-v2 --output_dir=out",
-        ),
-        Command(
-            "prepare_nq",
-            NqConfig,
-            printing.building("prepare_nq"),
-            "--train_file='train/*.jsonl.gz' --dev_file='dev/*.jsonl.gz' "
-            "--tokenizer=albert/albert-base-v2 --output_dir=out",
-        ),
-        Command(
-            "prepare_tables",
-            TablesConfig,
-            printing.building("prepare_tables"),
-            "--task_name=sqa --data_dir=sqa --tokenizer=google-bert/bert-base-uncased "
-            "--output_dir=out",
-        ),
-        Command(
-            "prepare_headlines",
-            HeadlinesConfig,
-            printing.building("prepare_headlines"),
-            "--train_file=train.json --crawled_articles=crawl "
-            "--tokenizer=google-bert/bert-base-uncased --output_dir=out",
-        ),
+@functools.cache
+def all_commands() -> dict[str, Command]:
+    """Returns each task's `prepare_*` commands, and then those that all tasks share."""
+    own = (
+        Command(one.name, one.config, printing.prepare(one.function), one.example)
+        for task in registry.all_tasks()
+        for one in task.commands
+    )
+    return {command.name: command for command in (*own, *_shared_commands())}
+
+
+def _shared_commands() -> tuple[Command, ...]:
+    return (
         Command(
             "train_vocab",
             VocabConfig,
@@ -120,10 +78,10 @@ COMMANDS = {
             printing.path_from("report"),
             "out run --output_file=report.html",
         ),
-        Command("merge", MergeConfig, printing.building("merge"), "first second --output_dir=both"),
+        Command("merge", MergeConfig, printing.merge, "first second --output_dir=both"),
         Command(
             "train",
-            TrainConfig,
+            shardmill.TrainConfig,
             printing.as_json("train"),
             "--data_dir=out --init_checkpoint=albert/albert-base-v2 --output_dir=run",
         ),
@@ -135,13 +93,13 @@ COMMANDS = {
         ),
         Command(
             "evaluate",
-            EvaluateConfig,
+            shardmill.EvaluateConfig,
             printing.as_json("evaluate"),
             "--model_dir=run --data_dir=out",
         ),
         Command(
             "predict",
-            PredictConfig,
+            shardmill.PredictConfig,
             printing.predict,
             "--model_dir=run --input_file=new.csv --output_dir=answers",
         ),
@@ -151,6 +109,5 @@ COMMANDS = {
             printing.path_from("export"),
             "--model_dir=run --format=huggingface --output_dir=exported",
         ),
-        Command("serve", ServeConfig, printing.serve, "--model_dir=run --port=8501"),
+        Command("serve", shardmill.ServeConfig, printing.serve, "--model_dir=run --port=8501"),
     )
-}

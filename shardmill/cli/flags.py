@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from shardmill.cli.commands import COMMANDS, Command
+from shardmill.cli.commands import Command, all_commands
 from shardmill.config.prepare import RunOptions
 from shardmill.config.settings import Config, Setting, items_of
 from shardmill.errors import ShardmillError
@@ -145,14 +145,16 @@ def refuse_others(command: str, others: Sequence[str], ours: Iterable[str]) -> N
 
 def _meant(command: str, word: str) -> str:
     """Recognizes one of a flag's choices, and the flags of other commands."""
-    if command not in COMMANDS:
+    if command not in all_commands():
         return ""
-    for setting in COMMANDS[command].settings():
+    for setting in all_commands()[command].settings():
         if word in setting.rules.choices:
             return f" Did you mean --{setting.name}={word}?"
         if setting.name == _COUNTERPARTS.get(word):
             return f" It has --{setting.name} instead."
-    owners = [name for name, one in COMMANDS.items() if word in (s.name for s in one.settings())]
+    owners = [
+        name for name, one in all_commands().items() if word in (s.name for s in one.settings())
+    ]
     return f" It belongs to {' and '.join(owners)}." if 0 < len(owners) <= _FEW_OWNERS else ""
 
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from shardmill.cli.commands import COMMANDS, Command
+from shardmill.cli.commands import Command, all_commands
 from shardmill.cli.old.scripts import SCRIPTS
 from shardmill.config.settings import Setting
 
@@ -10,15 +10,15 @@ _PLACEHOLDERS = {bool: "true|false", int: "N", float: "X", str: "TEXT"}
 
 
 def overview() -> str:
-    width = max(map(len, [*COMMANDS, *SCRIPTS]))
+    width = max(map(len, [*all_commands(), *SCRIPTS]))
     ours, older = (
         "\n".join(f"  {name:{width}}  {one.purpose}" for name, one in table.items())
-        for table in (COMMANDS, SCRIPTS)
+        for table in (all_commands(), SCRIPTS)
     )
     return (
         "Usage: shardmill COMMAND --flag=value ...\n\n"
         f"Commands:\n{ours}\n\n"
-        f"The command lines of the BERT, ALBERT and TAPAS scripts:\n{older}\n\n"
+        f"The command lines of the older research scripts:\n{older}\n\n"
         "`shardmill COMMAND --help` lists a command's flags."
     )
 

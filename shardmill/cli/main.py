@@ -8,14 +8,15 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from shardmill.cli import flags
-from shardmill.cli.commands import COMMANDS
+from shardmill.cli.commands import all_commands
 from shardmill.cli.help import command_help, overview
 from shardmill.cli.old.parsing import run_script, script_help
 from shardmill.cli.old.scripts import SCRIPTS
 from shardmill.errors import Interrupted, ShardmillError, printable
+from shardmill.process import tune_process
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -24,6 +25,7 @@ _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label must not fail a job in an ASCII locale.
         sys.stdout.reconfigure(errors="backslashreplace")
+    tune_process()
     atexit.register(gc.freeze)  # Otherwise every library's objects are walked once more.
     try:
         with _logging_to_stderr():
@@ -43,14 +45,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def prepare_glue() -> int:
-    """The `prepare_glue` program."""
-    return main(["prepare_glue", *sys.argv[1:]])
-
-
-def prepare_squad() -> int:
-    """The `prepare_squad` program."""
-    return main(["prepare_squad", *sys.argv[1:]])
+def __getattr__(name: str) -> Callable[[], int]:
+    """Offers each `prepare_*` command as a program of its own, for `[project.scripts]`."""
+    if not name.startswith("prepare_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return lambda: main([name, *sys.argv[1:]])
 
 
 def _dispatch(arguments: list[str]) -> None:
@@ -63,15 +62,15 @@ def _dispatch(arguments: list[str]) -> None:
         print(script_help(script))
     elif script in SCRIPTS:
         run_script(script, arguments[1:])
-    elif name not in COMMANDS:
+    elif name not in all_commands():
         raise ShardmillError(
-            f"There is no command {name!r}.{flags.suggestion(name, [*COMMANDS, *SCRIPTS])} "
+            f"There is no command {name!r}.{flags.suggestion(name, [*all_commands(), *SCRIPTS])} "
             "See `shardmill --help`."
         )
     elif _HELP.intersection(arguments):
-        print(command_help(COMMANDS[name]))
+        print(command_help(all_commands()[name]))
     else:
-        COMMANDS[name].run(*flags.parse(COMMANDS[name], arguments[1:]))
+        all_commands()[name].run(*flags.parse(all_commands()[name], arguments[1:]))
 
 
 class _Lines(logging.Handler):

@@ -12,13 +12,13 @@ from rich.console import Console
 
 import shardmill
 from shardmill import files
-from shardmill.config.classification import GlueConfig
-from shardmill.config.datasets import InspectConfig, VerifyConfig
 from shardmill.config.inference import PredictConfig
-from shardmill.config.prepare import RunOptions
+from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.serving import ServeConfig
+from shardmill.config.tools import InspectConfig, MergeConfig, VerifyConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError, listing, printable
+from shardmill.lazy import resolve
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def _console() -> Console:
 
 
 def summarize(manifest: dict[str, Any], location: str) -> None:
-    from shardmill.dataset.summary import print_estimate, print_summary
+    from shardmill.tools.summary import print_estimate, print_summary
 
     console = _console()
     if manifest.get("dry_run"):
@@ -48,18 +48,18 @@ def _streams_meet() -> bool:
         return False
 
 
-def building(function: str) -> Callable[..., None]:
-    """Returns what runs a public function that writes a dataset, and prints its summary."""
+def prepare(function: str) -> Callable[[PrepareConfig, RunOptions], None]:
+    """Returns a function that runs a task's `prepare_*` function and prints its summaries."""
 
-    def build(config: Any, *options: RunOptions) -> None:
-        summarize(getattr(shardmill, function)(config, *options), config.output_dir)
+    def run(config: PrepareConfig, options: RunOptions) -> None:
+        for folder, manifest in config.manifests_in(resolve(function)(config, options)).items():
+            summarize(manifest, folder)
 
-    return build
+    return run
 
 
-def prepare_glue(config: GlueConfig, options: RunOptions) -> None:
-    for task, manifest in shardmill.prepare_glue(config, options).items():
-        summarize(manifest, config.output_dir_of(task))
+def merge(config: MergeConfig) -> None:
+    summarize(shardmill.merge(config), config.output_dir)
 
 
 def train_vocab(config: VocabConfig) -> None:
@@ -76,14 +76,14 @@ def inspect(config: InspectConfig) -> None:
     if config.json:
         print(json.dumps(shardmill.inspect(config)))
         return
-    from shardmill.dataset.viewing.inspection import look_at
-    from shardmill.dataset.viewing.terminal import print_inspection
+    from shardmill.tools.inspect.command import run_inspection
+    from shardmill.tools.inspect.terminal import print_inspection
 
-    print_inspection(look_at(config), _console())
+    print_inspection(run_inspection(config), _console())
 
 
 def verify(config: VerifyConfig) -> None:
-    from shardmill.dataset.checking.shard import Problem
+    from shardmill.tools.verify.shard import Problem
 
     found = shardmill.verify(config)
     problems = [Problem(**problem) for problem in found["problems"]]
@@ -113,8 +113,10 @@ def serve(config: ServeConfig) -> None:
 
 def predict(config: PredictConfig) -> None:
     written = shardmill.predict(config)
-    if config.question:  # The answers are few, and are what was asked for.
+    if config.has_inline_input:
         for line in files.read_bytes(next(iter(written))).splitlines():
             print(printable(json.dumps(json.loads(line), ensure_ascii=False)))
     for path, count in written.items():
-        (_log.info if config.question else print)(f"{count:,} predictions in {printable(path)}")
+        (_log.info if config.has_inline_input else print)(
+            f"{count:,} predictions in {printable(path)}"
+        )

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
@@ -53,6 +54,10 @@ class PrepareConfig(Config):
         "Only shardmill's own files are removed.",
         recorded=False,
     )
+
+    def manifests_in(self, result: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Takes what the command's function returned, and returns each folder's manifest."""
+        return {self.output_dir: result}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

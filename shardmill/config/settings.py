@@ -6,7 +6,7 @@ import os
 import types
 import typing
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from shardmill.errors import ShardmillError
 
@@ -40,6 +40,7 @@ class Rules:
     A setting that is not `recorded` is a location, or has no effect on the records. It stays out
     of the manifest, and may change between two runs of one build. A list whose items are `prose`
     is never divided at its commas. A `positional` one takes the words that belong to no flag.
+    Of a command's settings that are an `input`, exactly one must be given.
     """
 
     help: str
@@ -50,6 +51,7 @@ class Rules:
     recorded: bool = True
     prose: bool = False
     positional: bool = False
+    input: bool = False
 
 
 def setting(default: Any = dataclasses.MISSING, **rules: Any) -> Any:
@@ -135,3 +137,21 @@ class Config:
         """Returns the settings that shape the output, as JSON values."""
         values = {s.name: getattr(self, s.name) for s in self.settings() if s.rules.recorded}
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+
+Configs = tuple[type[Config], ...]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TaskOptions(Config):
+    """Settings that a task adds to shared commands, such as the beam size of `predict`.
+
+    Every config that is a subclass of one in `extends` gets them.
+    """
+
+    extends: ClassVar[Configs]
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """Returns a command's config as these options, or their defaults if it has none."""
+        return config if isinstance(config, cls) else cls()

@@ -3,7 +3,6 @@
 import dataclasses
 
 from shardmill.config.devices import JobConfig
-from shardmill.config.headlines import MODEL_TYPES
 from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
 
@@ -34,7 +33,8 @@ class TrainerConfig(JobConfig):
     )
     num_train_epochs: float | None = setting(
         None,
-        help="Passes over the training split, instead. By default 3; SQuAD 2, NQ 1, headlines 5.",
+        help="Passes over the training split, instead of a number of updates. By default, the "
+        "usual number for the task, which is 3 for classification.",
         minimum=1e-9,
         maximum=1e6,
         recorded=False,
@@ -146,23 +146,6 @@ class TrainerConfig(JobConfig):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainConfig(TrainerConfig):
     """Pretrains or fine-tunes a model on a dataset, whose manifest gives the task."""
-
-    reset_position_index_per_cell: bool | None = setting(
-        None,
-        help="For tables: count positions from each cell's start. By default, as the model did.",
-    )
-    model_type: str | None = setting(
-        None,
-        help="For headlines: read the first article, or all. By default nhnet, if any story has "
-        "several.",
-        choices=MODEL_TYPES,
-    )
-    label_smoothing: float | None = setting(
-        None,
-        help="For headlines: the share given to wrong pieces. By default 0.1.",
-        minimum=0,
-        maximum=0.9,
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

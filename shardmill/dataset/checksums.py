@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from shardmill.compiling import Bytes, borrowing
+from shardmill.jit import Bytes, compiled_without_refcounts
 from shardmill.readers.frames import masked_checksum
 from shardmill.unaligned import load
 
@@ -32,7 +32,7 @@ def _tables() -> NDArray[np.uint32]:
 _TABLES = _tables()
 
 
-@borrowing
+@compiled_without_refcounts
 def frame_checksum(data: Bytes, at: int, end: int) -> int:
     crc = 0xFFFFFFFF
     while at + 8 <= end:

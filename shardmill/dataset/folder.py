@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from shardmill import files
@@ -91,3 +92,16 @@ class DatasetFolder:
 
     def remove_work(self) -> None:
         files.remove_folder(self.path(WORK))
+
+
+ISSUES_PER_REASON = 100
+"""How many of the inputs that were dropped for one reason `dropped.jsonl` lists."""
+
+
+def checksum_of(path: str) -> str:
+    """Returns a file's CRC-32C, as a manifest lists it."""
+    checksum = 0
+    with files.open_file(path) as stream:
+        while block := stream.read(1 << 22):
+            checksum = google_crc32c.extend(checksum, block)
+    return f"{checksum:08x}"

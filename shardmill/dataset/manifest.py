@@ -1,19 +1,13 @@
-"""Builds `meta_data.json`: the one place that says what a dataset holds."""
+"""The keys of `meta_data.json` that both its writers and its readers know."""
 
-import dataclasses
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from shardmill.dataset.tally import Tally
 from shardmill.features.schema import Schema
 
 FORMAT_VERSION = 1
 Manifest = dict[str, Any]
 
-UNKNOWN_RATE_LIMIT = 0.02
-OVERLAP = "rows also occur in train"
-_STRIPPED_RATE_LIMIT = 0.05
 # The older scripts' keys. Each describes the first split whose name starts so.
 SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
 PADDED = "padded"
@@ -26,59 +20,6 @@ RECORD_LAYOUTS = {
 """By whether masking is dynamic, and whether examples are packed."""
 DYNAMIC_AND_PACKED = {name: both for both, name in RECORD_LAYOUTS.items()}
 MASKING_KEYS = ("masked_lm_prob", "ngram", "do_whole_word_mask")
-
-
-@dataclasses.dataclass(frozen=True)
-class Description:
-    """What only the task can say: top-level keys, statistics, warnings, and keys by split."""
-
-    header: dict[str, Any]
-    stats: dict[str, dict[str, Any]]
-    warnings: list[str]
-    facts: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
-
-
-def make_manifest(
-    description: Description,
-    config: Mapping[str, Any],
-    tokenizer: Mapping[str, Any],
-    schemas: Mapping[str, Schema],
-    tallies: Mapping[str, Tally],
-    shards: Mapping[str, Sequence[dict[str, Any]]],
-    sidecars: Mapping[str, Sequence[dict[str, Any]]],
-) -> Manifest:
-    length = config["max_seq_length"]
-    splits = {}
-    for name, tally in tallies.items():
-        counts = tally.counts
-        if counts["inputs_read"] != counts["inputs_used"] + tally.dropped.counts.total():
-            raise AssertionError(f"Some inputs of {name} are unaccounted for: {tally}")
-        if counts["examples"] != sum(shard["examples"] for shard in shards[name]):
-            raise AssertionError(f"The shards of {name} do not add up to its examples: {tally}")
-        splits[name] = {
-            "examples": counts["examples"],
-            **description.facts.get(name, {}),
-            "inputs_read": counts["inputs_read"],
-            "inputs_used": counts["inputs_used"],
-            "dropped": dict(sorted(tally.dropped.counts.items())),
-            "repaired": dict(sorted(tally.repaired.counts.items())),
-            "features": feature_entries(schemas[name]),
-            "shards": list(shards[name]),
-            **({"sidecars": list(sidecars[name])} if sidecars[name] else {}),
-            "stats": _common_stats(tally, length) | description.stats[name],
-        }
-    return {
-        "format_version": FORMAT_VERSION,
-        **description.header,
-        "max_seq_length": length,
-        **split_sizes(splits),
-        "record_layout": description.header.get("record_layout", PADDED),
-        "compression": config["compression"],
-        "tokenizer": dict(tokenizer),
-        "config": dict(config),
-        "warnings": [*_common_warnings(Tally.sum(tallies.values()), shards), *description.warnings],
-        "splits": splits,
-    }
 
 
 def split_sizes(splits: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:
@@ -97,52 +38,3 @@ def feature_entries(schema: Schema) -> dict[str, dict[str, Any]]:
         }
         for f in schema
     }
-
-
-def dropped_lines(tallies: Mapping[str, Tally]) -> bytes:
-    """Returns the contents of `dropped.jsonl`."""
-    entries = (
-        {"split": split, **{key: value for key, value in vars(note).items() if value is not None}}
-        for split, tally in tallies.items()
-        for note in tally.dropped.notes
-    )
-    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
-
-
-def _common_stats(tally: Tally, length: int) -> dict[str, Any]:
-    counts = tally.counts
-    return {
-        "tokens": counts["tokens"],
-        "input_tokens": counts["input_tokens"],
-        "unknown_rate": tally.rate("unknown_tokens", "input_tokens"),
-        "padding_rate": round(1 - counts["tokens"] / (counts["examples"] * length), 6),
-        "truncation_rate": tally.rate("truncated_examples", "examples"),
-        "truncated_tokens": counts["truncated_tokens"],
-    }
-
-
-def overlap_warnings(split: str, stats: Mapping[str, Any], rows: int) -> Iterator[str]:
-    if shared := stats.get("also_in_train"):
-        yield f"{shared:,} of the {rows:,} {split} {OVERLAP}, which flatters scores on {split}."
-
-
-def unknown_warnings(rate: float) -> Iterator[str]:
-    if rate > UNKNOWN_RATE_LIMIT:
-        yield (
-            f"{rate:.1%} of the tokens are unknown to the tokenizer, so a model cannot see that "
-            "text. Check the tokenizer's language and --do_lower_case, or make one with "
-            "`shardmill train_vocab`."
-        )
-
-
-def _common_warnings(total: Tally, shards: Mapping[str, Sequence[dict[str, Any]]]) -> Iterator[str]:
-    yield from unknown_warnings(total.rate("unknown_tokens", "input_tokens"))
-    if (rate := total.rate("stripped_words", "words")) > _STRIPPED_RATE_LIMIT:
-        yield (
-            f"Stripping accents changed {rate:.1%} of the words, which can make different words "
-            "the same. Unless a checkpoint expects that, pass --strip_accents=false, with a "
-            "tokenizer that has the marks."
-        )
-    for split, entries in shards.items():
-        if empty := sum(entry["examples"] == 0 for entry in entries):
-            yield f"{empty} of the {len(entries)} {split} shards are empty. Lower --num_shards."

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Bytes, Flags, Ints, borrowing, compiled
 from shardmill.errors import counted
 from shardmill.features.packing import LENGTHS, mask_and_segments
+from shardmill.jit import Bools, Bytes, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.batches import as_array, bounds_of
 
-Features = Mapping[str, Mapping[str, Any]]
+FeatureSpecs = Mapping[str, Mapping[str, Any]]
 """Each feature's `dtype` and `shape`, as a manifest has them."""
 Columns = dict[str, NDArray[Any]]
 
@@ -29,7 +29,7 @@ _BATCH_VALUES = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True)
-class Parsed:
+class ParsedRecords:
     """`columns` have a row for each message that is `sound`.
 
     For every message, `counts` says how many values each feature has, and `wanted` how many it
@@ -37,7 +37,7 @@ class Parsed:
     """
 
     columns: Columns
-    sound: Flags
+    sound: Bools
     counts: Ints
     wanted: Ints
 
@@ -48,7 +48,7 @@ class Parser:
     An unpadded record is padded with zeros, and gets its `input_mask` and `segment_ids`.
     """
 
-    def __init__(self, features: Features) -> None:
+    def __init__(self, features: FeatureSpecs) -> None:
         self._features = features
         self._kinds = np.array([_KINDS[one["dtype"]] for one in features.values()], np.int64)
         self._widths = np.array([math.prod(one["shape"]) for one in features.values()], np.int64)
@@ -60,7 +60,7 @@ class Parser:
         self._layout = np.stack(rows, axis=1)
         self.batch_size = max(1, _BATCH_VALUES // max(1, int(places[-1])))
 
-    def parse(self, data: Bytes, starts: Ints, ends: Ints) -> Parsed:
+    def parse(self, data: Bytes, starts: Ints, ends: Ints) -> ParsedRecords:
         values, counts = _parse(data, starts, ends, self._names, self._layout)
         wanted = np.broadcast_to(self._widths, counts.shape)
         if self._unpadded.any():
@@ -81,9 +81,9 @@ class Parser:
         if self._unpadded.any():
             derived = mask_and_segments(columns, columns["input_ids"].shape[1])
             columns["input_mask"], columns["segment_ids"] = derived
-        return Parsed(columns, sound, counts, wanted)
+        return ParsedRecords(columns, sound, counts, wanted)
 
-    def explain(self, parsed: Parsed, message: int) -> str:
+    def explain(self, parsed: ParsedRecords, message: int) -> str:
         """Says what is wrong with a message."""
         counts, wanted = parsed.counts[message], parsed.wanted[message]
         # Unless the fixed features are whole, nobody knows how long the others should be.
@@ -100,7 +100,7 @@ class Parser:
         return values[:, self._layout[place, 1] : self._layout[place + 1, 1]]
 
 
-@borrowing
+@compiled_without_refcounts
 def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Returns a value and the place after it, which is past `end` if there is no whole value."""
     value = shift = 0
@@ -113,7 +113,7 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@borrowing
+@compiled_without_refcounts
 def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     """Returns a field's number and wire type, and the bounds of its value, or a number of -1."""
     tag, start = _varint(data, at, end)
@@ -128,7 +128,7 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     return (tag >> 3, wire, start, stop) if stop <= end and tag >= 8 else (-1, 0, end, end)
 
 
-@borrowing
+@compiled_without_refcounts
 def _copied(data: Bytes, row: Ints) -> bool:
     """Says whether each byte was a whole value, as in a mask. This loop vectorizes."""
     bits = 0
@@ -138,7 +138,7 @@ def _copied(data: Bytes, row: Ints) -> bool:
     return bits < 0x80
 
 
-@borrowing
+@compiled_without_refcounts
 def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int) -> int:
     """Adds a list's values to the `count` in `row`, as far as they fit, and returns their number.
 
@@ -180,7 +180,7 @@ def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int)
     return count
 
 
-@borrowing
+@compiled_without_refcounts
 def _place_of(data: Bytes, start: int, end: int, names: Bytes, layout: Ints) -> int:
     for place in range(len(layout) - 1):
         first = layout[place, 0]
@@ -192,7 +192,7 @@ def _place_of(data: Bytes, start: int, end: int, names: Bytes, layout: Ints) -> 
     return -1
 
 
-@borrowing
+@compiled_without_refcounts
 def _read_entry(
     data: Bytes, at: int, end: int, names: Bytes, layout: Ints, row: Ints, counts: Ints
 ) -> bool:

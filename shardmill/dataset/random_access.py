@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from shardmill import files
-from shardmill.compiling import Ints
-from shardmill.dataset.checking.survey import Survey
 from shardmill.dataset.parsing import Columns, Parser
 from shardmill.dataset.reading import Split
 from shardmill.dataset.record_reading import DAMAGE, damage_in, offsets_in, open_shard
+from shardmill.dataset.record_scanner import RecordScanner
 from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.jit import Ints
 from shardmill.readers.frames import messages_in
 from shardmill.tokenization.batches import as_array, bounds_of
 
@@ -83,13 +83,13 @@ class SplitRecords:
     def _blocks(self) -> Iterator[Columns]:
         split = self._split
         for shard in split.shards:
-            survey = Survey(self._path(shard), split.gzipped, split.features)
+            scanner = RecordScanner(self._path(shard), split.gzipped, split.features)
             with explaining_os_errors():
-                for block in survey:
-                    if survey.faults:
+                for block in scanner:
+                    if scanner.faults:
                         break
                     yield block.columns
-            if survey.faults or survey.scan.checksum != shard["crc32c"]:
+            if scanner.faults or scanner.scan.checksum != shard["crc32c"]:
                 raise damage_in(self._path(shard))
 
     def _messages(self, shard: Mapping[str, Any], numbers: Ints) -> list[bytes]:

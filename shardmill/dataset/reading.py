@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill import files
-from shardmill.compiling import Bytes, Ints, Records
 from shardmill.dataset.folder import (
     BUILD,
     DROPPED,
@@ -20,13 +19,14 @@ from shardmill.dataset.folder import (
     MANIFEST,
     SIDECARS,
     TOKENIZER,
+    checksum_of,
     listed_sizes,
 )
-from shardmill.dataset.ledger import checksum_of
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
-from shardmill.dataset.manifest_shape import flaw_in
+from shardmill.dataset.manifest_schema import flaw_in
 from shardmill.errors import ShardmillError, listing, require_version
-from shardmill.features.masking import MaskRecipe
+from shardmill.features.masking import MaskingParams
+from shardmill.jit import Bytes, Ints, Records
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import bounds_of
 from shardmill.tokenization.loading import read_tokenizer
@@ -39,7 +39,7 @@ _READ_BYTES = 1 << 22
 class Masking:
     """What a trainer must draw: masks and, if it `swaps`, the order of each pair."""
 
-    recipe: MaskRecipe
+    recipe: MaskingParams
     swaps: bool
 
 
@@ -183,7 +183,7 @@ class Dataset:
     def _masking(self) -> Masking | None:
         if not (stated := self.manifest.get("masking")):
             return None
-        recipe = MaskRecipe(
+        recipe = MaskingParams(
             rate=stated["masked_lm_prob"],
             slots=self.manifest["max_predictions_per_seq"],
             mask_id=self.tokenizer.mask_id,
@@ -211,7 +211,8 @@ class Dataset:
         return found
 
 
-def open_dataset(location: str) -> Dataset:
+def read_dataset(location: str) -> Dataset:
+    """Reads the manifest, and checks the keys that every dataset has."""
     root = files.locate(location).removesuffix(f"/{MANIFEST}")
     path = files.join(root, MANIFEST)
     if not files.exists(path):
@@ -227,8 +228,12 @@ def open_dataset(location: str) -> Dataset:
         )
     if flaw := (flaw_in(manifest) if isinstance(version, int) else "format_version"):
         cause = f"its {flaw} is missing or wrong" if manifest else "it is no JSON object"
-        raise ShardmillError(f"{path} is damaged: {cause}. {_WAY_OUT}")
+        raise damaged_manifest(root, cause)
     return Dataset(root, manifest)
+
+
+def damaged_manifest(root: str, cause: str) -> ShardmillError:
+    return ShardmillError(f"{files.join(root, MANIFEST)} is damaged: {cause}. {_WAY_OUT}")
 
 
 def holds_build(folder: str) -> bool:

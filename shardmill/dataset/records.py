@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Bytes, Ints, borrowing, compiled
 from shardmill.dataset.checksums import frame_checksum
 from shardmill.features.layout import count_tokens
 from shardmill.features.schema import Feature, Schema
+from shardmill.jit import Bytes, Ints, compiled, compiled_without_refcounts
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
 from shardmill.tokenization.batches import as_array, bounds_of
 from shardmill.unaligned import store
@@ -86,7 +86,7 @@ def _value_counts(
     return np.full(len(rows), rows.shape[1]) if feature.padded else count_tokens(columns)
 
 
-@borrowing
+@compiled_without_refcounts
 def _seal(out: Bytes, bounds: Ints) -> None:
     """Writes each frame's size and its two checksums."""
     for record in range(len(bounds) - 1):
@@ -106,7 +106,7 @@ def _varint_size(value: int) -> int:
     return size
 
 
-@borrowing
+@compiled_without_refcounts
 def _put_varint(out: Bytes, at: int, value: int) -> int:
     rest = np.uint64(value)
     while rest >= np.uint64(0x80):
@@ -122,7 +122,7 @@ def _field_size(contents: int) -> int:
     return 1 + _varint_size(contents) + contents
 
 
-@borrowing
+@compiled_without_refcounts
 def _open_field(out: Bytes, at: int, tag: int, contents: int) -> int:
     out[at] = tag
     return _put_varint(out, at + 1, contents)
@@ -172,7 +172,7 @@ def _open_examples(out: Bytes, cursors: Ints, bodies: Ints) -> None:
         cursors[record] = _open_field(out, cursors[record], _FIELD_1, bodies[record])
 
 
-@borrowing
+@compiled_without_refcounts
 def _open_entries(out: Bytes, cursors: Ints, name: Bytes, list_tag: int, sizes: Ints) -> None:
     """Writes all of an entry that comes before its values."""
     for record in range(len(cursors)):
@@ -186,7 +186,7 @@ def _open_entries(out: Bytes, cursors: Ints, name: Bytes, list_tag: int, sizes: 
         cursors[record] = _open_field(out, at, _FIELD_1, sizes[record])
 
 
-@borrowing
+@compiled_without_refcounts
 def _write_bytes(out: Bytes, cursors: Ints, rows: Bytes, sizes: Ints) -> None:
     for record in range(len(cursors)):
         target = out[cursors[record] :]
@@ -213,7 +213,7 @@ def _write_varints(out: Bytes, cursors: Ints, rows: NDArray[Any], counts: Ints) 
         cursors[record] = at
 
 
-@borrowing
+@compiled_without_refcounts
 def _encode_small(row: NDArray[Any], codes: NDArray[np.uint32]) -> bool:
     """Gives each value's varint in three bytes and its size in a fourth, if all of them fit."""
     bits = row.dtype.type(0)

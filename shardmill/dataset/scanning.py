@@ -11,8 +11,8 @@ import google_crc32c
 import numpy as np
 
 from shardmill import files
-from shardmill.compiling import Bytes, Ints, compiled
 from shardmill.dataset.checksums import frame_checksum
+from shardmill.jit import Bytes, Ints, compiled
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES, MOST_BYTES
 from shardmill.unaligned import load
 

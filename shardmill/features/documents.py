@@ -7,8 +7,8 @@ disk and in memory. An id has the bit `WORD_START` set if its token starts a wor
 
 import numpy as np
 
-from shardmill.compiling import Flags, Ids, Ints, borrowing, compiled
-from shardmill.draws import derive, uniform
+from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
+from shardmill.rng import derive, uniform
 
 _HEADER = 3
 WORD_START = 1 << 30
@@ -22,7 +22,7 @@ def starts_word(token: int) -> bool:
 
 
 @compiled
-def pack(ids: Ids, word_starts: Flags, line_bounds: Ints, first_lines: Ints) -> tuple[Ids, Ints]:
+def pack(ids: Ids, word_starts: Bools, line_bounds: Ints, first_lines: Ints) -> tuple[Ids, Ints]:
     """Packs tokenized lines, less those with no tokens, and returns the documents' bounds too.
 
     Document `d` has the lines from `first_lines[d]` up to `first_lines[d + 1]`.
@@ -49,7 +49,7 @@ def pack(ids: Ids, word_starts: Flags, line_bounds: Ints, first_lines: Ints) -> 
     return packed[: bounds[count]], bounds
 
 
-@borrowing
+@compiled_without_refcounts
 def digest_at(packed: Ids, start: int) -> int:
     return np.int64(packed[start]) << 32 | np.int64(packed[start + 1]) & 0xFFFFFFFF  # type: ignore[return-value]
 
@@ -84,9 +84,9 @@ def count_tokens(packed: Ids, starts: Ints) -> int:
 
 
 @compiled
-def survey(
+def document_stats(
     packed: Ids, starts: Ints, unk_id: int, dev_key: int, dev_fraction: float
-) -> tuple[Ints, Ints, Flags, Flags]:
+) -> tuple[Ints, Ints, Bools, Bools]:
     """Returns each document's tokens, unknown tokens, whether it can be cut, and whether it is dev.
 
     The split follows from the digest alone, so copies of a document are never on both sides.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Flags, Ids, Ints, borrowing, compiled
 from shardmill.features.schema import Feature, Schema
+from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.base import Tokenizer
 
 _MASK = re.compile("input_mask(_[a-z])?")
@@ -63,7 +63,7 @@ def lengths_of(segments: Ints) -> tuple[Ints, Ints]:
 @compiled
 def _lay_out(
     ids: Ids, segments: Ints, sizes: Ints, length: int, cls_id: int, sep_id: int
-) -> tuple[Ids, Flags, Flags, Ints]:
+) -> tuple[Ids, Bools, Bools, Ints]:
     count, first = len(sizes), 0
     input_ids = np.zeros((count, length), np.int32)
     input_mask = np.zeros((count, length), np.bool_)
@@ -82,7 +82,7 @@ def _lay_out(
     return input_ids, input_mask, segment_ids, lengths
 
 
-@borrowing
+@compiled_without_refcounts
 def _append(row: Ids, at: int, ids: Ids, size: int, sep_id: int) -> int:
     """Copies a segment into `row`, and returns the place after its separator."""
     target = row[at:]

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Flags, Ids, Ints, borrowing, compiled
-from shardmill.config.pretraining import MaskingConfig
-from shardmill.draws import derive
+from shardmill.config.masking import MaskingConfig
 from shardmill.features.documents import WORD_START, starts_word
 from shardmill.features.schema import Feature, Schema
+from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
+from shardmill.rng import derive
 from shardmill.tokenization.base import Tokenizer
 
 # Each half of 64 random bits is a draw, from 0 up to `DRAWS`.
@@ -23,7 +23,7 @@ MASKED_BELOW, KEPT_BELOW = int(0.8 * DRAWS), int(0.9 * DRAWS)
 
 
 @dataclasses.dataclass(frozen=True)
-class MaskRecipe:
+class MaskingParams:
     """A sequence has `slots` for predictions. Runs are of words or else of pieces."""
 
     rate: float
@@ -66,7 +66,7 @@ def masked_columns(
     a_lengths: Ints,
     b_lengths: Ints,
     keys: Ints,
-    recipe: MaskRecipe,
+    recipe: MaskingParams,
     closed: bool = True,
 ) -> tuple[dict[str, NDArray[Any]], dict[str, int]]:
     """Masks `input_ids` in place, and returns the other columns and the counts.
@@ -96,7 +96,7 @@ def masked_columns(
 
 
 @compiled
-def take_boundaries(input_ids: Ids, a_lengths: Ints, b_lengths: Ints, closed: bool) -> Flags:
+def take_boundaries(input_ids: Ids, a_lengths: Ints, b_lengths: Ints, closed: bool) -> Bools:
     """Clears the bits that say where words start, and returns them, set on special tokens too."""
     boundaries = np.empty(input_ids.shape, np.bool_)
     for row in range(len(input_ids)):
@@ -115,7 +115,7 @@ def take_boundaries(input_ids: Ids, a_lengths: Ints, b_lengths: Ints, closed: bo
 @compiled
 def _mask(
     input_ids: Ids,
-    boundaries: Flags,
+    boundaries: Bools,
     examples: tuple[Ints, Ints, Ints, Ints],
     whole_words: bool,
     closed: bool,
@@ -167,16 +167,16 @@ def _mask(
     return positions, targets, bare
 
 
-@borrowing
+@compiled_without_refcounts
 def _shown(true: int, bits: int, mask_id: int, ordinary_ids: Ids) -> int:
     fate = bits & DRAWS - 1
     other = int(ordinary_ids[np.uint64((bits >> 32 & DRAWS - 1) * len(ordinary_ids) >> 32)])
     return true + (mask_id - true) * (fate < MASKED_BELOW) + (other - true) * (fate >= KEPT_BELOW)
 
 
-@borrowing
+@compiled_without_refcounts
 def _list_units(
-    boundary: Flags, whole_words: bool, start: int, end: int, units: Ints, count: int
+    boundary: Bools, whole_words: bool, start: int, end: int, units: Ints, count: int
 ) -> int:
     """Appends where a segment's units start, then its end. Returns that last entry's number.
 
@@ -191,7 +191,7 @@ def _list_units(
     return count
 
 
-@borrowing
+@compiled_without_refcounts
 def _choose(
     units: Ints,
     middle: int,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardmill.compiling import Ints, compiled
+from shardmill.jit import Ints, compiled
 
 LENGTHS = ("a_lengths", "b_lengths")
 """The features that say where the examples of a packed or unpadded record lie."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Ints
+from shardmill.jit import Ints
 from shardmill.tokenization.batches import bounds_of
 
 

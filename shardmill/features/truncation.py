@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shardmill.compiling import Ints
+from shardmill.jit import Ints
 
 
 def truncation_counts(lost: Ints) -> dict[str, int]:

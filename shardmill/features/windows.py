@@ -1,6 +1,6 @@
 """A passage too long for one example is seen through overlapping windows, each after the question.
 
-SQuAD and Natural Questions share this. What else their records hold is up to a `Recipe`.
+A task's `WindowConverter` decides what else the records hold.
 """
 
 import abc
@@ -13,10 +13,10 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Flags, Ids, Ints, compiled
 from shardmill.features.layout import A_SIZE, B_SIZE, B_START, base_schema, lay_out
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.truncation import truncation_counts
+from shardmill.jit import Bools, Ids, Ints, compiled
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Tokens, bounds_of
 
@@ -28,7 +28,7 @@ NOT_PLACED = "answer_not_placed"
 
 
 @dataclasses.dataclass(frozen=True)
-class Geometry:
+class WindowShape:
     max_seq_length: int
     doc_stride: int
     max_query_length: int
@@ -65,16 +65,16 @@ class Windows:
         origins: Ints,
         passage_of: Ints,
         answers: Ints,
-        geometry: Geometry,
+        window_shape: WindowShape,
     ) -> Self:
         """`answers` are each question's first and last token in its passage, or `NO_SPAN`.
 
         Even an empty passage gets a window, so that its question gets a prediction.
         """
         asked = np.diff(questions.bounds)
-        kept, sizes = np.minimum(asked, geometry.max_query_length), np.diff(passages.bounds)
-        room = geometry.max_seq_length - kept - 3
-        step = np.minimum(room, geometry.doc_stride)
+        kept, sizes = np.minimum(asked, window_shape.max_query_length), np.diff(passages.bounds)
+        room = window_shape.max_seq_length - kept - 3
+        step = np.minimum(room, window_shape.doc_stride)
         counts = 1 + np.maximum(0, -((room - sizes[passage_of]) // step))
 
         of = np.repeat(np.arange(len(counts)), counts)
@@ -98,23 +98,23 @@ class Windows:
             np.zeros(len(of), np.int64),
         )
 
-    def select(self, which: slice | Flags) -> Self:
+    def select(self, which: slice | Bools) -> Self:
         ids, origins, *by_window = vars(self).values()
         return type(self)(ids, origins, *(column[which] for column in by_window))
 
     @property
-    def hold_answer(self) -> Flags:
+    def hold_answer(self) -> Bools:
         return self.positions[:, 0] > 0
 
-    def in_passage(self, length: int) -> Flags:
+    def in_passage(self, length: int) -> Bools:
         """Marks the positions of each window that show the passage."""
         asked, shown = self.segments[:, [A_SIZE, B_SIZE]].astype(np.int32).T[..., None]
         places = np.arange(-2, length - 2, dtype=np.int32)
         return np.asarray((places >= asked) & (places < asked + shown))
 
-    def max_context(self, geometry: Geometry) -> Flags:
+    def max_context(self, window_shape: WindowShape) -> Bools:
         """Marks the passage tokens that have more context here than in any other window."""
-        length, stride = geometry.max_seq_length, geometry.doc_stride
+        length, stride = window_shape.max_seq_length, window_shape.doc_stride
         return _max_context(self.segments, self.numbers, self.passage_sizes, length, stride)
 
     def count_unseen(self, answers: Ints) -> int:
@@ -130,26 +130,26 @@ class Windows:
         return spread
 
 
-class Verdict(NamedTuple):
+class QuestionIssue(NamedTuple):
     """Why input number `place` was dropped or repaired."""
 
     place: int
     reason: str
     detail: str
 
-    def as_kept(self) -> "Verdict":
+    def as_kept(self) -> "QuestionIssue":
         """Turns what would drop a training question into a remark on one that stays."""
-        return Verdict(self.place, NOT_PLACED, self.detail)
+        return QuestionIssue(self.place, NOT_PLACED, self.detail)
 
 
 @dataclasses.dataclass
-class Cut:
+class ConvertedQuestions:
     """What a recipe made of some inputs. `entries` describe those used, for scoring."""
 
     windows: Windows
     entries: list[dict[str, Any]]
-    dropped: list[Verdict]
-    repaired: list[Verdict]
+    dropped: list[QuestionIssue]
+    repaired: list[QuestionIssue]
     counts: collections.Counter[str]
 
     def __post_init__(self) -> None:
@@ -175,13 +175,15 @@ class Cut:
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe(abc.ABC, Generic[Input]):
+class WindowConverter(abc.ABC, Generic[Input]):
     """How one kind of question becomes records. Those for `training` carry less."""
 
-    geometry: Geometry
+    window_shape: WindowShape
 
     @abc.abstractmethod
-    def cut(self, inputs: Sequence[Input], tokenizer: Tokenizer, training: bool) -> Cut:
+    def cut(
+        self, inputs: Sequence[Input], tokenizer: Tokenizer, training: bool
+    ) -> ConvertedQuestions:
         """Outside `training`, no input is dropped."""
 
     @abc.abstractmethod
@@ -191,7 +193,7 @@ class Recipe(abc.ABC, Generic[Input]):
     def _columns(self, windows: Windows, first_window: int, training: bool) -> Columns: ...
 
     def schema(self, training: bool) -> Schema:
-        length = self.geometry.max_seq_length
+        length = self.window_shape.max_seq_length
         return (
             *base_schema(length),
             Feature("start_positions", "int64", (), "The answer's first token, or 0."),
@@ -204,7 +206,7 @@ class Recipe(abc.ABC, Generic[Input]):
         self, windows: Windows, before: tuple[int, int], tokenizer: Tokenizer, training: bool
     ) -> Batch:
         """`before` counts the split's questions before this cut, and its windows before these."""
-        length = self.geometry.max_seq_length
+        length = self.window_shape.max_seq_length
         columns, lengths = lay_out(windows.ids, windows.segments, length, tokenizer)
         columns |= {
             "start_positions": windows.positions[:, 0],
@@ -220,7 +222,7 @@ class Recipe(abc.ABC, Generic[Input]):
 class WindowExamples:
     """The examples of one cut, which stands alone."""
 
-    recipe: Recipe[Any]
+    recipe: WindowConverter[Any]
     windows: Windows
     tokenizer: Tokenizer
 
@@ -233,7 +235,7 @@ class WindowExamples:
 
 
 def token_counts(
-    questions: Tokens, passages: Tokens, passage_of: Ints, used: Flags, unk_id: int
+    questions: Tokens, passages: Tokens, passage_of: Ints, used: Bools, unk_id: int
 ) -> Mapping[str, int]:
     """Counts the tokens of the questions `used`, and for each of them its passage's."""
     counts: collections.Counter[str] = collections.Counter()
@@ -249,7 +251,7 @@ def token_counts(
 
 
 @compiled
-def _max_context(segments: Ints, numbers: Ints, sizes: Ints, length: int, stride: int) -> Flags:
+def _max_context(segments: Ints, numbers: Ints, sizes: Ints, length: int, stride: int) -> Bools:
     """A token belongs to the window where its shorter side is longest, or the first of such."""
     marks = np.zeros((len(numbers), length), np.bool_)
     for window in range(len(numbers)):

@@ -10,7 +10,7 @@ import urllib3.exceptions
 from google.cloud import storage
 
 from shardmill.files.base import Status
-from shardmill.files.objects import Fault, ObjectStore, Page
+from shardmill.files.objects import ListingPage, ObjectStore, RequestFailure
 
 _CHUNK_BYTES = 32 << 20
 _NO_WHOLE_ANSWER = (
@@ -38,13 +38,15 @@ class Gcs(ObjectStore):
         blob.reload(retry=None)
         return _status_of(blob)
 
-    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> Page:
+    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> ListingPage:
         found = self._client.list_blobs(
             bucket, prefix=prefix, delimiter=None if deep else "/", page_token=token, retry=None
         )
         blobs = next(found.pages)
         entries: list[tuple[str, Status | None]] = [(b.name, _status_of(b)) for b in blobs]
-        return Page([*entries, *((name, None) for name in blobs.prefixes)], found.next_page_token)
+        return ListingPage(
+            [*entries, *((name, None) for name in blobs.prefixes)], found.next_page_token
+        )
 
     def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes:
         last = None if count is None else start + count - 1
@@ -69,15 +71,17 @@ class Gcs(ObjectStore):
     def _delete(self, bucket: str, key: str) -> None:
         self._blob(bucket, key).delete(retry=None)
 
-    def _fault(self, error: Exception) -> Fault | None:
+    def _fault(self, error: Exception) -> RequestFailure | None:
         if isinstance(error, errors.GoogleAPICallError):
-            return Fault(error.code, f"Cloud Storage answered {error}")
+            return RequestFailure(error.code, f"Cloud Storage answered {error}")
         if isinstance(error, _NO_WHOLE_ANSWER):
-            return Fault(None, f"Cloud Storage gave no whole answer ({type(error).__name__})")
+            return RequestFailure(
+                None, f"Cloud Storage gave no whole answer ({type(error).__name__})"
+            )
         if isinstance(error, google.auth.exceptions.GoogleAuthError):
             way = "run `gcloud auth application-default login`"
-            return Fault(401, f"There are no usable Google credentials; {way}")
-        return Fault(400, str(error)) if isinstance(error, ValueError) else None
+            return RequestFailure(401, f"There are no usable Google credentials; {way}")
+        return RequestFailure(400, str(error)) if isinstance(error, ValueError) else None
 
 
 def _status_of(blob: Any) -> Status:

@@ -39,8 +39,12 @@ def _flocked(folder: str) -> Iterator[None]:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise _taken(folder) from None
-        except OSError:
-            pass  # Some network file systems cannot lock a folder.
+        except OSError as error:
+            _log.warning(
+                "%s cannot be locked (%s), as happens on some network file systems. The job goes "
+                "on, but nothing keeps a second one out: start no other in this folder.",
+                *(folder, error.strerror),
+            )
         yield
     finally:
         os.close(handle)

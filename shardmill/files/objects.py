@@ -22,14 +22,14 @@ _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _WILDCARD = re.compile(r"[*?[]")
 
 
-class Page(NamedTuple):
+class ListingPage(NamedTuple):
     """A part of a listing. A folder has no status. `token` asks for the next part, if any."""
 
     entries: list[tuple[str, Status | None]]
     token: str | None
 
 
-class Fault(NamedTuple):
+class RequestFailure(NamedTuple):
     """A failed request. Its HTTP `status` is None if no whole answer came."""
 
     status: int | None
@@ -133,7 +133,7 @@ class ObjectStore(Storage):
     def _head(self, bucket: str, key: str) -> Status: ...
 
     @abc.abstractmethod
-    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> Page: ...
+    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> ListingPage: ...
 
     @abc.abstractmethod
     def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes: ...
@@ -145,7 +145,7 @@ class ObjectStore(Storage):
     def _delete(self, bucket: str, key: str) -> None: ...
 
     @abc.abstractmethod
-    def _fault(self, error: Exception) -> Fault | None:
+    def _fault(self, error: Exception) -> RequestFailure | None:
         """Returns what an error of the store's client means, or None for any other error."""
 
 

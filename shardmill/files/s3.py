@@ -10,7 +10,7 @@ import botocore.exceptions as errors
 import urllib3.exceptions
 
 from shardmill.files.base import Status
-from shardmill.files.objects import Fault, ObjectStore, Page
+from shardmill.files.objects import ListingPage, ObjectStore, RequestFailure
 
 PART_BYTES = 32 << 20
 _MOST_PARTS = 10_000
@@ -42,7 +42,7 @@ class S3(ObjectStore):
         found = self._client.head_object(Bucket=bucket, Key=key)
         return Status(found["ContentLength"], etag=found["ETag"].strip('"'))
 
-    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> Page:
+    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> ListingPage:
         more = {} if deep else {"Delimiter": "/"}
         more |= {"ContinuationToken": token} if token else {}
         found = self._client.list_objects_v2(Bucket=bucket, Prefix=prefix, **more)
@@ -51,7 +51,7 @@ class S3(ObjectStore):
             for one in found.get("Contents", ())
         ]
         entries += [(one["Prefix"], None) for one in found.get("CommonPrefixes", ())]
-        return Page(entries, found.get("NextContinuationToken"))
+        return ListingPage(entries, found.get("NextContinuationToken"))
 
     def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes:
         span = f"bytes={start}-{'' if count is None else start + count - 1}"
@@ -88,17 +88,19 @@ class S3(ObjectStore):
     def _delete(self, bucket: str, key: str) -> None:
         self._client.delete_object(Bucket=bucket, Key=key)
 
-    def _fault(self, error: Exception) -> Fault | None:
+    def _fault(self, error: Exception) -> RequestFailure | None:
         if isinstance(error, errors.ClientError):
             status, details = _http_status(error), error.response.get("Error", {})
             advice = "; check the AWS credentials and their rights" * (status == 403)
             cause = f"S3 answered {status}, {details.get('Message', '').rstrip('.')}{advice}"
-            return Fault(408 if details.get("Code") == "RequestTimeout" else status, cause)
+            return RequestFailure(408 if details.get("Code") == "RequestTimeout" else status, cause)
         if isinstance(error, _NO_WHOLE_ANSWER):
-            return Fault(None, str(error))
+            return RequestFailure(None, str(error))
         if isinstance(error, errors.NoCredentialsError):
-            return Fault(401, "There are no AWS credentials; set AWS_PROFILE or the AWS_* keys")
-        return Fault(400, str(error)) if isinstance(error, errors.BotoCoreError) else None
+            return RequestFailure(
+                401, "There are no AWS credentials; set AWS_PROFILE or the AWS_* keys"
+            )
+        return RequestFailure(400, str(error)) if isinstance(error, errors.BotoCoreError) else None
 
 
 def _http_status(error: Any) -> int:

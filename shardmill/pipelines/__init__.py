@@ -1,13 +1,18 @@
-"""Beam transforms that build datasets, for use in a pipeline of your own."""
+"""The Beam stages that every task shares, and each task's transform for a pipeline of your own."""
+
+from typing import TYPE_CHECKING
 
 from shardmill import beam_runner as _beam_runner  # noqa: F401  It imports Beam without noise.
-from shardmill.pipelines.classification import PrepareClassification
-from shardmill.pipelines.glue import PrepareGlue
-from shardmill.pipelines.headlines import PrepareHeadlines
-from shardmill.pipelines.natural_questions import PrepareNq
-from shardmill.pipelines.pretraining import PreparePretraining
-from shardmill.pipelines.squad import PrepareSquad
-from shardmill.pipelines.tables import PrepareTables
+from shardmill.lazy import lazy_attributes
+
+if TYPE_CHECKING:
+    from shardmill.tasks.classification.glue_pipeline import PrepareGlue
+    from shardmill.tasks.classification.pipeline import PrepareClassification
+    from shardmill.tasks.headlines.pipeline import PrepareHeadlines
+    from shardmill.tasks.nq.pipeline import PrepareNq
+    from shardmill.tasks.pretraining.pipeline import PreparePretraining
+    from shardmill.tasks.squad.pipeline import PrepareSquad
+    from shardmill.tasks.tables.pipeline import PrepareTables
 
 __all__ = [
     "PrepareClassification",
@@ -18,3 +23,16 @@ __all__ = [
     "PrepareSquad",
     "PrepareTables",
 ]
+
+__getattr__ = lazy_attributes(
+    __name__,
+    {
+        "shardmill.tasks.classification.glue_pipeline": "PrepareGlue",
+        "shardmill.tasks.classification.pipeline": "PrepareClassification",
+        "shardmill.tasks.headlines.pipeline": "PrepareHeadlines",
+        "shardmill.tasks.nq.pipeline": "PrepareNq",
+        "shardmill.tasks.pretraining.pipeline": "PreparePretraining",
+        "shardmill.tasks.squad.pipeline": "PrepareSquad",
+        "shardmill.tasks.tables.pipeline": "PrepareTables",
+    },
+)

@@ -9,27 +9,27 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from shardmill import files
+from shardmill.builds.fingerprint import describe_job, files_digest
+from shardmill.builds.ledger import Ledger
 from shardmill.config.prepare import PrepareConfig
 from shardmill.dataset.folder import BUILD, TOKENIZER, DatasetFolder
-from shardmill.dataset.jobs import describe_job, files_digest
-from shardmill.dataset.ledger import Ledger
 from shardmill.errors import MachineError
 from shardmill.files import InputFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
 from shardmill.version import VERSION
 
-Config = TypeVar("Config", bound=PrepareConfig, covariant=True)
+BuildConfig = TypeVar("BuildConfig", bound=PrepareConfig, covariant=True)
 
 _LIBRARIES = ("icu4py", "numba", "numpy", "pyarrow", "sentencepiece", "sentencex", "zlib-ng")
 _loaded: dict[str, Tokenizer] = {}
 
 
 @dataclasses.dataclass(frozen=True)
-class Build(Generic[Config]):
+class Build(Generic[BuildConfig]):
     """`settings` are those that shape the records, with the tokenizer's defaults filled in."""
 
-    config: Config
+    config: BuildConfig
     settings: dict[str, Any]
     tokenizer_identity: dict[str, Any]
     tokenizer_digest: str

@@ -9,16 +9,16 @@ import apache_beam as beam
 from rich.console import Console
 
 from shardmill import beam_runner, files
+from shardmill.builds.output_dir import mark_rejected, require_usable_output_dir
+from shardmill.builds.progress import StageProgress, showing_progress
 from shardmill.config.prepare import RunOptions
-from shardmill.dataset.claiming import reject, require_claimable
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.manifest import Manifest
-from shardmill.dataset.progress import StageProgress, showing_progress
 from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.estimating import estimate, warn_unless_it_fits
+from shardmill.pipelines.plan.estimate import estimate, warn_unless_it_fits
 from shardmill.pipelines.prepare import Job, Prepare, job_of
-from shardmill.pipelines.writing import JOIN, WRITE
+from shardmill.pipelines.write.shards import JOIN, WRITE
 
 # Starting workers takes about as long as one process needs for this much text.
 _SMALL_BYTES = 12_000_000
@@ -48,7 +48,7 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
     if options.dry_run:
         try:
             with explaining_os_errors():
-                require_claimable(build.folder, job.description, build.config.overwrite)
+                require_usable_output_dir(build.folder, job.description, build.config.overwrite)
         except ShardmillError as refusal:
             _log.warning("The real run would stop. %s", refusal)
         return estimate(job)
@@ -68,7 +68,7 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
             # A late attempt can fail a job whose dataset is complete.
             if not _own_manifest(build):
                 if not isinstance(error, MachineError) and build.ledger.holds_folder():
-                    reject(build.folder)
+                    mark_rejected(build.folder)
                 raise
         if manifest := _own_manifest(build):
             build.ledger.close()

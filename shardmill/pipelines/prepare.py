@@ -9,24 +9,25 @@ from typing import Any, Generic
 import apache_beam as beam
 
 from shardmill import files
+from shardmill.builds.cards import write_cards
+from shardmill.builds.ledger import Receipts, Stage
+from shardmill.builds.output_dir import take_output_dir
 from shardmill.config.prepare import PrepareConfig
 from shardmill.config.settings import Names
-from shardmill.dataset.cards import write_cards
-from shardmill.dataset.claiming import claim
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
-from shardmill.dataset.ledger import Receipts, Stage
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.files import InputFile
-from shardmill.pipelines.build import Build, Config, describe_build
-from shardmill.pipelines.units import Decide, RunUnits
-from shardmill.pipelines.writing import Plan, WriteDataset
+from shardmill.pipelines.build import Build, BuildConfig, describe_build
+from shardmill.pipelines.plan.parts import WritePlan
+from shardmill.pipelines.units import MapSingleton, RunUnits
+from shardmill.pipelines.write.shards import WriteDataset
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import load_tokenizer
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class ReadStage:
     """A task's first half. Each unit is `read` on some worker, and `plan` has all the receipts.
 
     `read` takes the build, an attempt, the unit and any context.
@@ -34,7 +35,7 @@ class Reading:
 
     stage: Stage
     read: Callable[..., dict[str, Any]]
-    plan: Callable[[Build[Any], Receipts], Plan]
+    plan: Callable[[Build[Any], Receipts], WritePlan]
 
 
 Weights = Mapping[str, tuple[str, float, float]]
@@ -43,42 +44,42 @@ and more examples."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Sample:
+class InputSample:
     """A few units that stand for all, if read with these `changes` to the config.
 
     Their receipts give a `plan` of the sample. Reading all input takes `factor` times as long.
     """
 
     units: Sequence[Any]
-    plan: Callable[[Build[Any], Receipts], tuple[Plan, Weights]]
+    plan: Callable[[Build[Any], Receipts], tuple[WritePlan, Weights]]
     factor: float
     changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
-class Job(Generic[Config]):
+class Job(Generic[BuildConfig]):
     """What it takes to run or to estimate a `Prepare`, whose own members are hidden from users.
 
     `stages` are those before writing. `plan` turns a pipeline's root into a collection of one
-    `Plan`. The last three fields are what `Prepare`'s methods of those names give.
+    `WritePlan`. The last three fields are what `Prepare`'s methods of those names give.
     """
 
     label: str
-    build: Build[Config]
+    build: Build[BuildConfig]
     description: Mapping[str, Any]
     tokenizer: Tokenizer
     inputs: Sequence[InputFile]
-    reading: Reading
+    reading: ReadStage
     stages: Sequence[Stage]
     plan: Callable[[Any], Any]
     workload: float
     most_bytes: float
-    sample: Callable[[Build[Any]], Sample]
+    sample: Callable[[Build[Any]], InputSample]
 
     def start(self) -> Manifest | None:
         """Claims the locked output folder. Returns the manifest, if the build is finished."""
         build = self.build
-        finished = claim(build.folder, self.description, build.config.overwrite)
+        finished = take_output_dir(build.folder, self.description, build.config.overwrite)
         for name, data in self.tokenizer.as_files().items():
             if not finished or files.size(build.folder.path(TOKENIZER, name)) != len(data):
                 build.folder.publish(f"{TOKENIZER}/{name}", data)
@@ -94,7 +95,7 @@ class Job(Generic[Config]):
         return self.plan(root) | WriteDataset(self.build, tidy)
 
 
-class Prepare(beam.PTransform, Generic[Config]):
+class Prepare(beam.PTransform, Generic[BuildConfig]):
     """A root transform that builds a dataset, and gives a collection of one manifest.
 
     Making one checks the inputs and the tokenizer, so that most mistakes are found before any
@@ -106,17 +107,17 @@ class Prepare(beam.PTransform, Generic[Config]):
 
     def __init__(
         self,
-        config: Config,
+        config: BuildConfig,
         inputs: Sequence[InputFile],
         splits: Sequence[str],
         resolved: Mapping[str, Any],
-        reading: Reading,
+        reading: ReadStage,
         tokenizer: Tokenizer | None = None,
     ) -> None:
         super().__init__()
         self._inputs, self._reading = inputs, reading
         self._tokenizer = tokenizer or tokenizer_of(config)
-        self._build: Build[Config]
+        self._build: Build[BuildConfig]
         self._build, self._description = describe_build(
             self._command, config, self._tokenizer, inputs, splits, resolved
         )
@@ -135,7 +136,7 @@ class Prepare(beam.PTransform, Generic[Config]):
         return (
             units
             | RunUnits(build.ledger, reading.stage, read, *self._context(units))
-            | "PlanParts" >> Decide(functools.partial(reading.plan, build))
+            | "PlanParts" >> MapSingleton(functools.partial(reading.plan, build))
         )
 
     def _context(self, units: Any) -> list[Any]:
@@ -155,11 +156,11 @@ class Prepare(beam.PTransform, Generic[Config]):
         """Returns a collection of one list of the units to read."""
 
     @abc.abstractmethod
-    def _sample(self, scratch: Build[Config]) -> Sample:
+    def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
         """Draws some megabytes of input, in this process. Any files go to `scratch`'s folder."""
 
 
-def job_of(transform: Prepare[Config]) -> Job[Config]:
+def job_of(transform: Prepare[BuildConfig]) -> Job[BuildConfig]:
     return Job(
         label=type(transform).__name__,
         build=transform._build,

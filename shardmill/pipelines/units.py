@@ -8,12 +8,12 @@ from typing import Any
 import apache_beam as beam
 
 from shardmill.beam_runner import reporting
-from shardmill.dataset.ledger import Ledger, Receipts, Stage
+from shardmill.builds.ledger import Ledger, Receipts, Stage
 
 _NO_UNIT = -1  # Stands in for the units of an empty stage, which must still give its list.
 
 
-def Decide(function: Callable[..., Any], *context: Any) -> Any:
+def MapSingleton(function: Callable[..., Any], *context: Any) -> Any:
     """Applies `function` to a collection's one element, and the one element of each `context`."""
     return beam.Map(reporting(function), *map(beam.pvalue.AsSingleton, context))
 

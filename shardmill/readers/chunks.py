@@ -15,7 +15,7 @@ Parsed = TypeVar("Parsed", covariant=True)
 MAX_ROW_BYTES = 8 << 20
 
 
-class Remark(NamedTuple):
+class LineIssue(NamedTuple):
     """Why the input at `line` was dropped or repaired."""
 
     reason: str
@@ -39,7 +39,7 @@ class ChunkedFile(abc.ABC, Generic[Parsed]):
 
     file: InputFile
 
-    def survey(self) -> dict[str, Any]:
+    def detect_options(self) -> dict[str, Any]:
         """Returns new values for the fields that the start of the file could not settle."""
         return {}
 
@@ -83,7 +83,7 @@ def whole_lines(data: bytes, line: int) -> int:
     return data.rfind(b"\n") + 1
 
 
-def mended(data: bytes, line: int) -> tuple[bytes, list[Remark]]:
+def mended(data: bytes, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 that ends with a newline, and the lines that needed repair."""
     data, repairs = decoding.mend(data if data.endswith(b"\n") else data + b"\n")
-    return data, [Remark(reason, line + number) for reason, number in repairs]
+    return data, [LineIssue(reason, line + number) for reason, number in repairs]

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import google_crc32c
 
-from shardmill.compiling import compiled
+from shardmill.jit import compiled
 
 HEADER_BYTES, FOOTER_BYTES = 12, 4
 MOST_BYTES = 256 << 20

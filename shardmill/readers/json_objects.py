@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from shardmill.compiling import Bytes, Ints, borrowing, compiled
-from shardmill.errors import Fault, ShardmillError
-from shardmill.readers.chunks import Chunk, Remark, cut_text
-from shardmill.readers.columns import key_of
+from shardmill.errors import BadInput, ShardmillError
+from shardmill.jit import Bytes, Ints, compiled, compiled_without_refcounts
+from shardmill.readers.chunks import Chunk, LineIssue, cut_text
+from shardmill.readers.tabular.columns import key_of
 from shardmill.readers.text_files import TextFile
 from shardmill.tokenization.batches import as_array
 
@@ -23,19 +23,19 @@ _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets, and s
 _STRIDE = 16
 _decode_leniently = json.JSONDecoder(strict=False).decode
 
-Source = TypeVar("Source", str, bytes)
+JsonText = TypeVar("JsonText", str, bytes)
 
 
-class Unreadable(Fault):
+class UnreadableInput(BadInput):
     """A fault at the input's own `line`, from 1. `id` is its own too."""
 
     def __init__(self, reason: str, detail: str, line: int = 1, id: str | None = None) -> None:
         super().__init__(reason, detail)
         self.line, self.id = line, id
 
-    def remark(self, line: int) -> Remark:
+    def remark(self, line: int) -> LineIssue:
         """Returns the drop of an input that starts at this line of its file."""
-        return Remark(self.reason, line, self.detail, self.id)
+        return LineIssue(self.reason, line, self.detail, self.id)
 
 
 def field(source: Mapping[str, Any], name: str) -> Any:
@@ -65,16 +65,18 @@ def value_in(source: str | bytes) -> Any:
         return _decode_leniently(source if isinstance(source, str) else source.decode())
 
 
-def object_in(source: Source, decode: Callable[[Source], Any] = value_in) -> dict[str, Any]:
+def object_in(source: JsonText, decode: Callable[[JsonText], Any] = value_in) -> dict[str, Any]:
     try:
         value = decode(source)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at")
-        raise Unreadable("invalid_json", f"it is not JSON ({cause})", error.lineno) from None
+        raise UnreadableInput("invalid_json", f"it is not JSON ({cause})", error.lineno) from None
     except (RecursionError, ValueError):
-        raise Unreadable("invalid_json", "it is nested too deeply, or has a huge number") from None
+        raise UnreadableInput(
+            "invalid_json", "it is nested too deeply, or has a huge number"
+        ) from None
     if not isinstance(value, dict):
-        raise Unreadable("invalid_json", "it is not an object")
+        raise UnreadableInput("invalid_json", "it is not an object")
     return value
 
 
@@ -91,12 +93,12 @@ def lines_of(data: bytes, line: int) -> Iterator[tuple[int, str]]:
 
 
 def objects_by_line(
-    data: bytes, line: int, dropped: list[Remark], decode: Callable[[bytes], Any]
+    data: bytes, line: int, dropped: list[LineIssue], decode: Callable[[bytes], Any]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, source in raw_lines_of(data, line):
         try:
             yield number, object_in(source, decode)
-        except Unreadable as fault:
+        except UnreadableInput as fault:
             dropped.append(fault.remark(number))
 
 
@@ -126,7 +128,7 @@ class NestedObjects:
             line, counted = line + data.count(b"\n", counted, start), start
             try:
                 yield line, object_in(data[start:end])
-            except Unreadable as fault:
+            except UnreadableInput as fault:
                 raise self._broken(line + fault.line - 1, fault.detail, data[start:end]) from None
 
     def _whole_objects(self, data: bytes, line: int) -> int:
@@ -196,7 +198,7 @@ def _find_objects(data: Bytes, names: Bytes) -> tuple[Ints, int, bool, int]:
     return spans[:count], held - left, True, -1
 
 
-@borrowing
+@compiled_without_refcounts
 def _closing_quote(data: Bytes, at: int) -> int:
     """Returns a place past the end if there is none."""
     while at < len(data) and data[np.uint64(at)] != _QUOTE:
@@ -208,7 +210,7 @@ def _closing_quote(data: Bytes, at: int) -> int:
     return at
 
 
-@borrowing
+@compiled_without_refcounts
 def _is_plain(data: Bytes, at: int) -> bool:
     """Tests a stride of bytes at once, since the compiler makes vector instructions of this."""
     marks = False
@@ -218,7 +220,7 @@ def _is_plain(data: Bytes, at: int) -> bool:
     return not marks
 
 
-@borrowing
+@compiled_without_refcounts
 def _is_among(key: Bytes, names: Bytes) -> bool:
     """Says whether a key, in any case, is one of the names. A quote ends each of those."""
     start = 0

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from shardmill.errors import ShardmillError, listing
 from shardmill.files import InputFile
-from shardmill.readers.chunks import Chunk, ChunkedFile, Remark, cut_text, mended, whole_lines
+from shardmill.readers.chunks import Chunk, ChunkedFile, LineIssue, cut_text, mended, whole_lines
 from shardmill.readers.json_objects import (
     MAX_OBJECT_BYTES,
     NestedObjects,
-    Unreadable,
+    UnreadableInput,
     field,
     objects_by_line,
     value_in,
@@ -33,8 +33,8 @@ class Inputs(Generic[Input]):
     """What a chunk holds. Each of the `dropped` is one that could not be read."""
 
     inputs: list[Input]
-    dropped: list[Remark]
-    repaired: list[Remark]
+    dropped: list[LineIssue]
+    repaired: list[LineIssue]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,12 +79,12 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
         for number, source in self._objects(data, line, found.dropped):
             try:
                 self._read(source, number, found)
-            except Unreadable as fault:
+            except UnreadableInput as fault:
                 found.dropped.append(fault.remark(number))
         return found
 
     def _objects(
-        self, data: bytes, line: int, dropped: list[Remark]
+        self, data: bytes, line: int, dropped: list[LineIssue]
     ) -> Iterator[tuple[int, dict[str, Any]]]:
         if self.nested:
             return self.nested.parse(data, line)
@@ -95,11 +95,11 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
 
     @abc.abstractmethod
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Input]) -> None:
-        """Adds the inputs of one object, or raises `Unreadable`."""
+        """Adds the inputs of one object, or raises `UnreadableInput`."""
 
     def _checked(self) -> Self:
         """Refuses a file whose first objects all lack one of the needed keys."""
-        faults: list[Remark] = []
+        faults: list[LineIssue] = []
         lacks: list[str] = []
         for chunk in self.chunks():
             objects = self._objects(mended(chunk.data, chunk.line)[0], chunk.line, faults)

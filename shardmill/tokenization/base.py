@@ -14,8 +14,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from shardmill import files
-from shardmill.compiling import Flags, Ids, Ints
 from shardmill.errors import ShardmillError
+from shardmill.jit import Bools, Ids, Ints
 from shardmill.tokenization import offsets
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of, interleaved
 from shardmill.tokenization.normalizing import Normalizer, Step
@@ -131,7 +131,7 @@ class Tokenizer(abc.ABC):
         )
 
     @functools.cached_property
-    def word_starts(self) -> Flags:
+    def word_starts(self) -> Bools:
         """For each id, whether its piece starts a word."""
         return np.fromiter(map(self._starts_word, self.pieces), np.bool_, self.vocab_size)
 
@@ -145,19 +145,22 @@ class Tokenizer(abc.ABC):
         """The ids that stand for one byte of an unknown character, and their bytes."""
         return {}
 
-    def spell(self, ids: Iterable[int]) -> str:
+    def decode(self, ids: Iterable[int]) -> str:
         """Returns the text that ids stand for, with a space before each that starts a word."""
-        spelt, raw = bytearray(), self.byte_pieces
+        text, raw = bytearray(), self.byte_pieces
         for token in ids:
             if token in raw:
-                spelt.append(raw[token])
+                text.append(raw[token])
             elif 0 <= token < self.vocab_size:
                 piece = self.pieces[token]
                 apart = self._starts_word(piece) or (piece.startswith("[") and len(piece) > 2)
-                spelt += f"{' ' * apart}{self._text_of(piece)}".encode(errors="replace")
+                text += f"{' ' * apart}{self._text_of(piece)}".encode(errors="replace")
             else:
-                spelt += f" <id {token}>".encode()
-        return spelt.decode(errors="replace")
+                text += f" <id {token}>".encode()
+        return text.decode(errors="replace")
+
+    spell = decode
+    """The name that `decode` had in the first release."""
 
     @property
     def normalizing_steps(self) -> list[Step]:
@@ -218,7 +221,7 @@ class Tokenizer(abc.ABC):
             last += 1
         return first, last
 
-    def _encode_words(self, words: Texts) -> tuple[Tokens, Flags]:
+    def _encode_words(self, words: Texts) -> tuple[Tokens, Bools]:
         """Words in ASCII go apart from the rest, since nearly every step is quicker for them."""
         plain = words.highest_bytes() < 0x80
         simple, others = words.select(plain).lines(), words.select(~plain).lines()

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardmill.compiling import Bytes, Flags, Ids, Ints, borrowing, compiled
+from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
 
 _NEWLINE = 10
 
@@ -63,7 +63,7 @@ class Texts:
     def __getitem__(self, number: int) -> str:
         return str(self.data.data[self.starts[number] : self.ends[number]], "utf-8")
 
-    def select(self, which: slice | Ints | Flags) -> "Texts":
+    def select(self, which: slice | Ints | Bools) -> "Texts":
         starts, ends = (np.ascontiguousarray(edges[which]) for edges in (self.starts, self.ends))
         return Texts(self.data, starts, ends)
 
@@ -92,7 +92,7 @@ def _as_lines(data: Bytes, starts: Ints, ends: Ints) -> Bytes:
     return lines
 
 
-@borrowing
+@compiled_without_refcounts
 def _find_highest(data: Bytes, starts: Ints, ends: Ints, highest: Bytes) -> None:
     for text in range(len(starts)):
         found = np.uint8(0)
@@ -114,7 +114,7 @@ class Tokens:
     stripped_words: int = 0
 
 
-def interleaved(chosen: Flags, tokens: Tokens, others: Tokens) -> Tokens:
+def interleaved(chosen: Bools, tokens: Tokens, others: Tokens) -> Tokens:
     """Returns `tokens` for the texts that are `chosen`, and `others` for the rest."""
     sizes = np.empty(len(chosen), np.int64)
     sizes[chosen], sizes[~chosen] = np.diff(tokens.bounds), np.diff(others.bounds)

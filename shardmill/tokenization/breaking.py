@@ -9,7 +9,7 @@ import icu4py
 import numpy as np
 from icu4py import breakers
 
-from shardmill.compiling import Ints, borrowing
+from shardmill.jit import Ints, compiled_without_refcounts
 
 _WORDS, _DONE = 1, -1  # UBRK_WORD and UBRK_DONE.
 
@@ -56,7 +56,7 @@ def _c_functions() -> tuple[Any, Any, Any] | None:
     return start, advance, close
 
 
-@borrowing
+@compiled_without_refcounts
 def _gather(advance: Callable[[int], int], breaker: int, breaks: Ints) -> int:
     """Notes the end of each word after the first place, and returns the number of words."""
     for count in range(len(breaks) - 1):

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from shardmill.compiling import Bytes, borrowing
+from shardmill.jit import Bytes, compiled_without_refcounts
 
 OTHER, SPACE, CJK, SOUTH_EAST_ASIAN = range(4)
 """The last two put no spaces between words. Chinese and Japanese punctuation counts as CJK."""
@@ -35,7 +35,7 @@ SCRIPTS = _scripts()
 """The kind of each character. A loop takes it as an argument, since it is too large to freeze."""
 
 
-@borrowing
+@compiled_without_refcounts
 def code_at(data: Bytes, at: int) -> tuple[int, int]:
     """Returns the character that starts at `at` in valid UTF-8, and where the next does."""
     code = int(np.int64(data[np.uint64(at)]))

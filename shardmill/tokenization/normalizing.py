@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from shardmill.compiling import Flags
+from shardmill.jit import Bools
 from shardmill.tokenization.replacements import Replacements, codes_of
 
 _IDEOGRAPHS = (
@@ -57,7 +57,7 @@ class Normalizer:
         decomposed = unicodedata.normalize(cls._decomposition, text)
         return cls._marks(decomposed) != decomposed
 
-    def stripped(self, words: str) -> Flags:
+    def stripped(self, words: str) -> Bools:
         """Says which words lose a mark. A newline closes every one."""
         if not self.strip_accents:
             return np.zeros(words.count("\n"), np.bool_)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from shardmill.compiling import Bytes, Flags, Ids, Ints, compiled
+from shardmill.jit import Bools, Bytes, Ids, Ints, compiled
 from shardmill.tokenization.batches import Texts, Tokens
 from shardmill.tokenization.normalizing import Normalizer
 from shardmill.tokenization.replacements import codes_of
@@ -61,7 +61,7 @@ def _spans_in_characters(
 
 
 @compiled
-def _laid_end_to_end(sizes: Ints, ids: Ids, bounds: Ints, spans: Ints) -> tuple[Ints, Flags]:
+def _laid_end_to_end(sizes: Ints, ids: Ids, bounds: Ints, spans: Ints) -> tuple[Ints, Bools]:
     """Returns the pieces' offsets, and marks the words that their pieces do not just fill."""
     offsets, irregular = np.empty((len(ids), 2), np.int64), np.empty(len(spans), np.bool_)
     for word in range(len(spans)):

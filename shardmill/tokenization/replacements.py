@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shardmill.compiling import Ids, compiled
+from shardmill.jit import Ids, compiled
 from shardmill.tokenization.string_table import with_room
 
 _SHORT = 1000  # For so few characters, `str.translate` is done before arrays are set up.

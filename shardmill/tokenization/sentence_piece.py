@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import sentencepiece
 
-from shardmill.compiling import Flags
+from shardmill.jit import Bools
 from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of, interleaved
 from shardmill.tokenization.messages import has_standard_rules, is_unigram, piece_types_in
@@ -93,7 +93,7 @@ class SentencePiece(Tokenizer):
         return respellings
 
     @functools.cached_property
-    def _respelled(self) -> Flags:
+    def _respelled(self) -> Bools:
         return np.isin(np.arange(self.vocab_size), list(self.respellings))
 
     def _inside_word(self, text: str) -> list[int]:
@@ -127,7 +127,7 @@ class SentencePiece(Tokenizer):
         """
         if len(text) < _FEW_CHARACTERS or not self._unigram or not (lines := self._as_seen(text)):
             return _flatten(self._model.encode(text.split("\n")[:-1], num_threads=1))
-        tokens, doubtful = self._unigram.spell(lines)
+        tokens, doubtful = self._unigram.encode(lines)
         if not len(numbers := np.flatnonzero(doubtful)):
             return tokens
         bounds = np.append(0, np.flatnonzero(codes_of(text) == ord("\n")) + 1)

@@ -5,7 +5,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Bytes, Ids, Ints, borrowing, compiled
+from shardmill.jit import Bytes, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.batches import Texts
 from shardmill.unaligned import load_up_to
 
@@ -85,7 +85,7 @@ def distinct(texts: Texts) -> tuple[list[str], Ids]:
     return table.copied().strings(), numbers
 
 
-@borrowing
+@compiled_without_refcounts
 def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end: int) -> int:
     """Returns the slot that holds the number of `data[start:end]`, or the free slot for it."""
     slot = _code(data, start, end) & len(slots) - 1
@@ -98,7 +98,7 @@ def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end:
     return slot
 
 
-@borrowing
+@compiled_without_refcounts
 def _code(data: Bytes, start: int, end: int) -> int:
     """The lengths of words defeat branch prediction, so 16 bytes are always taken, or zeros."""
     code = mixed(mixed(end - start, load_up_to(data, start, end)), load_up_to(data, start + 8, end))
@@ -107,7 +107,7 @@ def _code(data: Bytes, start: int, end: int) -> int:
     return code
 
 
-@borrowing
+@compiled_without_refcounts
 def _same(keys: Bytes, key: int, stop: int, data: Bytes, start: int, end: int) -> bool:
     difference = stop - key ^ end - start | load_up_to(keys, key, stop) ^ load_up_to(
         data, start, end
@@ -131,7 +131,7 @@ def _guess(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, starts: Ints, end
     return found
 
 
-@borrowing
+@compiled_without_refcounts
 def _guess_some(
     slots: Ids,
     bounds: Ints,
@@ -163,7 +163,7 @@ def mixed(code: int, word: int) -> int:
     return int(np.int64(bits ^ bits >> np.uint64(32)))
 
 
-@borrowing
+@compiled_without_refcounts
 def _add(
     slots: Ids,
     bounds: Ints,
@@ -192,7 +192,7 @@ def _add(
     return len(wanted), size
 
 
-@borrowing
+@compiled_without_refcounts
 def _refill(slots: Ids, bounds: Ints, keys: Bytes, size: int) -> None:
     for number in range(size):
         slots[slot_of(slots, bounds, keys, keys, bounds[number], bounds[number + 1])] = number

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.compiling import Flags, Ids, Ints, borrowing, compiled
+from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.batches import Tokens, bounds_of
 from shardmill.tokenization.messages import NORMAL, USER_DEFINED
 from shardmill.tokenization.replacements import codes_of
@@ -39,13 +39,13 @@ class Unigram:
         nodes = int(np.count_nonzero(roomy[:, _PARENT] != _FREE))
         self._trie = _trie(*entries, 1 << (2 * nodes).bit_length())
 
-    def spell(self, lines: str) -> tuple[Tokens, Flags]:
+    def encode(self, lines: str) -> tuple[Tokens, Bools]:
         """Takes lines as the model has normalized them. One that is in doubt gets no ids."""
         ids, bounds, doubtful = _spell(codes_of(lines), self._trie, self._scores)
         return Tokens(ids, bounds), doubtful
 
 
-@borrowing
+@compiled_without_refcounts
 def _child(trie: Ids, parent: int, code: int) -> int:
     """Returns the row of a node's child, or the free row for it."""
     last = len(trie) - 1
@@ -72,7 +72,7 @@ def _trie(codes: Ids, bounds: Ints, tokens: Ids, rows: int) -> Ids:
 
 
 @compiled
-def _spell(codes: Ids, trie: Ids, scores: NDArray[np.float32]) -> tuple[Ids, Ints, Flags]:
+def _spell(codes: Ids, trie: Ids, scores: NDArray[np.float32]) -> tuple[Ids, Ints, Bools]:
     """`best` and `second` score two ways to a place, which differ in their last step."""
     ends = np.flatnonzero(codes == _NEWLINE)
     best, second = np.full(len(codes) + 1, -np.inf), np.full(len(codes) + 1, -np.inf)
@@ -98,7 +98,7 @@ def _spell(codes: Ids, trie: Ids, scores: NDArray[np.float32]) -> tuple[Ids, Int
     return ids[: bounds[-1]], bounds, doubtful
 
 
-@borrowing
+@compiled_without_refcounts
 def _search(
     codes: Ids,
     start: int,

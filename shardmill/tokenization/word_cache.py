@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shardmill.compiling import Bytes, Flags, Ids, Ints, borrowing, compiled
+from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization import word_rows
 from shardmill.tokenization.batches import Texts, Tokens
 from shardmill.tokenization.string_table import StringTable, with_room
 from shardmill.unaligned import load_up_to
 
-EncodeWords = Callable[[Texts], tuple[Tokens, Flags]]
+EncodeWords = Callable[[Texts], tuple[Tokens, Bools]]
 """Returns each word's ids, and whether it lost a mark. Neither may depend on the other words."""
 
 SEPARATORS = " \t\r\n"
@@ -84,7 +84,7 @@ class WordCache:
         places, _ = word_rows.claim(self._rows, lows[kept], highs[kept])
         self._store(places, Tokens(ids, bounds), stripped)
 
-    def _store(self, places: Ids, tokens: Tokens, stripped: Flags) -> None:
+    def _store(self, places: Ids, tokens: Tokens, stripped: Bools) -> None:
         self._more_ids = with_room(self._more_ids, self._more_used + len(tokens.ids))
         self._more_used = word_rows.fill(
             self._rows, places, tokens.ids, tokens.bounds, stripped, self._more_ids, self._more_used
@@ -112,7 +112,7 @@ def find_words(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]
     return word_starts, word_ends, first_words
 
 
-@borrowing
+@compiled_without_refcounts
 def _find_edges(data: Bytes, start: int, end: int, edges: Ints, count: int) -> int:
     """Word lengths defeat branch prediction, so write at every byte and advance at an edge."""
     outside = True
@@ -132,7 +132,7 @@ def _keys(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return lows, highs
 
 
-@borrowing
+@compiled_without_refcounts
 def _read_keys(data: Bytes, starts: Ints, ends: Ints, lows: Ints, highs: Ints) -> None:
     for word in range(len(starts)):
         start, end = starts[word], ends[word]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shardmill.compiling import Flags, Ids, Ints, Records, borrowing, compiled, prefetch
+from shardmill.jit import Bools, Ids, Ints, Records, compiled, compiled_without_refcounts, prefetch
 from shardmill.tokenization.string_table import mixed
 
 # A key is two numbers, and the second is 0 only in a free row. A word with more than `INLINE` ids
@@ -42,7 +42,7 @@ def claim(rows: Records, lows: Ints, highs: Ints) -> tuple[Ids, Ints]:
     return places[: len(lows)], new[: _probe(rows, lows, highs, places, new)]
 
 
-@borrowing
+@compiled_without_refcounts
 def _probe(rows: Records, lows: Ints, highs: Ints, places: Ids, new: Ints) -> int:
     count = 0
     for key in range(len(lows)):
@@ -59,9 +59,9 @@ def _probe(rows: Records, lows: Ints, highs: Ints, places: Ids, new: Ints) -> in
     return count
 
 
-@borrowing
+@compiled_without_refcounts
 def fill(
-    rows: Records, places: Ids, ids: Ids, bounds: Ints, stripped: Flags, more: Ids, used: int
+    rows: Records, places: Ids, ids: Ids, bounds: Ints, stripped: Bools, more: Ids, used: int
 ) -> int:
     """Gives rows their ids. Those that do not fit go to `more[used:]`. Returns where they end."""
     for word in range(len(places)):
@@ -79,7 +79,7 @@ def fill(
 
 
 @compiled
-def spell_out(rows: Records, places: Ids, more: Ids) -> tuple[Ids, Ints, Flags]:
+def spell_out(rows: Records, places: Ids, more: Ids) -> tuple[Ids, Ints, Bools]:
     """Returns the ids of rows, their bounds, and whether each word lost a mark."""
     bounds, stripped = np.zeros(len(places) + 1, np.int64), np.empty(len(places), np.bool_)
     _measure(rows, places, bounds, stripped)
@@ -88,8 +88,8 @@ def spell_out(rows: Records, places: Ids, more: Ids) -> tuple[Ids, Ints, Flags]:
     return ids[: bounds[-1]], bounds, stripped
 
 
-@borrowing
-def _measure(rows: Records, places: Ids, bounds: Ints, stripped: Flags) -> None:
+@compiled_without_refcounts
+def _measure(rows: Records, places: Ids, bounds: Ints, stripped: Bools) -> None:
     total = 0
     for word in range(len(places)):
         prefetch(rows, places[min(word + _AHEAD, len(places) - 1)])
@@ -98,7 +98,7 @@ def _measure(rows: Records, places: Ids, bounds: Ints, stripped: Flags) -> None:
         bounds[word + 1], stripped[word] = total, row["stripped"]
 
 
-@borrowing
+@compiled_without_refcounts
 def _copy_ids(rows: Records, places: Ids, more: Ids, bounds: Ints, ids: Ids) -> None:
     for word in range(len(places)):
         row, start = rows[np.uint64(places[word])], bounds[word]

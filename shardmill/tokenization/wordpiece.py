@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shardmill.compiling import Bytes, Ids, Ints, compiled
+from shardmill.jit import Bytes, Ids, Ints, compiled
 from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
 from shardmill.tokenization.batches import Texts, Tokens, as_array
 from shardmill.tokenization.normalizing import WordPieceNormalizer

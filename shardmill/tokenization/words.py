@@ -9,7 +9,7 @@ import unicodedata
 
 import numpy as np
 
-from shardmill.compiling import Bytes, Flags, Ids, Ints, borrowing
+from shardmill.jit import Bools, Bytes, Ids, Ints, compiled_without_refcounts
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 from shardmill.tokenization.breaking import word_breaks
@@ -24,7 +24,7 @@ _FIRST_IDEOGRAPH = 0x3400
 _SEARCHING_TOKENS, _SEARCHED_CHARS = 8, 2048
 
 
-def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Flags:
+def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Bools:
     starts = tokenizer.word_starts.take(tokens.ids)
     lines = unspaced_lines(texts)
     if len(lines):
@@ -39,8 +39,8 @@ def unspaced_lines(texts: Texts) -> Ints:
     return np.flatnonzero(found)
 
 
-@borrowing
-def _confirm(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Flags) -> None:
+@compiled_without_refcounts
+def _confirm(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Bools) -> None:
     """Leaves of the lines that are `found` those with such a character."""
     for line in range(len(starts)):
         at = starts[line] if found[line] else ends[line]
@@ -60,7 +60,7 @@ class _Speller:
         for token, byte in tokenizer.byte_pieces.items():
             self._kinds[token] = _LATER_BYTE if byte & 0xC0 == 0x80 else _FIRST_BYTE
 
-    def correct(self, starts: Flags, lines: list[str], tokens: Tokens, numbers: Ints) -> None:
+    def correct(self, starts: Bools, lines: list[str], tokens: Tokens, numbers: Ints) -> None:
         """Mends `starts` for some lines, whose `numbers` say which tokens are theirs."""
         text = "\n".join([*lines, ""])
         codes = codes_of(text)
@@ -98,10 +98,10 @@ def _spelled(text: str) -> str:
     return "".join(unicodedata.normalize("NFKD", text).split())
 
 
-@borrowing
+@compiled_without_refcounts
 def _align(
     text: Ids,
-    opens_char: Flags,
+    opens_char: Bools,
     verdicts: Bytes,
     line_bounds: Ints,
     ids: Ids,
@@ -110,7 +110,7 @@ def _align(
     pieces: Ids,
     piece_bounds: Ints,
     kinds: Bytes,
-    starts: Flags,
+    starts: Bools,
 ) -> None:
     """An unknown token takes one character, and the next few tokens look ahead for their text."""
     for line in range(len(firsts)):
@@ -144,7 +144,7 @@ def _align(
             at = after
 
 
-@borrowing
+@compiled_without_refcounts
 def _find(text: Ids, start: int, end: int, piece: Ids) -> int:
     """Returns the first place of a piece from `start` on or, if it is nowhere near, `start`."""
     for at in range(start, min(end - len(piece), start + _SEARCHED_CHARS) + 1):

@@ -1,6 +1,5 @@
 """Chooses the distribution strategy. No other module knows which one is in use."""
 
-import ctypes
 import dataclasses
 import functools
 import json
@@ -12,7 +11,8 @@ import tensorflow as tf
 
 from shardmill.config.devices import DeviceConfig, JobConfig
 from shardmill.errors import MachineError, ShardmillError
-from shardmill.training.model.layers import Tensor
+from shardmill.models.layers import Tensor
+from shardmill.process import keep_freed_memory
 
 _BUCKETS, _XLA_BUCKETS = 16, 4  # XLA compiles once for each length.
 
@@ -92,21 +92,12 @@ def choose_devices(config: DeviceConfig) -> Devices:
     if name == "tpu":
         return Devices(_on_tpu(config), name, "TPU", xla=True)
     if not gpus:
-        _keep_freed_memory()
+        keep_freed_memory()
     if name == "multi_worker":
         return _on_workers(workers, kind, config.xla)
     if name == "one_device":
         return Devices(tf.distribute.OneDeviceStrategy(f"/{kind}:0"), name, kind, config.xla)
     return Devices(_mirrored(replicas or gpus or 1, gpus), name, kind, config.xla)
-
-
-def _keep_freed_memory() -> None:
-    """Tells glibc to reuse large blocks. A step on a CPU would otherwise spend half its time
-    having the system zero fresh pages for each tensor."""
-    trim_threshold, most_mappings, most_arenas = -1, -4, -8
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        for setting, value in ((trim_threshold, 2**31 - 1), (most_mappings, 0), (most_arenas, 1)):
-            mallopt(setting, value)
 
 
 def _mirrored(replicas: int, gpus: int) -> Any:

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
+from shardmill.builds.outline import record_noun
+from shardmill.builds.progress import format_duration
 from shardmill.dataset.manifest import Manifest
-from shardmill.dataset.outline import unit_of
-from shardmill.dataset.progress import clock
 
 _PLAIN_LINE_SECONDS = 30
 
 
-class Display:
+class ProgressDisplay:
     def __init__(self, enabled: bool, manifest: Manifest | None = None) -> None:
-        self._unit = unit_of(manifest or {})
+        self._unit = record_noun(manifest or {})
         self._console, self._enabled = Console(stderr=True, quiet=not enabled), enabled
         self._last_line = time.monotonic()
         self._tasks: dict[str, TaskID] = {}
@@ -54,7 +54,7 @@ class Display:
             rate = (done - first) / (now - started)
             words += (
                 f"{rate * examples:,.1f} {self._unit}s/s",
-                f"{clock((total - done) / rate)} left",
+                f"{format_duration((total - done) / rate)} left",
             )
         if title not in self._tasks:
             self._tasks[title] = self._bars.add_task(title, total=total, words="")

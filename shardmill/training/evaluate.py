@@ -5,14 +5,14 @@ import math
 from typing import Any
 
 from shardmill.config.inference import EvaluateConfig
-from shardmill.dataset.reading import open_dataset
+from shardmill.data.opening import open_dataset
 from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.training.devices import choose_devices
-from shardmill.training.display import Display
+from shardmill.training.display import ProgressDisplay
 from shardmill.training.failures import NOT_FINITE, explaining_failures
-from shardmill.training.inference import TO_SAVE_MEMORY, Inference
-from shardmill.training.models import require_decodable, trained_model
-from shardmill.training.weights.sources import open_source
+from shardmill.training.inference import TO_SAVE_MEMORY, ModelRunner
+from shardmill.training.model_loading import require_decodable, trained_model
 
 _log = logging.getLogger(__name__)
 
@@ -27,13 +27,13 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
             f"The split {split.name} has no labels. Score another, or use `shardmill predict`."
         )
     devices = choose_devices(config)
-    display = Display(config.progress and devices.chief, dataset.manifest)
+    display = ProgressDisplay(config.progress and devices.chief, dataset.manifest)
     _log.info("Evaluating %s on %s.", split.name, devices.describe())
     with explaining_failures([split], TO_SAVE_MEMORY), display.showing():
-        source = open_source(config.model_dir, config.model_config)
-        task = trained_model(source, dataset, devices, config)
+        checkpoint = open_checkpoint(config.model_dir, config.model_config)
+        task = trained_model(checkpoint, dataset, devices, config)
         require_decodable(task, split)
-        inference = Inference(task, devices, config.eval_batch_size, display.examples)
+        inference = ModelRunner(task, devices, config.eval_batch_size, display.examples)
         scores = inference.score(dataset, split, config.max_eval_examples)
     if not math.isfinite(scores["loss"]):
         raise ShardmillError(NOT_FINITE)

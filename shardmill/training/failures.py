@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import tensorflow as tf
 
 from shardmill.dataset.reading import Split
-from shardmill.errors import MachineError, ShardmillError, unpack
+from shardmill.errors import MachineError, ShardmillError, decode_error
 
 NOT_FINITE = "The model's outputs are not finite. Try --precision=float32."
 _PEER_ERRORS = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
@@ -35,6 +35,6 @@ def explaining_failures(splits: Sequence[Split], to_save_memory: str) -> Iterato
             "Another worker stopped, or cannot be reached. Run the same command again on all."
         ) from error
     except tf.errors.OpError as error:
-        if unpacked := unpack(error.message):
+        if unpacked := decode_error(error.message):
             raise unpacked from None
         raise

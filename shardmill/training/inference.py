@@ -11,14 +11,14 @@ import tensorflow as tf
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.schema import Examples, Schema
 from shardmill.training.devices import Devices
-from shardmill.training.feeding.batches import as_parsed, batches
-from shardmill.training.feeding.order import POSITION
-from shardmill.training.tasks.base import Features, Outputs, Runner, Sample, Task
+from shardmill.training.input_pipeline.batches import as_parsed, batches
+from shardmill.training.input_pipeline.order import POSITION
+from shardmill.training.task_model import BatchRunner, EvalSubset, Features, Outputs, TaskModel
 
 TO_SAVE_MEMORY = "Pass a lower --eval_batch_size."
 
 
-class Inference:
+class ModelRunner:
     """`advance` is told of the examples done, and of how many there are.
 
     `compute` stands in for the task's `outputs`.
@@ -26,7 +26,7 @@ class Inference:
 
     def __init__(
         self,
-        task: Task,
+        task: TaskModel,
         devices: Devices,
         batch_size: int,
         advance: Callable[[int, int], None] = lambda done, count: None,
@@ -36,9 +36,9 @@ class Inference:
         self._outputs = devices.compiled(compute or task.outputs)
         self._step = tf.function(self._gathered, autograph=False, reduce_retracing=not devices.xla)
 
-    def run(self, split: Split, sample: Sample | None = None) -> Iterator[Outputs]:
+    def run(self, split: Split, sample: EvalSubset | None = None) -> Iterator[Outputs]:
         """Yields the outputs for a sample, or for the whole split in its order."""
-        count, seed = dataclasses.astuple(sample or Sample(split.examples))
+        count, seed = dataclasses.astuple(sample or EvalSubset(split.examples))
         read = functools.partial(batches, split, self._names(split.features), seed=seed)
 
         def outputs() -> Iterator[Outputs]:
@@ -49,7 +49,7 @@ class Inference:
         def features() -> Iterator[Outputs]:
             return self._first(iter(read(min(self._size, count))), count)
 
-        return self._task.infer(Runner(outputs, features, self.outputs_of))
+        return self._task.infer(BatchRunner(outputs, features, self.outputs_of))
 
     def run_examples(self, examples: Examples, schema: Schema) -> Iterator[Outputs]:
         """Does the same for examples that are in no shard."""
@@ -62,7 +62,7 @@ class Inference:
                 yield {f.name: as_parsed(f, columns[f.name]) for f in schema if f.name in names}
                 self._advance(stop, count)
 
-        runner = Runner(lambda: map(self.outputs_of, features()), features, self.outputs_of)
+        runner = BatchRunner(lambda: map(self.outputs_of, features()), features, self.outputs_of)
         return self._task.infer(runner)
 
     def outputs_of(self, features: Outputs) -> Outputs:

@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from shardmill.config.training import ADAM_EPSILON
-from shardmill.training.model.layers import Tensor
+from shardmill.models.layers import Tensor
 
 BETA_1, BETA_2 = 0.9, 0.999
 _FIRST_SCALE, _UPDATES_BEFORE_DOUBLING = 2.0**15, 1000

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from shardmill import files
+from shardmill.builds.output_dir import require_empty
 from shardmill.config.vocab import REPORT_FILE, VocabConfig
-from shardmill.dataset.claiming import require_empty
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.readers.corpora.sampling import by_source
 from shardmill.tokenization.base import Tokenizer
@@ -18,7 +18,7 @@ from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.breaking import words_of
 from shardmill.tokenization.for_transformers import files_for_transformers
 from shardmill.tokenization.locating import USUAL_FILES
-from shardmill.vocabulary.sample import Sample
+from shardmill.vocabulary.sample import TrainingText
 from shardmill.vocabulary.training import train_tokenizer
 
 _MEASURED_BYTES = 1_000_000
@@ -36,7 +36,7 @@ def train_vocab(config: VocabConfig) -> Tokenizer:
     for warning in config.warnings():
         _log.warning(warning)
     with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
-        sample = Sample(by_source(inputs), config, scratch)
+        sample = TrainingText(by_source(inputs), config, scratch)
         if not sample.sizes.any():
             raise ShardmillError(
                 f"{inputs[0].path} holds no text to train on. Check the input, and any filters."

@@ -7,8 +7,7 @@ import numpy as np
 
 from shardmill.config.corpus import BYTES_PER_TOKEN
 from shardmill.config.vocab import VocabConfig
-from shardmill.draws import key_for, permuted
-from shardmill.features.copies import entries_of, judge
+from shardmill.curation.dedup import entries_of, find_duplicates
 from shardmill.features.mixing import Amounts, share_out
 from shardmill.files import InputFile
 from shardmill.readers.corpora import places
@@ -16,12 +15,13 @@ from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.places import Extent
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
 from shardmill.readers.corpora.sampling import sample_source
+from shardmill.rng import key_for, permuted
 from shardmill.tokenization.batches import bounds_of
 
 _SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE = 1024, 32
 
 
-class Sample:
+class TrainingText:
     """Stretches of each source, which are read again for each draw.
 
     `sizes` estimates the bytes of text that the whole sources have, once they are cleaned.
@@ -89,7 +89,7 @@ class Sample:
                 count += len(documents)
         copies, held = np.zeros(count, np.bool_), {}
         if entries:
-            copies[judge(np.concatenate(entries))[1]["document"]] = True
+            copies[find_duplicates(np.concatenate(entries))[1]["document"]] = True
         for source, own in sizes.items():
             each = np.concatenate(own)
             self._copies[source], copies = copies[: len(each)], copies[len(each) :]

@@ -4,14 +4,14 @@ import sys
 import pytest
 
 from shardmill import PretrainingConfig, ShardmillError
-from shardmill.cli.commands import COMMANDS
+from shardmill.cli.commands import all_commands
 from shardmill.cli.flags import parse
 
 REQUIRED = ["--input_file=a.txt", "--tokenizer=v.txt", "--output_dir=out"]
 
 
 def parsed(*arguments):
-    return parse(COMMANDS["prepare_pretraining"], list(arguments))
+    return parse(all_commands()["prepare_pretraining"], list(arguments))
 
 
 def test_help_imports_nothing_heavy():
@@ -23,7 +23,7 @@ def test_help_imports_nothing_heavy():
     assert "Usage" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
-@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+@pytest.mark.parametrize("command", all_commands().values(), ids=all_commands())
 def test_help_shows_the_flags_and_an_example_that_parses(run, command):
     outcome = run(command.name, "--help")
     assert all(f"--{setting.name}=" in outcome.out for setting in command.settings())

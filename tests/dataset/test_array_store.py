@@ -1,8 +1,8 @@
 import numpy as np
 
-from shardmill.dataset.array_store import StoredArrays, store_arrays
+from shardmill.builds.array_store import StoredArrays, store_arrays
+from shardmill.builds.ledger import Attempt
 from shardmill.dataset.folder import DatasetFolder
-from shardmill.dataset.ledger import Attempt
 
 
 def test_arrays_come_back_with_their_types_and_shapes(tmp_path):

@@ -73,7 +73,7 @@ def test_a_folder_of_other_files_needs_overwrite(build, tmp_path):
 
 def test_an_interrupted_overwrite_keeps_its_work(build, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("shardmill.pipelines.writing.damaged_files", lambda *_: ["a shard"])
+        patch.setattr("shardmill.pipelines.write.commit.damaged_files", lambda *_: ["a shard"])
         assert "a shard was removed" in build(overwrite=True).error
     said = build(overwrite=True).err
     assert "reused: scanning 1 of 1; tokenizing 1 of 1; writing shards 1 of 1." in said

@@ -4,10 +4,10 @@ import time
 import pytest
 from rich.console import Console
 
-from shardmill.dataset import progress
-from shardmill.dataset.folder import DatasetFolder
-from shardmill.dataset.ledger import Ledger, Stage
-from shardmill.dataset.tally import NOTES_PER_REASON, Note, Tally
+from shardmill.builds import progress
+from shardmill.builds.ledger import Ledger, Stage
+from shardmill.builds.tally import InputIssue, Tally
+from shardmill.dataset.folder import ISSUES_PER_REASON, DatasetFolder
 
 STAGE = Stage("stage", "Working", "examples")
 
@@ -39,10 +39,10 @@ def test_a_unit_runs_again_only_if_its_receipt_or_output_does_not_hold(tmp_path)
 def test_notes_are_capped_while_counts_stay_exact():
     tallies = [Tally(), Tally(), Tally()]
     for line in range(3 * 70):
-        tallies[line // 70].dropped.add(Note("bad", "file", line))
+        tallies[line // 70].dropped.add(InputIssue("bad", "file", line))
     total = Tally.sum(Tally.from_json(tally.to_json()) for tally in tallies)
     assert total.dropped.counts == {"bad": 210}
-    assert [note.line for note in total.dropped.notes] == list(range(NOTES_PER_REASON))
+    assert [note.line for note in total.dropped.notes] == list(range(ISSUES_PER_REASON))
 
 
 @pytest.mark.parametrize("terminal", [True, False])

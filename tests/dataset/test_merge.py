@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shardmill
-from shardmill.dataset.merging.placing import Placer
+from shardmill.tools.merge.file_moves import FileMover
 from tests.corpora import write_sources
 from tests.support import contents_of, dropped_in, manifest_of, records_of, rows_of
 
@@ -142,7 +142,7 @@ def test_a_damaged_input_or_an_output_among_the_inputs_is_refused(run, classify,
 
 def test_an_interrupted_merge_goes_on_and_a_finished_one_is_left(run, classify, merged, tmp_path):
     inputs = [classify(table((text, text), ("z", "z"))) for text in "abc"]
-    flags, place, placed = {"output_dir": tmp_path / "both", "num_workers": 1}, Placer.place, []
+    flags, place, placed = {"output_dir": tmp_path / "both", "num_workers": 1}, FileMover.place, []
 
     def failing(self, move, attempt):
         if attempt.unit == 2 and placed.count(2) == 0:
@@ -151,7 +151,7 @@ def test_an_interrupted_merge_goes_on_and_a_finished_one_is_left(run, classify, 
         placed.append(attempt.unit)
         return place(self, move, attempt)
 
-    with mock.patch.object(Placer, "place", failing):
+    with mock.patch.object(FileMover, "place", failing):
         assert "No space left" in run("merge", *inputs, **flags).error
         assert run("merge", *inputs, **flags).status == 0
         assert "nothing to do" in run("merge", *inputs, **flags).err

@@ -10,8 +10,8 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from shardmill.dataset import scanning
-from shardmill.dataset.checking.survey import Survey
 from shardmill.dataset.parsing import Parser
+from shardmill.dataset.record_scanner import RecordScanner
 from shardmill.readers.examples import read_example
 from shardmill.readers.frames import framed
 from tests.old_records import message, write_records
@@ -95,10 +95,10 @@ def test_frames_are_found_across_blocks_of_any_size(compression, tmp_path, monke
     path = write_records(tmp_path / "records", messages, compression)
     for size in (5, 64, 1000, 1 << 20):
         monkeypatch.setattr(scanning, "_BLOCK_BYTES", size)
-        survey = Survey(str(path), bool(compression))
-        found = b"".join(block.framed().tobytes() for block in survey)
-        assert (found, survey.faults) == (b"".join(map(framed, messages)), [])
-        assert survey.scan.checksum == f"{google_crc32c.value(path.read_bytes()):08x}"
+        detect_options = RecordScanner(str(path), bool(compression))
+        found = b"".join(block.framed().tobytes() for block in detect_options)
+        assert (found, detect_options.faults) == (b"".join(map(framed, messages)), [])
+        assert detect_options.scan.checksum == f"{google_crc32c.value(path.read_bytes()):08x}"
 
 
 def test_one_changed_byte_costs_one_record_whatever_the_blocks(tmp_path, monkeypatch):
@@ -111,6 +111,6 @@ def test_one_changed_byte_costs_one_record_whatever_the_blocks(tmp_path, monkeyp
         hit[rng.randrange(len(hit))] ^= rng.randrange(1, 256)
         before, after = b"".join(frames[:number]), b"".join(frames[number + 1 :])
         (tmp_path / "records").write_bytes(before + hit + after)
-        survey = Survey(str(tmp_path / "records"), gzipped=False)
-        assert b"".join(block.framed().tobytes() for block in survey) == before + after
-        assert [(f.record, f.offset) for f in survey.faults] == [(number, len(before))]
+        detect_options = RecordScanner(str(tmp_path / "records"), gzipped=False)
+        assert b"".join(block.framed().tobytes() for block in detect_options) == before + after
+        assert [(f.record, f.offset) for f in detect_options.faults] == [(number, len(before))]

@@ -5,7 +5,7 @@ import google_crc32c
 import numpy as np
 import pytest
 
-from shardmill.dataset.shards import Part
+from shardmill.builds.shard_writer import Part
 from tests.support import manifest_of, records_of
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from shardmill.errors import Fault
-from shardmill.features.answer_places import place_answer
+from shardmill.errors import BadInput
+from shardmill.tasks.squad.answer_offsets import place_answer
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,6 @@ def test_an_answer_is_found_where_that_is_safe(context, text, start, expected):
     ],
 )
 def test_and_is_refused_elsewhere(context, text, start, reason):
-    with pytest.raises(Fault) as refusal:
+    with pytest.raises(BadInput) as refusal:
         place_answer(context, text, start)
     assert refusal.value.args[0] == reason

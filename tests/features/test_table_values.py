@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from shardmill import load_tokenizer
-from shardmill.features.tables import cells, numbers
-from shardmill.features.tables.inputs import Table
-from shardmill.features.tables.numbers import values_in
-from shardmill.features.tables.ranking import rank_columns
-from shardmill.features.tables.spelling import bare, number_in
-from shardmill.features.tables.value_spans import DAY, MONTH, NUMBER, YEAR
-from shardmill.readers.tables import delimited
+from shardmill.tasks.tables.features import cells, numbers
+from shardmill.tasks.tables.features.answer_text import bare, number_in
+from shardmill.tasks.tables.features.inputs import Table
+from shardmill.tasks.tables.features.numbers import values_in
+from shardmill.tasks.tables.features.ranking import rank_columns
+from shardmill.tasks.tables.features.value_spans import DAY, MONTH, NUMBER, YEAR
+from shardmill.tasks.tables.readers import delimited
 from tests.support import oracle
 
 CELLS = ["x", "7", "-2.5 or 9", "1999", "2004", "May", "3 June", "May 2004", "2 May 1999"]

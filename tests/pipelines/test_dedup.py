@@ -2,8 +2,7 @@ import random
 
 import pytest
 
-from shardmill.dataset import runs
-from shardmill.pipelines import corpus_slices
+from shardmill.pipelines.read import corpus as corpus_slices
 from tests import corpora
 from tests.corpora import LANGUAGES, documents_in, write_sources
 from tests.support import contents_of, dropped_in, manifest_of, records_of, segments_of, slow
@@ -74,8 +73,8 @@ def test_many_slices_and_runs_give_the_verdicts_of_one(pretrain, corpus, tmp_pat
     settings = {"tokenizer": corpus.vocab, "dedup": "near", "min_document_chars": 30}
     simple = pretrain(tmp_path / "*.jsonl", **settings)
     monkeypatch.setattr(corpus_slices, "slice_bytes_for", lambda _: 100_000)
-    monkeypatch.setattr(runs, "RUN_BYTES", 4000)
-    monkeypatch.setattr(runs, "_MOST_RUNS_READ", 8)
+    monkeypatch.setattr("shardmill.builds.sorted_runs.RUN_BYTES", 4000)
+    monkeypatch.setattr("shardmill.builds.sorted_runs._MOST_RUNS_READ", 8)
     sliced = pretrain(tmp_path / "*.jsonl", **settings)
     assert drops_by_source(sliced) == drops_by_source(simple)
     assert sorted(map(str, dropped_in(sliced))) == sorted(map(str, dropped_in(simple)))

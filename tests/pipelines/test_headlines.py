@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import shardmill
-from shardmill.pipelines import crawled_articles
 from shardmill.readers import text_files
+from shardmill.tasks.headlines import crawled_articles
 from tests.questions import json_lines
 from tests.support import (
     contents_of,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import shardmill
-from shardmill.features.natural_questions import ANSWER_TYPES, MARKERS
 from shardmill.readers import text_files
+from shardmill.tasks.nq.examples import ANSWER_TYPES, MARKERS
 from tests.questions import json_lines, page, pages_in, words_of
 from tests.support import contents_of, dropped_in, manifest_of, parse_records, records_of
 

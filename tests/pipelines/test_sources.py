@@ -8,9 +8,9 @@ import pytest
 
 import shardmill
 from shardmill import ShardmillError
-from shardmill.features import visits
 from shardmill.features.mixing import share_out
-from shardmill.pipelines import pretraining_plan
+from shardmill.tasks.pretraining import block_schedule
+from shardmill.tasks.pretraining import plan as pretraining_plan
 from tests import corpora
 from tests.corpora import COMPRESSIONS, FORMATS, write_sources
 from tests.support import manifest_of, records_of, segments_of
@@ -159,7 +159,10 @@ def test_the_stretches_cover_each_visit_once(seed):
     rng = random.Random(seed)
     blocks, parts, passes = rng.randint(1, 40), rng.choice([1, 7, 1500]), rng.choice([0.3, 1, 2.5])
     sizes = np.array([rng.choice([1, 5, 400]) for _ in range(blocks)])
-    plan, covered = visits.Visits.plan(seed, blocks, passes, parts, sizes), np.zeros((3, blocks))
+    plan, covered = (
+        block_schedule.BlockSchedule.plan(seed, blocks, passes, parts, sizes),
+        np.zeros((3, blocks)),
+    )
     for part in range(parts):
         stretch = plan.stretch(part, parts, negatives=False)
         weights = np.ones(len(stretch.blocks))

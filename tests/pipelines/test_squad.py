@@ -6,7 +6,6 @@ import pytest
 
 import shardmill
 from shardmill import ShardmillError
-from shardmill.pipelines import writing
 from shardmill.readers import text_files
 from tests.questions import flat, qa, questions_in, squad
 from tests.support import (
@@ -122,7 +121,7 @@ def test_windows_cover_each_context_in_any_chunks_and_parts(ask, monkeypatch):
     whole, settings = json.dumps(squad(*paragraphs)), {"max_seq_length": 20, "doc_stride": 7}
     plain = ask(whole, whole, **settings)
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(writing, "_MIN_PART_SLOTS", 2000)
+    monkeypatch.setattr("shardmill.pipelines.plan.parts._MIN_PART_SLOTS", 2000)
     folder = ask(whole, whole, **settings)
 
     assert len(manifest_of(folder)["splits"]["dev"]["sidecars"]) > 2

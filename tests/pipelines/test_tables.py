@@ -11,8 +11,8 @@ import pytest
 
 import shardmill
 from shardmill import ShardmillError
-from shardmill.features.tables import converting
-from shardmill.readers.tables import grouping
+from shardmill.tasks.tables.features import converting
+from shardmill.tasks.tables.readers import grouping
 from tests.support import (
     CLS,
     SEP,

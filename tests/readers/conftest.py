@@ -6,9 +6,9 @@ import pytest
 
 import shardmill
 from shardmill import files
+from shardmill.builds.ledger import Attempt
 from shardmill.dataset.folder import DatasetFolder
-from shardmill.dataset.ledger import Attempt
-from shardmill.pipelines.corpus_slices import scan
+from shardmill.pipelines.read.corpus import scan
 from shardmill.readers.corpora.detecting import agree
 from shardmill.readers.corpora.places import CorpusFile
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered

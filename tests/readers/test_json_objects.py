@@ -7,8 +7,8 @@ import pytest
 
 from shardmill import ShardmillError, files
 from shardmill.readers.json_objects import value_in
-from shardmill.readers.natural_questions import NqFile
-from shardmill.readers.squad import SquadFile
+from shardmill.tasks.nq.reader import NqFile
+from shardmill.tasks.squad.reader import SquadFile
 from tests.questions import page, qa
 
 SCALARS = r"""0 -0 -0.0 1.0 0.1 1e2 1E-400 1e999 9007199254740993 -9223372036854775809

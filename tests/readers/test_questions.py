@@ -9,8 +9,8 @@ import pytest
 
 from shardmill import ShardmillError, files
 from shardmill.readers import object_files, text_files
-from shardmill.readers.natural_questions import NqFile
-from shardmill.readers.squad import SquadFile
+from shardmill.tasks.nq.reader import NqFile
+from shardmill.tasks.squad.reader import SquadFile
 from tests.questions import flat, json_lines, page, pages_in, qa, questions_in, squad
 
 SAMPLE = squad(

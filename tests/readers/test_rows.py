@@ -12,8 +12,8 @@ import pytest
 
 from shardmill import ShardmillError, files
 from shardmill.readers import chunks, text_files
-from shardmill.readers.columns import LABEL, A, B, Wanted
-from shardmill.readers.row_files import open_rows
+from shardmill.readers.tabular.columns import LABEL, A, B, ColumnRequest
+from shardmill.readers.tabular.row_files import open_rows
 
 HEADER = ("id", "text", "label")
 ROWS = [
@@ -80,8 +80,8 @@ def read(tmp_path):
     def read(content, names=(), **known):
         path = tmp_path / "rows"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        source = open_rows(*files.describe([str(path)]), Wanted(dict(names), **known))
-        source = type(source)(**vars(source) | source.survey())
+        source = open_rows(*files.describe([str(path)]), ColumnRequest(dict(names), **known))
+        source = type(source)(**vars(source) | source.detect_options())
         found, dropped = [], []
         for chunk in source.chunks():
             if chunk.offset is not None:

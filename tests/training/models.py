@@ -3,15 +3,15 @@
 import numpy as np
 
 import shardmill
-from shardmill.features.natural_questions import MARKERS
-from shardmill.features.tables.cells import with_empty
-from shardmill.training.model.architecture import architecture_from
-from shardmill.training.model.selection import SELECTIONS
-from shardmill.training.model.spec import ModelSpec
-from shardmill.training.tasks import make_task
-from shardmill.training.weights.loading import load
-from shardmill.training.weights.model_folder import save_model
-from shardmill.training.weights.sources import open_source
+from shardmill.models.checkpoints.checkpoint import open_checkpoint
+from shardmill.models.checkpoints.loading import load_weights
+from shardmill.models.checkpoints.model_folder import save_model
+from shardmill.models.config_files import parse_encoder_config
+from shardmill.models.spec import ModelSpec
+from shardmill.tasks.nq.examples import MARKERS
+from shardmill.tasks.tables.cell_selection import CELL_SELECTION
+from shardmill.tasks.tables.features.cells import with_empty
+from shardmill.training.model_loading import make_model
 from tests.training.conftest import SMALL
 
 SPECS = {
@@ -26,7 +26,7 @@ SPECS = {
         "max_num_articles": 3,
         "label_smoothing": 0.1,
     },
-    "table_qa": {"objective": "wtq", "selection": SELECTIONS["wtq"]},
+    "table_qa": {"objective": "wtq", "selection": CELL_SELECTION["wtq"]},
     "table_entailment": {"objective": "tabfact", "labels": ("refuted", "entailed")},
     "table_pretraining": {"objective": "mlm"},
 }
@@ -39,18 +39,18 @@ def random_model(folder, tokenizer, task, family="bert", length=64, sizes=None, 
     config |= sizes or {}
     if task.startswith("table_"):
         tokenizer, config["model_type"] = with_empty(tokenizer), "tapas"
-    encoder = architecture_from(config | {"vocab_size": tokenizer.vocab_size}, "")
+    encoder = parse_encoder_config(config | {"vocab_size": tokenizer.vocab_size}, "")
     spec = ModelSpec(task=task, encoder=encoder, max_seq_length=length, **SPECS[task] | changes)
     rng = np.random.default_rng(0)
     weights = {
         name: (weight.numpy() + rng.normal(0, 0.3, weight.shape)).astype(np.float32)
-        for name, weight in make_task(spec).weights().items()
+        for name, weight in make_model(spec).weights().items()
     }
     save_model(str(folder), spec, tokenizer, weights, 0)
     return folder
 
 
 def opened(folder):
-    source = open_source(str(folder))
-    load((task := make_task(source.spec)).weights(), source.spec, source)
+    source = open_checkpoint(str(folder))
+    load_weights((task := make_model(source.spec)).weights(), source.spec, source)
     return task

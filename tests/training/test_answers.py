@@ -7,12 +7,15 @@ import random
 import numpy as np
 import pytest
 
-from shardmill.training.answers import natural_questions, nq_scores, squad, squad_scores
-from shardmill.training.answers.spans import Search, by_question
+from shardmill.tasks.nq import answers as natural_questions
+from shardmill.tasks.nq import metrics
+from shardmill.tasks.squad import answers as squad
+from shardmill.tasks.squad import metrics as squad_scores
+from shardmill.training.spans import SpanSearch, by_question
 from tests.questions import official_nq, official_squad, page, pages_in, questions_in
 from tests.support import records_of, sidecar_of
 
-SEARCH = Search(n_best_size=3, max_answer_length=2)
+SEARCH = SpanSearch(n_best_size=3, max_answer_length=2)
 
 
 def window(starts, ends, best=(0, 1, 1, 1)):
@@ -23,7 +26,7 @@ def window(starts, ends, best=(0, 1, 1, 1)):
 
 
 def read(*windows):
-    return squad.read({"id": "q", "context": "Aa  bb cc"}, windows, SEARCH)
+    return squad.best_answers({"id": "q", "context": "Aa  bb cc"}, windows, SEARCH)
 
 
 def test_the_best_span_is_short_enough_and_starts_where_it_has_most_context():
@@ -56,7 +59,9 @@ def guesses_for(asked):
 
 def marks_for(asked, guesses, odds, version_2):
     return [
-        squad_scores.mark(guesses[q["id"]], odd, [a["text"] for a in q["answers"]], version_2)
+        squad_scores.score_question(
+            guesses[q["id"]], odd, [a["text"] for a in q["answers"]], version_2
+        )
         for q, odd in zip(asked, odds, strict=True)
     ]
 
@@ -65,7 +70,7 @@ def test_scores_equal_the_official_scorers(data):
     path = data / "squad" / "train-part-v1.1.json"
     guesses = guesses_for(asked := questions_in(path))
     theirs = official_squad("1_1").evaluate(json.loads(path.read_text())["data"], guesses)
-    ours = squad_scores.scores_1(marks_for(asked, guesses, [0] * len(asked), False))
+    ours = squad_scores.scores_v1(marks_for(asked, guesses, [0] * len(asked), False))
     assert ours == pytest.approx(
         {"exact_match": 100 * theirs["exact_match"], "f1": 100 * theirs["final_f1"]}
     )
@@ -74,7 +79,7 @@ def test_scores_equal_the_official_scorers(data):
     guesses = guesses_for(asked := questions_in(path))
     odds = {one["id"]: rng.gauss(2 * one["is_impossible"], 1) for one in asked}
     theirs = official_squad("2_0").evaluate(json.loads(path.read_text())["data"], guesses, odds)
-    ours = squad_scores.scores_2(marks_for(asked, guesses, odds.values(), True), threshold=1.0)
+    ours = squad_scores.scores_v2(marks_for(asked, guesses, odds.values(), True), threshold=1.0)
     ours |= {"exact": ours.pop("exact_match"), "total": len(asked)}
     assert ours.pop("null_score_diff_threshold") == 1
     theirs = {n.replace("final", "best"): v for n, v in theirs.items() if not n.startswith("pr_")}
@@ -82,9 +87,9 @@ def test_scores_equal_the_official_scorers(data):
 
 
 def test_the_best_threshold_gives_the_best_score_even_with_ties_or_no_good_answer():
-    right, wrong = (squad_scores.mark("x", -3, gold, True) for gold in (["x"], []))
+    right, wrong = (squad_scores.score_question("x", -3, gold, True) for gold in (["x"], []))
     for marks, best in (([right, wrong, wrong], 200 / 3), ([right, right, wrong], 200 / 3)):
-        scores = squad_scores.scores_2(marks, None)
+        scores = squad_scores.scores_v2(marks, None)
         assert scores["f1"] == scores["best_f1"] == pytest.approx(best)
 
 
@@ -119,7 +124,7 @@ def test_nq_metrics_worked_out():
         # A long answer is missed.
         (prediction(1), [note(a), note(a)]),
     ]
-    scores = nq_scores.scores([nq_scores.judge(*case) for case in cases])
+    scores = metrics.scores([metrics.score_question(*case) for case in cases])
     expected = {
         "long-best-threshold": 2,  # Three of four answers are right, and three of four golds found.
         "long-best-threshold-f1": 3 / 4,
@@ -139,7 +144,10 @@ def decoded(folder, logits):
         zip(("start_logits", "end_logits", "type_logits"), logits(records), strict=True)
     )
     asked = by_question([records], sidecar_of(folder))
-    return [(entry, natural_questions.read(entry, own, Search(10, 30))) for entry, own in asked]
+    return [
+        (entry, natural_questions.best_answer(entry, own, SpanSearch(10, 30)))
+        for entry, own in asked
+    ]
 
 
 def gold_logits(records):
@@ -151,8 +159,8 @@ def scores_of(pairs, path):
     pairs = [(entry, made) for entry, made in pairs if entry["annotations"]]
     with path.open("wb") as stream:
         natural_questions.write([made for _, made in pairs], stream)
-    scores = nq_scores.scores(
-        [nq_scores.judge(made, entry["annotations"]) for entry, made in pairs]
+    scores = metrics.scores(
+        [metrics.score_question(made, entry["annotations"]) for entry, made in pairs]
     )
     return scores.pop("f1"), scores
 

@@ -8,8 +8,8 @@ import tensorflow as tf
 from scipy.special import expit, log_softmax, softmax
 
 import shardmill
-from shardmill.training.distilling.curriculum import Curriculum
-from shardmill.training.distilling.imitation import Imitation
+from shardmill.training.distillation.loss import DistillationLoss
+from shardmill.training.distillation.plan import DistillationPlan
 from tests.support import oracle, slow
 from tests.training.models import opened, random_model
 from tests.training.support import finish, last_state_of, log_of, start, weights_of
@@ -29,8 +29,8 @@ def batch(padding=0):
     return features | {"masked_lm_weights": tf.constant([[1.0, 1], [1, 0], [1, 1]])}
 
 
-def means(imitation, features):
-    sums, weights = imitation.loss_sums(features, None), imitation.loss_weights(features)
+def means(distillation, features):
+    sums, weights = distillation.loss_sums(features, None), distillation.loss_weights(features)
     return {name: float(total) / float(weights[name]) for name, total in sums.items()}
 
 
@@ -50,10 +50,10 @@ def test_the_layers_losses_are_the_papers_and_ignore_padding(family, letters, tm
     student = random_model(tmp_path / "s", letters, "classification", sizes=NARROW)
     deep = {"num_hidden_layers": 4}
     teacher = random_model(tmp_path / "t", letters, "classification", family, sizes=deep)
-    curriculum = Curriculum(("embedding", "hidden", "attention"), (1, 4))
-    imitation = Imitation(opened(student), opened(teacher), curriculum, 0)
-    imitation.start_projections(0)
-    weights = {name: one.numpy() for name, one in imitation.weights().items()}
+    distillation_plan = DistillationPlan(("embedding", "hidden", "attention"), (1, 4))
+    distillation = DistillationLoss(opened(student), opened(teacher), distillation_plan, 0)
+    distillation.start_projections(0)
+    weights = {name: one.numpy() for name, one in distillation.weights().items()}
     both = inner_workings(student, teacher)
 
     def of_states(kind, m, n):
@@ -71,24 +71,24 @@ def test_the_layers_losses_are_the_papers_and_ignore_padding(family, letters, tm
         "attention_loss": of_scores(1, 1) + of_scores(2, 4),
     }
     for padding in (0, 6):
-        assert means(imitation, batch(padding)) == pytest.approx(expected, rel=1e-4)
+        assert means(distillation, batch(padding)) == pytest.approx(expected, rel=1e-4)
 
 
-def soft(own, taught):
-    return -9 * (softmax(taught / 3, -1) * log_softmax(own / 3, -1)).sum(-1)
+def soft(own, teacher_logits):
+    return -9 * (softmax(teacher_logits / 3, -1) * log_softmax(own / 3, -1)).sum(-1)
 
 
-def of_squad(own, taught):
+def of_squad(own, teacher_logits):
     def rows(logits, name):
         return [row[:length] for row, length in zip(logits[name], LENGTHS, strict=True)]
 
     spans = sum(
-        np.array(list(map(soft, rows(own, name), rows(taught, name))))
+        np.array(list(map(soft, rows(own, name), rows(teacher_logits, name))))
         for name in ("start_logits", "end_logits")
     )
-    none = np.array([softmax(row / 3)[0] for row in rows(taught, "start_logits")])
-    if "unanswerable_logits" in taught:
-        none = expit(taught["unanswerable_logits"] / 3)
+    none = np.array([softmax(row / 3)[0] for row in rows(teacher_logits, "start_logits")])
+    if "unanswerable_logits" in teacher_logits:
+        none = expit(teacher_logits["unanswerable_logits"] / 3)
     said = expit(own["unanswerable_logits"] / 3)
     return (spans - 9 * (none * np.log(said) + (1 - none) * np.log(1 - said))) / 2
 
@@ -96,12 +96,20 @@ def of_squad(own, taught):
 @pytest.mark.parametrize(
     ("task", "changes", "losses"),
     [
-        ("classification", {}, lambda own, taught: soft(own["logits"], taught["logits"])),
-        ("regression", {}, lambda own, taught: (own["logits"] - taught["logits"]) ** 2),
+        (
+            "classification",
+            {},
+            lambda own, teacher_logits: soft(own["logits"], teacher_logits["logits"]),
+        ),
+        (
+            "regression",
+            {},
+            lambda own, teacher_logits: (own["logits"] - teacher_logits["logits"]) ** 2,
+        ),
         (
             "pretraining",
             {},
-            lambda own, taught: np.delete(soft(own["pieces"], taught["pieces"]), 3),
+            lambda own, teacher_logits: np.delete(soft(own["pieces"], teacher_logits["pieces"]), 3),
         ),
         ("squad", {}, of_squad),
         ("squad", {"objective": "span"}, of_squad),
@@ -110,14 +118,16 @@ def of_squad(own, taught):
 def test_the_logits_loss_of_each_task(task, changes, losses, letters, tmp_path):
     student = opened(random_model(tmp_path / "s", letters, task, sizes=NARROW))
     teacher = opened(random_model(tmp_path / "t", letters, task, "albert", **changes))
-    own, taught = (
+    own, teacher_logits = (
         {name: rows.numpy() for name, rows in model.all_logits(batch(), None).items()}
         for model in (student, teacher)
     )
-    imitation = Imitation(student, teacher, Curriculum(("logits",), (), temperature=3), 0)
-    expected = {"logits_loss": losses(own, taught).mean()}
+    distillation = DistillationLoss(
+        student, teacher, DistillationPlan(("logits",), (), temperature=3), 0
+    )
+    expected = {"logits_loss": losses(own, teacher_logits).mean()}
     for padding in (0, 6):
-        assert means(imitation, batch(padding)) == pytest.approx(expected, rel=1e-4)
+        assert means(distillation, batch(padding)) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.fixture

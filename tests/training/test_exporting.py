@@ -6,11 +6,11 @@ import pytest
 import tensorflow as tf
 
 import shardmill
+from shardmill.exporters.graph_tokenizer import GraphTokenizer
+from shardmill.models.checkpoints.checkpoint import open_checkpoint
+from shardmill.models.checkpoints.loading import load_weights
 from shardmill.tokenization.batches import Texts
-from shardmill.training.exporting.graph_tokenizer import GraphTokenizer
-from shardmill.training.tasks import make_task
-from shardmill.training.weights.loading import load
-from shardmill.training.weights.sources import open_source
+from shardmill.training.model_loading import make_model
 from tests.support import lists_of, oracle, slow
 from tests.tables import CITIES
 from tests.training.models import random_model
@@ -34,9 +34,9 @@ def export(model, format, folder, **settings):
 
 
 def task_in(folder):
-    source = open_source(str(folder))
-    task = make_task(source.spec)
-    assert load(task.weights(), source.spec, source) == []
+    source = open_checkpoint(str(folder))
+    task = make_model(source.spec)
+    assert load_weights(task.weights(), source.spec, source) == []
     return task
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardmill.dataset.reading import open_dataset
-from shardmill.training.feeding import order
-from shardmill.training.feeding.batches import batches
+from shardmill.data.opening import open_dataset
+from shardmill.training.input_pipeline import order
+from shardmill.training.input_pipeline.batches import batches
 from tests.training.conftest import prepare_rows
 
 EXAMPLES = 303

@@ -8,16 +8,16 @@ import pytest
 import tensorflow as tf
 
 import shardmill
-from shardmill import draws
-from shardmill.dataset.reading import Masking, open_dataset
+from shardmill import rng as draws
+from shardmill.data.opening import open_dataset
+from shardmill.dataset.reading import Masking
 from shardmill.features.documents import WORD_START
-from shardmill.features.masking import MaskRecipe, masked_columns
-from shardmill.training.feeding.batches import batches
-from shardmill.training.feeding.masking import masked
-from shardmill.training.model.architecture import architecture_named
-from shardmill.training.models import spec_to_train
-from shardmill.training.tasks import make_task
-from shardmill.training.weights.loading import initialize
+from shardmill.features.masking import MaskingParams, masked_columns
+from shardmill.models.checkpoints.loading import initialize_weights
+from shardmill.models.config_files import encoder_config_named
+from shardmill.training.input_pipeline.batches import batches
+from shardmill.training.input_pipeline.masking import masked
+from shardmill.training.model_loading import make_model, spec_to_train
 from tests.support import CLS, MASK, SEP, examples_in, records_of, slow, unmasked
 from tests.training.conftest import QUIET
 from tests.training.support import last_state_of, log_of
@@ -58,7 +58,9 @@ def test_tensorflow_makes_the_choices_of_the_compiled_recipe(seed):
     marked = ids + np.int32(WORD_START) * (used & (rng.random(ids.shape) < rng.random()))
     units = {"whole_words": seed < 6, "ngram": int(rng.integers(1, 6))}
     ordinary = np.arange(5, 99, dtype=np.int32)
-    recipe = MaskRecipe(rng.choice([0.15, 0.5]), int(rng.integers(4, 50)), MASK, ordinary, **units)
+    recipe = MaskingParams(
+        rng.choice([0.15, 0.5]), int(rng.integers(4, 50)), MASK, ordinary, **units
+    )
     keys = rng.integers(-(2**63), 2**63, rows)
     own_keys = np.array([[draws.derive(key, n) for n in range(most)] for key in keys])
 
@@ -138,9 +140,9 @@ def unpacked(batch):
 
 def test_a_packed_batch_has_the_loss_and_gradients_of_its_examples(packed, small):
     dataset = open_dataset(str(packed))
-    encoder = dataclasses.replace(architecture_named(str(small)), num_hidden_layers=2)
-    task = make_task(spec_to_train(dataset, encoder, None))
-    initialize(task.weights(), 0.2, 0)
+    encoder = dataclasses.replace(encoder_config_named(str(small)), num_hidden_layers=2)
+    task = make_model(spec_to_train(dataset, encoder, None))
+    initialize_weights(task.weights(), 0.2, 0)
     names = (*task.token_features, *task.other_features)
     batch = next(iter(batches(dataset.splits("train")[0], names, 48, seed=0)))
 

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import shardmill
-from shardmill.training.weights.sources import open_source
+from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from tests.support import oracle, slow
 from tests.tables import learnable
 from tests.training.models import random_model
@@ -169,7 +169,7 @@ def test_bert_pretrains_and_fine_tunes_from_that(sh, run, glue, manual, tmp_path
         "--init_checkpoint=pre/model.ckpt-20 --learning_rate=0"
     )
     sh(f"{line} --do_train=true --do_predict=true --num_train_epochs=2.0 --output_dir=out")
-    before, after = (open_source(path).read(WORDS) for path in ("pre", "out/model.ckpt-2"))
+    before, after = (open_checkpoint(path).read(WORDS) for path in ("pre", "out/model.ckpt-2"))
     assert (before == after).all()
 
     # A folder as the old script leaves it is predicted from, and never trained over.
@@ -182,7 +182,7 @@ def test_bert_pretrains_and_fine_tunes_from_that(sh, run, glue, manual, tmp_path
     # The file `checkpoint` says which of several is meant.
     for path in (tmp_path / "pre").glob("model.ckpt-20.*"):
         shutil.copy(path, tmp_path / "theirs")
-    assert open_source("theirs", "bert/bert_config.json").spec.task == "classification"
+    assert open_checkpoint("theirs", "bert/bert_config.json").spec.task == "classification"
     with open("glue/CoLA/test.tsv", "a") as rows:
         rows.write("40\tone\ttoo many\n")
     assert "would slip" in run(*shlex.split(line), "--do_predict", output_dir="out").err
@@ -271,7 +271,7 @@ def test_sqa_through_run_task_main(sh, tmp_path):
     sh(f"{task} {model} --mode=train --test_mode")
     said = sh(f"{task} {model} --mode=predict_and_evaluate --loop_predict=false").out
     folder = tmp_path / "out" / "sqa"
-    assert open_source(str(folder / "model" / "model.ckpt-10")).spec.task == "table_qa"
+    assert open_checkpoint(str(folder / "model" / "model.ckpt-10")).spec.task == "table_qa"
     stems = ("random-split-1-dev", "test_10", "test_sequence", "random-split-1-dev_sequence_10")
     assert all(len(table_in(folder / "model" / f"{stem}.tsv")) == 25 for stem in stems)
 

@@ -12,9 +12,9 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from shardmill import files
-from shardmill.training.display import Display
-from shardmill.training.running.loss_watch import LossWatch
-from shardmill.training.updates import Updater
+from shardmill.training.display import ProgressDisplay
+from shardmill.training.loss_monitor import LossMonitor
+from shardmill.training.train_step import TrainStep
 from tests.support import ROOT, slow
 from tests.training.support import finish, last_state_of, log_of, start, start_workers, weights_of
 
@@ -155,7 +155,7 @@ def test_a_shard_that_is_cut_short_or_damaged_is_named(train, weather, tmp_path)
 
 
 def test_running_out_of_memory_gives_advice(train, monkeypatch):
-    monkeypatch.setattr(Updater, "run", lambda *_: tf.fill([2**30, 2**20], 1.0))
+    monkeypatch.setattr(TrainStep, "run", lambda *_: tf.fill([2**30, 2**20], 1.0))
     assert "out of memory. Pass --gradient_accumulation_steps=2" in train().error
 
 
@@ -176,7 +176,7 @@ def test_other_files_and_other_jobs_are_left_alone(train, tmp_path):
 def test_a_signal_during_an_evaluation_saves_at_once(train, tmp_path, monkeypatch):
     flags = {"eval_steps": 2, "eval_batch_size": 5}
     with monkeypatch.context() as patch:
-        patch.setattr(Display, "examples", lambda *_: signal.raise_signal(signal.SIGTERM))
+        patch.setattr(ProgressDisplay, "examples", lambda *_: signal.raise_signal(signal.SIGTERM))
         assert "Stopped, with update 2 saved" in train(**flags).err
     assert [line["step"] for line in log_of(tmp_path / "run")] == [1]
     train(**flags)
@@ -213,6 +213,6 @@ def test_a_mistake_is_named_before_anything_is_written(train, tmp_path, flags, m
     ],
 )
 def test_only_a_lasting_collapse_gives_a_warning(curve, warned):
-    rng, watch = random.Random(0), LossWatch()
+    rng, watch = random.Random(0), LossMonitor()
     said = [watch.add(level * rng.uniform(0.8, 1.2)) for level in curve for _ in range(50)]
     assert [warning[:22] for warning in said if warning] == warned

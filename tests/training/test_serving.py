@@ -10,7 +10,7 @@ import threading
 import pytest
 
 import shardmill
-from shardmill.training.serving.batching import Batcher
+from shardmill.serving.batching import Batcher
 from tests.questions import qa, squad
 from tests.support import slow
 from tests.tables import CITIES, delimited

@@ -11,14 +11,14 @@ import safetensors.numpy
 import tensorflow as tf
 
 import shardmill
-from shardmill.features.tables.inputs import COUNT, NONE
-from shardmill.training.answers import conversations
-from shardmill.training.answers.table_scores import Reply, score
-from shardmill.training.model.selection import NO_AGGREGATION, SELECTIONS, WEAK
-from shardmill.training.tasks import make_task
-from shardmill.training.tasks.table_losses import weakly_supervised
-from shardmill.training.weights.loading import load
-from shardmill.training.weights.sources import open_source
+from shardmill.models.checkpoints.checkpoint import open_checkpoint
+from shardmill.models.checkpoints.loading import load_weights
+from shardmill.tasks.tables import conversations
+from shardmill.tasks.tables.cell_selection import CELL_SELECTION, NO_AGGREGATION, WEAK
+from shardmill.tasks.tables.features.inputs import COUNT, NONE
+from shardmill.tasks.tables.losses import weakly_supervised
+from shardmill.tasks.tables.metrics import TablePrediction, score
+from shardmill.training.model_loading import make_model
 from tests.support import manifest_of, oracle, records_of, run_program, sidecar_of, slow
 from tests.tables import CITIES, asked, delimited, learnable, write_task
 from tests.training.conftest import QUIET
@@ -27,7 +27,7 @@ QA, LENGTH = "TapasForQuestionAnswering", 96
 
 
 def settings_of(task, **changes):
-    selection = dataclasses.replace(SELECTIONS[task], **changes)
+    selection = dataclasses.replace(CELL_SELECTION[task], **changes)
     labels = 4 * (selection.aggregation != NO_AGGREGATION)
     weak = {"use_answer_as_supervision": selection.aggregation == WEAK}
     return dataclasses.asdict(selection) | weak | {"num_aggregation_labels": labels}
@@ -84,9 +84,9 @@ def by_transformers(home, letters):
 
 
 def model_in(folder):
-    source = open_source(str(folder))
-    task = make_task(source.spec)
-    assert load(task.weights(), source.spec, source) == []
+    source = open_checkpoint(str(folder))
+    task = make_model(source.spec)
+    assert load_weights(task.weights(), source.spec, source) == []
     return task
 
 
@@ -203,9 +203,9 @@ def test_gold_answers_get_full_marks_on_every_convertible_question(
     def gold(entry):
         true = entry["answer"]
         if not true["cells"] and task == "wtq":  # Only the number is known: a cell must hold it.
-            return {**entry, "rows": [true["denotation"]]}, Reply([(0, 0)])
+            return {**entry, "rows": [true["denotation"]]}, TablePrediction([(0, 0)])
         logits = np.eye(2)[true["label"]] if task == "tabfact" else None
-        return entry, Reply(list(map(tuple, true["cells"])), true["aggregation"], logits)
+        return entry, TablePrediction(list(map(tuple, true["cells"])), true["aggregation"], logits)
 
     usable = [gold(entry) for entry in entries if not entry["fault"]]
     scores = score(usable, task)
@@ -224,7 +224,7 @@ def test_a_sequence_is_right_only_if_all_of_its_questions_are():
         known = true if labelled else None
         return {"opens": opens, "fault": None, "answer": known, "rows": [["1", "a"]]}
 
-    right, wrong = Reply([(0, 0)]), Reply([(0, 1)], COUNT)
+    right, wrong = TablePrediction([(0, 0)]), TablePrediction([(0, 1)], COUNT)
     replies = [
         (entry(True), right),
         (entry(False), wrong),
@@ -248,7 +248,7 @@ def test_huge_numbers_in_cells_leave_the_gradients_finite(cell, answer):
     known = tf.constant([[cell, cell]]), tf.constant([answer]), tf.constant([False])
     with tf.GradientTape() as tape:
         losses = weakly_supervised(
-            tf.zeros(1), operators, tf.sigmoid(logits), *known, SELECTIONS["wtq"]
+            tf.zeros(1), operators, tf.sigmoid(logits), *known, CELL_SELECTION["wtq"]
         )
         loss = sum(losses.values())
     assert all(np.isfinite(part).all() for part in tape.gradient(loss, [logits, operators]))
@@ -272,7 +272,9 @@ def test_each_question_sees_the_models_answer_to_the_one_before(monkeypatch):
     batches = (
         {name: rows[at : at + 3] for name, rows in features.items()} for at in range(0, 11, 3)
     )
-    chosen = np.concatenate([one["cells"] for one in conversations.in_turns(batches, next_row)])
+    chosen = np.concatenate(
+        [one["cells"] for one in conversations.predict_in_turns(batches, next_row)]
+    )
     assert [conversations.cells_of(one) for one in chosen] == [
         [(row, 0)] for row in (0, 1, 2, 0, 0, 1, 0, 1, 2, 3, 0)
     ]

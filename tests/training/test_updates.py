@@ -8,15 +8,14 @@ import pytest
 import tensorflow as tf
 
 from shardmill import TrainConfig
-from shardmill.dataset.reading import open_dataset
+from shardmill.data.opening import open_dataset
+from shardmill.models.checkpoints.loading import initialize_weights
+from shardmill.models.config_files import encoder_config_named
 from shardmill.training import devices as choosing
-from shardmill.training.feeding.batches import batches
-from shardmill.training.model.architecture import architecture_named
-from shardmill.training.models import spec_to_train
+from shardmill.training.input_pipeline.batches import batches
+from shardmill.training.model_loading import make_model, spec_to_train
 from shardmill.training.optimizers import OPTIMIZERS
-from shardmill.training.tasks import make_task
-from shardmill.training.updates import Updater
-from shardmill.training.weights.loading import initialize
+from shardmill.training.train_step import TrainStep
 from tests.support import slow
 from tests.training.support import finish, last_state_of, log_of, start, start_workers, weights_of
 
@@ -54,8 +53,8 @@ def test_optimizers_follow_their_rules(rule):
 
 def model_for(folder, small):
     dataset = open_dataset(str(folder))
-    task = make_task(spec_to_train(dataset, architecture_named(str(small)), None))
-    initialize(task.weights(), 0.2, 0)
+    task = make_model(spec_to_train(dataset, encoder_config_named(str(small)), None))
+    initialize_weights(task.weights(), 0.2, 0)
     names = (*task.token_features, *task.other_features)
     return task, batches(dataset.splits("train")[0], names, 2, seed=0)
 
@@ -83,16 +82,16 @@ def test_an_update_is_the_clipped_gradient_of_the_whole_batch(prose, small, micr
         gradient_accumulation_steps=micro_batches,
         max_grad_norm=0.5,
     )
-    calm = make_task(dataclasses.replace(task.spec, encoder=task.spec.encoder.with_dropout(0)))
-    initialize(calm.weights(), 0.2, 0)
-    updater = Updater(
+    calm = make_model(dataclasses.replace(task.spec, encoder=task.spec.encoder.with_dropout(0)))
+    initialize_weights(calm.weights(), 0.2, 0)
+    train_step = TrainStep(
         calm, OPTIMIZERS["adamw"](calm.weights(), 0), choosing.choose_devices(config), config
     )
-    (report,) = updater.run(iter(tf.data.Dataset.from_tensors(batch)), 0, [0.1])
+    (report,) = train_step.run(iter(tf.data.Dataset.from_tensors(batch)), 0, [0.1])
     assert norm > 0.5
     assert (report["loss"], report["gradient_norm"]) == pytest.approx((float(loss), norm), rel=1e-5)
     for name, gradient in gradients.items():
-        first_moment = updater.state()[f"first/{name}"]
+        first_moment = train_step.state()[f"first/{name}"]
         np.testing.assert_allclose(first_moment, 0.1 * gradient * 0.5 / norm, atol=1e-7)
 
 
@@ -137,10 +136,10 @@ def test_each_tasks_step_compiles_with_static_shapes(name, small, request):
     task, stream = model_for(folder, small)
     config = TrainConfig(data_dir=folder, output_dir="unused", model_config=small)
     like_a_tpu = dataclasses.replace(choosing.choose_devices(config), kind="TPU")
-    updater = Updater(task, OPTIMIZERS["lamb"](task.weights(), 0.01), like_a_tpu, config)
+    train_step = TrainStep(task, OPTIMIZERS["lamb"](task.weights(), 0.01), like_a_tpu, config)
     assert all(spec.shape.is_fully_defined() for spec in stream.element_spec.values())
     arguments = (next(iter(stream)), tf.constant(0), tf.constant(0.1))
-    for function, given in ((updater._update, arguments), (task.outputs, arguments[:1])):
+    for function, given in ((train_step._update, arguments), (task.outputs, arguments[:1])):
         whole = tf.function(function, jit_compile=True, autograph=False)
         assert "<=" not in whole.experimental_get_compiler_ir(*given)("hlo")  # A dynamic size.
         assert all(np.isfinite(value).all() for value in whole(*given).values())

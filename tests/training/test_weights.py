@@ -12,9 +12,9 @@ from safetensors.numpy import load_file, save_file
 
 import shardmill
 from shardmill import ShardmillError
-from shardmill.training.tasks import make_task
-from shardmill.training.weights.loading import load
-from shardmill.training.weights.sources import open_source
+from shardmill.models.checkpoints.checkpoint import open_checkpoint
+from shardmill.models.checkpoints.loading import load_weights
+from shardmill.training.model_loading import make_model
 from tests.support import oracle, slow, write_vocab
 from tests.training.conftest import QUIET, SMALL
 from tests.training.support import weights_of
@@ -120,9 +120,9 @@ def released(hub, tmp_path_factory):
 
 
 def outputs_of(path, inputs=INPUTS):
-    source = open_source(str(path))
-    task = make_task(source.spec)
-    assert load(task.weights(), source.spec, source) == []
+    source = open_checkpoint(str(path))
+    task = make_model(source.spec)
+    assert load_weights(task.weights(), source.spec, source) == []
     features = dict(zip(task.token_features, map(tf.constant, inputs.values()), strict=True))
     hidden = task.encode(features, None)
     if source.spec.task == "classification":
@@ -202,8 +202,8 @@ def test_a_hub_module_and_its_h5_files_give_the_same(random_models, tmp_path):
                 h5[renamed(name, TO_TF2)] = weights[name]
     assert_close(outputs_of(tmp_path), expected)
     assert_close(outputs_of(tmp_path / "tf2_model_full.h5"), expected)
-    bare, full = (open_source(str(tmp_path / f"tf2_model{end}.h5")) for end in ("", "_full"))
-    for name in make_task(full.spec).weights():
+    bare, full = (open_checkpoint(str(tmp_path / f"tf2_model{end}.h5")) for end in ("", "_full"))
+    for name in make_model(full.spec).weights():
         if name.startswith(("encoder", "pooler")):
             np.testing.assert_array_equal(bare.read(name), full.read(name))
         else:
@@ -229,11 +229,11 @@ def test_the_tuned_distilbert_gets_the_score_on_its_card(data, hub, tmp_path):
 def test_checkpoints_that_cannot_be_read_say_how_to_convert_them(tmp_path):
     prefix = tf.train.Checkpoint(model=tf.Variable(1.0)).save(str(tmp_path / "ctl_step_9.ckpt"))
     with pytest.raises(ShardmillError, match="save_weights"):
-        open_source(prefix)
+        open_checkpoint(prefix)
     (tmp_path / "torch").mkdir()
     (tmp_path / "torch" / "pytorch_model.bin").write_bytes(b"cos\nsystem\n")
     with pytest.raises(ShardmillError, match=r"pickle.*save_pretrained"):
-        open_source(str(tmp_path / "torch"))
+        open_checkpoint(str(tmp_path / "torch"))
 
 
 @pytest.fixture

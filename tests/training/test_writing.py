@@ -9,10 +9,10 @@ import tensorflow as tf
 from scipy.special import log_softmax
 
 import shardmill
-from shardmill.dataset.reading import open_dataset
-from shardmill.training.answers.headline_scores import headline_of, headline_scores
-from shardmill.training.feeding.batches import batches
-from shardmill.training.model.beam_search import BeamSearch
+from shardmill.data.opening import open_dataset
+from shardmill.tasks.headlines.beam_search import BeamSearch
+from shardmill.tasks.headlines.metrics import headline_of, headline_scores
+from shardmill.training.input_pipeline.batches import batches
 from tests.support import oracle, slow, write_vocab
 from tests.training.conftest import SMALL
 from tests.training.models import opened, random_model

@@ -6,21 +6,21 @@ from typing import Any
 import shardmill
 from shardmill import files
 from shardmill.cli.old.data import built, glue_config, glue_split, require_apart, shared_settings
-from shardmill.cli.old.parsing import Flags
+from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.cli.old.scripts import ALBERT, BERT, TF2
-from shardmill.cli.old.trainer import WORK, Trainer
+from shardmill.cli.old.single_files import write_split
+from shardmill.cli.old.trainer import WORK, ScriptTrainer
 from shardmill.dataset.folder import DROPPED
 from shardmill.dataset.reading import Dataset
-from shardmill.dataset.single_files import write_split
 from shardmill.errors import ShardmillError
-from shardmill.readers import glue
+from shardmill.tasks.classification import glue
 
 _STEMS = {"train": "train", "dev": "eval", "test": "predict"}
 
 
-def run_classifier(flags: Flags) -> None:
+def run_classifier(flags: ScriptFlags) -> None:
     flags.require_a_step("do_train", "do_eval", "do_predict")
-    trainer = Trainer(flags, flags.output_dir)
+    trainer = ScriptTrainer(flags, flags.output_dir)
     learnt, scored, asked = (_from_records if flags.dialect == TF2 else _from_text)(flags, trainer)
     if asked:
         _require_every_row(flags, asked)
@@ -35,7 +35,7 @@ def run_classifier(flags: Flags) -> None:
         _predict(flags, trainer, asked)
 
 
-def _from_text(flags: Flags, trainer: Trainer) -> tuple[Dataset, str, Dataset | None]:
+def _from_text(flags: ScriptFlags, trainer: ScriptTrainer) -> tuple[Dataset, str, Dataset | None]:
     """Returns the data to learn, its split to score, and the data to predict for."""
     settings = shared_settings(flags, trainer.path(WORK), trainer.tokenizer())
     config = glue_config(flags, settings, flags.task_name, flags.data_dir)
@@ -52,7 +52,9 @@ def _from_text(flags: Flags, trainer: Trainer) -> tuple[Dataset, str, Dataset | 
     return dataset, glue_split(dataset, "dev", flags), dataset if flags.do_predict else None
 
 
-def _from_records(flags: Flags, trainer: Trainer) -> tuple[Dataset, str, Dataset | None]:
+def _from_records(
+    flags: ScriptFlags, trainer: ScriptTrainer
+) -> tuple[Dataset, str, Dataset | None]:
     flags.require(*["train_data_path"] * flags.do_train, to="train")
     flags.require(*["eval_data_path"] * flags.do_eval, to="evaluate")
     flags.require(*["input_data_dir"] * flags.do_predict, to="predict")
@@ -84,7 +86,7 @@ def _from_records(flags: Flags, trainer: Trainer) -> tuple[Dataset, str, Dataset
     return learnt, "train" if same else "dev", asked
 
 
-def _require_every_row(flags: Flags, dataset: Dataset) -> None:
+def _require_every_row(flags: ScriptFlags, dataset: Dataset) -> None:
     if dropped := dataset.manifest["splits"][glue_split(dataset, "test", flags)]["dropped"]:
         listed = files.join(dataset.root, DROPPED)
         raise ShardmillError(
@@ -93,7 +95,7 @@ def _require_every_row(flags: Flags, dataset: Dataset) -> None:
         )
 
 
-def _predict(flags: Flags, trainer: Trainer, dataset: Dataset) -> None:
+def _predict(flags: ScriptFlags, trainer: ScriptTrainer, dataset: Dataset) -> None:
     size = flags.predict_batch_size or flags.eval_batch_size
     config = shardmill.PredictConfig(
         **trainer.model(size, dataset, glue_split(dataset, "test", flags)),

@@ -4,16 +4,16 @@ import functools
 import logging
 
 from shardmill import files
-from shardmill.cli.old.parsing import Flags
+from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.errors import ShardmillError
-from shardmill.training.exporting.albert_tf2 import write_h5
-from shardmill.training.exporting.export import publish_folder
-from shardmill.training.weights.sources import Source, config_in, open_source
+from shardmill.exporters.albert_tf2 import write_h5
+from shardmill.exporters.command import publish_folder
+from shardmill.models.checkpoints.checkpoint import Checkpoint, config_in, open_checkpoint
 
 _log = logging.getLogger(__name__)
 
 
-def convert(flags: Flags) -> None:
+def convert(flags: ScriptFlags) -> None:
     """Modules of version 1 have no config, so there `--model` gives the size."""
     folder, heads = files.locate(flags.tf_hub_path), flags.model_type == "albert"
     if not files.is_folder(folder):
@@ -21,15 +21,15 @@ def convert(flags: Flags) -> None:
     config = config_in(folder)
     if config and {"model", "version"} & {*flags.given}:
         _log.info("The module's own %s stands in for --model and --version.", config)
-    source = open_source(folder, None if config else f"albert-{flags.model}")
-    if heads and not source.own_name("masked_lm.bias"):
+    checkpoint = open_checkpoint(folder, None if config else f"albert-{flags.model}")
+    if heads and not checkpoint.own_name("masked_lm.bias"):
         raise ShardmillError(
             f"{folder} has no head for masked words. Pass --model_type=albert_encoder."
         )
     name = "tf2_model_full.h5" if heads else "tf2_model.h5"
-    publish_folder(folder, functools.partial(_write, source, name, heads))
+    publish_folder(folder, functools.partial(_write, checkpoint, name, heads))
     print(files.join(folder, name))
 
 
-def _write(source: Source, name: str, heads: bool, aside: str) -> None:
-    write_h5(source, files.join(aside, name), heads)
+def _write(checkpoint: Checkpoint, name: str, heads: bool, aside: str) -> None:
+    write_h5(checkpoint, files.join(aside, name), heads)

@@ -9,13 +9,14 @@ from typing import Any
 
 import shardmill
 from shardmill import files
-from shardmill.cli.old.parsing import Flags
+from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.cli.old.scripts import BERT, TF2
+from shardmill.cli.old.single_files import write_shards, write_split
 from shardmill.cli.printing import summarize
 from shardmill.config.settings import Names, items_of
+from shardmill.data.opening import open_dataset
 from shardmill.dataset.folder import DROPPED, TOKENIZER
-from shardmill.dataset.reading import Dataset, open_dataset
-from shardmill.dataset.single_files import write_shards, write_split
+from shardmill.dataset.reading import Dataset
 from shardmill.errors import ShardmillError
 from shardmill.readers import text_files
 
@@ -28,7 +29,7 @@ _META_KEYS = (
 _log = logging.getLogger(__name__)
 
 
-def create_pretraining_data(flags: Flags) -> None:
+def create_pretraining_data(flags: ScriptFlags) -> None:
     outputs = [files.locate(path) for path in items_of(flags.output_file) if path]
     names = ("input_file", "max_predictions_per_seq", "masked_lm_prob", "short_seq_prob")
     with building_aside([*outputs, flags.meta_data_file_path], flags.input_file) as aside:
@@ -46,7 +47,7 @@ def create_pretraining_data(flags: Flags) -> None:
         _write_meta_data(dataset, flags.meta_data_file_path, {})
 
 
-def create_finetuning_data(flags: Flags) -> None:
+def create_finetuning_data(flags: ScriptFlags) -> None:
     paths = flags.pick(
         train="train_data_output_path", dev="eval_data_output_path", test="test_data_output_path"
     )
@@ -75,7 +76,7 @@ def create_finetuning_data(flags: Flags) -> None:
         _write_meta_data(dataset, flags.meta_data_file_path, sizes)
 
 
-def prepare_nq_data(flags: Flags) -> None:
+def prepare_nq_data(flags: ScriptFlags) -> None:
     output, split = flags.output_tfrecord, "train" if flags.is_training else "test"
     with building_aside([output], flags.input_jsonl) as aside:
         pages = flags.input_jsonl
@@ -94,7 +95,9 @@ def prepare_nq_data(flags: Flags) -> None:
             _log.warning("The records use markers that --vocab_file lacks. %s has them.", folder)
 
 
-def shared_settings(flags: Flags, folder: str, tokenizer: str | None = None) -> dict[str, Any]:
+def shared_settings(
+    flags: ScriptFlags, folder: str, tokenizer: str | None = None
+) -> dict[str, Any]:
     """Returns the settings of every `prepare_*`, for a dataset in `folder`."""
     own = {"tokenizer": tokenizer or flags.tokenizer, "output_dir": files.join(folder, "data")}
     return (
@@ -104,11 +107,11 @@ def shared_settings(flags: Flags, folder: str, tokenizer: str | None = None) -> 
     )
 
 
-def window_settings(flags: Flags) -> dict[str, Any]:
+def window_settings(flags: ScriptFlags) -> dict[str, Any]:
     return flags.pick("doc_stride", "max_query_length", "version_2_with_negative")
 
 
-def glue_config(flags: Flags, settings: dict[str, Any], task: str, folder: str) -> Any:
+def glue_config(flags: ScriptFlags, settings: dict[str, Any], task: str, folder: str) -> Any:
     if task.lower() == "xnli" and "xnli_language" not in flags.given:
         _log.warning(
             "XNLI is read in Chinese, as the old script did. --xnli_language changes that."
@@ -121,7 +124,7 @@ def glue_config(flags: Flags, settings: dict[str, Any], task: str, folder: str) 
     return config
 
 
-def glue_split(dataset: Dataset, name: str, flags: Flags) -> str:
+def glue_split(dataset: Dataset, name: str, flags: ScriptFlags) -> str:
     """Returns which of MNLI's splits a command means."""
     task = str(flags.task_name or flags.classification_task_name).lower().replace("-", "")
     mismatched = flags.mnli_type == "mismatched" or task in ("mismnli", "mnlimm")
@@ -129,12 +132,12 @@ def glue_split(dataset: Dataset, name: str, flags: Flags) -> str:
     return wanted if wanted in dataset.manifest["splits"] else name
 
 
-def tf2_floats(flags: Flags) -> tuple[str, ...]:
+def tf2_floats(flags: ScriptFlags) -> tuple[str, ...]:
     """Returns the features that a family's readers want as floats."""
     return ("p_mask", "is_impossible") if flags.dialect == TF2 else ()
 
 
-def built(function: str, config: Any, flags: Flags, location: str | None = None) -> Dataset:
+def built(function: str, config: Any, flags: ScriptFlags, location: str | None = None) -> Dataset:
     getattr(shardmill, function)(config, shardmill.RunOptions(num_workers=flags.num_workers))
     dataset = open_dataset(config.output_dir)
     summarize(dataset.manifest, location or config.output_dir)

@@ -22,7 +22,7 @@ _LISTS = ("input_file", "input_files", "output_file", "input_jsonl")
 _log = logging.getLogger(__name__)
 
 
-class Flags:
+class ScriptFlags:
     """A command line's values, as attributes. A flag of another script or family is None."""
 
     def __init__(self, dialect: str, values: Mapping[str, Any], given: Sequence[str]) -> None:
@@ -65,7 +65,7 @@ def run_script(name: str, arguments: Sequence[str]) -> None:
     getattr(importlib.import_module(f"{__package__}.{module}"), function)(values)
 
 
-def parse(name: str, arguments: Sequence[str]) -> Flags:
+def parse(name: str, arguments: Sequence[str]) -> ScriptFlags:
     script = SCRIPTS[name]
     by_dialect = {dialect: _settings(script, dialect) for dialect in script.dialects}
     every = {key: one for own in by_dialect.values() for key, one in own.items()}
@@ -89,7 +89,7 @@ def parse(name: str, arguments: Sequence[str]) -> Flags:
             )
         if key in WITHOUT_EFFECT:
             _log.warning("--%s has no effect: %s.", key, WITHOUT_EFFECT[key])
-    return Flags(dialect, values, list(given))
+    return ScriptFlags(dialect, values, list(given))
 
 
 def _dialect_of(

@@ -4,25 +4,25 @@ import collections
 
 import shardmill
 from shardmill import files
-from shardmill.cli.old.parsing import Flags
+from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.cli.old.scripts import BERT
-from shardmill.cli.old.trainer import Trainer
+from shardmill.cli.old.trainer import ScriptTrainer
 from shardmill.config.settings import Names, items_of
 from shardmill.errors import ShardmillError
+from shardmill.models.checkpoints.vocabularies import stand_in
+from shardmill.models.config_files import encoder_config_named
 from shardmill.tokenization.base import CLS, MASK, SEP
 from shardmill.tokenization.wordpiece import UNK, WordPiece
-from shardmill.training.model.architecture import architecture_named
-from shardmill.training.weights.vocabularies import stand_in
 
 _SAMPLE, _EVAL_STEPS = 100, 100
 
 
-def run_pretraining(flags: Flags) -> None:
+def run_pretraining(flags: ScriptFlags) -> None:
     flags.require_a_step("do_train", "do_eval")
-    trainer = Trainer(flags, flags.output_dir)
+    trainer = ScriptTrainer(flags, flags.output_dir)
     records = [item for item in items_of(flags.input_file or flags.input_files) if item]
     start = trainer.checkpoint
-    encoder = start.spec.encoder if start else architecture_named(trainer.config_file or "")
+    encoder = start.spec.encoder if start else encoder_config_named(trainer.config_file or "")
     tokenizer = (start and start.tokenizer) or _vocabulary_of(records, encoder.vocab_size)
     dataset = trainer.adopt(
         inputs=flags.meta_data_file_path,

@@ -12,19 +12,19 @@ from shardmill.cli.old.data import (
     tf2_floats,
     window_settings,
 )
-from shardmill.cli.old.parsing import Flags
+from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.cli.old.scripts import ALBERT, TF2
-from shardmill.cli.old.trainer import WORK, Trainer
-from shardmill.dataset.merging.claims import read_claim
+from shardmill.cli.old.single_files import write_split
+from shardmill.cli.old.trainer import WORK, ScriptTrainer
 from shardmill.dataset.reading import Dataset
-from shardmill.dataset.single_files import write_split
 from shardmill.errors import ShardmillError
+from shardmill.readers.legacy_metadata import read_legacy_metadata
 
 _GEOMETRY = ("max_seq_length", "doc_stride", "max_query_length", "version_2_with_negative")
 
 
-def run_squad(flags: Flags) -> None:
-    trainer, tf2 = Trainer(flags, flags.model_dir or flags.output_dir), flags.dialect == TF2
+def run_squad(flags: ScriptFlags) -> None:
+    trainer, tf2 = ScriptTrainer(flags, flags.model_dir or flags.output_dir), flags.dialect == TF2
     if not tf2:
         flags.require_a_step("do_train", "do_predict")
     trains = "train" in flags.mode if tf2 else flags.do_train
@@ -53,15 +53,15 @@ def run_squad(flags: Flags) -> None:
         _predict(flags, trainer, windows)
 
 
-def _stated_windows(flags: Flags) -> dict[str, Any]:
+def _stated_windows(flags: ScriptFlags) -> dict[str, Any]:
     (file, *_) = files.describe(files.match(flags.input_meta_data_path))
-    if not (claim := read_claim(file)):
+    if not (metadata := read_legacy_metadata(file)):
         raise ShardmillError(f"{file.path} is no meta_data file. Pass create_finetuning_data's.")
-    stated = {key: claim.values[key] for key in _GEOMETRY if key in claim.values}
+    stated = {key: metadata.values[key] for key in _GEOMETRY if key in metadata.values}
     return stated | flags.pick("version_2_with_negative")
 
 
-def _training_data(flags: Flags, trainer: Trainer, windows: dict[str, Any]) -> Dataset:
+def _training_data(flags: ScriptFlags, trainer: ScriptTrainer, windows: dict[str, Any]) -> Dataset:
     records = flags.train_data_path or (not flags.train_file and flags.train_feature_file)
     if not records:
         flags.require("train_data_path" if flags.dialect == TF2 else "train_file", to="train")
@@ -78,14 +78,14 @@ def _training_data(flags: Flags, trainer: Trainer, windows: dict[str, Any]) -> D
 
 
 def _prepared(
-    flags: Flags, trainer: Trainer, split: str, path: str, windows: dict[str, Any]
+    flags: ScriptFlags, trainer: ScriptTrainer, split: str, path: str, windows: dict[str, Any]
 ) -> Dataset:
     settings = shared_settings(flags, trainer.path(WORK, split), trainer.tokenizer())
     settings[f"{split}_file"] = path
     return built("prepare_squad", shardmill.SquadConfig(**settings | windows), flags)
 
 
-def _predict(flags: Flags, trainer: Trainer, windows: dict[str, Any]) -> None:
+def _predict(flags: ScriptFlags, trainer: ScriptTrainer, windows: dict[str, Any]) -> None:
     dataset = _prepared(flags, trainer, "test", flags.predict_file, windows)
     (split,) = dataset.splits("test")
     path = flags.predict_feature_file or trainer.path("eval.tf_record")

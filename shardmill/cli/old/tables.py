@@ -7,12 +7,12 @@ from typing import Any
 import shardmill
 from shardmill import files
 from shardmill.cli.old.data import building_aside, built, shared_settings
-from shardmill.cli.old.parsing import Flags
-from shardmill.config.tables import SQA, TABFACT, WTQ
+from shardmill.cli.old.parsing import ScriptFlags
+from shardmill.cli.old.single_files import join_files, write_split
 from shardmill.dataset.folder import INTERACTIONS
-from shardmill.dataset.single_files import join_files, write_split
 from shardmill.errors import ShardmillError
-from shardmill.features.tables.questions import filler
+from shardmill.tasks.tables.config import SQA, TABFACT, WTQ
+from shardmill.tasks.tables.features.questions import filler
 
 TOKENIZER = ".tokenizer"
 _TEST_STEPS = 10
@@ -23,7 +23,7 @@ _USUAL_LENGTH = (512, 50_000)
 _log = logging.getLogger(__name__)
 
 
-def run_task_main(flags: Flags) -> None:
+def run_task_main(flags: ScriptFlags) -> None:
     if flags.compression_type.upper() not in ("GZIP", ""):
         raise ShardmillError(
             f"--compression_type={flags.compression_type} cannot be honoured. Pass GZIP, or "
@@ -37,7 +37,7 @@ def _stem(task: str, split: str) -> str:
     return f"random-split-1-{split}" if task in (SQA, WTQ) and split != "test" else split
 
 
-def _create_data(flags: Flags, folder: str) -> None:
+def _create_data(flags: ScriptFlags, folder: str) -> None:
     flags.require("input_dir", "bert_vocab_file", to="create data")
     if flags.test_mode:
         _log.warning("--test_mode has no effect here: all questions are converted.")
@@ -60,11 +60,11 @@ def _create_data(flags: Flags, folder: str) -> None:
         dataset.tokenizer.write_to(files.join(folder, TOKENIZER))
 
 
-def _use_model(flags: Flags, folder: str) -> None:
+def _use_model(flags: ScriptFlags, folder: str) -> None:
     """TensorFlow is imported only here, since creating data needs none."""
-    from shardmill.cli.old.trainer import WORK, Trainer
+    from shardmill.cli.old.trainer import WORK, ScriptTrainer
 
-    trainer = Trainer(flags, flags.model_dir or files.join(folder, "model"))
+    trainer = ScriptTrainer(flags, flags.model_dir or files.join(folder, "model"))
     trains = flags.mode == "train"
     aside = trainer.path(WORK, "train" if trains else "test")
     settings = shared_settings(flags, aside, _tokenizer(flags, folder))
@@ -90,15 +90,15 @@ def _use_model(flags: Flags, folder: str) -> None:
                 _evaluate(asked, split.name + "_seq" * in_sequence)
 
 
-def _training_settings(flags: Flags) -> dict[str, Any]:
-    from shardmill.training.running.defaults import defaults_for
+def _training_settings(flags: ScriptFlags) -> dict[str, Any]:
+    from shardmill.tasks.tables.model import TableModel
 
     size, steps = _LENGTHS.get(flags.task, _USUAL_LENGTH)
     batch = flags.train_batch_size or (1 if flags.test_mode else size)
     return flags.pick("reset_position_index_per_cell", random_seed="tf_random_seed") | {
         "train_batch_size": batch,
         "num_train_steps": _TEST_STEPS if flags.test_mode else steps * size // max(1, batch),
-        "learning_rate": defaults_for(flags.task).learning_rate,
+        "learning_rate": TableModel.optimizer_defaults(flags.task).learning_rate,
     }
 
 
@@ -117,7 +117,7 @@ def _evaluate(asked: dict[str, Any], title: str) -> None:
             print(f"{title} {name.replace('_', ' ')}: {value:.4f}")
 
 
-def _tokenizer(flags: Flags, folder: str) -> str:
+def _tokenizer(flags: ScriptFlags, folder: str) -> str:
     """The old script needs none after it has created the data."""
     models = filter(None, (flags.init_checkpoint, flags.bert_config_file))
     beside = (files.join(os.path.dirname(path), "vocab.txt") for path in models)

@@ -11,20 +11,21 @@ from typing import Any
 
 import shardmill
 from shardmill import files
-from shardmill.cli.old.parsing import Flags
+from shardmill.builds.output_dir import AnotherBuild
+from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.cli.old.scripts import ALBERT, TF2
 from shardmill.cli.printing import summarize
-from shardmill.dataset.claiming import AnotherBuild
+from shardmill.data.opening import open_dataset
 from shardmill.dataset.folder import RUN, TOKENIZER
-from shardmill.dataset.reading import Dataset, open_dataset
+from shardmill.dataset.reading import Dataset
 from shardmill.errors import ShardmillError
+from shardmill.exporters.albert_tf2 import write_h5
+from shardmill.exporters.command import publish_folder
+from shardmill.exporters.tf1 import write_checkpoint
+from shardmill.models.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from shardmill.models.checkpoints.locating import latest_checkpoint
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
-from shardmill.training.exporting.albert_tf2 import write_h5
-from shardmill.training.exporting.export import publish_folder
-from shardmill.training.exporting.google import write_checkpoint
-from shardmill.training.weights.locating import latest_checkpoint
-from shardmill.training.weights.sources import Source, open_source
 
 WORK, H5 = "shardmill", "tf2_model.h5"
 _LENGTHS = ("num_train_steps", "train_step", "num_train_epochs")
@@ -34,8 +35,8 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Trainer:
-    flags: Flags
+class ScriptTrainer:
+    flags: ScriptFlags
     folder: str
 
     def __post_init__(self) -> None:
@@ -68,8 +69,8 @@ class Trainer:
         return self.flags.bert_config_file or self.flags.albert_config_file or None
 
     @functools.cached_property
-    def checkpoint(self) -> Source | None:
-        return open_source(self._start, self.config_file) if self._start else None
+    def checkpoint(self) -> Checkpoint | None:
+        return open_checkpoint(self._start, self.config_file) if self._start else None
 
     def tokenizer(self) -> str:
         """A model may have more embeddings than its vocabulary has pieces. Those stay unused."""
@@ -139,13 +140,13 @@ class Trainer:
         return present and not files.exists(self.path(WORK, "run", RUN))
 
     def _write_old_model(self, steps: int, kept: int, aside: str) -> None:
-        source = open_source(self.path(WORK, "run"))
+        checkpoint = open_checkpoint(self.path(WORK, "run"))
         if self.flags.dialect == TF2:
-            write_h5(source, files.join(aside, H5), heads=False)
+            write_h5(checkpoint, files.join(aside, H5), heads=False)
             return
         if self.flags.dialect == ALBERT:
-            write_checkpoint(source, aside, "model.ckpt-best", kept)
-        write_checkpoint(source, aside, f"model.ckpt-{steps}", kept)
+            write_checkpoint(checkpoint, aside, "model.ckpt-best", kept)
+        write_checkpoint(checkpoint, aside, f"model.ckpt-{steps}", kept)
         for name in (name for name in os.listdir(aside) if name.endswith(".json")):
             if "shardmill" not in (files.read_json(self.path(name)) or {"shardmill": 0}):
                 files.remove([files.join(aside, name)])  # The user's own config stays.

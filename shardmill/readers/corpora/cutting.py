@@ -8,9 +8,9 @@ import re
 
 import numpy as np
 
-from shardmill.compiling import Bytes, Flags, Ints, compiled
-from shardmill.draws import below
+from shardmill.jit import Bools, Bytes, Ints, compiled
 from shardmill.readers.corpora import places
+from shardmill.rng import below
 from shardmill.tokenization.batches import Texts, as_array
 
 _PIECES_IN_A_WINDOW = 8  # So that hardly any window is without a cut.
@@ -22,7 +22,7 @@ def lines_in(data: Bytes) -> Texts:
     return Texts.ending_in(data, b"\n")
 
 
-def closing_lines(lines: Texts) -> Flags:
+def closing_lines(lines: Texts) -> Bools:
     """Says which lines end a piece. The longer a line, the likelier."""
     return _closing(
         lines.data, lines.starts, lines.ends, places.WINDOW_BYTES // _PIECES_IN_A_WINDOW
@@ -46,7 +46,7 @@ def last_resort(text: bytes) -> tuple[int, bool]:
 
 
 @compiled
-def _closing(data: Bytes, starts: Ints, ends: Ints, usual_size: int) -> Flags:
+def _closing(data: Bytes, starts: Ints, ends: Ints, usual_size: int) -> Bools:
     closing = np.empty(len(starts), np.bool_)
     for line in range(len(starts)):
         digest = size = 0

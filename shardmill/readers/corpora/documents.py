@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shardmill.compiling import Flags, Ints
-from shardmill.readers.chunks import Remark
+from shardmill.jit import Bools, Ints
+from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import places
 from shardmill.readers.corpora.cutting import cuts_in, last_resort, lines_in
 from shardmill.readers.corpora.windows import BLANK
@@ -27,10 +27,10 @@ class Documents:
     sentences: Texts
     first_sentences: Ints
     lines: Ints
-    pieces: Flags
+    pieces: Bools
     next_line: int
-    dropped: Sequence[Remark] = ()
-    repaired: Sequence[Remark] = ()
+    dropped: Sequence[LineIssue] = ()
+    repaired: Sequence[LineIssue] = ()
 
     @classmethod
     def of(cls, found: Sequence[tuple[bytes, int, bool]], next_line: int) -> "Documents":
@@ -47,7 +47,7 @@ class Documents:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def remarked(self, dropped: Sequence[Remark], repaired: Sequence[Remark]) -> "Documents":
+    def remarked(self, dropped: Sequence[LineIssue], repaired: Sequence[LineIssue]) -> "Documents":
         return dataclasses.replace(
             self, dropped=[*self.dropped, *dropped], repaired=[*self.repaired, *repaired]
         )
@@ -58,7 +58,7 @@ class Documents:
             return self
         kept, sizes = np.ones(len(self), np.bool_), np.diff(self.first_sentences)
         kept[[place for place, _, _ in drops]] = False
-        remarks = [Remark(why, int(self.lines[at]), detail) for at, why, detail in sorted(drops)]
+        remarks = [LineIssue(why, int(self.lines[at]), detail) for at, why, detail in sorted(drops)]
         return dataclasses.replace(
             self.remarked(remarks, ()),
             sentences=self.sentences.select(np.repeat(kept, sizes)),
@@ -68,7 +68,7 @@ class Documents:
         )
 
 
-def filled_in(lines: Texts) -> Flags:
+def filled_in(lines: Texts) -> Bools:
     """Says which lines hold more than spaces. They need not be valid UTF-8."""
     filled = lines.ends > lines.starts
     for line in np.flatnonzero(filled & _MAY_OPEN_SPACE[lines.data[lines.starts]]).tolist():
@@ -80,8 +80,8 @@ class Gathering:
     """Makes documents of whole texts, and cuts the long ones."""
 
     def __init__(self) -> None:
-        self.dropped: list[Remark] = []
-        self.repaired: list[Remark] = []
+        self.dropped: list[LineIssue] = []
+        self.repaired: list[LineIssue] = []
         self.size = 0
         self._found: list[tuple[bytes, int, bool]] = []
 
@@ -89,7 +89,7 @@ class Gathering:
         """`long` says that the text is only a part of its document."""
         long, self.size = long or len(text) > places.WINDOW_BYTES, self.size + len(text) + 1
         pieces = [piece for piece in self._cut(text, line) if piece.strip()] if long else [text]
-        self.repaired += [Remark("document_cut", line)] * max(0, len(pieces) - 1)
+        self.repaired += [LineIssue("document_cut", line)] * max(0, len(pieces) - 1)
         self._found += [(piece, line, long) for piece in pieces]
 
     def _cut(self, text: bytes, line: int) -> Iterator[bytes]:
@@ -97,7 +97,7 @@ class Gathering:
         for end in (*cuts_in(text), len(text)):
             while end - start > most:
                 size, at_line = last_resort(text[start + 1 : start + most])
-                self.repaired += [Remark("line_cut", line)] * (not at_line)
+                self.repaired += [LineIssue("line_cut", line)] * (not at_line)
                 yield text[start : (start := start + 1 + size)]
             yield text[start : (start := end)]
 

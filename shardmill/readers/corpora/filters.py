@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shardmill.compiling import Bytes, Ints, compiled
 from shardmill.config.corpus import CorpusConfig
+from shardmill.jit import Bytes, Ints, compiled
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.places import WINDOW_BYTES
 from shardmill.tokenization.characters import code_at

@@ -10,8 +10,8 @@ from shardmill.readers.corpora import places
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.places import CorpusFile, Extent
 from shardmill.readers.corpora.rows import RowTexts, field_among
-from shardmill.readers.json_objects import Unreadable
-from shardmill.readers.parquet_rows import parquet_in
+from shardmill.readers.json_objects import UnreadableInput
+from shardmill.readers.tabular.parquet_rows import parquet_in
 
 _BATCH_ROWS = 64  # A row's size is not known before it is decoded.
 
@@ -52,7 +52,7 @@ def _text_column(parquet: Any, origin: CorpusFile, fields: Sequence[str]) -> tup
     types = {field.name: field.type for field in parquet.schema_arrow}
     try:
         name = field_among(types, fields)
-    except Unreadable as fault:
+    except UnreadableInput as fault:
         raise ShardmillError(
             f"{origin.file.path} is not usable: {fault.detail}. Name the column as --text_field."
         ) from None

@@ -5,13 +5,13 @@ from typing import Any
 
 from shardmill import decoding
 from shardmill.errors import listing
-from shardmill.readers.chunks import Remark
-from shardmill.readers.columns import key_of
+from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import windows
 from shardmill.readers.corpora.documents import Documents, Gathering
 from shardmill.readers.corpora.texts import mended_text, unescaped, without_title
 from shardmill.readers.corpora.windows import Passage
-from shardmill.readers.json_objects import Unreadable, object_in, raw_lines_of
+from shardmill.readers.json_objects import UnreadableInput, object_in, raw_lines_of
+from shardmill.readers.tabular.columns import key_of
 
 
 class RowTexts(Gathering):
@@ -23,14 +23,14 @@ class RowTexts(Gathering):
             return b""
         if isinstance(value, bytes):
             text, repairs = decoding.mend(value)
-            self.repaired += [Remark(reason, line) for reason in sorted(dict(repairs))]
+            self.repaired += [LineIssue(reason, line) for reason in sorted(dict(repairs))]
             return text
         if not isinstance(value, str):
-            raise Unreadable("not_text", "its text is neither a string nor a list of strings")
+            raise UnreadableInput("not_text", "its text is neither a string nor a list of strings")
         try:
             return value.encode()
         except UnicodeEncodeError:  # JSON can hold half of a character.
-            self.repaired.append(Remark("invalid_utf8", line))
+            self.repaired.append(LineIssue("invalid_utf8", line))
             return value.encode(errors="ignore")
 
 
@@ -45,8 +45,8 @@ def parse_json_lines(
         try:
             row = object_in(source)
             text = rows.encoded(row[field_among(row, fields)], number)
-        except Unreadable as fault:
-            rows.dropped.append(Remark(fault.reason, number, fault.detail))
+        except UnreadableInput as fault:
+            rows.dropped.append(LineIssue(fault.reason, number, fault.detail))
             continue
         if wiki:
             title = str(row.get("title", "")).encode(errors="ignore")
@@ -64,13 +64,13 @@ def field_among(row: Mapping[str, Any], fields: Sequence[str]) -> str:
             if key_of(key) == key_of(field):
                 return key
     wanted = " or ".join(map(repr, fields))
-    raise Unreadable("missing_field", f"it has no {wanted}, only {listing(row) or 'nothing'}")
+    raise UnreadableInput("missing_field", f"it has no {wanted}, only {listing(row) or 'nothing'}")
 
 
 def _without_long_lines(passage: Passage, line: int, rows: RowTexts) -> Passage:
     lines, limit = passage.data.split(b"\n"), windows.MAX_ROW_BYTES
     for number in [number for number, text in enumerate(lines) if len(text) > limit]:
         detail = f"the row is over the limit of {limit >> 20} MiB"
-        rows.dropped.append(Remark("too_large", line + number, detail))
+        rows.dropped.append(LineIssue("too_large", line + number, detail))
         lines[number] = b""
     return Passage(b"\n".join(lines))

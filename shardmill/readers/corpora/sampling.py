@@ -25,7 +25,7 @@ _MOST_EXPANSION = 32
 
 
 @dataclasses.dataclass(frozen=True)
-class Sampled:
+class SourceSample:
     """The source is `factor` times as large as these `extents` of it."""
 
     extents: list[Extent]
@@ -51,7 +51,7 @@ def by_source(inputs: Sequence[InputFile]) -> dict[str, list[InputFile]]:
 
 def sample_source(
     inputs: Sequence[InputFile], config: CorpusConfig, windows: int, scratch: str
-) -> Sampled:
+) -> SourceSample:
     """Takes about that many windows of the files as they are stored, or all of a smaller source.
 
     Of a compressed file it takes only from the start, which it copies into the folder `scratch`.
@@ -63,7 +63,7 @@ def sample_source(
         taken = list(origin.sample(min(1, wanted / stored)))
         covered += stored * (sum(one.size for one in taken) / origin.size if origin.size else 1)
         extents += taken
-    return Sampled(extents, max(1, sum(file.size for file in inputs) / max(1, covered)))
+    return SourceSample(extents, max(1, sum(file.size for file in inputs) / max(1, covered)))
 
 
 def peek(

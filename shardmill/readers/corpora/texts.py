@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shardmill import decoding
-from shardmill.readers.chunks import Remark
+from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import places
 from shardmill.readers.corpora.cutting import closing_lines, lines_in
 from shardmill.readers.corpora.documents import Documents, Gathering, filled_in
@@ -33,7 +33,7 @@ def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents
     in_long = np.repeat(long, np.diff(bounds))
     inside = np.flatnonzero(in_long & ~opening)
     cuts = inside[closing_lines(sentences.select(inside - 1))]
-    repaired += [Remark("document_cut", line + number) for number in numbers[cuts].tolist()]
+    repaired += [LineIssue("document_cut", line + number) for number in numbers[cuts].tolist()]
     opening[cuts] = True
     openers = np.flatnonzero(opening)
     return Documents(
@@ -72,9 +72,9 @@ def without_title(text: bytes, title: bytes) -> bytes:
     return rest if first.strip() == title.strip() else text
 
 
-def mended_text(passage: Passage, line: int) -> tuple[bytes, list[Remark]]:
+def mended_text(passage: Passage, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 with a newline added, and the repairs."""
     cuts = {"document_cut": passage.cuts_document, "line_cut": passage.cuts_line}
     data, repairs = decoding.mend(passage.data + b"\n")
     repairs[:0] = [(reason, 0) for reason, made in cuts.items() if made]
-    return data, [Remark(reason, line + number) for reason, number in repairs]
+    return data, [LineIssue(reason, line + number) for reason, number in repairs]

@@ -1,0 +1,69 @@
+"""Arrays that one unit of work leaves for a later stage.
+
+A file is a line of JSON with each array's type, shape and place, and then their bytes. NumPy's own
+archives are slow to open, and repeat the ledger's checksums.
+"""
+
+import dataclasses
+import io
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from shardmill import files
+from shardmill.builds.ledger import Attempt
+from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.tokenization.batches import as_array, bounds_of
+
+
+def store_arrays(attempt: Attempt, arrays: Mapping[str, NDArray[Any]]) -> None:
+    if any(array.dtype.kind in "OV" for array in arrays.values()):
+        raise TypeError("Arrays of objects or records cannot be stored.")
+    bounds = bounds_of([array.nbytes for array in arrays.values()]).tolist()
+    index = {
+        name: (array.dtype.str, array.shape, start, array.nbytes)
+        for (name, array), start in zip(arrays.items(), bounds, strict=False)
+    }
+    with attempt.publishing(_name(attempt.unit)) as output:
+        output.write(f"{json.dumps(index)}\n".encode())
+        for array in arrays.values():
+            output.write(array.tobytes())
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredArrays:
+    """What one unit stored. Only the columns asked for are decoded."""
+
+    folder: DatasetFolder
+    unit: int
+
+    def columns(self, *names: str) -> list[NDArray[Any]]:
+        found = self._read(names.__contains__)
+        return [found[name] for name in names]
+
+    def under(self, prefix: str) -> dict[str, NDArray[Any]]:
+        """Returns the columns whose names start so, by the rest of their names."""
+        found = self._read(lambda name: name.startswith(prefix))
+        return {name.removeprefix(prefix): array for name, array in found.items()}
+
+    def fields_of(self, kind: Any) -> list[NDArray[Any]]:
+        """Returns the columns named as a dataclass's fields."""
+        return self.columns(*(field.name for field in dataclasses.fields(kind)))
+
+    def _read(self, wanted: Callable[[str], bool]) -> dict[str, NDArray[Any]]:
+        path, found = self.folder.path(_name(self.unit)), {}
+        # From a store, one request for all costs less than one for each column.
+        remote = files.is_remote(path)
+        with io.BytesIO(files.read_bytes(path)) if remote else files.open_file(path) as stream:
+            index, first = json.loads(stream.readline()), stream.tell()
+            for name, (dtype, shape, start, size) in index.items():
+                if wanted(name):
+                    stream.seek(first + start)
+                    found[name] = as_array(stream.read(size)).view(dtype).reshape(shape)
+        return found
+
+
+def _name(unit: int) -> str:
+    return f"{WORK}/arrays/{unit}"

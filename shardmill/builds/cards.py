@@ -1,0 +1,72 @@
+"""A dataset's `README.md` and `croissant.json`, which follow from its manifest alone."""
+
+import html
+import logging
+import re
+from collections.abc import Iterator
+
+from shardmill import files
+from shardmill.builds import outline
+from shardmill.builds.croissant import croissant_of
+from shardmill.dataset.folder import CARD, CROISSANT, SIGNATURE, DatasetFolder
+from shardmill.dataset.manifest import Manifest
+from shardmill.errors import printable
+
+_MARKUP = re.compile(r"[\\`*_\[\]|~$!:@#]")
+_USE = """\
+```python
+import shardmill
+
+dataset = shardmill.open_dataset(".")
+example = dataset.records("{split}")[0]
+```
+
+`meta_data.json` has every count and setting. `shardmill inspect .` shows examples, and
+`shardmill verify .` checks the files."""
+
+_log = logging.getLogger(__name__)
+
+
+def write_cards(folder: DatasetFolder, manifest: Manifest, replace: bool = True) -> None:
+    """Never replaces a file of the user's own."""
+    for name, make in ((CARD, _card), (CROISSANT, lambda m: files.json_bytes(croissant_of(m)))):
+        if not files.exists(folder.path(name)) or (replace and folder.has_signed(name)):
+            folder.publish(name, make(manifest))
+        elif replace:
+            _log.info("%s is not shardmill's, and is left as it is.", folder.path(name))
+
+
+def _card(manifest: Manifest) -> bytes:
+    return ("\n\n".join(_paragraphs(manifest)) + "\n").encode()
+
+
+def _paragraphs(manifest: Manifest) -> Iterator[str]:
+    yield f"<!-- {SIGNATURE}. Remove this line to keep your own changes. -->"
+    yield f"# {_plain(outline.title_of(manifest))}"
+    compressed = ", compressed with gzip" * (manifest["compression"] == "gzip")
+    yield f"`tf.train.Example` records in TFRecord shards{compressed}."
+    yield f"{_plain(outline.describe_records(manifest))}."
+    yield _table(outline.counts_table(manifest, manifest["splits"]))
+    if sources := outline.sources_table(manifest):
+        yield _table(sources)
+    split, entry = next(iter(manifest["splits"].items()))
+    yield f"Features: {', '.join(f'`{name}`' for name in entry['features'])}."
+    yield from (f"Warning: {_plain(warning)}" for warning in manifest["warnings"])
+    yield _USE.format(split=split)
+
+
+def _table(table: outline.TextTable) -> str:
+    rows = [[_plain(cell.strip()) for cell in row] for row in table]
+    rows.insert(1, ["---", *["--:"] * (len(rows[0]) - 1)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _plain(text: str) -> str:
+    """Labels and file names must stay text wherever the Markdown is shown."""
+    kept_words = re.compile(r"(?<=[^\W_])_(?=[^\W_])|: ")
+    text = printable(text)
+
+    def escaped(mark: re.Match[str]) -> str:
+        return mark[0] if kept_words.match(text, mark.start()) else f"\\{mark[0]}"
+
+    return html.escape(_MARKUP.sub(escaped, text), quote=False)

@@ -1,0 +1,192 @@
+"""Receipts: the record of each finished unit of work. All totals are sums over them."""
+
+import contextlib
+import dataclasses
+import json
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, BinaryIO
+
+import google_crc32c
+
+from shardmill import files
+from shardmill.dataset.folder import BUILD, WORK, DatasetFolder, checksum_of
+from shardmill.errors import MachineError
+from shardmill.jit import Bytes
+
+_CURRENT = f"{WORK}/current"
+_READ_BYTES = 1 << 22
+
+
+class Superseded(MachineError):
+    """An attempt came too late: its build is finished, or another has the folder."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """A step whose units run side by side. `measure` names what their `amount`s count."""
+
+    name: str
+    title: str
+    measure: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Receipt:
+    """`outputs` gives the size and checksum of each file, by its name in the dataset's folder."""
+
+    fingerprint: str
+    unit: int
+    amount: int
+    outputs: dict[str, dict[str, Any]]
+    result: dict[str, Any]
+
+    def packed(self) -> bytes:
+        return zlib.compress(json.dumps(vars(self)).encode())
+
+
+class Receipts:
+    """A stage's receipts in order, each once. They stay packed, since there may be a million."""
+
+    def __init__(self, numbered: Iterable[tuple[int, bytes]]) -> None:
+        self._packed = [packed for _, packed in sorted(dict(numbered).items())]
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __iter__(self) -> Iterator[Receipt]:
+        return (Receipt(**json.loads(zlib.decompress(packed))) for packed in self._packed)
+
+
+class Output:
+    """A stream that measures what goes through it."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.size = 0
+        self.checksum = 0
+
+    def write(self, data: bytes | Bytes) -> None:
+        if len(data):
+            self.size += self._stream.write(data)  # type: ignore[arg-type]
+            self.checksum = google_crc32c.extend(self.checksum, data)
+
+    def copy(self, path: str) -> None:
+        with files.open_file(path) as stream:
+            while block := stream.read(_READ_BYTES):
+                self.write(block)
+
+
+class Attempt:
+    """One try at a unit. It publishes the unit's files, and notes them for the receipt.
+
+    `guard` is called before a file is begun and before it appears, and may refuse.
+    """
+
+    def __init__(
+        self, folder: DatasetFolder, unit: int, guard: Callable[[], None] = lambda: None
+    ) -> None:
+        self.folder, self.unit, self._guard = folder, unit, guard
+        self.amount = 0
+        self.outputs: dict[str, dict[str, Any]] = {}
+
+    @contextlib.contextmanager
+    def publishing(self, name: str) -> Iterator[Output]:
+        self._guard()
+        with files.publishing(self.folder.path(name), self.folder.scratch) as stream:
+            output = Output(stream)
+            yield output
+            self._guard()
+        self.outputs[name] = {"bytes": output.size, "crc32c": f"{output.checksum:08x}"}
+
+    def link(self, path: str, name: str, stored: Mapping[str, Any]) -> bool:
+        """Publishes a file, whose size and checksum are known, as a hard link if that can be."""
+        self._guard()
+        if linked := files.link(path, self.folder.path(name), self.folder.scratch):
+            self.outputs[name] = dict(stored)
+        return linked
+
+
+@dataclasses.dataclass(frozen=True)
+class Ledger:
+    """The receipts of one build. `fingerprint` covers its inputs, settings and libraries.
+
+    A cluster may run a unit twice, or after the job has ended. While the build is open, both
+    attempts write the same bytes. Once it is closed, or another is open, they write nothing.
+    """
+
+    folder: DatasetFolder
+    fingerprint: str
+
+    def open(self) -> None:
+        self.folder.publish(_CURRENT, self.fingerprint.encode())
+
+    def holds_folder(self) -> bool:
+        """Says whether the folder's build, open or not, is still this one."""
+        description = files.read_json(self.folder.path(BUILD))
+        return isinstance(description, dict) and description.get("fingerprint") == self.fingerprint
+
+    def close(self) -> None:
+        """Ends the build, and removes its working files."""
+        files.remove([self.folder.path(_CURRENT)])
+        self.folder.remove_work()
+
+    def require_open(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if files.read_bytes(self.folder.path(_CURRENT)) == self.fingerprint.encode():
+                return
+        raise Superseded(
+            f"Another job has finished or replaced the build in {self.folder.root}, or its working "
+            "files were removed. Run the command again to see what is there."
+        )
+
+    def publish(self, name: str, data: bytes) -> None:
+        self.require_open()
+        self.folder.publish(name, data)
+
+    def announce(self, stage: Stage, units: int) -> None:
+        """Says how much work a stage has, for whoever shows progress."""
+        self.publish(f"{self._receipts(stage)}.units", b"%d" % units)
+
+    def announced(self, stage: Stage) -> int | None:
+        units = files.read_json(self.folder.path(f"{self._receipts(stage)}.units"))
+        return units if isinstance(units, int) else None
+
+    def once(self, stage: Stage, unit: int, work: Callable[[Attempt], dict[str, Any]]) -> Receipt:
+        """Returns a unit's receipt, doing the work unless an earlier attempt finished it."""
+        if (receipt := self.honoured(stage, unit)) and self._has_sound_work(receipt):
+            return receipt
+        attempt = Attempt(self.folder, unit, self.require_open)
+        result = work(attempt)
+        receipt = Receipt(self.fingerprint, unit, attempt.amount, attempt.outputs, result)
+        self.publish(f"{self._receipts(stage)}/{unit}", json.dumps(vars(receipt)).encode())
+        return receipt
+
+    def receipt(self, stage: Stage, unit: int) -> Receipt | None:
+        fields = files.read_json(self.folder.path(self._receipts(stage), str(unit)))
+        ours = isinstance(fields, Mapping) and fields.get("fingerprint") == self.fingerprint
+        return Receipt(**fields) if ours else None
+
+    def honoured(self, stage: Stage, unit: int) -> Receipt | None:
+        """Returns a unit's receipt, if it has one and its files are whole."""
+        receipt = self.receipt(stage, unit)
+        whole = receipt and all(
+            files.size(self.folder.path(name)) == output["bytes"]
+            for name, output in receipt.outputs.items()
+        )
+        return receipt if whole else None
+
+    def units_with_receipts(self, stage: Stage) -> set[int]:
+        names = files.list_folder(self.folder.path(self._receipts(stage)))
+        return {int(name) for name in names if name.isdigit()}
+
+    def _has_sound_work(self, receipt: Receipt) -> bool:
+        """Damage to a working file would pass into shards unseen. A store checks its own files."""
+        return files.is_remote(self.folder.root) or all(
+            checksum_of(self.folder.path(name)) == output["crc32c"]
+            for name, output in receipt.outputs.items()
+            if name.startswith(WORK)
+        )
+
+    def _receipts(self, stage: Stage) -> str:
+        return f"{WORK}/receipts/{stage.name}"

@@ -1,0 +1,117 @@
+"""A manifest in words and tables, for the terminal, the dataset's card and the report."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from rich import filesize
+
+from shardmill.config.corpus import UNNAMED
+from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, PADDED, Manifest
+from shardmill.tasks import registry
+
+TextTable = list[list[str]]
+"""A header and rows. The first column names them, and the others hold numbers."""
+
+_MOST_LABELS = 12
+_SHOWN_STATS = {
+    "tokens": ("tokens written", "{:,}"),
+    "unknown_rate": ("unknown tokens", "{:.2%}"),
+    "padding_rate": ("padding", "{:.1%}"),
+    "truncation_rate": ("examples truncated", "{:.1%}"),
+    "mask_rate": ("tokens masked", "{:.1%}"),
+}
+_SOURCE_STATS = {
+    "documents": ("documents", "{:,}"),
+    "tokens_available": ("tokens available", "{:,}"),
+    "passes": ("passes", "{:.4g}"),
+    "tokens": ("tokens written", "{:,}"),
+    "target_share": ("target share", "{:.1%}"),
+    "achieved_share": ("achieved share", "{:.1%}"),
+    "unknown_rate": ("unknown", "{:.2%}"),
+}
+
+
+def title_of(manifest: Manifest) -> str:
+    return f"{registry.records_for(manifest).title} dataset"
+
+
+def describe_records(manifest: Manifest) -> str:
+    objective = f"; objective {manifest['objective']}" if "objective" in manifest else ""
+    tokenizer = describe_tokenizer(manifest["tokenizer"])
+    length = registry.records_for(manifest).length
+    return f"Length {length}; {tokenizer}{objective}{describe_layout(manifest)}"
+
+
+def describe_layout(manifest: Manifest) -> str:
+    """Returns clauses to end a line with, and none for plain records."""
+    dynamic, packed = DYNAMIC_AND_PACKED[manifest["record_layout"]]
+    return "; packed" * packed + "; masked while training" * dynamic
+
+
+def record_noun(manifest: Manifest) -> str:
+    """Returns what a record is called."""
+    _, packed = DYNAMIC_AND_PACKED[manifest.get("record_layout", PADDED)]
+    return "sequence" if packed else "example"
+
+
+def describe_tokenizer(tokenizer: Mapping[str, Any]) -> str:
+    return (
+        f"{tokenizer['kind']} with {tokenizer['vocab_size']:,} pieces, "
+        f"{'lower-cased' if tokenizer['do_lower_case'] else 'cased'}, "
+        f"accents {'stripped' if tokenizer['strip_accents'] else 'kept'}"
+    )
+
+
+def counts_table(manifest: Manifest, splits: Collection[str]) -> TextTable:
+    """Returns a column for each of the named splits."""
+    stats = {**registry.records_for(manifest).stats, **_SHOWN_STATS}
+    columns = [dict(_rows(manifest["splits"][name], stats)) for name in splits]
+    rows = sorted({row for column in columns for row in column})
+    return [["", *splits], *([row[-1], *(one.get(row, "") for one in columns)] for row in rows)]
+
+
+def sources_of(manifest: Manifest) -> tuple[str, Mapping[str, Mapping[str, Any]]]:
+    """Returns the first split's name, and its statistics by source."""
+    name, split = next(iter(manifest["splits"].items()))
+    return name, split["stats"].get("sources", {})
+
+
+def sources_table(manifest: Manifest) -> TextTable:
+    """Returns a row for each source, or nothing if they have no names."""
+    split, sources = sources_of(manifest)
+    if list(sources) in ([], [UNNAMED]):
+        return []
+    table = [[f"{split} by source", *(title for title, _ in _SOURCE_STATS.values())]]
+    for name, source in sources.items():
+        values = ((source.get(key), form) for key, (_, form) in _SOURCE_STATS.items())
+        table.append([name, *("" if one is None else form.format(one) for one, form in values)])
+    return table
+
+
+def _rows(
+    split: Mapping[str, Any], stats: Mapping[str, tuple[str, str]]
+) -> Iterator[tuple[tuple[int, int, str], str]]:
+    """Yields each row's place in the table, ending with its title, and its value."""
+    yield (0, 0, "inputs read"), f"{split['inputs_read']:,}"
+    yield (0, 1, "inputs used"), f"{split['inputs_used']:,}"
+    for reason, count in split["dropped"].items():
+        yield (1, 0, f"  dropped: {reason}"), f"{count:,}"
+    for reason, count in split["repaired"].items():
+        yield (1, 1, f"  repaired: {reason}"), f"{count:,}"
+    packed = split["stats"].get("packed_examples")
+    yield (2, 0, "sequences" if packed else "examples"), f"{split['examples']:,}"
+    if packed:
+        yield (2, 1, "examples in them"), f"{packed:,}"
+    if split.get("labelled") is False:
+        yield (3, _MOST_LABELS + 1, "  without a label"), f"{split['examples']:,}"
+    labels = split["stats"].get("label_counts", {})
+    for place, (label, count) in enumerate(list(labels.items())[:_MOST_LABELS]):
+        yield (3, place, f"  label {label[:40]}"), f"{count:,}"
+    if len(labels) > _MOST_LABELS:
+        rest = sum(list(labels.values())[_MOST_LABELS:])
+        yield (3, _MOST_LABELS, f"  {len(labels) - _MOST_LABELS} more labels"), f"{rest:,}"
+    for place, (key, (title, form)) in enumerate(stats.items()):
+        if key in split["stats"]:
+            yield (4, place, title), form.format(split["stats"][key])
+    yield (5, 0, "shards"), f"{len(split['shards']):,}"
+    yield (5, 1, "size"), filesize.decimal(sum(shard["bytes"] for shard in split["shards"]))

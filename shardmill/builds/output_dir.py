@@ -1,0 +1,149 @@
+"""The rules for building into a folder that is not empty."""
+
+import logging
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from shardmill import files
+from shardmill.builds.fingerprint import changes_between, upgrades_between
+from shardmill.dataset.folder import (
+    AFTER_SPLIT,
+    BUILD,
+    CARD,
+    CROISSANT,
+    DROPPED,
+    MANIFEST,
+    REJECTED,
+    REPAIR,
+    SHARDED_FOLDERS,
+    TOKENIZER,
+    WORK,
+    DatasetFolder,
+    listed_sizes,
+)
+from shardmill.dataset.manifest import Manifest
+from shardmill.errors import ShardmillError, counted
+
+_log = logging.getLogger(__name__)
+
+
+class AnotherBuild(ShardmillError):
+    """The folder holds a build that only --overwrite may replace."""
+
+
+def take_output_dir(
+    folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
+) -> Manifest | None:
+    """Readies a locked folder for the build that `build` describes, and writes that down.
+
+    Returns the manifest instead, if this very build is there already and whole.
+    """
+    earlier = files.read_json(folder.path(BUILD))
+    if not _is_description(earlier):
+        if not overwrite:
+            require_empty(folder.root)
+        folder.remove_work()
+    else:
+        manifest: Manifest | None = files.read_json(folder.path(MANIFEST))
+        damaged = damaged_files(folder, manifest)
+        if _must_go(folder, earlier, build, overwrite, whole=damaged == []):
+            _remove_build(folder, earlier)
+        elif damaged == []:
+            return manifest
+        elif damaged:
+            _log.info(
+                "Missing or cut short: %s, such as %s.", counted(len(damaged), "file"), damaged[0]
+            )
+            folder.publish(REPAIR, files.json_bytes({"files": damaged, "manifest": manifest}))
+    files.remove([folder.path(MANIFEST)])
+    files.remove_attempts(folder.scratch)
+    folder.publish(BUILD, files.json_bytes(build))
+    files.remove([folder.path(REJECTED)])
+    return None
+
+
+def require_usable_output_dir(
+    folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
+) -> None:
+    """Refuses what `take_output_dir` would refuse, and changes nothing."""
+    if overwrite:
+        files.list_folder(folder.root)  # The place must still be there.
+    elif _is_description(earlier := files.read_json(folder.path(BUILD))):
+        _must_go(folder, earlier, build, overwrite, whole=files.exists(folder.path(MANIFEST)))
+    else:
+        require_empty(folder.root)
+
+
+def _is_description(value: Any) -> bool:
+    return isinstance(value, dict) and "shardmill" in value
+
+
+def _must_go(
+    folder: DatasetFolder,
+    earlier: Mapping[str, Any],
+    build: Mapping[str, Any],
+    overwrite: bool,
+    whole: bool,
+) -> bool:
+    """Says whether the earlier build is to be replaced. Refuses another that may not be."""
+    changes = list(changes_between(earlier, build))
+    if not (changes or whole):  # A whole dataset is good, whichever versions made it.
+        changes = list(upgrades_between(earlier, build))
+    if not changes:  # An interrupted --overwrite goes on, like any other job.
+        return overwrite and files.exists(folder.path(MANIFEST))
+    if not (overwrite or files.exists(folder.path(REJECTED))):
+        raise AnotherBuild(
+            f"{folder.root} holds another build: {'; '.join(changes)}. Change that back to go on "
+            "with it, choose another --output_dir, or pass --overwrite to replace it."
+        )
+    _log.info("The build in %s is to be replaced: %s.", folder.root, "; ".join(changes))
+    return True
+
+
+def mark_rejected(folder: DatasetFolder) -> None:
+    """Notes that the input was refused, so that a mended command needs no --overwrite.
+
+    A folder that holds any shard keeps its protection.
+    """
+    if not any(name.endswith(".tfrecord") for name in files.list_folder(folder.root)):
+        folder.publish(REJECTED, b"")
+
+
+def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:
+    """Returns the files that are not as large as a manifest says, or None if that is unusable."""
+    try:
+        listed = [
+            entry
+            for split in manifest["splits"].values()
+            for entry in listed_sizes(split["shards"], split.get("sidecars", ()))
+        ]
+    except (KeyError, TypeError, AttributeError):
+        return None
+    if files.is_remote(folder.root):  # One listing answers for a thousand files.
+        sizes = files.sizes_under(folder.root)
+        return [name for name, size in listed if sizes.get(name) != size]
+    return [name for name, size in listed if files.size(folder.path(name)) != size]
+
+
+def require_empty(folder: str) -> None:
+    ours = (WORK, files.LOCKS, "lost+found")
+    if names := [name for name in files.list_folder(folder) if name not in ours]:
+        listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+        raise ShardmillError(
+            f"{folder} already holds files ({listed}). Choose another --output_dir, or pass "
+            "--overwrite to write beside them, replacing only files of the same name."
+        )
+
+
+def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
+    """Removes what `build` wrote, the manifest first, and nothing else."""
+    splits = "|".join(map(re.escape, build.get("splits", ())))
+    ours = re.compile(f"({splits}){AFTER_SPLIT}")
+    files.remove([folder.path(MANIFEST)])
+    folder.remove_work()
+    for place in (folder.root, *map(folder.path, SHARDED_FOLDERS)):
+        files.remove(files.join(place, n) for n in files.list_folder(place) if ours.fullmatch(n))
+    copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(folder.path(TOKENIZER))}
+    files.remove([folder.path(DROPPED), *(folder.path(TOKENIZER, name) for name in copied)])
+    files.remove(folder.path(name) for name in (CARD, CROISSANT) if folder.has_signed(name))

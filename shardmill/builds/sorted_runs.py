@@ -1,0 +1,157 @@
+"""Groups records by an evenly spread 64-bit `key` through files, on any number of workers.
+
+A unit leaves its records in runs: files in which they are ordered by the first bits of their keys,
+behind a table. Whoever wants a range of keys reads its stretch of every run. With very many runs
+that would take too many reads, so they are first regrouped into runs that each cover fewer keys.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shardmill import files
+from shardmill.builds.ledger import Attempt
+from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.jit import Records
+
+RUN_BYTES = 32 << 20
+_CELL_BITS = 12
+_TABLE_BYTES = 4 * (2**_CELL_BITS + 1)
+_MOST_RUNS_READ = 256
+
+
+class KeyRange(NamedTuple):
+    """The keys whose first `bits` bits are `prefix`."""
+
+    prefix: int = 0
+    bits: int = 0
+
+    @classmethod
+    def split(cls, count: int) -> list["KeyRange"]:
+        """Divides all keys into `count` ranges, rounded up to a power of two."""
+        bits = (max(1, count) - 1).bit_length()
+        return [cls(prefix, bits) for prefix in range(1 << bits)]
+
+    @property
+    def first(self) -> int:
+        return self.prefix << 64 - self.bits
+
+    @property
+    def last(self) -> int:
+        return (self.prefix + 1 << 64 - self.bits) - 1
+
+    def cell_of(self, keys: Any) -> Any:
+        return (keys - self.first) >> 64 - self.bits - _CELL_BITS
+
+
+class SortedRun(NamedTuple):
+    name: str
+    records: int
+    prefix: int
+    bits: int
+
+    @property
+    def keys(self) -> KeyRange:
+        return KeyRange(self.prefix, self.bits)
+
+
+class RunWriter:
+    """Records of one key keep their order, within a run and from one run to the next."""
+
+    def __init__(self, attempt: Attempt, kind: str, keys: KeyRange | None = None) -> None:
+        self._attempt, self._kind, self._keys = attempt, kind, keys or KeyRange()
+        self._held: list[Records] = []
+        self._held_bytes = 0
+        self._runs: list[SortedRun] = []
+
+    def add(self, records: Records) -> None:
+        self._held.append(records)
+        self._held_bytes += records.nbytes
+        if self._held_bytes >= RUN_BYTES:
+            self._flush()
+
+    def finish(self) -> list[SortedRun]:
+        if self._held_bytes:
+            self._flush()
+        return self._runs
+
+    def _flush(self) -> None:
+        records, self._held, self._held_bytes = np.concatenate(self._held), [], 0
+        cells = self._keys.cell_of(records["key"]).astype(np.uint16)
+        table = np.cumsum([0, *np.bincount(cells, minlength=2**_CELL_BITS)], dtype="<u4")
+        name = f"{WORK}/{self._kind}/{self._attempt.unit}-{len(self._runs)}"
+        with self._attempt.publishing(name) as output:
+            output.write(table.tobytes())
+            output.write(records[np.argsort(cells, kind="stable")].view(np.uint8))
+        self._runs.append(SortedRun(name, len(records), *self._keys))
+
+
+@dataclasses.dataclass(frozen=True)
+class SortedRuns:
+    folder: DatasetFolder
+    dtype: np.dtype[np.void]
+    runs: Sequence[SortedRun]
+
+    @property
+    def size(self) -> int:
+        return self.dtype.itemsize * sum(run.records for run in self.runs)
+
+    def read(self, first: int, last: int) -> Iterator[Records]:
+        """Yields the records whose keys are from `first` to `last`, run by run."""
+        runs = [run for run in self.runs if run.keys.first <= last and first <= run.keys.last]
+        entries = [
+            (self.folder.path(run.name), 4 * cell, 4)
+            for run in runs
+            for cell in (
+                run.keys.cell_of(max(first, run.keys.first)),
+                run.keys.cell_of(min(last, run.keys.last)) + 1,
+            )
+        ]
+        bounds = np.frombuffer(b"".join(files.read_ranges(entries)), "<u4").reshape(-1, 2).tolist()
+        width = self.dtype.itemsize
+        ranges = [
+            (self.folder.path(run.name), _TABLE_BYTES + width * start, width * (end - start))
+            for run, (start, end) in zip(runs, bounds, strict=True)
+            if start < end
+        ]
+        # A store fetches all that it is given at once, and one key can fill whole runs.
+        reached = itertools.accumulate(size for _, _, size in ranges)
+        for _, some in itertools.groupby(
+            zip(ranges, reached, strict=True), lambda r: r[1] // RUN_BYTES
+        ):
+            for data in files.read_ranges([wanted for wanted, _ in some]):
+                records = np.frombuffer(data, self.dtype)
+                yield records[(records["key"] >= first) & (records["key"] <= last)]
+
+    def regroupings(self) -> list[tuple[range, KeyRange]]:
+        """Returns which runs and keys each unit of regrouping takes; none, if there is no need."""
+        count = len(self.runs)
+        if count <= _MOST_RUNS_READ:
+            return []
+        step = math.isqrt(count)
+        groups = (range(first, min(first + step, count)) for first in range(0, count, step))
+        return [(group, keys) for group in groups for keys in KeyRange.split(step // 2)]
+
+    def regroup(self, attempt: Attempt, kind: str, group: range, keys: KeyRange) -> list[SortedRun]:
+        writer = RunWriter(attempt, kind, keys)
+        own = dataclasses.replace(self, runs=self.runs[group.start : group.stop])
+        for records in own.read(keys.first, keys.last):
+            writer.add(records)
+            attempt.amount += records.nbytes
+        return writer.finish()
+
+
+def batched(stretches: Iterable[Records]) -> Iterator[Records]:
+    """Joins what `SortedRuns.read` yields into arrays of about a run's size."""
+    held, size = [], 0
+    for records in stretches:
+        held.append(records)
+        if (size := size + records.nbytes) >= RUN_BYTES:
+            yield np.concatenate(held)
+            held, size = [], 0
+    if size:
+        yield np.concatenate(held)

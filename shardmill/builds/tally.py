@@ -1,0 +1,105 @@
+"""The counts that units of work report, and that add up to the manifest's."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from shardmill.dataset.folder import ISSUES_PER_REASON
+from shardmill.errors import quoted
+
+TOLERATED_BAD_INPUTS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class InputIssue:
+    """Where an input was dropped or repaired. Lines count from 1; `id` is the input's own."""
+
+    reason: str
+    file: str
+    line: int
+    detail: str = ""
+    id: str | None = None
+
+    @property
+    def place(self) -> str:
+        own = f", id {quoted(self.id)}" if self.id else ""
+        return f"{self.file}, line {self.line}{own}"
+
+
+@dataclasses.dataclass
+class IssueLog:
+    """How often each reason came up, and where it first did."""
+
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    notes: list[InputIssue] = dataclasses.field(default_factory=list)
+
+    def add(self, note: InputIssue) -> None:
+        if self.counts[note.reason] < ISSUES_PER_REASON:
+            self.notes.append(note)
+        self.counts[note.reason] += 1
+
+    def extend(self, later: Self) -> None:
+        total = self.counts + later.counts
+        for note in later.notes:
+            self.add(note)
+        self.counts = total
+
+    def first(self, reason: str) -> InputIssue:
+        return next(note for note in self.notes if note.reason == reason)
+
+    def extend_json(self, later: Mapping[str, Any], lines_before: Mapping[str, int]) -> None:
+        """Makes no note that would not be kept, since a large build has millions."""
+        total = self.counts + collections.Counter(later["counts"])
+        if any(self.counts[reason] < ISSUES_PER_REASON for reason in later["counts"]):
+            for note in later["notes"]:
+                self.add(
+                    InputIssue(**note | {"line": note["line"] + lines_before.get(note["file"], 0)})
+                )
+        self.counts = total
+
+
+@dataclasses.dataclass
+class Tally:
+    """Named counts, among them `inputs_read` and `inputs_used`, with the drops and repairs."""
+
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    dropped: IssueLog = dataclasses.field(default_factory=IssueLog)
+    repaired: IssueLog = dataclasses.field(default_factory=IssueLog)
+
+    def count(self, **amounts: Any) -> None:
+        self.counts.update({name: int(amount) for name, amount in amounts.items()})
+
+    def rate(self, part: str, whole: str) -> float:
+        return round(self.counts[part] / max(1, self.counts[whole]), 6)
+
+    @classmethod
+    def sum(cls, tallies: Iterable[Self]) -> Self:
+        """Adds up tallies. In input order, they leave the notes of the earliest findings."""
+        total = cls()
+        for tally in tallies:
+            total.counts.update(tally.counts)
+            total.dropped.extend(tally.dropped)
+            total.repaired.extend(tally.repaired)
+        return total
+
+    def add_json(self, later: Mapping[str, Any], lines_before: Mapping[str, int]) -> None:
+        """Adds a later tally, whose lines count from so many into each file."""
+        self.counts.update(later["counts"])
+        self.dropped.extend_json(later["dropped"], lines_before)
+        self.repaired.extend_json(later["repaired"], lines_before)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "counts": dict(self.counts),
+            **{
+                name: {"counts": dict(found.counts), "notes": [vars(n) for n in found.notes]}
+                for name, found in (("dropped", self.dropped), ("repaired", self.repaired))
+            },
+        }
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        tally = cls()
+        tally.add_json(value, {})
+        return tally

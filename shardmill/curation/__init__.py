@@ -1,0 +1,1 @@
+"""Plain functions that find duplicate documents."""

@@ -1,0 +1,86 @@
+"""Tells which documents copy an earlier one, from entries that can be compared apart from them."""
+
+import numpy as np
+
+from shardmill.curation import minhash
+from shardmill.curation.minhash import Words
+from shardmill.jit import Bools, Ints, Records, compiled
+from shardmill.tokenization.batches import Texts
+
+LEAST_SIMILARITY = 0.8
+DUPLICATE = np.dtype(
+    [("key", "<u8"), ("document", "<i8"), ("near", "?"), ("original", "<i8"), ("line", "<u4")]
+)
+"""That a `document` copies an `original`, which starts at `line`. The `key` is left to fill."""
+
+# A sketch has two bits of each hash, and they agree by chance a quarter of the time.
+_MOST_DIFFERING = int(minhash.HASHES * (1 - LEAST_SIMILARITY) * 3 / 4)
+_MOST_ORIGINALS = 32
+_ORIGINAL, _FORGOTTEN = -1, -2
+
+
+def entry_type(near: bool) -> np.dtype[np.void]:
+    """Documents of one `key` are copies if their `proof`s agree: wholly or, if `near`, mostly."""
+    proof = ("proof", "<u8", (minhash.SKETCH_WORDS if near else 1,))
+    return np.dtype([("key", "<u8"), ("document", "<i8"), ("line", "<u4"), ("near", "?"), proof])
+
+
+def entries_of(lines: Texts, first_lines: Ints, first: int, places: Ints, near: bool) -> Records:
+    """Numbers the documents from `first` on. `places` has the line of each. Empty ones get none."""
+    entries = np.zeros((len(places), 1 + near * minhash.BANDS), entry_type(near))
+    wanted = np.repeat(np.diff(first_lines)[:, None] > 0, entries.shape[1], axis=1)
+    entries["document"], entries["line"] = first + np.arange(len(places))[:, None], places[:, None]
+    entries["key"][:, 0], entries["proof"][:, 0, 0] = minhash.digests(lines, first_lines).T
+    if near:
+        keys, sketches, long = minhash.min_hashes(lines, first_lines)
+        bands = entries[:, 1:]
+        bands["key"], bands["proof"], bands["near"] = keys, sketches[:, None], True
+        wanted[:, 1:] &= long[:, None]
+    return entries[wanted]
+
+
+def find_duplicates(entries: Records) -> tuple[Records, Records]:
+    """Returns the originals, to be judged again with later entries, and verdicts on the copies.
+
+    Entries of one key must be in the order of their documents.
+    """
+    entries = entries[np.argsort(entries["key"], kind="stable")]
+    found = _find_originals(*(entries[name].copy() for name in ("key", "proof", "near")))
+    copies, originals = entries[found >= 0], entries[found[found >= 0]]
+    verdicts = np.zeros(len(copies), DUPLICATE)
+    verdicts["document"], verdicts["near"] = copies["document"], copies["near"]
+    verdicts["original"], verdicts["line"] = originals["document"], originals["line"]
+    return entries[found == _ORIGINAL], verdicts
+
+
+@compiled
+def _find_originals(keys: Words, proofs: Words, near: Bools) -> Ints:
+    """Compares each entry with the first few originals of its key, so the time stays linear."""
+    found = np.full(len(keys), _ORIGINAL, np.int64)
+    originals, count = np.empty(_MOST_ORIGINALS, np.int64), 0
+    for entry in range(len(keys)):
+        if entry and keys[entry] != keys[entry - 1]:
+            count = 0
+        for original in originals[:count]:
+            if _differing(proofs[entry], proofs[original]) <= near[entry] * _MOST_DIFFERING:
+                found[entry] = original
+                break
+        if found[entry] == _ORIGINAL and count < _MOST_ORIGINALS:
+            originals[count] = entry
+            count += 1
+        elif found[entry] == _ORIGINAL:
+            found[entry] = _FORGOTTEN
+    return found
+
+
+@compiled
+def _differing(one: Words, other: Words) -> int:
+    """Counts the pairs of bits that differ."""
+    count = 0
+    for word in range(len(one)):
+        bits = one[word] ^ other[word]
+        bits = (bits | bits >> np.uint64(1)) & np.uint64(0x5555555555555555)
+        while bits:
+            bits &= bits - np.uint64(1)
+            count += 1
+    return count

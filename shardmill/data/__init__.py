@@ -1,0 +1,1 @@
+"""Reading a finished dataset for a model or a tool."""

@@ -1,0 +1,136 @@
+"""Reads a file of records to its end, and sets aside each one that is not as it should be."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import numpy as np
+
+from shardmill.dataset.folder import ISSUES_PER_REASON
+from shardmill.dataset.parsing import Columns, FeatureSpecs, Parser
+from shardmill.dataset.scanning import DAMAGE, SOUND, Frames, Scan
+from shardmill.features.layout import count_tokens
+from shardmill.jit import Bools, Bytes, Ints
+from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
+
+DAMAGED, WRONG_FEATURES, INVALID = "damaged_record", "wrong_features", "invalid_value"
+BATCH_PADDING = "batch_padding"
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class BadRecord:
+    """Records count from 0, and offsets are in the unpacked file."""
+
+    record: int
+    offset: int
+    reason: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"record {self.record:,} at offset {self.offset:,}: {self.detail}"
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordBatch:
+    """Some of the `frames`: those at `places`, with a row each in `columns`."""
+
+    frames: Frames
+    places: Ints
+    columns: Columns
+
+    @property
+    def offsets(self) -> Ints:
+        return self.frames.offset + self.frames.starts[self.places]
+
+    @property
+    def lengths(self) -> Ints:
+        return count_tokens(self.columns)
+
+    @property
+    def sizes(self) -> Ints:
+        return (self.frames.ends - self.frames.starts)[self.places]
+
+    def where(self, kept: Bools) -> "RecordBatch":
+        if kept.all():
+            return self
+        columns = {name: column[kept] for name, column in self.columns.items()}
+        return RecordBatch(self.frames, self.places[kept], columns)
+
+    def framed(self) -> Bytes:
+        """Returns these frames' bytes, end to end."""
+        starts, ends = self.frames.starts[self.places], self.frames.ends[self.places]
+        breaks = np.flatnonzero(starts[1:] != ends[:-1])
+        runs = zip(starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)], strict=True)
+        return np.concatenate([self.frames.data[start:end] for start, end in runs])
+
+
+class RecordChecks(Protocol):
+    def breaches(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
+        """Yields, for each rule, what it means to break it and which records do."""
+
+
+class RecordScanner:
+    """Yields the sound records of a file. Without `features`, it checks only the frames.
+
+    `counts` has all faults by reason, and `faults` the first ones of each reason.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        gzipped: bool,
+        features: FeatureSpecs | None = None,
+        invariants: RecordChecks | None = None,
+    ) -> None:
+        self.scan, self._invariants = Scan(path, gzipped), invariants
+        self._parser = Parser(features) if features else None
+        self.counts = collections.Counter[str]()
+        self.faults: list[BadRecord] = []
+
+    def __iter__(self) -> Iterator[RecordBatch]:
+        for frames in self.scan:
+            block = RecordBatch(frames, np.arange(len(frames.states)), {})
+            block = self._without(block, frames.states != SOUND, DAMAGED, _damage_in(frames))
+            step = self._parser.batch_size if self._parser else len(frames.states)
+            for first in range(0, len(block.places), step):
+                checked = self._checked(RecordBatch(frames, block.places[first : first + step], {}))
+                if len(checked.places):
+                    yield checked
+
+    def _checked(self, block: RecordBatch) -> RecordBatch:
+        if not (parser := self._parser):
+            return block
+        frames, places = block.frames, block.places
+        messages = frames.starts[places] + HEADER_BYTES, frames.ends[places] - FOOTER_BYTES
+        parsed = parser.parse(frames.data, *messages)
+        block = self._without(
+            block, ~parsed.sound, WRONG_FEATURES, lambda row: parser.explain(parsed, row)
+        )
+        block = RecordBatch(frames, block.places, parsed.columns)
+        if not self._invariants:
+            return block
+        if "is_real_example" in block.columns:
+            filler = block.columns["is_real_example"] == 0
+            block = self._without(block, filler, BATCH_PADDING, lambda _: "it only fills a batch")
+        details, broken = zip(*self._invariants.breaches(block.columns), strict=True)
+        table = np.stack(broken, axis=1)
+        return self._without(
+            block, np.asarray(table.any(axis=1)), INVALID, lambda row: details[table[row].argmax()]
+        )
+
+    def _without(
+        self, block: RecordBatch, bad: Bools, reason: str, why: Callable[[int], str]
+    ) -> RecordBatch:
+        """Notes some records of a block as faults, and returns the rest."""
+        if not len(rows := np.flatnonzero(bad)):
+            return block
+        numbers, offsets = block.frames.first + block.places, block.offsets
+        for row in rows[: max(0, ISSUES_PER_REASON - self.counts[reason])].tolist():
+            self.faults.append(BadRecord(int(numbers[row]), int(offsets[row]), reason, why(row)))
+        self.counts[reason] += len(rows)
+        return block.where(~bad)
+
+
+def _damage_in(frames: Frames) -> Callable[[int], str]:
+    return lambda row: DAMAGE[int(frames.states[row])]

@@ -1,1 +1,0 @@
-"""`inspect` and `report`: datasets and runs, shown to people."""

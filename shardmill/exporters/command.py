@@ -1,0 +1,61 @@
+"""`export`: writes a format's files aside, and then publishes them."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+
+from shardmill import files
+from shardmill.builds.output_dir import require_empty
+from shardmill.config.serving import ExportConfig
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.exporters.hugging_face import write_hugging_face
+from shardmill.exporters.tf1 import write_tf1
+from shardmill.models.checkpoints.checkpoint import open_checkpoint
+from shardmill.models.checkpoints.vocabularies import refuse_stand_in
+
+# A reader takes a folder for complete once it has one of these.
+_LAST = ("saved_model.pb", "model.safetensors", ".index")
+
+_log = logging.getLogger(__name__)
+
+
+@explaining_os_errors()
+def export(config: ExportConfig) -> str:
+    """Writes the model, and returns its folder."""
+    folder = files.locate(config.output_dir)
+    if files.size(folder) is not None:
+        raise ShardmillError(f"--output_dir names the file {folder}. Name a folder.")
+    if not config.overwrite:
+        require_empty(folder)
+    source = open_checkpoint(config.model_dir, config.model_config)
+    refuse_stand_in(source)
+    if os.path.realpath(folder) == os.path.realpath(source.folder):
+        raise ShardmillError(f"{folder} holds the model itself. Choose another --output_dir.")
+    if config.format == "saved_model":
+        from shardmill.exporters.saved_model import write_saved_model
+
+        publish_folder(
+            folder, lambda aside: write_saved_model(source, aside, config.max_seq_length)
+        )
+        if not os.path.basename(folder).isdecimal():
+            _log.info("For TensorFlow Serving, name the folder by a version number, as in model/1.")
+    else:
+        write = write_tf1 if config.format == "tf1" else write_hugging_face
+        publish_folder(folder, lambda aside: write(source, aside))
+    return folder
+
+
+def publish_folder(folder: str, write: Callable[[str], None]) -> None:
+    """Has `write` fill a local folder, and copies that. The old last files go first."""
+    with tempfile.TemporaryDirectory(prefix="shardmill-") as aside:
+        write(aside)
+        names = sorted(files.sizes_under(aside), key=lambda name: list(map(name.endswith, _LAST)))
+        files.remove(files.join(folder, name) for name in names if name.endswith(_LAST))
+        for name in names:
+            with (
+                files.open_file(files.join(aside, name)) as source,
+                files.publishing(files.join(folder, name)) as target,
+            ):
+                shutil.copyfileobj(source, target)

@@ -1,0 +1,46 @@
+"""Renames each weight for another format, with the same table that loading that format uses."""
+
+from typing import Any
+
+import numpy as np
+
+from shardmill.errors import ShardmillError
+from shardmill.models.checkpoints.archives import Array
+from shardmill.models.checkpoints.checkpoint import Checkpoint
+from shardmill.models.checkpoints.loading import load_weights
+from shardmill.models.checkpoints.model_folder import exported_keys, spec_to_json
+from shardmill.models.families import family_named
+from shardmill.tasks import registry
+from shardmill.training.model_loading import make_model
+
+_POOLER = ("pooler.dense.kernel", "pooler.dense.bias")
+
+
+def renamed(checkpoint: Checkpoint, style: str) -> dict[str, tuple[str, Array]]:
+    """Returns each weight's new name and value, by our name. A head that is absent stays so."""
+    encoder, weights = checkpoint.spec.encoder, make_model(checkpoint.spec).weights()
+    load_weights(
+        weights, checkpoint.spec, checkpoint, quietly=True
+    )  # It refuses a config that does not fit.
+    if not (naming := family_named(encoder.family).weight_names(encoder, style)):
+        raise ShardmillError(f"{style}'s format has no {encoder.family}. Choose another --format.")
+    naming = naming.with_exact(registry.task_named(checkpoint.spec.task).heads().names_in(style))
+    found = {}
+    for name in dict.fromkeys([*weights, *_POOLER]):
+        if (value := checkpoint.read(name)) is None:
+            continue
+        if not (theirs := naming.find(name, encoder)):
+            raise ShardmillError(
+                f"{style}'s {encoder.family} has no place for {name}. Choose another --format."
+            )
+        found[name] = theirs[0], np.array(value.T if theirs[1] else value, order="C")
+    return found
+
+
+def carried(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Returns the keys that a config needs for the model to be the same when it is read back."""
+    spec, keys = spec_to_json(checkpoint.spec), ("task", *exported_keys(checkpoint.spec))
+    own: dict[str, Any] = {"shardmill": {key: spec[key] for key in keys}}
+    if labels := checkpoint.spec.labels:
+        own["id2label"] = {str(number): label for number, label in enumerate(labels)}
+    return own

@@ -1,0 +1,64 @@
+"""A SavedModel with its tokenizer inside, which needs no shardmill to run."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from shardmill import files
+from shardmill.errors import ShardmillError
+from shardmill.exporters.graph_tokenizer import GraphTokenizer
+from shardmill.models.checkpoints.checkpoint import Checkpoint
+from shardmill.models.checkpoints.loading import load_weights
+from shardmill.models.checkpoints.vocabularies import tokenizer_of
+from shardmill.models.layers import Tensor
+from shardmill.models.matmul import without_xla
+from shardmill.training.model_loading import make_model, raw_length, require_trained
+from shardmill.training.task_model import TaskModel
+
+_ONLY_FROM_IDS = ("token_embeddings", "logits")
+
+
+def write_saved_model(checkpoint: Checkpoint, folder: str, max_seq_length: int | None) -> None:
+    task, module, spec = make_model(checkpoint.spec), tf.Module(), checkpoint.spec
+    if max_seq_length and not task.reads_text:
+        raise ShardmillError(
+            f"A SavedModel for {spec.task} takes only ids. Leave --max_seq_length out."
+        )
+    lacking = load_weights(task.weights(), spec, checkpoint, quietly=True)
+    if not task.is_pretraining:  # Embeddings need no head.
+        require_trained(checkpoint, lacking)
+    module.weights = task.weights()
+
+    def from_ids(*columns: Tensor) -> dict[str, Tensor]:
+        return task.exported(dict(zip(task.encoded_features, columns, strict=True)))
+
+    with without_xla():
+        ids = _signature(from_ids, task.encoded_features, (None, None), tf.int32)
+        signatures = {"serving_default": ids, "ids": ids}
+        if task.reads_text:
+            module.tokenizer = GraphTokenizer(tokenizer_of(checkpoint))
+            length = raw_length(max_seq_length, spec)
+            signatures |= _text_signatures(task, module.tokenizer, length)
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(module, folder, signatures, options)
+    if checkpoint.tokenizer:
+        checkpoint.tokenizer.write_to(files.join(folder, "assets.extra"))
+
+
+def _text_signatures(task: TaskModel, tokenizer: GraphTokenizer, length: int) -> dict[str, Any]:
+    def from_text(first: Tensor, second: Tensor | None = None) -> dict[str, Tensor]:
+        outputs = task.exported(tokenizer.features(first, second, length))
+        return {name: value for name, value in outputs.items() if name not in _ONLY_FROM_IDS}
+
+    single = _signature(from_text, ("text",), (None,), tf.string)
+    pair = _signature(from_text, ("text", "text_pair"), (None,), tf.string)
+    default = pair if task.spec.num_texts == 2 else single
+    return {"serving_default": default, "text": single, "text_pair": pair}
+
+
+def _signature(function: Any, names: tuple[str, ...], shape: Any, dtype: Any) -> Any:
+    def by_name(**inputs: Tensor) -> Any:
+        return function(*(inputs[name] for name in names))
+
+    specs = {name: tf.TensorSpec(shape, dtype, name) for name in names}
+    return tf.function(by_name, autograph=False).get_concrete_function(**specs)

@@ -1,0 +1,99 @@
+"""Turns a record's ids back into text. The record may be damaged, so nothing in it is trusted."""
+
+import dataclasses
+import itertools
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any
+
+from shardmill.tokenization.base import Tokenizer
+
+RecordValues = Mapping[str, Sequence[Any]]
+"""A record's features, each as a flat list."""
+
+MASKED, ANSWER, UNKNOWN = "masked", "answer", "unknown"
+
+
+@dataclasses.dataclass(frozen=True)
+class TextSpan:
+    """A `MASKED` span has the text that the model sees, and the `target` that stood there."""
+
+    text: str
+    mark: str | None = None
+    target: str | None = None
+
+
+TextSpans = list[TextSpan]
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodedRecord:
+    """`table` has the header, and then the rows."""
+
+    tokens: int
+    facts: dict[str, Any]
+    segments: dict[str, TextSpans]
+    table: list[list[TextSpans]] | None = None
+
+
+class TokenDecoder:
+    """Decodes parts of one record, and marks its masked, unknown and `answer` tokens."""
+
+    def __init__(
+        self, values: RecordValues, tokenizer: Tokenizer, answer: Container[int] = ()
+    ) -> None:
+        self._values, self._ids = values, values["input_ids"]
+        self._tokenizer, self._answer = tokenizer, answer
+        masks = (values.get(f"masked_lm_{name}", ()) for name in ("positions", "ids", "weights"))
+        self._targets = {place: true for place, true, used in zip(*masks, strict=False) if used}
+
+    def used_positions(self) -> list[int]:
+        return [n for n, used in enumerate(self._values["input_mask"][: len(self._ids)]) if used]
+
+    def segments(
+        self, titles: Sequence[str] = (), skipped: Container[int] = ()
+    ) -> dict[str, TextSpans]:
+        """Returns the first and the second segment by their titles, without special tokens."""
+        specials = (self._tokenizer.cls_id, self._tokenizer.sep_id)
+        segments: list[list[int]] = [[], []]
+        for place, segment in zip(self.used_positions(), self._values["segment_ids"], strict=False):
+            if place not in skipped and (
+                place in self._targets or self._ids[place] not in specials
+            ):
+                segments[segment > 0].append(place)
+        titles = titles or (("A", "B") if segments[1] else ("text",))
+        return {title: self.passage(own) for title, own in zip(titles, segments, strict=False)}
+
+    def passage(self, places: Sequence[int]) -> TextSpans:
+        """A marked span has no space at its ends, so the spaces between spans are plain text."""
+        decode, spans = self._tokenizer.decode, list[TextSpan]()
+        for mark, group in itertools.groupby(places, self._mark):
+            run = list(group)
+            text = decode(self._ids[place] for place in run)
+            true = decode(self._targets[place] for place in run) if mark == MASKED else text
+            if not spans:
+                text, true = text.lstrip(), true.lstrip()
+            if mark and true.startswith(" "):
+                spans.append(TextSpan(" "))
+            target = true.strip() if mark == MASKED else None
+            spans.append(TextSpan(text.strip() if mark else text, mark, target))
+        return spans
+
+    def _mark(self, place: int) -> str | None:
+        if place in self._targets:
+            return MASKED
+        if place in self._answer:
+            return ANSWER
+        return UNKNOWN if self._ids[place] == self._tokenizer.unk_id else None
+
+
+def first_value(values: RecordValues, name: str) -> Any:
+    return next(iter(values.get(name, ())), None)
+
+
+def named_fact(
+    title: str, values: RecordValues, feature: str, names: Sequence[str] | None
+) -> Iterator[tuple[str, Any]]:
+    """Yields the name of the id in a feature, or the id itself if it has none."""
+    if (number := first_value(values, feature)) is not None:
+        known = isinstance(number, int) and names and 0 <= number < len(names)
+        yield title, names[number] if names and known else number

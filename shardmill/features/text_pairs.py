@@ -1,0 +1,94 @@
+"""Tokenizes texts or pairs of texts, and truncates them to fit an example."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from shardmill.features.layout import fit_pair, lay_out
+from shardmill.features.schema import Batch
+from shardmill.features.truncation import truncation_counts
+from shardmill.jit import Bools, Ids, Ints, compiled
+from shardmill.rng import derive
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+
+
+@dataclasses.dataclass(frozen=True)
+class TextPairs:
+    """Tokenized rows, cut to fit. Row `r` has the next `sizes[r, 0] + sizes[r, 1]` of the `ids`.
+
+    `totals`, `unknown` and `digests` describe its tokens before the cut.
+    """
+
+    ids: Ids
+    sizes: Ints
+    totals: Ints
+    unknown: Ints
+    digests: Ints
+
+    @classmethod
+    def tokenize(
+        cls, first: Texts, second: Texts | None, tokenizer: Tokenizer, length: int
+    ) -> tuple[Self, dict[str, int]]:
+        """Also returns the counts of `words` and `stripped_words`."""
+        a = tokenizer.encode_as_reference(first)
+        nothing = Tokens(np.empty(0, np.int32), np.zeros(len(first) + 1, np.int64))
+        b = nothing if second is None else tokenizer.encode_as_reference(second)
+        counts = {"words": a.words + b.words, "stripped_words": a.stripped_words + b.stripped_words}
+        return cls.fit(a, b, length, tokenizer), counts
+
+    @classmethod
+    def fit(cls, a: Tokens, b: Tokens, length: int, tokenizer: Tokenizer) -> Self:
+        return cls(*_fit(a.ids, a.bounds, b.ids, b.bounds, length, tokenizer.unk_id))
+
+    @classmethod
+    def join(cls, runs: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(run).values() for run in runs), strict=True)))
+
+    def select(self, wanted: Bools) -> Self:
+        ids, *by_row = vars(self).values()
+        kept_ids = ids[np.repeat(wanted, self.sizes.sum(axis=1))]
+        return type(self)(kept_ids, *(column[wanted] for column in by_row))
+
+
+class TextPairExamples:
+    """Examples that have the encoder's three features and no label, in the order of the rows."""
+
+    def __init__(self, pairs: TextPairs, length: int, tokenizer: Tokenizer) -> None:
+        self._ids, self._length, self._tokenizer = pairs.ids, length, tokenizer
+        sizes = pairs.sizes.ravel()
+        self._segments = np.stack([bounds_of(sizes)[:-1], sizes], axis=1).reshape(-1, 4)
+        self._lost = pairs.totals - pairs.sizes.sum(axis=1)
+
+    def __len__(self) -> int:
+        return len(self._lost)
+
+    def batch(self, start: int, stop: int) -> Batch:
+        segments, lost = self._segments[start:stop], self._lost[start:stop]
+        columns, lengths = lay_out(self._ids, segments, self._length, self._tokenizer)
+        return Batch(columns, lengths, truncation_counts(lost))
+
+
+@compiled
+def _fit(
+    a_ids: Ids, a_bounds: Ints, b_ids: Ids, b_bounds: Ints, length: int, unk_id: int
+) -> tuple[Ids, Ints, Ints, Ints, Ints]:
+    count = len(a_bounds) - 1
+    ids, sizes = np.empty(len(a_ids) + len(b_ids), np.int32), np.empty((count, 2), np.int64)
+    totals, unknown = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    digests = np.zeros(count, np.int64)
+    at = 0
+    for row in range(count):
+        a, b = a_ids[a_bounds[row] : a_bounds[row + 1]], b_ids[b_bounds[row] : b_bounds[row + 1]]
+        sizes[row, 0], sizes[row, 1] = fit_pair(len(a), len(b), length - (3 if len(b) else 2))
+        totals[row], digest = len(a) + len(b), len(a)
+        for side, tokens in enumerate((a, b)):
+            for place in range(len(tokens)):
+                digest = derive(digest, tokens[place])
+                unknown[row] += tokens[place] == unk_id
+                ids[at] = tokens[place]
+                at += place < sizes[row, side]
+        digests[row] = digest
+    return ids[:at], sizes, totals, unknown, digests

@@ -1,0 +1,25 @@
+"""Lets a package offer names whose modules are slow to import."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from shardmill.garbage_collection import collecting_rarely
+
+
+def lazy_attributes(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+    """Returns a `__getattr__` for `package`. `homes` has each module's names, between spaces."""
+    modules = {name: module for module, names in homes.items() for name in names.split()}
+
+    def get(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return resolve(f"{modules[name]}:{name}")
+
+    return get
+
+
+def resolve(reference: str) -> Any:
+    """Imports and returns what `package.module:name` refers to."""
+    with collecting_rarely():
+        return pkgutil.resolve_name(reference)

@@ -1,0 +1,63 @@
+"""The hyperparameters of an encoder."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+ALBERT_KEYS = ("embedding_size", "num_hidden_groups", "inner_group_num")
+TABLE_KEYS = ("table_embeddings", "reset_position_index_per_cell")
+DROPOUT_RATES = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout_prob")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EncoderConfig:
+    """Named as in Hugging Face's configs, where `gelu` is exact and `gelu_new` uses tanh.
+
+    The layers are divided among `num_hidden_groups`, and those of one group share their weights.
+    Each layer applies `inner_group_num` blocks.
+    """
+
+    model_type: str
+    vocab_size: int
+    embedding_size: int
+    hidden_size: int
+    intermediate_size: int
+    num_attention_heads: int
+    num_hidden_layers: int
+    num_hidden_groups: int
+    inner_group_num: int = 1
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    hidden_act: str = "gelu_new"
+    layer_norm_eps: float = 1e-12
+    initializer_range: float = 0.02
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
+    classifier_dropout_prob: float = 0.1
+
+    @property
+    def family(self) -> str:
+        """The name of the `EncoderFamily` that builds this encoder and names its weights."""
+        return self.model_type
+
+    def to_json(self) -> dict[str, Any]:
+        """Format version 1 has two keys about tables in every config, here in their place."""
+        values = dataclasses.asdict(self)
+        earlier = itertools.takewhile(lambda pair: pair[0] != "hidden_act", values.items())
+        return dict(earlier) | dict.fromkeys(TABLE_KEYS, False) | values
+
+    def blocks_of(self, layers: range) -> list[int]:
+        """Returns the numbers of the blocks that these layers apply, in order."""
+        groups = (layer * self.num_hidden_groups // self.num_hidden_layers for layer in layers)
+        inner = self.inner_group_num
+        return [group * inner + place for group in groups for place in range(inner)]
+
+    def same_shape_as(self, other: "EncoderConfig") -> bool:
+        """Says whether one's weights mean the same in the other, the vocabulary's size aside."""
+        names = (field.name for field in dataclasses.fields(self) if field.type is int)
+        counts = (getattr(self, n) == getattr(other, n) for n in names if n != "vocab_size")
+        return (self.family, self.model_type) == (other.family, other.model_type) and all(counts)
+
+    def with_dropout(self, rate: float) -> "EncoderConfig":
+        rates: dict[str, Any] = dict.fromkeys(DROPOUT_RATES, rate)
+        return dataclasses.replace(self, **rates)

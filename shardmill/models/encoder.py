@@ -1,0 +1,136 @@
+"""The Transformer encoder of BERT, ALBERT and DistilBERT.
+
+Between blocks, all tokens of a batch are the rows of one matrix, which multiplies fastest.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from shardmill.models.attention import Attention, packing_bias, padding_bias
+from shardmill.models.config import EncoderConfig
+from shardmill.models.layers import Dense, Tensor, activate, dropout, embedding, fold_in, layer_norm
+
+EXAMPLE_LENGTHS = "example_lengths"
+"""Only packed sequences have this feature: the tokens of each example, and then zeros."""
+
+
+def example_ids_and_positions(features: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """Returns each token's example and its place there. Padding is one more example."""
+    lengths, places = features[EXAMPLE_LENGTHS], tf.range(tf.shape(features["input_ids"])[1])
+    passed = tf.cast(tf.cumsum(lengths, axis=1)[:, None, :] <= places[:, None], tf.int32)
+    return tf.reduce_sum(passed, axis=2), places - tf.reduce_sum(passed * lengths[:, None, :], 2)
+
+
+class Embeddings(keras.layers.Layer):
+    stored_names: ClassVar[Mapping[str, str]] = {
+        "word_embeddings": "words",
+        "position_embeddings": "positions",
+        "token_type_embeddings": "segments",
+    }
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        width, types = config.embedding_size, config.type_vocab_size
+        self.word_embeddings = embedding(config.vocab_size, width)
+        self.position_embeddings = embedding(config.max_position_embeddings, width)
+        self.token_type_embeddings = embedding(types, width) if types else None
+        self.norm = layer_norm(width, config.layer_norm_eps)
+        self.built = True
+
+    def call(self, features: Mapping[str, Tensor]) -> Tensor:
+        return self.norm(tf.reshape(self.total(features), (-1, self.word_embeddings.output_dim)))
+
+    def position_ids(self, features: Mapping[str, Tensor]) -> Tensor:
+        if EXAMPLE_LENGTHS in features:
+            return example_ids_and_positions(features)[1]
+        return tf.range(tf.shape(features["input_ids"])[1])
+
+    def total(self, features: Mapping[str, Tensor]) -> Tensor:
+        """Returns the sum of each token's embeddings."""
+        total = self.word_embeddings(features["input_ids"])
+        total += self.position_embeddings(self.position_ids(features))
+        if self.token_type_embeddings is not None:
+            total += self.token_type_embeddings(features["segment_ids"])
+        return total
+
+
+class TransformerBlock(Attention):
+    """Self-attention and a feed-forward network, each added to its input and normalized."""
+
+    stored_names: ClassVar[Mapping[str, str]] = {
+        **Attention.stored_names,
+        "intermediate_dense": "expand",
+        "output_dense": "contract",
+    }
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        width = config.hidden_size
+        self.intermediate_dense = Dense(width, config.intermediate_size)
+        self.output_dense = Dense(config.intermediate_size, width)
+        self.output_norm = layer_norm(width, config.layer_norm_eps)
+
+    def call(self, hidden: Tensor, bias: Tensor, seed: Tensor | None) -> Tensor:
+        count = tf.shape(bias)[0]
+        attended = self.attend(hidden, *self.project_kv(hidden, count), bias, seed)
+        return self.feed_forward(self.add_and_norm(hidden, attended, seed), seed)
+
+    def feed_forward(self, hidden: Tensor, seed: Tensor | None) -> Tensor:
+        rate = self._config.hidden_dropout_prob
+        changed = self.output_dense(
+            activate(self._config.hidden_act, self.intermediate_dense(hidden))
+        )
+        return self.output_norm(hidden + dropout(changed, rate, seed, 2))
+
+
+class Encoder(keras.layers.Layer):
+    """With `recompute`, training keeps only each block's input, and runs the block twice."""
+
+    def __init__(self, config: EncoderConfig, embeddings: Embeddings) -> None:
+        super().__init__()
+        self.config, self.recompute = config, False
+        self.embeddings = embeddings
+        sizes = (config.embedding_size, config.hidden_size)
+        self.projection = Dense(*sizes) if config.model_type == "albert" else None
+        count = config.num_hidden_groups * config.inner_group_num
+        self.blocks: list[Any] = [TransformerBlock(config) for _ in range(count)]
+        self.built = True
+
+    def call(self, features: Mapping[str, Tensor], seed: Tensor | None = None) -> Tensor:
+        """Returns a vector for each token: [examples, length, hidden_size]."""
+        return self.states(features, seed)[-1]
+
+    def states(self, features: Mapping[str, Tensor], seed: Tensor | None) -> list[Tensor]:
+        """Returns such vectors for the embeddings, and after each block that is applied."""
+        config, mask = self.config, features["input_mask"]
+        hidden = self.embeddings(features)
+        hidden = dropout(hidden, config.hidden_dropout_prob, seed)
+        if self.projection is not None:
+            hidden = self.projection(hidden)
+        packed, states = EXAMPLE_LENGTHS in features, [hidden]
+        bias = (
+            packing_bias(example_ids_and_positions(features)[0]) if packed else padding_bias(mask)
+        )
+        applied = config.blocks_of(range(config.num_hidden_layers))
+        for place, number in enumerate(applied, 1):
+            block = functools.partial(self.blocks[number], bias=bias, seed=fold_in(seed, place))
+            if self.recompute and seed is not None:
+                block = tf.recompute_grad(lambda rows, block=block: block(rows))
+            states.append(block(states[-1]))
+        shape = (tf.shape(mask)[0], tf.shape(mask)[1], config.hidden_size)
+        return [tf.reshape(state, shape) for state in states]
+
+    def state_after(self, states: Sequence[Tensor], layer: int) -> Tensor:
+        """Returns the state after a layer. They count from 1, and 0 is the embeddings."""
+        return states[layer * self.config.inner_group_num]
+
+    def attention_scores(self, states: Sequence[Tensor], layer: int) -> Tensor:
+        """Returns the attention scores of a layer's last block, before mask and softmax."""
+        applied = self.config.blocks_of(range(layer))
+        block, state = self.blocks[applied[-1]], states[len(applied) - 1]
+        rows = tf.reshape(state, (-1, self.config.hidden_size))
+        return block.scores(rows, block.split_heads(block.key(rows), tf.shape(state)[0]))

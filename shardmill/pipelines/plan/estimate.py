@@ -1,0 +1,118 @@
+"""Estimates a build by running it on a sample of its input, in a temporary folder."""
+
+import dataclasses
+import functools
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from rich import filesize
+
+from shardmill import files
+from shardmill.builds.ledger import Attempt, Ledger, Receipts
+from shardmill.builds.shard_writer import Part
+from shardmill.dataset.folder import TOKENIZER, DatasetFolder
+from shardmill.errors import ShardmillError
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan.parts import WritePlan
+from shardmill.pipelines.prepare import InputSample, Job
+from shardmill.pipelines.write.shards import write_part
+
+_PARTS_TO_WRITE = 4
+
+_log = logging.getLogger(__name__)
+
+
+def estimate(job: Job[Any]) -> dict[str, Any]:
+    """Returns the `examples`, `bytes` and inputs of all `splits`, and what the job would take."""
+    with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
+        ledger = Ledger(DatasetFolder(folder), "estimate")
+        ledger.open()
+        for name, data in job.tokenizer.as_files().items():
+            ledger.publish(f"{TOKENIZER}/{name}", data)
+        build = dataclasses.replace(job.build, ledger=ledger)
+        sample = job.sample(build)
+        config = dataclasses.replace(build.config, max_bad_fraction=1, **sample.changes)
+        return _extrapolate(job, dataclasses.replace(build, config=config), sample)
+
+
+def _extrapolate(job: Job[Any], build: Build[Any], sample: InputSample) -> dict[str, Any]:
+    reading, receipts, seconds = job.reading, [], []
+
+    def read(unit: Any, attempt: Attempt) -> dict[str, Any]:
+        return reading.read(build, attempt, unit)
+
+    for number, unit in enumerate(sample.units):
+        work, started = functools.partial(read, unit), time.process_time()
+        receipts.append(build.ledger.once(reading.stage, number, work))
+        seconds.append(time.process_time() - started)
+    working = sample.factor * sum(_size_of(receipt.outputs.values()) for receipt in receipts)
+    # The first unit also loads compiled code, and fills the word cache.
+    cpu_seconds = sum(seconds) + (sample.factor - 1) * len(seconds) * np.median(seconds or [0])
+
+    plan, weights = sample.plan(build, Receipts((one.unit, one.packed()) for one in receipts))
+    written = {split: _write(build, plan, split) for split in plan.parts}
+    splits = {}
+    for name, (shown_by, more_inputs, more_examples) in weights.items():
+        counts, (examples, size, seconds_written) = plan.inputs[shown_by].counts, written[shown_by]
+        splits[name] = {
+            "inputs_read": round(more_inputs * counts["inputs_read"]),
+            "inputs_used": round(more_inputs * counts["inputs_used"]),
+            "examples": round(more_examples * examples),
+            "bytes": round(more_examples * size),
+        }
+        cpu_seconds += more_examples * seconds_written
+    if build.config.num_shards and "train" in splits:  # Parts may be kept until they are joined.
+        working += splits["train"]["bytes"]
+    return {
+        "dry_run": True,
+        "packed": bool(build.settings.get("pack")),
+        **{key: sum(split[key] for split in splits.values()) for key in ("examples", "bytes")},
+        "working_bytes": round(working),
+        "cpu_seconds": round(float(cpu_seconds), 1),
+        "sampled_share": round(1 / sample.factor, 6),
+        "splits": splits,
+    }
+
+
+def _write(build: Build[Any], plan: WritePlan, split: str) -> tuple[float, float, float]:
+    """Writes a few parts, and returns the examples, bytes and CPU-seconds of them all."""
+    parts, rows = plan.parts[split], []
+    for number in range(0, parts, -(-parts // _PARTS_TO_WRITE)):
+        attempt, started = Attempt(build.folder, number), time.process_time()
+        write_part(build, attempt, Part(split, number, parts, parts), plan)
+        seconds = time.process_time() - started
+        rows.append((attempt.amount, _size_of(attempt.outputs.values()), seconds))
+        files.remove(map(build.folder.path, attempt.outputs))
+    examples, sizes, times = zip(*rows, strict=True)
+    return parts * float(np.mean(examples)), parts * float(np.mean(sizes)), parts * min(times)
+
+
+def _size_of(outputs: Iterable[dict[str, Any]]) -> int:
+    return sum(output["bytes"] for output in outputs)
+
+
+def warn_unless_it_fits(job: Job[Any]) -> None:
+    """Takes the time for an estimate only if the disk could be too small."""
+    build = job.build
+    if files.is_remote(build.folder.root):
+        return
+    free = shutil.disk_usage(build.folder.root).free
+    if job.most_bytes < free:
+        return
+    try:
+        found = estimate(job)
+    except (ShardmillError, OSError):
+        return  # The build itself will say what is wrong, having seen all of the input.
+    there = sum(files.sizes_under(build.folder.root).values())
+    if (needed := found["bytes"] + found["working_bytes"] - there) > free:
+        gzip = ", pass --compression=gzip" * (build.config.compression == "none")
+        _log.warning(
+            f"This build needs about {filesize.decimal(needed)} more, and {build.folder.root} has "
+            f"{filesize.decimal(free)} free. Make room{gzip} or choose another --output_dir. If "
+            "the disk fills, the same command goes on from there."
+        )

@@ -1,0 +1,55 @@
+"""What a plan knows of chunks that each stored their arrays, and whose examples stay in order."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from shardmill.builds.array_store import StoredArrays
+from shardmill.builds.ledger import Receipt
+from shardmill.builds.shard_writer import Part
+from shardmill.builds.tally import Tally
+from shardmill.config.prepare import SplitFilesConfig
+from shardmill.features.schema import Examples, JoinedExamples
+from shardmill.jit import Ints
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan.parts import count_parts, share_of
+from shardmill.tokenization.batches import bounds_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Chunks:
+    """A split's chunks, with the numbers of each one's first example and first input."""
+
+    stored: list[StoredArrays]
+    examples: Ints
+    inputs: Ints
+
+    def of(self, part: Part, open_share: Callable[[int, range], Examples]) -> JoinedExamples:
+        """Returns a part's examples. `open_share` is given a chunk, and which of its examples."""
+        shares = dict(share_of(part, self.examples))
+        counts = list(map(len, shares.values()))
+        return JoinedExamples(list(shares), counts, lambda chunk: open_share(chunk, shares[chunk]))
+
+
+def gather_chunks(
+    build: Build[SplitFilesConfig], receipts: Iterable[Receipt], numbered: str
+) -> tuple[dict[str, Tally], dict[str, int], dict[str, Chunks]]:
+    """Returns each split's tally, its number of parts, and its chunks.
+
+    A receipt has its `split`, `tally` and `examples`. `numbered` names the count of the inputs
+    that get a number.
+    """
+    tallies = {split: Tally() for split in build.config.files_by_split()}
+    rows: dict[str, list[tuple[int, int, int]]] = {split: [] for split in tallies}
+    for receipt in receipts:
+        split, tally = receipt.result["split"], receipt.result["tally"]
+        tallies[split].add_json(tally, {})
+        rows[split].append((receipt.unit, receipt.result["examples"], tally["counts"][numbered]))
+    parts, chunks = {}, {}
+    for split in tallies:
+        units, examples, inputs = np.array(rows[split], np.int64).reshape(-1, 3).T
+        stored = [StoredArrays(build.folder, unit) for unit in units.tolist()]
+        chunks[split] = Chunks(stored, bounds_of(examples), bounds_of(inputs))
+        parts[split] = count_parts(int(examples.sum()) * build.config.max_seq_length)
+    return tallies, parts, chunks

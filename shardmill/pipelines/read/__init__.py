@@ -1,0 +1,1 @@
+"""Stages that divide the input among workers and read it."""

@@ -1,0 +1,178 @@
+"""Cuts files of rows or questions into chunks, so that many workers can share one file."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic
+
+import apache_beam as beam
+import pyarrow as pa
+
+from shardmill import files
+from shardmill.builds.ledger import Attempt, Receipts, Stage
+from shardmill.builds.tally import InputIssue, Tally
+from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.files import InputFile
+from shardmill.pipelines.build import Build, BuildConfig
+from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage
+from shardmill.pipelines.units import MapSingleton, RunUnits
+from shardmill.readers import text_files
+from shardmill.readers.chunks import Chunk, ChunkedFile, LineIssue, Parsed
+from shardmill.rng import key_for, permuted
+from shardmill.tokenization.base import Tokenizer
+
+SCAN = Stage("scan", "Scanning", "bytes")
+_CODEC = "zstd"
+_LEAST_FILES, _SCANNED_BYTES, _STRIPES = 4, 256 << 20, 16
+
+
+@dataclasses.dataclass(frozen=True)
+class ChunkPlace(Generic[Parsed]):
+    """Where a chunk of `size` bytes lies: in its file, or as `stored` bytes in a packed `copy`."""
+
+    source: ChunkedFile[Parsed]
+    copy: str | None
+    offset: int
+    stored: int
+    size: int
+    line: int
+
+    def read(self, folder: DatasetFolder) -> Parsed:
+        with (
+            files.open_file(folder.path(self.copy))
+            if self.copy
+            else files.open_input(self.source.file) as stream
+        ):
+            stream.seek(self.offset)
+            data = stream.read(self.stored)
+        if self.copy:
+            data = pa.decompress(data, self.size, _CODEC, asbytes=True)
+        return self.source.parse(data, self.line)
+
+
+class PrepareChunks(Prepare[BuildConfig]):
+    """A task whose units are `ChunkPlace`s, in the order of files and rows.
+
+    Each file is read through once, since only that tells a row's end from a quoted line break.
+    One in which workers cannot seek, such as a gzipped file, is copied on the way, with each chunk
+    compressed on its own.
+    """
+
+    _listing_stages: tuple[Stage, ...] = (SCAN,)
+
+    def __init__(
+        self,
+        config: BuildConfig,
+        sources: Sequence[ChunkedFile[Any]],
+        splits: Sequence[str],
+        resolved: Mapping[str, Any],
+        reading: ReadStage,
+        tokenizer: Tokenizer | None = None,
+        other_inputs: Sequence[InputFile] = (),
+    ) -> None:
+        inputs = [*(one.file for one in sources), *other_inputs]
+        super().__init__(config, inputs, splits, resolved, reading, tokenizer)
+        self._sources = list(sources)
+
+    def _units(self, root: Any) -> Any:
+        return (
+            root
+            | "Inputs" >> beam.Create([self._sources])
+            | RunUnits(self._build.ledger, SCAN, _scan)
+            | "ListChunks" >> MapSingleton(functools.partial(_list_chunks, self._sources))
+        )
+
+    def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
+        """Reads through some files of each split, and keeps chunks from all over them."""
+        units: list[ChunkPlace[Any]] = []
+        weights, whole, attempts = {}, 0.0, itertools.count()
+        for split in dict.fromkeys(source.file.split for source in self._sources):
+            own = [source for source in self._sources if source.file.split == split]
+            chosen = _some_files(own)
+            kept, scanned = _some_chunks(chosen)
+            for source, chunk in kept:
+                found = _store(Attempt(scratch.folder, next(attempts)), [chunk])
+                units.append(ChunkPlace(source, found["copy"], *found["places"][0]))
+            text = scanned * _size_of(own) / _size_of(chosen)
+            factor = text / max(1, sum(len(chunk.data) for _, chunk in kept))
+            weights[split], whole = (split, factor, factor), whole + text
+        factor, plan = max(1, whole / max(1, sum(unit.size for unit in units))), self._reading.plan
+        return InputSample(units, lambda build, receipts: (plan(build, receipts), weights), factor)
+
+
+def tally_of(file: InputFile, dropped: Iterable[LineIssue], repaired: Iterable[LineIssue]) -> Tally:
+    tally = Tally()
+    for findings, remarks in ((tally.dropped, dropped), (tally.repaired, repaired)):
+        for remark in remarks:
+            findings.add(
+                InputIssue(remark.reason, file.name, remark.line, remark.detail, remark.id)
+            )
+    return tally
+
+
+def _size_of(sources: Iterable[ChunkedFile[Any]]) -> int:
+    return sum(source.file.size for source in sources)
+
+
+def _some_files(sources: Sequence[ChunkedFile[Any]]) -> list[ChunkedFile[Any]]:
+    wanted = max(_LEAST_FILES, len(sources) * _SCANNED_BYTES // _size_of(sources))
+    places = permuted(key_for(0, "files"), len(sources), 0, min(wanted, len(sources)))
+    return [sources[place] for place in sorted(places)]
+
+
+def _some_chunks(
+    sources: Iterable[ChunkedFile[Any]],
+) -> tuple[list[tuple[ChunkedFile[Any], Chunk]], int]:
+    """Returns the chunks that start in evenly spaced stripes of the text, and the text's size.
+
+    So each chunk has the same chance, whether its file is large or small.
+    """
+    kept: list[tuple[int, ChunkedFile[Any], Chunk]] = []
+    step, size, held = 1, 0, 0
+    for source in sources:
+        detected = dataclasses.replace(source, **source.detect_options())
+        for chunk in detected.chunks():
+            stripe, size = size // text_files.BLOCK_BYTES, size + len(chunk.data)
+            if stripe % step == 0:
+                kept.append((stripe, detected, chunk))
+                held += len(chunk.data)
+            if held > _STRIPES * text_files.BLOCK_BYTES and kept[-1][0]:
+                step *= 2
+                kept = [one for one in kept if one[0] % step == 0]
+                held = sum(len(chunk.data) for _, _, chunk in kept)
+    return [one[1:] for one in kept], size
+
+
+def _scan(attempt: Attempt, source: ChunkedFile[Any]) -> dict[str, Any]:
+    detected, attempt.amount = source.detect_options(), source.file.size
+    chunks = dataclasses.replace(source, **detected).chunks()
+    return {"detected": detected, **_store(attempt, chunks)}
+
+
+def _store(attempt: Attempt, chunks: Iterable[Chunk]) -> dict[str, Any]:
+    """Returns the `places` of chunks, having put those that need it into a `copy`."""
+    copy, places = None, []
+    with contextlib.ExitStack() as stack:
+        for chunk in chunks:
+            offset, stored = chunk.offset, chunk.data
+            if offset is None:
+                if copy is None:
+                    copy = f"{WORK}/copies/{attempt.unit}"
+                    output = stack.enter_context(attempt.publishing(copy))
+                offset, stored = output.size, pa.compress(chunk.data, _CODEC, asbytes=True)
+                output.write(stored)
+            places.append((offset, len(stored), len(chunk.data), chunk.line))
+    return {"copy": copy, "places": places}
+
+
+def _list_chunks(
+    sources: Sequence[ChunkedFile[Parsed]], receipts: Receipts
+) -> list[ChunkPlace[Parsed]]:
+    chunks = []
+    for receipt, source in zip(receipts, sources, strict=True):
+        found = receipt.result
+        detected = dataclasses.replace(source, **found["detected"])
+        chunks += [ChunkPlace(detected, found["copy"], *at) for at in found["places"]]
+    return chunks

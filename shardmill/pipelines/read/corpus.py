@@ -1,0 +1,133 @@
+"""Scans a corpus's files, and divides them into the slices that workers read."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import apache_beam as beam
+
+from shardmill.builds.ledger import Attempt, Receipts
+from shardmill.config.corpus import CorpusConfig
+from shardmill.dataset.folder import WORK
+from shardmill.files import InputFile
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.read.chunks import SCAN
+from shardmill.pipelines.units import MapSingleton, RunUnits
+from shardmill.readers import text_files
+from shardmill.readers.corpora.detecting import agree, recognize, settle
+from shardmill.readers.corpora.places import CorpusFile, Extent, gather
+from shardmill.readers.corpora.seekable import write_copy
+
+_MOST_FILES = 256
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Slice:
+    """Text of one source. All of a corpus's extents are numbered; these from `first_extent` on."""
+
+    source: str
+    extents: list[Extent]
+    first_extent: int
+    block_size: int
+
+
+class SliceCorpus(beam.PTransform):
+    """Gives a collection of one list of `Slice`s, in the order of sources, files and text.
+
+    A compressed file is copied on the way, so that all later work on it can be shared.
+    """
+
+    def __init__(self, build: Build[Any]) -> None:
+        super().__init__()
+        self._build = build
+
+    def expand(self, root: Any) -> Any:
+        return (
+            root
+            | "Start" >> beam.Create([self._build])
+            | "ListFiles" >> MapSingleton(_list_files)
+            | RunUnits(self._build.ledger, SCAN, functools.partial(self._build.checked, scan))
+            | "ListSlices" >> MapSingleton(functools.partial(list_slices, self._build))
+        )
+
+
+def slice_bytes_for(size: int) -> int:
+    """Aims at 64 to 128 slices. It follows from the corpus, never from the workers."""
+    return min(max(1 << (size // 128).bit_length(), 1 << 20), 1 << 27)
+
+
+def slices_of(
+    extents: Mapping[str, Iterable[Extent]], most_bytes: int, block_size: int
+) -> list[Slice]:
+    slices, count = [], 0
+    for source, own in extents.items():
+        for gathered in gather(own, most_bytes):
+            slices.append(Slice(source, gathered, count, block_size))
+            count += len(gathered)
+    return slices
+
+
+def block_size_for(size: int) -> int:
+    """Gives a slice a few hundred blocks."""
+    return min(slice_bytes_for(size) // 512, 1 << 15)
+
+
+def _list_files(build: Build[Any]) -> list[list[InputFile]]:
+    """Gathers small files into one unit."""
+    inputs, units = build.inputs(), list[list[InputFile]]()
+    most, free = slice_bytes_for(sum(file.size for file in inputs)), -1
+    for file in inputs:
+        if file.size > free or len(units[-1]) == _MOST_FILES:
+            units.append([])
+            free = most
+        units[-1].append(file)
+        free -= file.size
+    return units
+
+
+def scan(config: CorpusConfig, attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
+    origins = list(_copied(attempt, [recognize(file, config) for file in unit]))
+    attempt.amount = sum(file.size for file in unit)
+    return {"files": [settle(origin, config).to_json() for origin in origins]}
+
+
+def _copied(attempt: Attempt, origins: Sequence[CorpusFile]) -> Iterator[CorpusFile]:
+    name, output = _copy_name(attempt.unit), None
+    with contextlib.ExitStack() as stack:
+        for origin in origins:
+            if text_files.compression_of(origin.file):
+                output = output or stack.enter_context(attempt.publishing(name))
+                with text_files.unpacking(origin.file) as stream:
+                    blocks = text_files.blocks_of(stream)
+                    table, length = write_copy(blocks, output.write, output.size)
+                copy = (attempt.folder.path(name), table)
+                origin = dataclasses.replace(origin, length=length, copy=copy)
+            yield origin
+
+
+def _copy_name(unit: int) -> str:
+    return f"{WORK}/copies/{unit}"
+
+
+def list_slices(build: Build[Any], receipts: Receipts) -> list[Slice]:
+    found = (
+        (entry, build.folder.path(_copy_name(receipt.unit)))
+        for receipt in receipts
+        for entry in receipt.result["files"]
+    )
+    origins = [
+        CorpusFile.from_json(entry, file, copy)
+        for file, (entry, copy) in zip(build.inputs(), found, strict=True)
+    ]
+    size = sum(origin.size for origin in origins)
+    most = slice_bytes_for(size)
+    extents = {
+        source: [
+            extent for origin in agree(list(own), build.config) for extent in origin.extents(most)
+        ]
+        for source, own in itertools.groupby(origins, lambda origin: origin.file.split)
+    }
+    return slices_of(extents, most, block_size_for(size))

@@ -1,0 +1,170 @@
+"""Finds the documents that copy an earlier one, before any is tokenized.
+
+Each document leaves an entry under the digest of its text and, for near copies, under each band of
+its MinHash. Entries meet by key, and the verdicts go back by slice, both through runs of files.
+"Earlier" means in the order of sources, files and lines, so the order of work has no say.
+"""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+
+from shardmill.builds import sorted_runs
+from shardmill.builds.ledger import Attempt, Receipts, Stage
+from shardmill.builds.sorted_runs import KeyRange, RunWriter, SortedRun, SortedRuns
+from shardmill.config.corpus import CorpusConfig
+from shardmill.curation.dedup import DUPLICATE, entries_of, entry_type, find_duplicates
+from shardmill.jit import Records
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.read.corpus import Slice
+from shardmill.pipelines.units import MapSingleton, RunUnits
+from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora.reading import read_filtered
+
+FINGERPRINT = Stage("fingerprint", "Fingerprinting", "bytes")
+SORT = Stage("sort", "Sorting fingerprints", "bytes")
+MATCH = Stage("match", "Finding copies", "bytes")
+RETURN = Stage("return", "Sorting copies", "bytes")
+STAGES = (FINGERPRINT, SORT, MATCH, RETURN)
+REASONS = ("duplicate", "near_duplicate")
+_PER_EXTENT = 1 << 32  # A document's number is its extent's times this, plus its place there.
+
+
+@dataclasses.dataclass(frozen=True)
+class ExtentIndex:
+    """`places` has the file and the first line of each extent."""
+
+    places: list[tuple[str, int]]
+
+    def keys_of(self, extent: int) -> KeyRange:
+        return KeyRange(extent, max(1, len(self.places).bit_length()))
+
+
+@dataclasses.dataclass(frozen=True)
+class Duplicates:
+    layout: ExtentIndex
+    verdicts: SortedRuns
+
+    def remove(self, passages: Iterator[Documents], verdicts: Records) -> Iterator[Documents]:
+        """Drops the copies from an extent's filtered documents."""
+        numbers, seen = verdicts["document"] % _PER_EXTENT, 0
+        for documents in passages:
+            first, stop = np.searchsorted(numbers, [seen, seen + len(documents)])
+            drops = [self._drop(verdict, seen) for verdict in verdicts[first:stop]]
+            seen += len(documents)
+            yield documents.without(drops)
+
+    def among(self, unit: Slice) -> list[Records]:
+        """Returns the verdicts on each of a slice's extents: one for each copy, in order."""
+        first, count = unit.first_extent, len(unit.extents)
+        keys = (self.layout.keys_of(first).first, self.layout.keys_of(first + count - 1).last)
+        found = np.empty(0, DUPLICATE)
+        for records in sorted_runs.batched(self.verdicts.read(*keys)):
+            found = np.concatenate([found, records])
+            found = found[np.lexsort([found[name] for name in ("original", "near", "document")])]
+            found = found[np.diff(found["document"], prepend=-1) > 0]
+        return np.split(
+            found, np.searchsorted(found["document"] // _PER_EXTENT, first + np.arange(1, count))
+        )
+
+    def _drop(self, verdict: Any, seen: int) -> tuple[int, str, str]:
+        _, document, near, original, line = verdict.item()
+        file, first_line = self.layout.places[original // _PER_EXTENT]
+        detail = f"it is {'nearly ' * near}the same as {file}, line {first_line + line + 1}"
+        return (document % _PER_EXTENT) - seen, REASONS[near], detail
+
+
+class FindDuplicates(beam.PTransform):
+    """Turns a collection of one list of `Slice`s into one of `Duplicates`."""
+
+    def __init__(self, build: Build[Any]) -> None:
+        super().__init__()
+        self._build = build
+
+    def expand(self, slices: Any) -> Any:
+        build, ledger = self._build, self._build.ledger
+        entry = entry_type(near=build.config.dedup == "near")
+        read = slices | RunUnits(
+            ledger, FINGERPRINT, functools.partial(build.checked, _fingerprint)
+        )
+        layout = read | "LayOut" >> MapSingleton(_index_extents)
+        entries = read | "Entries" >> _Gather(build, SORT, entry)
+        verdicts = (
+            entries
+            | "ListKeys"
+            >> MapSingleton(lambda own: KeyRange.split(-(-own.size // sorted_runs.RUN_BYTES)))
+            | RunUnits(ledger, MATCH, _match, entries, layout)
+            | "Verdicts" >> _Gather(build, RETURN, DUPLICATE)
+        )
+        return layout | "Combine" >> MapSingleton(Duplicates, verdicts)
+
+
+class _Gather(beam.PTransform):
+    """Turns a stage's receipts into its `SortedRuns`, regrouped if they are many."""
+
+    def __init__(self, build: Build[Any], stage: Stage, dtype: np.dtype[np.void]) -> None:
+        super().__init__()
+        self._ledger, self._stage, self._dtype = build.ledger, stage, dtype
+
+    def expand(self, receipts: Any) -> Any:
+        none = SortedRuns(self._ledger.folder, self._dtype, [])
+        written = receipts | "List" >> MapSingleton(functools.partial(_runs_in, otherwise=none))
+        return (
+            written
+            | "ListGroups" >> MapSingleton(SortedRuns.regroupings)
+            | RunUnits(self._ledger, self._stage, functools.partial(_regroup, self._stage), written)
+            | "Choose" >> MapSingleton(_runs_in, written)
+        )
+
+
+def _runs_in(receipts: Receipts, otherwise: SortedRuns) -> SortedRuns:
+    found = [SortedRun(*run) for receipt in receipts for run in receipt.result["runs"]]
+    return dataclasses.replace(otherwise, runs=found or otherwise.runs)
+
+
+def _regroup(
+    stage: Stage, attempt: Attempt, unit: tuple[range, KeyRange], own: SortedRuns
+) -> dict[str, Any]:
+    return {"runs": own.regroup(attempt, stage.name, *unit)}
+
+
+def _fingerprint(config: CorpusConfig, attempt: Attempt, unit: Slice) -> dict[str, Any]:
+    writer, lines = RunWriter(attempt, FINGERPRINT.name), []
+    for number, extent in enumerate(unit.extents, unit.first_extent):
+        first, line = number * _PER_EXTENT, 0
+        for documents in read_filtered(extent, config):
+            texts = (documents.sentences, documents.first_sentences)
+            writer.add(entries_of(*texts, first, documents.lines, near=config.dedup == "near"))
+            first, line = first + len(documents), documents.next_line
+        lines.append((extent.origin.file.name, line))
+        attempt.amount += extent.size
+    return {"runs": writer.finish(), "lines": lines}
+
+
+def _index_extents(receipts: Receipts) -> ExtentIndex:
+    places, before = [], collections.Counter[str]()
+    for receipt in receipts:
+        for file, lines in receipt.result["lines"]:
+            places.append((file, before[file]))
+            before[file] += lines
+    return ExtentIndex(places)
+
+
+def _match(
+    attempt: Attempt, keys: KeyRange, entries: SortedRuns, layout: ExtentIndex
+) -> dict[str, Any]:
+    """Holds only the originals, so that a billion copies of one page take no memory."""
+    writer = RunWriter(attempt, MATCH.name)
+    originals: Sequence[Records] = ()
+    for batch in sorted_runs.batched(entries.read(keys.first, keys.last)):
+        kept, verdicts = find_duplicates(np.concatenate([*originals, batch]))
+        extents = (verdicts["document"] // _PER_EXTENT).astype(np.uint64)
+        verdicts["key"] = extents * np.uint64(layout.keys_of(1).first)
+        writer.add(verdicts)
+        originals, attempt.amount = [kept], attempt.amount + batch.nbytes
+    return {"runs": writer.finish()}

@@ -1,0 +1,111 @@
+"""A whole pipeline for a task that makes one example from each line of JSON Lines files."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from shardmill.builds.array_store import store_arrays
+from shardmill.builds.ledger import Attempt, Receipts, Stage
+from shardmill.builds.manifest import TaskMetadata
+from shardmill.builds.shard_writer import Part
+from shardmill.builds.tally import Tally
+from shardmill.config.prepare import SplitFilesConfig
+from shardmill.errors import BadInput, explaining_os_errors
+from shardmill.features.listed_examples import TRUNCATED, Example, ListedExamples, flatten
+from shardmill.features.schema import JoinedExamples, Schema
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan.checks import require_usable
+from shardmill.pipelines.plan.parts import WritePlan
+from shardmill.pipelines.plan.stored_chunks import Chunks, gather_chunks
+from shardmill.pipelines.prepare import ReadStage, inputs_of
+from shardmill.pipelines.read.chunks import ChunkPlace, PrepareChunks, tally_of
+from shardmill.readers.chunks import LineIssue
+from shardmill.readers.json_lines import JsonLinesFile, NumberedObject
+from shardmill.readers.object_files import Inputs
+from shardmill.tokenization.base import Tokenizer
+
+SplitsConfig = TypeVar("SplitsConfig", bound=SplitFilesConfig)
+
+_TOKENIZE = Stage("tokenize", "Tokenizing", "rows")
+
+
+class PrepareJsonLines(PrepareChunks[SplitsConfig]):
+    """A subclass names its `task`, and implements `schema` and `convert`.
+
+    Those two run on the workers. They must give the same result every time, so that a retried
+    piece of work writes the same bytes.
+    """
+
+    task: ClassVar[str]
+
+    @explaining_os_errors()
+    def __init__(self, config: SplitsConfig) -> None:
+        self._command, kind = f"prepare_{self.task}", type(self)
+        patterns = config.files_by_split()
+        sources = [JsonLinesFile.open(file) for file in inputs_of(config, patterns)]
+        convert, plan = functools.partial(_convert_chunk, kind), functools.partial(_plan, kind)
+        super().__init__(config, sources, list(patterns), {}, ReadStage(_TOKENIZE, convert, plan))
+
+    @staticmethod
+    @abc.abstractmethod
+    def schema(config: SplitsConfig) -> Schema:
+        """Returns the features of a record, which start with those of `base_schema`."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def convert(row: Mapping[str, Any], config: SplitsConfig, tokenizer: Tokenizer) -> Example:
+        """Returns a row's example, without padding. Raising `BadInput` drops and counts the row."""
+
+
+def _convert_chunk(
+    kind: type[PrepareJsonLines[Any]],
+    build: Build[SplitFilesConfig],
+    attempt: Attempt,
+    chunk: ChunkPlace[Inputs[NumberedObject]],
+) -> dict[str, Any]:
+    file, read, tokenizer = chunk.source.file, chunk.read(build.folder), build.tokenizer
+    examples, dropped = [], list(read.dropped)
+    for line, row in read.inputs:
+        try:
+            examples.append(kind.convert(row, build.config, tokenizer))
+        except BadInput as fault:
+            dropped.append(LineIssue(fault.reason, line, fault.detail))
+    store_arrays(attempt, arrays := flatten(examples, kind.schema(build.config)))
+
+    ids, attempt.amount = arrays["input_ids"], len(examples) + len(dropped)
+    text_tokens = np.count_nonzero(~np.isin(ids, (tokenizer.cls_id, tokenizer.sep_id)))
+    tally = tally_of(file, sorted(dropped, key=lambda issue: issue.line), read.repaired)
+    tally.count(
+        inputs_read=attempt.amount,
+        inputs_used=len(examples),
+        input_tokens=text_tokens + arrays[TRUNCATED].sum(),
+        unknown_tokens=np.count_nonzero(ids == tokenizer.unk_id),
+    )
+    return {"split": file.split, "examples": len(examples), "tally": tally.to_json()}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan(WritePlan):
+    task: str
+    chunks: dict[str, Chunks]
+
+    def examples(self, part: Part) -> JoinedExamples:
+        chunks, schema = self.chunks[part.split], self.schemas[part.split]
+        return chunks.of(
+            part, lambda n, rows: ListedExamples(chunks.stored[n].under(""), schema, rows)
+        )
+
+    def describe(self, tallies: Mapping[str, Tally]) -> TaskMetadata:
+        return TaskMetadata({"task": self.task}, {split: {} for split in tallies}, [])
+
+
+def _plan(
+    kind: type[PrepareJsonLines[Any]], build: Build[SplitFilesConfig], receipts: Receipts
+) -> _Plan:
+    inputs, parts, chunks = gather_chunks(build, receipts, "inputs_read")
+    require_usable(build, inputs, expected=())
+    return _Plan(dict.fromkeys(inputs, kind.schema(build.config)), inputs, parts, kind.task, chunks)

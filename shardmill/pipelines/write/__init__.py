@@ -1,0 +1,1 @@
+"""Stages that write the shards and then commit the manifest."""

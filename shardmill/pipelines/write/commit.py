@@ -1,0 +1,69 @@
+"""The last stage of a build: adds up the counts and writes the manifest."""
+
+import sys
+from typing import Any
+
+from shardmill import files
+from shardmill.builds.cards import write_cards
+from shardmill.builds.ledger import Receipts
+from shardmill.builds.manifest import dropped_lines, make_manifest
+from shardmill.builds.output_dir import damaged_files
+from shardmill.builds.tally import Tally
+from shardmill.config.prepare import PrepareConfig
+from shardmill.dataset.folder import DROPPED, MANIFEST, REPAIR
+from shardmill.dataset.manifest import Manifest
+from shardmill.errors import MachineError
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan.parts import WritePlan
+
+
+def commit_dataset(
+    build: Build[PrepareConfig], tidy: bool, joined: Receipts, written: Receipts, plan: WritePlan
+) -> Manifest:
+    """An earlier attempt may have written the manifest, and died while tidying."""
+    manifest: Manifest = files.read_json(build.folder.path(MANIFEST))
+    if not (manifest and build.ledger.holds_folder()):
+        repair = files.read_json(build.folder.path(REPAIR))
+        manifest = repair["manifest"] if repair else _describe(build, joined, written, plan)
+        if damaged := damaged_files(build.folder, manifest):
+            if repair:
+                build.ledger.publish(REPAIR, files.json_bytes(repair | {"files": damaged}))
+            raise MachineError(
+                f"{build.folder.path(damaged[0])} was removed or changed during the job. Run the "
+                "same command again."
+            )
+        build.ledger.require_open()
+        write_cards(build.folder, manifest, replace=not repair)
+        build.ledger.publish(MANIFEST, files.json_bytes(manifest))
+    if tidy:
+        build.ledger.close()
+    return manifest
+
+
+def _describe(
+    build: Build[PrepareConfig], joined: Receipts, written: Receipts, plan: WritePlan
+) -> Manifest:
+    """Adds up the receipts. Also writes the list of drops."""
+    whole = {receipt.result["file"]: receipt.result for receipt in joined}
+    tallies = {split: Tally.sum([tally]) for split, tally in plan.inputs.items()}
+    entries: dict[str, dict[str, dict[str, Any]]] = {split: {} for split in plan.inputs}
+    sidecars: dict[str, list[dict[str, Any]]] = {split: [] for split in plan.inputs}
+    for receipt in written:
+        split = receipt.result["split"]
+        sidecars[split] += receipt.result["sidecars"]
+        tallies[split].add_json(receipt.result["tally"], {})
+        for piece in receipt.result["pieces"]:
+            entry = {sys.intern(key): value for key, value in piece.items() if key != "shard"}
+            entries[split][piece["shard"]] = whole.get(piece["shard"], entry)
+
+    plan.account(tallies)
+    build.ledger.publish(DROPPED, dropped_lines(tallies))
+    return make_manifest(
+        plan.describe(tallies),
+        build.settings,
+        build.tokenizer_identity,
+        plan.schemas,
+        tallies,
+        {split: list(by_name.values()) for split, by_name in entries.items()},
+        sidecars,
+    )

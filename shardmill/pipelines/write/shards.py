@@ -1,0 +1,102 @@
+"""Writes the parts that a task has planned, and joins them into shards."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import apache_beam as beam
+
+from shardmill import files
+from shardmill.builds import shard_writer
+from shardmill.builds.ledger import Attempt, Receipts, Stage
+from shardmill.builds.shard_writer import Part
+from shardmill.config.prepare import PrepareConfig
+from shardmill.dataset.folder import REPAIR, index_name
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan.parts import WritePlan
+from shardmill.pipelines.units import MapSingleton, RunUnits
+from shardmill.pipelines.write.commit import commit_dataset
+
+WRITE = Stage("write", "Writing shards", "examples")
+JOIN = Stage("join", "Joining shards", "bytes")
+
+
+class WriteDataset(beam.PTransform):
+    """Turns a collection of one `WritePlan` into shards, and gives a collection of one manifest.
+
+    If `tidy`, it removes the working files too.
+    """
+
+    def __init__(self, build: Build[PrepareConfig], tidy: bool) -> None:
+        super().__init__()
+        self._build, self._tidy = build, tidy
+
+    def expand(self, plan: Any) -> Any:
+        build = self._build
+        written = (
+            plan
+            | "ListParts" >> MapSingleton(functools.partial(_list_parts, build))
+            | RunUnits(build.ledger, WRITE, functools.partial(write_part, build), plan)
+        )
+        joined = (
+            written
+            | "ListJoins" >> MapSingleton(functools.partial(_list_joins, build))
+            | RunUnits(build.ledger, JOIN, shard_writer.join_pieces)
+        )
+        finish = functools.partial(commit_dataset, build, self._tidy)
+        return joined | "WriteManifest" >> MapSingleton(finish, written, plan)
+
+
+@dataclasses.dataclass(frozen=True)
+class _AllParts:
+    """A list of parts that is made only as it is read. Counts are by split."""
+
+    parts: Mapping[str, int]
+    shards: Mapping[str, int | None]
+
+    def __len__(self) -> int:
+        return sum(self.parts.values())
+
+    def __iter__(self) -> Iterator[Part]:
+        for split, parts in self.parts.items():
+            for number in range(parts):
+                yield Part(split, number, parts, self.shards.get(split) or parts)
+
+
+def _to_repair(build: Build[PrepareConfig]) -> set[str] | None:
+    """Returns the files to write, if the rest of the dataset is finished."""
+    repair = files.read_json(build.folder.path(REPAIR))
+    return set(repair["files"]) if repair else None
+
+
+def _list_parts(build: Build[PrepareConfig], plan: WritePlan) -> _AllParts | dict[int, Part]:
+    """A part has the same number in a repair as in the whole build, and so has a join."""
+    parts = _AllParts(plan.parts, {"train": build.config.num_shards})
+    if damaged := _to_repair(build):
+        return {n: part for n, part in enumerate(parts) if damaged.intersection(part.final_files())}
+    return parts
+
+
+def write_part(
+    build: Build[PrepareConfig], attempt: Attempt, part: Part, plan: WritePlan
+) -> dict[str, Any]:
+    examples, schema = plan.examples(part), plan.schemas[part.split]
+    result = shard_writer.write_part(attempt, part, examples, schema, build.config.compression)
+    result["sidecars"] = [
+        shard_writer.write_sidecar(attempt, part, kind, data)
+        for kind, data in plan.sidecars(part).items()
+    ]
+    return result
+
+
+def _list_joins(build: Build[PrepareConfig], written: Receipts) -> dict[int, list[Any]]:
+    """Numbers each shard that needs joining by its first part, which begins no other such."""
+    joins: dict[str, tuple[int, list[Any]]] = {}
+    damaged = _to_repair(build)
+    for receipt in written:
+        for piece in receipt.result["pieces"]:
+            wanted = not damaged or damaged & {piece["shard"], index_name(piece["shard"])}
+            if wanted and piece["file"] != piece["shard"]:
+                joins.setdefault(piece["shard"], (receipt.unit, []))[1].append(piece)
+    return dict(joins.values())

@@ -1,0 +1,42 @@
+"""Settings of the whole process. The commands change them; a library call does only if asked."""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Iterator
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+_may_tune = False
+
+
+def tune_process() -> None:
+    """Lets shardmill change this process's settings for speed, as its commands do.
+
+    From then on, running a model on the CPU makes glibc keep the memory that the process frees.
+    """
+    global _may_tune
+    _may_tune = True
+
+
+def keep_freed_memory() -> None:
+    """Tells glibc to reuse large blocks, if `tune_process` allows it.
+
+    A step on a CPU otherwise spends half its time waiting for the system to zero fresh pages.
+    """
+    if _may_tune and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for option, value in ((_M_TRIM_THRESHOLD, 2**31 - 1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+            mallopt(option, value)
+
+
+@contextlib.contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Sets environment variables, and gives the caller its own values back afterwards."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)

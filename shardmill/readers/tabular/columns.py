@@ -1,0 +1,149 @@
+"""Finds which of a file's columns hold the text and the label."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from shardmill.errors import ShardmillError, listing
+
+A, B, LABEL, INDEX, LANGUAGE = "a", "b", "label", "index", "language"
+"""The roles that a column can have."""
+
+_PAIRS = (
+    ("sentence1", "sentence2"),
+    ("sentencea", "sentenceb"),
+    ("text1", "text2"),
+    ("texta", "textb"),
+    ("question1", "question2"),
+    ("premise", "hypothesis"),
+    ("premise", "hypo"),
+    ("question", "sentence"),
+    ("question", "passage"),
+    ("#1string", "#2string"),
+)
+_TEXTS = ("text", "sentence", "review", "content", "comment", "tweet", "message", "utterance")
+_LABELS = (
+    *("label", "labels", "goldlabel", "target", "class", "category", "sentiment", "intent"),
+    *("score", "rating", "isduplicate", "quality"),
+)
+_LONGEST_KEPT = 64
+_IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff]")
+
+
+class HeaderMismatch(Exception):
+    """Some names are not the header that is wanted. The message says what they lack."""
+
+    def error(self, path: str, names: Sequence[str]) -> ShardmillError:
+        return ShardmillError(
+            f"{path} {self.args[0]}. Its columns are {listing(names)}. {self.args[1]}."
+        )
+
+
+def key_of(name: str) -> str:
+    """Returns what is left of a column's name without its letter case and spacing."""
+    return _known_key(name) if len(name) <= _LONGEST_KEPT else _key(name)
+
+
+def _key(name: str) -> str:
+    return _IGNORED_IN_NAMES.sub("", name.casefold())
+
+
+_known_key = functools.lru_cache(1 << 10)(_key)  # Every object of a file has the same names.
+
+
+def is_usual_text_name(name: str) -> bool:
+    return key_of(name) in _TEXTS or any(key_of(name) in pair for pair in _PAIRS)
+
+
+def is_usual_label_name(name: str) -> bool:
+    return key_of(name) in _LABELS
+
+
+@dataclasses.dataclass(frozen=True)
+class ColumnRequest:
+    """The columns to read, and what is known of the file that has them.
+
+    `names` gives each role's column by name or number. With no `A` or no `LABEL` there, the
+    obvious column is taken. `places` are where the columns lie if no header has their names,
+    and a file may lack the `optional` ones. A first row with `likely_names` is a header.
+    """
+
+    names: Mapping[str, str]
+    places: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    optional: frozenset[str] = frozenset()
+    labels: tuple[str, ...] = ()
+    regression: bool = False
+    has_header: bool | None = None
+    quoted_tsv: bool | None = None
+    labelled: bool = True
+    likely_names: tuple[str, ...] = ()
+
+    @classmethod
+    def by_flags(cls, texts: Sequence[str], label: str | None, **known: Any) -> Self:
+        names = dict(zip((A, B), texts, strict=False)) | ({LABEL: label.strip()} if label else {})
+        numbered = A in names and all(map(str.isdecimal, names.values()))
+        places = {role: int(name) for role, name in names.items()} if numbered else {}
+        if len(set(names.values())) < len(names):
+            raise ShardmillError(f"The columns {listing(names.values())} must differ. Change one.")
+        return cls(names, places, **known)
+
+    @property
+    def seeks_label(self) -> bool:
+        return self.labelled and LABEL not in self.names
+
+    def find(self, header: Sequence[str]) -> dict[str, int]:
+        """Returns the place of each role among a header's names, or raises `HeaderMismatch`."""
+        keys = {key_of(name) for name in header}
+        names = dict(self.names)
+        if A not in names:
+            names = dict(zip((A, B), _obvious_texts(keys), strict=False)) | names
+        if self.seeks_label:
+            taken = {key_of(name) for name in names.values()}
+            names[LABEL] = self._obvious_label(keys - taken)
+        found = {}
+        for role, name in names.items():
+            if (place := _place_of(name, header)) is not None:
+                found[role] = place
+            elif role not in self.optional:
+                raise HeaderMismatch(
+                    f"has no column {name!r}", "Check the file, and the names given"
+                )
+        if len(set(found.values())) < len(found):
+            raise HeaderMismatch("would have one column read twice", "Name different columns")
+        return found
+
+    def _obvious_label(self, keys: set[str]) -> str:
+        found = [name for name in _LABELS if name in keys]
+        if "label" in found and not (self.regression and "score" in found):
+            return "label"
+        if len(found) == 1 or (LABEL in self.optional and not found):
+            return found[0] if found else "label"
+        raise HeaderMismatch(
+            "has no obvious label column, or several",
+            "Pass --label_column, with a name or a number from 0",
+        )
+
+
+def _obvious_texts(keys: set[str]) -> tuple[str, ...]:
+    pairs = [pair for pair in _PAIRS if keys.issuperset(pair)]
+    paired = {name for pair in pairs for name in pair}
+    found = [*pairs, *((name,) for name in _TEXTS if name in keys - paired)]
+    if len(found) != 1:
+        raise HeaderMismatch(
+            "has no obvious text column, or several",
+            "Pass --text_columns and --label_column: names, or without a header, numbers from 0",
+        )
+    return found[0]
+
+
+def _place_of(name: str, header: Sequence[str]) -> int | None:
+    places = [place for place, other in enumerate(header) if other.strip() == name] or [
+        place for place, other in enumerate(header) if key_of(other) == key_of(name)
+    ]
+    if len(places) > 1:
+        raise HeaderMismatch(f"has {len(places)} columns named {name!r}", "Rename all but one")
+    if not places and name.isdecimal() and int(name) < len(header):
+        return int(name)
+    return places[0] if places else None

@@ -1,0 +1,142 @@
+"""Splits delimited text into fields, without a Python object for each.
+
+Well-formed text is read as the `csv` module reads it. But there, one stray quote swallows the rows
+up to the next. Here a quote opens a field only if a quote also closes it, just before a separator
+or a line end; any other is an ordinary character.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from shardmill.jit import Bools, Bytes, Ints, compiled
+from shardmill.tokenization.batches import Texts, as_array
+
+NO_SEPARATOR = "\n"
+_NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
+_STRAY, _UNFINISHED = -1, -2
+
+
+@dataclasses.dataclass(frozen=True)
+class Fields:
+    """Row `r` has the `cells` from `firsts[r]` up to `firsts[r + 1]`. Blank rows are left out.
+
+    It starts `lines[r]` lines in and ends at byte `ends[r]`. `strays` marks rows in which a field
+    opens with a quote that is not closed. Whole rows take `size` bytes. `votes` is the number of
+    fields that only a quoting writer would make, less those that it would not.
+    """
+
+    cells: Texts
+    firsts: Ints
+    lines: Ints
+    ends: Ints
+    strays: Bools
+    size: int
+    votes: int
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def widths(self) -> Ints:
+        return np.diff(self.firsts)
+
+    def row(self, number: int) -> list[str]:
+        return self.cells.select(slice(*self.firsts[number : number + 2])).strings()
+
+
+def split_fields(data: bytes, separator: str, quoted: bool, *, final: bool = True) -> Fields:
+    """Splits lines that end with a newline. Unless they are `final`, a quote may close later."""
+    array = as_array(data)
+    rows, separators = data.count(b"\n"), data.count(separator.encode())
+    starts, ends, firsts, lines, row_ends, strays, size, votes = _scan(
+        array, ord(separator), quoted, final, rows, rows + separators
+    )
+    return Fields(Texts(array, starts, ends), firsts, lines, row_ends, strays, size, votes)
+
+
+@compiled
+def _scan(
+    data: Bytes, separator: int, quoted: bool, final: bool, most_rows: int, most_fields: int
+) -> tuple[Ints, Ints, Ints, Ints, Ints, Bools, int, int]:
+    """Returns the parts of `Fields`. Quoted fields are unescaped in place."""
+    starts, ends = np.empty(most_fields, np.int64), np.empty(most_fields, np.int64)
+    firsts, lines = np.zeros(most_rows + 1, np.int64), np.empty(most_rows, np.int64)
+    row_ends, strays = np.empty(most_rows, np.int64), np.empty(most_rows, np.bool_)
+    at = size = line = row_line = row = field = votes = 0
+    stray = filled = False
+    while at < len(data):
+        start, opening, closing = at, at, _STRAY
+        while data[opening] == _SPACE:
+            opening += 1
+        if quoted and data[opening] == _QUOTE:
+            closing, at = _closing_quote(data, opening, separator)
+            if closing == _UNFINISHED and not final:
+                break
+            stray |= closing < 0
+        if closing >= 0:
+            start = opening + 1
+            end, breaks, separators = _unescape(data, start, closing, separator)
+            line += breaks
+            votes += not (breaks and separators)  # That could be rows between two stray quotes.
+        else:
+            at, bare = start, False
+            while data[np.uint64(at)] != separator and data[np.uint64(at)] != _NEWLINE:
+                bare |= data[np.uint64(at)] == _QUOTE
+                at += 1
+            end = at - (at > start and data[at - 1] == _RETURN)
+            votes -= bare
+        starts[field], ends[field] = start, end
+        field += 1
+        while start < end and not filled:
+            filled = data[start] > _SPACE
+            start += 1
+        at += 1
+        if data[at - 1] == _NEWLINE:
+            if filled:
+                firsts[row + 1], lines[row], row_ends[row], strays[row] = field, row_line, at, stray
+                row += 1
+            line += 1
+            size, row_line, field, stray, filled = at, line, firsts[row], False, False
+    field = firsts[row]
+    return (
+        starts[:field],
+        ends[:field],
+        firsts[: row + 1],
+        lines[:row],
+        row_ends[:row],
+        strays[:row],
+        size,
+        votes,
+    )
+
+
+@compiled
+def _closing_quote(data: Bytes, opening: int, separator: int) -> tuple[int, int]:
+    """Returns where a quoted field closes, and where the separator or newline after it is."""
+    at = opening + 1
+    while at < len(data):
+        if data[np.uint64(at)] != _QUOTE:
+            at += 1
+        elif data[at + 1] == _QUOTE:
+            at += 2
+        else:
+            after = at + 1
+            while data[after] == _SPACE or data[after] == _RETURN:
+                after += 1
+            return (at if data[after] == separator or data[after] == _NEWLINE else _STRAY), after
+    return _UNFINISHED, at
+
+
+@compiled
+def _unescape(data: Bytes, start: int, end: int, separator: int) -> tuple[int, int, int]:
+    """Undoubles a field's quotes. Returns its new end, and its newlines and separators."""
+    read, written, breaks, separators = start, start, 0, 0
+    while read < end:
+        byte = data[np.uint64(read)]
+        data[np.uint64(written)] = byte
+        breaks += byte == _NEWLINE
+        separators += byte == separator
+        read += 1 + (byte == _QUOTE)
+        written += 1
+    return written, breaks, separators

@@ -1,0 +1,200 @@
+"""Rows of JSON Lines files, and of files that hold a JSON array of objects."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from shardmill.errors import ShardmillError
+from shardmill.jit import Bytes, Ints, compiled
+from shardmill.readers.chunks import Chunk, cut_text, mended, whole_lines
+from shardmill.readers.json_objects import MAX_DEPTH, UnreadableInput, lines_of, object_in
+from shardmill.readers.tabular.columns import LABEL, ColumnRequest, HeaderMismatch, key_of
+from shardmill.readers.tabular.rows import RowFile, Rows
+from shardmill.readers.text_files import TextFile
+from shardmill.tokenization.batches import Texts, as_array
+
+_SAMPLE_ROWS = 1000
+_OPENS_ARRAY = re.compile(rb"\s*\[(?=\s*[{\]])")
+_OPENS_OBJECT = re.compile(rb'\s*\{\s*["}\']')
+_OPENS_INDENTED = re.compile(rb"\s*\{\s*\n")
+_NEWLINE, _SPACE, _QUOTE, _COMMA, _BACKSLASH, _OPEN, _CLOSE = b'\n ",\\[]'
+_CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets.
+# Numbers stay as they were written, however long.
+_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False).decode
+_WORDS = {None: "", True: "true", False: "false"}
+
+
+def is_json(head: bytes) -> bool:
+    return bool(_OPENS_ARRAY.match(head) or _OPENS_OBJECT.match(head))
+
+
+@dataclasses.dataclass(frozen=True)
+class JsonFile(RowFile):
+    """An object on each line or, if not `by_line`, objects that may span lines.
+
+    They follow the first `skip` bytes, which open an array if there are any.
+    """
+
+    text: TextFile
+    by_line: bool
+    skip: int
+    line: int
+
+    @classmethod
+    def open(cls, text: TextFile, head: bytes, wanted: ColumnRequest) -> Self:
+        array = _OPENS_ARRAY.match(head)
+        skip, by_line = array.end() if array else 0, not (array or _OPENS_INDENTED.match(head))
+        unnamed = cls(text.file, {}, text, by_line, skip, 1 + head.count(b"\n", 0, skip))
+        keys = unnamed._first_keys()
+        try:
+            names = {role: keys[place] for role, place in wanted.find(keys).items()}
+        except HeaderMismatch as lack:
+            raise lack.error(text.file.path, keys) from None
+        if LABEL in wanted.optional:  # Any later row may yet have one.
+            names.setdefault(LABEL, wanted.names.get(LABEL, LABEL))
+        return dataclasses.replace(unnamed, names=names)
+
+    @property
+    def form(self) -> str:
+        return "a JSON array" if self.skip else "JSON Lines"
+
+    def chunks(self) -> Iterator[Chunk]:
+        if self.by_line:
+            yield from cut_text(self.text, whole_lines)
+            return
+        rest, line = b"", self.line
+        for chunk in cut_text(self.text, self._whole_values, self.skip, self.line):
+            size = self._whole_values(chunk.data, chunk.line)
+            rest, line = chunk.data[size:], chunk.line + chunk.data.count(b"\n", 0, size)
+            if size:
+                yield chunk
+        if rest.strip() != (b"]" if self.skip else b""):
+            raise self._broken(line, "the file is cut short, or its brackets do not match")
+
+    def parse(self, data: bytes, line: int) -> Rows:
+        data, repaired = mended(data, line)
+        cells: list[str] = []
+        lines, numbers, dropped = [], [], []
+        for number, (row_line, source) in enumerate(self._sources(data, line)):
+            try:
+                cells += self._cells(object_in(source, _decode))
+            except UnreadableInput as why:
+                dropped.append(why.remark(row_line))
+                continue
+            lines.append(row_line)
+            numbers.append(number)
+        texts, width = Texts.of(cells), len(self.names)
+        columns = {role: texts.select(slice(n, None, width)) for n, role in enumerate(self.names)}
+        return Rows(
+            columns, np.array(lines, np.int64), np.array(numbers, np.int64), dropped, repaired
+        )
+
+    def _cells(self, row: Mapping[str, Any]) -> list[str]:
+        cells = []
+        for role, name in self.names.items():
+            value = row.get(name)
+            if not isinstance(value, str):
+                value = _unusual_cell(row, name, required=role != LABEL)
+            cells.append(value)
+        return cells
+
+    def _sources(self, data: bytes, line: int) -> Iterator[tuple[int, str]]:
+        """Yields the line and the text of each row."""
+        if self.by_line:
+            return lines_of(data, line)
+        array = as_array(data)
+        starts, ends, _, _ = _find_values(array)
+        lines = line + np.searchsorted(np.flatnonzero(array == _NEWLINE), starts)
+        return zip(lines.tolist(), Texts(array, starts, ends).strings(), strict=True)
+
+    def _whole_values(self, data: bytes, line: int) -> int:
+        _, _, size, fault = _find_values(as_array(data))
+        if fault >= 0:
+            cause = (
+                "a string is not closed"
+                if data[fault] == _NEWLINE
+                else f"values are nested over {MAX_DEPTH} deep"
+            )
+            raise self._broken(line + data.count(b"\n", 0, fault), cause)
+        return size
+
+    def _broken(self, line: int, cause: str) -> ShardmillError:
+        return ShardmillError(
+            f"{self.file.path}, line {line}: {cause}, so the rows from there on cannot be told "
+            "apart. Mend the JSON, or export it again."
+        )
+
+    def _first_keys(self) -> list[str]:
+        keys: dict[str, str] = {}
+        fault = "it has no rows"
+        for chunk in self.chunks():
+            sources = self._sources(mended(chunk.data, chunk.line)[0], chunk.line)
+            for _, (line, source) in zip(range(_SAMPLE_ROWS), sources, strict=False):
+                try:
+                    row = object_in(source, _decode)
+                except UnreadableInput as why:
+                    fault = f"at line {line}, {why.detail}"
+                    continue
+                keys |= {key_of(key): key for key in row if key_of(key) not in keys}
+            if keys:
+                return list(keys.values())
+            if not chunk.data.isspace():
+                break
+        raise ShardmillError(
+            f"{self.file.path} is not usable: {fault}. Give an object for each row."
+        )
+
+
+def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
+    """Returns a value that is not a string, or that is under another spelling of its name."""
+    keys = [name] if name in row else [key for key in row if key_of(key) == key_of(name)]
+    if not keys and required:
+        raise UnreadableInput("missing_field", f"it has no {name!r}")
+    value = row[keys[0]] if keys else None
+    if isinstance(value, list | dict):
+        hint = "; from pandas, export with orient='records'" if "0" in value else ""
+        raise UnreadableInput(
+            "nested_field", f"its {name!r} is a list or an object, not one value{hint}"
+        )
+    return value if isinstance(value, str) else _WORDS[value]
+
+
+@compiled
+def _find_values(data: Bytes) -> tuple[Ints, Ints, int, int]:
+    """Finds values that follow one another, up to an unfinished one or the end of their array.
+
+    Returns their starts and ends, the bytes before the rest, and the place of any fault, or -1.
+    """
+    starts, ends = np.empty(len(data) // 2 + 1, np.int64), np.empty(len(data) // 2 + 1, np.int64)
+    at = count = depth = size = 0
+    start = fault = -1
+    while at < len(data) and fault < 0:
+        byte = data[np.uint64(at)]
+        gap, closes = byte <= _SPACE or byte == _COMMA, byte & ~_CURLY == _CLOSE
+        if depth == 0 and (gap or closes):
+            if start >= 0:  # The end of a value that has no brackets.
+                starts[count], ends[count], start, count = start, at, -1, count + 1
+            size = at + gap
+            if closes:
+                break
+        elif start < 0:
+            start = at
+        if byte == _QUOTE:
+            at += 1
+            while at < len(data) and data[np.uint64(at)] != _QUOTE and fault < 0:
+                fault = at if data[np.uint64(at)] == _NEWLINE else -1
+                at += 1 + (data[np.uint64(at)] == _BACKSLASH)
+        elif byte & ~_CURLY == _OPEN:
+            depth += 1
+            fault = at if depth > MAX_DEPTH else -1
+        elif closes:
+            depth -= 1
+            if depth == 0:
+                starts[count], ends[count], start, count = start, at + 1, -1, count + 1
+                size = at + 1
+        at += 1
+    return starts[:count], ends[:count], size, fault

@@ -1,0 +1,20 @@
+"""Opens a file of rows. Its contents tell the format, whatever its name."""
+
+from shardmill import decoding
+from shardmill.files import InputFile
+from shardmill.readers.tabular.columns import ColumnRequest
+from shardmill.readers.tabular.dialects import open_delimited
+from shardmill.readers.tabular.json_rows import JsonFile, is_json
+from shardmill.readers.tabular.rows import RowFile
+from shardmill.readers.text_files import TextFile, head_of
+
+
+def open_rows(file: InputFile, wanted: ColumnRequest) -> RowFile:
+    """Finds the format and the columns from the start of a file, or says why it cannot."""
+    if head_of(file).startswith(decoding.PARQUET_MAGIC):
+        from shardmill.readers.tabular.parquet_rows import ParquetFile
+
+        return ParquetFile.open(file, wanted)
+    text = TextFile.open(file)
+    head = next(text.blocks(), b"")
+    return JsonFile.open(text, head, wanted) if is_json(head) else open_delimited(text, wanted)

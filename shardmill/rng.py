@@ -1,0 +1,63 @@
+"""Counter-based randomness: a draw depends on a key and its number, and on nothing drawn before.
+
+Keys derive from the seed and from what a record holds, so no worker count, retry or location
+can change an example.
+"""
+
+import hashlib
+
+import numpy as np
+
+from shardmill.jit import Ints, compiled
+
+
+def key_for(seed: int, purpose: str) -> int:
+    """Returns the key of one independent stream of draws."""
+    digest = hashlib.sha256(f"{seed}/{purpose}".encode()).digest()
+    return int.from_bytes(digest[:8], "little", signed=True)
+
+
+@compiled
+def derive(key: int, number: int) -> int:
+    """Returns 64 random bits, which can serve as a key in turn. This is SplitMix64."""
+    bits = np.uint64(key) + (np.uint64(number) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@compiled
+def uniform(key: int, number: int) -> float:
+    """Draws from [0, 1)."""
+    return (derive(key, number) & (2**53 - 1)) * 2.0**-53
+
+
+@compiled
+def below(key: int, number: int, limit: int) -> int:
+    """Draws an integer from [0, limit)."""
+    return int(uniform(key, number) * limit)
+
+
+@compiled
+def permuted(key: int, size: int, start: int, stop: int) -> Ints:
+    """Returns `[start:stop]` of a random permutation of `range(size)`, without making the rest.
+
+    A Feistel network permutes the next power of four, and is applied again until it lands
+    inside the range.
+    """
+    half = 1
+    while 1 << (2 * half) < size:
+        half += 1
+    low = (1 << half) - 1
+    values = np.empty(stop - start, np.int64)
+    for position in range(start, stop):
+        value = position
+        while True:
+            left, right = value >> half, value & low
+            for step in range(6):
+                left, right = right, left ^ (derive(key, right * 6 + step) & low)
+            value = left << half | right
+            if value < size:
+                break
+        values[position - start] = value
+    return values

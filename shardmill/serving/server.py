@@ -1,0 +1,63 @@
+"""`serve`: listens, loads the model, and answers until it is stopped."""
+
+import contextlib
+import importlib.util
+import logging
+import socket
+
+from shardmill.config.serving import ServeConfig
+from shardmill.errors import ShardmillError
+from shardmill.serving.batching import Batcher
+from shardmill.serving.model import LoadedModel
+
+_EXTRA = ("fastapi", "fastapi_offline", "uvicorn")
+_LAST_SECONDS = 10
+
+_log = logging.getLogger(__name__)
+
+
+def serve(config: ServeConfig) -> None:
+    """Logs the address once the model is ready. SIGTERM or Ctrl-C lets waiting requests finish."""
+    if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
+        raise ShardmillError(
+            f"This needs {', '.join(missing)}. Install shardmill with its extra `serve`: in its "
+            "checkout, pip install '.[serve]'."
+        )
+    import uvicorn
+
+    from shardmill.serving.app import make_app
+
+    with _bound(config) as door:
+        model = LoadedModel(config)
+        example = model.predictor.instance_format.example
+        for count in (1, 2):  # The second makes TensorFlow trace a step for any number.
+            model.answer(model.predictor.read_instances([example] * count))
+        with contextlib.closing(Batcher(model.answer, config.eval_batch_size)) as batcher:
+            settings = uvicorn.Config(
+                make_app(model.predictor, batcher, config),
+                log_level="error",
+                access_log=False,
+                timeout_graceful_shutdown=_LAST_SECONDS,
+            )
+            door.listen(settings.backlog)
+            host, port = door.getsockname()[:2]
+            _log.info("Serving on http://%s:%d/", f"[{host}]" if ":" in host else host, port)
+            with contextlib.suppress(KeyboardInterrupt):
+                uvicorn.Server(settings).run([door])
+
+
+def _bound(config: ServeConfig) -> socket.socket:
+    """Binding first finds a taken port before a model has been loaded."""
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    # asyncio sends small answers at once only if the protocol is named.
+    door = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        door.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        door.bind((config.host, config.port))
+    except (OSError, UnicodeError) as error:
+        door.close()
+        raise ShardmillError(
+            f"Cannot listen on {config.host}, port {config.port}: "
+            f"{getattr(error, 'strerror', error)}. Choose another --host or --port."
+        ) from None
+    return door

@@ -1,0 +1,41 @@
+"""The files that GLUE's leaderboard takes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from shardmill.dataset.manifest import Manifest
+from shardmill.models.spec import ModelSpec
+from shardmill.tasks.classification import glue
+from shardmill.tasks.classification.model import label_places
+
+HEADER = "index\tprediction\n"
+_SUFFIXES = {"test": "", "test_matched": "-m", "test_mismatched": "-mm"}
+_LOWEST_SCORE, _HIGHEST_SCORE = 0.0, 5.0
+
+
+def submission_name(manifest: Manifest, split: str) -> str | None:
+    """Returns the file for a split, if the leaderboard has one."""
+    for task in glue.TASKS:
+        if task.processor_type == manifest.get("processor_type") and task is not glue.XNLI:
+            stem = "AX" if task.name == "diagnostic" else task.name
+            return f"{stem}{_SUFFIXES[split]}.tsv" if split in _SUFFIXES else None
+    return None
+
+
+def submission_lines(manifest: Manifest, spec: ModelSpec) -> Callable[[Mapping[str, Any]], str]:
+    """Returns what turns a prediction into a line, with GLUE's own name for its label."""
+    if not (labels := manifest["labels"]):
+        return lambda made: (
+            f"{made['example_id']}\t{min(max(made['score'], _LOWEST_SCORE), _HIGHEST_SCORE):.3f}\n"
+        )
+    known = spec.labels or ()
+    names = {known[n]: label for n, label in zip(label_places(labels, spec), labels, strict=True)}
+
+    def line(made: Mapping[str, Any]) -> str:
+        # The model may have more labels than the task.
+        best = (
+            made["label"] if made["label"] in names else max(names, key=made["probabilities"].get)
+        )
+        return f"{made['example_id']}\t{names[best]}\n"
+
+    return line

@@ -1,0 +1,41 @@
+"""The public configs of the shared commands to which tasks add options.
+
+They are put together from the registry. A type checker cannot follow that, so it is given the
+built-in tasks' options by name.
+"""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+from shardmill.config import inference, serving, training
+from shardmill.tasks.registry import with_task_options
+
+if TYPE_CHECKING:
+    from shardmill.config.windows import SpanSearchOptions
+    from shardmill.tasks.classification.config import RawRowOptions
+    from shardmill.tasks.headlines.config import BeamSearchOptions, HeadlineTrainingOptions
+    from shardmill.tasks.squad.config import NullAnswerOptions
+    from shardmill.tasks.tables.config import ConversationOptions, PositionOptions, TableFileOptions
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class _Inference(BeamSearchOptions, PositionOptions, NullAnswerOptions, SpanSearchOptions): ...
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class TrainConfig(HeadlineTrainingOptions, PositionOptions, training.TrainConfig): ...
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class EvaluateConfig(_Inference, ConversationOptions, inference.EvaluateConfig): ...
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class PredictConfig(
+        _Inference, ConversationOptions, TableFileOptions, RawRowOptions, inference.PredictConfig
+    ): ...
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class ServeConfig(_Inference, serving.ServeConfig): ...
+
+else:
+    TrainConfig = with_task_options(training.TrainConfig)
+    EvaluateConfig = with_task_options(inference.EvaluateConfig)
+    PredictConfig = with_task_options(inference.PredictConfig)
+    ServeConfig = with_task_options(serving.ServeConfig)

@@ -1,0 +1,209 @@
+"""A headline for a story: BERT2BERT reads its first article, and NHNet all of them."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterable, Iterator
+from typing import ClassVar
+
+import tensorflow as tf
+
+from shardmill.config.inference import InferenceConfig
+from shardmill.config.settings import Config
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.random_access import SplitRecords
+from shardmill.dataset.reading import Dataset, Split
+from shardmill.models.config import EncoderConfig
+from shardmill.models.layers import Tensor, fold_in
+from shardmill.models.losses import smoothed_cross_entropy
+from shardmill.models.spec import ModelSpec
+from shardmill.tasks.headlines.beam_search import BeamSearch
+from shardmill.tasks.headlines.config import (
+    BEAM_SIZE,
+    BERT2BERT,
+    LABEL_SMOOTHING,
+    LENGTH_PENALTY,
+    NHNET,
+    BeamSearchOptions,
+    HeadlineTrainingOptions,
+)
+from shardmill.tasks.headlines.decoder import Decoder, DocumentAttention, EncoderOutputs
+from shardmill.tasks.headlines.examples import article_letters
+from shardmill.tasks.headlines.metrics import headline_of, headline_scores
+from shardmill.training.task_model import (
+    BestMetric,
+    EvalSubset,
+    Features,
+    OptimizerDefaults,
+    Outputs,
+    TaskModel,
+)
+
+_LIKE_THE_ENCODERS = {
+    "decoder.blocks.": "encoder.blocks.",
+    "decoder.projection.": "encoder.projection.",
+    "decoder.": "encoder.embeddings.",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadlineParams:
+    len_title: int
+    max_num_articles: int = 1
+    label_smoothing: float = 0.0
+
+
+class HeadlineModel(TaskModel):
+    """Its `objective` is `bert2bert` or `nhnet`, and its `max_seq_length` is that of an article."""
+
+    stored_names: ClassVar = {"document_attention": "vote"}
+    other_features = ("input_ids_a", "input_mask_a")
+    optional_features = ("example_id",)
+    default_epochs = 5
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.params = spec.params(HeadlineParams)
+        self.decoder = Decoder(spec.encoder)
+        self.document_attention = (
+            DocumentAttention(spec.encoder.hidden_size) if spec.objective == NHNET else None
+        )
+        self._letters = article_letters(self.encoder_inputs(spec))
+        self._search = BeamSearch(BEAM_SIZE, LENGTH_PENALTY)
+        self.token_features = self.encoded_features = tuple(
+            f"{name}_{letter}" for name in TaskModel.encoded_features for letter in self._letters
+        )
+
+    @classmethod
+    def spec_for(cls, manifest: Manifest, encoder: EncoderConfig) -> ModelSpec:
+        shape = {key: manifest[key] for key in ("len_title", "max_num_articles")}
+        spec = super().spec_for(manifest, encoder)
+        return spec.with_params(**shape, label_smoothing=LABEL_SMOOTHING)
+
+    @classmethod
+    def objective_for(cls, manifest: Manifest) -> str:
+        train = manifest["splits"]["train"]
+        return NHNET if train["stats"]["articles"] > train["examples"] else BERT2BERT
+
+    @classmethod
+    def sequence_lengths(cls, manifest: Manifest) -> dict[str, int]:
+        return {flag: manifest[flag] for flag in ("len_passage", "len_title")}
+
+    @classmethod
+    def encoder_inputs(cls, spec: ModelSpec) -> int:
+        return spec.params(HeadlineParams).max_num_articles if spec.objective == NHNET else 1
+
+    @classmethod
+    def with_options(cls, spec: ModelSpec, config: Config) -> ModelSpec:
+        options = HeadlineTrainingOptions.of(config)
+        if options.label_smoothing is not None:
+            spec = spec.with_params(label_smoothing=options.label_smoothing)
+        return dataclasses.replace(spec, objective=options.model_type or spec.objective)
+
+    @classmethod
+    def for_dataset(cls, spec: ModelSpec, manifest: Manifest) -> ModelSpec:
+        return spec.with_params(max_num_articles=manifest["max_num_articles"])
+
+    @classmethod
+    def optimizer_defaults(cls, objective: str | None) -> OptimizerDefaults:
+        return OptimizerDefaults(learning_rate=5e-5)
+
+    def warm_start(self, fresh: Collection[str]) -> None:
+        """A new decoder starts as the encoder, but for its attention to the articles."""
+        weights = self.weights()
+        for name, weight in weights.items() if "decoder" in fresh else ():
+            start = next(filter(name.startswith, _LIKE_THE_ENCODERS), None)
+            if start and (twin := name.replace(start, _LIKE_THE_ENCODERS[start])) in weights:
+                weight.assign(weights[twin])
+
+    def configure(self, config: InferenceConfig) -> None:
+        options = BeamSearchOptions.of(config)
+        penalty = LENGTH_PENALTY if options.length_penalty is None else options.length_penalty
+        self._search = BeamSearch(options.beam_size or BEAM_SIZE, penalty)
+
+    def lengths(self, features: Features) -> Tensor:
+        return tf.reduce_max(tf.reduce_sum(self._stacked(features, "input_mask"), axis=2), axis=1)
+
+    def sample(self, split: Split, most: int | None) -> EvalSubset:
+        """Takes the first stories, whose true headlines are then read in their order."""
+        return EvalSubset(min(most or split.examples, split.examples))
+
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        return {
+            "loss": tf.reduce_sum(
+                self._losses(features, self.encode_articles(features, seed), seed)
+            )
+        }
+
+    def loss_weights(self, features: Features) -> dict[str, Tensor]:
+        return {"loss": tf.reduce_sum(features["input_mask_a"][:, 1:])}
+
+    def outputs(self, features: Features) -> dict[str, Tensor]:
+        memory = self.encode_articles(features, None)
+        return {
+            "headline_ids": self._generate(features, memory),
+            "losses": self._losses(features, memory, None),
+            "targets": tf.reduce_sum(features["input_mask_a"][:, 1:], axis=1),
+            "example_id": features["example_id"],
+        }
+
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        return {"headline_ids": self._generate(features, self.encode_articles(features, None))}
+
+    def encode_articles(self, features: Features, seed: Tensor | None) -> EncoderOutputs:
+        stacked = {name: self._stacked(features, name) for name in TaskModel.encoded_features}
+        count, _, length = tf.unstack(tf.shape(stacked["input_mask"]))
+        flat = {name: tf.reshape(rows, (-1, length)) for name, rows in stacked.items()}
+        hidden, document_weights = self.encoder(flat, seed=fold_in(seed, 0)), tf.ones((count, 1))
+        if self.document_attention is not None:
+            firsts = tf.reshape(hidden[:, 0], (count, len(self._letters), hidden.shape[2]))
+            document_weights = self.document_attention(
+                firsts, tf.reduce_sum(stacked["input_mask"], axis=2) > 2
+            )
+        return self.decoder.prepare_memory(hidden, flat["input_mask"], document_weights)
+
+    def logits(self, ids: Tensor, memory: EncoderOutputs, seed: Tensor | None = None) -> Tensor:
+        return self.decoder.teacher_forced(
+            ids, self.encoder.embeddings.word_embeddings, memory, fold_in(seed, 1)
+        )
+
+    def _stacked(self, features: Features, name: str) -> Tensor:
+        return tf.stack([features[f"{name}_{letter}"] for letter in self._letters], axis=1)
+
+    def _losses(self, features: Features, memory: EncoderOutputs, seed: Tensor | None) -> Tensor:
+        """Returns each example's sum over the pieces of its headline."""
+        ids, used = features["input_ids_a"], tf.cast(features["input_mask_a"][:, 1:], tf.float32)
+        logits, targets = self.logits(ids[:, :-1], memory, seed), tf.reshape(ids[:, 1:], (-1,))
+        losses = smoothed_cross_entropy(logits, targets, self.params.label_smoothing)
+        return tf.reduce_sum(tf.reshape(losses, tf.shape(used)) * used, axis=1)
+
+    def _generate(self, features: Features, memory: EncoderOutputs) -> Tensor:
+        """An article starts and ends with the pieces that a headline does, in any vocabulary."""
+        ids, last = features["input_ids_b"], tf.reduce_sum(features["input_mask_b"], axis=1) - 1
+        words, most = self.encoder.embeddings.word_embeddings, self.params.len_title - 1
+        cache = self.decoder.empty_cache(tf.shape(ids)[0] * self._search.beams, most)
+        step = functools.partial(self.decoder.step, words=words, memory=memory)
+        return self._search.run(step, cache, ids[:, 0], tf.gather(ids, last, batch_dims=1), most)
+
+    def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
+        written, loss, targets = list[str](), 0.0, 0
+        for batch in batches:
+            written += (
+                headline_of(ids, dataset.tokenizer) for ids in batch["headline_ids"].tolist()
+            )
+            loss, targets = loss + float(batch["losses"].sum()), targets + batch["targets"].sum()
+        snippets = (
+            t for own in SplitRecords(split).batches(256) for t in own["text_snippet_a"].flat
+        )
+        true = [
+            snippet.decode(errors="replace") for _, snippet in zip(written, snippets, strict=False)
+        ]
+        return {"loss": loss / int(targets), **headline_scores(written, true)}
+
+    def describe_run(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
+        encode_articles = (
+            "each article" if self.document_attention is not None else "the first article"
+        )
+        yield f"With a decoder of that shape it is {self.spec.objective}, which reads {articles}."
+
+    def best_metric(self, dataset: Dataset) -> BestMetric:
+        return BestMetric("rouge_l")

@@ -1,0 +1,94 @@
+"""The long-answer and short-answer metrics of Natural Questions, as fractions."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+_AGREEING_ANNOTATORS = 2
+_PRECISIONS = (0.5, 0.75, 0.9)
+
+
+class AnswerScore(NamedTuple):
+    score: float
+    has_gold: bool
+    answered: bool
+    correct: bool
+
+
+def score_question(
+    prediction: Mapping[str, Any], annotations: Sequence[Mapping[str, Any]]
+) -> tuple[AnswerScore, AnswerScore]:
+    """Returns the long and the short outcome. A page with one annotator needs no second."""
+
+    def outcome(score: float, guess: Any, golds: list[list[Any]]) -> AnswerScore:
+        has_gold = sum(map(bool, golds)) >= min(_AGREEING_ANNOTATORS, len(annotations))
+        correct = has_gold and any(guess in accepted for accepted in golds)
+        return AnswerScore(score, has_gold, bool(guess), correct)
+
+    longs = [[_words([note["long_answer"]])] if note["long_answer"] else [] for note in annotations]
+    shorts = [_short_forms(note["yes_no_answer"], note["short_answers"]) for note in annotations]
+    short = _short_forms(prediction["yes_no_answer"], _pairs(prediction["short_answers"]))
+    return (
+        outcome(
+            prediction["long_answer_score"], _words(_pairs([prediction["long_answer"]])), longs
+        ),
+        outcome(prediction["short_answers_score"], short[0] if short else None, shorts),
+    )
+
+
+def scores(outcomes: Sequence[tuple[AnswerScore, AnswerScore]]) -> dict[str, float]:
+    """`f1` is the mean of the two best F1s. The other names are the official scorer's."""
+    found = {
+        f"{kind}-{name}": value
+        for column, kind in enumerate(("long", "short"))
+        for name, value in _at_thresholds([pair[column] for pair in outcomes]).items()
+    }
+    return {"f1": (found["long-best-threshold-f1"] + found["short-best-threshold-f1"]) / 2, **found}
+
+
+class _Point(NamedTuple):
+    threshold: float = 0.0
+    precision: float = 0.0
+    recall: float = 0.0
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.precision * self.recall / (self.precision + self.recall or 1)
+
+
+def _at_thresholds(outcomes: Sequence[AnswerScore]) -> dict[str, float]:
+    """Of equally good thresholds, the highest counts."""
+    curve = list(_curve(outcomes))
+    best = max([_Point(), *curve], key=lambda point: point.f1)
+    found = {
+        "best-threshold-f1": best.f1,
+        "best-threshold-precision": best.precision,
+        "best-threshold-recall": best.recall,
+        "best-threshold": best.threshold,
+    }
+    for least in _PRECISIONS:
+        precise = (point for point in curve if point.precision >= least)
+        widest = max([_Point(), *precise], key=lambda point: point.recall)
+        found[f"recall-at-precision>={least}"] = widest.recall
+        found[f"precision-at-precision>={least}"] = widest.precision
+    return found
+
+
+def _curve(outcomes: Sequence[AnswerScore]) -> Iterator[_Point]:
+    gold, answered, correct = sum(outcome.has_gold for outcome in outcomes), 0, 0
+    for score, tied in itertools.groupby(sorted(outcomes, reverse=True), lambda one: one.score):
+        for outcome in tied:
+            answered, correct = answered + outcome.answered, correct + outcome.correct
+        yield _Point(score, correct / max(1, answered), correct / max(1, gold))
+
+
+def _short_forms(yes_no: str, spans: Iterable[Sequence[int]]) -> list[Any]:
+    return [form for form in (yes_no != "NONE" and yes_no, _words(spans)) if form]
+
+
+def _pairs(spans: Iterable[Mapping[str, int]]) -> Iterator[tuple[int, int]]:
+    return ((span["start_token"], span["end_token"]) for span in spans)
+
+
+def _words(spans: Iterable[Sequence[int]]) -> set[tuple[int, int]]:
+    return {(start, end) for start, end in spans if start >= 0}

@@ -1,0 +1,82 @@
+"""The sample of a corpus from which a pretraining build is estimated."""
+
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from shardmill.builds.ledger import Receipts
+from shardmill.files import InputFile
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan.parts import WritePlan
+from shardmill.pipelines.prepare import InputSample, Weights
+from shardmill.pipelines.read.corpus import block_size_for, slices_of
+from shardmill.readers.corpora import places
+from shardmill.readers.corpora.sampling import sample_source
+from shardmill.tasks.pretraining.config import PretrainingConfig
+from shardmill.tasks.pretraining.mix import mix_for_training
+from shardmill.tasks.pretraining.plan import plan_for, tokens_in
+from shardmill.tasks.pretraining.sources import add_up
+from shardmill.tasks.pretraining.tokenizing import split_names
+
+_SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE, _MOST_PASSES = 32, 4, 10
+
+_log = logging.getLogger(__name__)
+
+
+def sample_corpus(
+    scratch: Build[PretrainingConfig], sources: Mapping[str, Sequence[InputFile]]
+) -> InputSample:
+    config = scratch.config
+    if config.dedup != "none":
+        _log.warning("The estimate leaves the copies in, since a sample shows too few of them.")
+    windows = max(_LEAST_OF_A_SOURCE, math.ceil(_SAMPLED_WINDOWS / len(sources)))
+    samples = {
+        name: sample_source(inputs, config, windows, scratch.folder.root)
+        for name, inputs in sources.items()
+    }
+    whole = sum(sample.factor * sample.size for sample in samples.values())
+    extents = {name: sample.extents for name, sample in samples.items()}
+    units = slices_of(extents, places.WINDOW_BYTES, block_size_for(int(whole)))
+    factor = max(1, whole / max(1, sum(sample.size for sample in samples.values())))
+    project = functools.partial(_project, config, [one.factor for one in samples.values()])
+    # A sample may be too small to have a dev split of its own.
+    return InputSample(units, project, factor, {"dev_fraction": 0})
+
+
+def _project(
+    config: PretrainingConfig,
+    factors: Sequence[float],
+    build: Build[PretrainingConfig],
+    receipts: Receipts,
+) -> tuple[WritePlan, Weights]:
+    """Mixes the sample as the whole would be mixed, but in few passes."""
+    found, stores = add_up(build, receipts)
+    sources, dev = found["train"], config.dev_fraction
+    sampled = tokens_in(sources)
+    mix = mix_for_training(config, sources, sampled * factors * (1 - dev), stores["train"])
+    if mix.limited:
+        _log.warning("--max_epochs allows fewer tokens than were asked for.")
+    if len(sources) > 1:
+        each = zip(sources, mix.passes, mix.shares, strict=True)
+        told = (f"{source.name} {share:.1%} in {count:.3g} passes" for source, count, share in each)
+        _log.info("The mix is about: %s.", ", ".join(told))
+    passes = np.array(mix.passes) * factors * (1 - dev)
+    scale = passes.max() / min(_MOST_PASSES, math.ceil(max(mix.passes)))
+    smaller = dataclasses.replace(mix, passes=(passes / scale).tolist())
+
+    read = np.array([source.tally.counts["inputs_read"] for source in sources])
+    inputs = float(read @ factors / read.sum())
+    weights = {
+        "train": ("train", inputs * (1 - dev), float(scale)),
+        "dev": (
+            "train",
+            inputs * dev,
+            float(dev * (sampled @ factors) / (sampled @ smaller.passes)),
+        ),
+    }
+    plan = plan_for(build, found, stores, {"train": smaller})
+    return plan, {split: weights[split] for split in split_names(config)}

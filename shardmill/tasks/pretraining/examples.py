@@ -1,0 +1,170 @@
+"""Pretraining examples: pairs of segments from tokenized documents, shuffled and masked."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from shardmill.features import packing
+from shardmill.features.documents import count_tokens, find_documents
+from shardmill.features.layout import lay_out, lengths_of
+from shardmill.features.masked_lm import pretraining_schema
+from shardmill.features.masking import (
+    MaskingParams,
+    masked_columns,
+    take_boundaries,
+)
+from shardmill.features.schema import Batch, Schema
+from shardmill.features.truncation import truncation_counts
+from shardmill.jit import Bools, Ids, Ints
+from shardmill.rng import derive, key_for, permuted, uniform
+from shardmill.tasks.pretraining import pairing
+from shardmill.tasks.pretraining.block_schedule import ScheduleSlice
+from shardmill.tasks.pretraining.config import PretrainingConfig
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import bounds_of
+
+
+def schema_for(config: PretrainingConfig) -> Schema:
+    return pretraining_schema(
+        config.max_seq_length, config.predictions, config.dynamic, config.pack
+    )
+
+
+def source_count(what: str, source: int) -> str:
+    """Names a batch's count of one source's `tokens`, `examples` or `documents`."""
+    return f"{what}/{source}"
+
+
+def growth_in_examples(config: PretrainingConfig, packed: Ids, passes: int) -> float:
+    """Returns the tokens that a pass writes for each in these documents.
+
+    Special tokens and negatives add to it, and truncation takes from it.
+    """
+    documents = find_documents(packed)
+    numbers, visited = np.divmod(np.arange(passes * len(documents)), len(documents))
+    pairs = _choose_pairs(config, packed, documents, visited, numbers)
+    return float(np.sum(lengths_of(pairs)) / (passes * count_tokens(packed, documents)))
+
+
+def _choose_pairs(
+    config: PretrainingConfig, packed: Ids, documents: Ints, visited: Ints, passes: Ints
+) -> Ints:
+    return pairing.choose_pairs(
+        packed,
+        documents,
+        visited,
+        passes,
+        key_for(config.random_seed, "examples"),
+        pairing.OBJECTIVES.index(config.objective),
+        config.max_seq_length,
+        config.short_seq_prob,
+    )
+
+
+def _pairs_of(
+    config: PretrainingConfig, packed: Ids, documents: Ints, firsts: Ints, stretch: ScheduleSlice
+) -> tuple[Ints, Bools]:
+    """Returns a stretch's pairs, and which are the first that their document gives in any pass.
+
+    Its loaded block `b` has the `documents` from `firsts[b]` up to `firsts[b + 1]`.
+    """
+    places = np.searchsorted(stretch.loaded, stretch.blocks)
+    counts = np.diff(firsts)[places]
+    bounds = bounds_of(counts)
+    visited = np.repeat(firsts[places] - firsts[0] - bounds[:-1], counts) + np.arange(bounds[-1])
+    passes = np.repeat(stretch.passes, counts)
+    pairs = _choose_pairs(config, packed, documents[firsts[0] : firsts[-1]], visited, passes)
+
+    visit_numbers = pairs[:, pairing.VISIT]
+    opening = (np.diff(visit_numbers, prepend=-1) > 0) & (passes[visit_numbers] == 0)
+    second, last = np.searchsorted(visit_numbers, bounds[[1, -2]]).tolist()
+    own = slice(
+        math.ceil(stretch.start * second), last + math.ceil(stretch.end * (len(pairs) - last))
+    )
+    return pairs[own], opening[own]
+
+
+class PretrainingExamples:
+    """The sequences of each source's stretch, shuffled, with each source spread evenly among them.
+
+    `packed` holds the stretches' loaded blocks, within `block_bounds`. Only the places of the
+    segments are kept and shuffled, which takes far less room than records.
+    """
+
+    def __init__(
+        self,
+        config: PretrainingConfig,
+        tokenizer: Tokenizer,
+        packed: Ids,
+        block_bounds: Ints,
+        stretches: Mapping[int, ScheduleSlice],
+        shuffle_key: int,
+    ) -> None:
+        self._config, self._tokenizer, self._packed = config, tokenizer, packed
+        self._most = packing.most_examples(config.max_seq_length) if config.pack else 1
+        documents = find_documents(packed)
+        firsts = np.searchsorted(documents, block_bounds)
+        columns = []
+        for source, stretch in stretches.items():
+            own, firsts = firsts[: len(stretch.loaded) + 1], firsts[len(stretch.loaded) :]
+            pairs, opening = _pairs_of(config, packed, documents, own, stretch)
+            key = derive(shuffle_key, source)
+            order, sizes = self._into_sequences(pairs, derive(key, -2))
+            count = len(sizes)
+            places = (permuted(key, count, 0, count) + uniform(key, -1)) / max(1, count)
+            columns.append((pairs[order], opening[order], sizes, np.full(count, source), places))
+        pairs, opening, sizes, sources, places = map(np.concatenate, zip(*columns, strict=True))
+        order = np.argsort(places, kind="stable")
+        self._sources, self._bounds = sources[order], bounds_of(sizes[order])
+        shifts = bounds_of(sizes)[order] - self._bounds[:-1]
+        moved = np.repeat(shifts, sizes[order]) + np.arange(len(pairs))
+        self._pairs, self._opening = pairs[moved], opening[moved]
+        if config.dynamic and config.objective == "sop":
+            pairing.put_in_order(self._pairs)
+
+    def _into_sequences(self, pairs: Ints, key: int) -> tuple[Ints, Ints]:
+        """Returns an order for the pairs, and how many of them each sequence takes."""
+        if not self._config.pack:
+            return np.arange(len(pairs)), np.ones(len(pairs), np.int64)
+        shuffled = permuted(key, len(pairs), 0, len(pairs))
+        lengths = np.add(*lengths_of(pairs))[shuffled]
+        order, sizes = packing.pack(lengths, self._config.max_seq_length, self._most)
+        return shuffled[order], sizes
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def batch(self, start: int, stop: int) -> Batch:
+        config, bounds = self._config, self._bounds[start : stop + 1]
+        own, sizes, sources = slice(*bounds[[0, -1]]), np.diff(bounds), self._sources[start:stop]
+        pairs = self._pairs[own]
+        columns, lengths = lay_out(
+            self._packed, pairs, config.max_seq_length, self._tokenizer, sizes
+        )
+        a, b, labels, keys, opening = (
+            packing.by_sequence(values, sizes, self._most)
+            for values in (
+                *lengths_of(pairs),
+                *pairs[:, [pairing.LABEL, pairing.MASK_KEY]].T,
+                self._opening[own],
+            )
+        )
+        counts = truncation_counts(pairs[:, pairing.TRUNCATED])
+        counts |= {"pairs": len(pairs), "negatives": int(labels.sum())}
+        if not config.dynamic or start == 0:
+            # A trainer's masks will fare like these, so some are made if only to be counted.
+            ids = columns["input_ids"].copy() if config.dynamic else columns["input_ids"]
+            units = {"whole_words": config.do_whole_word_mask, "ngram": config.ngram}
+            recipe = MaskingParams.of(config, self._tokenizer, **units)
+            masks, masked = masked_columns(ids, a, b, keys, recipe)
+            columns |= masks
+            counts |= masked | {"tried_pairs": len(pairs), "tried_tokens": int(lengths.sum())}
+        if config.dynamic:
+            columns["token_boundary"] = take_boundaries(columns["input_ids"], a, b, True)
+        columns |= {"a_lengths": a, "b_lengths": b, "next_sentence_labels": labels}
+        amounts = {"examples": None, "tokens": lengths, "documents": opening.sum(axis=1)}
+        for what, weights in amounts.items():
+            sums = enumerate(np.bincount(sources, weights).tolist())
+            counts |= {source_count(what, source): int(total) for source, total in sums if total}
+        return Batch(columns | {"source_id": sources}, lengths, counts)

@@ -1,0 +1,60 @@
+"""Turns the wanted shares of the sources into a number of passes over each."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from shardmill.features.mixing import Amounts, least_to_cover, share_out
+from shardmill.rng import key_for, permuted
+from shardmill.tasks.pretraining.config import PretrainingConfig
+from shardmill.tasks.pretraining.examples import growth_in_examples
+from shardmill.tasks.pretraining.sources import Source
+from shardmill.tasks.pretraining.token_store import TokenStore
+
+_MEASURED_TOKENS, _LEAST_MEASURED_BLOCKS, _MOST_MEASURED_PASSES = 1 << 22, 256, 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Mix:
+    """Each source's passes and target share. `limited` says that --max_epochs cut the total."""
+
+    passes: list[float]
+    shares: list[float]
+    limited: bool = False
+
+    @classmethod
+    def even(cls, sizes: Amounts, passes: float) -> Self:
+        return cls(np.where(sizes > 0, passes, 0).tolist(), (sizes / sizes.sum()).tolist())
+
+
+def mix_for_training(
+    config: PretrainingConfig, sources: Sequence[Source], sizes: Amounts, store: TokenStore
+) -> Mix:
+    """`sizes` are the tokens that the sources have. Shares and budget count the tokens written."""
+    most = config.max_epochs or math.inf
+    if config.sampling == "natural" and not config.token_budget:
+        return Mix.even(sizes, min(config.passes, most))
+    yields = np.array([_growth(config, source, store) for source in sources]) * sizes
+    limits = most * np.maximum(yields, 1)
+    budget = config.token_budget or config.dupe_factor * yields.sum()
+    if config.dynamic and not config.token_budget:
+        budget = least_to_cover(yields, sizes, config.alpha, limits)
+    amounts = share_out(budget, sizes, config.alpha, limits)
+    passes = np.round(amounts / np.maximum(yields, 1), 12)
+    limited = bool(amounts.sum() < 0.999 * budget)
+    return Mix(passes.tolist(), (amounts / amounts.sum()).tolist(), limited)
+
+
+def _growth(config: PretrainingConfig, source: Source, store: TokenStore) -> float:
+    """Measures the tokens that a pass writes for each that it reads, on a sample of blocks."""
+    if not source.documents:
+        return 0
+    wanted = max(_LEAST_MEASURED_BLOCKS, source.blocks * _MEASURED_TOKENS // source.tokens)
+    key = key_for(config.random_seed, "measured blocks")
+    blocks = np.sort(permuted(key, source.blocks, 0, min(wanted, source.blocks)))
+    packed, _ = store.read(source.first_block + blocks)
+    passes = min(max(1, _MEASURED_TOKENS // len(packed)), _MOST_MEASURED_PASSES)
+    return growth_in_examples(config, packed, passes)

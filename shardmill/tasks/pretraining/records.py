@@ -1,0 +1,82 @@
+"""How the tools that look at a dataset read these records."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+from shardmill.config.corpus import UNNAMED
+from shardmill.features.decoding import DecodedRecord, RecordValues, TokenDecoder, named_fact
+from shardmill.features.masked_lm import pretraining_schema
+from shardmill.features.packing import LENGTHS
+from shardmill.features.schema import Schema
+from shardmill.tasks.pretraining.config import SENTENCE_LABELS
+from shardmill.tasks.records import (
+    REFERENCE_LENGTH,
+    REFERENCE_PREDICTIONS,
+    Facts,
+    FeatureForms,
+    TaskRecords,
+    has_integers,
+)
+from shardmill.tokenization.base import Tokenizer
+
+
+class PretrainingRecords(TaskRecords):
+    manifest_keys: ClassVar = {"objective": str}
+    has_sources = True
+
+    @classmethod
+    def reference(cls) -> Iterator[str | Schema]:
+        sizes = (REFERENCE_LENGTH, REFERENCE_PREDICTIONS)
+        yield from ("## Pretraining", pretraining_schema(*sizes), "### Dynamic and packed")
+        yield (
+            "A [dynamic](../how-to/pretraining.md#dynamic-masking) record has only the features "
+            "below, and the first two are not padded. K is 1, or L/8 rounded down if the record "
+            "is [packed](../how-to/pretraining.md#packing)."
+        )
+        yield pretraining_schema(*sizes, dynamic=True, packed=True)
+        yield (
+            "A packed record with static masks has the features of the first table, with its "
+            "examples end to end, and the three features that have K values here."
+        )
+
+    @classmethod
+    def recognizes(cls, features: FeatureForms) -> bool:
+        return "masked_lm_ids" in features or LENGTHS[0] in features
+
+    @classmethod
+    def can_decode(cls, features: FeatureForms) -> bool:
+        return super().can_decode(features) or has_integers(features, "input_ids", *LENGTHS)
+
+    @property
+    def label_feature(self) -> str:
+        return "next_sentence_labels"
+
+    @property
+    def label_titles(self) -> Sequence[str] | None:
+        return SENTENCE_LABELS.get(self.header.get("objective", ""))
+
+    def decode(self, values: RecordValues, tokenizer: Tokenizer) -> DecodedRecord:
+        """A dynamic or packed record gives the lengths of its examples. Several are numbered."""
+        if not all(name in values for name in LENGTHS):
+            return super().decode(values, tokenizer)
+        decoder, size = TokenDecoder(values, tokenizer), len(values["input_ids"])
+        lengths = [(a, b) for a, b in zip(*(values[n] for n in LENGTHS), strict=False) if a > 0]
+        # Sentence order in a dynamic record is chosen only when a trainer reads it.
+        is_stored = "masked_lm_ids" in values or self.header.get("objective") == "nsp"
+        labels = values.get("next_sentence_labels", ()) if is_stored else ()
+        facts, segments, end = dict[str, Any](), {}, 0
+        for number, (a, b) in enumerate(lengths):
+            start, middle, end = end, min(end + a, size), min(end + a + max(b, 0), size)
+            tag = f" {number + 1}" * (len(lengths) > 1)
+            segments[f"{'A' if b else 'text'}{tag}"] = decoder.passage(range(start + 1, middle - 1))
+            if b:
+                segments[f"B{tag}"] = decoder.passage(range(middle, end - 1))
+            own = self.facts({**values, "next_sentence_labels": labels[number : number + 1]})
+            facts |= {key + tag * (key != "source"): fact for key, fact in own}
+        return DecodedRecord(end, facts, segments)
+
+    def facts(self, values: RecordValues) -> Facts:
+        if (sources := self.header.get("sources", [UNNAMED])) != [UNNAMED]:
+            yield from named_fact("source", values, "source_id", sources)
+        if self.header.get("objective") != "mlm":
+            yield from named_fact("sentence label", values, self.label_feature, self.label_titles)

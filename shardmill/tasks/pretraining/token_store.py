@@ -1,0 +1,105 @@
+"""The tokenized corpus between the two stages of a pretraining build.
+
+Each slice of the corpus leaves, for each split, a file of packed documents and a file with the
+bounds of its blocks. A block is a run of whole documents, which a part fetches in one read.
+"""
+
+import contextlib
+import dataclasses
+import mmap
+from collections.abc import Iterator
+
+import numpy as np
+
+from shardmill import files
+from shardmill.builds.ledger import Attempt, Output
+from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.jit import Bools, Ids, Ints
+from shardmill.tokenization.batches import bounds_of
+
+_ID_BYTES = 4
+
+
+def _name(split: str, unit: int, kind: str) -> str:
+    return f"{WORK}/tokens/{split}-{unit}.{kind}"
+
+
+class BlockWriter:
+    """Appends documents. The first one to start in each stretch of `block_size` opens a block."""
+
+    def __init__(self, output: Output, block_size: int) -> None:
+        self._output, self._block_size = output, block_size
+        self._last_stretch = -1
+        self.starts: list[int] = []
+
+    def add(self, packed: Ids, bounds: Ints, wanted: Bools) -> None:
+        if not wanted.any():
+            return
+        sizes = np.diff(bounds)
+        starts = self._output.size // _ID_BYTES + bounds_of(sizes[wanted])[:-1]
+        stretches = starts // self._block_size
+        self.starts += starts[np.diff(stretches, prepend=self._last_stretch) > 0].tolist()
+        self._last_stretch = int(stretches[-1])
+        kept = packed if wanted.all() else packed[np.repeat(wanted, sizes)]
+        self._output.write(kept.view(np.uint8))
+
+
+@contextlib.contextmanager
+def writing_blocks(attempt: Attempt, split: str, block_size: int) -> Iterator[BlockWriter]:
+    with attempt.publishing(_name(split, attempt.unit, "ids")) as output:
+        writer = BlockWriter(output, block_size)
+        yield writer
+    with attempt.publishing(_name(split, attempt.unit, "blocks")) as table:
+        table.write(np.array([*writer.starts, output.size // _ID_BYTES], "<i8").tobytes())
+
+
+@dataclasses.dataclass(frozen=True)
+class TokenStore:
+    """One split's blocks, numbered in corpus order. Slice `u` starts at `first_blocks[u]`."""
+
+    folder: DatasetFolder
+    split: str
+    first_blocks: Ints
+
+    @property
+    def blocks(self) -> int:
+        return int(self.first_blocks[-1])
+
+    def read(self, blocks: Ints) -> tuple[Ids, Ints]:
+        """Returns the pack of `blocks`, which must ascend, and the bounds of each in it."""
+        units = np.searchsorted(self.first_blocks, blocks, "right") - 1
+        places = list(
+            zip(units.tolist(), (blocks - self.first_blocks[units]).tolist(), strict=True)
+        )
+        tables, stores = (
+            {unit: self._path(unit, kind) for unit in np.unique(units).tolist()}
+            for kind in ("blocks", "ids")
+        )
+        # Only a block's own two bounds are read, so a part's cost does not grow with the corpus.
+        edges = files.read_ranges([(tables[unit], 8 * at, 16) for unit, at in places])
+        starts, ends = np.frombuffer(b"".join(edges), "<i8").reshape(-1, 2).T
+
+        bounds = bounds_of(ends - starts)
+        # Its own mapping goes back to the system afterwards. On the heap, packs of this size
+        # can leave holes, which add to a worker's peak.
+        pages = mmap.mmap(-1, max(1, bounds[-1]) * _ID_BYTES, mmap.MAP_PRIVATE)
+        with contextlib.suppress(AttributeError, OSError):  # Small pages take longer to touch.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        packed = np.frombuffer(pages, np.int32, bounds[-1])
+        ranges = [
+            (stores[unit], start * _ID_BYTES, (end - start) * _ID_BYTES)
+            for unit, start, end in zip(units.tolist(), starts.tolist(), ends.tolist(), strict=True)
+        ]
+        for data in files.read_ranges(ranges):
+            pages.write(data)
+        return packed, bounds
+
+    def sizes(self, first: int, count: int) -> Ints:
+        """Returns the sizes of some blocks, which must be all of their slices' blocks."""
+        starts, counts = self.first_blocks[:-1], np.diff(self.first_blocks)
+        units = np.flatnonzero((starts >= first) & (starts < first + count) & (counts > 0)).tolist()
+        tables = [(self._path(unit, "blocks"), 0, 8 * int(counts[unit] + 1)) for unit in units]
+        return np.concatenate([np.diff(np.frombuffer(t, "<i8")) for t in files.read_ranges(tables)])
+
+    def _path(self, unit: int, kind: str) -> str:
+        return self.folder.path(_name(self.split, unit, kind))

@@ -1,0 +1,126 @@
+"""Turns a question's windows into its likeliest answers, and writes SQuAD's prediction files."""
+
+import collections
+import dataclasses
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from shardmill.errors import quoted
+from shardmill.training.spans import Entry, SpanSearch, Window, best_spans, null_score
+
+FILES = ("predictions.json", "nbest_predictions.json", "null_odds.json")
+# Rounding keeps the question that set a threshold on its side of it, on any other device too.
+_ODDS_DIGITS = 4
+_CERTAIN_ODDS = 1e6
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class SpanPrediction:
+    """`text` lies at `answer_start` in the context. No answer is "" at -1."""
+
+    text: str
+    answer_start: int
+    start_logit: float
+    end_logit: float
+
+    @property
+    def score(self) -> float:
+        return self.start_logit + self.end_logit
+
+
+@dataclasses.dataclass(frozen=True)
+class NBestAnswers:
+    """`guesses` have different texts, the best first. High `null_odds` speak for no answer."""
+
+    id: str
+    guesses: list[SpanPrediction]
+    null: SpanPrediction
+    null_odds: float
+
+    @property
+    def best_text(self) -> str:
+        return self.guesses[0].text if self.guesses else ""
+
+
+def best_answers(entry: Entry, windows: Sequence[Window], search: SpanSearch) -> NBestAnswers:
+    spans = []
+    for window in windows:
+        # A lone word-start marker has no characters, and cannot end an answer.
+        filled = window["token_ends"] > window["token_starts"]
+        found = best_spans(window, window["is_max_context"] > 0, filled, search)
+        spans += [(span, window) for span in found]
+    spans.sort(key=lambda pair: -pair[0].score)
+
+    guesses: dict[str, SpanPrediction] = {}
+    for (_, first, last), window in spans:
+        start = int(window["token_starts"][first])
+        text = entry["context"][start : window["token_ends"][last]]
+        logits = float(window["start_logits"][first]), float(window["end_logits"][last])
+        guesses.setdefault(text, SpanPrediction(text, start, *logits))
+        if len(guesses) == search.n_best_size:
+            break
+    surest = min(windows, key=null_score)
+    null = SpanPrediction("", -1, float(surest["start_logits"][0]), float(surest["end_logits"][0]))
+    odds = _CERTAIN_ODDS
+    if spans:
+        doubt = min(float(window.get("unanswerable_logits", 0)) for window in windows)
+        odds = round(null.score - spans[0][0].score + doubt, _ODDS_DIGITS)
+    return NBestAnswers(entry["id"], list(guesses.values()), null, odds)
+
+
+def write(
+    readings: Iterable[NBestAnswers], threshold: float | None, streams: Sequence[BinaryIO]
+) -> int:
+    """Writes `FILES`, and returns their number of questions.
+
+    Above the `threshold` of null odds, a question gets no answer. Without one, each gets one.
+    """
+    uses: collections.Counter[str] = collections.Counter()
+    repeated, count = [], 0
+    for stream in streams:
+        stream.write(b"{")
+    for count, reading in enumerate(readings, 1):
+        name = reading.id
+        while name in uses:
+            uses[reading.id] += 1
+            name = f"{reading.id}#{uses[reading.id]}"
+        uses[name] = 1
+        if name != reading.id:
+            repeated.append(name)
+        values = (
+            final_answer(reading, threshold)["text"],
+            _ranked(reading, threshold),
+            reading.null_odds,
+        )
+        for stream, value in zip(streams, values, strict=True):
+            pair = json.dumps({name: value}, ensure_ascii=False)[1:-1]
+            stream.write(f"{',' * (count > 1)}\n  {pair}".encode(errors="backslashreplace"))
+    for stream in streams:
+        stream.write(b"\n}\n")
+    if repeated:
+        _log.warning(
+            f"{len(repeated):,} questions have the id of an earlier one. Their answers are under "
+            f"numbered ids, such as {quoted(repeated[0])}."
+        )
+    return count
+
+
+def final_answer(reading: NBestAnswers, threshold: float | None) -> dict[str, Any]:
+    abstains = threshold is not None and reading.null_odds > threshold
+    text = "" if abstains else reading.best_text
+    return next(guess for guess in _ranked(reading, threshold) if guess["text"] == text)
+
+
+def _ranked(reading: NBestAnswers, threshold: float | None) -> list[dict[str, Any]]:
+    guesses = reading.guesses
+    if threshold is not None or not guesses:
+        guesses = sorted([*guesses, reading.null], key=lambda guess: -guess.score)
+    weights = np.exp([guess.score - guesses[0].score for guess in guesses])
+    shares = (weights / weights.sum()).tolist()
+    return [vars(g) | {"probability": share} for g, share in zip(guesses, shares, strict=True)]

@@ -1,0 +1,91 @@
+"""Exact match and F1 in percent, by the rules of SQuAD's two official scorers."""
+
+import collections
+import dataclasses
+import re
+import string
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(?:an?|the)\b")
+
+
+@dataclasses.dataclass(frozen=True)
+class QuestionScore:
+    """The exact match and F1 that a question gets for its best span, and for no answer."""
+
+    answerable: bool
+    has_text: bool
+    null_odds: float
+    answering: tuple[float, float]
+    abstaining: tuple[float, float]
+
+
+def score_question(
+    text: str, null_odds: float, answers: Sequence[str], version_2: bool
+) -> QuestionScore:
+    guess, golds = _words(text), [_words(answer) for answer in answers]
+    if version_2:  # There, nothing equals nothing. In 1.1, it shares no word with it.
+        golds = list(filter(None, golds))
+    golds = golds or [[]]
+    exact = float(guess in golds)
+    f1 = exact if version_2 and not guess else max(_overlap(guess, gold) for gold in golds)
+    return QuestionScore(
+        bool(answers), bool(text), null_odds, (exact, f1), (float(golds == [[]]),) * 2
+    )
+
+
+def scores_v1(marks: Sequence[QuestionScore]) -> dict[str, float]:
+    exact, f1 = _percent(np.array([one.answering for one in marks]))
+    return {"exact_match": exact, "f1": f1}
+
+
+def scores_v2(marks: Sequence[QuestionScore], threshold: float | None) -> dict[str, float]:
+    """Without a `threshold`, the one that is best for F1 applies."""
+    odds = np.array([one.null_odds for one in marks])
+    answering = np.array([one.answering for one in marks])
+    abstaining = np.array([one.abstaining for one in marks])
+    answerable = np.array([one.answerable for one in marks])
+    silent = np.array([not one.has_text for one in marks])
+    best = {}
+    for column, name in enumerate(("best_exact", "best_f1")):
+        # Here the official scorer counts even "the" as an answer to an unanswerable question.
+        strict = np.where(answerable, answering[:, column], silent)
+        best[name], best[f"{name}_thresh"] = _best(odds, strict, 1.0 - answerable)
+    if threshold is None:
+        threshold = best["best_f1_thresh"]
+    earned = np.where(odds[:, None] > threshold, abstaining, answering)
+    scores = dict(zip(("exact_match", "f1"), _percent(earned), strict=True))
+    for part, rows in (("HasAns", earned[answerable]), ("NoAns", earned[~answerable])):
+        if len(rows):
+            exact, f1 = _percent(rows)
+            scores |= {f"{part}_exact": exact, f"{part}_f1": f1, f"{part}_total": len(rows)}
+    return scores | best | {"null_score_diff_threshold": threshold}
+
+
+def _best(
+    odds: NDArray[np.float64], answering: NDArray[np.float64], abstaining: NDArray[np.float64]
+) -> tuple[float, float]:
+    """Returns the best score that any threshold gives, and the lowest such threshold."""
+    levels, places = np.unique(odds, return_inverse=True)
+    gains = np.cumsum([0, *np.bincount(places, answering - abstaining)])
+    answered = int(gains.round(9).argmax())
+    # To answer nothing, the official scorer names 0, even where that would answer something.
+    threshold = levels[answered - 1] if answered else 0 if levels[0] > 0 else levels[0] - 1
+    return float(100 * (abstaining.sum() + gains[answered]) / len(odds)), float(threshold)
+
+
+def _percent(rows: NDArray[np.float64]) -> list[float]:
+    return [float(100 * total / len(rows)) for total in rows.sum(axis=0)]
+
+
+def _words(text: str) -> list[str]:
+    return _ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split()
+
+
+def _overlap(guess: list[str], gold: list[str]) -> float:
+    shared = (collections.Counter(guess) & collections.Counter(gold)).total()
+    return 2 * shared / (len(guess) + len(gold)) if shared else 0.0

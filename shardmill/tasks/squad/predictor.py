@@ -1,0 +1,47 @@
+"""Answers questions about a context."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
+
+from shardmill.config.inference import PredictConfig
+from shardmill.files.inputs import InputFile
+from shardmill.prediction.instances import require_question
+from shardmill.prediction.predictor import Prediction
+from shardmill.prediction.span_predictor import SpanPredictor
+from shardmill.tasks.squad import answers
+from shardmill.tasks.squad.examples import Question, SquadConverter
+from shardmill.tasks.squad.model import SquadModel
+from shardmill.tasks.squad.reader import SquadFile
+from shardmill.training.span_model import QuestionWindows
+
+
+class SquadPredictor(SpanPredictor[SquadModel, Question]):
+    answer_files = answers.FILES
+
+    def converter(self) -> SquadConverter:
+        return SquadConverter(self.window_shape)
+
+    def open_file(self, file: InputFile, config: PredictConfig) -> SquadFile:
+        return SquadFile.open(file)
+
+    def parse_instance(self, instance: dict[str, Any]) -> Question:
+        return Question("", 0, require_question(instance), instance["context"], None, None)
+
+    def predict(self, instances: Sequence[Question]) -> Iterator[Prediction]:
+        threshold = self.model.threshold if self.model.abstains else None
+        for entry, windows in self.run_questions(instances):
+            found = answers.best_answers(entry, windows, self.model.search)
+            best = answers.final_answer(found, threshold)
+            start = best["answer_start"] if best["text"] else None
+            end = None if start is None else start + len(best["text"])
+            probability = round(best["probability"], 6)
+            yield {"answer": best["text"], "start": start, "end": end, "probability": probability}
+
+    def write_answers(
+        self, questions: QuestionWindows, streams: Sequence[BinaryIO], negatives: bool | None
+    ) -> int:
+
+        model = self.model
+        found = (answers.best_answers(entry, windows, model.search) for entry, windows in questions)
+        abstains = model.abstains if negatives is None else negatives
+        return answers.write(found, model.threshold if abstains else None, streams)

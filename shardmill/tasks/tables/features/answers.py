@@ -1,0 +1,105 @@
+"""Completes a question's answer as its task needs it: from a query, or from the answer's text."""
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from shardmill.errors import BadInput, counted, listing, quoted
+from shardmill.tasks.tables.config import TABFACT, WIKISQL, WTQ
+from shardmill.tasks.tables.features.answer_text import bare, number_in, pieces_of
+from shardmill.tasks.tables.features.inputs import Answer, Cell, Question, Table
+from shardmill.tasks.tables.features.sql import run_query
+
+NOT_FOUND, AMBIGUOUS = "answer_not_found", "ambiguous_answer"
+_YET_TO_BE_FOUND = (-1, -1)  # As TAPAS writes it.
+_SPELLINGS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, bare)
+
+
+def answer_of(question: Question, table: Table, task: str, training: bool) -> Answer | None:
+    """Returns None for an unlabelled question, and raises `BadInput` for an answer of no use."""
+    answer, weak = question.answer, task in (WTQ, WIKISQL)
+    if question.sql is not None:
+        answer = run_query(question.sql, table)
+        if not (weak and training):
+            return answer
+        # Weak supervision knows only the result.
+        nothing = answer.texts and _is_empty_result(answer.number)
+        answer = Answer(texts=answer.texts, number=math.nan if nothing else None)
+    if answer is None or (task == TABFACT and answer.valid and answer.label is None):
+        return None
+    if not answer.valid:
+        raise BadInput(NOT_FOUND, "its answer is marked as not valid")
+    if task == TABFACT:
+        if answer.label not in (0, 1):
+            raise BadInput("invalid_answer", f"its class is {answer.label}, not 0 or 1")
+        return Answer(label=answer.label)
+    answer = replace(answer, cells=sorted(set(answer.cells) - {_YET_TO_BE_FOUND}))
+    for row, column in answer.cells:
+        if not (0 <= row < len(table.rows) and 0 <= column < len(table.header)):
+            raise BadInput(
+                "invalid_answer",
+                f"its cell {row, column} is outside {table.id}, which has "
+                f"{counted(len(table.rows), 'row')} and {counted(len(table.header), 'column')}; "
+                "both count from 0, and the header is no row",
+            )
+    return _completed(answer, table, weak, strict=task == WTQ and training)
+
+
+def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer:
+    cells, number = answer.cells, answer.number
+    if not cells and answer.texts and (number is None or not weak):
+        cells = _cells_for(answer.texts, table, strict)
+    if weak and number is None and len(answer.texts) == 1:
+        spelled = number_in(answer.texts[0])
+        number = spelled if spelled is not None and math.isfinite(spelled) else None
+    computed = number is not None and (weak or answer.aggregation)
+    if not (cells or computed or _is_empty_result(number)):
+        if not answer.texts:
+            raise BadInput(NOT_FOUND, "it has neither coordinates nor a text to find its cells by")
+        shown = listing(answer.texts, 3)
+        raise BadInput(
+            NOT_FOUND, f"no cell of {table.id} holds {shown}" + ", nor is it a number" * weak
+        )
+    return replace(answer, cells=cells, number=number)
+
+
+def _is_empty_result(number: float | None) -> bool:
+    """Says whether this is the value of a query that finds no row."""
+    return number is not None and math.isnan(number)
+
+
+def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
+    """Takes the first spelling that gives each text its own cells; if `strict`, only one."""
+    doubt = None
+    for normalize in _SPELLINGS:
+        places, keys, doubt = _places(table, normalize), [normalize(text) for text in texts], None
+        for text, key in zip(texts, keys, strict=True):
+            if key not in places:
+                break
+            if strict and len(places[key]) > 1:
+                doubt = f"{len(places[key])} cells of {table.id} hold {quoted(text)}"
+                break
+        else:
+            if len(set(keys)) == len(keys):
+                return [places[key][0] for key in keys]
+            doubt = "it has the same text twice"
+    if strict and doubt:
+        raise BadInput(AMBIGUOUS, doubt)
+    return []
+
+
+@functools.lru_cache(len(_SPELLINGS))
+def _places(table: Table, normalize: Callable[[str], Hashable]) -> dict[Any, list[Cell]]:
+    """Each list starts with the first of its cells in the table."""
+    places: dict[Hashable, list[Cell]] = {}
+    if normalize is str:
+        for row, texts in enumerate(table.rows):
+            for column, text in enumerate(texts):
+                places.setdefault(text, []).append((row, column))
+    else:
+        for text, cells in _places(table, str).items():
+            places.setdefault(normalize(text), []).extend(cells)
+    return places

@@ -1,0 +1,117 @@
+"""Tables as flat arrays: each cell's tokens, its number or date, and its rank in its column."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.features.documents import WORD_START
+from shardmill.jit import Bytes, Ids, Ints
+from shardmill.tasks.tables.features.inputs import Table
+from shardmill.tasks.tables.features.ranking import Ranked, rank_columns
+from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of, runs_of
+from shardmill.tokenization.wordpiece import WordPiece
+
+EMPTY, _ITS_SLOT = "[EMPTY]", "[unused0]"
+MOST_IDS = 255
+"""The highest row, column or rank that has an embedding."""
+
+_ALPHANUMERIC = re.compile(r"[^\W_]")
+_BATCH_CELLS = 1 << 16
+# ASCII's letters and digits, less those of `n/a`.
+_SURELY_NOT_EMPTY = np.array([bytes([n]).isalnum() and n not in b"naNA" for n in range(256)])
+
+
+class Cells(NamedTuple):
+    """Table `t` has the cells from `firsts[t]` on: its header, then `heights[t]` rows.
+
+    Cell `c` has the `ids` from `bounds[c]` up to `bounds[c + 1]`, with `WORD_START` bits. `places`
+    says where in its cell each token's word starts. A cell with a value has the `fields` that all
+    values of its column share.
+    """
+
+    firsts: Ints
+    widths: Ints
+    heights: Ints
+    bounds: Ints
+    ids: Ids
+    places: Ids
+    fields: Bytes
+    amounts: NDArray[np.float64]
+    ranks: Ids
+    inverse_ranks: Ids
+
+
+def with_empty(tokenizer: Tokenizer) -> Tokenizer:
+    """Gives a vocabulary TAPAS's token for an empty cell, in TAPAS's place if that is free."""
+    if EMPTY in tokenizer.pieces:
+        return tokenizer
+    if isinstance(tokenizer, WordPiece) and _ITS_SLOT in tokenizer.pieces:
+        return tokenizer.with_renamed(_ITS_SLOT, EMPTY)
+    return tokenizer.with_markers([EMPTY])
+
+
+def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
+    """Sets the `WORD_START` bits. Text without a letter or digit, or `n/a`, becomes `EMPTY`."""
+    kept = Texts.of(texts)
+    telling, ends = bounds_of(_SURELY_NOT_EMPTY.take(kept.data)), kept.ends.copy()
+    for number in np.flatnonzero(telling[kept.starts] == telling[ends]).tolist():
+        if not _ALPHANUMERIC.search(texts[number]) or texts[number].strip().lower() == "n/a":
+            ends[number] = kept.starts[number]
+    tokens = tokenizer.encode_batch(Texts(kept.data, kept.starts, ends))
+    ids = tokens.ids + WORD_START * tokenizer.word_starts[tokens.ids].astype(np.int32)
+    sizes = np.diff(tokens.bounds)
+    ids = np.insert(ids, tokens.bounds[:-1][sizes == 0], tokenizer.id_of(EMPTY) + WORD_START)
+    bounds = bounds_of(np.maximum(sizes, 1))
+    ids[bounds[:-1]] |= WORD_START
+    return Tokens(ids, bounds, tokens.words, tokens.stripped_words)
+
+
+def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) -> Cells:
+    """Keeps only what an example of `length` tokens could show, but ranks whole columns."""
+    shapes = [(min(len(one.rows), MOST_IDS), min(len(one.header), MOST_IDS)) for one in tables]
+    shapes = [(min(height, length), width) for height, width in shapes]
+    texts: list[str] = []
+    for table, (height, width) in zip(tables, shapes, strict=True):
+        for row in (table.header, *table.rows[:height]):
+            texts += row[:width]
+    tokens = tokenize(texts, tokenizer)
+    starts = np.maximum.accumulate(
+        np.where(tokens.ids >= WORD_START, np.arange(len(tokens.ids)), 0)
+    )
+    places = starts - np.repeat(tokens.bounds[:-1], np.diff(tokens.bounds))
+    kept = places < length
+
+    heights, widths = np.array(shapes, np.int64).reshape(-1, 2).T.copy()
+    firsts = bounds_of((heights + 1) * widths)
+    bounds, ids = bounds_of(kept)[tokens.bounds], tokens.ids[kept]
+    values = _values(tables, firsts, widths, heights)
+    return Cells(firsts, widths, heights, bounds, ids, places[kept].astype(np.int32), *values)
+
+
+def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> Ranked:
+    """Returns a row for each cell, which is zeros where it has no value."""
+    table_of = np.repeat(np.arange(len(tables)), widths)
+    column_of = np.arange(len(table_of)) - bounds_of(widths)[table_of]
+    sizes = np.array([len(table.rows) for table in tables], np.int64)[table_of]
+    every = [np.zeros(firsts[-1], kind) for kind in (np.uint8, np.float64, np.int32, np.int32)]
+    for run in runs_of(sizes, _BATCH_CELLS):
+        places = zip(table_of[run].tolist(), column_of[run].tolist(), strict=True)
+        found, rows, ranked = rank_columns([[row[c] for row in tables[t].rows] for t, c in places])
+        own, columns = table_of[run][found], column_of[run][found]
+        shown = rows < heights[own]
+        cells = (firsts[own] + (rows + 1) * widths[own] + columns)[shown]
+        for target, values in zip(every, list[Any](ranked), strict=True):
+            target[cells] = values[shown]
+    return Ranked(*every)
+
+
+def id_columns(tables: Sequence[Table]) -> dict[str, NDArray[Any]]:
+    ids = [table.id.encode(errors="ignore") for table in tables]
+    digests = (int.from_bytes(hashlib.sha256(one).digest()) for one in ids)
+    hashes = np.array([digest % (2**32 - 1) for digest in digests], np.int64)
+    return {"table_id": np.array(ids, np.bytes_), "table_id_hash": hashes}

@@ -1,0 +1,39 @@
+"""What chosen cells and an aggregation amount to, and when two such results are the same."""
+
+import math
+from collections.abc import Sequence
+
+from shardmill.tasks.tables.features.answer_text import number_in
+from shardmill.tasks.tables.features.inputs import AVERAGE, COUNT, NONE, Answer, Table
+from shardmill.tasks.tables.features.numbers import as_float32
+
+
+def value_of(aggregation: int, texts: Sequence[str]) -> float | None:
+    """Returns None if nothing is aggregated, or the cells cannot be added up."""
+    if aggregation == COUNT:
+        return float(len(texts))
+    numbers = [number for number in map(number_in, texts) if number is not None]
+    if aggregation == NONE or not texts or len(numbers) < len(texts):
+        return None
+    return sum(numbers) / (len(numbers) if aggregation == AVERAGE else 1)
+
+
+def denotation(aggregation: int, texts: Sequence[str]) -> list[str]:
+    """Returns the result in a form that is equal for equal results: sorted, at 32 bits."""
+    value = value_of(aggregation, texts)
+    return _comparable(texts if value is None else [str(value)])
+
+
+def true_denotation(answer: Answer, table: Table) -> list[str]:
+    if answer.number is not None:
+        return _comparable([str(answer.number)])
+    return denotation(answer.aggregation, table.texts(answer.cells))
+
+
+def _comparable(texts: Sequence[str]) -> list[str]:
+    pairs = ((text, number_in(text)) for text in texts)
+    return sorted(
+        text.lower() if number is None else str(as_float32(number))
+        for text, number in pairs
+        if number is None or not math.isnan(number)
+    )

@@ -1,0 +1,70 @@
+"""Decides which columns hold numbers or dates, and ranks the values of each."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shardmill.jit import Bools, Bytes, Ids, Ints
+from shardmill.tasks.tables.features.numbers import Amounts, date_with, values_in
+from shardmill.tasks.tables.features.value_spans import DAY, MONTH, NUMBER, YEAR
+from shardmill.tokenization.batches import bounds_of
+
+_TYPED_SHARE = 0.7
+
+
+class Ranked(NamedTuple):
+    """A date keeps only the `fields` that all dates of its column have. Ranks start at 1."""
+
+    fields: Bytes
+    amounts: Amounts
+    ranks: Ids
+    inverse_ranks: Ids
+
+
+def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, Ranked]:
+    """Returns the column and the row of each cell that has a value, and those values."""
+    sizes = np.fromiter(map(len, columns), np.int64)
+    column_of = np.repeat(np.arange(len(columns)), sizes)
+    numbers, dates = _first_amounts(list(itertools.chain.from_iterable(columns)))
+    fields = _types(column_of, sizes, numbers, dates)[column_of]
+    amounts = np.where(fields == NUMBER, numbers, date_with(dates, fields))
+    cells = np.flatnonzero((fields > 0) & ~np.isnan(amounts))
+    cells = cells[np.lexsort((amounts[cells], column_of[cells]))]
+    ranked = Ranked(fields[cells], amounts[cells], *_ranks(column_of[cells], amounts[cells]))
+    return column_of[cells], cells - bounds_of(sizes)[column_of[cells]], ranked
+
+
+def _types(column_of: Ints, sizes: Ints, numbers: Amounts, dates: Amounts) -> Bytes:
+    """A column takes its commoner type, dates in a tie, if enough of its rows have that."""
+
+    def count(cells: Bools) -> Ints:
+        return np.bincount(column_of[cells], minlength=len(sizes))
+
+    fields = np.zeros(len(sizes), np.uint8)
+    for field in (DAY, MONTH, YEAR):
+        fields[count(date_with(dates, field) == 0) == 0] |= field
+    with_number, with_date = count(~np.isnan(numbers)), count(~np.isnan(dates))
+    fields[with_number > with_date] = NUMBER
+    fields[np.maximum(with_number, with_date) < sizes * _TYPED_SHARE] = 0
+    return fields
+
+
+def _first_amounts(texts: Sequence[str]) -> tuple[Amounts, Amounts]:
+    """Returns each text's first number and its first date, or NaN."""
+    values = values_in(texts)
+    places = 2 * values.texts + (values.fields != NUMBER)
+    places, firsts = np.unique(places, return_index=True)
+    both = np.full(2 * len(texts), np.nan)
+    both[places] = values.amounts[firsts]
+    return both[::2], both[1::2]
+
+
+def _ranks(column_of: Ints, amounts: Amounts) -> tuple[Ids, Ids]:
+    """Ranks amounts that are sorted within their columns, from each end."""
+    new = np.ones(len(amounts), np.bool_)
+    new[1:] = (column_of[1:] != column_of[:-1]) | (amounts[1:] != amounts[:-1])
+    bounds, reached = bounds_of(np.bincount(column_of[new])), np.cumsum(new)
+    ranks, inverse = reached - bounds[column_of], bounds[column_of + 1] - reached + 1
+    return ranks.astype(np.int32), inverse.astype(np.int32)

@@ -1,0 +1,66 @@
+"""Writes conversations as TAPAS's `Interaction` records, in TFRecord frames or as text."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf import text_format
+
+from shardmill.readers import frames
+from shardmill.tasks.tables.features.converting import ConvertedQuestion
+from shardmill.tasks.tables.features.inputs import Table
+from shardmill.tasks.tables.features.numbers import as_float32
+from shardmill.tasks.tables.readers.protos import interaction_type
+
+
+def write_interactions(outcomes: Sequence[ConvertedQuestion], as_text: bool) -> bytes:
+    """Writes each conversation whose table could be read, with its answers as they were settled.
+
+    In both forms a message is its fields in a row, so a table is encoded once.
+    """
+
+    def encoded(**fields: Any) -> bytes:
+        message = interaction_type()(**fields)
+        if as_text:
+            return str(text_format.MessageToString(message, as_one_line=True)).encode()
+        return bytes(message.SerializeToString(deterministic=True))
+
+    @functools.lru_cache(1)
+    def encoded_table(table: Table) -> bytes:
+        rows = [{"cells": _cells(row)} for row in table.rows]
+        return encoded(
+            table={"table_id": _valid(table.id), "columns": _cells(table.header), "rows": rows}
+        )
+
+    written = []
+    for _, group in itertools.groupby(outcomes, lambda outcome: id(outcome.conversation)):
+        own = list(group)
+        if table := own[0].table:
+            name, questions = _valid(own[0].conversation.id), map(_question_fields, own)
+            parts = [encoded(id=name), encoded_table(table), encoded(questions=questions)]
+            written.append(b" ".join(parts) + b"\n" if as_text else frames.framed(b"".join(parts)))
+    return b"".join(written)
+
+
+def _cells(texts: Sequence[str]) -> list[dict[str, str]]:
+    return [{"text": _valid(text)} for text in texts]
+
+
+def _question_fields(outcome: ConvertedQuestion) -> dict[str, Any]:
+    question, answer = outcome.question, outcome.answer
+    fields: dict[str, Any] = {"id": _valid(question.id), "original_text": _valid(question.text)}
+    if answer:
+        fields["answer"] = {
+            "answer_coordinates": [{"row_index": r, "column_index": c} for r, c in answer.cells],
+            "answer_texts": list(map(_valid, answer.texts)),
+            "float_value": answer.number and as_float32(answer.number),
+            "aggregation_function": answer.aggregation,
+            "class_index": answer.label if answer.label in (0, 1) else None,
+            "is_valid": answer.valid,
+        }
+    return fields
+
+
+def _valid(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="ignore").decode()

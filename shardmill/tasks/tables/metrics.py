@@ -1,0 +1,115 @@
+"""A model's replies to questions about tables, and how many are right."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from shardmill.tasks.tables.config import SQA, SUPERVISED, TABFACT
+from shardmill.tasks.tables.conversations import cells_of
+from shardmill.tasks.tables.features.denotation import denotation, value_of
+from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS, NONE, Cell
+from shardmill.tasks.tables.features.questions import Arrays
+from shardmill.training.logits import label_and_probabilities
+
+Entry = Mapping[str, Any]
+"""A question's line in a sidecar."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TablePrediction:
+    cells: list[Cell]
+    aggregation: int = NONE
+    class_logits: Any = None
+    loss: float = 0.0
+
+    @property
+    def label(self) -> int | None:
+        return None if self.class_logits is None else int(self.class_logits.argmax())
+
+    def texts(self, entry: Entry) -> list[str]:
+        return [entry["rows"][row][column] for row, column in self.cells]
+
+
+def pair_with_outputs(
+    entries: Iterable[Entry], batches: Iterable[Arrays]
+) -> Iterator[tuple[Entry, TablePrediction | None]]:
+    """Pairs questions with outputs by their order, until either runs out."""
+    replies = (_reply(batch, row) for batch in batches for row in range(len(batch["losses"])))
+    for entry in entries:
+        reply = next(replies, None) if entry["has_record"] else None
+        if entry["has_record"] and not reply:
+            return
+        yield entry, reply
+    collections.deque(replies, 0)  # So that whoever watches the batches sees their end.
+
+
+def _reply(batch: Arrays, row: int) -> TablePrediction:
+    return TablePrediction(
+        cells_of(batch["cells"][row]) if "cells" in batch else [],
+        int(batch["aggregation_logits"][row].argmax()) if "aggregation_logits" in batch else NONE,
+        batch["class_logits"][row] if "class_logits" in batch else None,
+        float(batch["losses"][row]),
+    )
+
+
+def prediction_fields(entry: Entry, reply: TablePrediction | None) -> Iterator[tuple[str, Any]]:
+    """Yields the keys of a prediction."""
+    if entry["rows_left_out"]:
+        yield "rows_left_out", entry["rows_left_out"]
+    if not reply:
+        yield "error", entry["fault"]
+    elif reply.class_logits is not None:
+        yield from label_and_probabilities(reply.class_logits, LABELS).items()
+    else:
+        texts = reply.texts(entry)
+        value = value_of(reply.aggregation, texts)
+        value = value if value is None or math.isfinite(value) else None
+        yield "answer", ", ".join(texts) if value is None else f"{value:.10g}"
+        yield from (("cells", texts), ("coordinates", reply.cells))
+        yield from (("aggregation", AGGREGATIONS[reply.aggregation]), ("value", value))
+
+
+def main_metric(task: str) -> str:
+    return {SQA: "question_accuracy", TABFACT: "accuracy"}.get(task, "denotation_accuracy")
+
+
+def score(replies: Iterable[tuple[Entry, TablePrediction | None]], task: str) -> dict[str, float]:
+    """A question counts as wrong if it has no record, or no usable answer.
+
+    The loss is over the questions whose whole answer is in their record. One that is not finite
+    is never left out.
+    """
+    right, questions, losses = collections.Counter[str](), 0, list[float]()
+    sequences: list[bool] = []
+    for entry, reply in replies:
+        verdicts = _judge(entry, reply, task)
+        right.update({name: int(verdict) for name, verdict in verdicts.items()})
+        questions += 1
+        if entry["opens"] or not sequences:
+            sequences.append(True)
+        sequences[-1] &= verdicts[main_metric(task)]
+        in_view = entry["answer"] and not entry["fault"]
+        if reply and (in_view or not math.isfinite(reply.loss)):
+            losses.append(reply.loss)
+    scores = {name: count / questions for name, count in right.items()} or {main_metric(task): 0.0}
+    if task == SQA:
+        scores["sequence_accuracy"] = sum(sequences) / max(1, len(sequences))
+    return {"loss": sum(losses) / max(1, len(losses)), **scores, "questions": questions}
+
+
+def _judge(entry: Entry, reply: TablePrediction | None, task: str) -> dict[str, bool]:
+    names = [main_metric(task), *["cell_accuracy", "aggregation_accuracy"] * (task == SUPERVISED)]
+    if not (reply and (true := entry["answer"])):
+        return dict.fromkeys(names, False)
+    same_cells = set(reply.cells) == set(map(tuple, true["cells"]))
+    verdicts = {
+        "accuracy": reply.label == true["label"],
+        "question_accuracy": same_cells,
+        "cell_accuracy": same_cells,
+        "aggregation_accuracy": reply.aggregation == true["aggregation"],
+        "denotation_accuracy": denotation(reply.aggregation, reply.texts(entry))
+        == true["denotation"],
+    }
+    return {name: verdicts[name] for name in names}

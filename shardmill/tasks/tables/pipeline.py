@@ -1,0 +1,70 @@
+"""`prepare_tables`: chunks of tables with their questions -> arrays -> parts, in their order."""
+
+import dataclasses
+import functools
+
+from shardmill import files
+from shardmill.config.prepare import RunOptions
+from shardmill.dataset.manifest import Manifest
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.driver import run_build
+from shardmill.pipelines.prepare import (
+    InputSample,
+    ReadStage,
+    folder_given,
+    inputs_of,
+    tokenizer_of,
+)
+from shardmill.pipelines.read.chunks import PrepareChunks
+from shardmill.tasks.tables.config import PRETRAINING, TablesConfig
+from shardmill.tasks.tables.features.cells import with_empty
+from shardmill.tasks.tables.plan import plan_tables
+from shardmill.tasks.tables.readers.opening import open_questions, other_files, released_files
+from shardmill.tasks.tables.tokenizing import CONVERT, convert_chunk
+
+_NO_SPLIT = "tables"
+
+
+class PrepareTables(PrepareChunks[TablesConfig]):
+    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+
+    An input is a question or a statement or, for pretraining, a table with its text.
+    """
+
+    _command = "prepare_tables"
+
+    @explaining_os_errors()
+    def __init__(self, config: TablesConfig) -> None:
+        folder = config.data_dir and folder_given("data_dir", config.data_dir)
+        patterns = config.files_by_split() or released_files(config.task_name, folder or "")
+        sources = [open_questions(file, folder) for file in inputs_of(config, patterns)]
+        # The tables are inputs too, so that a changed one makes another build.
+        needed = sorted({path for source in sources for path in other_files(source)})
+        tables = files.describe_splits({_NO_SPLIT: needed})
+        splits = list(patterns)
+        if config.dev_fraction and splits != ["train"]:
+            raise ShardmillError("--dev_fraction divides the training files. Give only those.")
+        splits += ["dev"] * bool(config.dev_fraction)
+
+        given = tokenizer_of(config)
+        tokenizer = with_empty(given)
+        resolved = (
+            {"max_predictions_per_seq": config.predictions}
+            if config.task_name == PRETRAINING
+            else {}
+        )
+        added = list(tokenizer.pieces[given.vocab_size :])
+        reading = ReadStage(
+            CONVERT, convert_chunk, functools.partial(plan_tables, list(patterns), added)
+        )
+        super().__init__(config, sources, splits, resolved, reading, tokenizer, tables)
+
+    def _sample(self, scratch: Build[TablesConfig]) -> InputSample:
+        """A sample may be too small to have a dev split of its own."""
+        return dataclasses.replace(super()._sample(scratch), changes={"dev_fraction": 0})
+
+
+def prepare_tables(config: TablesConfig, options: RunOptions | None = None) -> Manifest:
+    """Turns questions about tables into shards, and returns the contents of `meta_data.json`."""
+    return run_build(PrepareTables(config), options)

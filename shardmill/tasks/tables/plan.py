@@ -1,0 +1,178 @@
+"""Gives each part a run of converted chunks, and describes the dataset that they make."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill.builds.array_store import StoredArrays
+from shardmill.builds.ledger import Receipts
+from shardmill.builds.manifest import TaskMetadata
+from shardmill.builds.shard_writer import Part
+from shardmill.builds.tally import Tally
+from shardmill.dataset.folder import DROPPED, INTERACTION_KINDS, SIDECAR_KIND
+from shardmill.errors import ShardmillError, conjugate
+from shardmill.features.schema import Examples, JoinedExamples
+from shardmill.features.windows import NOT_PLACED
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan.checks import require_usable
+from shardmill.pipelines.plan.parts import WritePlan, count_parts
+from shardmill.tasks.tables.config import PRETRAINING, SUPERVISED, TABFACT, TablesConfig
+from shardmill.tasks.tables.features import converting, pretraining
+from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS
+from shardmill.tasks.tables.features.questions import QuestionExamples, question_schema
+from shardmill.tokenization.batches import bounds_of
+
+_EXPECTED_DROPS = {*converting.EXPECTED_DROPS, *pretraining.EXPECTED_DROPS}
+_MANY_DROPS = 0.2
+_TASKS = {PRETRAINING: "table_pretraining", TABFACT: "table_entailment"}
+
+_Chunk = tuple[int, int]
+"""A unit's number, and its examples in one split."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _TablesPlan(WritePlan):
+    """`chunks` has a list for each part of each split."""
+
+    build: Build[TablesConfig]
+    chunks: dict[str, list[list[_Chunk]]]
+    added_tokens: list[str]
+
+    def examples(self, part: Part) -> Examples:
+        own = self.chunks[part.split][part.number]
+        opened = functools.partial(self._examples_of, part.split)
+        return JoinedExamples([unit for unit, _ in own], [count for _, count in own], opened)
+
+    def _examples_of(self, split: str, unit: int) -> Examples:
+        config, tokenizer = self.build.config, self.build.tokenizer
+        arrays = StoredArrays(self.build.folder, unit).under(f"{split}/")
+        if config.task_name != PRETRAINING:
+            return QuestionExamples(arrays, config.max_seq_length, tokenizer)
+        passes = _passes(config, split)
+        return pretraining.TablePretrainingExamples(arrays, passes, config, tokenizer)
+
+    def sidecars(self, part: Part) -> dict[str, Iterable[bytes]]:
+        config, found = self.build.config, dict[str, Iterable[bytes]]()
+        if part.split != "train" and config.task_name != PRETRAINING:
+            found[SIDECAR_KIND] = self._joined(part, "sidecar")
+        if kind := INTERACTION_KINDS.get(config.write_interactions):
+            found[kind] = self._joined(part, "written_interactions")
+        return found
+
+    def _joined(self, part: Part, name: str) -> Iterator[bytes]:
+        for unit, _ in self.chunks[part.split][part.number]:
+            yield StoredArrays(self.build.folder, unit).columns(f"{part.split}/{name}")[0].tobytes()
+
+    def describe(self, tallies: Mapping[str, Tally]) -> TaskMetadata:
+        config, task = self.build.config, self.build.config.task_name
+        header: dict[str, Any] = {
+            "task": _TASKS.get(task, "table_qa"),
+            "task_type": "tapas_pretraining" if task == PRETRAINING else "tapas_classification",
+            "task_name": task,
+            "added_tokens": self.added_tokens,
+        }
+        stats: dict[str, dict[str, Any]] = {split: {} for split in tallies}
+        facts = {
+            split: {"labelled": tally.counts["labelled"] > 0} for split, tally in tallies.items()
+        }
+        warnings = [warning for pair in tallies.items() for warning in _warnings(*pair)]
+        if task == PRETRAINING:
+            header |= {"objective": "mlm", "max_predictions_per_seq": config.predictions}
+            for split, tally in tallies.items():
+                stats[split] = {
+                    "passes": _passes(config, split),
+                    "masked_tokens": tally.counts["masked_tokens"],
+                    "mask_rate": tally.rate("masked_tokens", "tokens"),
+                }
+            return TaskMetadata(header, stats, [*config.warnings(), *warnings])
+        if task == TABFACT:
+            header |= {"labels": list(LABELS), "num_labels": len(LABELS)}
+        for split, tally in tallies.items():
+            if task in (TABFACT, SUPERVISED) and facts[split]["labelled"]:
+                names = LABELS if task == TABFACT else AGGREGATIONS
+                stats[split]["label_counts"] = {n: tally.counts[f"label {n}"] for n in names}
+        return TaskMetadata(header, stats, warnings, facts)
+
+
+def _require_both_sides(inputs: Mapping[str, Tally]) -> None:
+    empty = [n for n, own in inputs.items() if not (own.counts["inputs_used"] or own.dropped.notes)]
+    if len(empty) == 1:
+        way = "Raise" if empty == ["dev"] else "Lower"
+        raise ShardmillError(f"No table fell to the {empty[0]} split. {way} --dev_fraction.")
+
+
+def plan_tables(
+    splits: Sequence[str], added_tokens: list[str], build: Build[TablesConfig], receipts: Receipts
+) -> _TablesPlan:
+    config = build.config
+    inputs = {split: Tally() for split in (*splits, *["dev"] * bool(config.dev_fraction))}
+    found: dict[str, list[_Chunk]] = {split: [] for split in inputs}
+    for receipt in receipts:
+        for split, tally in receipt.result.items():
+            inputs[split].add_json(tally, {})
+            found[split].append(
+                (receipt.unit, tally["counts"].get("inputs_used", 0) * _passes(config, split))
+            )
+    if config.dev_fraction:
+        _require_both_sides(inputs)
+    require_usable(build, inputs, _EXPECTED_DROPS)
+    chunks = {split: _in_parts(own, config.max_seq_length) for split, own in found.items()}
+    schemas = {
+        split: pretraining.table_pretraining_schema(config.max_seq_length, config.predictions)
+        if config.task_name == PRETRAINING
+        else question_schema(config.max_seq_length, training=split == "train")
+        for split in inputs
+    }
+    parts = {split: len(own) for split, own in chunks.items()}
+    return _TablesPlan(schemas, inputs, parts, build, chunks, added_tokens)
+
+
+def _passes(config: TablesConfig, split: str) -> int:
+    return config.dupe_factor if config.task_name == PRETRAINING and split == "train" else 1
+
+
+def _in_parts(chunks: list[_Chunk], length: int) -> list[list[_Chunk]]:
+    """Parts end after chunks that have examples, so that none is empty."""
+    reached = bounds_of([count for _, count in chunks])
+    parts = count_parts(3 * length * int(reached[-1]))  # A position takes three times the bytes.
+    wanted = -(-reached[-1] * np.arange(1, parts + 1) // parts)
+    ends = np.unique(np.searchsorted(reached, wanted)).tolist()
+    return [chunks[a:b] for a, b in zip([0, *ends], [*ends[:-1], len(chunks)], strict=False)]
+
+
+def _warnings(split: str, tally: Tally) -> Iterator[str]:
+    scored = split != "train" and tally.counts["labelled"]
+    for reason, count in sorted(tally.dropped.counts.items()):
+        if scored or reason not in _EXPECTED_DROPS:
+            note = tally.dropped.first(reason)
+            wrong = f", and {conjugate(count, 'count')} as wrong" if scored else ""
+            yield (
+                f"{count:,} of the {split} inputs {conjugate(count, 'have')} no example ({reason})"
+                f"{wrong}. The first is {note.place}: {note.detail}."
+            )
+    read = tally.counts["inputs_read"]
+    lost = sum(count for reason, count in tally.dropped.counts.items() if reason in _EXPECTED_DROPS)
+    if split == "train" and lost >= _MANY_DROPS * read:
+        yield (
+            f"{lost:,} of the {read:,} train inputs {conjugate(lost, 'have')} no example. "
+            f"{DROPPED} says why."
+        )
+    if split == "dev" and tally.counts["unlabelled"] == read:
+        yield (
+            "No dev question has an answer, so no model can be scored on them. In SQA's form, "
+            "answers are in answer_text, answer_coordinates or class_index."
+        )
+    for reason in sorted(tally.repaired.counts.keys() - {NOT_PLACED}):
+        count, note = tally.repaired.counts[reason], tally.repaired.first(reason)
+        yield (
+            f"{count:,} of the {split} inputs {conjugate(count, 'were')} kept despite a fault "
+            f"({reason}). The first is {note.place}{': ' * bool(note.detail)}{note.detail}."
+        )
+    if scored and (count := tally.counts["unlabelled"]):
+        yield (
+            f"{count:,} of the {split} questions {conjugate(count, 'have')} no answer, and "
+            f"{conjugate(count, 'count')} as wrong."
+        )

@@ -1,0 +1,160 @@
+"""Questions in SQA's TSV form, and in WikiTableQuestions'."""
+
+import ast
+import bisect
+import dataclasses
+import functools
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from shardmill.errors import BadInput, counted, quoted
+from shardmill.readers.chunks import mended
+from shardmill.readers.tabular.columns import A, ColumnRequest, key_of
+from shardmill.readers.tabular.delimited import DelimitedFile
+from shardmill.readers.tabular.fields import split_fields
+from shardmill.tasks.tables.features.answer_text import bare, number_in
+from shardmill.tasks.tables.features.inputs import AGGREGATIONS, Answer, Cell, Question, Table
+from shardmill.tasks.tables.readers.grouping import GroupedFile, Row
+from shardmill.tasks.tables.readers.table_files import path_inside, read_table
+
+_OF_THE_ANSWER = ("answer_coordinates", "answer_text", "aggregation", "float_answer", "class_index")
+_OPTIONAL = ("id", "annotator", "position", *_OF_THE_ANSWER)
+SQA_COLUMNS = ColumnRequest(
+    {A: "question", "table": "table_file", **{name: name for name in _OPTIONAL}},
+    optional=frozenset(_OPTIONAL),
+    quoted_tsv=True,
+    labelled=False,
+)
+WTQ_COLUMNS = ColumnRequest(
+    {A: "utterance", "table": "context", "id": "id", "answers": "targetValue"},
+    optional=frozenset({"answers"}),
+    quoted_tsv=False,
+    labelled=False,
+)
+_CELL = re.compile(r"[(\[]\s*(-?\d{1,9})\s*,\s*(-?\d{1,9})\s*[)\]]")
+_AROUND_CELLS = re.compile(r"""[\s\[\](),;'"u]*""")
+_PLAIN_TEXTS = re.compile(r"\['[^'\\\r\n\0]*+'(?:, '[^'\\\r\n\0]*+')*+\]")
+_WHOLE = re.compile(r"\d{1,9}(\.0*)?")
+_ESCAPES = {"\\n": "\n", "\\p": "|", "\\\\": "\\"}
+_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
+
+
+@dataclasses.dataclass(frozen=True)
+class SqaFile(GroupedFile):
+    source: DelimitedFile
+
+    def rows(self) -> Iterator[Row]:
+        """A row may leave out `aggregation` and the like at its end, as TAPAS's own files do."""
+        source = self.source
+        places = source.places
+        least = 1 + max(place for role, place in places.items() if role not in _OF_THE_ANSWER[2:])
+        before = None
+        for chunk in source.chunks():
+            data, repairs = mended(chunk.data, chunk.line)
+            fields = split_fields(data, source.separator, bool(source.quoted))
+            texts, lines = fields.cells.strings(), (chunk.line + fields.lines).tolist()
+            repaired: dict[int, list[str]] = {}
+            for remark in repairs:
+                repaired.setdefault(bisect.bisect(lines, remark.line) - 1, []).append(remark.reason)
+            for number, line in enumerate(lines):
+                cells = texts[fields.firsts[number] : fields.firsts[number + 1]]
+                found: dict[str, Any] = {
+                    r: cells[at] for r, at in places.items() if at < len(cells)
+                }
+                if len(cells) < least or "".join(cells[source.width :]).strip():
+                    # What stands before the question's free text is still in its place.
+                    found = {role: text for role, text in found.items() if places[role] < places[A]}
+                    detail = f"it has {counted(len(cells), 'field')}, not {source.width}"
+                    found["fault"] = ["wrong_field_count", detail]
+                elif all(key_of(found[r]) == key_of(source.names[r]) for r in (A, "table")):
+                    continue
+                yield (before := _row(found | {"repairs": repaired.get(number, [])}, line, before))
+
+    def question(self, id: str, row: Row) -> Question:
+        cells, texts, aggregation, number, label = (
+            row.fields.get(name, "").strip() for name in _OF_THE_ANSWER
+        )
+        if aggregation.upper() not in ("", *AGGREGATIONS):
+            raise _invalid("aggregation", aggregation, f"one of {', '.join(AGGREGATIONS)}")
+        if number and number_in(number) is None:
+            raise _invalid("float_answer", number, "a number")
+        if label and not _WHOLE.fullmatch(label):
+            raise _invalid("class_index", label, "0 or 1")
+        answer = Answer(
+            _cells_in(cells),
+            _texts_in(texts),
+            number_in(number),
+            AGGREGATIONS.index(aggregation.upper() or "NONE"),
+            int(float(label)) if label else None,
+        )
+        labelled = answer.cells or answer.texts or number or label
+        return Question(id, row.fields[A], row.line, answer if labelled else None)
+
+    def table(self, name: str, stored: str | None) -> Table:
+        return read_table(path_inside(self.root, name), name, name)
+
+
+@dataclasses.dataclass(frozen=True)
+class WtqFile(SqaFile):
+    """Its cells lose their case, accents and notes, as in TAPAS."""
+
+    def question(self, id: str, row: Row) -> Question:
+        given = row.fields.get("answers", "").rstrip("\r")
+        answer = Answer(texts=list(map(_unescaped, given.split("|")))) if given else None
+        return Question(id, _unescaped(row.fields[A]), row.line, answer)
+
+    def table(self, name: str, stored: str | None) -> Table:
+        short = name.removeprefix("csv/").replace("-csv/", "-")
+        table = read_table(
+            path_inside(self.root, name), name, f"table_csv/{short}", escapechar="\\"
+        )
+        normalize = functools.cache(bare)
+        return dataclasses.replace(table, rows=[list(map(normalize, row)) for row in table.rows])
+
+
+def _row(fields: dict[str, Any], line: int, before: Row | None) -> Row:
+    """A faulty row stays in its conversation, so that its neighbours are not linked."""
+    name, annotator, given, table = (
+        fields.pop(role, "").strip() for role in ("id", "annotator", "position", "table")
+    )
+    conversation = f"{name or f'line{line}'}-{annotator or 0}"
+    if _WHOLE.fullmatch(given or "0"):
+        position = int(float(given or 0))
+    else:
+        position = before.position + 1 if before and before.conversation == conversation else 0
+        fields.setdefault("fault", ["invalid_position", f"its position is {quoted(given)}"])
+    if not table:
+        fields.setdefault("fault", ["missing_field", "it names no table"])
+    return Row(table, conversation, position, line, fields)
+
+
+def _cells_in(text: str) -> list[Cell]:
+    if not _AROUND_CELLS.fullmatch(_CELL.sub("", text)):
+        raise _invalid("answer_coordinates", text, "a list such as ['(0, 1)', '(2, 1)']")
+    return [(int(row), int(column)) for row, column in _CELL.findall(text)]
+
+
+def _texts_in(text: str) -> list[str]:
+    """Takes a Python list, or else one answer as it stands."""
+    if not (text.startswith("[") and text.endswith("]")):
+        return [text] if text else []
+    if _PLAIN_TEXTS.fullmatch(text):
+        return text.split("'")[1::2]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            items = ast.literal_eval(text)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        items = None
+    if not (isinstance(items, list) and all(isinstance(one, str | int | float) for one in items)):
+        raise _invalid("answer_text", text, "a list such as ['Rome', 'Oslo']")
+    return list(map(str, items))
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: _ESCAPES[found[0]], text)
+
+
+def _invalid(column: str, text: str, wanted: str) -> BadInput:
+    return BadInput("invalid_answer", f"its {column} is {quoted(text)}, not {wanted}")

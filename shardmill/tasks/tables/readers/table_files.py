@@ -1,0 +1,136 @@
+"""Reads the tables that questions name."""
+
+import csv
+import errno
+import io
+import itertools
+import os
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from shardmill import decoding, files
+from shardmill.errors import BadInput, ShardmillError, quoted
+from shardmill.tasks.tables.features.inputs import Table
+
+MAX_TABLE_BYTES = 16 << 20
+_SEPARATORS = ",;\t|"
+# A lone first cell, then rows with nothing, then a row of several cells.
+_TITLE = re.compile(
+    r"""\s*+ (?: "[^"]*+" | [^,;\t|\n]++ ) [,;\t|\r]*+ \n (?: [,;\t|\r ]*+ \n )++
+    (?= [^,;\t|\n]*+ [,;\t|] [^\n]*? \w )""",
+    re.VERBOSE,
+)
+_LOST = "\N{REPLACEMENT CHARACTER}"
+
+
+def path_inside(root: str, name: str) -> str:
+    """Refuses a name that leads out of the folder, by dots, a root or a link."""
+    relative = posixpath.normpath(name.strip().replace("\\", "/"))
+    path = files.join(root, relative)
+    outside = relative.startswith(("/", "../")) or "://" in name or "\0" in name or relative == ".."
+    steps = itertools.accumulate(relative.split("/"), os.path.join, initial=root)
+    if not (outside or files.is_remote(root)) and any(map(os.path.islink, steps)):
+        outside = not os.path.realpath(path).startswith(os.path.join(os.path.realpath(root), ""))
+    if outside:
+        raise BadInput(
+            "table_outside_folder",
+            f"its table {name!r} lies outside the data folder; give a path within --data_dir",
+        )
+    return path
+
+
+def read_table(path: str, name: str, table_id: str, **dialect: Any) -> Table:
+    """Without a `dialect`, the separator is the one that gives a regular table."""
+    try:
+        if files.size(path) is None:
+            raise BadInput("missing_table", f"its table {name!r} is not in the data folder")
+        data = files.read_bytes(path, MAX_TABLE_BYTES + 1)
+    except OSError as error:
+        if error.errno not in (errno.ENAMETOOLONG, errno.ENOTDIR, errno.ELOOP):
+            raise
+        raise BadInput("missing_table", f"its table {quoted(name)} cannot be a file") from None
+    if len(data) > MAX_TABLE_BYTES:
+        raise BadInput(
+            "table_too_large", f"{name} is over the limit of {MAX_TABLE_BYTES >> 20} MiB"
+        )
+    try:
+        lines, rows = _parse(data, name, dialect)
+    except (ShardmillError, csv.Error) as error:
+        raise BadInput(
+            "unreadable_table", f"{name} cannot be read: {str(error).rstrip('.')}"
+        ) from None
+    if not rows:
+        raise BadInput("unreadable_table", f"{name} is empty")
+    return regular_table(table_id, rows[0], rows[1:], lines[1:], name)
+
+
+def regular_table(
+    table_id: str,
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    lines: Sequence[int] = (),
+    name: str = "",
+    numeric: Sequence[bool] = (),
+) -> Table:
+    if not header:
+        raise BadInput("unreadable_table", f"{name or table_id or 'its table'} has no columns")
+    for number, row in enumerate(rows):
+        if len(row) != len(header):
+            place = f"line {lines[number]}" if lines else f"row {number}"
+            raise BadInput(
+                "ragged_table",
+                f"{name or table_id}, {place}, is {len(row)} wide, and its header {len(header)}",
+            )
+    return Table(table_id, header, rows, numeric)
+
+
+class _Reading(NamedTuple):
+    """The rows that are not blank lines, and the line on which each ends."""
+
+    lines: list[int]
+    rows: list[list[str]]
+    closed: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0]) if self.rows else 0
+
+    @property
+    def regular(self) -> bool:
+        return self.width > 1 and all(len(row) == self.width for row in self.rows)
+
+
+def _parse(data: bytes, name: str, dialect: dict[str, Any]) -> tuple[list[int], list[list[str]]]:
+    text = decoding.decode(data, name)
+    if _LOST in text and _LOST.encode() not in data:
+        line = text.count("\n", 0, text.index(_LOST)) + 1
+        raise ShardmillError(f"line {line} is in an unknown encoding; save the table as UTF-8")
+    if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):  # Excel's hint.
+        dialect, text = {"delimiter": text[4]}, text[5:]
+    if title := _TITLE.match(text):
+        text = "\n" * title[0].count("\n") + text[title.end() :]
+    opening = text.lstrip().partition("\n")[0]
+    tried = [one for one in _SEPARATORS if one == "," or (one in opening and not dialect)]
+    readings = {one: _read(text, {"delimiter": one, **dialect}) for one in tried}
+    if len(fitting := [one for one in tried if readings[one].regular]) > 1:
+        raise ShardmillError(
+            f"{' and '.join(map(repr, fitting))} each part it evenly; name its separator in a "
+            f"first line, such as sep={fitting[-1]}"
+        )
+    best = max(readings.values(), key=lambda reading: (reading.regular, reading.width))
+    if not best.closed:
+        line = [0, *best.lines][-2] + 1
+        raise ShardmillError(f"a quote on or after line {line} is never closed")
+    while len(best.rows) > 1 and best.width > 1 and not any(best.rows[-1]):
+        best.rows.pop()  # Spreadsheets leave such rows at the end.
+    return best.lines, best.rows
+
+
+def _read(text: str, dialect: dict[str, Any]) -> _Reading:
+    """A blank line is added at the end. It stays one unless an open quote swallows it."""
+    reader = csv.reader(itertools.chain(io.StringIO(text, newline=""), ["\n"]), **dialect)
+    found = [(reader.line_num, row) for row in reader]
+    kept = [(n, row) for n, row in found if len(row) > 1 or "".join(row).strip() or row == [""]]
+    return _Reading([line for line, _ in kept], [row for _, row in kept], not found[-1][1])

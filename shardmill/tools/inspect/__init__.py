@@ -1,0 +1,1 @@
+"""`inspect`: prints a dataset's summary and decoded examples."""

@@ -1,0 +1,125 @@
+"""Refuses members that cannot be one dataset, or that hold the same examples."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from shardmill.builds.outline import describe_tokenizer
+from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, Manifest
+from shardmill.errors import ShardmillError, listing
+from shardmill.tasks import registry
+from shardmill.tools.merge.members import Member, as_text, origins
+
+_KINDS = ("task", "task_name", "tokenizer", "record_layout", "masking")
+_SHAPES = ("max_seq_length", "max_predictions_per_seq", "objective", "num_texts")
+
+
+def require_alike(headers: Sequence[tuple[str, Manifest]]) -> None:
+    """Takes each member's name and its manifest's top level."""
+    for key in (*_KINDS, *registry.records_for(headers[0][1]).fixed_keys, *_SHAPES):
+        (name, first), *others = [
+            (name, header[key]) for name, header in headers if header.get(key) is not None
+        ] or [("", None)]
+        for other, value in others:
+            if value != first:
+                way = ", or name the adopted records' with --objective" * (key == "objective")
+                raise ShardmillError(
+                    f"{name} has {_shown(key, first)}, but {other} has {_shown(key, value)}. "
+                    f"Prepare one again to match the other{way}."
+                )
+
+
+def _shown(key: str, value: Any) -> str:
+    if key == "tokenizer":
+        return f"the tokenizer {str(value.get('sha256'))[:12]} ({describe_tokenizer(value)})"
+    if key == "record_layout":
+        dynamic, packed = DYNAMIC_AND_PACKED[value]
+        masking = "dynamic" if dynamic else "static"
+        return f"--masking={masking} {'and' if packed else 'without'} --pack"
+    return f"{key}={value}"
+
+
+def require_nameable(name: str, source: str | None, header: Manifest) -> None:
+    if source and not registry.records_for(header).has_sources:
+        raise ShardmillError(f"Only pretraining data has sources. Leave {source}= out.")
+    if source and len(sources := header.get("sources", ())) > 1:
+        raise ShardmillError(
+            f"{name} has several sources, {listing(sources)}, which keep their names. Leave "
+            f"{source}= out."
+        )
+
+
+def require_same_labelling(members: Sequence[Member]) -> None:
+    seen: dict[str, tuple[str, bool]] = {}
+    for member in members:
+        for split, entry in member.manifest["splits"].items():
+            own = entry.get("labelled", True)
+            name, labelled = seen.setdefault(split, (member.name, own))
+            if own != labelled:
+                has, lacks = (name, member.name) if labelled else (member.name, name)
+                raise ShardmillError(
+                    f"The {split} split of {has} has labels, but that of {lacks} has none, so the "
+                    "two could not be scored as one. Prepare one again without that split."
+                )
+
+
+def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]:
+    """Returns the members, with a dev or test split that several share kept once, and warnings."""
+    seen: dict[str, tuple[str, str]] = {}
+    kept, warnings = [], []
+    for member in members:
+        splits, shared = member.manifest["splits"], {}
+        for split in splits.keys() - {"train"}:
+            earlier = seen.get(member.fingerprint(split))
+            if earlier and earlier[1] == split:
+                shared[split] = earlier[0]
+        if len(shared) < len(splits):
+            member = member.without(list(shared))
+            warnings += [
+                f"{member.name} has the same {split} split as {name}. It is kept once."
+                for split, name in sorted(shared.items())
+            ]
+        marks = dict(_marks(member))
+        for mark in marks.keys() & seen.keys():
+            name, split = seen[mark]
+            raise ShardmillError(
+                f"{member.name} ({marks[mark]}) repeats the examples of {name} ({split}), which "
+                "would count twice. Leave one out."
+            )
+        seen |= {mark: (member.name, split) for mark, split in marks.items()}
+        kept.append(member)
+    totals = {m.name: sum(m.sums("train")) for m in kept if "train" in m.manifest["splits"]}
+    whole = sum(totals.values())
+    for name in (name for name, own in totals.items() if as_text(2 * own) == as_text(whole)):
+        raise ShardmillError(
+            f"{name} has the examples of all the others together, which would count twice. Leave "
+            "it out."
+        )
+    return kept, warnings
+
+
+def leaks(members: Sequence[Member]) -> Iterator[str]:
+    """Warns of builds of one corpus that hold out other documents. Its size stands for a corpus."""
+    seen: dict[tuple[int, int], tuple[str, list[int]]] = {}
+    for member in members:
+        splits = member.manifest["splits"].values()
+        tokens = [split["stats"].get("input_tokens", 0) for split in splits]
+        if member.adopted or not registry.records_for(member.manifest).has_sources:
+            continue
+        size = sum(split["inputs_read"] for split in splits), sum(tokens)
+        name, earlier = seen.setdefault(size, (member.name, tokens))
+        if tokens != earlier:
+            yield (
+                f"{name} and {member.name} seem to be builds of one text that hold out other "
+                "documents, so dev leaks into train. Merge only one, and train for more epochs."
+            )
+
+
+def _marks(member: Member) -> Iterator[tuple[str, str]]:
+    """Yields the fingerprints of a member's splits, shards and origins, each with its split."""
+    for split, entry in member.manifest["splits"].items():
+        yield member.fingerprint(split), split
+        for part, shard in zip(member.sums(split), entry["shards"], strict=True):
+            if shard["examples"]:
+                yield as_text(part), split
+    for origin in origins(member):
+        yield from ((mark, split) for split, mark in origin["fingerprints"].items())

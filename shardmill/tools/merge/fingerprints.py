@@ -1,0 +1,57 @@
+"""Tells whether two splits hold the same examples."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.record_scanner import RecordBatch
+from shardmill.features.layout import suffixes_in
+from shardmill.tasks import registry
+
+Digests = NDArray[np.uint64]
+_ANSWERS = ("start_positions", "end_positions", "label_ids", "classification_class_index")
+
+
+class Fingerprint:
+    """Stands for some examples, whatever their order, their files and their labels' ids.
+
+    It is a sum over them, with their answers and without. `texts` has a digest of each labelled
+    row's tokens.
+    """
+
+    def __init__(self, header: Manifest) -> None:
+        self._has_one_label = registry.records_for(header).has_one_label
+        self.with_answers = self.without = 0
+        self._weights = _mixed(np.arange(header["max_seq_length"], dtype=np.uint64))
+        self._labels: Sequence[str] | None = header.get("labels")
+        self.texts: list[Digests] = []
+
+    def add(self, block: RecordBatch) -> None:
+        columns = block.columns
+        ids = np.hstack([columns[f"input_ids{suffix}"] for suffix in sorted(suffixes_in(columns))])
+        digests = _mixed(ids.view(np.uint64) @ self._weights)
+        self.without += int(digests.sum())
+        if self._has_one_label:
+            self.texts.append(digests)
+            values, places = np.unique(columns["label_ids"], return_inverse=True)
+            names = (self._labels[n] if self._labels else str(n) for n in values.tolist())
+            digests = _mixed(digests + np.fromiter(map(_digest_of, names), np.uint64)[places])
+        for name in () if self._has_one_label else _ANSWERS:
+            if name in columns:
+                rows = columns[name].reshape(len(digests), -1).view(np.uint64)
+                digests = _mixed(digests + rows @ self._weights[: rows.shape[1]])
+        self.with_answers += int(digests.sum())
+
+
+def _mixed(values: Digests) -> Digests:
+    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        values = (values + np.uint64(1)) * np.uint64(factor)
+        values ^= values >> np.uint64(31)
+    return values
+
+
+def _digest_of(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8])

@@ -1,0 +1,1 @@
+"""`report`: writes an HTML page about a dataset or a training run."""

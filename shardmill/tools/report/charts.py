@@ -1,0 +1,86 @@
+"""Draws with Matplotlib, as SVG that a page can hold. The browser sets the text."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+
+import matplotlib
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+
+from shardmill.errors import printable
+from shardmill.jit import Ints
+
+Series = Mapping[str, Sequence[tuple[int, float]]]
+
+_BINS, _MOST_POINTS, _MOST_DOTS = 32, 500, 30
+_COLOURS = ("#3465a4", "#e07b00", "#3a923a", "#c03d3e", "#8d5fd3", "#845b53", "#d684bd", "#17a2b8")
+_LOOKS = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "shardmill",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),  # type: ignore[attr-defined]
+    **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color", "axes.labelcolor"), "#555"),
+}
+
+
+def lengths(counts: Ints) -> Markup:
+    """`counts[n]` is the number of examples of `n` tokens."""
+    longest = len(counts) - 1
+    step = -(-longest // _BINS)
+    with _drawing("tokens in an example", "examples") as (axes, drawn):
+        edges = np.arange(longest + 0.5, -step + 0.5, -step)[::-1]
+        axes.hist(np.arange(len(counts)), edges.tolist(), weights=counts, rwidth=0.9)
+        axes.set_xlim(0, longest + 0.5)
+        _count_upward(axes)
+    return drawn[0]
+
+
+def padding(counts: Ints) -> Markup:
+    with _drawing("share of an example that is padding", "examples") as (axes, drawn):
+        shares = 1 - np.arange(len(counts)) / (len(counts) - 1)
+        axes.hist(shares, 20, range=(0, 1), weights=counts, rwidth=0.9, color=_COLOURS[1])
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.set_xlim(0, 1)
+        _count_upward(axes)
+    return drawn[0]
+
+
+def curves(series: Series) -> Markup:
+    """Of very many points, a line shows the means of neighbours."""
+    with _drawing("update", "") as (axes, drawn):
+        lines = []
+        for points in series.values():
+            groups = np.array_split(np.array(points, np.float64), min(len(points), _MOST_POINTS))
+            steps, values = np.array([group.mean(axis=0) for group in groups]).T
+            dots = "o" if len(points) <= _MOST_DOTS else ""
+            lines += axes.plot(steps, values, marker=dots, markersize=3, linewidth=1.3)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.set_xlim(left=0)
+        axes.grid(axis="y", color="#eee")
+        axes.legend(lines, list(map(printable, series)), frameon=False, ncols=1 + len(series) // 5)
+    return drawn[0]
+
+
+def _count_upward(axes: Axes) -> None:
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+@contextlib.contextmanager
+def _drawing(across: str, upward: str) -> Iterator[tuple[Axes, list[Markup]]]:
+    """Gives axes to draw on, and a list that gets the picture afterwards."""
+    with matplotlib.rc_context(_LOOKS), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.simplefilter("ignore")  # Its own fonts lack many scripts, and are not used.
+        figure, drawn, svg = Figure((4.6, 2.3), layout="constrained"), list[Markup](), io.StringIO()
+        yield figure.subplots(subplot_kw={"xlabel": across, "ylabel": upward}), drawn
+        unsaid = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(svg, format="svg", metadata=unsaid, transparent=True)
+    drawn.append(Markup(svg.getvalue()[svg.getvalue().index("<svg") :]))

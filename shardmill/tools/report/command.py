@@ -1,0 +1,160 @@
+"""`report`: one page that needs nothing else. It has no script, and its template escapes all."""
+
+import collections
+import os
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+from shardmill import files
+from shardmill.builds import outline
+from shardmill.config.settings import paths_of
+from shardmill.config.tools import ReportConfig
+from shardmill.data.opening import open_dataset
+from shardmill.dataset.folder import INDEX_ENTRY
+from shardmill.dataset.reading import Dataset, Split
+from shardmill.errors import ShardmillError, explaining_os_errors, printable
+from shardmill.features.decoding import TextSpans
+from shardmill.jit import Ints
+from shardmill.tasks import registry
+from shardmill.tools.inspect.examples import show_examples
+from shardmill.tools.report import charts, runs
+
+_SIGNATURE = b'<meta name="generator" content="shardmill report">'
+_MOST_INDEXES, _MOST_ENTRIES, _MOST_BARS, _DROPS_SHOWN = 256, 1 << 20, 30, 5
+_MOST_UNPACKED = 10_000
+_KEY_FIGURES = {
+    "unknown_rate": "unknown tokens",
+    "padding_rate": "padding",
+    "truncation_rate": "examples truncated",
+    "mask_rate": "tokens masked",
+}
+
+
+@explaining_os_errors()
+def report(config: ReportConfig) -> str:
+    """Writes the page, and returns its path."""
+    dataset, run = _subjects(config)
+    path = files.locate(config.output_file)
+    if files.is_folder(path):
+        raise ShardmillError(f"--output_file names the folder {path}. Name a file.")
+    if files.size(path) and not config.overwrite and _SIGNATURE not in files.read_bytes(path, 512):
+        raise ShardmillError(
+            f"{path} exists, and is no report. Choose another --output_file, or pass --overwrite."
+        )
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"direction": _direction, "count": "{:,}".format}
+    template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
+    page = environment.from_string(template).render(
+        name=os.path.basename(dataset.root if dataset else run or ""),
+        data=dataset and _dataset_section(dataset, config),
+        run=run and runs.run_section(run, dataset),
+    )
+    files.publish(path, page.encode())
+    return path
+
+
+def _subjects(config: ReportConfig) -> tuple[Dataset | None, str | None]:
+    folders = list(map(files.locate, paths_of(config.data_dir)))
+    if pages := [folder for folder in folders if folder.endswith(".html")]:
+        raise ShardmillError(f"{pages[0]} is not a folder. Give the page's name as --output_file.")
+    trained = list(filter(runs.holds_run, folders))
+    datasets = [open_dataset(folder) for folder in folders if folder not in trained]
+    if len(trained) > 1 or len(datasets) > 1:
+        raise ShardmillError("A report shows one dataset and one run at most. Name fewer folders.")
+    return next(iter(datasets), None), next(iter(trained), None)
+
+
+def _dataset_section(dataset: Dataset, config: ReportConfig) -> dict[str, Any]:
+    manifest, splits = dataset.manifest, dataset.listed_splits(config.split)
+    dropped = collections.defaultdict(list)
+    for entry in dataset.dropped():
+        dropped[entry["split"], entry["reason"]].append(entry)
+    return {
+        "title": outline.title_of(manifest),
+        "shape": outline.describe_records(manifest),
+        "warnings": manifest["warnings"],
+        "merged": manifest.get("merged", ()),
+        "counts": outline.counts_table(manifest, [split.name for split in splits]),
+        "sources": outline.sources_table(manifest),
+        "settings": {key: value for key, value in manifest["config"].items() if value is not None},
+        "splits": [_split_section(dataset, split, dropped, config.limit) for split in splits],
+    }
+
+
+def _split_section(
+    dataset: Dataset, split: Split, dropped: Mapping[tuple[str, str], list[Any]], limit: int
+) -> dict[str, Any]:
+    manifest = dataset.manifest
+    entry, counts = manifest["splits"][split.name], _lengths(split, manifest["max_seq_length"])
+    stats, shown = entry["stats"], min(limit, split.examples)
+    # To reach a record, gzip must unpack all before it.
+    reach = min(split.examples, _MOST_UNPACKED) if split.gzipped else split.examples
+    numbers = [reach * place // shown for place in range(shown)]
+    return {
+        "name": split.name,
+        "examples": split.examples,
+        "unit": outline.record_noun(manifest),
+        "key_figures": {
+            title: f"{stats[key]:.1%}" for key, title in _KEY_FIGURES.items() if key in stats
+        },
+        "measured": int(counts.sum()),
+        "charts": {"Lengths": charts.lengths(counts), "Padding": charts.padding(counts)},
+        "bars": dict(_balances(stats, registry.records_for(manifest).label_titles)),
+        "drops": [
+            (reason, count, dropped[split.name, reason][:_DROPS_SHOWN])
+            for reason, count in entry["dropped"].items()
+        ],
+        "samples": list(show_examples(dataset, split, [range(n, n + 1) for n in numbers])),
+    }
+
+
+def _lengths(split: Split, longest: int) -> Ints:
+    """Counts the examples of each length, in a large split those of evenly spread shards."""
+
+    def of_shard(shard: Mapping[str, Any]) -> Ints:
+        size = INDEX_ENTRY.itemsize
+        data = files.read_bytes(files.join(split.root, shard["index"]), _MOST_ENTRIES * size)
+        tokens = np.frombuffer(data, INDEX_ENTRY, len(data) // size)["tokens"]
+        return np.bincount(np.minimum(tokens, longest), minlength=longest + 1)
+
+    shards = split.shards[:: max(1, -(-len(split.shards) // _MOST_INDEXES))]
+    return sum(files.in_parallel(split.root, of_shard, shards), np.zeros(longest + 1, np.int64))
+
+
+def _balances(
+    stats: Mapping[str, Any], titles: Sequence[str] | None
+) -> Iterator[tuple[str, list[Any]]]:
+    if labels := stats.get("label_counts"):
+        names = titles or labels
+        yield "Labels, by examples", _bars(dict(zip(names, labels.values(), strict=False)))
+    if len(sources := stats.get("sources", {})) > 1:
+        yield "Sources, by tokens", _bars({name: own["tokens"] for name, own in sources.items()})
+
+
+def _bars(counts: Mapping[str, int]) -> list[tuple[str, int, float]]:
+    """Returns each name with its count and share. Of very many, the rarest share one bar."""
+    shown = list(counts.items())
+    if len(shown) > _MOST_BARS:
+        shown = collections.Counter(counts).most_common(_MOST_BARS - 1)
+        rest = sum(counts.values()) - sum(count for _, count in shown)
+        shown.append((f"{len(counts) - len(shown):,} others", rest))
+    return [(name, count, count / max(1, sum(counts.values()))) for name, count in shown]
+
+
+def _direction(passage: TextSpans) -> str:
+    """Most letters decide. The first, by which a browser would go, may be those of [MASK]."""
+    text = "".join(span.text if span.target is None else span.target for span in passage)
+    kinds = collections.Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"

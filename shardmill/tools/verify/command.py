@@ -1,0 +1,162 @@
+"""`verify`: whether every file of a dataset is what its manifest says."""
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from shardmill import files
+from shardmill.config.tools import ScanConfig, VerifyConfig
+from shardmill.dataset.folder import (
+    DROPPED,
+    MANIFEST,
+    SHARDED_FOLDERS,
+    TOKENIZER,
+    checksum_of,
+    listed_sizes,
+)
+from shardmill.dataset.manifest import Manifest, split_sizes
+from shardmill.dataset.reading import Dataset, Split
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.tokenization.locating import locate_vocabulary
+from shardmill.tools import record_files
+from shardmill.tools.verify.invariants import Invariants
+from shardmill.tools.verify.record_counts import disagreements
+from shardmill.tools.verify.shard import Problem, ShardReport, Watch, check_file, check_shard
+from shardmill.tools.verify.threads import map_files
+
+_TITLE = "Verifying"
+
+
+@dataclasses.dataclass(frozen=True)
+class VerifyResult:
+    """A verdict for each shard, and the problems of `other` files."""
+
+    verdicts: list[ShardReport]
+    other: list[Problem]
+
+    def problems(self, limit: int) -> list[Problem]:
+        return [*(problem for one in self.verdicts for problem in one.listed(limit)), *self.other]
+
+
+@explaining_os_errors()
+def verify(config: VerifyConfig) -> dict[str, Any]:
+    """Returns the `shards`, `records` and `bytes` that were read, and the `problems` found."""
+    found = record_files.dataset_or_files(config.data_dir, config.split)
+    if isinstance(found, Dataset):
+        splits = found.listed_splits(config.split)
+        findings = check_dataset(found, splits, config, parse=not config.checksums_only)
+        findings.other.extend([*_strays(found), *_damaged_drops(found)])
+    else:
+        sizes = [file.size for file in found]
+        findings = VerifyResult(list(map_files(_TITLE, check_file, found, sizes, config)), [])
+    return {
+        "shards": len(findings.verdicts),
+        "records": sum(verdict.records for verdict in findings.verdicts),
+        "faulty_records": sum(verdict.faulty for verdict in findings.verdicts),
+        "bytes": sum(verdict.size for verdict in findings.verdicts),
+        "problems": list(map(dataclasses.asdict, findings.problems(config.limit))),
+    }
+
+
+def check_dataset(
+    dataset: Dataset,
+    splits: Sequence[Split],
+    config: ScanConfig,
+    title: str = _TITLE,
+    watch: Watch = lambda file, block: None,
+    parse: bool = True,
+) -> VerifyResult:
+    manifest = dataset.manifest
+    problems = [Problem(MANIFEST, text) for text in _wrong_sums(manifest)]
+    try:
+        cls_id = dataset.tokenizer.cls_id
+    except ShardmillError:
+        cls_id = None
+        problems.append(_tokenizer_problem(dataset))
+    invariants = Invariants(manifest, cls_id) if parse else None
+    shards = [(split, shard) for split in splits for shard in split.shards]
+    sizes = [shard["bytes"] for _, shard in shards]
+
+    def check(pair: tuple[Split, Mapping[str, Any]]) -> ShardReport:
+        return check_shard(*pair, manifest, invariants, watch)
+
+    verdicts = list(map_files(title, check, shards, sizes, config))
+    for split in splits:
+        own = [one for one, (of, _) in zip(verdicts, shards, strict=True) if of is split]
+        if parse and all(verdict.sound for verdict in own):
+            problems += _wrong_statistics(manifest, split, own)
+        problems += _damaged_sidecars(split)
+    return VerifyResult(verdicts, problems)
+
+
+def _wrong_sums(manifest: Manifest) -> Iterator[str]:
+    for name, split in manifest["splits"].items():
+        if (total := sum(shard["examples"] for shard in split["shards"])) != split["examples"]:
+            yield f"{name} has {split['examples']:,} examples, but its shards add up to {total:,}"
+        used, dropped = split["inputs_used"], sum(split["dropped"].values())
+        if split["inputs_read"] != used + dropped:
+            yield (
+                f"{name} has {split['inputs_read']:,} inputs read, but {used:,} used and "
+                f"{dropped:,} dropped"
+            )
+    for key, size in split_sizes(manifest["splits"]).items():
+        if manifest.get(key) != size:
+            yield f"{key} is {manifest.get(key)}, but its split has {size:,} examples"
+
+
+def _wrong_statistics(
+    manifest: Manifest, split: Split, verdicts: Sequence[ShardReport]
+) -> Iterator[Problem]:
+    counts = sum((verdict.counts for verdict in verdicts), collections.Counter[str]())
+    for text in disagreements(manifest["splits"][split.name]["stats"], counts):
+        yield Problem(MANIFEST, f"it gives {split.name} {text}")
+
+
+def _tokenizer_problem(dataset: Dataset) -> Problem:
+    try:
+        path = locate_vocabulary(files.join(dataset.root, TOKENIZER))
+    except ShardmillError:
+        return Problem(TOKENIZER, "its vocabulary is missing")
+    name = path.removeprefix(f"{dataset.root}/")
+    return Problem(name, f"it, or the settings beside it, differ from the tokenizer in {MANIFEST}")
+
+
+def _damaged_sidecars(split: Split) -> Iterator[Problem]:
+    def check(entry: Mapping[str, Any]) -> Problem | None:
+        name, size = entry["file"], files.size(path := files.join(split.root, entry["file"]))
+        if size is None:
+            return Problem(name, "it is missing")
+        if checksum_of(path) != entry["crc32c"]:
+            return Problem(name, f"its checksum is not the one in {MANIFEST}")
+        if size != entry["bytes"]:
+            return Problem(MANIFEST, f"it gives {name} {entry['bytes']:,} bytes, not {size:,}")
+        return None
+
+    return filter(None, files.in_parallel(split.root, check, split.sidecars))
+
+
+def _strays(dataset: Dataset) -> Iterator[Problem]:
+    """A pattern such as `train-*` would pick these up, though the manifest does not count them."""
+    listed = {
+        name
+        for split in dataset.listed_splits()
+        for name, _ in listed_sizes(split.shards, split.sidecars)
+    }
+    present = [name for name in files.list_folder(dataset.root) if record_files.is_named_so(name)]
+    for folder in SHARDED_FOLDERS:
+        present += (f"{folder}/{n}" for n in files.list_folder(files.join(dataset.root, folder)))
+    for name in present:
+        if name not in listed and not name.rpartition("/")[2].startswith("."):
+            yield Problem(name, f"it is a stray: {MANIFEST} does not list it")
+
+
+def _damaged_drops(dataset: Dataset) -> Iterator[Problem]:
+    """An empty one is easily lost in copying, and no loss."""
+    try:
+        dataset.dropped()
+    except ShardmillError:
+        yield Problem(DROPPED, "one of its lines is damaged")
+    has_drops = any(split["dropped"] for split in dataset.manifest["splits"].values())
+    if has_drops and files.size(files.join(dataset.root, DROPPED)) is None:
+        yield Problem(DROPPED, "it is missing")

@@ -1,0 +1,156 @@
+"""Holds one shard against its index and its entry in the manifest, and decides which is wrong."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from shardmill import files
+from shardmill.dataset.folder import INDEX_ENTRY, MANIFEST
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.reading import Split
+from shardmill.dataset.record_scanner import RecordBatch, RecordScanner
+from shardmill.dataset.scanning import Scan
+from shardmill.jit import Records
+from shardmill.tools.record_files import RecordFile
+from shardmill.tools.verify.invariants import Invariants
+from shardmill.tools.verify.record_counts import count_records
+
+Watch = Callable[[str, RecordBatch], None]
+"""Is shown each shard's name and sound records, in some thread."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """`file` is named as in the manifest. `record` counts from 0, and `offset` unpacked bytes."""
+
+    file: str
+    problem: str
+    record: int | None = None
+    offset: int | None = None
+
+    def __str__(self) -> str:
+        place = "" if self.record is None else f", record {self.record:,} at offset {self.offset:,}"
+        return f"{self.file}{place}: {self.problem}"
+
+
+@dataclasses.dataclass
+class ShardReport:
+    """Of the `faulty` records, `faults` has the first."""
+
+    records: int = 0
+    size: int = 0
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    faulty: int = 0
+    faults: list[Problem] = dataclasses.field(default_factory=list)
+    others: list[Problem] = dataclasses.field(default_factory=list)
+
+    @property
+    def sound(self) -> bool:
+        return not (self.faults or self.others)
+
+    def listed(self, limit: int) -> Iterator[Problem]:
+        yield from (shown := self.faults[:limit])
+        if more := self.faulty - len(shown):
+            yield Problem(shown[0].file, f"{more:,} more of its records are faulty")
+        yield from self.others
+
+    def take(self, scanner: RecordScanner, name: str) -> None:
+        self.records, self.size = scanner.scan.frames, scanner.scan.size
+        self.faulty = scanner.counts.total()
+        self.faults = [Problem(name, f.detail, f.record, f.offset) for f in sorted(scanner.faults)]
+
+
+def check_file(file: RecordFile) -> ShardReport:
+    """Checks the frames of a file that no manifest describes."""
+    verdict, scanner = ShardReport(), RecordScanner(file.path, file.gzipped)
+    collections.deque(scanner, 0)
+    verdict.take(scanner, file.name)
+    if not verdict.records:
+        verdict.others.append(Problem(file.name, "it has no records"))
+    return verdict
+
+
+def check_shard(
+    split: Split,
+    shard: Mapping[str, Any],
+    manifest: Manifest,
+    invariants: Invariants | None,
+    watch: Watch,
+) -> ShardReport:
+    """Without `invariants`, the records are not parsed."""
+    verdict, name = ShardReport(), shard["file"]
+    index = _Index(files.join(split.root, shard["index"]))
+    if files.size(path := files.join(split.root, name)) is None:
+        verdict.others.append(Problem(name, "it is missing"))
+    else:
+        scanner = RecordScanner(
+            path, split.gzipped, split.features if invariants else None, invariants
+        )
+        for block in scanner:
+            index.compare(block)
+            watch(name, block)
+            if invariants:
+                verdict.counts.update(count_records(block.columns, manifest))
+        verdict.take(scanner, name)
+        if scanner.scan.checksum == shard["crc32c"]:
+            verdict.others += _wrong_entries(shard, scanner.scan)
+            verdict.others += index.problems(shard["index"], scanner.scan.frames)
+            return verdict
+        verdict.others.append(_another_file(shard, scanner.scan, bool(verdict.faults)))
+    # What a damaged shard holds says nothing about its index.
+    index.first_wrong = None
+    verdict.others += index.problems(shard["index"], shard["examples"])
+    return verdict
+
+
+def _wrong_entries(shard: Mapping[str, Any], scan: Scan) -> Iterator[Problem]:
+    """The shard is the one that was written, so any difference is the manifest's."""
+    found = {"examples": scan.frames, "bytes": scan.size, "uncompressed_bytes": scan.unpacked_size}
+    for key, value in found.items():
+        if shard[key] != value:
+            text = f"it gives {shard['file']} {shard[key]:,} {key}, but that has {value:,}"
+            yield Problem(MANIFEST, text)
+
+
+def _another_file(shard: Mapping[str, Any], scan: Scan, has_faults: bool) -> Problem:
+    if scan.size == shard["bytes"] and (has_faults or scan.frames == shard["examples"]):
+        text = f"its checksum is {scan.checksum}, but {MANIFEST} has {shard['crc32c']}"
+        return Problem(shard["file"], text)
+    text = (
+        f"it has {scan.frames:,} records in {scan.size:,} bytes, but {MANIFEST} lists "
+        f"{shard['examples']:,} in {shard['bytes']:,}"
+    )
+    if has_faults or scan.frames >= shard["examples"]:
+        return Problem(shard["file"], text)
+    return Problem(shard["file"], f"the file ends here; {text}", scan.frames, scan.unpacked_size)
+
+
+class _Index:
+    def __init__(self, path: str) -> None:
+        self._size = files.size(path)
+        data = files.read_bytes(path) if self._size else b""
+        self._entries: Records = np.frombuffer(data, INDEX_ENTRY, len(data) // INDEX_ENTRY.itemsize)
+        self.first_wrong: int | None = None
+
+    def compare(self, block: RecordBatch) -> None:
+        numbers = block.frames.first + block.places
+        if self.first_wrong is not None or numbers[-1] >= len(self._entries):
+            return
+        entries = self._entries[numbers]
+        wrong = entries["offset"].astype(np.int64) != block.offsets
+        if block.columns:
+            wrong |= entries["tokens"] != block.lengths
+        if wrong.any():
+            self.first_wrong = int(numbers[wrong.argmax()])
+
+    def problems(self, name: str, records: int) -> Iterator[Problem]:
+        if self._size is None:
+            yield Problem(name, "it is missing")
+        elif self._size != (size := records * INDEX_ENTRY.itemsize):
+            yield Problem(name, f"it has {self._size:,} bytes; {records:,} records need {size:,}")
+        elif (number := self.first_wrong) is not None:
+            text = "it does not give the record's offset and length"
+            yield Problem(name, text, number, number * INDEX_ENTRY.itemsize)

@@ -1,0 +1,181 @@
+"""The outer loop: when to log, evaluate, save and stop. It knows no task."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from shardmill.errors import Interrupted, ShardmillError
+from shardmill.training.checkpoint_manager import CheckpointManager, TrainerState
+from shardmill.training.devices import Devices
+from shardmill.training.display import ProgressDisplay
+from shardmill.training.loss_monitor import LossMonitor
+from shardmill.training.metrics_writer import MetricsWriter
+from shardmill.training.plan import TrainingPlan
+from shardmill.training.task_model import BestMetric
+from shardmill.training.train_step import MOST_UPDATES_IN_A_CALL, TrainStep
+
+_CALL_SECONDS = 1.0  # Long enough to hide Python, and short enough to answer a signal.
+_KEPT_LINES, _SHOWN_SCORES = 10, 7
+
+_log = logging.getLogger(__name__)
+
+
+def is_over(plan: TrainingPlan, progress: TrainerState) -> bool:
+    patience = plan.config.early_stopping_patience or math.inf
+    return not progress.pending and (progress.step >= plan.updates or progress.stale >= patience)
+
+
+@dataclasses.dataclass
+class Loop:
+    """Only the chief writes metrics and saves. Without a dev split there is no `evaluate`."""
+
+    plan: TrainingPlan
+    progress: TrainerState
+    devices: Devices
+    train_step: TrainStep
+    checkpoints: CheckpointManager
+    metrics_writer: MetricsWriter | None
+    display: ProgressDisplay
+    evaluate: Callable[[Callable[[], None]], dict[str, Any]] | None
+    best_metric: BestMetric
+    save_model: Callable[[], None]
+
+    def run(self, batches: Any) -> None:
+        plan, progress = self.plan, self.progress
+        self._saved, pace = progress.step, 1
+        if progress.step and self._is_kept_model():
+            self.save_model()  # A kill may have come between the checkpoint and the model.
+        with _noting_signals() as self._signals:
+            if progress.pending:
+                self._pause(progress.step, progress.pending)
+            while not is_over(plan, progress):
+                self._stop_if_asked()
+                first, started = progress.step, time.monotonic()
+                rates = [plan.rate(n) for n in range(first + 1, self._next_pause(pace) + 1)]
+                reports = self.train_step.run(batches, first, rates)
+                (seconds,) = self.devices.agree((time.monotonic() - started) / len(rates))
+                pace = max(1, min(int(_CALL_SECONDS / seconds), MOST_UPDATES_IN_A_CALL))
+                for rate, report in zip(rates, reports, strict=True):
+                    self._note(rate, report)
+                self._pause(first, reports[-1])
+        if progress.step < plan.updates:
+            _log.info("Stopping early: %d evaluations brought no better score.", progress.stale)
+
+    def _stop_if_asked(self) -> None:
+        if self.devices.agree(len(self._signals)) != [0]:
+            self._save()
+            self.devices.agree(0)
+            raise Interrupted(
+                f"Stopped, with update {self.progress.step:,} saved. Run the same command again "
+                "to go on.",
+                self._signals[0] if self._signals else signal.SIGTERM,
+            )
+
+    def _next_pause(self, pace: int) -> int:
+        config, step = self.plan.config, self.progress.step
+        periods = (config.log_steps, config.save_checkpoints_steps, self.plan.eval_steps)
+        return min(step + pace, self.plan.updates, *((step // n + 1) * n for n in periods))
+
+    def _note(self, rate: float, report: Mapping[str, float]) -> None:
+        progress, loss = self.progress, report["loss"]
+        overflowed = report.get("loss_scale", 1) > 1  # Then a lower scale will be tried.
+        if not (math.isfinite(loss) and (overflowed or math.isfinite(report["gradient_norm"]))):
+            raise self._diverged("gradient" if math.isfinite(loss) else "loss", progress.step + 1)
+        progress.step, progress.rate = progress.step + 1, rate
+        progress.unlogged_steps += 1
+        for name in (name for name in report if name.endswith("loss")):
+            progress.unlogged[name] = progress.unlogged.get(name, 0.0) + report[name]
+        if warning := progress.watch.add(loss):
+            _log.warning("At update %d: %s", progress.step, warning)
+        if progress.step == self.plan.first_phase:
+            progress.watch = LossMonitor()  # From here on it is another loss.
+
+    def _diverged(self, what: str, step: int) -> ShardmillError:
+        kept = "No checkpoint was saved yet"
+        if self._saved:
+            kept = f"The checkpoint of update {self._saved:,} is intact"
+        precision = " or another --precision" * (self.plan.config.precision == "mixed_float16")
+        return ShardmillError(
+            f"The {what} is not finite at update {step:,}. {kept}. Run the command again with a "
+            f"--learning_rate below {self.plan.peak_rate:g}{precision}."
+        )
+
+    def _pause(self, since: int, report: dict[str, float]) -> None:
+        """Does what is due after a call."""
+        plan, progress, step = self.plan, self.progress, self.progress.step
+
+        def due(period: int) -> bool:
+            return step % period == 0 or step == plan.updates
+
+        scores, progress.pending = None, report
+        if self.evaluate and step > plan.first_phase and due(plan.eval_steps):
+            scores = self._judge(self.evaluate(self._stop_if_asked))
+        progress.pending = None
+        means = {name: total / progress.unlogged_steps for name, total in progress.unlogged.items()}
+        if scores or due(plan.config.log_steps):
+            progress.unlogged, progress.unlogged_steps = {}, 0
+            if self.metrics_writer:
+                self.metrics_writer.write(
+                    step, report | means | {"learning_rate": progress.rate}, scores
+                )
+        self.display.advance(
+            *("Update", step, plan.updates, f"loss {means['loss']:.4f}"),
+            examples=plan.config.train_batch_size,
+            keep=not since
+            or step * _KEPT_LINES // plan.updates > since * _KEPT_LINES // plan.updates,
+        )
+        if scores:
+            names = [name for name in scores if isinstance(scores[name], float)][:_SHOWN_SCORES]
+            shown = ", ".join(f"{name} {scores[name]:.4f}" for name in names)
+            self.display.say(f"Dev at {step:,}: {shown}{'' if progress.stale else ' (best)'}")
+        if scores or due(plan.config.save_checkpoints_steps):
+            self._save()
+
+    def _judge(self, scores: dict[str, Any]) -> dict[str, Any]:
+        progress, metric = self.progress, self.best_metric.metric
+        if not math.isfinite(scores["loss"]):
+            raise self._diverged("dev loss", progress.step)
+        if progress.best is None or self.best_metric.prefers(scores[metric], progress.best[metric]):
+            progress.best, progress.stale = {"step": progress.step, **scores}, 0
+        else:
+            progress.stale += 1
+        return scores
+
+    def _is_kept_model(self) -> bool:
+        best = self.progress.best
+        return self.evaluate is None or (best is not None and best["step"] == self.progress.step)
+
+    def _save(self) -> None:
+        if not self.train_step.is_finite():  # A loss shows that only at the next update.
+            raise self._diverged("model", self.progress.step)
+        if self.metrics_writer:
+            self.metrics_writer.secure()
+            self.checkpoints.save(self.progress, self.train_step.state())
+        self._saved = self.progress.step
+        if self._is_kept_model():
+            self.save_model()
+
+
+@contextlib.contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """Lists SIGTERM and Ctrl-C instead of obeying them. A second Ctrl-C is obeyed."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    allowed = threading.current_thread() is threading.main_thread()
+    previous = {n: signal.signal(n, note) for n in (signal.SIGTERM, signal.SIGINT) if allowed}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)

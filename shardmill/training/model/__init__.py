@@ -1,1 +1,0 @@
-"""The encoder that every model shares, and the heads on top of it."""

@@ -1,0 +1,208 @@
+"""Starts a run, or goes on with the one in the output folder."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+from shardmill import files
+from shardmill.errors import ShardmillError, counted
+from shardmill.models.checkpoints.checkpoint import open_checkpoint
+from shardmill.models.checkpoints.loading import initialize_weights, load_weights
+from shardmill.models.checkpoints.locating import MODEL
+from shardmill.models.checkpoints.model_folder import save_model, save_spec, spec_to_json, step_of
+from shardmill.models.freezing import trainable
+from shardmill.models.spec import ModelSpec
+from shardmill.training.checkpoint_manager import TrainerState
+from shardmill.training.devices import bucket_width
+from shardmill.training.failures import explaining_failures
+from shardmill.training.input_pipeline.batches import batches
+from shardmill.training.input_pipeline.order import Grouping
+from shardmill.training.loop import Loop, is_over
+from shardmill.training.metrics_writer import MetricsWriter
+from shardmill.training.model_loading import make_model
+from shardmill.training.optimizers import OPTIMIZERS
+from shardmill.training.plan import TrainingPlan
+from shardmill.training.run_context import RunContext
+from shardmill.training.run_folder import RESULTS, EarlierRun
+from shardmill.training.task_model import TaskModel
+from shardmill.training.train_step import TrainStep
+from shardmill.training.training_setup import TrainingSetup
+from shardmill.version import VERSION
+
+_log = logging.getLogger(__name__)
+
+
+class Trainer:
+    def __init__(self, context: RunContext, plan: TrainingPlan) -> None:
+        self.context, self.plan, self.config = context, plan, context.config
+        self.progress = context.earlier.progress if context.earlier else TrainerState()
+
+    def finish(self, make_setup: Callable[[TaskModel], TrainingSetup]) -> dict[str, Any]:
+        """Returns the contents of `eval_results.json`. `make_setup` may make variables."""
+        context, plan = self.context, self.plan
+        earlier, devices = context.earlier, context.devices
+        if earlier and earlier.results and is_over(plan, earlier.progress):
+            return self._already_finished(earlier, earlier.results)
+        if self.progress.step > plan.updates:
+            raise ShardmillError(
+                f"The run has made {self.progress.step:,} updates, and now only {plan.updates:,} "
+                "are asked for. Raise --num_train_steps."
+            )
+        for sentence in plan.sentences(context.dataset, devices):
+            _log.info(sentence)
+        for warning in plan.warnings(devices):
+            _log.warning(warning)
+        with (
+            explaining_failures(context.splits, plan.to_save_memory),
+            contextlib.ExitStack() as stack,
+        ):
+            task, setup, train_step = self._build(make_setup)
+            if devices.agree(self.progress.step) != [self.progress.step]:
+                raise ShardmillError(
+                    "The workers see different checkpoints. Put --output_dir where all can read it."
+                )
+            metrics_writer = None
+            if devices.chief:
+                stack.enter_context(files.locked(context.folder.root))
+                if context.folder.checkpoints.paths() != context.checkpoints_seen:
+                    raise context.folder.another_run("it was saved while this one was starting")
+                context.folder.claim(self._description(), self.progress.step)
+                metrics_writer = stack.enter_context(
+                    contextlib.closing(MetricsWriter(context.folder))
+                )
+            stack.enter_context(context.display.showing())
+            return self._train(task, setup, train_step, metrics_writer)
+
+    def _already_finished(self, earlier: EarlierRun, results: dict[str, Any]) -> dict[str, Any]:
+        if changes := list(earlier.changes(self.config.recorded(), fixed=False)):
+            raise self.context.folder.another_run(f"it is finished, and {'; '.join(changes)}")
+        step = earlier.progress.step
+        way = "--early_stopping_patience" if step < self.plan.updates else "the steps or epochs"
+        _log.info(f"This run is finished, after {step:,} updates. To go on, raise {way}.")
+        return results
+
+    def _build(
+        self, make_setup: Callable[[TaskModel], TrainingSetup]
+    ) -> tuple[TaskModel, TrainingSetup, TrainStep]:
+        context, config, spec = self.context, self.config, self.plan.spec
+        if config.dropout is not None:
+            spec = dataclasses.replace(spec, encoder=spec.encoder.with_dropout(config.dropout))
+        if (rate := config.classifier_dropout) is not None:
+            encoder = dataclasses.replace(spec.encoder, classifier_dropout_prob=rate)
+            spec = dataclasses.replace(spec, encoder=encoder)
+        with context.devices.strategy.scope():
+            task = make_model(spec, config.precision)
+            setup, weights = make_setup(task), task.weights()
+            free = trainable(setup.objective.weights(), config.freeze, spec.encoder)
+            optimizer = OPTIMIZERS[config.optimizer](free, config.weight_decay, config.adam_epsilon)
+            train_step = TrainStep(task, optimizer, context.devices, config, setup.objective)
+        task.encoder.recompute = config.gradient_checkpointing
+        parts = (weights.keys(), weights.keys() & free.keys())
+        sizes = [sum(math.prod(weights[name].shape) for name in names) for names in parts]
+        _log.info(
+            f"Model: {spec.encoder.family}, {counted(spec.encoder.num_hidden_layers, 'layer')} of "
+            f"width {spec.encoder.hidden_size}; {sizes[0]:,} parameters, {sizes[1]:,} of them "
+            "trained."
+        )
+        for remark in task.describe_run(
+            context.dataset, self.plan.updates, config.train_batch_size
+        ):
+            _log.info(remark)
+        if context.earlier:
+            context.folder.checkpoints.restore(self.progress, train_step.state())
+            self._announce_resuming(context.earlier)
+        else:
+            initialize_weights(
+                task.random_weights(), spec.encoder.initializer_range, config.random_seed
+            )
+            if context.checkpoint:
+                task.warm_start(load_weights(weights, spec, context.checkpoint))
+            setup.start()
+        return task, setup, train_step
+
+    def _announce_resuming(self, earlier: EarlierRun) -> None:
+        plan, step, before = self.plan, earlier.progress.step, earlier.description["updates"]
+        _log.info(f"Resuming after update {step:,}.")
+        changes = list(earlier.changes(self.config.recorded(), fixed=False))
+        if before != plan.updates:
+            changes.append(f"The run had {before:,} updates and now has {plan.updates:,}")
+        if changes and step < plan.updates:
+            _log.info(
+                f"{'. '.join(changes)}. The learning rate follows the new schedule: it was "
+                f"{earlier.progress.rate:.3g} at the last update, and is {plan.rate(step + 1):.3g} "
+                "at the next."
+            )
+
+    def _description(self) -> dict[str, Any]:
+        return {
+            "shardmill": VERSION,
+            "config": self.config.recorded(),
+            "updates": self.plan.updates,
+            "first_phase_updates": self.plan.first_phase,
+            "data": self.context.digests,
+            "model": spec_to_json(self.plan.spec),
+        }
+
+    def _train(
+        self,
+        task: TaskModel,
+        setup: TrainingSetup,
+        train_step: TrainStep,
+        metrics_writer: MetricsWriter | None,
+    ) -> dict[str, Any]:
+        context, config, progress = self.context, self.config, self.progress
+        devices = context.devices
+        train, *dev = context.splits
+        tokenizer, folder = context.dataset.tokenizer, context.folder.path(MODEL)
+
+        def spec_after(scores: dict[str, Any] | None) -> ModelSpec:
+            return task.spec_after(self.plan.spec, scores or {})
+
+        def save() -> None:
+            if devices.chief:
+                weights = {name: one.numpy() for name, one in setup.kept_weights.items()}
+                save_model(folder, spec_after(progress.best), tokenizer, weights, progress.step)
+
+        width = bucket_width(context.dataset.manifest["max_seq_length"])
+        stream = functools.partial(
+            batches,
+            train,
+            (*task.token_features, *task.other_features),
+            config.train_batch_size // devices.replicas,
+            seed=config.random_seed,
+            grouping=Grouping(config.train_batch_size, width) if config.length_buckets else None,
+            start=progress.step * config.train_batch_size,
+        )
+        judged = dev and self.plan.first_phase < self.plan.updates
+        Loop(
+            plan=self.plan,
+            progress=progress,
+            devices=devices,
+            train_step=train_step,
+            checkpoints=context.folder.checkpoints,
+            metrics_writer=metrics_writer,
+            display=context.display,
+            evaluate=functools.partial(setup.score, config.max_eval_examples) if judged else None,
+            best_metric=task.best_metric(context.dataset),
+            save_model=save,
+        ).run(iter(devices.distribute(stream)))
+
+        if progress.best is None:  # There is no dev split, or the run was cut before its first use.
+            save()
+        devices.agree(0)
+        results = progress.best or {"step": progress.step, "examples": 0}
+        step = step_of(folder)  # It differs if a checkpoint was lost.
+        if dev and (results["examples"], results["step"]) != (dev[0].examples, step):
+            load_weights(setup.kept_weights, self.plan.spec, open_checkpoint(folder))
+            results = {"step": step, **setup.score()}
+        setup.conclude(results)
+        if devices.chief:
+            save_spec(folder, spec_after(results))
+            files.publish(context.folder.path(RESULTS), files.json_bytes(results))
+        devices.agree(0)
+        _log.info(f"The model of update {results['step']:,} is in {folder}.")
+        return results

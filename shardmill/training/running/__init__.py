@@ -1,1 +1,0 @@
-"""A training run: its plan, its folder, and the outer loop."""

@@ -1,0 +1,270 @@
+"""What the loop needs from a task: a model, its losses, its scores and its predictions."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from shardmill.config.inference import InferenceConfig
+from shardmill.config.settings import Config
+from shardmill.dataset.manifest import Manifest
+from shardmill.dataset.reading import Dataset, Split
+from shardmill.errors import ShardmillError
+from shardmill.models.config import EncoderConfig
+from shardmill.models.encoder import EXAMPLE_LENGTHS
+from shardmill.models.families import family_named
+from shardmill.models.layers import Tensor, fold_in, named_weights
+from shardmill.models.spec import ModelSpec
+
+Features = Mapping[str, Tensor]
+Outputs = Mapping[str, NDArray[Any]]
+"""Arrays with a row for each example."""
+
+
+@dataclasses.dataclass(frozen=True)
+class BestMetric:
+    """The metric that decides which model is best."""
+
+    metric: str
+    higher: bool = True
+
+    def prefers(self, new: float, old: float) -> bool:
+        return new > old if self.higher else new < old
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimizerDefaults:
+    """BERT's settings. The learning rate is for fine-tuning a base-sized model with AdamW."""
+
+    learning_rate: float = 2e-5
+    warmup_proportion: float = 0.1
+    max_grad_norm: float = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class EvalSubset:
+    """A split's first `examples`, in the order that a `seed` gives, or else as written."""
+
+    examples: int
+    seed: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchRunner:
+    """Runs a task's model over some examples.
+
+    `outputs` yields their batches, and `features` the same batches' features instead. `outputs_of`
+    runs the model on any number of examples.
+    """
+
+    outputs: Callable[[], Iterator[Outputs]]
+    features: Callable[[], Iterator[Outputs]]
+    outputs_of: Callable[[Outputs], Outputs]
+
+
+class Objective(abc.ABC):
+    """What a run minimizes: a sum of losses, each a mean over the whole batch."""
+
+    @abc.abstractmethod
+    def weights(self) -> dict[str, Any]:
+        """Returns what can be trained."""
+
+    @abc.abstractmethod
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        """Returns each loss, added up over the examples. Dropout draws from `seed`."""
+
+    @abc.abstractmethod
+    def loss_weights(self, features: Features) -> dict[str, Tensor]:
+        """Returns how many terms each of those sums has."""
+
+    def loss_coefficient(self, name: str, done: Tensor) -> Tensor:
+        """Returns a loss's factor in the sum, once so many updates are done."""
+        return tf.constant(1.0)
+
+
+class TaskModel(Objective):
+    """The public attributes that are layers make up the model, and name its weights."""
+
+    encoded_features: tuple[str, ...] = ("input_ids", "input_mask", "segment_ids")
+    """The features that the encoder reads."""
+    token_features: tuple[str, ...] = encoded_features
+    """The features that have a value for each token, and so can lose their padding."""
+    other_features: ClassVar[tuple[str, ...]] = ()
+    """The features that the losses need besides those."""
+    decoding_features: ClassVar[tuple[str, ...]] = ()
+    """The features that only scores and predictions need."""
+    optional_features: ClassVar[tuple[str, ...]] = ()
+    """The features that scores use if a dataset has them."""
+    default_epochs: ClassVar[int | None] = 3
+    is_pretraining: ClassVar[bool] = False
+    """Whether it learns from unlabelled text, so that its encoder matters more than its heads."""
+    reads_text: ClassVar[bool] = False
+    """Whether its input is a text or a pair of texts, which a SavedModel can then tokenize."""
+    can_distill: ClassVar[bool] = False
+    """Whether `distill` takes it. It must then be a `DistillableModel`."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.encoder = family_named(spec.encoder.family).make_encoder(spec.encoder)
+
+    @classmethod
+    def spec_for(cls, manifest: Manifest, encoder: EncoderConfig) -> ModelSpec:
+        """Returns the model that learns a dataset."""
+        return ModelSpec(
+            task=manifest["task"],
+            encoder=encoder,
+            max_seq_length=next(iter(cls.sequence_lengths(manifest).values())),
+            labels=tuple(manifest.get("labels") or ()) or None,
+            objective=cls.objective_for(manifest),
+            num_texts=manifest.get("num_texts"),
+            text_columns=tuple(manifest["config"].get("text_columns") or ()) or None,
+        )
+
+    @classmethod
+    def objective_for(cls, manifest: Manifest) -> str | None:
+        return manifest.get("objective")
+
+    @classmethod
+    def sequence_lengths(cls, manifest: Manifest) -> dict[str, int]:
+        """Returns the lengths of an example's sequences, by their flags. The encoder's is first."""
+        return {"max_seq_length": manifest["max_seq_length"]}
+
+    @classmethod
+    def encoder_inputs(cls, spec: ModelSpec) -> int:
+        """Returns how many sequences the encoder reads for one example."""
+        return 1
+
+    @classmethod
+    def with_options(cls, spec: ModelSpec, config: Config) -> ModelSpec:
+        """Applies those of the task's options that change the model."""
+        return spec
+
+    @classmethod
+    def for_dataset(cls, spec: ModelSpec, manifest: Manifest) -> ModelSpec:
+        """Adapts a trained model to a dataset that it is to be run on."""
+        return spec
+
+    @classmethod
+    def optimizer_defaults(cls, objective: str | None) -> OptimizerDefaults:
+        return OptimizerDefaults()
+
+    def weights(self) -> dict[str, Any]:
+        return named_weights(self)
+
+    def random_weights(self) -> dict[str, Any]:
+        """Returns the weights whose kernels and embeddings are drawn at random when fresh."""
+        return self.weights()
+
+    def warm_start(self, fresh: Collection[str]) -> None:
+        """Gives the parts that a checkpoint lacked a better start than chance, if there is one."""
+
+    def lengths(self, features: Features) -> Tensor:
+        """Returns how much of its `token_features` each example uses."""
+        return tf.reduce_sum(features["input_mask"], axis=1)
+
+    def infer(self, runner: BatchRunner) -> Iterator[Outputs]:
+        """Yields the outputs. A task whose examples depend on each other can take turns."""
+        return runner.outputs()
+
+    def configure(self, config: InferenceConfig) -> None:
+        """Takes the settings of `evaluate` or `predict`."""
+
+    def spec_after(self, spec: ModelSpec, scores: Mapping[str, Any]) -> ModelSpec:
+        """Adds to a spec what a model's dev scores, if it has any, have settled."""
+        return spec
+
+    def sample(self, split: Split, most: int | None) -> EvalSubset:
+        """Chooses up to about `most` examples to score, the same each time."""
+        return (
+            EvalSubset(most, seed=0)
+            if most and most < split.examples
+            else EvalSubset(split.examples)
+        )
+
+    def encode(self, features: Features, seed: Tensor | None) -> Tensor:
+        return self.encoder(self._encoded(features), seed=seed)
+
+    def _encoded(self, features: Features) -> Features:
+        names = (*self.encoded_features, EXAMPLE_LENGTHS)
+        return {name: features[name] for name in names if name in features}
+
+    def trimmed(self, features: Features, bucket: int | None) -> Features:
+        """Cuts padding off, down to a multiple of `bucket` tokens."""
+        if bucket is None:
+            return features
+        longest = tf.reduce_max(self.lengths(features))
+        length = (longest + bucket - 1) // bucket * bucket
+        cut = {
+            name: rows[:, :length] for name, rows in features.items() if name in self.token_features
+        }
+        return {**features, **cut}
+
+    def trimmed_to_train(self, features: Features, bucket: int | None) -> Features:
+        """A loss has no shape to keep, so more than tokens may lose their padding for it."""
+        return self.trimmed(features, bucket)
+
+    @abc.abstractmethod
+    def outputs(self, features: Features) -> dict[str, Tensor]:
+        """Returns what scores and predictions need, with a row for each example."""
+
+    def raw_outputs(self, features: Features) -> dict[str, Tensor]:
+        """Returns the same for examples that were made from a caller's instances."""
+        return self.outputs(features)
+
+    def exported(self, features: Features) -> dict[str, Tensor]:
+        """Returns a SavedModel's outputs, from the `encoded_features` alone."""
+        raise ShardmillError(f"A model for {self.spec.task} has no SavedModel form.")
+
+    @abc.abstractmethod
+    def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
+        """Returns the metrics, `loss` among them."""
+
+    @abc.abstractmethod
+    def best_metric(self, dataset: Dataset) -> BestMetric: ...
+
+    def describe_run(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
+        """Yields sentences that put the length of a run in proportion."""
+        return iter(())
+
+
+class DistillableModel(TaskModel):
+    """A task whose heads are apart from its encoder, so that a teacher can guide either."""
+
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        return self.label_losses(self.all_logits(features, seed), features)
+
+    def all_logits(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        return self.logits(self.encode(features, fold_in(seed, 0)), features, seed)
+
+    def states(self, features: Features, seed: Tensor | None) -> list[Tensor]:
+        return self.encoder.states(self._encoded(features), seed)
+
+    @classmethod
+    def student_spec(cls, spec: ModelSpec, uses_labels: bool) -> ModelSpec:
+        """Leaves out any head that only labels could train."""
+        return spec
+
+    @classmethod
+    def teacher_objective(cls, teacher: ModelSpec, student: ModelSpec) -> str | None:
+        return teacher.objective if teacher.task == student.task else student.objective
+
+    def comparison_metric(self, dataset: Dataset) -> str:
+        """Returns the metric by which a student is compared with its teacher."""
+        return self.best_metric(dataset).metric
+
+    @abc.abstractmethod
+    def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        """Returns each head's logits."""
+
+    @abc.abstractmethod
+    def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
+        """Returns the `loss_sums` of those logits."""
+
+    @abc.abstractmethod
+    def soft_loss(
+        self, logits: Features, teacher_logits: Features, features: Features, temperature: float
+    ) -> Tensor:
+        """Returns a sum like the first of those, with a teacher's logits in place of labels."""
