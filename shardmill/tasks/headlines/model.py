@@ -200,9 +200,7 @@ class HeadlineModel(TaskModel):
         return {"loss": loss / int(targets), **headline_scores(written, true)}
 
     def describe_run(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
-        encode_articles = (
-            "each article" if self.document_attention is not None else "the first article"
-        )
+        articles = "each article" if self.document_attention is not None else "the first article"
         yield f"With a decoder of that shape it is {self.spec.objective}, which reads {articles}."
 
     def best_metric(self, dataset: Dataset) -> BestMetric:
