@@ -1,3 +1,4 @@
+import errno
 import os
 
 import pytest
@@ -52,3 +53,12 @@ def test_a_failed_attempt_leaves_the_old_file_and_nothing_else(tmp_path):
         assert target.read_bytes() == b"old"
         raise ZeroDivisionError
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("file", b"old")]
+
+
+def test_a_folder_that_cannot_be_locked_gets_a_warning(tmp_path, monkeypatch, caplog):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    with files.locked(str(tmp_path)):
+        assert f"{tmp_path} cannot be locked (No locks available)" in caplog.text

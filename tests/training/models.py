@@ -1,11 +1,13 @@
 """Model folders with random weights, for tests that need no training."""
 
+import dataclasses
+
 import numpy as np
 
 import shardmill
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.models.checkpoints.loading import load_weights
-from shardmill.models.checkpoints.model_folder import save_model
+from shardmill.models.checkpoints.model_folder import save_model, spec_from_json, spec_to_json
 from shardmill.models.config_files import parse_encoder_config
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.nq.examples import MARKERS
@@ -26,7 +28,7 @@ SPECS = {
         "max_num_articles": 3,
         "label_smoothing": 0.1,
     },
-    "table_qa": {"objective": "wtq", "selection": CELL_SELECTION["wtq"]},
+    "table_qa": {"objective": "wtq", "selection": dataclasses.asdict(CELL_SELECTION["wtq"])},
     "table_entailment": {"objective": "tabfact", "labels": ("refuted", "entailed")},
     "table_pretraining": {"objective": "mlm"},
 }
@@ -40,7 +42,8 @@ def random_model(folder, tokenizer, task, family="bert", length=64, sizes=None, 
     if task.startswith("table_"):
         tokenizer, config["model_type"] = with_empty(tokenizer), "tapas"
     encoder = parse_encoder_config(config | {"vocab_size": tokenizer.vocab_size}, "")
-    spec = ModelSpec(task=task, encoder=encoder, max_seq_length=length, **SPECS[task] | changes)
+    spec = ModelSpec(task=task, encoder=encoder, max_seq_length=length)
+    spec = spec_from_json(spec_to_json(spec) | SPECS[task] | changes, "")
     rng = np.random.default_rng(0)
     weights = {
         name: (weight.numpy() + rng.normal(0, 0.3, weight.shape)).astype(np.float32)

@@ -9,6 +9,7 @@ import shardmill
 from shardmill.exporters.graph_tokenizer import GraphTokenizer
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.models.checkpoints.loading import load_weights
+from shardmill.tasks.tables.cell_selection import cell_selection_of
 from shardmill.tokenization.batches import Texts
 from shardmill.training.model_loading import make_model
 from tests.support import lists_of, oracle, slow
@@ -115,7 +116,7 @@ def test_transformers_loads_each_family_with_its_tokenizer_and_labels(letters, a
         features = {name: tf.constant(rows) for name, rows in features.items()}
         ours, outputs = task.exported(features), theirs["outputs"]
         if "token_embeddings" in ours:
-            words = tf.convert_to_tensor(task.encoder.embeddings.words.embeddings)
+            words = tf.convert_to_tensor(task.encoder.embeddings.word_embeddings.embeddings)
             ours = {"logits": task.masked_lm(ours["token_embeddings"], [tf.range(ids.size)], words)}
             outputs["logits"] = outputs.get("prediction_logits") or outputs["logits"]
         names = {
@@ -129,7 +130,7 @@ def test_transformers_loads_each_family_with_its_tokenizer_and_labels(letters, a
         assert compared, folder
         for name, own in compared.items():
             mine, expected = np.ravel(ours[name]), np.ravel(outputs[own])
-            scale = task.spec.selection.temperature if name == "token_logits" else 1
+            scale = cell_selection_of(task.spec).temperature if name == "token_logits" else 1
             np.testing.assert_allclose(mine * scale, expected * scale, 1e-6, 1e-4, err_msg=folder)
 
 

@@ -127,7 +127,7 @@ def outputs_of(path, inputs=INPUTS):
     hidden = task.encode(features, None)
     if source.spec.task == "classification":
         return [hidden, task.classifier(task.pooler(hidden))]
-    words = tf.convert_to_tensor(task.encoder.embeddings.words.embeddings)
+    words = tf.convert_to_tensor(task.encoder.embeddings.word_embeddings.embeddings)
     masked = tf.reshape(task.masked_lm(hidden, tf.constant([[1, 2]] * 2), words), (2, 2, -1))
     if source.spec.objective == "mlm":
         return [hidden, masked]

@@ -42,7 +42,7 @@ def first_batch(folder, task, size=6):
 
 def logits_of(task, features):
     ids = features["input_ids_a"]
-    return task.logits(ids, task.read(features, None)).numpy().reshape(*ids.shape, -1)
+    return task.logits(ids, task.encode_articles(features, None)).numpy().reshape(*ids.shape, -1)
 
 
 def test_logits_and_loss_equal_model_gardens_on_what_its_readers_read(stories, letters, tmp_path):
@@ -124,7 +124,7 @@ def test_cached_decoding_equals_uncached_and_one_beam_is_greedy(family, stories,
 
     @tf.function
     def uncached(ids):
-        logits = task.logits(tf.tile(ids[None], (2, 1)), task.read(features, None))
+        logits = task.logits(tf.tile(ids[None], (2, 1)), task.encode_articles(features, None))
         return tf.reshape(logits, (2, 5, -1))
 
     def after(row):
