@@ -15,17 +15,30 @@ from shardmill.cli.old import parsing
 from shardmill.cli.old.scripts import REFUSED, SCRIPTS, WITHOUT_EFFECT
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def shell_lines(page):
+    return "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+
+
 def commands_in(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    split = (shlex.split(line, comments=True) for line in lines)
+    split = (shlex.split(line, comments=True) for line in shell_lines(page))
     return [words[1:] for words in split if words[:1] == ["shardmill"]]
+
+
+def code_spans(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    return re.findall(r"`([^`]+)`", prose)
 
 
 def test_the_generated_pages_are_current():
@@ -33,13 +46,18 @@ def test_the_generated_pages_are_current():
         assert path.read_text() == text, "run `make docs`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_pages_and_headings(page):
     for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / file if file else page
         headings = re.findall(r"^#+ (.*)", target.read_text(errors="replace"), re.M)
         anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
         assert not anchor or anchor in anchors
+
+
+def test_the_readme_links_to_every_page():
+    linked = re.findall(r"\]\(([^)#]*)", PAGES[0].read_text())
+    assert [name for name in map(name_of, PAGES[1:]) if name not in linked] == []
 
 
 def test_the_commands_shown_parse():
@@ -52,12 +70,15 @@ def test_the_commands_shown_parse():
 
 
 def test_the_api_page_names_everything_public():
-    page = (ROOT / "docs" / "api.md").read_text()
-    assert [n for n in (*shardmill.__all__, *shardmill.pipelines.__all__) if n not in page] == []
+    """A function must appear as a call: `train` is also an extra, and a part of `train_vocab`."""
+    code = " ".join(code_spans(DOCS / "reference" / "api.md"))
+    names, calls = re.findall(r"\w+", code), re.findall(r"(\w+)\(", code)
+    public = (*shardmill.__all__, *shardmill.pipelines.__all__)
+    assert [name for name in public if name not in (calls if name[0].islower() else names)] == []
 
 
 def test_the_page_on_the_older_scripts_names_each_and_every_flag_that_differs():
-    page = (ROOT / "docs" / "old_scripts.md").read_text().replace("`_v2`", "`run_squad_v2`")
+    page = (DOCS / "how-to" / "old-scripts.md").read_text()
     assert [name for name in (*SCRIPTS, *REFUSED, *WITHOUT_EFFECT) if f"`{name}`" not in page] == []
 
 

@@ -4,7 +4,10 @@ import gzip
 import json
 import os
 import re
+import shlex
 import shutil
+import subprocess
+import sys
 
 import pyarrow as pa
 import pytest
@@ -13,11 +16,15 @@ from shardmill.cli.commands import COMMANDS
 from shardmill.cli.main import main
 from tests import corpora
 from tests.questions import json_lines
-from tests.support import slow
-from tests.test_docs import PAGES, commands_in
+from tests.support import ROOT, slow
+from tests.test_docs import DOCS, PAGES, blocks, commands_in, name_of, shell_lines
 
 # These need a store, a cluster, a TPU or a client, and have tests of their own, or none.
 ELSEWHERE = re.compile(r"://|--runner|--tpu|/shared/|^serve")
+TUTORIALS = sorted((DOCS / "tutorials").glob("*.md"))
+GUIDES = [page for page in PAGES if page not in TUTORIALS]
+# The tests of installing and of serving cover these steps of a tutorial.
+INSTALLS_OR_SERVES = re.compile(r"python3.11 -m venv |pip install |shardmill serve |curl ")
 SNIPPETS = "tables/tapas_testdata/pretrain_interactions.txtpb"
 LIMITS = {
     "num_train_steps": 2,
@@ -139,7 +146,7 @@ def runnable(page):
 
 
 @slow
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runnable, GUIDES)), ids=name_of)
 def test_the_commands_run(page, belongings, run, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(belongings, tmp_path / "home"))
     made = set()
@@ -150,3 +157,25 @@ def test_the_commands_run(page, belongings, run, tmp_path, monkeypatch):
         made |= outputs
         outcome = run(*shortened(name, arguments))
         assert outcome.status == 0, (name, arguments, outcome.err)
+
+
+@slow
+@pytest.mark.parametrize("page", TUTORIALS, ids=name_of)
+def test_a_tutorial_makes_its_own_inputs(page, belongings, run, tmp_path, monkeypatch):
+    """The folder holds only the repository's examples, and stand-ins for the models."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    shutil.copytree(ROOT / "examples", "examples")
+    for name in ("google", "distilbert", "student.json"):
+        os.symlink(belongings / name, name)
+    for line in shell_lines(page):
+        if INSTALLS_OR_SERVES.match(line):
+            continue
+        if line.startswith("shardmill "):
+            _, name, *arguments = shlex.split(line)
+            outcome = run(*shortened(name, arguments))
+            assert outcome.status == 0, (line, outcome.err)
+        else:
+            subprocess.run(line, shell=True, check=True)
+    for example in blocks(page, "py"):
+        exec(example, {})
