@@ -1,1 +1,1 @@
-"""Speed and memory, measured beside the reference scripts in one run. See docs/benchmarks.md."""
+"""Speed and memory, measured beside the reference scripts in one run. See docs/internals/benchmarks.md."""

@@ -81,7 +81,7 @@ def listing(values: Collection[str], most: int = 20) -> str:
 
 def counted(count: float, noun: str) -> str:
     """Returns "1 row" or "2,000 rows"."""
-    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
+    ending = "" if count == 1 else "es" if noun.endswith("atch") else "s"
     return f"{count:,.15g} {noun}{ending}"
 
 

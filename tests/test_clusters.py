@@ -137,7 +137,7 @@ def test_the_shipped_wheel_is_this_package_at_these_versions(tmp_path):
     for name in ("numba", "llvmlite", "sentencepiece"):
         assert f"{name}=={importlib.metadata.version(name)}" in pins
     assert not [pin for pin in pins if pin.startswith(("tensorflow", "apache-beam"))]
-    assert "shardmill/pipelines/writing.py" in zipfile.ZipFile(wheel).namelist()
+    assert "shardmill/pipelines/write/shards.py" in zipfile.ZipFile(wheel).namelist()
     install = ["pip", "install", "--no-deps", "--no-compile", "--target", tmp_path / "site", wheel]
     subprocess.run([sys.executable, "-m", *install], check=True, capture_output=True)
     (installed,) = importlib.metadata.distributions(path=[str(tmp_path / "site")])

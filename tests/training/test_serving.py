@@ -194,8 +194,8 @@ def test_a_table_in_either_form_gets_the_answer_of_predict(run, letters, tmp_pat
         )
     with pytest.raises(shardmill.ShardmillError, match="has no 'by_cell'"):
         shardmill.load_model(folder, by_cell=True)
-    other = shardmill.load_model(folder, reset_position_index_per_cell=False)._predictor.spec
-    assert not other.encoder.reset_position_index_per_cell
+    other = shardmill.load_model(folder, reset_position_index_per_cell=False)._loaded.predictor
+    assert not other.model.spec.encoder.reset_position_index_per_cell
     for table, words in (
         ([["a", "b"], ["c"]], "is 1 wide"),
         ([["a"] * 99] * 2, "too_long"),
