@@ -12,6 +12,7 @@ from shardmill.beam_runner import choose_runner
 from shardmill.builds.ledger import Ledger, Superseded
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.pipelines import PreparePretraining, build
+from shardmill.pipelines.write import commit
 from shardmill.pipelines.write import shards as writing
 from shardmill.pipelines.write.shards import WRITE
 from tests.faults.trials import run_trials
@@ -21,7 +22,6 @@ from tests.support import contents_of, slow
 @pytest.fixture
 def prepare(run, corpus, tmp_path, monkeypatch):
     """Builds four parts into `tmp_path`."""
-    monkeypatch.setattr(writing, "count_parts", lambda *_: 4)
     monkeypatch.setattr("shardmill.tasks.pretraining.plan.count_parts", lambda *_: 4)
     paths = {"input_file": corpus.path, "tokenizer": corpus.vocab, "output_dir": tmp_path}
     return lambda **flags: run(
@@ -35,7 +35,7 @@ def unfinished(prepare, monkeypatch):
 
     def unfinished(**flags):
         with monkeypatch.context() as patch:
-            patch.setattr(writing, "damaged_files", lambda *_: ["a shard"])
+            patch.setattr(commit, "damaged_files", lambda *_: ["a shard"])
             assert prepare(**flags).status == 1
 
     return unfinished
@@ -177,8 +177,8 @@ def test_a_pipeline_of_ones_own_tidies_up_even_at_its_second_try(corpus, tmp_pat
             finish(*arguments)
         return finish(*arguments)
 
-    finish, paths = writing._finish, {"input_file": corpus.path, "tokenizer": corpus.vocab}
-    monkeypatch.setattr(writing, "_finish", twice)
+    finish, paths = writing.commit_dataset, {"input_file": corpus.path, "tokenizer": corpus.vocab}
+    monkeypatch.setattr(writing, "commit_dataset", twice)
     config = shardmill.PretrainingConfig(output_dir=tmp_path, dupe_factor=1, **paths)
     choose_runner(shardmill.RunOptions(num_workers=1)).run(PreparePretraining(config))
     assert (tmp_path / "meta_data.json").exists() and not (tmp_path / WORK).exists()

@@ -37,7 +37,8 @@ def completed(task, folder, scratch):
 
 
 def convert(task, folder, files, vocab, length, mend, output, every, remember=False):
-    """Takes one conversation of `every`. Returns the errors' counts, and the CPU time.
+    """Takes one conversation of `every`. Returns the questions that it refused, how many
+    questions each file has and how many of them it took, and the CPU time.
 
     To `remember` is to parse and tokenize each text once, which changes only the time.
     """
@@ -53,7 +54,7 @@ def convert(task, folder, files, vocab, length, mend, output, every, remember=Fa
         parsing.parse_text = functools.cache(parsing.parse_text)
         parsing._parse_date = functools.cache(parsing._parse_date)
         converter._tokenizer.tokenize = functools.cache(converter._tokenizer.tokenize)
-    errors = collections.Counter()
+    refused, questions, taken = [], collections.Counter(), collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
         source, kind = completed(task, folder, Path(scratch, "in")), tapas("utils.tasks").Task[task]
         create = tapas("utils.task_utils").create_interactions
@@ -62,16 +63,21 @@ def convert(task, folder, files, vocab, length, mend, output, every, remember=Fa
         for name in files:
             records = tf.data.TFRecordDataset(f"{scratch}/interactions/{name}.tfrecord")
             with tf.io.TFRecordWriter(f"{output}/{name}.tfrecord") as writer:
-                for record in itertools.islice(records.as_numpy_iterator(), 0, None, every):
+                for number, record in enumerate(records.as_numpy_iterator()):
                     interaction = tapas("protos.interaction_pb2").Interaction.FromString(record)
+                    questions[name] += len(interaction.questions)
+                    if number % every:
+                        continue
+                    taken[name] += len(interaction.questions)
                     numbers.add_numeric_values(interaction)
                     for index, question in enumerate(interaction.questions):
                         try:
                             writer.write(converter.convert(interaction, index).SerializeToString())
                         except ValueError:
-                            errors[f"{name} {question.id}"] += 1
+                            refused.append(f"{name} {question.id}")
             shutil.copy(f"{scratch}/interactions/{name}.tfrecord", f"{output}/{name}.interactions")
-    return {"refused": list(errors), "seconds": time.process_time() - started}
+    seconds = time.process_time() - started
+    return {"refused": refused, "questions": questions, "taken": taken, "seconds": seconds}
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def test_features_equal_the_references(data, bert, tmp_path, case):
     job |= {"vocab": ours / "tokenizer" / "vocab.txt", "length": length, "output": tmp_path}
     every = STEPS.get(case, 1) if EVERYTHING else 12
     job |= {"every": every, "remember": True}
-    ((refused, _),) = map(dict.values, oracle("tapas_features", {"jobs": [job]}))
+    (counts,) = oracle("tapas_features", {"jobs": [job]})
 
     for split, file in files.items():
         features = {n: f for n, f in splits[split]["features"].items() if n != "follows"}
@@ -57,9 +57,12 @@ def test_features_equal_the_references(data, bert, tmp_path, case):
             np.testing.assert_array_equal(
                 own[feature][same][rows], expected[rows], f"{split} {feature}"
             )
-        skipped = {one.split()[1].encode() for one in refused if one.startswith(f"{file} ")}
+        skipped = {
+            one.split()[1].encode() for one in counts["refused"] if one.startswith(f"{file} ")
+        }
         assert skipped & places.keys() == (set() if split == "train" else skipped)
-        assert every > 1 or len(same) + len(skipped) == splits[split]["inputs_read"]
+        assert len(same) + len(skipped) == counts["taken"][file] > 0
+        assert splits[split]["inputs_read"] == counts["questions"][file]
     if case == "sqa":
         assert (splits["dev"]["inputs_read"], splits["dev"]["examples"]) == (2265, 2265)
         assert {drop["split"] for drop in dropped_in(ours)} <= {"train"}
