@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from shardmill import decoding, files
+from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.models.config import EncoderConfig
 from shardmill.models.families import all_families
@@ -67,7 +67,7 @@ def read_config(path: str) -> dict[str, Any]:
     if len(data) > MAX_CONFIG_BYTES:
         raise ShardmillError(f"{path} is over {MAX_CONFIG_BYTES >> 20} MiB. Name a JSON config.")
     try:
-        config = json.loads(decoding.decode(data, path))
+        config = json.loads(text_encoding.decode(data, path))
     except json.JSONDecodeError as error:
         raise ShardmillError(f"{path}, line {error.lineno}: {error.msg}. Mend the JSON.") from None
     except (RecursionError, ValueError):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shardmill import decoding, files
+from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files.inputs import InputFile
 
@@ -33,7 +33,7 @@ def read_legacy_metadata(file: InputFile) -> LegacyMetadata | None:
         return None
     data = files.read_bytes(file.path)
     try:
-        values = json.loads(decoding.decode(data, file.path))
+        values = json.loads(text_encoding.decode(data, file.path))
     except (ShardmillError, RecursionError):
         return None
     except json.JSONDecodeError as error:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self, cast
 
 from zlib_ng import gzip_ng, zlib_ng
 
-from shardmill import decoding, files
+from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 
@@ -81,28 +81,30 @@ def head_of(file: InputFile) -> bytes:
 @dataclasses.dataclass(frozen=True)
 class TextFile:
     file: InputFile
-    form: decoding.TextForm
+    form: text_encoding.TextForm
     compressed: bool
 
     @classmethod
     def open(cls, file: InputFile) -> Self:
-        return cls(file, decoding.sniff(head_of(file), file.path), bool(compression_of(file)))
+        return cls(file, text_encoding.sniff(head_of(file), file.path), bool(compression_of(file)))
 
     @property
     def verbatim(self) -> bool:
         """Whether the text is the file's own bytes, so that workers can seek in it."""
-        return not (self.compressed or self.form.lone_returns or self.form.codec != decoding.UTF_8)
+        return not (
+            self.compressed or self.form.lone_returns or self.form.codec != text_encoding.UTF_8
+        )
 
     def blocks(self, skip: int = 0) -> Iterator[bytes]:
         """Yields the text, less its first `skip` bytes. Damage is passed on as invalid UTF-8."""
-        decoder = codecs.getincrementaldecoder(self.form.codec)(decoding.KEEP_INVALID)
+        decoder = codecs.getincrementaldecoder(self.form.codec)(text_encoding.KEEP_INVALID)
         with unpacking(self.file) as stream:
             stream.read(self.form.mark_size)
             ended = False
             while not ended:
                 block = stream.read(BLOCK_BYTES)
                 ended = not block
-                if self.form.codec != decoding.UTF_8:
+                if self.form.codec != text_encoding.UTF_8:
                     block = decoder.decode(block, ended).encode(errors="surrogateescape")
                 if self.form.lone_returns:
                     block = block.replace(b"\r", b"\n")

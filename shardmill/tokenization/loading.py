@@ -8,7 +8,7 @@ from typing import Any
 
 import sentencepiece
 
-from shardmill import decoding, files
+from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import SETTINGS_FILE, Tokenizer
 from shardmill.tokenization.casing import choose_normalizer
@@ -74,7 +74,7 @@ def _read_vocabulary(path: str) -> tuple[Any, dict[str, Any]]:
     # A model starts with its first piece: field 1, a length, and field 1 of that.
     if path.endswith(".model") or (data[0:3:2] == b"\n\n" and b"\x15" in data[:64]):
         return _parse_model(data, path), {}
-    text = decoding.decode(data, path)
+    text = text_encoding.decode(data, path)
     if path.endswith(".json"):
         return _parse_combined(text, path)
     lines = text.rstrip().split("\n")

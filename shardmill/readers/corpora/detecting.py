@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from shardmill import decoding
+from shardmill import text_encoding
 from shardmill.config.corpus import CorpusConfig
 from shardmill.config.settings import items_of
 from shardmill.errors import ShardmillError
@@ -34,9 +34,11 @@ _OR_LEAVE_OUT = "or leave the file out with a narrower pattern."
 def recognize(file: InputFile, config: CorpusConfig) -> CorpusFile:
     """Tells the formats apart, but for the kinds of plain text. Refuses what cannot be read."""
     head, named = text_files.head_of(file), config.input_format
-    if named == places.PARQUET or (named == "auto" and head.startswith(decoding.PARQUET_MAGIC)):
+    if named == places.PARQUET or (
+        named == "auto" and head.startswith(text_encoding.PARQUET_MAGIC)
+    ):
         return CorpusFile(file, places.PARQUET, file.size)
-    form = decoding.sniff(head, file.path)
+    form = text_encoding.sniff(head, file.path)
     text = head[form.mark_size :].decode(form.codec, "ignore").replace("\r", "\n")
     plain = named in _PLAIN
     return CorpusFile(file, named if plain else _by_markup(text, named, file.path), file.size, form)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, Self
 
 from shardmill import files
-from shardmill.decoding import TextForm
 from shardmill.files import InputFile
 from shardmill.readers.corpora.seekable import open_copy
+from shardmill.text_encoding import TextForm
 
 WINDOW_BYTES = 256 * 1024
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from shardmill import decoding
+from shardmill import text_encoding
 from shardmill.errors import listing
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import windows
@@ -22,7 +22,7 @@ class RowTexts(Gathering):
         if value is None:
             return b""
         if isinstance(value, bytes):
-            text, repairs = decoding.mend(value)
+            text, repairs = text_encoding.mend(value)
             self.repaired += [LineIssue(reason, line) for reason in sorted(dict(repairs))]
             return text
         if not isinstance(value, str):

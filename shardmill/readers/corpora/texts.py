@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shardmill import decoding
+from shardmill import text_encoding
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import places
 from shardmill.readers.corpora.cutting import closing_lines, lines_in
@@ -75,6 +75,6 @@ def without_title(text: bytes, title: bytes) -> bytes:
 def mended_text(passage: Passage, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 with a newline added, and the repairs."""
     cuts = {"document_cut": passage.cuts_document, "line_cut": passage.cuts_line}
-    data, repairs = decoding.mend(passage.data + b"\n")
+    data, repairs = text_encoding.mend(passage.data + b"\n")
     repairs[:0] = [(reason, 0) for reason, made in cuts.items() if made]
     return data, [LineIssue(reason, line + number) for reason, number in repairs]

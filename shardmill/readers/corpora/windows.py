@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from shardmill import decoding
+from shardmill import text_encoding
 from shardmill.readers.corpora import cutting, places
 from shardmill.readers.corpora.places import Extent
 
@@ -120,19 +120,19 @@ def _start_of_line(stream: BinaryIO, extent: Extent, held: int) -> list[bytes]:
     return found[::-1]
 
 
-def _has_newline_before(stream: BinaryIO, stop: int, form: decoding.TextForm) -> bool:
+def _has_newline_before(stream: BinaryIO, stop: int, form: text_encoding.TextForm) -> bool:
     return any(b"\n" in _read_window(stream, number, form) for number in range(stop))
 
 
-def _read_window(stream: BinaryIO, number: int, form: decoding.TextForm) -> bytes:
+def _read_window(stream: BinaryIO, number: int, form: text_encoding.TextForm) -> bytes:
     start = max(number * places.WINDOW_BYTES, form.mark_size)
     end = (number + 1) * places.WINDOW_BYTES
     if form.codec.startswith("utf-16"):
         start, end = (_past_surrogate(stream, edge, form.codec) for edge in (start, end))
     stream.seek(start)
     window = stream.read(end - start)
-    if form.codec != decoding.UTF_8:
-        window = decoding.to_utf_8(window, form.codec)
+    if form.codec != text_encoding.UTF_8:
+        window = text_encoding.to_utf_8(window, form.codec)
     return window.replace(b"\r", b"\n") if form.lone_returns else window
 
 

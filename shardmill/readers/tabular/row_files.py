@@ -1,6 +1,6 @@
 """Opens a file of rows. Its contents tell the format, whatever its name."""
 
-from shardmill import decoding
+from shardmill import text_encoding
 from shardmill.files import InputFile
 from shardmill.readers.tabular.columns import ColumnRequest
 from shardmill.readers.tabular.dialects import open_delimited
@@ -11,7 +11,7 @@ from shardmill.readers.text_files import TextFile, head_of
 
 def open_rows(file: InputFile, wanted: ColumnRequest) -> RowFile:
     """Finds the format and the columns from the start of a file, or says why it cannot."""
-    if head_of(file).startswith(decoding.PARQUET_MAGIC):
+    if head_of(file).startswith(text_encoding.PARQUET_MAGIC):
         from shardmill.readers.tabular.parquet_rows import ParquetFile
 
         return ParquetFile.open(file, wanted)

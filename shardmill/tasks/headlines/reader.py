@@ -6,7 +6,7 @@ import urllib.parse
 from collections.abc import Mapping
 from typing import Any
 
-from shardmill import decoding, files
+from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers.chunks import MAX_ROW_BYTES
@@ -61,7 +61,7 @@ def read_article(file: InputFile) -> tuple[str, str]:
     with files.open_input(file) as stream:
         data = stream.read()
     try:
-        source = object_in(decoding.decode(data, file.name))
+        source = object_in(text_encoding.decode(data, file.name))
     except ShardmillError:
         raise UnreadableInput("invalid_json", "it is not text") from None
     url, text = _first_text(source, ("url",)), _first_text(source, _TEXTS)

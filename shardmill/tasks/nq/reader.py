@@ -9,7 +9,6 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from shardmill.decoding import PARQUET_MAGIC
 from shardmill.errors import ShardmillError, counted
 from shardmill.files import InputFile
 from shardmill.jit import Bools, Ints
@@ -18,6 +17,7 @@ from shardmill.readers.json_values import number_of, numbers_of, text_of, truth_
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.readers.text_files import head_of
 from shardmill.tasks.nq.examples import Annotation, Page, Span
+from shardmill.text_encoding import PARQUET_MAGIC
 from shardmill.tokenization.batches import Texts, as_array
 from shardmill.tokenization.string_table import distinct
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from shardmill import decoding
+from shardmill import text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
@@ -40,7 +40,7 @@ class SquadFile(ObjectFile[Question]):
 
     @classmethod
     def open(cls, file: InputFile, negatives: bool = False) -> Self:
-        if text_files.head_of(file).startswith(decoding.PARQUET_MAGIC):
+        if text_files.head_of(file).startswith(text_encoding.PARQUET_MAGIC):
             return cls(file, None, None, negatives, False)._checked()
         text, nested, head = cls._layout(file)
         return cls(file, text, nested, negatives, bool(_VERSION_2.match(head)))._checked()

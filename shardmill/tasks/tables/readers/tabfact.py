@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from shardmill import decoding, files
+from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
@@ -72,7 +72,7 @@ def _read(file: InputFile) -> tuple[str, Any]:
             f"{file.path} is over the limit of {_MAX_FILE_BYTES >> 20} MiB. Divide it."
         )
     try:
-        text = decoding.decode(data, file.path)
+        text = text_encoding.decode(data, file.path)
         return text, json.loads(text)
     except (ValueError, RecursionError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", "it is nested too deeply")

@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from shardmill import decoding, files
+from shardmill import files, text_encoding
 from shardmill.errors import BadInput, ShardmillError, quoted
 from shardmill.tasks.tables.features.inputs import Table
 
@@ -103,7 +103,7 @@ class _Reading(NamedTuple):
 
 
 def _parse(data: bytes, name: str, dialect: dict[str, Any]) -> tuple[list[int], list[list[str]]]:
-    text = decoding.decode(data, name)
+    text = text_encoding.decode(data, name)
     if _LOST in text and _LOST.encode() not in data:
         line = text.count("\n", 0, text.index(_LOST)) + 1
         raise ShardmillError(f"line {line} is in an unknown encoding; save the table as UTF-8")
