@@ -39,6 +39,9 @@ def test_globs_match_as_on_a_disk(bucket, tmp_path):
         "d*/[cd].txt",
         "dee*",
         ".h*",
+        "*/**",
+        "[^a].txt",
+        "[!a].txt",
         "a.txt",
     ):
         ours, theirs = (

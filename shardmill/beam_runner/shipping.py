@@ -1,13 +1,11 @@
 """Packs the installed shardmill for a cluster's workers. No checkout or build tool is needed."""
 
-import base64
-import hashlib
 import importlib.metadata
-import zipfile
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from wheel.wheelfile import WheelFile
 
 from shardmill.version import VERSION
 
@@ -37,29 +35,15 @@ def write_requirements(folder: str) -> str:
 
 
 def write_wheel(folder: str) -> str:
-    package, info = Path(__file__).parents[1], f"{_NAME}-{VERSION}.dist-info"
-    contents = {
-        path.relative_to(package.parent).as_posix(): path.read_bytes()
-        for path in sorted(package.rglob("*.py"))
-    }
+    package, path = Path(__file__).parents[1], Path(folder, f"{_NAME}-{VERSION}-{_TAG}.whl")
     metadata = ["Metadata-Version: 2.1", f"Name: {_NAME}", f"Version: {VERSION}"]
-    contents[f"{info}/METADATA"] = _lines(*metadata, *(f"Requires-Dist: {pin}" for pin in pins()))
-    contents[f"{info}/WHEEL"] = _lines(
-        "Wheel-Version: 1.0", "Root-Is-Purelib: true", f"Tag: {_TAG}"
-    )
-    listed = (f"{name},sha256={_digest(data)},{len(data)}" for name, data in contents.items())
-    contents[f"{info}/RECORD"] = _lines(*listed, f"{info}/RECORD,,")
-
-    path = Path(folder, f"{_NAME}-{VERSION}-{_TAG}.whl")
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
-        for name, data in contents.items():
-            wheel.writestr(name, data)
+    descriptions = {
+        "METADATA": [*metadata, *(f"Requires-Dist: {pin}" for pin in pins())],
+        "WHEEL": ["Wheel-Version: 1.0", "Root-Is-Purelib: true", f"Tag: {_TAG}"],
+    }
+    with WheelFile(path, "w") as wheel:
+        for source in sorted(package.rglob("*.py")):
+            wheel.writestr(source.relative_to(package.parent).as_posix(), source.read_bytes())
+        for name, lines in descriptions.items():
+            wheel.writestr(f"{wheel.dist_info_path}/{name}", "\n".join(lines) + "\n")
     return str(path)
-
-
-def _lines(*lines: str) -> bytes:
-    return "".join(f"{line}\n" for line in lines).encode()
-
-
-def _digest(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()

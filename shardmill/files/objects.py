@@ -3,22 +3,21 @@
 import abc
 import contextlib
 import errno
-import fnmatch
 import io
-import itertools
-import random
 import re
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
+
+import tenacity
+from wcmatch import glob
 
 from shardmill.files.base import Result, Status, Storage
 
 TRIES, FIRST_PAUSE_SECONDS = 10, 0.05
 _IN_MEMORY_BYTES = 8 << 20
 _LEAST_READ, _MOST_READ_AHEAD = 16 << 10, 8 << 20
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_PASSING_STATUSES = (None, 408, 429, 500, 502, 503, 504)
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -65,9 +64,9 @@ class ObjectStore(Storage):
         if fixed.count("/") < 3:
             raise OSError(errno.EINVAL, "A bucket's name cannot have a wildcard", pattern)
         root = fixed.rfind("/") + 1
-        wanted = [*filter(None, pattern[root:].split("/")), "**"]
+        fits = _matcher(pattern[root:].strip("/"))
         for path, status in self._files(fixed):
-            if _fits(path[root:].split("/"), wanted):
+            if fits(path[root:]):
                 yield path, status
 
     def open(self, path: str) -> BinaryIO:
@@ -113,21 +112,28 @@ class ObjectStore(Storage):
                 return
 
     def _request(self, request: Callable[..., Result], path: str, *more: Any) -> Result:
-        for tried in itertools.count(1):
-            try:
-                return request(*_split(path), *more)
-            except Exception as error:
-                if not (fault := self._fault(error)):
-                    raise
-                if fault.status == 404:
-                    raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
-                passing = fault.status is None or fault.status in _PASSING_STATUSES
-                if not passing or tried == TRIES:
-                    cause = fault.cause.strip().partition("\n")[0].rstrip(".")
-                    after = f", {tried} times over" * passing
-                    raise OSError(errno.EIO, f"{cause}{after}", path) from error
-            time.sleep(FIRST_PAUSE_SECONDS * 2 ** (tried - 1) * random.uniform(0.5, 1.5))
-        raise AssertionError("The count has no end.")
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(self._may_pass),
+            stop=tenacity.stop_after_attempt(TRIES),
+            # Each pause is random, between half and one and a half times its doubling length.
+            wait=tenacity.wait_exponential(FIRST_PAUSE_SECONDS / 2)
+            + tenacity.wait_random_exponential(FIRST_PAUSE_SECONDS),
+            reraise=True,
+        )
+        try:
+            return retrying(request, *_split(path), *more)
+        except Exception as error:
+            if not (fault := self._fault(error)):
+                raise
+            if fault.status == 404:
+                raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
+            cause = fault.cause.strip().partition("\n")[0].rstrip(".")
+            after = f", {TRIES} times over" * self._may_pass(error)
+            raise OSError(errno.EIO, f"{cause}{after}", path) from error
+
+    def _may_pass(self, error: BaseException) -> bool:
+        fault = self._fault(error) if isinstance(error, Exception) else None
+        return fault is not None and fault.status in _PASSING_STATUSES
 
     @abc.abstractmethod
     def _head(self, bucket: str, key: str) -> Status: ...
@@ -154,14 +160,14 @@ def _split(path: str) -> tuple[str, str]:
     return bucket, key
 
 
-def _fits(names: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Matches as `glob` does: `**` is any number of folders, and wildcards skip hidden names."""
-    if not names or not pattern:
-        return not names and set(pattern) <= {"**"}
-    shown = pattern[0].startswith(".") or not names[0].startswith(".")
-    if pattern[0] == "**":
-        return _fits(names, pattern[1:]) or (shown and _fits(names[1:], pattern))
-    return shown and fnmatch.fnmatchcase(names[0], pattern[0]) and _fits(names[1:], pattern[1:])
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """Matches a path, or a folder above it, as `glob` does on a disk.
+
+    `**` is any number of folders, wildcards skip hidden names, and a backslash is no escape.
+    """
+    patterns = [pattern, f"{pattern}/**" if pattern else "**"]
+    escaped = [one.replace("\\", "\\\\").replace("[^", "[\\^") for one in patterns]
+    return glob.compile(escaped, flags=glob.GLOBSTAR | glob.FORCEUNIX).match
 
 
 class _RangedReader(io.RawIOBase):
