@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2
 from google.protobuf.message import DecodeError
 
-from shardmill.readers.protos import declare
+from shardmill.protos import declare
 
 Example = Mapping[str, tuple[str | None, Sequence[Any]]]
 """Each feature's dtype and values. A feature with no list at all has no dtype."""

@@ -11,7 +11,12 @@ import sentencepiece
 from shardmill.jit import Bools
 from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of, interleaved
-from shardmill.tokenization.messages import has_standard_rules, is_unigram, piece_types_in
+from shardmill.tokenization.messages import (
+    has_standard_rules,
+    is_unigram,
+    piece_types_in,
+    with_control_pieces,
+)
 from shardmill.tokenization.normalizing import SentencePieceNormalizer
 from shardmill.tokenization.replacements import codes_of
 from shardmill.tokenization.unigram import Unigram
@@ -48,9 +53,7 @@ class SentencePiece(Tokenizer):
         self.unk_id = model.unk_id()
 
     def with_markers(self, markers: Sequence[str]) -> Self:
-        # A protobuf message grows by appending to it. SentencePiece's own classes for this one
-        # need a newer protobuf than Beam allows.
-        proto = self._model_bytes() + b"".join(map(_control_piece, markers))
+        proto = with_control_pieces(self._model_bytes(), markers)
         model = sentencepiece.SentencePieceProcessor(model_proto=proto)
         normalizer = SentencePieceNormalizer(self.do_lower_case, self.strip_accents)
         return type(self)(model, normalizer, "the tokenizer")
@@ -188,13 +191,6 @@ class SentencePiece(Tokenizer):
 def _are_plain_words(lines: str) -> bool:
     """Says whether each line of ASCII has some visible characters, and nothing else."""
     return not lines.encode().translate(None, _VISIBLE) and "\n\n" not in f"\n{lines}"
-
-
-def _control_piece(marker: str) -> bytes:
-    """Returns `pieces { piece: marker, type: CONTROL }`, for a marker of under 100 bytes."""
-    text = marker.encode()
-    piece = b"\x0a%c%b\x18\x03" % (len(text), text)
-    return b"\x0a%c%b" % (len(piece), piece)
 
 
 def _flatten(lines: list[list[int]]) -> Tokens:

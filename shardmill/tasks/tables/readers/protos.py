@@ -5,7 +5,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2
 
-from shardmill.readers.protos import declare
+from shardmill.protos import declare
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS
 
 _PACKAGE = "language.tapas"
