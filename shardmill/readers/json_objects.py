@@ -58,7 +58,10 @@ def fields(sources: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
 
 
 def value_in(source: str | bytes) -> Any:
-    """The slower `json` takes NaN, raw tabs and half characters, and words the faults."""
+    """The slower `json` takes NaN, raw tabs and half characters, and names a fault's line.
+
+    No quick parser does all of that, as `benchmarks/json_parsers.py` shows.
+    """
     try:
         return msgspec.json.decode(source)
     except (ValueError, RecursionError):
