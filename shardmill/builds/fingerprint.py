@@ -48,9 +48,9 @@ def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Ite
     if earlier.get("command") != build["command"]:
         yield f"it was made by {earlier.get('command')}"
         return
-    for name, value in build["config"].items():
-        if (old := earlier["config"].get(name)) != value:
-            yield change_of(name, old, value)
+    for name in {**build["config"], **earlier["config"]}:
+        if (old := earlier["config"].get(name)) != (new := build["config"].get(name)):
+            yield change_of(name, old, new)
     if earlier["tokenizer"]["sha256"] != build["tokenizer"]["sha256"]:
         yield "the tokenizer differs"
     if earlier["splits"] != build["splits"]:

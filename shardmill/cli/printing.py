@@ -19,6 +19,7 @@ from shardmill.config.tools import InspectConfig, MergeConfig, VerifyConfig
 from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError, listing, printable
 from shardmill.lazy import resolve
+from shardmill.text_encoding import REPAIR_REASONS
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +40,9 @@ def summarize(manifest: dict[str, Any], location: str) -> None:
     if not _streams_meet():  # A redirected summary must not hide its warnings.
         for warning in manifest["warnings"]:
             _log.warning(warning)
+    repairs = {name for split in manifest["splits"].values() for name in split.get("repaired", ())}
+    if repairs.intersection(REPAIR_REASONS):
+        _log.info("If the repaired lines are in another encoding, name it as --encoding.")
 
 
 def _streams_meet() -> bool:

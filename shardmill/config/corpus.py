@@ -4,7 +4,8 @@ import dataclasses
 import re
 from collections.abc import Mapping
 
-from shardmill.config.settings import Config, Names, items_of, setting
+from shardmill.config.encoding import EncodingConfig
+from shardmill.config.settings import Names, items_of, setting
 from shardmill.errors import ShardmillError, listing
 
 UNNAMED = "default"
@@ -18,7 +19,7 @@ _ALPHA = 0.3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CorpusConfig(Config):
+class CorpusConfig(EncodingConfig):
     input_file: Names | None = setting(
         None, help="Comma-separated globs of the corpus, if it has one source.", recorded=False
     )

@@ -3,6 +3,7 @@
 import dataclasses
 
 from shardmill.config.devices import DeviceConfig, JobConfig
+from shardmill.config.encoding import EncodingConfig
 from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
 
@@ -37,7 +38,7 @@ class EvaluateConfig(SplitInferenceConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictConfig(SplitInferenceConfig):
+class PredictConfig(EncodingConfig, SplitInferenceConfig):
     """Writes a model's predictions for a split of a dataset, or for raw files."""
 
     output_dir: str = setting(help="Folder for the predictions: local, s3:// or gs://.")
@@ -59,7 +60,7 @@ class PredictConfig(SplitInferenceConfig):
         if sum(bool(getattr(self, name)) for name in inputs) != 1:
             others = "".join(f", or else --{name}" for name in inputs[2:])
             raise ShardmillError(f"Pass either --data_dir or --input_file{others}.")
-        require_raw_files(self, "max_seq_length")
+        require_raw_files(self, "max_seq_length", "encoding")
 
     @property
     def has_inline_input(self) -> bool:

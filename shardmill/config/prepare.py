@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from shardmill.config.encoding import EncodingConfig
 from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
 
@@ -17,7 +18,7 @@ def sequence_length(default: int) -> int:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PrepareConfig(Config):
+class PrepareConfig(EncodingConfig):
     """What to write, and with which tokenizer."""
 
     output_dir: str = setting(help="Folder for the dataset: local, s3:// or gs://.", recorded=False)

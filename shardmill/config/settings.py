@@ -40,6 +40,7 @@ class Rules:
     A setting that is not `recorded` is a location, or has no effect on the records. It stays out
     of the manifest, and may change between two runs of one build. A list whose items are `prose`
     is never divided at its commas. A `positional` one takes the words that belong to no flag.
+    One that is `recorded_if_given` stays out of the manifest while it has its default.
     Of a command's settings that are an `input`, exactly one must be given.
     """
 
@@ -49,6 +50,7 @@ class Rules:
     maximum: float | None = None
     aliases: tuple[str, ...] = ()
     recorded: bool = True
+    recorded_if_given: bool = False
     prose: bool = False
     positional: bool = False
     input: bool = False
@@ -135,7 +137,12 @@ class Config:
 
     def recorded(self) -> dict[str, Any]:
         """Returns the settings that shape the output, as JSON values."""
-        values = {s.name: getattr(self, s.name) for s in self.settings() if s.rules.recorded}
+        values = {
+            s.name: getattr(self, s.name)
+            for s in self.settings()
+            if s.rules.recorded
+            and not (s.rules.recorded_if_given and getattr(self, s.name) == s.default)
+        }
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
 

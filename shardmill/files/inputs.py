@@ -21,7 +21,7 @@ class InputFile:
 
     `name` is relative to the folder that all of the job's inputs share, so it is the same
     wherever that folder lies. `split` names the split that it was given for or, in a corpus, the
-    source.
+    source. `encoding` is the one that the user named, if any.
     """
 
     path: str
@@ -30,6 +30,7 @@ class InputFile:
     modified_ns: int
     split: str = ""
     etag: str = ""
+    encoding: str | None = None
 
 
 def match(patterns: str | Sequence[str], skip: Callable[[str], bool] = lambda _: False) -> Found:
@@ -52,12 +53,14 @@ def match(patterns: str | Sequence[str], skip: Callable[[str], bool] = lambda _:
     return dict(found.values())
 
 
-def describe(paths: Iterable[str]) -> list[InputFile]:
+def describe(paths: Iterable[str], encoding: str | None = None) -> list[InputFile]:
     """Notes the size and version of each of a job's inputs. `paths` may come from `match`."""
-    return describe_splits({"": paths})
+    return describe_splits({"": paths}, encoding)
 
 
-def describe_splits(paths: Mapping[str, Iterable[str]]) -> list[InputFile]:
+def describe_splits(
+    paths: Mapping[str, Iterable[str]], encoding: str | None = None
+) -> list[InputFile]:
     """Does the same for inputs that each belong to one split or source."""
     folders = [os.path.dirname(path).split("/") for own in paths.values() for path in own]
     levels = (len(set(names)) == 1 for names in zip(*folders, strict=False))
@@ -68,7 +71,7 @@ def describe_splits(paths: Mapping[str, Iterable[str]]) -> list[InputFile]:
             status = (own[path] if isinstance(own, Mapping) else None) or _status_of(path)
             name = os.fsencode("/".join(path.split("/")[shared:])).decode(errors="backslashreplace")
             described.append(
-                InputFile(path, name, status.size, status.modified_ns, split, status.etag)
+                InputFile(path, name, status.size, status.modified_ns, split, status.etag, encoding)
             )
     return described
 

@@ -21,7 +21,16 @@ from shardmill.version import VERSION
 
 BuildConfig = TypeVar("BuildConfig", bound=PrepareConfig, covariant=True)
 
-_LIBRARIES = ("icu4py", "numba", "numpy", "pyarrow", "sentencepiece", "sentencex", "zlib-ng")
+_LIBRARIES = (
+    "chardet",
+    "icu4py",
+    "numba",
+    "numpy",
+    "pyarrow",
+    "sentencepiece",
+    "sentencex",
+    "zlib-ng",
+)
 _loaded: dict[str, Tokenizer] = {}
 
 

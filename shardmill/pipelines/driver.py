@@ -9,6 +9,7 @@ import apache_beam as beam
 from rich.console import Console
 
 from shardmill import beam_runner, files
+from shardmill.builds.detected_encodings import report_encodings
 from shardmill.builds.output_dir import mark_rejected, require_usable_output_dir
 from shardmill.builds.progress import StageProgress, showing_progress
 from shardmill.config.prepare import RunOptions
@@ -69,7 +70,9 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
             if not _own_manifest(build):
                 if not isinstance(error, MachineError) and build.ledger.holds_folder():
                     mark_rejected(build.folder)
+                    report_encodings(build.ledger)
                 raise
+        report_encodings(build.ledger)
         if manifest := _own_manifest(build):
             build.ledger.close()
         else:

@@ -179,7 +179,8 @@ def job_of(transform: Prepare[BuildConfig]) -> Job[BuildConfig]:
 def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[InputFile]:
     """Finds each split's files. A glob may cover the output folder, but not the build's files."""
     output = DatasetFolder(files.locate(config.output_dir))
-    return files.describe_splits({s: files.match(own, output.owns) for s, own in patterns.items()})
+    found = {split: files.match(own, output.owns) for split, own in patterns.items()}
+    return files.describe_splits(found, config.encoding)
 
 
 def folder_given(flag: str, path: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import apache_beam as beam
 
 from shardmill.beam_runner import reporting
+from shardmill.builds.detected_encodings import saving_encodings
 from shardmill.builds.ledger import Ledger, Receipts, Stage
 
 _NO_UNIT = -1  # Stands in for the units of an empty stage, which must still give its list.
@@ -59,7 +60,8 @@ def _run_unit(
     number, (unit, *_) = group
     if number == _NO_UNIT:
         return 0, (number, b"")
-    receipt = ledger.once(stage, number, lambda attempt: work(attempt, unit, *context))
+    with saving_encodings(ledger, f"{stage.name}-{number}"):
+        receipt = ledger.once(stage, number, lambda attempt: work(attempt, unit, *context))
     gc.collect(1)  # Collections are rare, and a small cycle can hold a unit's large arrays.
     return 0, (number, receipt.packed())
 

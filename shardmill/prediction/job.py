@@ -38,7 +38,7 @@ class PredictJob:
             ]
 
     def raw_files(self) -> list[InputFile]:
-        return files.describe(files.match(self.config.input_file or ()))
+        return files.describe(files.match(self.config.input_file or ()), self.config.encoding)
 
 
 class _Nowhere(io.BytesIO):

@@ -1,7 +1,6 @@
 """What `predict`, `serve` and `load_model` need from a task."""
 
 import abc
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, Generic, TypeVar, cast
@@ -15,6 +14,7 @@ from shardmill.files.inputs import InputFile
 from shardmill.prediction.instances import BadInstance, InstanceFormat, text_format
 from shardmill.prediction.job import PredictJob
 from shardmill.prediction.output import PREDICTIONS, in_line_order, json_line, write_rows
+from shardmill.prediction.raw_files import parsed_chunks
 from shardmill.readers.chunks import ChunkedFile, LineIssue
 from shardmill.readers.json_lines import JsonLinesFile
 from shardmill.tokenization.base import Tokenizer
@@ -136,7 +136,5 @@ class Predictor(abc.ABC, Generic[Model, Instance]):
         return zip(instances, predictions, strict=True), dropped
 
     def _of_file(self, source: ChunkedFile[Any]) -> Iterator[Prediction]:
-        source = dataclasses.replace(source, **source.detect_options())
-        for chunk in source.chunks():
-            parsed = source.parse(chunk.data, chunk.line)
+        for parsed in parsed_chunks(source):
             yield from in_line_order(source.file.name, *self.predict_chunk(parsed))

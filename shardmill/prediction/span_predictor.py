@@ -13,6 +13,7 @@ from shardmill.features.windows import WindowConverter, WindowExamples, WindowSh
 from shardmill.prediction.instances import InstanceFormat
 from shardmill.prediction.job import PredictJob
 from shardmill.prediction.predictor import Predictor
+from shardmill.prediction.raw_files import parsed_chunks
 from shardmill.readers.chunks import ChunkedFile
 from shardmill.training.failures import NOT_FINITE
 from shardmill.training.model_loading import require_decodable
@@ -81,8 +82,7 @@ class SpanPredictor(Predictor[SpanModelType, Question]):
 
     def _run_file(self, source: ChunkedFile[Any]) -> Iterator[tuple[Entry, Sequence[Window]]]:
         unread, count = [], 0
-        for chunk in source.chunks():
-            read = source.parse(chunk.data, chunk.line)
+        for read in parsed_chunks(source):
             unread += read.dropped
             count += len(read.inputs)
             yield from self.run_questions(read.inputs)

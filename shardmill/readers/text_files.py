@@ -73,6 +73,21 @@ def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
     return iter(lambda: stream.read(BLOCK_BYTES), b"")
 
 
+def transcoded(stream: BinaryIO, codec: str) -> Iterator[bytes]:
+    """Yields a stream's text as UTF-8, in blocks of which only the last is short.
+
+    What the codec cannot read is passed on as invalid UTF-8.
+    """
+    pending = b""
+    for text in codecs.iterdecode(blocks_of(stream), codec, text_encoding.KEEP_INVALID):
+        pending += text.encode(errors="surrogateescape")
+        while len(pending) >= BLOCK_BYTES:
+            yield pending[:BLOCK_BYTES]
+            pending = pending[BLOCK_BYTES:]
+    if pending:
+        yield pending
+
+
 def head_of(file: InputFile) -> bytes:
     with unpacking(file) as stream:
         return stream.read(_HEAD_BYTES)
@@ -86,7 +101,8 @@ class TextFile:
 
     @classmethod
     def open(cls, file: InputFile) -> Self:
-        return cls(file, text_encoding.sniff(head_of(file), file.path), bool(compression_of(file)))
+        form = text_encoding.sniff(head_of(file), file.path, file.encoding)
+        return cls(file, form, bool(compression_of(file)))
 
     @property
     def verbatim(self) -> bool:

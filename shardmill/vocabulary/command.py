@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill import files
+from shardmill import files, text_encoding
 from shardmill.builds.output_dir import require_empty
 from shardmill.config.vocab import REPORT_FILE, VocabConfig
 from shardmill.errors import ShardmillError, explaining_os_errors
@@ -29,14 +29,22 @@ _log = logging.getLogger(__name__)
 @explaining_os_errors()
 def train_vocab(config: VocabConfig) -> Tokenizer:
     """Trains a vocabulary on a bounded sample, saves it with a report, and returns it."""
-    inputs = files.describe_splits({name: files.match(g) for name, g in config.sources().items()})
+    found = {name: files.match(patterns) for name, patterns in config.sources().items()}
+    inputs = files.describe_splits(found, config.encoding)
     folder = files.locate(config.output_dir)
     if not config.overwrite:
         require_empty(folder)
     for warning in config.warnings():
         _log.warning(warning)
     with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
-        sample = TrainingText(by_source(inputs), config, scratch)
+        with text_encoding.collecting() as detected:
+            sample = TrainingText(by_source(inputs), config, scratch)
+        text_encoding.report(detected)
+        for path in sample.repaired_files[:1]:
+            _log.warning(
+                f"{path} has lines that are not UTF-8, which were repaired. If they are in "
+                "another encoding than Windows-1252, name it as --encoding."
+            )
         if not sample.sizes.any():
             raise ShardmillError(
                 f"{inputs[0].path} holds no text to train on. Check the input, and any filters."

@@ -16,6 +16,7 @@ from shardmill.readers.corpora.places import Extent
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
 from shardmill.readers.corpora.sampling import sample_source
 from shardmill.rng import key_for, permuted
+from shardmill.text_encoding import REPAIR_REASONS
 from shardmill.tokenization.batches import bounds_of
 
 _SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE = 1024, 32
@@ -25,6 +26,7 @@ class TrainingText:
     """Stretches of each source, which are read again for each draw.
 
     `sizes` estimates the bytes of text that the whole sources have, once they are cleaned.
+    `repaired_files` are those in which the sample has lines that are not UTF-8.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class TrainingText:
             for (name, own), count in zip(sources.items(), counts, strict=True)
         }
         self._copies: dict[str, np.ndarray] = {}
+        self.repaired_files: list[str] = []
         self._held = self._survey()
         self.sizes = np.array([self._held[n] * one.factor for n, one in self._sampled.items()])
 
@@ -79,7 +82,9 @@ class TrainingText:
         dedup, count, entries = self._config.dedup, 0, []
         sizes = {source: [np.empty(0, np.int64)] for source in self._sampled}
         for source, own in sizes.items():
-            for _, documents in self._read(source):
+            for extent, documents in self._read(source):
+                if any(issue.reason in REPAIR_REASONS for issue in documents.repaired):
+                    self.repaired_files.append(extent.origin.file.path)
                 lines, firsts = documents.sentences, documents.first_sentences
                 own.append(np.diff(bounds_of(lines.ends - lines.starts)[firsts]))
                 if dedup != "none":

@@ -292,7 +292,7 @@ def test_a_title_and_empty_rows_at_the_end_are_no_part_of_a_table(tabulate, tmp_
     ("saved", "cause"),
     [
         (b"City;Area, km2\nRome;1285,3\n", "',' and ';' each part it evenly.*sep=;"),
-        ("a,b\nМосква,1\n".encode("cp1251"), "line 2 is in an unknown encoding"),
+        (b"a,b\nRome\x81,1\n", "line 2 is in an unknown encoding; name it as --encoding"),
         (b'a,b\n1,2\n3,"4\n5,6\n', "line 3 is never closed"),
     ],
 )
@@ -301,6 +301,14 @@ def test_a_table_in_doubt_is_refused_with_the_cause(tabulate, tmp_path, saved, c
     (task / "t.csv").write_bytes(saved)
     with pytest.raises(ShardmillError, match=cause):
         tabulate(task)
+
+
+def test_the_named_encoding_is_also_that_of_the_tables(tabulate, tmp_path):
+    task = write_task(tmp_path / "in", {}, train=[asked("a", (0, 0))])
+    (task / "t.csv").write_bytes("a,b\nfür,1\n".encode())
+    clean = shards_of(tabulate(task))
+    (task / "t.csv").write_bytes("a,b\nfür,1\n".encode("cp850"))
+    assert shards_of(tabulate(task, encoding="cp850")) == clean
 
 
 def test_each_table_is_read_once_and_a_changed_one_makes_another_build(

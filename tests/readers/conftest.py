@@ -35,7 +35,7 @@ def read_corpus(tmp_path):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         paths = {"source": {name: path}, "tokenizer": "unused", "output_dir": "unused"}
         config = shardmill.PretrainingConfig(**paths, **settings)
-        (file,) = files.describe_splits({name: [str(path)]})
+        (file,) = files.describe_splits({name: [str(path)]}, config.encoding)
         attempt = Attempt(DatasetFolder(str(tmp_path / "work")), 0)
         (entry,) = scan(config, attempt, [file])["files"]
         origin = CorpusFile.from_json(entry, file, attempt.folder.path(*attempt.outputs))

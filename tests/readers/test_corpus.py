@@ -102,10 +102,13 @@ def test_stray_bytes_that_look_like_a_mark_do_not_make_utf_16(read):
     ("content", "message"),
     [
         (b"%PDF-1.7", "a PDF"),
-        ("Это русский текст.\n".encode("cp1251") * 50, "iconv"),
+        (
+            "Это русский текст.\n".encode("cp1251") * 50 + "Ещё.\n".encode() * 20,
+            "--encoding=cp1251",
+        ),
         (random.Random(0).randbytes(5000), "is not text"),
     ],
-    ids=["pdf", "cp1251", "binary"],
+    ids=["pdf", "joined", "binary"],
 )
 def test_what_is_not_readable_text_is_refused(content, message, read_corpus):
     with pytest.raises(ShardmillError, match=rf"corpus\.txt .*{message}"):

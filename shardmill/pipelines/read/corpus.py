@@ -17,6 +17,7 @@ from shardmill.pipelines.build import Build
 from shardmill.pipelines.read.chunks import SCAN
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers import text_files
+from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
 from shardmill.readers.corpora.detecting import agree, recognize, settle
 from shardmill.readers.corpora.places import CorpusFile, Extent, gather
 from shardmill.readers.corpora.seekable import write_copy
@@ -37,7 +38,8 @@ class Slice:
 class SliceCorpus(beam.PTransform):
     """Gives a collection of one list of `Slice`s, in the order of sources, files and text.
 
-    A compressed file is copied on the way, so that all later work on it can be shared.
+    A compressed file, or one in a legacy encoding, is copied on the way, so that all later work on
+    it can be shared.
     """
 
     def __init__(self, build: Build[Any]) -> None:
@@ -98,13 +100,12 @@ def _copied(attempt: Attempt, origins: Sequence[CorpusFile]) -> Iterator[CorpusF
     name, output = _copy_name(attempt.unit), None
     with contextlib.ExitStack() as stack:
         for origin in origins:
-            if text_files.compression_of(origin.file):
+            if needs_copy(origin):
                 output = output or stack.enter_context(attempt.publishing(name))
                 with text_files.unpacking(origin.file) as stream:
-                    blocks = text_files.blocks_of(stream)
+                    blocks = blocks_to_copy(origin, stream)
                     table, length = write_copy(blocks, output.write, output.size)
-                copy = (attempt.folder.path(name), table)
-                origin = dataclasses.replace(origin, length=length, copy=copy)
+                origin = with_copy(origin, attempt.folder.path(name), table, length)
             yield origin
 
 

@@ -31,6 +31,7 @@ from shardmill.pipelines.prepare import ReadStage
 from shardmill.pipelines.read.chunks import ChunkPlace, PrepareChunks, tally_of
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.object_files import Inputs, ObjectFile
+from shardmill.text_encoding import REPAIR_REASONS
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import as_array, bounds_of
 
@@ -192,7 +193,7 @@ def _warnings(split: str, tally: Tally, labelled: bool) -> Iterator[str]:
             "training questions, so they teach that there is none. Raise --max_seq_length, or "
             "lower --doc_stride."
         )
-    for reason in ("invalid_utf8", "windows_1252"):
+    for reason in REPAIR_REASONS:
         if count := tally.repaired.counts[reason]:
             yield (
                 f"{count:,} of the {split} lines {conjugate(count, 'were')} not UTF-8 ({reason}); "

@@ -38,7 +38,7 @@ def recognize(file: InputFile, config: CorpusConfig) -> CorpusFile:
         named == "auto" and head.startswith(text_encoding.PARQUET_MAGIC)
     ):
         return CorpusFile(file, places.PARQUET, file.size)
-    form = text_encoding.sniff(head, file.path)
+    form = text_encoding.sniff(head, file.path, file.encoding)
     text = head[form.mark_size :].decode(form.codec, "ignore").replace("\r", "\n")
     plain = named in _PLAIN
     return CorpusFile(file, named if plain else _by_markup(text, named, file.path), file.size, form)

@@ -22,11 +22,12 @@ _MOST_SAMPLED_GROUPS = 64
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class CorpusFile:
-    """`length` counts the file's bytes once it is decompressed.
+    """`length` counts the file's bytes or, if it is read from a copy, the copy's.
 
-    A compressed file is read from a `copy`: a path, and where its table starts. `groups` has the
-    rows and the bytes of text of each of a Parquet file's row groups. `in_paragraphs` is the share
-    of its text in lines of several sentences. A `doubtful` file is small and has no blank line.
+    A compressed file, or one in a legacy encoding, is read from a `copy`: a path, and where its
+    table starts. `groups` has the rows and the bytes of text of each of a Parquet file's row
+    groups. `in_paragraphs` is the share of its text in lines of several sentences. A `doubtful`
+    file is small and has no blank line.
     """
 
     file: InputFile

@@ -15,6 +15,7 @@ from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
 from shardmill.readers.corpora import places
+from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
 from shardmill.readers.corpora.detecting import agree, recognize, settle
 from shardmill.readers.corpora.places import CorpusFile, Extent
 from shardmill.readers.corpora.seekable import write_copy
@@ -54,7 +55,7 @@ def sample_source(
 ) -> SourceSample:
     """Takes about that many windows of the files as they are stored, or all of a smaller source.
 
-    Of a compressed file it takes only from the start, which it copies into the folder `scratch`.
+    Of a file that needs a copy it takes only the start, which it copies into the folder `scratch`.
     """
     extents, covered, picks = [], 0.0, _picks(inputs, windows)
     peeked = [peek(file, config, wanted, scratch) for file, wanted in picks.items()]
@@ -69,9 +70,9 @@ def sample_source(
 def peek(
     file: InputFile, config: CorpusConfig, wanted: int, scratch: str
 ) -> tuple[CorpusFile, int]:
-    """Returns a file or, if it is compressed, its start; and the stored bytes that make that."""
+    """Returns a file or, if it needs a copy, its start; and the stored bytes that make that."""
     origin, stored = recognize(file, config), file.size
-    if text_files.compression_of(file):
+    if needs_copy(origin):
         limit = file.size if origin.format == places.PARQUET else max(wanted, _LEAST_UNPACKED)
         most_blocks = _MOST_EXPANSION * max(limit, _LEAST_UNPACKED) // text_files.BLOCK_BYTES
         descriptor, path = tempfile.mkstemp(dir=scratch)
@@ -80,10 +81,10 @@ def peek(
             text_files.decompressing(stream, file) as unpacked,
             os.fdopen(descriptor, "wb") as copy,
         ):
-            blocks = itertools.islice(text_files.blocks_of(unpacked), most_blocks)
+            blocks = itertools.islice(blocks_to_copy(origin, unpacked), most_blocks)
             table, length = write_copy(_until(blocks, stream, limit, file.size), copy.write, 0)
             stored = stream.tell()
-        origin = dataclasses.replace(origin, length=length, copy=(path, table))
+        origin = with_copy(origin, path, table, length)
     return settle(origin, config), stored
 
 

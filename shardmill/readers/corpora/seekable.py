@@ -1,4 +1,4 @@
-"""Copies in which workers can seek, of compressed files, in which they cannot.
+"""Copies in which workers can seek, of files in which they cannot.
 
 A copy is a row of blocks, each compressed alone, and then a table of their bounds. One file may
 hold many copies.

@@ -12,11 +12,11 @@ from shardmill.readers.chunks import MAX_ROW_BYTES, Chunk, LineIssue, cut_text, 
 from shardmill.readers.tabular.columns import LABEL, key_of
 from shardmill.readers.tabular.fields import NO_SEPARATOR, Fields, split_fields
 from shardmill.readers.tabular.rows import RowFile, Rows
+from shardmill.readers.tabular.separators import SEPARATORS
 from shardmill.readers.text_files import TextFile
 from shardmill.tokenization.batches import Texts, as_array, bounds_of
 from shardmill.tokenization.string_table import distinct
 
-SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _ENOUGH_VOTES = 100
 
 

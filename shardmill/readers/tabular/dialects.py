@@ -16,8 +16,9 @@ from shardmill.readers.tabular.columns import (
     is_usual_label_name,
     is_usual_text_name,
 )
-from shardmill.readers.tabular.delimited import SEPARATORS, DelimitedFile
+from shardmill.readers.tabular.delimited import DelimitedFile
 from shardmill.readers.tabular.fields import NO_SEPARATOR, split_fields
+from shardmill.readers.tabular.separators import SEPARATORS, SeparatedRows, rank_separators
 from shardmill.readers.text_files import TextFile
 
 MAX_COLUMNS = 10_000
@@ -27,22 +28,10 @@ _REGULAR = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
-class _Sample:
-    """The first rows, as one separator divides them, and the line after each."""
+class _Sample(SeparatedRows):
+    """`next_lines` has the number of the line after each of the first rows."""
 
-    separator: str
-    rows: list[list[str]]
     next_lines: list[int]
-
-    @property
-    def usual_width(self) -> int:
-        return collections.Counter(map(len, self.rows)).most_common(1)[0][0]
-
-    @property
-    def regularity(self) -> float:
-        """The share of rows that have the usual number of fields, if that is more than one."""
-        width = self.usual_width
-        return sum(len(row) == width > 1 for row in self.rows) / len(self.rows)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +46,7 @@ class _Layout:
 def open_delimited(text: TextFile, wanted: ColumnRequest) -> DelimitedFile:
     lines = _first_lines(text)
     head, _ = mended(b"\n".join(lines), 1)
-    samples = [_sample(head, separator, wanted) for separator in SEPARATORS]
-    # Sorting is stable, so of those that fit, the least likely to be punctuation comes first.
-    samples = sorted((s for s in samples if s.rows), key=lambda s: -min(s.regularity, _REGULAR))
+    samples = rank_separators((_sample(head, one, wanted) for one in SEPARATORS), _REGULAR)
     if not samples:
         raise ShardmillError(f"{text.file.path} has no rows. Check that it is the right file.")
     if samples[0].regularity and samples[0].usual_width > MAX_COLUMNS:

@@ -32,7 +32,8 @@ class PrepareGlue(PrepareRows[GlueConfig]):
         task = glue.task_named(items_of(config.task_name)[0])
         languages = glue.languages_named(items_of(config.xnli_languages))
         paths = glue.find_files(task, _folder_of(task, config), languages)
-        sources = [open_rows(f, task.wanted(f.split)) for f in files.describe_splits(paths)]
+        inputs = files.describe_splits(paths, config.encoding)
+        sources = [open_rows(file, task.wanted(file.split)) for file in inputs]
         for source in sources if task is glue.XNLI and len(languages) > 1 else ():
             if source.file.split != "train" and LANGUAGE not in source.names:
                 raise ShardmillError(

@@ -61,9 +61,9 @@ def read_article(file: InputFile) -> tuple[str, str]:
     with files.open_input(file) as stream:
         data = stream.read()
     try:
-        source = object_in(text_encoding.decode(data, file.name))
+        source = object_in(text_encoding.decode(data, file.name, file.encoding))
     except ShardmillError:
-        raise UnreadableInput("invalid_json", "it is not text") from None
+        raise UnreadableInput("invalid_json", "it is not text, or needs --encoding") from None
     url, text = _first_text(source, ("url",)), _first_text(source, _TEXTS)
     if not url:
         raise UnreadableInput("missing_field", "it has no 'url'")

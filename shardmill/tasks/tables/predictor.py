@@ -85,7 +85,9 @@ class TablePredictor(Predictor[TableModel, Conversation]):
 
     def write_files(self, job: PredictJob) -> dict[str, int]:
         if (options := TableFileOptions.of(job.config)).table_file:
-            return _write(job, self._selection, self._run(self._conversations(options)))
+            return _write(
+                job, self._selection, self._run(self._conversations(options, job.config.encoding))
+            )
         sources = [open_questions(file, None) for file in job.raw_files()]
         replies = (
             ({"file": source.file.name, **entry}, reply)
@@ -99,13 +101,13 @@ class TablePredictor(Predictor[TableModel, Conversation]):
     def _selection(self) -> CellSelectionConfig | None:
         return cell_selection_of(self.model.spec)
 
-    def _conversations(self, options: TableFileOptions) -> list[Conversation]:
+    def _conversations(self, options: TableFileOptions, encoding: str | None) -> list[Conversation]:
         """To a model that does not aggregate, such as SQA's, the questions are one conversation."""
         path = files.locate(options.table_file or "")
         if files.size(path) is None:
             raise ShardmillError(f"--table_file is {path}, which is no file. Check the path.")
         try:
-            table = read_table(path, path, os.path.basename(path))
+            table = read_table(path, path, os.path.basename(path), encoding)
         except BadInput as fault:
             raise ShardmillError(f"{fault.detail}. Mend the table.") from None
         together = bool(self._selection and self._selection.aggregation == NO_AGGREGATION)

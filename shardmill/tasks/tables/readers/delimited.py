@@ -93,7 +93,7 @@ class SqaFile(GroupedFile):
         return Question(id, row.fields[A], row.line, answer if labelled else None)
 
     def table(self, name: str, stored: str | None) -> Table:
-        return read_table(path_inside(self.root, name), name, name)
+        return read_table(path_inside(self.root, name), name, name, self.file.encoding)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +108,11 @@ class WtqFile(SqaFile):
     def table(self, name: str, stored: str | None) -> Table:
         short = name.removeprefix("csv/").replace("-csv/", "-")
         table = read_table(
-            path_inside(self.root, name), name, f"table_csv/{short}", escapechar="\\"
+            path_inside(self.root, name),
+            name,
+            f"table_csv/{short}",
+            self.file.encoding,
+            escapechar="\\",
         )
         normalize = functools.cache(bare)
         return dataclasses.replace(table, rows=[list(map(normalize, row)) for row in table.rows])

@@ -52,7 +52,7 @@ class TabFactFile(GroupedFile):
                 f"{self.file.path} only lists tables, and their statements are not at {paths[0]}. "
                 "Pass TabFact's folder as --data_dir."
             )
-        return [_read(file)[1] for file in files.describe(present)]
+        return [_read(file)[1] for file in files.describe(present, self.file.encoding)]
 
     def question(self, id: str, row: Row) -> Question:
         label = row.fields["label"]
@@ -61,7 +61,9 @@ class TabFactFile(GroupedFile):
 
     def table(self, name: str, stored: str | None) -> Table:
         table_id = f"table_csv/{name.removeprefix(f'{TABLES}/')}"
-        return read_table(path_inside(self.root, name), name, table_id, delimiter="#")
+        return read_table(
+            path_inside(self.root, name), name, table_id, self.file.encoding, delimiter="#"
+        )
 
 
 def _read(file: InputFile) -> tuple[str, Any]:
@@ -72,7 +74,7 @@ def _read(file: InputFile) -> tuple[str, Any]:
             f"{file.path} is over the limit of {_MAX_FILE_BYTES >> 20} MiB. Divide it."
         )
     try:
-        text = text_encoding.decode(data, file.path)
+        text = text_encoding.decode(data, file.path, file.encoding)
         return text, json.loads(text)
     except (ValueError, RecursionError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", "it is nested too deeply")

@@ -1,6 +1,7 @@
 """Reads the tables that questions name."""
 
 import csv
+import dataclasses
 import errno
 import io
 import itertools
@@ -8,14 +9,14 @@ import os
 import posixpath
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from shardmill import files, text_encoding
 from shardmill.errors import BadInput, ShardmillError, quoted
+from shardmill.readers.tabular.separators import SEPARATORS, SeparatedRows, rank_separators
 from shardmill.tasks.tables.features.inputs import Table
 
 MAX_TABLE_BYTES = 16 << 20
-_SEPARATORS = ",;\t|"
 # A lone first cell, then rows with nothing, then a row of several cells.
 _TITLE = re.compile(
     r"""\s*+ (?: "[^"]*+" | [^,;\t|\n]++ ) [,;\t|\r]*+ \n (?: [,;\t|\r ]*+ \n )++
@@ -41,7 +42,9 @@ def path_inside(root: str, name: str) -> str:
     return path
 
 
-def read_table(path: str, name: str, table_id: str, **dialect: Any) -> Table:
+def read_table(
+    path: str, name: str, table_id: str, encoding: str | None = None, **dialect: Any
+) -> Table:
     """Without a `dialect`, the separator is the one that gives a regular table."""
     try:
         if files.size(path) is None:
@@ -56,7 +59,7 @@ def read_table(path: str, name: str, table_id: str, **dialect: Any) -> Table:
             "table_too_large", f"{name} is over the limit of {MAX_TABLE_BYTES >> 20} MiB"
         )
     try:
-        lines, rows = _parse(data, name, dialect)
+        lines, rows = _parse(_decode(data, name, encoding), dialect)
     except (ShardmillError, csv.Error) as error:
         raise BadInput(
             "unreadable_table", f"{name} cannot be read: {str(error).rstrip('.')}"
@@ -86,51 +89,56 @@ def regular_table(
     return Table(table_id, header, rows, numeric)
 
 
-class _Reading(NamedTuple):
-    """The rows that are not blank lines, and the line on which each ends."""
+@dataclasses.dataclass(frozen=True)
+class _ParsedTable(SeparatedRows):
+    """The rows that are not blank lines, the line on which each ends, and whether quotes close."""
 
     lines: list[int]
-    rows: list[list[str]]
     closed: bool
 
-    @property
-    def width(self) -> int:
-        return len(self.rows[0]) if self.rows else 0
 
-    @property
-    def regular(self) -> bool:
-        return self.width > 1 and all(len(row) == self.width for row in self.rows)
-
-
-def _parse(data: bytes, name: str, dialect: dict[str, Any]) -> tuple[list[int], list[list[str]]]:
-    text = text_encoding.decode(data, name)
+def _decode(data: bytes, name: str, encoding: str | None) -> str:
+    text = text_encoding.decode(data, name, encoding)
     if _LOST in text and _LOST.encode() not in data:
         line = text.count("\n", 0, text.index(_LOST)) + 1
-        raise ShardmillError(f"line {line} is in an unknown encoding; save the table as UTF-8")
+        raise ShardmillError(
+            f"line {line} is in an unknown encoding; name it as --encoding, or save the table as "
+            "UTF-8"
+        )
+    return text
+
+
+def _parse(text: str, dialect: dict[str, Any]) -> tuple[list[int], list[list[str]]]:
     if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):  # Excel's hint.
         dialect, text = {"delimiter": text[4]}, text[5:]
     if title := _TITLE.match(text):
         text = "\n" * title[0].count("\n") + text[title.end() :]
-    opening = text.lstrip().partition("\n")[0]
-    tried = [one for one in _SEPARATORS if one == "," or (one in opening and not dialect)]
-    readings = {one: _read(text, {"delimiter": one, **dialect}) for one in tried}
-    if len(fitting := [one for one in tried if readings[one].regular]) > 1:
-        raise ShardmillError(
-            f"{' and '.join(map(repr, fitting))} each part it evenly; name its separator in a "
-            f"first line, such as sep={fitting[-1]}"
-        )
-    best = max(readings.values(), key=lambda reading: (reading.regular, reading.width))
+    best = _read(text, dialect) if dialect else _read_with_likeliest_separator(text)
     if not best.closed:
         line = [0, *best.lines][-2] + 1
         raise ShardmillError(f"a quote on or after line {line} is never closed")
-    while len(best.rows) > 1 and best.width > 1 and not any(best.rows[-1]):
-        best.rows.pop()  # Spreadsheets leave such rows at the end.
     return best.lines, best.rows
 
 
-def _read(text: str, dialect: dict[str, Any]) -> _Reading:
+def _read_with_likeliest_separator(text: str) -> _ParsedTable:
+    """Only a separator that divides the header is a candidate, and only one may fit every row."""
+    opening = text.lstrip().partition("\n")[0]
+    tried = {one: _read(text, {"delimiter": one}) for one in SEPARATORS if one in f"{opening},"}
+    ranked = rank_separators((t for t in tried.values() if t.rows and len(t.rows[0]) > 1), 1)
+    if len(fitting := [table.separator for table in ranked if table.regularity == 1]) > 1:
+        raise ShardmillError(
+            f"{' and '.join(map(repr, sorted(fitting)))} each part it evenly; name its "
+            f"separator in a first line, such as sep={fitting[0]}"
+        )
+    return ranked[0] if ranked else tried[","]
+
+
+def _read(text: str, dialect: dict[str, Any]) -> _ParsedTable:
     """A blank line is added at the end. It stays one unless an open quote swallows it."""
     reader = csv.reader(itertools.chain(io.StringIO(text, newline=""), ["\n"]), **dialect)
     found = [(reader.line_num, row) for row in reader]
     kept = [(n, row) for n, row in found if len(row) > 1 or "".join(row).strip() or row == [""]]
-    return _Reading([line for line, _ in kept], [row for _, row in kept], not found[-1][1])
+    rows, lines = [row for _, row in kept], [line for line, _ in kept]
+    while len(rows) > 1 and len(rows[0]) > 1 and not any(rows[-1]):
+        rows.pop()  # Spreadsheets leave such rows at the end.
+    return _ParsedTable(reader.dialect.delimiter, rows, lines, closed=not found[-1][1])

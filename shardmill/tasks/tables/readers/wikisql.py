@@ -51,7 +51,7 @@ class WikiSqlFile(GroupedFile):
                 yield Row.unreadable(line, "missing_field", "it lacks its question or table_id")
 
     def stored_tables(self) -> Iterator[tuple[str, str]]:
-        (file,) = files.describe(list(self.other_files()))
+        (file,) = files.describe(list(self.other_files()), self.file.encoding)
         for line, source in _lines(TextFile.open(file)):
             try:
                 yield str(field(object_in(source), "id")), source

@@ -1,0 +1,29 @@
+"""Copies the files of a corpus that workers cannot start to read in the middle.
+
+Those are the compressed files, and the files in a legacy encoding such as GB18030, in which a
+byte does not show whether it starts a character.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from shardmill.readers import text_files
+from shardmill.readers.corpora.places import CorpusFile
+from shardmill.text_encoding import TextForm
+
+
+def needs_copy(origin: CorpusFile) -> bool:
+    return origin.form.transcode or bool(text_files.compression_of(origin.file))
+
+
+def blocks_to_copy(origin: CorpusFile, unpacked: BinaryIO) -> Iterator[bytes]:
+    if origin.form.transcode:
+        return text_files.transcoded(unpacked, origin.form.codec)
+    return text_files.blocks_of(unpacked)
+
+
+def with_copy(origin: CorpusFile, path: str, table: int, length: int) -> CorpusFile:
+    """Returns the file as it is to be read from the copy of its `blocks_to_copy`."""
+    form = TextForm(lone_returns=origin.form.lone_returns) if origin.form.transcode else origin.form
+    return dataclasses.replace(origin, form=form, length=length, copy=(path, table))

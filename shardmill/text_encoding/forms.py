@@ -1,0 +1,92 @@
+"""Works out from a file's first bytes how its text was saved."""
+
+import codecs
+import dataclasses
+
+from shardmill.errors import ShardmillError
+from shardmill.text_encoding.detection import WIDE, detect, latin_utf_16
+from shardmill.text_encoding.repairs import UTF_8, WESTERN, is_utf_8, looks_western
+from shardmill.text_encoding.reporting import report
+
+PARQUET_MAGIC = b"PAR1\x15"
+
+_MARKS = (  # UTF-32's mark starts with UTF-16's, so it comes first.
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, UTF_8),
+)
+_NOT_TEXT = (
+    (b"\x1f\x8b", "compressed with gzip. Unpack it with gunzip"),
+    (b"BZh91AY&SY", "compressed with bzip2. Unpack it with bunzip2"),
+    (b"\xfd7zXZ\x00", "compressed with xz. Unpack it with unxz"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it with unzstd"),
+    (b"PK\x03\x04", "a zip archive or an Office document. Unpack it, or save it as text or CSV"),
+    (b"\xd0\xcf\x11\xe0", "an Office document. Save it as text or CSV"),
+    (b"%PDF-", "a PDF. Extract its text"),
+    (PARQUET_MAGIC, "a Parquet file. Export its text"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class TextForm:
+    """How a text file was saved: its codec, the size of its byte order mark, its line ends.
+
+    A corpus that is to `transcode` is read from a copy in UTF-8, and so gives the shards that its
+    UTF-8 form gives. UTF-16 and UTF-32 with a mark, and UTF-16 in Latin letters, are read in place,
+    because a copy would be divided into other slices than in the datasets already made from them.
+    """
+
+    codec: str = UTF_8
+    mark_size: int = 0
+    lone_returns: bool = False
+    transcode: bool = False
+
+
+def sniff(head: bytes, path: str, encoding: str | None = None) -> TextForm:
+    """Returns the form of the file that starts with `head`, or refuses one that is not text.
+
+    As in a browser, a byte order mark decides first, then the user's `encoding`, then detection.
+    """
+    for magic, advice in _NOT_TEXT:
+        if head.startswith(magic):
+            raise ShardmillError(f"{path} is {advice} first.")
+    if head[257:263] in (b"ustar\0", b"ustar ") and 0 in head[:257]:
+        raise ShardmillError(f"{path} is a tar archive. Unpack it with tar first.")
+    mark, codec = next((known for known in _MARKS if head.startswith(known[0])), (b"", None))
+    if codec in WIDE and head.count(0) == 0 and head[len(mark) :].isascii():
+        mark, codec = b"", None  # Stray bytes before plain text: wide text would hold zeros.
+    codec = codec or (_named_codec(head, encoding) if encoding else detect(head, path))
+    if not (mark or encoding):
+        if codec != UTF_8:
+            report({path: codec})
+        elif _is_western(head):
+            report({path: WESTERN})
+    text = head.decode(codec, "ignore")
+    return TextForm(
+        codec,
+        len(mark),
+        lone_returns=text.count("\r") > 2 * text.count("\n"),
+        transcode=not (mark or codec == UTF_8 or codec == latin_utf_16(head)),
+    )
+
+
+def decode(data: bytes, path: str, encoding: str | None = None) -> str:
+    """Returns the text of a small file, with "\\n" or "\\r\\n" between its lines."""
+    form = sniff(data, path, encoding)
+    codec = WESTERN if form.codec == UTF_8 and not encoding and _is_western(data) else form.codec
+    text = data[form.mark_size :].decode(codec, "replace")
+    return text.replace("\r", "\n") if form.lone_returns else text
+
+
+def _named_codec(head: bytes, encoding: str) -> str:
+    """Returns the codec for a file without a mark. Its line ends and spaces tell the byte order."""
+    if encoding not in ("utf-16", "utf-32"):
+        return encoding.removesuffix("-sig")
+    orders = (f"{encoding}-le", f"{encoding}-be")
+    return max(orders, key=lambda codec: sum(map(head.decode(codec, "ignore").count, " \n")))
+
+
+def _is_western(data: bytes) -> bool:
+    return not is_utf_8(data) and looks_western(data)

@@ -1,0 +1,58 @@
+"""Repairs the lines of a UTF-8 file that are damaged, or that were saved as Windows-1252."""
+
+import codecs
+import re
+
+UTF_8, WESTERN = "utf-8", "cp1252"
+REPAIR_REASONS = ("invalid_utf8", "windows_1252")
+KEEP_INVALID = "shardmill.keep_invalid"
+"""The name of an error handler that leaves invalid UTF-8 in place of what a codec cannot read."""
+
+# Western text has its few non-ASCII letters in short runs, and hardly ever these bytes.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{5}|[\x00\x81\x8d\x8f\x90\x9d\xff]")
+_CUT_CHARACTER = re.compile(rb"[\xe0-\xf4][\x80-\xbf]{1,2}\r?$")
+
+
+def is_utf_8(data: bytes) -> bool:
+    if data.isascii():
+        return True
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def looks_western(damaged: bytes) -> bool:
+    """Says whether bytes that are not valid UTF-8 can be read as Windows-1252."""
+    return damaged.decode(errors="ignore").isascii() and not _NOT_WESTERN.search(damaged)
+
+
+def mend(data: bytes) -> tuple[bytes, list[tuple[str, int]]]:
+    """Returns valid UTF-8, and the kind and the line, from 0, of each repair.
+
+    Each line is judged alone, since files that were joined may differ in their encoding.
+    """
+    if is_utf_8(data):
+        return data, []
+    lines, repairs = data.split(b"\n"), []
+    mixed = not data.decode(errors="ignore").isascii()
+    for number, line in enumerate(lines):
+        if not is_utf_8(line):
+            western = looks_western(line) and not (mixed and _CUT_CHARACTER.search(line))
+            lines[number] = line.decode(WESTERN if western else UTF_8, "ignore").encode()
+            repairs.append(("windows_1252" if western else "invalid_utf8", number))
+    return b"\n".join(lines), repairs
+
+
+def to_utf_8(data: bytes, codec: str) -> bytes:
+    """Converts text. What `codec` cannot read stays invalid, to be counted with other damage."""
+    return data.decode(codec, KEEP_INVALID).encode(errors="surrogateescape")
+
+
+def _keep_invalid(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return "\udcff", error.end
+
+
+codecs.register_error(KEEP_INVALID, _keep_invalid)
