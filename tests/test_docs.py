@@ -8,6 +8,7 @@ import pytest
 
 import shardmill
 import shardmill.pipelines
+import shardmill.tasks
 from docs.generate import pages
 from shardmill.cli import flags
 from shardmill.cli.commands import all_commands
@@ -73,7 +74,7 @@ def test_the_api_page_names_everything_public():
     """A function must appear as a call: `train` is also an extra, and a part of `train_vocab`."""
     code = " ".join(code_spans(DOCS / "reference" / "api.md"))
     names, calls = re.findall(r"\w+", code), re.findall(r"(\w+)\(", code)
-    public = (*shardmill.__all__, *shardmill.pipelines.__all__)
+    public = (*shardmill.__all__, *shardmill.pipelines.__all__, *shardmill.tasks.__all__)
     assert [name for name in public if name not in (calls if name[0].islower() else names)] == []
 
 

@@ -206,7 +206,7 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(read, content, mes
 
 def test_a_quote_that_is_never_closed_is_text_however_much_follows(read, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 500)
-    for module in ("chunks", "delimited"):
+    for module in ("chunks", "tabular.delimited"):
         monkeypatch.setattr(f"shardmill.readers.{module}.MAX_ROW_BYTES", 1000)
     assert read('text,label\n"a,1\n' + "b,0\n" * 999) == ([('"a', "1"), *[("b", "0")] * 999], [])
 
