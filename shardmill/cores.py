@@ -1,4 +1,4 @@
-"""How many workers this machine has room for."""
+"""Counts the CPU cores that are available for workers."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""The errors that users see."""
+"""The errors that users see, and helpers for wording their messages."""
 
 import contextlib
 import itertools
@@ -13,15 +13,15 @@ _PACKED = re.compile(r"<(ShardmillError|MachineError) ([0-9a-f]*)>")
 
 
 class ShardmillError(Exception):
-    """A problem the user can mend. Its message gives the cause and the way out."""
+    """A problem that the user can fix. Its message gives the cause and the remedy."""
 
 
 class MachineError(ShardmillError):
-    """A problem of the machine, such as a full disk: the same job may yet succeed."""
+    """A problem with the environment, such as a full disk. The same job may succeed if retried."""
 
 
 class BadInput(Exception):
-    """Why one input cannot be used. That drops the input, and does not stop the job."""
+    """Raised for one unusable input. The input is dropped, and the job continues."""
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(reason, detail)
@@ -38,7 +38,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def explaining_os_errors() -> Iterator[None]:
-    """Rewords the operating system's complaints, which are no bugs and need no traceback."""
+    """Turns an `OSError` into a `MachineError`, since it is not a bug and needs no traceback."""
     try:
         yield
     except OSError as error:
@@ -49,7 +49,10 @@ def explaining_os_errors() -> Iterator[None]:
 
 
 def encode_error(error: ShardmillError) -> str:
-    """Returns an error as a word. Beam and TensorFlow hand back only the text of an exception."""
+    """Encodes an error as a string that `decode_error` can find in another exception's text.
+
+    Beam and TensorFlow pass on only the text of an exception.
+    """
     kind = MachineError if isinstance(error, MachineError) else ShardmillError
     return f"<{kind.__name__} {str(error).encode(errors='backslashreplace').hex()}>"
 
@@ -70,7 +73,7 @@ def require_version(found: int, newest: int, path: str) -> None:
 
 
 def quoted(text: str) -> str:
-    """Shows a user's value in a message, or the start of a long one."""
+    """Quotes a user's value for a message, truncating a long one."""
     return repr(text[:_LONGEST_QUOTE] + ("..." if len(text) > _LONGEST_QUOTE else ""))
 
 
@@ -91,7 +94,7 @@ def conjugate(count: int, verb: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Escapes control characters, so that users' text cannot steer a terminal or break a line."""
+    """Escapes control characters, so that user text cannot control a terminal or break a line."""
     if text.isprintable():
         return text
     return "".join(ascii(char)[1:-1] if _steers(char) else char for char in text)

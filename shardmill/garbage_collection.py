@@ -1,4 +1,4 @@
-"""Python's collector of cycles, which by default takes a tenth of a build's time."""
+"""Runs Python's cycle collector less often. By default it takes a tenth of a build's time."""
 
 import contextlib
 import gc
@@ -9,9 +9,9 @@ _NEW_OBJECTS = 100_000
 
 @contextlib.contextmanager
 def collecting_rarely() -> Iterator[None]:
-    """Waits for many new objects, so that most are gone before a collection would walk them."""
+    """Raises the collection threshold, so that most objects are freed before they are scanned."""
     before = gc.get_threshold()[0]
-    if not 0 < before < _NEW_OBJECTS:  # Whoever set that will also restore it.
+    if not 0 < before < _NEW_OBJECTS:  # Leave it alone if collection is off, or already this rare.
         yield
         return
     gc.set_threshold(_NEW_OBJECTS)

@@ -14,8 +14,8 @@ def could_be_name(source: str) -> bool:
 
 
 def download(name: str, patterns: Sequence[str], what: str) -> str:
-    """Returns a folder with the model's files that match. `what` they are goes into a message."""
-    import huggingface_hub  # Slow to import, and most jobs do without it.
+    """Downloads a model's files that match, and returns their folder. `what` is for errors."""
+    import huggingface_hub  # This is slow to import, and most jobs do not need it.
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:

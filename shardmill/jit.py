@@ -29,21 +29,21 @@ def compiled(function: Function) -> Function:
 
 
 def compiled_without_refcounts(function: Function) -> Function:
-    """Compiles a function that neither makes an array nor returns one.
+    """Compiles a function that neither allocates an array nor returns one.
 
-    Numba then need not count references to its arguments, which can take longer than its work.
+    Numba can then skip reference counting on its arguments, which can cost more than the function.
     """
     return _compile(function, _nrt=False)
 
 
 @numba.extending.intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """In compiled code, `prefetch(array, index)` has an item fetched without waiting for it."""
+    """Asks the CPU to load `array[index]` into its cache. It works only in compiled code."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # To read, to keep near, and data.
+        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # Read, high locality, data cache.
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, *hints])
@@ -69,10 +69,10 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def _compile_in_turn(load_or_compile: Callable[[Any], Any], lock: str, signature: Any) -> Any:
-    """Lets one process at a time fill a function's cache. The others then load what it made.
+    """Lets one process at a time fill a function's cache. The others then load the result.
 
-    Numba's own lock comes first, so that threads cannot wait for each other. Between processes,
-    locks are taken from caller to callee, and no compiled function is recursive.
+    This cannot deadlock. Threads take Numba's own lock first. Processes take locks from caller to
+    callee, and no compiled function is recursive.
     """
     with global_compiler_lock, holding(lock):
         return load_or_compile(signature)

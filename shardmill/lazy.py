@@ -1,4 +1,4 @@
-"""Lets a package offer names whose modules are slow to import."""
+"""Lets a package export names without importing their slow modules until first use."""
 
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ from shardmill.garbage_collection import collecting_rarely
 
 
 def lazy_attributes(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """Returns a `__getattr__` for `package`. `homes` has each module's names, between spaces."""
+    """Returns a `__getattr__` for `package`. `exports` maps modules to space-separated names."""
     modules = {name: module for module, names in homes.items() for name in names.split()}
 
     def get(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Declares protobuf messages at run time, since generated code ties us to one protobuf."""
+"""Declares protobuf messages at run time, since generated code requires one protobuf version."""
 
 from collections.abc import Mapping
 from typing import Any

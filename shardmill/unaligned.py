@@ -1,4 +1,4 @@
-"""Several bytes at once, for compiled loops. The compiler makes one instruction of each loop."""
+"""Unaligned loads and stores for compiled code. LLVM turns each loop into one instruction."""
 
 import numpy as np
 
@@ -12,14 +12,14 @@ def load(data: Bytes, at: int, size: int) -> int:
     """Returns a little-endian number of `size` bytes, which should be a constant."""
     value = 0
     for byte in range(size):
-        # Unsigned indexes spare Numba its test for negative ones.
+        # With an unsigned index, Numba skips its check for negative indices.
         value |= int(np.int64(data[np.uint64(at) + np.uint64(byte)])) << 8 * byte
     return value
 
 
 @compiled_without_refcounts
 def load_up_to(data: Bytes, at: int, end: int) -> int:
-    """Returns the eight bytes at `at`, with zeros for those from `end` on. Its branch is rare."""
+    """Loads the eight bytes at `at`, with zeros from `end` on. Its branch is rarely taken."""
     count = min(max(end - at, 0), 8)
     if at + 8 > len(data):
         return load(data, at, count)

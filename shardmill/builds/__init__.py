@@ -1,1 +1,1 @@
-"""Writing a dataset so that an interrupted job can resume. Pipelines and `merge` share this."""
+"""Writes datasets so that an interrupted job can resume. Pipelines and `merge` both use it."""

@@ -1,7 +1,7 @@
-"""Arrays that one unit of work leaves for a later stage.
+"""Stores the arrays that one unit of work passes to a later stage.
 
-A file is a line of JSON with each array's type, shape and place, and then their bytes. NumPy's own
-archives are slow to open, and repeat the ledger's checksums.
+A file has one line of JSON with each array's dtype, shape and offset, followed by the arrays'
+bytes. NumPy's `.npz` files are slow to open, and their checksums would duplicate the ledger's.
 """
 
 import dataclasses
@@ -34,7 +34,7 @@ def store_arrays(attempt: Attempt, arrays: Mapping[str, NDArray[Any]]) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class StoredArrays:
-    """What one unit stored. Only the columns asked for are decoded."""
+    """Reads the arrays that one unit stored. Only the requested columns are decoded."""
 
     folder: DatasetFolder
     unit: int
@@ -44,17 +44,17 @@ class StoredArrays:
         return [found[name] for name in names]
 
     def under(self, prefix: str) -> dict[str, NDArray[Any]]:
-        """Returns the columns whose names start so, by the rest of their names."""
+        """Returns the columns whose names start with `prefix`, keyed by the rest of the name."""
         found = self._read(lambda name: name.startswith(prefix))
         return {name.removeprefix(prefix): array for name, array in found.items()}
 
     def fields_of(self, kind: Any) -> list[NDArray[Any]]:
-        """Returns the columns named as a dataclass's fields."""
+        """Returns a column for each field of the dataclass `kind`."""
         return self.columns(*(field.name for field in dataclasses.fields(kind)))
 
     def _read(self, wanted: Callable[[str], bool]) -> dict[str, NDArray[Any]]:
         path, found = self.folder.path(_name(self.unit)), {}
-        # From a store, one request for all costs less than one for each column.
+        # On an object store, one request for the file is cheaper than one for each column.
         remote = files.is_remote(path)
         with io.BytesIO(files.read_bytes(path)) if remote else files.open_file(path) as stream:
             index, first = json.loads(stream.readline()), stream.tell()

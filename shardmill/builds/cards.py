@@ -1,4 +1,4 @@
-"""A dataset's `README.md` and `croissant.json`, which follow from its manifest alone."""
+"""Generates a dataset's `README.md` and `croissant.json` from its manifest."""
 
 import html
 import logging
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 def write_cards(folder: DatasetFolder, manifest: Manifest, replace: bool = True) -> None:
-    """Never replaces a file of the user's own."""
+    """Writes both files, but never replaces one that shardmill did not generate."""
     for name, make in ((CARD, _card), (CROISSANT, lambda m: files.json_bytes(croissant_of(m)))):
         if not files.exists(folder.path(name)) or (replace and folder.has_signed(name)):
             folder.publish(name, make(manifest))
@@ -62,7 +62,7 @@ def _table(table: outline.TextTable) -> str:
 
 
 def _plain(text: str) -> str:
-    """Labels and file names must stay text wherever the Markdown is shown."""
+    """Escapes Markdown and HTML, so that labels and file names are shown literally."""
     kept_words = re.compile(r"(?<=[^\W_])_(?=[^\W_])|: ")
     text = printable(text)
 

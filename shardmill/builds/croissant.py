@@ -31,7 +31,7 @@ _CONTEXT = {
 
 
 def croissant_of(manifest: Manifest) -> dict[str, Any]:
-    """Only the data's owner can add its licence, its creator and its date."""
+    """Returns the Croissant metadata. It omits licence, creator and date, which we cannot know."""
     digest, splits = hashlib.sha256(files.json_bytes(manifest)).hexdigest(), manifest["splits"]
     described = {
         "@type": "cr:FileObject",

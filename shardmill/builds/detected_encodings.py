@@ -1,4 +1,4 @@
-"""Carries the encodings that workers detect to the driver, whose log the user sees."""
+"""Passes the encodings that workers detect to the driver, whose log the user sees."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _FOLDER = f"{WORK}/encodings"
 
 @contextlib.contextmanager
 def saving_encodings(ledger: Ledger, name: str) -> Iterator[None]:
-    """Saves what a unit of work detects, if anything, in the working file of that name."""
+    """Saves any encodings detected inside the `with` block to the working file `name`."""
     with text_encoding.collecting() as codecs:
         yield
     if codecs:

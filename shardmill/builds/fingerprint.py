@@ -1,4 +1,4 @@
-"""What `build.json` says of a job, and how two jobs differ."""
+"""Describes a job for `build.json`, and explains how two jobs differ."""
 
 import dataclasses
 import datetime
@@ -22,7 +22,7 @@ def describe_job(
     inputs: Sequence[InputFile],
     versions: Mapping[str, str],
 ) -> dict[str, Any]:
-    """Returns the contents of `build.json`. Its `fingerprint` covers all that shapes the output."""
+    """Returns the contents of `build.json`. Its `fingerprint` covers what affects the output."""
     named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
     decisive = [command, settings, splits, files_digest(tokenizer), named_inputs, versions]
     return {
@@ -44,7 +44,7 @@ def files_digest(tokenizer: Tokenizer) -> str:
 
 
 def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
-    """Names what differs between two builds' descriptions."""
+    """Yields a phrase for each difference between two builds' descriptions."""
     if earlier.get("command") != build["command"]:
         yield f"it was made by {earlier.get('command')}"
         return
@@ -67,7 +67,7 @@ def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Ite
 
 
 def _how_it_changed(old: tuple[int, int, str] | None, new: tuple[int, int, str] | None) -> str:
-    """Each side is a file's size, time and etag."""
+    """Describes how an input changed. `old` and `new` are its size, mtime and etag, or None."""
     if not (old and new):
         return "is gone" if old else "is new"
     if old[0] != new[0]:

@@ -1,4 +1,4 @@
-"""Receipts: the record of each finished unit of work. All totals are sums over them."""
+"""Records each finished unit of work in a receipt file. Resuming and all totals use these."""
 
 import contextlib
 import dataclasses
@@ -19,12 +19,12 @@ _READ_BYTES = 1 << 22
 
 
 class Superseded(MachineError):
-    """An attempt came too late: its build is finished, or another has the folder."""
+    """Raised when a worker tries to write after its build has finished or been replaced."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """A step whose units run side by side. `measure` names what their `amount`s count."""
+    """A step whose units run in parallel. `measure` names what their `amount` counts."""
 
     name: str
     title: str
@@ -33,7 +33,7 @@ class Stage:
 
 @dataclasses.dataclass(frozen=True)
 class Receipt:
-    """`outputs` gives the size and checksum of each file, by its name in the dataset's folder."""
+    """The record of a finished unit. `outputs` maps its files' names to their size and checksum."""
 
     fingerprint: str
     unit: int
@@ -46,7 +46,10 @@ class Receipt:
 
 
 class Receipts:
-    """A stage's receipts in order, each once. They stay packed, since there may be a million."""
+    """A stage's receipts, in order and without repeats. They stay compressed to save memory.
+
+    A large build can have a million of them.
+    """
 
     def __init__(self, numbered: Iterable[tuple[int, bytes]]) -> None:
         self._packed = [packed for _, packed in sorted(dict(numbered).items())]
@@ -59,7 +62,7 @@ class Receipts:
 
 
 class Output:
-    """A stream that measures what goes through it."""
+    """Wraps a stream, and tracks the size and checksum of what is written to it."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -78,9 +81,9 @@ class Output:
 
 
 class Attempt:
-    """One try at a unit. It publishes the unit's files, and notes them for the receipt.
+    """One attempt at a unit of work. It publishes the unit's files, and lists them for the receipt.
 
-    `guard` is called before a file is begun and before it appears, and may refuse.
+    `guard` is called before a file is started and before it is published, and may raise an error.
     """
 
     def __init__(
@@ -100,7 +103,7 @@ class Attempt:
         self.outputs[name] = {"bytes": output.size, "crc32c": f"{output.checksum:08x}"}
 
     def link(self, path: str, name: str, stored: Mapping[str, Any]) -> bool:
-        """Publishes a file, whose size and checksum are known, as a hard link if that can be."""
+        """Hard-links a file whose size and checksum are known. Returns whether that worked."""
         self._guard()
         if linked := files.link(path, self.folder.path(name), self.folder.scratch):
             self.outputs[name] = dict(stored)
@@ -112,7 +115,7 @@ class Ledger:
     """The receipts of one build. `fingerprint` covers its inputs, settings and libraries.
 
     A cluster may run a unit twice, or after the job has ended. While the build is open, both
-    attempts write the same bytes. Once it is closed, or another is open, they write nothing.
+    attempts write the same bytes. Once it is closed, or another build is open, they write nothing.
     """
 
     folder: DatasetFolder
@@ -122,7 +125,7 @@ class Ledger:
         self.folder.publish(_CURRENT, self.fingerprint.encode())
 
     def holds_folder(self) -> bool:
-        """Says whether the folder's build, open or not, is still this one."""
+        """Says whether the folder's `build.json` still describes this build, open or not."""
         description = files.read_json(self.folder.path(BUILD))
         return isinstance(description, dict) and description.get("fingerprint") == self.fingerprint
 
@@ -145,7 +148,7 @@ class Ledger:
         self.folder.publish(name, data)
 
     def announce(self, stage: Stage, units: int) -> None:
-        """Says how much work a stage has, for whoever shows progress."""
+        """Records how many units a stage has, for the progress display."""
         self.publish(f"{self._receipts(stage)}.units", b"%d" % units)
 
     def announced(self, stage: Stage) -> int | None:
@@ -168,7 +171,7 @@ class Ledger:
         return Receipt(**fields) if ours else None
 
     def honoured(self, stage: Stage, unit: int) -> Receipt | None:
-        """Returns a unit's receipt, if it has one and its files are whole."""
+        """Returns a unit's receipt, if it has one and all its files have the recorded sizes."""
         receipt = self.receipt(stage, unit)
         whole = receipt and all(
             files.size(self.folder.path(name)) == output["bytes"]
@@ -181,7 +184,10 @@ class Ledger:
         return {int(name) for name in names if name.isdigit()}
 
     def _has_sound_work(self, receipt: Receipt) -> bool:
-        """Damage to a working file would pass into shards unseen. A store checks its own files."""
+        """Verifies the checksums of a unit's working files, whose damage would reach the shards.
+
+        Object stores check their own files, so those are not read.
+        """
         return files.is_remote(self.folder.root) or all(
             checksum_of(self.folder.path(name)) == output["crc32c"]
             for name, output in receipt.outputs.items()

@@ -22,7 +22,7 @@ _STRIPPED_RATE_LIMIT = 0.05
 
 @dataclasses.dataclass(frozen=True)
 class TaskMetadata:
-    """What only the task can say: top-level keys, statistics, warnings, and keys by split."""
+    """A task's additions to the manifest: top-level keys, statistics, warnings, per-split keys."""
 
     header: dict[str, Any]
     stats: dict[str, dict[str, Any]]

@@ -1,4 +1,4 @@
-"""A manifest in words and tables, for the terminal, the dataset's card and the report."""
+"""Summarizes a manifest as text and tables, for the terminal, the README and the report."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, PADDED, Manifest
 from shardmill.tasks import registry
 
 TextTable = list[list[str]]
-"""A header and rows. The first column names them, and the others hold numbers."""
+"""A header and rows. The first column has the rows' titles, and the others hold numbers."""
 
 _MOST_LABELS = 12
 _SHOWN_STATS = {
@@ -43,7 +43,7 @@ def describe_records(manifest: Manifest) -> str:
 
 
 def describe_layout(manifest: Manifest) -> str:
-    """Returns clauses to end a line with, and none for plain records."""
+    """Returns a suffix such as "; packed" for a description, or "" for plain padded records."""
     dynamic, packed = DYNAMIC_AND_PACKED[manifest["record_layout"]]
     return "; packed" * packed + "; masked while training" * dynamic
 
@@ -91,7 +91,7 @@ def sources_table(manifest: Manifest) -> TextTable:
 def _rows(
     split: Mapping[str, Any], stats: Mapping[str, tuple[str, str]]
 ) -> Iterator[tuple[tuple[int, int, str], str]]:
-    """Yields each row's place in the table, ending with its title, and its value."""
+    """Yields each row's sort key, which ends with its title, and its value."""
     yield (0, 0, "inputs read"), f"{split['inputs_read']:,}"
     yield (0, 1, "inputs used"), f"{split['inputs_used']:,}"
     for reason, count in split["dropped"].items():

@@ -1,4 +1,4 @@
-"""The rules for building into a folder that is not empty."""
+"""Decides whether a build may use, resume or replace the contents of its output folder."""
 
 import logging
 import re
@@ -29,15 +29,15 @@ _log = logging.getLogger(__name__)
 
 
 class AnotherBuild(ShardmillError):
-    """The folder holds a build that only --overwrite may replace."""
+    """Raised when the folder holds a different build, which only --overwrite may replace."""
 
 
 def take_output_dir(
     folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
 ) -> Manifest | None:
-    """Readies a locked folder for the build that `build` describes, and writes that down.
+    """Prepares a locked folder for a build, and writes its description `build` to `build.json`.
 
-    Returns the manifest instead, if this very build is there already and whole.
+    If the folder already holds this build, complete and undamaged, it returns the manifest instead.
     """
     earlier = files.read_json(folder.path(BUILD))
     if not _is_description(earlier):
@@ -66,9 +66,9 @@ def take_output_dir(
 def require_usable_output_dir(
     folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
 ) -> None:
-    """Refuses what `take_output_dir` would refuse, and changes nothing."""
+    """Raises the errors that `prepare_output_dir` would raise, without changing anything."""
     if overwrite:
-        files.list_folder(folder.root)  # The place must still be there.
+        files.list_folder(folder.root)  # This fails if, for example, the bucket does not exist.
     elif _is_description(earlier := files.read_json(folder.path(BUILD))):
         _must_go(folder, earlier, build, overwrite, whole=files.exists(folder.path(MANIFEST)))
     else:
@@ -86,11 +86,11 @@ def _must_go(
     overwrite: bool,
     whole: bool,
 ) -> bool:
-    """Says whether the earlier build is to be replaced. Refuses another that may not be."""
+    """Says whether to replace the earlier build. Raises an error if that needs --overwrite."""
     changes = list(changes_between(earlier, build))
-    if not (changes or whole):  # A whole dataset is good, whichever versions made it.
+    if not (changes or whole):  # A complete dataset is kept, whichever versions made it.
         changes = list(upgrades_between(earlier, build))
-    if not changes:  # An interrupted --overwrite goes on, like any other job.
+    if not changes:  # An interrupted --overwrite resumes like any other job.
         return overwrite and files.exists(folder.path(MANIFEST))
     if not (overwrite or files.exists(folder.path(REJECTED))):
         raise AnotherBuild(
@@ -102,16 +102,16 @@ def _must_go(
 
 
 def mark_rejected(folder: DatasetFolder) -> None:
-    """Notes that the input was refused, so that a mended command needs no --overwrite.
+    """Records that the input was rejected, so that the corrected command needs no --overwrite.
 
-    A folder that holds any shard keeps its protection.
+    A folder that already holds a shard is not marked, and so still needs it.
     """
     if not any(name.endswith(".tfrecord") for name in files.list_folder(folder.root)):
         folder.publish(REJECTED, b"")
 
 
 def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:
-    """Returns the files that are not as large as a manifest says, or None if that is unusable."""
+    """Returns the files whose size differs from the manifest's, or None if it is malformed."""
     try:
         listed = [
             entry
@@ -120,7 +120,7 @@ def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:
         ]
     except (KeyError, TypeError, AttributeError):
         return None
-    if files.is_remote(folder.root):  # One listing answers for a thousand files.
+    if files.is_remote(folder.root):  # One listing request returns the sizes of a thousand files.
         sizes = files.sizes_under(folder.root)
         return [name for name, size in listed if sizes.get(name) != size]
     return [name for name, size in listed if files.size(folder.path(name)) != size]
@@ -137,7 +137,7 @@ def require_empty(folder: str) -> None:
 
 
 def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
-    """Removes what `build` wrote, the manifest first, and nothing else."""
+    """Removes only the files that `build` wrote, starting with the manifest."""
     splits = "|".join(map(re.escape, build.get("splits", ())))
     ours = re.compile(f"({splits}){AFTER_SPLIT}")
     files.remove([folder.path(MANIFEST)])

@@ -1,4 +1,4 @@
-"""Shows how far a build is by watching its receipts, which works wherever the workers are."""
+"""Shows a build's progress by polling its receipts, which works wherever the workers run."""
 
 import contextlib
 import datetime
@@ -20,9 +20,9 @@ _MOST_CHECKED, _MOST_READ = 2000, 50
 
 
 class StageProgress:
-    """How far one stage is. Units that an earlier run finished do not count toward its rate.
+    """The progress of one stage. Units that an earlier run finished do not count toward its rate.
 
-    Of very many receipts, it reads only some.
+    If there are very many receipts, it reads only some of them.
     """
 
     def __init__(self, ledger: Ledger, stage: Stage) -> None:
@@ -57,7 +57,7 @@ class StageProgress:
         return f"{self.stage.title.lower()} {self.reused:,}" + (f" of {units:,}" if units else "")
 
     def describe(self) -> str:
-        """Returns the rate and the time left, once there is something to go by."""
+        """Returns the rate and the time left, once enough units have finished to estimate them."""
         fresh = len(self.done) - self.reused
         words = [f"{self.reused:,} reused"] if self.reused else []
         if self._amounts and self.seconds > _POLL_SECONDS:
@@ -80,7 +80,7 @@ def format_duration(seconds: float) -> str:
 
 
 class ProgressBars:
-    """Bars on a terminal; elsewhere, a line now and then and at the end of each stage."""
+    """Shows bars on a terminal. Elsewhere, it prints a line periodically and after each stage."""
 
     def __init__(self, console: Console) -> None:
         self._console = console

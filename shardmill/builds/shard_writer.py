@@ -1,8 +1,9 @@
 """Writes examples into shards, each with its index.
 
-Parts are sized for memory and parallelism, and shards as the user likes. Laid side by side, the
-two rows overlap in pieces. A piece that fills its shard is written in its place; the others are
-joined afterwards. Either way the records, and their order, are the same.
+A part is one worker's unit of writing, sized for memory and parallelism, while the user chooses the
+number of shards. A piece is the overlap of one part and one shard. A piece that fills its shard is
+written directly as that shard, and the others are concatenated afterwards. Either way, the records
+and their order are the same.
 """
 
 import contextlib
@@ -29,13 +30,13 @@ from shardmill.dataset.records import encode_records
 from shardmill.features.schema import Examples, Schema
 from shardmill.jit import Bytes, Ints
 
-_BATCH_TOKENS = 1 << 18  # Few enough that a batch's arrays stay in the processor's cache.
+_BATCH_TOKENS = 1 << 18  # Small enough that a batch's arrays stay in the CPU cache.
 _GZIP_LEVEL, _GZIP_WINDOW = 1, 31  # The next level takes nearly twice as long, to save an eighth.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Part:
-    """Part `number` of the `parts` that fill the `shards` of a split."""
+    """One of a split's `parts`, whose examples are together divided into `shards` files."""
 
     split: str
     number: int
@@ -43,8 +44,8 @@ class Part:
     shards: int
 
     def pieces(self, examples: int) -> Iterator[tuple[str, str, range]]:
-        """Yields each shard that this part adds to, the file for that, and which examples."""
-        # On a line of parts x shards steps, a part is `shards` long and a shard `parts` long.
+        """Yields each piece's shard, the file to write it to, and its range of examples."""
+        # Measure the split in parts x shards steps: a part is `shards` long, a shard `parts` long.
         start, end = self.number * self.shards, (self.number + 1) * self.shards
         for shard in range(start // self.parts, -(-end // self.parts)):
             low, high = max(start, shard * self.parts), min(end, (shard + 1) * self.parts)
@@ -62,7 +63,7 @@ class Part:
 
 
 class ShardWriter:
-    """Once it is closed, `entry` describes the file as a manifest does."""
+    """Writes a shard and its index. After closing, `entry` is the file's entry for the manifest."""
 
     entry: dict[str, Any]
 
@@ -72,7 +73,7 @@ class ShardWriter:
         self._gzip = zlib_ng.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if gzipped else None
 
     def add(self, frames: Bytes, bounds: Ints, lengths: Ints) -> None:
-        """Takes frames, their bounds, and each example's tokens."""
+        """Appends TFRecord frames, given their bounds and each example's length in tokens."""
         self._records.write(self._gzip.compress(frames.data) if self._gzip else frames)
         self._index.write(index_entries(self.offset + bounds[:-1], lengths))
         self.examples, self.offset = self.examples + len(lengths), self.offset + len(frames)
@@ -118,7 +119,7 @@ def write_part(
 def write_sidecar(
     attempt: Attempt, part: Part, kind: str, lines: Iterable[bytes]
 ) -> dict[str, Any]:
-    """Writes a file about a part's inputs, and returns its entry."""
+    """Writes a sidecar, a file that describes a part's inputs, and returns its manifest entry."""
     name = sidecar_name(kind, part.split, part.number, part.parts)
     with attempt.publishing(name) as output:
         for run in lines:
@@ -127,7 +128,7 @@ def write_sidecar(
 
 
 def join_pieces(attempt: Attempt, pieces: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Writes a shard from its pieces. Gzip files, laid end to end, are one gzip file."""
+    """Concatenates pieces into a shard. Concatenated gzip files are a valid gzip file."""
     shard = pieces[0]["shard"]
     offset = 0
     with attempt.publishing(shard) as records, attempt.publishing(index_name(shard)) as index:

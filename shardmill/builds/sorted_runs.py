@@ -1,8 +1,9 @@
-"""Groups records by an evenly spread 64-bit `key` through files, on any number of workers.
+"""Groups records by a uniformly distributed 64-bit `key`, using files and any number of workers.
 
-A unit leaves its records in runs: files in which they are ordered by the first bits of their keys,
-behind a table. Whoever wants a range of keys reads its stretch of every run. With very many runs
-that would take too many reads, so they are first regrouped into runs that each cover fewer keys.
+Each unit writes its records as runs. A run is a file with a table of offsets, followed by records
+sorted by the leading bits of their keys. A reader of a key range reads its slice of every run. With
+very many runs that takes too many reads, so they are first regrouped into runs that each cover
+fewer keys.
 """
 
 import dataclasses
@@ -60,7 +61,7 @@ class SortedRun(NamedTuple):
 
 
 class RunWriter:
-    """Records of one key keep their order, within a run and from one run to the next."""
+    """Writes runs. Records with the same key keep their order, within and across runs."""
 
     def __init__(self, attempt: Attempt, kind: str, keys: KeyRange | None = None) -> None:
         self._attempt, self._kind, self._keys = attempt, kind, keys or KeyRange()
@@ -118,7 +119,8 @@ class SortedRuns:
             for run, (start, end) in zip(runs, bounds, strict=True)
             if start < end
         ]
-        # A store fetches all that it is given at once, and one key can fill whole runs.
+        # An object store fetches all given ranges at once, and one key can fill whole runs, so
+        # request about one run's worth at a time.
         reached = itertools.accumulate(size for _, _, size in ranges)
         for _, some in itertools.groupby(
             zip(ranges, reached, strict=True), lambda r: r[1] // RUN_BYTES
@@ -128,7 +130,7 @@ class SortedRuns:
                 yield records[(records["key"] >= first) & (records["key"] <= last)]
 
     def regroupings(self) -> list[tuple[range, KeyRange]]:
-        """Returns which runs and keys each unit of regrouping takes; none, if there is no need."""
+        """Returns the runs and keys for each unit of regrouping, or [] if none is needed."""
         count = len(self.runs)
         if count <= _MOST_RUNS_READ:
             return []

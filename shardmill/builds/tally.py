@@ -1,4 +1,4 @@
-"""The counts that units of work report, and that add up to the manifest's."""
+"""The counts that units of work report, which are summed for the manifest."""
 
 import collections
 import dataclasses
@@ -29,7 +29,7 @@ class InputIssue:
 
 @dataclasses.dataclass
 class IssueLog:
-    """How often each reason came up, and where it first did."""
+    """Counts issues by reason, and keeps the first few of each reason."""
 
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     notes: list[InputIssue] = dataclasses.field(default_factory=list)
@@ -49,7 +49,7 @@ class IssueLog:
         return next(note for note in self.notes if note.reason == reason)
 
     def extend_json(self, later: Mapping[str, Any], lines_before: Mapping[str, int]) -> None:
-        """Makes no note that would not be kept, since a large build has millions."""
+        """Adds a serialized log. It skips surplus notes, since there can be millions."""
         total = self.counts + collections.Counter(later["counts"])
         if any(self.counts[reason] < ISSUES_PER_REASON for reason in later["counts"]):
             for note in later["notes"]:
@@ -75,7 +75,7 @@ class Tally:
 
     @classmethod
     def sum(cls, tallies: Iterable[Self]) -> Self:
-        """Adds up tallies. In input order, they leave the notes of the earliest findings."""
+        """Adds up tallies. If they are in input order, the sum keeps the earliest issues' notes."""
         total = cls()
         for tally in tallies:
             total.counts.update(tally.counts)
@@ -84,7 +84,7 @@ class Tally:
         return total
 
     def add_json(self, later: Mapping[str, Any], lines_before: Mapping[str, int]) -> None:
-        """Adds a later tally, whose lines count from so many into each file."""
+        """Adds a serialized tally, shifting each file's line numbers by `lines_before`."""
         self.counts.update(later["counts"])
         self.dropped.extend_json(later["dropped"], lines_before)
         self.repaired.extend_json(later["repaired"], lines_before)

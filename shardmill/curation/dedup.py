@@ -1,4 +1,4 @@
-"""Tells which documents copy an earlier one, from entries that can be compared apart from them."""
+"""Finds duplicate documents by comparing their hashes, without reading their text again."""
 
 import numpy as np
 
@@ -11,22 +11,29 @@ LEAST_SIMILARITY = 0.8
 DUPLICATE = np.dtype(
     [("key", "<u8"), ("document", "<i8"), ("near", "?"), ("original", "<i8"), ("line", "<u4")]
 )
-"""That a `document` copies an `original`, which starts at `line`. The `key` is left to fill."""
+"""Records that `document` duplicates `original`, which starts at `line`. Callers set `key`."""
 
-# A sketch has two bits of each hash, and they agree by chance a quarter of the time.
+# A sketch keeps two bits of each hash, so different hashes agree a quarter of the time.
 _MOST_DIFFERING = int(minhash.HASHES * (1 - LEAST_SIMILARITY) * 3 / 4)
 _MOST_ORIGINALS = 32
 _ORIGINAL, _FORGOTTEN = -1, -2
 
 
 def entry_type(near: bool) -> np.dtype[np.void]:
-    """Documents of one `key` are copies if their `proof`s agree: wholly or, if `near`, mostly."""
+    """Returns the dtype of a hash entry.
+
+    Documents with the same `key` are duplicates if their `proof`s are equal or, if `near`, similar.
+    """
     proof = ("proof", "<u8", (minhash.SKETCH_WORDS if near else 1,))
     return np.dtype([("key", "<u8"), ("document", "<i8"), ("line", "<u4"), ("near", "?"), proof])
 
 
 def entries_of(lines: Texts, first_lines: Ints, first: int, places: Ints, near: bool) -> Records:
-    """Numbers the documents from `first` on. `places` has the line of each. Empty ones get none."""
+    """Returns the hash entries of non-empty documents, which it numbers from `first`.
+
+    Each has one entry for exact matching and, if `near` and it is long enough, one per MinHash
+    band. `line_numbers` gives the line at which each document starts in its file.
+    """
     entries = np.zeros((len(places), 1 + near * minhash.BANDS), entry_type(near))
     wanted = np.repeat(np.diff(first_lines)[:, None] > 0, entries.shape[1], axis=1)
     entries["document"], entries["line"] = first + np.arange(len(places))[:, None], places[:, None]
@@ -40,9 +47,10 @@ def entries_of(lines: Texts, first_lines: Ints, first: int, places: Ints, near: 
 
 
 def find_duplicates(entries: Records) -> tuple[Records, Records]:
-    """Returns the originals, to be judged again with later entries, and verdicts on the copies.
+    """Returns the entries of the originals, and a `DUPLICATE` record for each duplicate.
 
-    Entries of one key must be in the order of their documents.
+    Entries with the same key must be in document order. Pass the originals in again with later
+    entries.
     """
     entries = entries[np.argsort(entries["key"], kind="stable")]
     found = _find_originals(*(entries[name].copy() for name in ("key", "proof", "near")))
@@ -55,7 +63,10 @@ def find_duplicates(entries: Records) -> tuple[Records, Records]:
 
 @compiled
 def _find_originals(keys: Words, proofs: Words, near: Bools) -> Ints:
-    """Compares each entry with the first few originals of its key, so the time stays linear."""
+    """Returns the index of the original that each entry duplicates, or a negative value if none.
+
+    An entry is compared only with the first few originals of its key, so the time stays linear.
+    """
     found = np.full(len(keys), _ORIGINAL, np.int64)
     originals, count = np.empty(_MOST_ORIGINALS, np.int64), 0
     for entry in range(len(keys)):
@@ -75,7 +86,7 @@ def _find_originals(keys: Words, proofs: Words, near: Bools) -> Ints:
 
 @compiled
 def _differing(one: Words, other: Words) -> int:
-    """Counts the pairs of bits that differ."""
+    """Counts the two-bit groups that differ between two sketches."""
     count = 0
     for word in range(len(one)):
         bits = one[word] ^ other[word]

@@ -1,6 +1,7 @@
-"""What tells that two documents are copies, or nearly.
+"""Hashes documents for exact and for near-duplicate (MinHash) detection.
 
-Both tests read text, not tokens: to a tokenizer, all text in a script that it lacks looks alike.
+Both hashes use text, not tokens, because a tokenizer maps all text in a script that it lacks to the
+same ids.
 """
 
 import hashlib
@@ -19,18 +20,18 @@ Words = NDArray[np.uint64]
 SHINGLE, BANDS, BAND_HASHES = 5, 14, 8
 HASHES = BANDS * BAND_HASHES
 LEAST_WORDS = 70
-"""A shorter document has no MinHash: a word or two may be all that it has to say."""
+"""A shorter document gets no MinHash, since a word or two may be what makes it different."""
 SKETCH_WORDS = 4
-"""A sketch keeps two bits of each of a document's least hashes."""
+"""The number of uint64s in a sketch, which keeps two bits of each of a document's minhashes."""
 
-_LETTERS_IN_A_WORD = 3  # Of Thai and its neighbours, which spell words out but do not part them.
+_LETTERS_IN_A_WORD = 3  # In Thai and similar scripts, this many letters count as a word.
 _CONSTANTS = np.frombuffer(hashlib.shake_128(b"minhash").digest(8 * HASHES), "<u4").reshape(2, -1)
 _FACTORS, _OFFSETS = _CONSTANTS[0] | 1, _CONSTANTS[1].copy()
 _ASCII_FOLDED = np.array([ord(chr(c).lower()) * chr(c).isalnum() for c in range(128)], np.int64)
 
 
 def digests(lines: Texts, first_lines: Ints) -> Words:
-    """Returns two words for each document. Only the kind and amount of space make no difference."""
+    """Returns a 128-bit digest of each document. The kind and amount of whitespace are ignored."""
     data, bounds = _respaced(lines.data, lines.starts, lines.ends, first_lines, SCRIPTS)
     view = data.data
     found = [
@@ -43,7 +44,7 @@ def digests(lines: Texts, first_lines: Ints) -> Words:
 def _respaced(
     data: Bytes, starts: Ints, ends: Ints, first_lines: Ints, scripts: Bytes
 ) -> tuple[Bytes, Ints]:
-    """Leaves one space between words, and none beside Chinese or Japanese, where lines part."""
+    """Joins each document's lines, with one space between words and none next to CJK text."""
     out = np.empty(len(data) + 1, np.uint8)
     bounds = np.zeros(len(first_lines), np.int64)
     size = 0
@@ -112,9 +113,9 @@ def _min_hashes(
 def _add_words(
     data: Bytes, at: int, end: int, scripts: Bytes, words: Ints, weights: Bytes, size: int
 ) -> int:
-    """Appends a hash of each word, blind to ASCII's case and punctuation.
+    """Appends a hash of each word, ignoring ASCII case and punctuation. Returns the new size.
 
-    In a script without spaces, each character counts as a word, or as a part of one.
+    In a script without spaces, each character counts as a word, or as a fraction of one.
     """
     word = 0
     while at <= end:
@@ -136,7 +137,7 @@ def _add_words(
 
 @compiled_without_refcounts
 def _shingle(words: Ints, weights: Bytes, shingles: NDArray[np.uint32]) -> int:
-    """Hashes each run of `SHINGLE` words. Returns how many."""
+    """Hashes each run of `SHINGLE` words into `shingles`, and returns their number."""
     count = 0
     for first in range(len(words)):
         mixed, weight, at = 0, 0, first

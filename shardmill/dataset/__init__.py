@@ -1,1 +1,1 @@
-"""What lies on disk: records, shards, receipts and the manifest."""
+"""The stored format of a dataset: its records, shards, indexes and manifest."""

@@ -1,7 +1,7 @@
-"""The checksum of a TFRecord frame, for compiled loops.
+"""Computes the masked CRC-32C of a TFRecord frame, inside compiled loops.
 
-google-crc32c, called for each record, would take longer than the sum itself, and would hold the
-interpreter's lock.
+Calling google-crc32c for each record would cost more than the checksum itself, and would hold the
+GIL.
 """
 
 from collections.abc import Callable
@@ -51,7 +51,7 @@ def add_by_tables(crc: int, word: int) -> int:
 
 @numba.extending.intrinsic
 def _add_word(typing: Any, crc: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
-    """Adds eight bytes, in one instruction if the processor has that."""
+    """Adds eight bytes to a CRC, with a single instruction if the CPU has one."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         _, _, features = context.codegen().magic_tuple()

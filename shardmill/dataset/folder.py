@@ -31,7 +31,7 @@ INTERACTION_KINDS = {
     "binary": f"{INTERACTIONS}/{{}}.tfrecord",
     "text": f"{INTERACTIONS}/{{}}.txtpb",
 }
-"""A kind of file that a part writes beside its records is the pattern of its name."""
+"""Each kind of file that a part writes besides its records is identified by a name pattern."""
 
 SHARDED_FOLDERS = (INDEX, SIDECARS, INTERACTIONS)
 AFTER_SPLIT = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb)"
@@ -40,7 +40,7 @@ _OWN_NAME = re.compile(rf"{SHARDED_NAME.pattern}|{TOKENIZER}/[^/]+|{MANIFEST}|{B
 
 CARD, CROISSANT = "README.md", "croissant.json"
 SIGNATURE = "Written by shardmill from meta_data.json"
-"""Those two names may be the user's. A file is ours if this stands near its start."""
+"""Marks a generated card or Croissant file. Without it near the start, the file is the user's."""
 
 
 def shard_name(split: str, number: int, count: int) -> str:
@@ -95,7 +95,7 @@ class DatasetFolder:
 
 
 ISSUES_PER_REASON = 100
-"""How many of the inputs that were dropped for one reason `dropped.jsonl` lists."""
+"""The most inputs that `dropped.jsonl` lists for each reason."""
 
 
 def checksum_of(path: str) -> str:

@@ -8,7 +8,7 @@ from shardmill.features.schema import Schema
 FORMAT_VERSION = 1
 Manifest = dict[str, Any]
 
-# The older scripts' keys. Each describes the first split whose name starts so.
+# The older scripts' keys. Each gives the size of the first split whose name has that prefix.
 SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
 PADDED = "padded"
 RECORD_LAYOUTS = {
@@ -17,7 +17,7 @@ RECORD_LAYOUTS = {
     (True, False): "dynamic",
     (True, True): "dynamic_packed",
 }
-"""By whether masking is dynamic, and whether examples are packed."""
+"""The layouts' names, keyed by (masking is dynamic, examples are packed)."""
 DYNAMIC_AND_PACKED = {name: both for both, name in RECORD_LAYOUTS.items()}
 MASKING_KEYS = ("masked_lm_prob", "ngram", "do_whole_word_mask")
 

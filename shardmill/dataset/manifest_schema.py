@@ -126,7 +126,7 @@ def flaw_in(manifest: Manifest) -> str | None:
 
 
 def invalid_key(value: Any, kind: Any, place: str = "") -> str | None:
-    """Returns where the value at `place` departs from a type, or None if it fits."""
+    """Returns the path of the first key that does not fit the type `kind`, or None if all do."""
     try:
         msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
@@ -150,7 +150,7 @@ def _features_fit(manifest: Manifest, features: dict[str, Any]) -> bool:
 
 
 def _fits_layout(manifest: Manifest, features: dict[str, Any]) -> bool:
-    """Dynamic and packed records have the features of masked language modelling and no others."""
+    """Says whether a dynamic or packed dataset has valid settings and exactly the MLM features."""
     dynamic, packed = DYNAMIC_AND_PACKED[manifest["record_layout"]]
     sizes = (manifest["max_seq_length"], manifest.get("max_predictions_per_seq"))
     recipe = manifest.get("masking", {"masked_lm_prob": 0, "ngram": 1})

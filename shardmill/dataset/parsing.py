@@ -1,7 +1,7 @@
 """Parses `tf.train.Example` messages into an array for each feature, without TensorFlow.
 
-It takes what protobuf allows: fields in any order, lists packed or not, and unknown fields. It
-reads nothing outside a message, whatever that holds.
+It accepts whatever protobuf allows: fields in any order, packed or unpacked lists, and unknown
+fields. It never reads outside a message, even a corrupt one.
 """
 
 import dataclasses
@@ -30,10 +30,10 @@ _BATCH_VALUES = 1 << 18
 
 @dataclasses.dataclass(frozen=True)
 class ParsedRecords:
-    """`columns` have a row for each message that is `sound`.
+    """A parsed batch. `columns` has a row for each message that is `valid`.
 
-    For every message, `counts` says how many values each feature has, and `wanted` how many it
-    should.
+    For every message, `counts` has each feature's number of values, and `expected` the right
+    number.
     """
 
     columns: Columns
@@ -43,9 +43,9 @@ class ParsedRecords:
 
 
 class Parser:
-    """Strings come as `bytes` objects. Parse about `batch_size` messages at a time.
+    """Parses batches of messages, best about `batch_size` at a time. Strings become `bytes`.
 
-    An unpadded record is padded with zeros, and gets its `input_mask` and `segment_ids`.
+    An unpadded record is padded with zeros, and its `input_mask` and `segment_ids` are derived.
     """
 
     def __init__(self, features: FeatureSpecs) -> None:
@@ -86,7 +86,7 @@ class Parser:
     def explain(self, parsed: ParsedRecords, message: int) -> str:
         """Says what is wrong with a message."""
         counts, wanted = parsed.counts[message], parsed.wanted[message]
-        # Unless the fixed features are whole, nobody knows how long the others should be.
+        # Report fixed-length features first, since the others' expected lengths depend on them.
         place = int(np.argmax((counts != wanted) * (2 - self._unpadded)))
         name, count = list(self._features)[place], int(counts[place])
         return {
@@ -102,7 +102,7 @@ class Parser:
 
 @compiled_without_refcounts
 def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """Returns a value and the place after it, which is past `end` if there is no whole value."""
+    """Returns a varint and the offset after it, which is past `end` if the varint is incomplete."""
     value = shift = 0
     while at < end and shift < 70:
         byte = int(data[np.uint64(at)])
@@ -115,7 +115,7 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @compiled_without_refcounts
 def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
-    """Returns a field's number and wire type, and the bounds of its value, or a number of -1."""
+    """Returns a field's number (-1 if it is malformed), wire type, and value bounds."""
     tag, start = _varint(data, at, end)
     wire, stop = tag & 7, end + 1
     if wire == _SIZED:
@@ -130,7 +130,10 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
 
 @compiled_without_refcounts
 def _copied(data: Bytes, row: Ints) -> bool:
-    """Says whether each byte was a whole value, as in a mask. This loop vectorizes."""
+    """Copies bytes to `row`, and says whether each was a whole varint, as in a mask.
+
+    This is a fast path, because the loop vectorizes.
+    """
     bits = 0
     for place in range(len(data)):
         row[place] = data[place]
@@ -140,9 +143,10 @@ def _copied(data: Bytes, row: Ints) -> bool:
 
 @compiled_without_refcounts
 def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int) -> int:
-    """Adds a list's values to the `count` in `row`, as far as they fit, and returns their number.
+    """Appends a list's values to the `count` already in `row`, and returns the new count.
 
-    A float is stored as its bits, and a string as its place and size.
+    Values that do not fit are only counted. A float is stored as its bits, and a string as its
+    offset and size.
     """
     while at < end:
         number, wire, start, at = _field(data, at, end)

@@ -1,4 +1,4 @@
-"""A split's records as NumPy arrays, in their order or by number."""
+"""Reads a split's records as NumPy arrays, in order or by index."""
 
 import functools
 import io
@@ -37,7 +37,7 @@ class SplitRecords:
         return self.__getitems__([number])[0]
 
     def __getitems__(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
-        """PyTorch's `DataLoader` fetches a batch with this."""
+        """Returns several records. PyTorch's `DataLoader` calls this to fetch a batch."""
         return list(_rows(self.take(numbers)))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -93,7 +93,7 @@ class SplitRecords:
                 raise damage_in(self._path(shard))
 
     def _messages(self, shard: Mapping[str, Any], numbers: Ints) -> list[bytes]:
-        """Gzip cannot seek, so a few small shards are kept unpacked."""
+        """Reads records of one shard. Gzip cannot seek, so a few small shards stay unzipped."""
         path, gzipped, found = self._path(shard), self._split.gzipped, []
         offsets = offsets_in(files.join(self._split.root, shard["index"]), numbers.tolist())
         kept = gzipped and shard["uncompressed_bytes"] <= _LARGEST_UNPACKED
@@ -119,7 +119,7 @@ def _unpacked(path: str, version: str) -> bytes:
 
 
 def _rows(batch: Columns) -> Iterator[dict[str, Any]]:
-    """PyTorch can stack lists of `bytes`, but no arrays of objects."""
+    """Splits a batch into records. Strings become lists, as PyTorch can't stack object arrays."""
     columns = (rows.tolist() if rows.dtype == object else rows for rows in batch.values())
     return (dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True))
 

@@ -1,4 +1,4 @@
-"""Reads records out of their TFRecord frames one by one, which needs nothing compiled."""
+"""Reads TFRecord files one record at a time, without compiled code."""
 
 import contextlib
 import gzip
@@ -14,7 +14,7 @@ from shardmill.errors import ShardmillError
 from shardmill.readers.frames import DamagedFrame, messages_in
 
 DAMAGE = (DamagedFrame, EOFError, zlib.error, gzip.BadGzipFile)
-"""What reading a damaged shard raises."""
+"""The exceptions that reading a damaged shard can raise."""
 
 
 @contextlib.contextmanager
@@ -31,7 +31,7 @@ def damage_in(path: str) -> ShardmillError:
 
 
 def offsets_in(index: str, numbers: Sequence[int]) -> list[int]:
-    """Reads where some records of a shard start."""
+    """Reads the offsets of the given records from a shard's index."""
     size = INDEX_ENTRY.itemsize
     try:
         entries = b"".join(files.read_ranges([(index, n * size, size) for n in numbers]))
@@ -44,7 +44,7 @@ def offsets_in(index: str, numbers: Sequence[int]) -> list[int]:
 
 
 def read_records(path: str, gzipped: bool, offset: int = 0) -> Iterator[bytes]:
-    """Yields the messages from the frame at `offset` on, which counts uncompressed bytes."""
+    """Yields the messages of a shard, starting at `offset` in the uncompressed file."""
     with open_shard(path, gzipped) as stream:
         try:
             stream.seek(offset)

@@ -1,4 +1,4 @@
-"""Reads a file of records to its end, and sets aside each one that is not as it should be."""
+"""Scans a whole TFRecord file, yielding its valid records and noting the bad ones."""
 
 import collections
 import dataclasses
@@ -20,7 +20,7 @@ BATCH_PADDING = "batch_padding"
 
 @dataclasses.dataclass(frozen=True, order=True)
 class BadRecord:
-    """Records count from 0, and offsets are in the unpacked file."""
+    """A record that failed a check. `record` counts from 0, and `offset` uncompressed bytes."""
 
     record: int
     offset: int
@@ -33,7 +33,7 @@ class BadRecord:
 
 @dataclasses.dataclass(frozen=True)
 class RecordBatch:
-    """Some of the `frames`: those at `places`, with a row each in `columns`."""
+    """The records at the indices `places` of `frames`, each with a row in `columns`."""
 
     frames: Frames
     places: Ints
@@ -58,7 +58,7 @@ class RecordBatch:
         return RecordBatch(self.frames, self.places[kept], columns)
 
     def framed(self) -> Bytes:
-        """Returns these frames' bytes, end to end."""
+        """Returns the bytes of these records' frames, concatenated."""
         starts, ends = self.frames.starts[self.places], self.frames.ends[self.places]
         breaks = np.flatnonzero(starts[1:] != ends[:-1])
         runs = zip(starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)], strict=True)
@@ -67,13 +67,13 @@ class RecordBatch:
 
 class RecordChecks(Protocol):
     def breaches(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
-        """Yields, for each rule, what it means to break it and which records do."""
+        """Yields, for each rule, a message and a mask of the records that violate it."""
 
 
 class RecordScanner:
-    """Yields the sound records of a file. Without `features`, it checks only the frames.
+    """Yields the valid records of a file. Without `features`, it checks only the frames.
 
-    `counts` has all faults by reason, and `faults` the first ones of each reason.
+    `counts` counts the bad records by reason, and `faults` lists the first few for each reason.
     """
 
     def __init__(
@@ -122,7 +122,7 @@ class RecordScanner:
     def _without(
         self, block: RecordBatch, bad: Bools, reason: str, why: Callable[[int], str]
     ) -> RecordBatch:
-        """Notes some records of a block as faults, and returns the rest."""
+        """Records the `bad` records of a batch as faults, and returns the rest."""
         if not len(rows := np.flatnonzero(bad)):
             return block
         numbers, offsets = block.frames.first + block.places, block.offsets

@@ -28,7 +28,7 @@ _LIST_TAGS = {"string": _FIELD_1, "float32": _FIELD_2, "int64": _FIELD_3}
 
 
 def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple[Bytes, Ints]:
-    """Returns the frames of a batch, end to end, and their bounds. All columns come padded."""
+    """Returns a batch's concatenated frames and their bounds. All columns must be padded."""
     values = [_prepared(feature, columns[feature.name]) for feature in schema]
     if len({len(rows) for rows in values}) != 1:
         raise ValueError("The columns of a batch differ in their number of examples.")
@@ -68,7 +68,7 @@ def schema_of(features: Mapping[str, Mapping[str, Any]]) -> Schema:
 
 
 def _prepared(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
-    """Returns a row per example: of bytes to copy as they are, or of integers to encode."""
+    """Returns a row per example, either of bytes to copy or of integers to encode as varints."""
     rows = column.reshape(len(column), math.prod(feature.shape))
     if feature.dtype == "float32":
         return np.ascontiguousarray(rows, "<f4").view(np.uint8)
@@ -80,7 +80,7 @@ def _prepared(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
 def _value_counts(
     feature: Feature, rows: NDArray[Any], columns: Mapping[str, NDArray[Any]]
 ) -> Ints:
-    """Returns how much of each row is written."""
+    """Returns how many elements of each row are written."""
     if feature.dtype == "string":
         return np.strings.str_len(columns[feature.name]).ravel().astype(np.int64)
     return np.full(len(rows), rows.shape[1]) if feature.padded else count_tokens(columns)
@@ -138,7 +138,7 @@ def _field_sizes(contents: Ints) -> Ints:
 
 @compiled
 def _nested_sizes(name_size: int, packed_size: int) -> tuple[int, int, int]:
-    """Returns the sizes of what an entry, its Feature and its list contain."""
+    """Returns the payload sizes of a map entry, of its Feature and of its value list."""
     values = _field_size(packed_size)
     feature = _field_size(values)
     return _field_size(name_size) + _field_size(feature), feature, values
@@ -174,7 +174,7 @@ def _open_examples(out: Bytes, cursors: Ints, bodies: Ints) -> None:
 
 @compiled_without_refcounts
 def _open_entries(out: Bytes, cursors: Ints, name: Bytes, list_tag: int, sizes: Ints) -> None:
-    """Writes all of an entry that comes before its values."""
+    """Writes the part of each map entry that precedes its values."""
     for record in range(len(cursors)):
         entry, feature, values = _nested_sizes(len(name), sizes[record])
         at = _open_field(out, cursors[record], _FIELD_1, entry)
@@ -201,8 +201,8 @@ def _write_varints(out: Bytes, cursors: Ints, rows: NDArray[Any], counts: Ints) 
     for record in range(len(cursors)):
         row, at = rows[record, : counts[record]], cursors[record]
         if _encode_small(row, codes):
-            # The sizes of ids defeat branch prediction, so always write four bytes. The spare
-            # ones fall on what is written later, at worst on the frame's footer.
+            # Always write four bytes, to avoid branching on each id's size. The extra bytes are
+            # overwritten later, at the latest by the frame's footer.
             for i in range(len(row)):
                 code = int(np.int64(codes[i]))
                 store(out, at, code, 4)
@@ -215,7 +215,7 @@ def _write_varints(out: Bytes, cursors: Ints, rows: NDArray[Any], counts: Ints) 
 
 @compiled_without_refcounts
 def _encode_small(row: NDArray[Any], codes: NDArray[np.uint32]) -> bool:
-    """Gives each value's varint in three bytes and its size in a fourth, if all of them fit."""
+    """Encodes each value as a varint in three bytes plus its size. Returns whether all fit."""
     bits = row.dtype.type(0)
     for i in range(len(row)):
         value, bits = np.int32(row[i]), row.dtype.type(bits | row[i])

@@ -1,4 +1,4 @@
-"""Finds and checks the frames of a whole file, a block at a time, and goes on past damage."""
+"""Finds and checks a file's TFRecord frames, a block at a time, continuing past any damage."""
 
 import dataclasses
 import gzip
@@ -29,10 +29,11 @@ _BLOCK_BYTES = 1 << 20
 
 @dataclasses.dataclass(frozen=True)
 class Frames:
-    """Frame `i` is `data[starts[i]:ends[i]]`, and is `SOUND` or has a kind of `DAMAGE`.
+    """A block of frames. Frame `i` is `data[starts[i]:ends[i]]`.
 
-    `data` starts `offset` bytes into the unpacked file, after `first` frames. Whatever lies
-    between a damaged length and the next sound one counts as one frame.
+    Its state is `INTACT` or a key of `DAMAGE_MESSAGES`. `data` starts `offset` bytes into the
+    uncompressed file, after `first` frames. Everything between a damaged length field and the next
+    valid one counts as one frame.
     """
 
     data: Bytes
@@ -44,10 +45,10 @@ class Frames:
 
 
 class Scan:
-    """A file's frames. After the last, it knows the file's `size` and `checksum`.
+    """Iterates over a file's frames. Afterwards, `size` and `checksum` describe the whole file.
 
-    `sound_size` counts the unpacked bytes in sound frames, and `unread` the stored ones after the
-    place where gzip gave up.
+    `intact_size` counts the uncompressed bytes in intact frames. `unread` counts the compressed
+    bytes after the point where gzip failed.
     """
 
     def __init__(self, path: str, gzipped: bool) -> None:
@@ -65,7 +66,7 @@ class Scan:
         for block in self._blocks():
             held.append(block or b"")
             self.unpacked_size += len(held[-1])
-            # Memory follows the bytes that are there, never what a length field claims.
+            # Buffer only the bytes that were really read, since a length field may be corrupt.
             if block and self.unpacked_size - offset < wanted:
                 continue
             data = np.frombuffer(bytearray().join(held), np.uint8)
@@ -82,7 +83,7 @@ class Scan:
             held, offset = [data[done:].tobytes()], offset + done
 
     def _blocks(self) -> Iterator[bytes | None]:
-        """Ends with an empty block, or with None where gzip gives up."""
+        """Yields uncompressed blocks, and finally an empty block, or None if gzip failed."""
         with files.open_file(self._path) as stored:
             counted = _Counted(stored, self)
             if not self._gzipped:
@@ -117,9 +118,10 @@ class _Counted(io.RawIOBase):
 
 @compiled
 def _find_frames(data: Bytes, lost: bool) -> tuple[Ints, int, int, bool]:
-    """Returns each frame's start, end and state; the bytes done; and those that the next needs.
+    """Returns each frame's (start, end, state), the bytes consumed, the bytes needed, and `lost`.
 
-    It is `lost` from a damaged length up to the next sound one.
+    The bytes needed are the size of the next, incomplete frame. `lost` is true from a damaged
+    length field until the next valid one.
     """
     found = np.empty((len(data) // 8 + 1, 3), np.int64)
     at = count = wanted = 0

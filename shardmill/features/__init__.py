@@ -1,1 +1,1 @@
-"""Ids to examples: each task's schema, and plain or compiled functions that do no I/O."""
+"""Turns token ids into examples, with schemas and plain or compiled functions that do no I/O."""

@@ -15,7 +15,7 @@ MASKED, ANSWER, UNKNOWN = "masked", "answer", "unknown"
 
 @dataclasses.dataclass(frozen=True)
 class TextSpan:
-    """A `MASKED` span has the text that the model sees, and the `target` that stood there."""
+    """A span of decoded text. If `MASKED`, `text` is what the model sees, `target` the original."""
 
     text: str
     mark: str | None = None
@@ -27,7 +27,7 @@ TextSpans = list[TextSpan]
 
 @dataclasses.dataclass(frozen=True)
 class DecodedRecord:
-    """`table` has the header, and then the rows."""
+    """A record as text. `table` has the header row first, followed by the data rows."""
 
     tokens: int
     facts: dict[str, Any]
@@ -64,7 +64,7 @@ class TokenDecoder:
         return {title: self.passage(own) for title, own in zip(titles, segments, strict=False)}
 
     def passage(self, places: Sequence[int]) -> TextSpans:
-        """A marked span has no space at its ends, so the spaces between spans are plain text."""
+        """Decodes the tokens at `positions` into spans. Spaces around a mark stay unmarked."""
         decode, spans = self._tokenizer.decode, list[TextSpan]()
         for mark, group in itertools.groupby(places, self._mark):
             run = list(group)
@@ -93,7 +93,7 @@ def first_value(values: RecordValues, name: str) -> Any:
 def named_fact(
     title: str, values: RecordValues, feature: str, names: Sequence[str] | None
 ) -> Iterator[tuple[str, Any]]:
-    """Yields the name of the id in a feature, or the id itself if it has none."""
+    """Yields `title` with the name of the id in `feature`, or with the id if it has no name."""
     if (number := first_value(values, feature)) is not None:
         known = isinstance(number, int) and names and 0 <= number < len(names)
         yield title, names[number] if names and known else number

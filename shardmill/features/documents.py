@@ -1,8 +1,8 @@
-"""Tokenized documents, packed into one array of 32-bit integers.
+"""Stores tokenized documents in one int32 array.
 
-A document is its 64-bit digest, its number of sentences, where each sentence ends, and its ids.
-It tells its own size, so any documents laid end to end are a valid pack: the same bytes serve on
-disk and in memory. An id has the bit `WORD_START` set if its token starts a word.
+A document consists of its 64-bit digest, its number of sentences, the end of each sentence, and its
+ids. Since it encodes its own size, packs can be concatenated, and the same bytes serve on disk and
+in memory. An id has the bit `WORD_START` set if its token starts a word.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from shardmill.rng import derive, uniform
 
 _HEADER = 3
 WORD_START = 1 << 30
-# A run of this many pieces may be cut in two, though no word starts in it.
+# A run of this many pieces may be cut in two, even if no word starts inside it.
 LONG_WORD_PIECES = 8
 
 
@@ -23,7 +23,7 @@ def starts_word(token: int) -> bool:
 
 @compiled
 def pack(ids: Ids, word_starts: Bools, line_bounds: Ints, first_lines: Ints) -> tuple[Ids, Ints]:
-    """Packs tokenized lines, less those with no tokens, and returns the documents' bounds too.
+    """Packs tokenized lines, skipping empty ones. Returns the pack and the documents' bounds.
 
     Document `d` has the lines from `first_lines[d]` up to `first_lines[d + 1]`.
     """
@@ -87,9 +87,9 @@ def count_tokens(packed: Ids, starts: Ints) -> int:
 def document_stats(
     packed: Ids, starts: Ints, unk_id: int, dev_key: int, dev_fraction: float
 ) -> tuple[Ints, Ints, Bools, Bools]:
-    """Returns each document's tokens, unknown tokens, whether it can be cut, and whether it is dev.
+    """Returns, per document: its tokens, its unknown tokens, if it can be cut, and if it is dev.
 
-    The split follows from the digest alone, so copies of a document are never on both sides.
+    The split depends only on the digest, so copies of a document never land in different splits.
     """
     count = len(starts)
     sizes, unknown = np.zeros(count, np.int64), np.zeros(count, np.int64)

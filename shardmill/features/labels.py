@@ -1,4 +1,4 @@
-"""What the text in a label column means: a class, or a score."""
+"""Parses the text of a label column as a class or as a regression score."""
 
 import dataclasses
 import math
@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 
 MAX_LABELS = 50_000
 MAX_LABEL_CHARS = 1000
-_LARGEST_SCORE = 3.4e38  # What a record's 32-bit float can hold.
+_LARGEST_SCORE = 3.4e38  # The limit of a record's float32.
 
-# Only a zero fraction goes. "01" and "1.10" are often codes, which differ from "1" and "1.1".
+# Only a zero fraction is removed. "01" and "1.10" are often codes, unlike "1" and "1.1".
 _WHOLE = re.compile(r"\+?(-?[0-9]+)(?:\.0*|,00?)?")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _GROUP_MARKS = "' \xa0\u202f"
@@ -24,7 +24,7 @@ DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 @dataclasses.dataclass(frozen=True)
 class LabelRules:
-    """How to read a task's labels. Without `given` classes, those in the training data count."""
+    """How to read a task's labels. If no classes are `given`, they come from the training data."""
 
     regression: bool = False
     given: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class LabelRules:
 
 
 def label_of(cell: str) -> str:
-    """Returns the one spelling that `1`, `1.0` and ` 1 ` share."""
+    """Normalizes a label, so that `1`, `1.0` and ` 1 ` are the same class."""
     cell = cell.strip()
     whole = _WHOLE.fullmatch(cell)
     return whole[1] if whole else cell
@@ -52,7 +52,7 @@ def is_placeholder(label: str) -> bool:
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
-    """Sorts numbers by value, and anything else by code point."""
+    """Sorts labels by value if all are numbers, and otherwise by code point."""
     ordered = sorted(labels)
     if all(_NUMBER.fullmatch(label) for label in ordered):
         ordered.sort(key=float)
@@ -60,7 +60,7 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def readings(cell: str) -> dict[str, float]:
-    """Returns a cell's value under each decimal mark for which it is a number."""
+    """Parses a cell with each decimal mark, and returns the values for those that work."""
     cell = cell.strip().replace("\u2212", "-")
     found = {}
     for name, mark in DECIMAL_MARKS.items():
@@ -77,10 +77,10 @@ def is_number(cell: str) -> bool:
 
 
 def score_of(cell: str, decimal_mark: str) -> tuple[float, str]:
-    """Returns a cell's score, or NaN, and what it shows about the file's decimal mark.
+    """Returns a cell's score, or NaN, and the decimal mark that the cell implies.
 
-    That is "point", "comma" or nothing. In `1,234` the comma might mark thousands instead, so
-    that gives 1.234 and "comma?".
+    The mark is "point", "comma" or "". It ends in "?" if it could also separate thousands: `1,234`
+    gives 1.234 and "comma?".
     """
     found = readings(cell)
     if decimal_mark != "auto":

@@ -13,7 +13,7 @@ from shardmill.tokenization.base import Tokenizer
 
 _MASK = re.compile("input_mask(_[a-z])?")
 A_START, A_SIZE, B_START, B_SIZE = range(4)
-"""The columns of a table of segments, which point into an array of ids."""
+"""The columns of a `segments` array, whose rows locate A and B in an array of ids."""
 
 
 def base_schema(length: int) -> Schema:
@@ -25,7 +25,7 @@ def base_schema(length: int) -> Schema:
 
 
 def suffixes_in(names: Iterable[str]) -> list[str]:
-    """Returns what follows the names of `base_schema`, for each sequence that a record has."""
+    """Returns the feature name suffix, such as "" or "_a", of each sequence in a record."""
     return [name.removeprefix("input_mask") for name in names if _MASK.fullmatch(name)]
 
 
@@ -36,7 +36,7 @@ def count_tokens(columns: Mapping[str, NDArray[Any]]) -> Ints:
 
 @compiled
 def fit_pair(a_size: int, b_size: int, room: int) -> tuple[int, int]:
-    """Returns the sizes left if the longer side (B in a tie) loses tokens until both fit."""
+    """Returns the sizes of A and B after truncating the longer (B in a tie) until both fit."""
     kept_b = min(b_size, max(room // 2, room - a_size))
     return min(a_size, room - kept_b), kept_b
 
@@ -44,9 +44,9 @@ def fit_pair(a_size: int, b_size: int, room: int) -> tuple[int, int]:
 def lay_out(
     ids: Ids, segments: Ints, length: int, tokenizer: Tokenizer, sizes: Ints | None = None
 ) -> tuple[dict[str, NDArray[Any]], Ints]:
-    """Returns the columns of `base_schema` for segments that fit, and each row's length.
+    """Returns the columns of `base_schema`, and each row's length. The segments must fit.
 
-    A row has one example, or as many as `sizes` says.
+    Each row holds one example or, when packing, the number that `sizes` gives.
     """
     sizes = np.ones(len(segments), np.int64) if sizes is None else sizes
     input_ids, input_mask, segment_ids, lengths = _lay_out(
@@ -56,7 +56,7 @@ def lay_out(
 
 
 def lengths_of(segments: Ints) -> tuple[Ints, Ints]:
-    """Returns the tokens of each `[CLS] A [SEP]`, and of each `B [SEP]`."""
+    """Returns the length of each `[CLS] A [SEP]`, and of each `B [SEP]`."""
     return segments[:, A_SIZE] + 2, segments[:, B_SIZE] + (segments[:, B_SIZE] > 0)
 
 
@@ -84,7 +84,7 @@ def _lay_out(
 
 @compiled_without_refcounts
 def _append(row: Ids, at: int, ids: Ids, size: int, sep_id: int) -> int:
-    """Copies a segment into `row`, and returns the place after its separator."""
+    """Copies a segment and a separator into `row`, and returns the next position."""
     target = row[at:]
     for i in range(size):
         target[i] = ids[i]

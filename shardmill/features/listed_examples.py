@@ -1,4 +1,4 @@
-"""Examples that were made one by one as lists, and are padded only when a batch is asked for."""
+"""Examples that are built one at a time as lists, and padded only when they are batched."""
 
 import dataclasses
 import math
@@ -14,13 +14,13 @@ from shardmill.features.truncation import truncation_counts
 from shardmill.tokenization.batches import bounds_of
 
 Example = Mapping[str, Any]
-"""A number or a list for each feature. `truncated_tokens` may say how many did not fit."""
+"""A number or a list for each feature. An optional `truncated_tokens` counts the tokens cut."""
 
 TRUNCATED = "truncated_tokens"
 
 
 def flatten(examples: Sequence[Example], schema: Schema) -> dict[str, NDArray[Any]]:
-    """Returns each feature's values end to end, with the bounds between the examples."""
+    """Returns each feature's values concatenated, with the bounds between the examples."""
     arrays: dict[str, NDArray[Any]] = {
         TRUNCATED: np.array([one.get(TRUNCATED, 0) for one in examples], np.int64)
     }
@@ -37,7 +37,7 @@ def flatten(examples: Sequence[Example], schema: Schema) -> dict[str, NDArray[An
 
 @dataclasses.dataclass(frozen=True)
 class ListedExamples:
-    """Some `rows` of what `flatten` returned."""
+    """A range of `rows` in the arrays that `flatten` returned."""
 
     arrays: Mapping[str, NDArray[Any]]
     schema: Schema

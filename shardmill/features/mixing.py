@@ -1,4 +1,4 @@
-"""Shares a number of tokens out among sources."""
+"""Divides a token budget among sources."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,10 +7,10 @@ Amounts = NDArray[np.float64]
 
 
 def share_out(budget: float, sizes: Amounts, alpha: float, limits: Amounts) -> Amounts:
-    """Returns amounts that go as `sizes ** alpha`, except that none exceeds its limit.
+    """Divides `budget` in proportion to `sizes ** alpha`, giving no source more than its limit.
 
     What a source cannot take goes to the others. With an `alpha` of 0, this is UniMax. The amounts
-    add up to the budget, unless the limits together are less.
+    add up to the budget, unless the limits add up to less.
     """
     weights = np.where(sizes > 0, sizes**alpha, 0)
     amounts = np.zeros(len(sizes))
@@ -22,6 +22,6 @@ def share_out(budget: float, sizes: Amounts, alpha: float, limits: Amounts) -> A
 
 
 def least_to_cover(wanted: Amounts, sizes: Amounts, alpha: float, limits: Amounts) -> float:
-    """Returns the least budget of which each source gets what it `wanted`, or its limit."""
+    """Returns the smallest budget that gives each source its `wanted` amount, or its limit."""
     weights = sizes[present := sizes > 0] ** alpha
     return float(np.minimum(weights * np.max(wanted[present] / weights), limits[present]).sum())

@@ -1,4 +1,4 @@
-"""Puts several examples into one sequence, and finds them there again."""
+"""Packs several examples into one sequence, and recovers their boundaries."""
 
 from collections.abc import Mapping
 
@@ -20,10 +20,9 @@ def most_examples(length: int) -> int:
 
 @compiled
 def pack(lengths: Ints, length: int, most: int) -> tuple[Ints, Ints]:
-    """Returns the examples in their new order, and how many each sequence has.
+    """Returns the examples' packed order, and the number of examples in each sequence.
 
-    A sequence takes the longest example that fits, again and again. Of equally long ones, the
-    earlier goes first.
+    Each sequence repeatedly takes the longest example that still fits. Ties go to the earlier one.
     """
     heads, following = np.full(length + 1, -1), np.empty(len(lengths), np.int64)
     for example in range(len(lengths) - 1, -1, -1):
@@ -52,7 +51,7 @@ def by_sequence(values: ArrayLike, sizes: Ints, most: int) -> Ints:
 
 
 def mask_and_segments(columns: Mapping[str, Ints], length: int) -> tuple[Ints, Ints]:
-    """Returns the `input_mask` and `segment_ids` that the `LENGTHS` call for, however damaged."""
+    """Derives `input_mask` and `segment_ids` from the `LENGTHS` features, even corrupt ones."""
     a_lengths, b_lengths = (np.ascontiguousarray(columns[name]) for name in LENGTHS)
     return _mask_and_segments(a_lengths, b_lengths, length)
 

@@ -1,4 +1,4 @@
-"""What a task's records hold, and the form in which a task hands them to the writer."""
+"""The schema of a task's records, and the batches in which a task passes them to the writer."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ from shardmill.tokenization.batches import bounds_of
 class Feature:
     """One feature of a `tf.train.Example`. A scalar has the shape `()`, and a string `(1,)`.
 
-    One that is not `padded` is stored with a value for each token, and `shape` is its limit.
+    A feature that is not `padded` is stored with one value per token, and `shape` is its maximum.
     """
 
     name: str
@@ -64,7 +64,7 @@ class Examples(Protocol):
 
 
 class JoinedExamples:
-    """The examples of several chunks, end to end. Only one chunk is open at a time."""
+    """Concatenates the examples of several chunks. Only one chunk is open at a time."""
 
     def __init__(
         self, chunks: Sequence[int], counts: Sequence[int], open_chunk: Callable[[int], Examples]

@@ -17,9 +17,9 @@ from shardmill.tokenization.batches import Texts, Tokens, bounds_of
 
 @dataclasses.dataclass(frozen=True)
 class TextPairs:
-    """Tokenized rows, cut to fit. Row `r` has the next `sizes[r, 0] + sizes[r, 1]` of the `ids`.
+    """Tokenized, truncated rows. Row `r` has the next `sizes[r, 0] + sizes[r, 1]` of the `ids`.
 
-    `totals`, `unknown` and `digests` describe its tokens before the cut.
+    `totals`, `unknown` and `digests` describe each row's tokens before truncation.
     """
 
     ids: Ids
@@ -32,7 +32,7 @@ class TextPairs:
     def tokenize(
         cls, first: Texts, second: Texts | None, tokenizer: Tokenizer, length: int
     ) -> tuple[Self, dict[str, int]]:
-        """Also returns the counts of `words` and `stripped_words`."""
+        """Returns the truncated pairs, and the counts of `words` and `stripped_words`."""
         a = tokenizer.encode_as_reference(first)
         nothing = Tokens(np.empty(0, np.int32), np.zeros(len(first) + 1, np.int64))
         b = nothing if second is None else tokenizer.encode_as_reference(second)

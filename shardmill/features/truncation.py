@@ -1,4 +1,4 @@
-"""Counts what examples lost in order to fit."""
+"""Counts the tokens and examples that truncation affects."""
 
 import numpy as np
 
@@ -6,5 +6,5 @@ from shardmill.jit import Ints
 
 
 def truncation_counts(lost: Ints) -> dict[str, int]:
-    """Takes the tokens that each example lost."""
+    """Returns truncation statistics, given the number of tokens that each example lost."""
     return {"truncated_tokens": int(lost.sum()), "truncated_examples": int(np.count_nonzero(lost))}

@@ -1,4 +1,4 @@
-"""A passage too long for one example is seen through overlapping windows, each after the question.
+"""Splits a long passage into overlapping windows, each of which follows the question.
 
 A task's `WindowConverter` decides what else the records hold.
 """
@@ -36,11 +36,15 @@ class WindowShape:
 
 @dataclasses.dataclass(frozen=True)
 class Windows:
-    """`ids` has the passages and then the questions; `origins`, a row for each passage token.
+    """The sliding windows of a batch of questions.
 
-    The other arrays have a row for each window. It is window number `numbers` of question number
-    `questions`, whose passage has `passage_sizes` tokens, and which `lost` some of its own.
-    `positions` are the answer's first and last, or 0. `kinds` and `keys` are the recipe's to use.
+    `ids` holds the passages' tokens and then the questions'. `origins` has a row for each passage
+    token, which locates it in the original text.
+
+    The other arrays have a row for each window. `questions` is its question's index, and `numbers`
+    its index among that question's windows. `passage_sizes` is the whole passage's length, and
+    `lost` counts the tokens truncated from the question. `positions` holds the answer's first and
+    last token, or 0. The task's converter may use `kinds` and `keys` as it likes.
     """
 
     ids: Ids
@@ -67,9 +71,10 @@ class Windows:
         answers: Ints,
         window_shape: WindowShape,
     ) -> Self:
-        """`answers` are each question's first and last token in its passage, or `NO_SPAN`.
+        """Cuts each question's passage into windows.
 
-        Even an empty passage gets a window, so that its question gets a prediction.
+        `answers` has each answer's first and last token in its passage, or `NO_SPAN`. Even an empty
+        passage gets a window, so that its question gets a prediction.
         """
         asked = np.diff(questions.bounds)
         kept, sizes = np.minimum(asked, window_shape.max_query_length), np.diff(passages.bounds)
@@ -107,7 +112,7 @@ class Windows:
         return self.positions[:, 0] > 0
 
     def in_passage(self, length: int) -> Bools:
-        """Marks the positions of each window that show the passage."""
+        """Returns a mask of the positions in each window that hold passage tokens."""
         asked, shown = self.segments[:, [A_SIZE, B_SIZE]].astype(np.int32).T[..., None]
         places = np.arange(-2, length - 2, dtype=np.int32)
         return np.asarray((places >= asked) & (places < asked + shown))
@@ -118,11 +123,11 @@ class Windows:
         return _max_context(self.segments, self.numbers, self.passage_sizes, length, stride)
 
     def count_unseen(self, answers: Ints) -> int:
-        """Counts the answers, of those given to `cut`, that no window holds whole."""
+        """Counts the `answers`, as passed to `cut`, that no single window contains in full."""
         return int(np.sum(answers[:, 0] >= 0)) - len(np.unique(self.questions[self.hold_answer]))
 
     def spread_origins(self, length: int, elsewhere: int) -> Ints:
-        """Returns the origins at each position of each window."""
+        """Returns the `origins` at each position of each window, and `fill` outside the passage."""
         spread = np.full((len(self), length, self.origins.shape[1]), elsewhere, np.int64)
         sizes = self.segments[:, B_SIZE]
         shifts = np.repeat(self.segments[:, B_START] - bounds_of(sizes)[:-1], sizes)
@@ -131,20 +136,20 @@ class Windows:
 
 
 class QuestionIssue(NamedTuple):
-    """Why input number `place` was dropped or repaired."""
+    """Why the input at index `place` was dropped or repaired."""
 
     place: int
     reason: str
     detail: str
 
     def as_kept(self) -> "QuestionIssue":
-        """Turns what would drop a training question into a remark on one that stays."""
+        """Returns this issue as a note on a kept question, which training would have dropped."""
         return QuestionIssue(self.place, NOT_PLACED, self.detail)
 
 
 @dataclasses.dataclass
 class ConvertedQuestions:
-    """What a recipe made of some inputs. `entries` describe those used, for scoring."""
+    """A converter's output for some inputs. `entries` describe the used ones, for scoring."""
 
     windows: Windows
     entries: list[dict[str, Any]]
@@ -153,7 +158,7 @@ class ConvertedQuestions:
     counts: collections.Counter[str]
 
     def __post_init__(self) -> None:
-        """Numbers the questions that have windows from 0, and tells each entry how many."""
+        """Renumbers the questions that have windows from 0, and adds window counts to `entries`."""
         _, questions, counts = np.unique(
             self.windows.questions, return_inverse=True, return_counts=True
         )
@@ -163,20 +168,20 @@ class ConvertedQuestions:
             entry["windows"] = count
 
     def lines(self) -> Iterator[bytes]:
-        """A context that many questions share is written once, for the first of them."""
+        """Yields the entries as JSON lines. A context equal to the previous one is omitted."""
         context = None
         for entry in self.entries:
             own = {
                 key: value for key, value in entry.items() if (key, value) != ("context", context)
             }
             context = entry.get("context")
-            # Half a character, which UTF-8 cannot hold, becomes JSON's escape for it.
+            # A lone surrogate, which UTF-8 cannot encode, is written as its JSON escape.
             yield f"{json.dumps(own, ensure_ascii=False)}\n".encode(errors="backslashreplace")
 
 
 @dataclasses.dataclass(frozen=True)
 class WindowConverter(abc.ABC, Generic[Input]):
-    """How one kind of question becomes records. Those for `training` carry less."""
+    """Converts one kind of question to records. Training records have fewer features."""
 
     window_shape: WindowShape
 
@@ -184,7 +189,7 @@ class WindowConverter(abc.ABC, Generic[Input]):
     def cut(
         self, inputs: Sequence[Input], tokenizer: Tokenizer, training: bool
     ) -> ConvertedQuestions:
-        """Outside `training`, no input is dropped."""
+        """Tokenizes the inputs and cuts them into windows. It drops inputs only if `training`."""
 
     @abc.abstractmethod
     def _features(self, training: bool) -> Schema: ...
@@ -205,7 +210,11 @@ class WindowConverter(abc.ABC, Generic[Input]):
     def batch(
         self, windows: Windows, before: tuple[int, int], tokenizer: Tokenizer, training: bool
     ) -> Batch:
-        """`before` counts the split's questions before this cut, and its windows before these."""
+        """Builds the examples of `windows`.
+
+        `before` holds the number of the split's questions that precede this call of `cut`, and the
+        number of its windows that precede `windows`.
+        """
         length = self.window_shape.max_seq_length
         columns, lengths = lay_out(windows.ids, windows.segments, length, tokenizer)
         columns |= {
@@ -220,7 +229,7 @@ class WindowConverter(abc.ABC, Generic[Input]):
 
 @dataclasses.dataclass(frozen=True)
 class WindowExamples:
-    """The examples of one cut, which stands alone."""
+    """The examples from one call of `cut`, numbered from 0 and with the evaluation features."""
 
     recipe: WindowConverter[Any]
     windows: Windows
@@ -237,7 +246,7 @@ class WindowExamples:
 def token_counts(
     questions: Tokens, passages: Tokens, passage_of: Ints, used: Bools, unk_id: int
 ) -> Mapping[str, int]:
-    """Counts the tokens of the questions `used`, and for each of them its passage's."""
+    """Counts the tokens of the `used` questions, counting a passage once for each question."""
     counts: collections.Counter[str] = collections.Counter()
     for tokens, which in ((questions, used), (passages, passage_of[used])):
         unknown = np.searchsorted(np.flatnonzero(tokens.ids == unk_id), tokens.bounds)
@@ -252,7 +261,10 @@ def token_counts(
 
 @compiled
 def _max_context(segments: Ints, numbers: Ints, sizes: Ints, length: int, stride: int) -> Bools:
-    """A token belongs to the window where its shorter side is longest, or the first of such."""
+    """Flags each token in the window where it has the most context, as BERT's SQuAD script does.
+
+    That is the window where the token's shorter side is longest. Ties go to the first.
+    """
     marks = np.zeros((len(numbers), length), np.bool_)
     for window in range(len(numbers)):
         asked, own, size = segments[window, A_SIZE], numbers[window], sizes[window]

@@ -1,4 +1,4 @@
-"""Finding, reading and publishing files, on a disk or in `s3://` and `gs://` buckets.
+"""Finds, reads and atomically writes files, on a disk or in `s3://` and `gs://` buckets.
 
 No other module touches users' folders.
 """

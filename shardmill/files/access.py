@@ -1,4 +1,4 @@
-"""Reads and writes a path wherever it lies."""
+"""File operations that work on both local paths and object store URLs."""
 
 import contextlib
 import errno
@@ -24,7 +24,7 @@ def is_remote(path: str) -> bool:
 
 
 def locate(path: str) -> str:
-    """Returns a path that means the same in every process."""
+    """Returns an absolute path or a normalized URL, which means the same in every process."""
     if not is_remote(path):
         return os.path.abspath(os.path.expanduser(path))
     scheme, _, rest = path.partition("://")
@@ -42,7 +42,7 @@ def storage_of(path: str) -> Storage:
 
 @functools.cache
 def _storage(scheme: str) -> Storage:
-    """The stores' clients are slow to import, and most jobs do without them."""
+    """Returns the backend for a URL scheme. Cloud clients are slow to import, so that is lazy."""
     if scheme == "s3":
         from shardmill.files.s3 import S3
 
@@ -54,14 +54,14 @@ def _storage(scheme: str) -> Storage:
     return Disk()
 
 
-# A forked process, such as a worker of PyTorch's, must not share its parent's connections.
+# A forked process, such as a PyTorch data loader worker, must not share its parent's connections.
 os.register_at_fork(after_in_child=_storage.cache_clear)
 
 
 def in_parallel(
     place: str, function: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
-    """Maps a function that uses files in `place`, with as many threads as that rewards."""
+    """Maps `function` over `items`, with as many threads as suit the storage at `place`."""
     return storage_of(place).map(function, items)
 
 
@@ -100,7 +100,10 @@ def read_bytes(path: str, limit: int | None = None) -> bytes:
 
 
 def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
-    """Yields the bytes of each path, start and count. They lie in one place, and must be there."""
+    """Yields the bytes of each (path, start, count). Raises an error if a file is too short.
+
+    All the paths must be on the same kind of storage.
+    """
     pieces = storage_of(ranges[0][0] if ranges else "").read_pieces(ranges)
     for (path, _, count), data in zip(ranges, pieces, strict=True):
         if len(data) != count:
@@ -122,7 +125,10 @@ def json_bytes(value: Any) -> bytes:
 
 @contextlib.contextmanager
 def fetched(paths: Sequence[str]) -> Iterator[list[str]]:
-    """Gives local files of the same names, side by side, for libraries that read no others."""
+    """Yields local paths for `paths`, for libraries that can read only local files.
+
+    Remote files are downloaded into one temporary folder, under their own names.
+    """
     if not any(map(is_remote, paths)):
         yield list(paths)
         return
@@ -137,10 +143,10 @@ def fetched(paths: Sequence[str]) -> Iterator[list[str]]:
 def publishing(
     path: str, scratch: str | None = None
 ) -> contextlib.AbstractContextManager[BinaryIO]:
-    """Gives a stream whose bytes appear at `path` all at once, or not at all.
+    """Opens a stream whose bytes appear at `path` atomically, or not at all.
 
-    Attempts at the same file cannot disturb each other. On a disk they gather in `scratch`, by
-    default beside `path`.
+    Concurrent writers of the same file cannot disturb each other. On a disk, the temporary file is
+    in `scratch`, which defaults to the folder of `path`.
     """
     return storage_of(path).publishing(path, scratch or os.path.dirname(path))
 
@@ -151,7 +157,7 @@ def publish(path: str, data: bytes, scratch: str | None = None) -> None:
 
 
 def link(source: str, path: str, scratch: str) -> bool:
-    """Gives a file a second name, all at once, if both lie on one disk that can do that."""
+    """Atomically hard-links `source` to `path`. Returns False if the storage cannot do that."""
     return not (is_remote(source) or is_remote(path)) and Disk().link(source, path, scratch)
 
 
@@ -162,7 +168,7 @@ def remove(paths: Iterable[str]) -> None:
 
 
 def remove_attempts(folder: str) -> None:
-    """Removes what killed writers left. No other writer may be at work there."""
+    """Removes the temporary files of killed writers. No other writer may be using the folder."""
     remove(join(folder, name) for name in list_folder(folder) if ATTEMPT.fullmatch(name))
 
 

@@ -1,4 +1,4 @@
-"""What a place that keeps files must be able to do."""
+"""The interface that the storage backends implement."""
 
 import abc
 import concurrent.futures
@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 class Status(NamedTuple):
-    """A disk tells a file's versions apart by their time, and a store by their `etag`."""
+    """A file's size and version: its mtime on a disk, or its `etag` in an object store."""
 
     size: int
     modified_ns: int = 0
@@ -19,14 +19,14 @@ class Status(NamedTuple):
 
 
 class Storage(abc.ABC):
-    """Paths are whole: absolute, or URLs. Errors are `OSError`s."""
+    """A storage backend. Paths must be absolute or URLs, and errors are raised as `OSError`."""
 
     threads = 1
     """How many requests are worth making at once."""
 
     @abc.abstractmethod
     def status(self, path: str) -> Status | None:
-        """Returns None unless there is a file."""
+        """Returns a file's size and version, or None if `path` is not a file."""
 
     @abc.abstractmethod
     def is_folder(self, path: str) -> bool: ...
@@ -41,11 +41,11 @@ class Storage(abc.ABC):
 
     @abc.abstractmethod
     def matches(self, pattern: str) -> Iterator[tuple[str, Status | None]]:
-        """Yields the files that a glob matches or whose folder it matches, but no hidden ones."""
+        """Yields the files that match a glob or lie in a matching folder, except hidden ones."""
 
     @abc.abstractmethod
     def open(self, path: str) -> BinaryIO:
-        """A missing file may be noticed only at the first read."""
+        """Opens a file for reading. If it is missing, the error may come only at the first read."""
 
     @abc.abstractmethod
     def read(self, path: str, start: int = 0, count: int | None = None) -> bytes:
@@ -53,7 +53,7 @@ class Storage(abc.ABC):
 
     @abc.abstractmethod
     def publishing(self, path: str, scratch: str) -> contextlib.AbstractContextManager[BinaryIO]:
-        """Gives a stream whose bytes appear at `path` all at once, or not at all."""
+        """Opens a stream whose bytes appear at `path` atomically, or not at all."""
 
     @abc.abstractmethod
     def remove(self, path: str) -> None:
@@ -63,11 +63,11 @@ class Storage(abc.ABC):
     def remove_folder(self, folder: str) -> None: ...
 
     def read_pieces(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
-        """Does `read` for each path, start and count."""
+        """Calls `read` for each (path, start, count), and yields the results in order."""
         return self.map(lambda wanted: self.read(*wanted), ranges)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Calls a function that makes requests for each item, and yields the results in order."""
+        """Calls `function` on each item, in up to `threads` threads. Yields results in order."""
         if self.threads == 1 or len(items) < 2:
             yield from map(function, items)
             return

@@ -1,4 +1,4 @@
-"""Local and mounted folders."""
+"""The storage backend for local and mounted folders."""
 
 import contextlib
 import glob
@@ -59,14 +59,14 @@ class Disk(Storage):
             return stream.read(count)
 
     def read_pieces(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
-        """Opening a file takes longer than a small read, so neighbours share that."""
+        """Reads byte ranges. Consecutive ones share an open file, since opening costs the most."""
         for path, own in itertools.groupby(ranges, operator.itemgetter(0)):
             with open(path, "rb", buffering=0) as stream:
                 yield from (os.pread(stream.fileno(), count, start) for _, start, count in own)
 
     @contextlib.contextmanager
     def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:
-        """The bytes gather in `scratch` under a name unique to this attempt, and are renamed."""
+        """Writes to a uniquely named file in `scratch`, and renames it to `path` at the end."""
         attempt = _attempt_at(path, scratch)
         try:
             with open(attempt, "wb") as stream:
@@ -87,7 +87,7 @@ class Disk(Storage):
         except OSError:
             return False
         os.replace(attempt, path)
-        self.remove(attempt)  # Renaming does nothing if both names have one file.
+        self.remove(attempt)  # The rename does nothing if both names link to the same file.
         return True
 
     def remove(self, path: str) -> None:

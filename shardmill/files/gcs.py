@@ -24,7 +24,7 @@ _NO_WHOLE_ANSWER = (
 
 
 class Gcs(ObjectStore):
-    threads = 10  # The connections that its client keeps.
+    threads = 10  # The size of the client's connection pool.
 
     @functools.cached_property
     def _client(self) -> Any:
@@ -51,7 +51,8 @@ class Gcs(ObjectStore):
     def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes:
         last = None if count is None else start + count - 1
         try:
-            # Unless raw, an object stored with an encoding would differ from its listed size.
+            # Without `raw_download`, an object with a Content-Encoding would differ from its listed
+            # size.
             return bytes(
                 self._blob(bucket, key).download_as_bytes(
                     start=start or None, end=last, raw_download=True, retry=None

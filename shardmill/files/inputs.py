@@ -12,16 +12,16 @@ from shardmill.files.access import is_remote, locate, storage_of
 from shardmill.files.base import Status
 
 Found = Mapping[str, Status | None]
-"""Paths in order, each with what a listing has told about it."""
+"""Paths in order, each with its status if the listing provided one."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class InputFile:
-    """A file as it was when the job was planned.
+    """An input file as it was when the job was planned.
 
-    `name` is relative to the folder that all of the job's inputs share, so it is the same
-    wherever that folder lies. `split` names the split that it was given for or, in a corpus, the
-    source. `encoding` is the one that the user named, if any.
+    `name` is relative to the common parent folder of the job's inputs, so it does not change if
+    that folder moves. `split` is the file's split or, in a corpus, its source. `encoding` is the
+    one that the user named, if any.
     """
 
     path: str
@@ -54,14 +54,14 @@ def match(patterns: str | Sequence[str], skip: Callable[[str], bool] = lambda _:
 
 
 def describe(paths: Iterable[str], encoding: str | None = None) -> list[InputFile]:
-    """Notes the size and version of each of a job's inputs. `paths` may come from `match`."""
+    """Records the size and version of each of a job's inputs. `paths` may come from `match`."""
     return describe_splits({"": paths}, encoding)
 
 
 def describe_splits(
     paths: Mapping[str, Iterable[str]], encoding: str | None = None
 ) -> list[InputFile]:
-    """Does the same for inputs that each belong to one split or source."""
+    """Records the size and version of each input, given the paths for each split or source."""
     folders = [os.path.dirname(path).split("/") for own in paths.values() for path in own]
     levels = (len(set(names)) == 1 for names in zip(*folders, strict=False))
     shared = sum(itertools.takewhile(bool, levels))
@@ -77,7 +77,7 @@ def describe_splits(
 
 
 def open_input(file: InputFile) -> BinaryIO:
-    """Opens an input, provided that it is still the file that the job was planned for."""
+    """Opens an input, or raises an error if it has changed since the job was planned."""
     if _status_of(file.path) != (file.size, file.modified_ns, file.etag):
         raise MachineError(
             f"{file.path} changed during the job. Run the command again once it is complete."

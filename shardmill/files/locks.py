@@ -1,4 +1,4 @@
-"""Keeps a second job out of a folder. No lock outlives its process for long."""
+"""Keeps a second job out of a folder. A lock expires soon after its process dies."""
 
 import contextlib
 import fcntl
@@ -52,9 +52,10 @@ def _flocked(folder: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _leased(folder: str) -> Iterator[None]:
-    """Each job keeps rewriting an object of its own, and then looks for others that do.
+    """Locks a folder in an object store with a lease.
 
-    Of two that start together, at least one sees the other. No clock is compared with another.
+    Each job keeps rewriting its own object as a heartbeat, and then looks for other jobs' objects
+    that change. If two jobs start together, at least one sees the other. No clocks are compared.
     """
     leases = access.join(folder, LOCKS)
     own, released = access.join(leases, uuid.uuid4().hex), threading.Event()
@@ -68,7 +69,7 @@ def _leased(folder: str) -> Iterator[None]:
         listed = access.storage_of(leases).walk(leases)
         return {path: status.etag for path, status in listed if path != own}
 
-    others()  # A missing bucket is named as such only by a listing.
+    others()  # List first, because only a listing reports a missing bucket as such.
     access.publish(own, b"")
     heart = threading.Thread(target=beat, name="lease", daemon=True)
     heart.start()

@@ -1,4 +1,4 @@
-"""What S3 and Cloud Storage have in common: keys, ranged reads, whole uploads, and no rename."""
+"""The code that S3 and Cloud Storage share: listing, ranged reads, uploads and retries."""
 
 import abc
 import contextlib
@@ -22,21 +22,21 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 class ListingPage(NamedTuple):
-    """A part of a listing. A folder has no status. `token` asks for the next part, if any."""
+    """One page of a listing. A folder has no status. `token` requests the next page, if any."""
 
     entries: list[tuple[str, Status | None]]
     token: str | None
 
 
 class RequestFailure(NamedTuple):
-    """A failed request. Its HTTP `status` is None if no whole answer came."""
+    """A failed request. Its HTTP `status` is None if no complete response arrived."""
 
     status: int | None
     cause: str
 
 
 class ObjectStore(Storage):
-    """Subclasses make single requests. This class repeats those that may yet succeed."""
+    """The base of the object stores. Subclasses make single requests, and this class retries."""
 
     threads = 32
 
@@ -77,7 +77,7 @@ class ObjectStore(Storage):
 
     @contextlib.contextmanager
     def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:
-        """The bytes gather on this machine. An upload that fails half-way leaves no object."""
+        """Buffers the bytes locally, then uploads them. A failed upload leaves no object."""
 
         def upload(bucket: str, key: str) -> None:
             size = spool.seek(0, io.SEEK_END)
@@ -115,7 +115,7 @@ class ObjectStore(Storage):
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._may_pass),
             stop=tenacity.stop_after_attempt(TRIES),
-            # Each pause is random, between half and one and a half times its doubling length.
+            # The pause doubles with each attempt, and is multiplied by a random 0.5 to 1.5.
             wait=tenacity.wait_exponential(FIRST_PAUSE_SECONDS / 2)
             + tenacity.wait_random_exponential(FIRST_PAUSE_SECONDS),
             reraise=True,
@@ -152,7 +152,7 @@ class ObjectStore(Storage):
 
     @abc.abstractmethod
     def _fault(self, error: Exception) -> RequestFailure | None:
-        """Returns what an error of the store's client means, or None for any other error."""
+        """Translates an error of the store's client, or returns None for any other error."""
 
 
 def _split(path: str) -> tuple[str, str]:
@@ -161,9 +161,9 @@ def _split(path: str) -> tuple[str, str]:
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    """Matches a path, or a folder above it, as `glob` does on a disk.
+    """Returns a function that matches a path or one of its folders, as `glob` does on a disk.
 
-    `**` is any number of folders, wildcards skip hidden names, and a backslash is no escape.
+    `**` is any number of folders, wildcards skip hidden names, and a backslash is not an escape.
     """
     patterns = [pattern, f"{pattern}/**" if pattern else "**"]
     escaped = [one.replace("\\", "\\\\").replace("[^", "[\\^") for one in patterns]
@@ -171,7 +171,7 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 
 
 class _RangedReader(io.RawIOBase):
-    """Fetches what is asked for and, the longer reading goes straight on, more of what follows."""
+    """Reads an object with range requests. The read-ahead grows while reading is sequential."""
 
     def __init__(self, store: ObjectStore, path: str) -> None:
         self._store, self.name = store, path

@@ -1,4 +1,4 @@
-"""Amazon S3 and stores like it. Credentials and endpoint are found as by any AWS tool."""
+"""Amazon S3 and compatible stores. Credentials and endpoint come from the usual AWS settings."""
 
 import contextlib
 import functools

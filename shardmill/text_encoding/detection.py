@@ -1,8 +1,8 @@
-"""Asks chardet for the encoding of a file that has no byte order mark.
+"""Detects the encoding of a file that has no byte order mark, using chardet.
 
-chardet only names encodings that decode every byte, so it takes UTF-8 with one stray byte for a
-legacy encoding. The rules here keep such files with the line repairs. The benchmark
-`encoding_detectors` measures the libraries with and without them.
+chardet reports only encodings that decode every byte, so it mistakes UTF-8 with one stray byte for
+a legacy encoding. The rules here keep such files as UTF-8, and `repairs.py` fixes their lines. The
+benchmark `encoding_detectors` measures the libraries with and without these rules.
 """
 
 import codecs
@@ -11,7 +11,7 @@ from shardmill.errors import ShardmillError
 from shardmill.text_encoding.repairs import UTF_8, WESTERN, is_utf_8, looks_western
 
 WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-# Rarer encodings are left out, because they win close contests against these.
+# Rarer encodings are left out, because chardet often ranks them just above the right one.
 LEGACY = (
     *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1259))),
     *(f"iso8859-{part}" for part in (1, 2, 5, 7)),
@@ -19,22 +19,22 @@ LEGACY = (
 )
 _SAMPLE_BYTES = 4096
 _LEAST_INVALID_BYTES = 4  # Fewer are no evidence of any encoding.
-# By how much chardet's confidence must exceed that in a Western encoding. Languages for which it
-# has no model, such as Albanian, give other encodings a lead of up to 0.1.
+# The margin by which chardet's confidence must exceed its confidence in a Western encoding. For
+# languages that it has no model of, such as Albanian, wrong encodings lead by up to 0.1.
 _LEAST_LEAD = 0.11
 
 
 def detect(head: bytes, path: str) -> str:
-    """Returns the codec of the file that starts with `head`, or refuses the file.
+    """Returns the codec of the file that starts with `head`, or raises an error if unsure.
 
-    UTF-8 includes files with damaged lines and with lines in Windows-1252.
+    It returns UTF-8 even if some lines are damaged or are in Windows-1252.
     """
     decoder = codecs.getincrementaldecoder(UTF_8)("ignore")
     valid = decoder.decode(head)
     valid_size = len(valid.encode())
     invalid = len(head) - valid_size - len(decoder.getstate()[0])
     if not invalid and b"\0" not in head and b"\x1b$" not in head:
-        return UTF_8  # The usual file does not wait for chardet's import.
+        return UTF_8  # The common case avoids the slow import of chardet.
     if codec := _wide_or_escaped(head):
         return codec
     if invalid < _LEAST_INVALID_BYTES or invalid < valid_size - len(
@@ -54,7 +54,7 @@ def detect(head: bytes, path: str) -> str:
 
 
 def latin_utf_16(head: bytes) -> str | None:
-    """Returns the codec of UTF-16 in Latin letters, which has a zero in every second byte."""
+    """Returns the codec if `head` is UTF-16 in Latin letters, where every other byte is zero."""
     even, odd = head[0::2].count(0), head[1::2].count(0)
     if max(even, odd) > max(len(head) // 4, 8 * min(even, odd)):
         return "utf-16-be" if even > odd else "utf-16-le"
@@ -71,7 +71,7 @@ def _wide_or_escaped(head: bytes) -> str | None:
         no_match_encoding=None,
         compat_names=False,
     )
-    # chardet passes over UTF-16 that has only a few characters, or half of a surrogate pair.
+    # chardet misses UTF-16 that has only a few characters, or half of a surrogate pair.
     return found["encoding"] or latin_utf_16(head)
 
 

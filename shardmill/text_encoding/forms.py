@@ -1,4 +1,4 @@
-"""Works out from a file's first bytes how its text was saved."""
+"""Detects a text file's encoding and line endings from its first bytes."""
 
 import codecs
 import dataclasses
@@ -31,11 +31,12 @@ _NOT_TEXT = (
 
 @dataclasses.dataclass(frozen=True)
 class TextForm:
-    """How a text file was saved: its codec, the size of its byte order mark, its line ends.
+    """How a text file was saved: its codec, the size of its byte order mark, its line endings.
 
-    A corpus that is to `transcode` is read from a copy in UTF-8, and so gives the shards that its
-    UTF-8 form gives. UTF-16 and UTF-32 with a mark, and UTF-16 in Latin letters, are read in place,
-    because a copy would be divided into other slices than in the datasets already made from them.
+    `lone_returns` means that lines end in a bare carriage return. If `transcode` is set, a corpus
+    is read from a UTF-8 copy, and so gives the same shards as its UTF-8 version. UTF-16 and UTF-32
+    with a byte order mark, and UTF-16 in Latin letters, are read in place, because a copy would be
+    sliced differently and so change the datasets already made from them.
     """
 
     codec: str = UTF_8
@@ -45,7 +46,7 @@ class TextForm:
 
 
 def sniff(head: bytes, path: str, encoding: str | None = None) -> TextForm:
-    """Returns the form of the file that starts with `head`, or refuses one that is not text.
+    """Returns the format of the file that starts with `head`. Raises an error if it is not text.
 
     As in a browser, a byte order mark decides first, then the user's `encoding`, then detection.
     """
@@ -56,7 +57,7 @@ def sniff(head: bytes, path: str, encoding: str | None = None) -> TextForm:
         raise ShardmillError(f"{path} is a tar archive. Unpack it with tar first.")
     mark, codec = next((known for known in _MARKS if head.startswith(known[0])), (b"", None))
     if codec in WIDE and head.count(0) == 0 and head[len(mark) :].isascii():
-        mark, codec = b"", None  # Stray bytes before plain text: wide text would hold zeros.
+        mark, codec = b"", None  # The mark is spurious: UTF-16 or UTF-32 text would have zeros.
     codec = codec or (_named_codec(head, encoding) if encoding else detect(head, path))
     if not (mark or encoding):
         if codec != UTF_8:
@@ -81,7 +82,7 @@ def decode(data: bytes, path: str, encoding: str | None = None) -> str:
 
 
 def _named_codec(head: bytes, encoding: str) -> str:
-    """Returns the codec for a file without a mark. Its line ends and spaces tell the byte order."""
+    """Returns the codec for `encoding`, inferring the byte order from spaces and newlines."""
     if encoding not in ("utf-16", "utf-32"):
         return encoding.removesuffix("-sig")
     orders = (f"{encoding}-le", f"{encoding}-be")

@@ -6,7 +6,7 @@ import re
 UTF_8, WESTERN = "utf-8", "cp1252"
 REPAIR_REASONS = ("invalid_utf8", "windows_1252")
 KEEP_INVALID = "shardmill.keep_invalid"
-"""The name of an error handler that leaves invalid UTF-8 in place of what a codec cannot read."""
+"""The name of a codec error handler that turns undecodable bytes into invalid UTF-8."""
 
 # Western text has its few non-ASCII letters in short runs, and hardly ever these bytes.
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{5}|[\x00\x81\x8d\x8f\x90\x9d\xff]")
@@ -29,9 +29,10 @@ def looks_western(damaged: bytes) -> bool:
 
 
 def mend(data: bytes) -> tuple[bytes, list[tuple[str, int]]]:
-    """Returns valid UTF-8, and the kind and the line, from 0, of each repair.
+    """Returns valid UTF-8, and the reason and 0-based line number of each repair.
 
-    Each line is judged alone, since files that were joined may differ in their encoding.
+    Each line is checked separately, since a file may be a concatenation of files in different
+    encodings.
     """
     if is_utf_8(data):
         return data, []
@@ -46,7 +47,7 @@ def mend(data: bytes) -> tuple[bytes, list[tuple[str, int]]]:
 
 
 def to_utf_8(data: bytes, codec: str) -> bytes:
-    """Converts text. What `codec` cannot read stays invalid, to be counted with other damage."""
+    """Transcodes to UTF-8. Undecodable bytes stay invalid, so they are counted as damage later."""
     return data.decode(codec, KEEP_INVALID).encode(errors="surrogateescape")
 
 

@@ -32,7 +32,7 @@ def report(codecs: Mapping[str, str]) -> None:
 
 @contextlib.contextmanager
 def collecting() -> Iterator[dict[str, str]]:
-    """Gathers what is reported instead of logging it, as a worker must, whose logs nobody sees."""
+    """Collects the reported encodings instead of logging them, since nobody sees a worker's log."""
     codecs: dict[str, str] = {}
     token = _collected.set(codecs)
     try:

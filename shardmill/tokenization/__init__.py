@@ -1,1 +1,1 @@
-"""Text to ids and character offsets, with WordPiece or SentencePiece."""
+"""Converts text to token ids and character offsets, with WordPiece or SentencePiece."""

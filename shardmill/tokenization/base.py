@@ -1,4 +1,4 @@
-"""The interface that both kinds of tokenizer have."""
+"""The base class of the WordPiece and SentencePiece tokenizers."""
 
 import abc
 import dataclasses
@@ -39,7 +39,7 @@ class Encoding:
 
 
 class Tokenizer(abc.ABC):
-    """Turns text into ids. Text that looks like a special token stays text."""
+    """Turns text into ids. Input such as "[CLS]" is tokenized as text, not as a special token."""
 
     kind: ClassVar[str]
     model_file: ClassVar[str]
@@ -84,12 +84,15 @@ class Tokenizer(abc.ABC):
         return self._encode_whole(texts)
 
     def encode_as_reference(self, texts: Texts) -> Tokens:
-        """Like `encode_batch`, but where a word has two best spellings, takes the reference's."""
+        """Tokenizes like `encode_batch`, but breaks ties as the original BERT or ALBERT code does.
+
+        A tie is a word that has two segmentations with the same score.
+        """
         return self.encode_batch(texts)
 
     def encode_with_offsets(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:
-        """Returns what `encode` gives for each text, far faster. Offsets are a row for each id."""
-        # Half a character cannot be encoded. A zero-width space keeps its place.
+        """Returns what `encode` gives for each text, far faster, with a row of offsets per id."""
+        # UTF-8 cannot encode a lone surrogate. A zero-width space keeps the offsets right.
         texts = [text if text.isascii() else _SURROGATE.sub("\u200b", text) for text in texts]
         if self._word_by_word:
             return offsets.encode_words(
@@ -106,10 +109,13 @@ class Tokenizer(abc.ABC):
 
     @abc.abstractmethod
     def with_markers(self, markers: Sequence[str]) -> Self:
-        """Returns this tokenizer with more pieces at its end, which no text can produce."""
+        """Returns this tokenizer with `markers` appended as pieces that no text can produce."""
 
     def _offsets_of(self, word: str) -> list[Span]:
-        """Without spaces a word can be a paragraph, which is large and will not come again."""
+        """Returns the offsets of a word's tokens, from a cache if the word is short.
+
+        In a script without spaces, a "word" can be a whole paragraph, which is unlikely to recur.
+        """
         return (
             self._known_offsets(word) if len(word) <= _LONGEST_KEPT else self.encode(word).offsets
         )
@@ -121,6 +127,7 @@ class Tokenizer(abc.ABC):
         return sizes
 
     def _encode_whole(self, texts: Texts) -> Tokens:
+        """Tokenizes each text as a whole, without the word cache."""
         lines = [" ".join(text.split()) for text in texts.strings()]
         words = sum(line.count(" ") + 1 for line in lines if line)
         mixed = (word for line in lines if not line.isascii() for word in line.split())
@@ -137,16 +144,16 @@ class Tokenizer(abc.ABC):
 
     @property
     def piece_texts(self) -> list[str]:
-        """The pieces, without the sign that starts or continues a word."""
+        """The pieces without their "##" or "▁" prefix."""
         return list(map(self._text_of, self.pieces))
 
     @functools.cached_property
     def byte_pieces(self) -> dict[int, int]:
-        """The ids that stand for one byte of an unknown character, and their bytes."""
+        """Maps the id of each byte-fallback piece to its byte."""
         return {}
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Returns the text that ids stand for, with a space before each that starts a word."""
+        """Returns the text of `ids`, with a space before each token that starts a word."""
         text, raw = bytearray(), self.byte_pieces
         for token in ids:
             if token in raw:
@@ -160,24 +167,24 @@ class Tokenizer(abc.ABC):
         return text.decode(errors="replace")
 
     spell = decode
-    """The name that `decode` had in the first release."""
+    """A public alias of `decode`, kept for compatibility with the first release."""
 
     @property
     def normalizing_steps(self) -> list[Step]:
         return self._normalizer.steps()
 
     def normalized(self, text: str) -> str:
-        """Returns text as the pieces spell it, but for its spaces."""
+        """Returns `text` normalized as it appears in the pieces, except for whitespace."""
         return self._normalizer(text)
 
     @functools.cached_property
     def ordinary_ids(self) -> Ids:
-        """The ids that stand for text: no special tokens, and no unused slots."""
+        """The ids that stand for text, which excludes special tokens and unused slots."""
         ordinary = [n for n in range(self.vocab_size) if not self._is_special(n)]
         return np.array(ordinary, np.int32)
 
     def identity(self) -> dict[str, Any]:
-        """Returns what a manifest says about the tokenizer."""
+        """Returns the tokenizer's entry in a manifest."""
         return {
             "kind": self.kind,
             "sha256": hashlib.sha256(json.dumps(self._contents()).encode()).hexdigest(),
@@ -199,7 +206,7 @@ class Tokenizer(abc.ABC):
         }
 
     def _units(self, text: str) -> Iterator[Sequence[int]]:
-        """Yields the places in `text` of each stretch that is tokenized on its own."""
+        """Yields the character positions of each part of `text` that is tokenized separately."""
         if self._word_by_word:
             yield from (range(*word.span()) for word in _WORD.finditer(text))
         else:
@@ -211,7 +218,7 @@ class Tokenizer(abc.ABC):
         return unit.replace("\n", " ")
 
     def _trace(self, text: str, origins: list[int], start: int, end: int) -> Span:
-        """Maps a span of normalized text to the text, with the marks that were stripped from it."""
+        """Maps a span of the normalized text back to `text`, including stripped combining marks."""
         first = origins[min(start, len(origins) - 1)]
         if end <= start:
             return first, first
@@ -222,7 +229,10 @@ class Tokenizer(abc.ABC):
         return first, last
 
     def _encode_words(self, words: Texts) -> tuple[Tokens, Bools]:
-        """Words in ASCII go apart from the rest, since nearly every step is quicker for them."""
+        """Returns each word's ids, and whether stripping accents changed the word.
+
+        ASCII words are processed separately, because nearly every step is faster for them.
+        """
         plain = words.highest_bytes() < 0x80
         simple, others = words.select(plain).lines(), words.select(~plain).lines()
         stripped = np.zeros(len(words), np.bool_)
@@ -232,12 +242,12 @@ class Tokenizer(abc.ABC):
 
     @property
     def _word_by_word(self) -> bool:
-        """Whether a word gets the same ids wherever it stands."""
+        """Whether a word's ids are independent of the words around it."""
         return True
 
     @abc.abstractmethod
     def _encode_lines(self, normalized: str) -> Tokens:
-        """Returns the ids of each line; a newline closes every one."""
+        """Returns the ids of each line. Every line must end in a newline."""
 
     @abc.abstractmethod
     def _segment(self, normalized: str) -> list[tuple[int, Span]]:
@@ -248,14 +258,14 @@ class Tokenizer(abc.ABC):
 
     @abc.abstractmethod
     def _text_of(self, piece: str) -> str:
-        """Returns a piece without the sign that starts or continues a word."""
+        """Returns a piece without its "##" or "▁" prefix."""
 
     @abc.abstractmethod
     def _is_special(self, token: int) -> bool: ...
 
     @abc.abstractmethod
     def _contents(self) -> Sequence[Any]:
-        """Returns what the digest covers."""
+        """Returns the values that the SHA-256 in `identity` is computed from."""
 
     @abc.abstractmethod
     def _model_bytes(self) -> bytes: ...
@@ -266,7 +276,7 @@ class Tokenizer(abc.ABC):
 
 
 def require_pieces(pieces: Sequence[str], required: Sequence[str], source: str, way: str) -> None:
-    """Refuses a vocabulary that lacks a special token, which would otherwise become unknown."""
+    """Raises an error if a special token is missing, since it would be encoded as unknown."""
     missing = [name for name in required if name not in pieces]
     if missing:
         raise ShardmillError(f"The vocabulary of {source} lacks {', '.join(missing)}. {way}")

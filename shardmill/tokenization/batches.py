@@ -1,4 +1,4 @@
-"""Many texts, and their tokens, in a few flat arrays."""
+"""Batches of texts and of token ids, stored as flat arrays for compiled loops."""
 
 import dataclasses
 import itertools
@@ -14,25 +14,31 @@ _NEWLINE = 10
 
 
 def bounds_of(lengths: ArrayLike) -> Ints:
-    """Returns where items of these lengths start when laid end to end, and where the last ends."""
+    """Returns the start offset of each item in their concatenation, followed by the total."""
     sums = np.cumsum(lengths, dtype=np.int64)
     return np.concatenate([np.zeros(1, np.int64), sums])
 
 
 def runs_of(sizes: Ints, most: int) -> Iterator[slice]:
-    """Cuts items into runs of about `most` in size. No items make one empty run."""
+    """Yields consecutive slices whose `sizes` add up to about `target_size` each.
+
+    If there are no items, it yields one empty slice.
+    """
     cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - 1) // most)) + 1
     return itertools.starmap(slice, itertools.pairwise([0, *cuts.tolist(), len(sizes)]))
 
 
 def as_array(data: bytes) -> Bytes:
-    """Returns a writable copy: compiling loops for read-only arrays too would double the wait."""
+    """Returns a writable copy of `data`.
+
+    Numba compiles a loop again for read-only arrays, which would double the compile time.
+    """
     return np.frombuffer(bytearray(data), np.uint8)
 
 
 @dataclasses.dataclass(frozen=True)
 class Texts:
-    """Text `i` is `data[starts[i]:ends[i]]`, in valid UTF-8."""
+    """A batch of texts. Text `i` is `data[starts[i]:ends[i]]`, in valid UTF-8."""
 
     data: Bytes
     starts: Ints
@@ -40,7 +46,7 @@ class Texts:
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
-        """Lays them end to end, less any half characters, which JSON can hold."""
+        """Builds a batch from strings. It drops lone surrogates, which JSON input can contain."""
         texts = list(texts)
         closed = "\0".join([*texts, ""]).encode(errors="ignore")
         zeros = np.flatnonzero(np.frombuffer(closed, np.uint8) == 0)
@@ -53,7 +59,7 @@ class Texts:
 
     @classmethod
     def ending_in(cls, data: Bytes, separator: bytes) -> Self:
-        """Cuts at each of one byte, and leaves out what follows the last."""
+        """Splits `data` at a one-byte separator, and drops whatever follows the last one."""
         ends = np.flatnonzero(data == ord(separator))
         return cls(data, np.concatenate([[0], ends + 1])[:-1], ends)
 
@@ -73,7 +79,7 @@ class Texts:
         return [str(data[start:end], "utf-8") for start, end in spans]
 
     def lines(self) -> str:
-        """Returns them all, with a newline after each."""
+        """Returns the texts as one string, with a newline after each."""
         return str(_as_lines(self.data, self.starts, self.ends).data, "utf-8")
 
     def highest_bytes(self) -> Bytes:
@@ -103,9 +109,9 @@ def _find_highest(data: Bytes, starts: Ints, ends: Ints, highest: Bytes) -> None
 
 @dataclasses.dataclass(frozen=True)
 class Tokens:
-    """Text `i` has the ids `ids[bounds[i]:bounds[i + 1]]`.
+    """The token ids of a batch of texts. Text `i` has `ids[bounds[i]:bounds[i + 1]]`.
 
-    Of all the texts' `words`, `stripped_words` lost a combining mark on the way.
+    `words` counts the words in all the texts, and `stripped_words` those that lost an accent.
     """
 
     ids: Ids
@@ -115,7 +121,7 @@ class Tokens:
 
 
 def interleaved(chosen: Bools, tokens: Tokens, others: Tokens) -> Tokens:
-    """Returns `tokens` for the texts that are `chosen`, and `others` for the rest."""
+    """Merges two batches, taking the next text from `tokens` where `chosen`, else from `others`."""
     sizes = np.empty(len(chosen), np.int64)
     sizes[chosen], sizes[~chosen] = np.diff(tokens.bounds), np.diff(others.bounds)
     own = np.repeat(chosen, sizes)

@@ -1,4 +1,4 @@
-"""ICU's word breaks, which its dictionaries find even where no spaces show them."""
+"""Finds word boundaries with ICU, whose dictionaries also cover scripts without spaces."""
 
 import ctypes
 import functools
@@ -20,9 +20,9 @@ def words_of(text: str) -> Iterable[str]:
 
 
 def word_breaks(text: str) -> Ints:
-    """Returns where each of `words_of` starts.
+    """Returns the offset at which each item of `words_of(text)` starts.
 
-    Making their strings takes a third of the time, so where it can, this asks ICU itself.
+    It calls ICU's C API if it can, because creating the strings takes a third of the time.
     """
     if not (functions := _c_functions()):
         sizes = np.fromiter(map(len, words_of(text)), np.int64)
@@ -43,7 +43,7 @@ def word_breaks(text: str) -> Ints:
 
 @functools.cache
 def _c_functions() -> tuple[Any, Any, Any] | None:
-    """Finds them in the library that icu4py loaded, unless it hides them."""
+    """Returns ICU's `ubrk_open`, `ubrk_next` and `ubrk_close`, or None if icu4py hides them."""
     names = (f"ubrk_{name}_{icu4py.icu_version_info[0]}" for name in ("open", "next", "close"))
     try:
         start, advance, close = map(ctypes.CDLL(breakers.__file__).__getitem__, names)
@@ -58,7 +58,7 @@ def _c_functions() -> tuple[Any, Any, Any] | None:
 
 @compiled_without_refcounts
 def _gather(advance: Callable[[int], int], breaker: int, breaks: Ints) -> int:
-    """Notes the end of each word after the first place, and returns the number of words."""
+    """Writes the end of each word into `breaks[1:]`, and returns the number of words."""
     for count in range(len(breaks) - 1):
         breaks[count + 1] = advance(breaker)
         if breaks[count + 1] == _DONE:

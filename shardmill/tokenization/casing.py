@@ -1,4 +1,4 @@
-"""Settles whether a tokenizer lower-cases and strips accents, and says how it knows."""
+"""Decides whether a tokenizer lower-cases text and strips accents, and gives the reasons."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -7,7 +7,7 @@ from shardmill.tokenization.normalizing import Normalizer, WordPieceNormalizer
 
 Kind = TypeVar("Kind", bound=Normalizer)
 
-# Uncased vocabularies have a few strays; cased ones have capitals in a sixth of their pieces.
+# An uncased vocabulary has a few pieces with capitals. In a cased one, a sixth have them.
 _STRAY_CAPITALS = 0.01
 
 
@@ -18,9 +18,9 @@ def choose_normalizer(
     do_lower_case: bool | None,
     strip_accents: bool | None,
 ) -> tuple[Kind, str]:
-    """Takes each setting from the caller, else from `recorded`, else from the pieces.
+    """Returns a normalizer, and a description of its settings and where each came from.
 
-    Returns the normalizer, and the choices with their reasons in words.
+    Each setting comes from the caller, else from `recorded`, else is inferred from the pieces.
     """
     made_lower, lower_reason = _made_lower_case(pieces, recorded)
     if strip_accents is None:
@@ -55,7 +55,7 @@ def _made_stripped(
     if isinstance(recorded.get("keep_accents"), bool):
         return not recorded["keep_accents"], "recorded"
     if kind is WordPieceNormalizer and "do_lower_case" in recorded:
-        return lower, "recorded"  # BERT has one switch for both.
+        return lower, "recorded"  # In BERT, do_lower_case also strips accents.
     if any(map(kind.has_marks, pieces)):
         return False, "inferred: its pieces have combining marks"
     if kind is WordPieceNormalizer and not lower:

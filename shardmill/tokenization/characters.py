@@ -1,4 +1,4 @@
-"""Characters, for compiled loops: how to read one, and which scripts have no spaces."""
+"""Decodes UTF-8 in compiled loops, and classifies characters by script."""
 
 import sys
 
@@ -7,7 +7,7 @@ import numpy as np
 from shardmill.jit import Bytes, compiled_without_refcounts
 
 OTHER, SPACE, CJK, SOUTH_EAST_ASIAN = range(4)
-"""The last two put no spaces between words. Chinese and Japanese punctuation counts as CJK."""
+"""The last two scripts have no spaces between words. CJK includes its punctuation."""
 
 _RANGES = {
     SPACE: [
@@ -32,12 +32,12 @@ def _scripts() -> Bytes:
 
 
 SCRIPTS = _scripts()
-"""The kind of each character. A loop takes it as an argument, since it is too large to freeze."""
+"""The script of each code point. It is too large for a Numba constant, so pass it in."""
 
 
 @compiled_without_refcounts
 def code_at(data: Bytes, at: int) -> tuple[int, int]:
-    """Returns the character that starts at `at` in valid UTF-8, and where the next does."""
+    """Returns the code point that starts at byte `at` of valid UTF-8, and the next one's offset."""
     code = int(np.int64(data[np.uint64(at)]))
     if code < 0x80:
         return code, at + 1

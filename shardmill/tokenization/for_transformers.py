@@ -1,7 +1,7 @@
-"""Describes a tokenizer to `transformers`, so that it gives the same ids.
+"""Exports a tokenizer in the `transformers` format, so that it gives the same ids there.
 
-Its own classes for ALBERT and BERT would not: they know no BPE or byte fallback, rewrite quotes,
-and give up on a word at 100 characters.
+That library's ALBERT and BERT tokenizer classes would give other ids: they support neither BPE nor
+byte fallback, they rewrite quotes, and they treat a word of over 100 characters as unknown.
 """
 
 import base64
@@ -19,7 +19,7 @@ from shardmill.tokenization.wordpiece import MAX_WORD_CHARS
 
 Json = dict[str, Any]
 
-_NEVER = -1000.0  # The score of a piece that no text may become.
+_NEVER = -1000.0  # The score of a piece that must never be chosen.
 _METASPACE = {"type": "Metaspace", "replacement": MARKER, "prepend_scheme": "always", "split": True}
 
 
@@ -114,7 +114,10 @@ def _ids(tokenizer: Tokenizer) -> dict[str, int]:
 
 
 def _merges(tokenizer: Tokenizer, reserved: set[int]) -> Iterator[tuple[str, str]]:
-    """SentencePiece joins any two pieces that make a third, the one with the lowest id first."""
+    """Yields the BPE merges in order of priority.
+
+    SentencePiece merges any two pieces that form a third, starting with the lowest resulting id.
+    """
     pieces = {piece: None for n, piece in enumerate(tokenizer.pieces) if n not in reserved}
     for piece in pieces:
         halves = ((piece[:at], piece[at:]) for at in range(1, len(piece)))
@@ -122,7 +125,7 @@ def _merges(tokenizer: Tokenizer, reserved: set[int]) -> Iterator[tuple[str, str
 
 
 def _final_sigma(tokenizer: Tokenizer) -> list[Json]:
-    """Python lower-cases it by its place in the word, and transformers does not."""
+    """Returns a step that lower-cases a final Σ to ς, which Python does and transformers omits."""
     return [_replacing(r"(?<=\p{L})Σ(?!\p{L})", "ς")] * tokenizer.do_lower_case
 
 

@@ -19,7 +19,7 @@ from shardmill.tokenization.wordpiece import WordPiece
 
 MAX_FILE_BYTES = 64 * 2**20
 _LISTING_LINE = re.compile(r"[^\t]+\t(-?0|-[\d.]+(e[-+]?\d+)?)\s*")
-# Hugging Face settings that change the ids, and the only value that we implement.
+# These Hugging Face settings change the ids, and we implement only these values.
 _FIXED_SETTINGS = {
     "do_basic_tokenize": True,
     "tokenize_chinese_chars": True,
@@ -37,8 +37,8 @@ def load_tokenizer(
 ) -> Tokenizer:
     """Loads WordPiece or SentencePiece from a file, a folder or a Hugging Face name.
 
-    A setting left as None is the one that the tokenizer was made with: as its
-    `tokenizer_config.json` records, or else as its pieces suggest.
+    A setting left as None is read from the tokenizer's `tokenizer_config.json`, or else inferred
+    from its pieces.
     """
     source = os.fspath(source)
     tokenizer, choices = read_tokenizer(source, do_lower_case, strip_accents)
@@ -49,10 +49,11 @@ def load_tokenizer(
 def read_tokenizer(
     source: str, do_lower_case: bool | None = None, strip_accents: bool | None = None
 ) -> tuple[Tokenizer, str]:
-    """Returns the tokenizer, and in words how its settings were chosen."""
+    """Returns the tokenizer, and a description of how its settings were chosen."""
     path = locate_vocabulary(source)
     model, recorded = _read_vocabulary(path)
-    # Beside a file with a name of its own, the settings may be another tokenizer's.
+    # If the user named a file with an unusual name, the settings next to it may belong to another
+    # tokenizer.
     if os.path.basename(path) in USUAL_FILES or files.locate(source) != path:
         recorded |= _read_settings(files.join(os.path.dirname(path), SETTINGS_FILE))
     wishes = (recorded, do_lower_case, strip_accents)
@@ -71,7 +72,7 @@ def _read_vocabulary(path: str) -> tuple[Any, dict[str, Any]]:
             f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for a vocabulary. "
             "Check that --tokenizer names a vocab.txt or a SentencePiece model."
         )
-    # A model starts with its first piece: field 1, a length, and field 1 of that.
+    # A SentencePiece model starts with its first piece: protobuf field 1, a length, field 1.
     if path.endswith(".model") or (data[0:3:2] == b"\n\n" and b"\x15" in data[:64]):
         return _parse_model(data, path), {}
     text = text_encoding.decode(data, path)

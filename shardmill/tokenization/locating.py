@@ -1,4 +1,4 @@
-"""Finds the vocabulary file behind a path or a Hugging Face name."""
+"""Finds the vocabulary file for a path or a Hugging Face model name."""
 
 from shardmill import files, hub
 from shardmill.errors import ShardmillError
@@ -21,7 +21,7 @@ def locate_vocabulary(source: str) -> str:
 
 
 def _inside(folder: str, source: str) -> str:
-    # A TF-Hub module keeps its vocabulary among its assets.
+    # A TF-Hub module keeps its vocabulary in `assets/`.
     for place in (
         folder,
         files.join(folder, "assets"),

@@ -1,7 +1,7 @@
-"""Reads and changes SentencePiece's protobuf messages.
+"""Reads and edits serialized SentencePiece models.
 
-Its own classes for them need a newer protobuf than Beam allows, so the fields that are used here
-are declared at run time.
+SentencePiece's generated classes need a newer protobuf than Beam allows, so this module declares
+the fields it uses at run time.
 """
 
 import functools
@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any
 
 NORMAL, CONTROL, USER_DEFINED = 1, 3, 4
-"""Three of the types of piece."""
+"""The values of SentencePiece's piece type enum that we use."""
 _UNIGRAM, _BPE = 1, 2
 _SCORE_STEPS = 256
-# A model holds its two specs as bytes. Parsing and saving them would reorder their other fields.
+# The two specs are declared as bytes, because parsing and saving them would reorder their fields.
 _MESSAGES = {
     "Model": "pieces*:Piece trainer_spec:bytes normalizer_spec:bytes",
     "Piece": "piece:bytes score:float type:int32",
@@ -26,7 +26,7 @@ def character_map_in(model: bytes) -> bytes:
 
 
 def has_standard_rules(model: bytes) -> bool:
-    """Says whether the model normalizes in one of the library's ways that leave ASCII alone."""
+    """Says whether the model uses a built-in normalization rule that leaves ASCII unchanged."""
     return _normalizer_spec(model).name in (b"nmt_nfkc", b"nfkc", b"identity")
 
 
@@ -43,7 +43,7 @@ def piece_types_in(model: bytes) -> list[int]:
 
 
 def with_control_pieces(model: bytes, pieces: Sequence[str]) -> bytes:
-    """Adds pieces after the others. A message grows when another is appended to it."""
+    """Appends control pieces to a model. Concatenating two protobuf messages merges them."""
     added = [{"piece": piece.encode(), "type": CONTROL} for piece in pieces]
     return model + bytes(_class("Model")(pieces=added).SerializeToString())
 
@@ -51,8 +51,8 @@ def with_control_pieces(model: bytes, pieces: Sequence[str]) -> bytes:
 def with_round_scores(model: bytes) -> bytes:
     """Rounds a model's scores, so that their sums are exact.
 
-    Otherwise rounding decides between spellings of equal score, and it differs between 32 and 64
-    bits, and with the words before.
+    Otherwise rounding errors would break ties between segmentations, and those errors depend on the
+    float width and on the preceding words.
     """
     message = _class("Model").FromString(model)
     for piece in message.pieces:
@@ -72,7 +72,7 @@ def _normalizer_spec(model: bytes) -> Any:
 
 @functools.cache
 def _class(name: str) -> Any:
-    """Imports protobuf when it is first needed, since loading a tokenizer does not need it."""
+    """Returns a message class. It imports protobuf late, since loading a tokenizer needs none."""
     from google.protobuf import descriptor_pb2
 
     from shardmill.protos import declare

@@ -1,7 +1,7 @@
-"""What BERT and ALBERT do to text before they look up pieces.
+"""The text normalization that BERT and ALBERT apply before they look up pieces.
 
-A normalizer leaves newlines alone, so one call serves many words. It turns each character into a
-run whose length does not depend on its neighbours, which is how offsets find their way back.
+A normalizer keeps newlines, so one call can process many words, one per line. The length of each
+character's output does not depend on its neighbours, so offsets can be mapped back to the input.
 """
 
 import dataclasses
@@ -26,12 +26,12 @@ _IDEOGRAPHS = (
 
 LOWER = "lower"
 Step = Replacements | str
-"""A table, `LOWER`, or the name of a normal form."""
+"""A normalization step: a replacement table, `LOWER`, or the name of a Unicode normal form."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Normalizer:
-    """The two choices that every tokenizer has. Subclasses say what a mark is."""
+    """Optionally lower-cases text and strips accents. Subclasses define what an accent is."""
 
     do_lower_case: bool
     strip_accents: bool
@@ -43,7 +43,7 @@ class Normalizer:
         raise NotImplementedError
 
     def steps(self) -> list[Step]:
-        """Returns what a call does, in order, for whoever must do it with other tools."""
+        """Returns the normalizer's steps in order, so that an exporter can reproduce them."""
         raise NotImplementedError
 
     def _stripping(self) -> list[Step]:
@@ -51,14 +51,14 @@ class Normalizer:
 
     @classmethod
     def has_marks(cls, text: str) -> bool:
-        """Says whether stripping accents would take anything from `text`."""
+        """Says whether stripping accents would remove anything from `text`."""
         if text.isascii():
             return False
         decomposed = unicodedata.normalize(cls._decomposition, text)
         return cls._marks(decomposed) != decomposed
 
     def stripped(self, words: str) -> Bools:
-        """Says which words lose a mark. A newline closes every one."""
+        """Says which words lose an accent. Each word in `words` must end in a newline."""
         if not self.strip_accents:
             return np.zeros(words.count("\n"), np.bool_)
         codes = codes_of(unicodedata.normalize(self._decomposition, words))
@@ -114,14 +114,14 @@ class WordPieceNormalizer(Normalizer):
 
 
 class SentencePieceNormalizer(Normalizer):
-    """Unifies spaces. The model's own normalization, usually NFKC, comes afterwards."""
+    """Turns all whitespace into spaces. The model's normalization, usually NFKC, runs later."""
 
     _decomposition = "NFKD"
     _marks = Replacements(lambda char: "" if unicodedata.combining(char) else char)
     _spaces = Replacements(_unify_space)
 
     def __call__(self, text: str) -> str:
-        # In ASCII, `translate` is quick for a table that has one character for each.
+        # `str.translate` is fast on ASCII text if the table maps each character to one character.
         spaced = text.translate(self._spaces) if text.isascii() else self._spaces(text)
         return self._lower(self._strip(spaced))
 

@@ -1,7 +1,7 @@
-"""Finds the characters of many tokens at once.
+"""Computes character offsets for a batch of tokens.
 
-In most words each character is still one character after normalizing, so the pieces' sizes give
-the offsets. Only the other words take the slow way, character by character.
+In most words, normalization maps each character to one character, so the offsets follow from the
+pieces' lengths. Only the other words are traced character by character, which is slow.
 """
 
 import dataclasses
@@ -48,7 +48,7 @@ def encode_words(
 def _spans_in_characters(
     data: Bytes, text_starts: Ints, starts: Ints, ends: Ints, first_words: Ints
 ) -> Ints:
-    """Returns where each word starts and ends in its own text. Each separator is one byte."""
+    """Returns each word's character span in its own text. Separators must be single bytes."""
     spans = np.empty((len(starts), 2), np.int64)
     for text in range(len(text_starts)):
         shift = text_starts[text]
@@ -62,7 +62,7 @@ def _spans_in_characters(
 
 @compiled
 def _laid_end_to_end(sizes: Ints, ids: Ids, bounds: Ints, spans: Ints) -> tuple[Ints, Bools]:
-    """Returns the pieces' offsets, and marks the words that their pieces do not just fill."""
+    """Returns offsets from the pieces' lengths, and flags words whose length they do not match."""
     offsets, irregular = np.empty((len(ids), 2), np.int64), np.empty(len(spans), np.bool_)
     for word in range(len(spans)):
         reached = spans[word, 0]
@@ -75,7 +75,7 @@ def _laid_end_to_end(sizes: Ints, ids: Ids, bounds: Ints, spans: Ints) -> tuple[
 
 
 def _growing(data: Bytes, normalizer: Normalizer) -> Ints:
-    """Returns the first bytes of the characters that may become several."""
+    """Returns the byte offsets of the characters that may normalize to several characters."""
     places = np.flatnonzero(data > 0x7F)
     beyond_ascii = data[places]
     codes = codes_of(str(beyond_ascii.data, "utf-8"))

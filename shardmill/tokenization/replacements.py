@@ -1,4 +1,4 @@
-"""Replaces characters one by one, as a rule says."""
+"""Replaces each character of a text according to a rule."""
 
 import sys
 import threading
@@ -9,7 +9,7 @@ import numpy as np
 from shardmill.jit import Ids, compiled
 from shardmill.tokenization.string_table import with_room
 
-_SHORT = 1000  # For so few characters, `str.translate` is done before arrays are set up.
+_SHORT = 1000  # Below this length, `str.translate` is faster than setting up arrays.
 
 
 def codes_of(text: str) -> Ids:
@@ -17,9 +17,10 @@ def codes_of(text: str) -> Ids:
 
 
 class Replacements(dict[int, str]):
-    """Asks its rule once for each character that it meets. It is a table for `str.translate` too.
+    """Caches a rule's replacement for each character. It also works as a `str.translate` table.
 
-    Character `c` becomes the `_spans[c, 1]` codes from `_spans[c, 0]` on, which is 0 until known.
+    Code point `c` becomes `_spans[c, 1]` entries of `_codes`, starting at `_spans[c, 0]`. That
+    start is 0 until `c` has been seen.
     """
 
     def __init__(self, rule: Callable[[str], str]) -> None:
@@ -41,7 +42,7 @@ class Replacements(dict[int, str]):
         return _replace(codes, self._spans, self._codes, size)
 
     def sizes(self, codes: Ids) -> Ids:
-        """Returns how many characters each becomes."""
+        """Returns the length of each code point's replacement."""
         with self._lock:
             while (sizes := _sizes(codes, self._spans)).min(initial=0) < 0:
                 for code in np.unique(codes[sizes < 0]).tolist():
@@ -55,7 +56,7 @@ class Replacements(dict[int, str]):
 
 @compiled
 def _sizes(codes: Ids, spans: Ids) -> Ids:
-    """An unknown character has the size -1."""
+    """Returns the length of each replacement, or -1 for a character that is not cached yet."""
     sizes = np.empty(len(codes), np.int32)
     for place in range(len(codes)):
         code = np.uint64(codes[place])

@@ -22,7 +22,7 @@ from shardmill.tokenization.replacements import codes_of
 from shardmill.tokenization.unigram import Unigram
 
 MARKER = "\u2581"
-_BETWEEN = "\uf8fe"  # For private use, so no normal form changes it.
+_BETWEEN = "\uf8fe"  # A private-use character, which no normal form changes.
 _FEW_CHARACTERS = 2000
 _VISIBLE = bytes(range(ord("!"), ord("~") + 1)) + b"\n"
 _SPECIAL_PIECES = (CLS, SEP, MASK, "[PAD]", "<pad>")
@@ -59,7 +59,7 @@ class SentencePiece(Tokenizer):
         return type(self)(model, normalizer, "the tokenizer")
 
     def encode_as_reference(self, texts: Texts) -> Tokens:
-        return self._encode_whole(texts)  # Rounding in the words before decides a tie.
+        return self._encode_whole(texts)  # Ties depend on rounding errors in the preceding words.
 
     @property
     def scores(self) -> list[float]:
@@ -83,7 +83,7 @@ class SentencePiece(Tokenizer):
 
     @functools.cached_property
     def respellings(self) -> dict[int, list[int]]:
-        """The pieces that are never used whole, and the ids that stand in for each."""
+        """Maps each piece that is never emitted to the ids that replace it."""
         respellings = {}
         for token, piece in enumerate(self.pieces):
             if piece.endswith(",") and piece[-2:-1].isdigit():
@@ -91,7 +91,7 @@ class SentencePiece(Tokenizer):
                 ids = self._model.encode(stem) if piece[0] == MARKER else self._inside_word(stem)
                 respellings[token] = [*ids, self._model.piece_to_id(",")]
             elif piece in _SPECIAL_PIECES:
-                # A model that has these as user-defined symbols finds them in text.
+                # A model that has these as user-defined symbols would match them in ordinary text.
                 respellings[token] = self._inside_word(piece[0]) + self._inside_word(piece[1:])
         return respellings
 
@@ -124,9 +124,9 @@ class SentencePiece(Tokenizer):
         return Unigram(self.pieces, self.scores, piece_types_in(model))
 
     def _spelt(self, text: str) -> Tokens:
-        """Returns what the library gives for each line alone.
+        """Returns the ids that SentencePiece gives for each line on its own.
 
-        Rounding in a longer input could break a tie another way.
+        Encoding the lines together could break a tie differently, because of rounding errors.
         """
         if len(text) < _FEW_CHARACTERS or not self._unigram or not (lines := self._as_seen(text)):
             return _flatten(self._model.encode(text.split("\n")[:-1], num_threads=1))
@@ -144,13 +144,17 @@ class SentencePiece(Tokenizer):
         return has_standard_rules(self._model_bytes())
 
     def _as_seen(self, text: str) -> str | None:
-        """Normalizes all lines in one call. It would join them, so a rare word stands between."""
+        """Applies the model's normalization to all lines in one call, or returns None if it cannot.
+
+        The model would remove the newlines, so a private-use character stands in for them.
+        """
         if text.isascii() and self._keeps_ascii and _are_plain_words(text):
             return MARKER + text.replace("\n", f"\n{MARKER}")[:-1]
         marked = self._model.normalize(text.replace("\n", f" {_BETWEEN} "))
         lines = str(marked).replace(MARKER + _BETWEEN, "\n")
         whole = _BETWEEN not in text and lines.count("\n") == text.count("\n")
-        untrimmed = f"{MARKER}\n" in lines  # Alone, a line would lose the marker that it ends in.
+        # Normalized alone, a line would lose its trailing marker.
+        untrimmed = f"{MARKER}\n" in lines
         return lines if whole and lines.endswith("\n") and not untrimmed else None
 
     def _segment(self, normalized: str) -> list[tuple[int, Span]]:
@@ -189,7 +193,7 @@ class SentencePiece(Tokenizer):
 
 
 def _are_plain_words(lines: str) -> bool:
-    """Says whether each line of ASCII has some visible characters, and nothing else."""
+    """Says whether every line is non-empty and has only visible ASCII characters."""
     return not lines.encode().translate(None, _VISIBLE) and "\n\n" not in f"\n{lines}"
 
 

@@ -16,7 +16,7 @@ _AT_ONCE = 512
 
 
 def with_room(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
-    """Returns `array`, or a longer copy if it has fewer than `size` places."""
+    """Returns `array`, or a longer copy if it has fewer than `size` elements."""
     if len(array) >= size:
         return array
     longer = np.empty(max(size, 2 * len(array)), array.dtype)
@@ -25,9 +25,9 @@ def with_room(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
 
 
 class StringTable:
-    """Gives each distinct string the next free number.
+    """Numbers distinct strings in the order in which they are first added.
 
-    `slots` is open-addressed and holds numbers. String `n` is `keys[bounds[n]:bounds[n + 1]]`.
+    `slots` is an open-addressing table of numbers. String `n` is `keys[bounds[n]:bounds[n + 1]]`.
     """
 
     def __init__(self) -> None:
@@ -66,12 +66,13 @@ class StringTable:
             self._grow(int(texts.ends[rest[done]] - texts.starts[rest[done]]))
 
     def copied(self) -> Texts:
-        """Returns the strings, in the order of their numbers."""
+        """Returns a copy of the strings, in the order of their numbers."""
         bounds = self.bounds[: self.size + 1]
         return Texts(self.keys[: self.key_bytes].copy(), bounds[:-1].copy(), bounds[1:].copy())
 
     def _grow(self, key_size: int) -> None:
-        self.keys = with_room(self.keys, self.key_bytes + key_size + 1)  # `_guess` reads one.
+        # `_lookup_chunk` reads one byte past the last key.
+        self.keys = with_room(self.keys, self.key_bytes + key_size + 1)
         if 2 * self.size >= len(self.slots):
             self.slots = np.full(2 * len(self.slots), ABSENT, np.int32)
             self.bounds = with_room(self.bounds, len(self.slots) // 2 + 1)
@@ -79,7 +80,7 @@ class StringTable:
 
 
 def distinct(texts: Texts) -> tuple[list[str], Ids]:
-    """Returns the different texts in the order of their first use, and each text's place there."""
+    """Returns the distinct texts in order of first use, and each text's index among them."""
     table = StringTable()
     numbers = table.add(texts)
     return table.copied().strings(), numbers
@@ -100,7 +101,7 @@ def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end:
 
 @compiled_without_refcounts
 def _code(data: Bytes, start: int, end: int) -> int:
-    """The lengths of words defeat branch prediction, so 16 bytes are always taken, or zeros."""
+    """Hashes a string. It always reads 16 zero-padded bytes, to avoid branching on the length."""
     code = mixed(mixed(end - start, load_up_to(data, start, end)), load_up_to(data, start + 8, end))
     for at in range(start + 16, end, 8):
         code = mixed(code, load_up_to(data, at, end))
@@ -120,9 +121,9 @@ def _same(keys: Bytes, key: int, stop: int, data: Bytes, start: int, end: int) -
 
 @compiled
 def _guess(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, starts: Ints, ends: Ints) -> Ids:
-    """Returns the numbers of the strings that are in their first slot, and `ABSENT` for the rest.
+    """Returns the number of each string that is in its first slot, and `ABSENT` for the rest.
 
-    In a short loop for each step, the processor waits for many reads from memory at once.
+    Each step is a short loop of its own, so that the CPU can overlap many cache misses.
     """
     found, edges = np.empty(len(starts), np.int32), np.empty((3, _AT_ONCE), np.int64)
     for first in range(0, len(starts), _AT_ONCE):
@@ -149,7 +150,7 @@ def _guess_some(
     for i in range(len(starts)):
         number = np.uint64(max(numbers[i], 0))
         edges[0, i], edges[1, i] = bounds[number], bounds[np.uint64(numbers[i] + 1)]
-    for i in range(len(starts)):  # Only to have the keys at hand in the next, longer loop.
+    for i in range(len(starts)):  # This only loads the keys into the cache for the next loop.
         edges[2, i] = keys[np.uint64(edges[0, i])]
     for i in range(len(starts)):
         same = _same(keys, edges[0, i], edges[1, i], data, starts[i], ends[i])
@@ -175,7 +176,7 @@ def _add(
     wanted: Ints,
     numbers: Ids,
 ) -> tuple[int, int]:
-    """Numbers some strings until the table is full. Returns how many, and the table's size."""
+    """Adds strings until the table is full. Returns how many it handled, and the new size."""
     for done in range(len(wanted)):
         i = wanted[done]
         slot = slot_of(slots, bounds, keys, data, starts[i], ends[i])

@@ -1,7 +1,8 @@
-"""Finds a unigram model's best spelling of many lines at once, wherever that is beyond doubt.
+"""Runs a unigram model's Viterbi search on many lines at once.
 
-For a single word, SentencePiece takes longer over the call than over the search. Whatever could
-depend on its own rules is left to it: a near tie, an unknown character, or a user's symbol.
+For a single word, calling SentencePiece costs more than the search itself. A line is flagged as
+ambiguous, and left to SentencePiece, if it has a near tie, an unknown character or a user-defined
+symbol, since the result could then depend on the library's own rules.
 """
 
 from collections.abc import Sequence
@@ -14,12 +15,12 @@ from shardmill.tokenization.batches import Tokens, bounds_of
 from shardmill.tokenization.messages import NORMAL, USER_DEFINED
 from shardmill.tokenization.replacements import codes_of
 
-# A trie is a hash table whose rows are its nodes. Row 0 is the root. `_FOLLOWING` has a bit for
-# each child's code modulo 32, which spares most searches for one that is not there.
+# The trie is a hash table with one row per node, and row 0 is the root. `_CHILD_BITS` has a bit for
+# each child's code point modulo 32, which avoids most lookups of missing children.
 _PARENT, _CODE, _TOKEN, _FOLLOWING = range(4)
 _FREE, _NO_TOKEN, _DOUBTFUL = -1, -1, -2
 _NEWLINE = 10
-_ROUNDING = 2.0**-22  # Four times what one sum in 32 bits can lose, as a share of itself.
+_ROUNDING = 2.0**-22  # Four times the relative rounding error of one float32 addition.
 
 
 class Unigram:
@@ -30,7 +31,8 @@ class Unigram:
         joined = set("".join(piece for piece in used.values() if len(piece) > 1))
         self._scores, tokens = np.array(scores, np.float32), np.array(list(used), np.int32)
         for place, (token, piece) in enumerate(used.items()):
-            # A symbol's score has changed between releases. It is moot if there is no other way.
+            # The score of a user-defined symbol differs between SentencePiece versions. It does not
+            # matter if the symbol is the only way to encode its character.
             if types[token] == USER_DEFINED:
                 self._scores[token] = 0
                 tokens[place] = token if len(piece) == 1 and piece not in joined else _DOUBTFUL
@@ -40,7 +42,7 @@ class Unigram:
         self._trie = _trie(*entries, 1 << (2 * nodes).bit_length())
 
     def encode(self, lines: str) -> tuple[Tokens, Bools]:
-        """Takes lines as the model has normalized them. One that is in doubt gets no ids."""
+        """Returns the ids of normalized lines, and flags the ambiguous ones, which get no ids."""
         ids, bounds, doubtful = _spell(codes_of(lines), self._trie, self._scores)
         return Tokens(ids, bounds), doubtful
 
@@ -73,10 +75,14 @@ def _trie(codes: Ids, bounds: Ints, tokens: Ids, rows: int) -> Ids:
 
 @compiled
 def _spell(codes: Ids, trie: Ids, scores: NDArray[np.float32]) -> tuple[Ids, Ints, Bools]:
-    """`best` and `second` score two ways to a place, which differ in their last step."""
+    """Returns the ids of each line's best segmentation, their bounds, and the ambiguous lines.
+
+    `best` and `second` hold the two top scores at each position, for paths with different last
+    pieces.
+    """
     ends = np.flatnonzero(codes == _NEWLINE)
     best, second = np.full(len(codes) + 1, -np.inf), np.full(len(codes) + 1, -np.inf)
-    steps = np.empty(len(codes) + 1, np.int64)  # The last piece's size, and below that its id.
+    steps = np.empty(len(codes) + 1, np.int64)  # The last piece's length << 32 | its id.
     ids, bounds = np.empty(len(codes), np.int32), np.zeros(len(ends) + 1, np.int64)
     doubtful, start = np.zeros(len(ends), np.bool_), 0
     for line in range(len(ends)):
@@ -109,7 +115,7 @@ def _search(
     second: NDArray[np.float64],
     steps: Ints,
 ) -> bool:
-    """Viterbi's forward pass over one line. Says whether it met only ordinary pieces."""
+    """Runs Viterbi's forward pass over one line. Returns whether it met only ordinary pieces."""
     for first in range(start, end):
         node, before = 0, best[np.uint64(first)]
         for stop in range(first + 1, end + 1):

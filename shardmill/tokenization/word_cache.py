@@ -12,17 +12,18 @@ from shardmill.tokenization.string_table import StringTable, with_room
 from shardmill.unaligned import load_up_to
 
 EncodeWords = Callable[[Texts], tuple[Tokens, Bools]]
-"""Returns each word's ids, and whether it lost a mark. Neither may depend on the other words."""
+"""Returns each word's ids, and whether it lost an accent. Neither may depend on other words."""
 
 SEPARATORS = " \t\r\n"
 _IS_SEPARATOR = np.isin(np.arange(256), list(SEPARATORS.encode()))
 _AT_ONCE = 1 << 16
-# A short word's key is its bytes and, last, its size. A long one's is its number, and `_LONG`.
+# A short word's key is its bytes followed by its length. A long word's key is its number in
+# `_long_words`, and `_LONG`.
 _SHORT_BYTES, _LONG = 15, -1
 
 
 class WordCache:
-    """A bounded map from words to ids. Once past either limit, it keeps only its busiest words."""
+    """A bounded map from words to ids. Past either limit, it keeps only the most used words."""
 
     def __init__(
         self, encode_words: EncodeWords, max_words: int = 560_000, max_bytes: int = 7_000_000
@@ -52,7 +53,7 @@ class WordCache:
         return Tokens(np.concatenate(ids), bounds[first_words], len(words), stripped)
 
     def _places_of(self, words: Texts) -> Ids:
-        """Returns the rows of words, having tokenized those that are new."""
+        """Returns each word's row in the table, after tokenizing the words that are new."""
         try:
             if len(self) > self._max_words or self._long_words.key_bytes > self._max_bytes:
                 self._thin_out()
@@ -63,13 +64,13 @@ class WordCache:
             if len(new):
                 self._store(places[new], *self._encode_words(words.select(new)))
         except BaseException:
-            self._clear()  # It would hold words that have no ids.
+            self._clear()  # Otherwise the table would keep words that have no ids.
             raise
         return places
 
     def _thin_out(self) -> None:
-        """Keeps the words used most since the last time, within half of each limit."""
-        # If their places broke ties, the survivors would crowd one end of the table.
+        """Keeps only the words used most since the last eviction, up to half of each limit."""
+        # Shuffle first: breaking ties by row would crowd the kept words into one end of the table.
         used = np.random.default_rng(0).permutation(np.flatnonzero(self._rows["uses"]))
         busy = used[np.argsort(~self._rows["uses"][used], kind="stable")[: self._max_words // 2]]
         lows, highs = self._rows["low"][busy], self._rows["high"][busy]
@@ -99,7 +100,7 @@ class WordCache:
 
 @compiled
 def find_words(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
-    """Returns where the words start and end, and the number of each text's first word."""
+    """Returns where the words start and end, and the index of each text's first word."""
     edges = np.empty((ends - starts).sum() + len(starts) + 1, np.int64)
     first_words = np.zeros(len(starts) + 1, np.int64)
     count = 0
@@ -114,7 +115,10 @@ def find_words(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]
 
 @compiled_without_refcounts
 def _find_edges(data: Bytes, start: int, end: int, edges: Ints, count: int) -> int:
-    """Word lengths defeat branch prediction, so write at every byte and advance at an edge."""
+    """Appends the words' start and end offsets to `edges`, and returns the new count.
+
+    To avoid mispredicted branches, it writes at every byte and advances only at a word's edge.
+    """
     outside = True
     for at in range(start, end):
         separator = _IS_SEPARATOR[data[np.uint64(at)]]

@@ -1,12 +1,12 @@
-"""A hash table with a word and its ids in one row, so that a word costs one read from memory."""
+"""A hash table that stores a word and its ids in one row, so a lookup is one memory read."""
 
 import numpy as np
 
 from shardmill.jit import Bools, Ids, Ints, Records, compiled, compiled_without_refcounts, prefetch
 from shardmill.tokenization.string_table import mixed
 
-# A key is two numbers, and the second is 0 only in a free row. A word with more than `INLINE` ids
-# has, in their stead, where they start and end in another array.
+# A key is two integers, and the second is 0 only in a free row. If a word has more than `INLINE`
+# ids, its row holds their start and end in an overflow array instead.
 INLINE = 3
 ROW = np.dtype(
     [
@@ -20,11 +20,11 @@ ROW = np.dtype(
     align=True,
 )
 _MOST_USES = 0xFFFF
-_AHEAD = 24  # While one row is used, the processor fetches so many more.
+_AHEAD = 24  # How many rows ahead the CPU is asked to prefetch.
 
 
 def free_rows(least: int) -> Records:
-    """Returns a power of two of rows, none of which lies across two cache lines."""
+    """Allocates a power-of-two number of rows, aligned so that none spans two cache lines."""
     size = ROW.itemsize << least.bit_length()
     memory = np.zeros(size + ROW.itemsize, np.uint8)
     return memory[-memory.ctypes.data % ROW.itemsize :][:size].view(ROW)
@@ -32,9 +32,9 @@ def free_rows(least: int) -> Records:
 
 @compiled
 def claim(rows: Records, lows: Ints, highs: Ints) -> tuple[Ids, Ints]:
-    """Returns the row of each key, and which keys were the first to take a free one.
+    """Returns the row of each key, and the indices of the keys that were inserted.
 
-    The caller must leave room: in a full table, the search would never end.
+    The caller must leave free rows, because probing a full table would never end.
     """
     places, new = np.zeros(len(lows) + _AHEAD, np.int32), np.empty(len(lows), np.int64)
     for key in range(len(lows)):
@@ -63,7 +63,7 @@ def _probe(rows: Records, lows: Ints, highs: Ints, places: Ids, new: Ints) -> in
 def fill(
     rows: Records, places: Ids, ids: Ids, bounds: Ints, stripped: Bools, more: Ids, used: int
 ) -> int:
-    """Gives rows their ids. Those that do not fit go to `more[used:]`. Returns where they end."""
+    """Stores ids in rows, or in `overflow[used:]` if they do not fit. Returns the new `used`."""
     for word in range(len(places)):
         row, start, size = rows[places[word]], bounds[word], bounds[word + 1] - bounds[word]
         row["size"], row["stripped"], row["uses"] = min(size, INLINE + 1), stripped[word], 0
@@ -80,7 +80,7 @@ def fill(
 
 @compiled
 def spell_out(rows: Records, places: Ids, more: Ids) -> tuple[Ids, Ints, Bools]:
-    """Returns the ids of rows, their bounds, and whether each word lost a mark."""
+    """Returns the ids in the given rows, their bounds, and whether each word lost an accent."""
     bounds, stripped = np.zeros(len(places) + 1, np.int64), np.empty(len(places), np.bool_)
     _measure(rows, places, bounds, stripped)
     ids = np.empty(bounds[-1] + INLINE, np.int32)
@@ -102,7 +102,7 @@ def _measure(rows: Records, places: Ids, bounds: Ints, stripped: Bools) -> None:
 def _copy_ids(rows: Records, places: Ids, more: Ids, bounds: Ints, ids: Ids) -> None:
     for word in range(len(places)):
         row, start = rows[np.uint64(places[word])], bounds[word]
-        for step in range(INLINE):  # Copying them all, wanted or not, spares a branch.
+        for step in range(INLINE):  # Copying the unused ids too avoids a branch.
             ids[np.uint64(start + step)] = row["ids"][step]
         if row["size"] > INLINE:
             for step in range(bounds[word + 1] - start):

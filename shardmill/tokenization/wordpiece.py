@@ -1,4 +1,4 @@
-"""BERT's tokenizer: the longest piece first, with "##" on those that continue a word."""
+"""BERT's tokenizer: greedy longest match, with "##" on pieces that continue a word."""
 
 import functools
 import re
@@ -17,7 +17,7 @@ UNK = "[UNK]"
 MAX_WORD_CHARS = 200
 _CONTINUES = "##"
 _SPACE, _NEWLINE = 32, 10
-# Brackets are punctuation and stand alone, so no text can produce such a piece.
+# Brackets are split off as punctuation, so no text can produce such a piece.
 _RESERVED = re.compile(r"\[.+\]|<.+>|")
 
 
@@ -42,9 +42,9 @@ class WordPiece(Tokenizer):
 
     @functools.cached_property
     def _vocabulary(self) -> tuple[Ids, Ints, Bytes, Ids, int]:
-        """The pieces without "##": their table, their ids, and the longest one's size.
+        """The `StringTable` arrays of the pieces without "##", their ids, and the longest length.
 
-        Row `n` of the ids is for string `n`: first as a word's start, then as a continuation.
+        Row `n` of the ids holds string `n`'s id at the start of a word, then its id inside a word.
         """
         stems = Texts.of(piece.removeprefix(_CONTINUES) for piece in self._ids)
         table = StringTable()
@@ -107,7 +107,7 @@ def _match(
                     if token != ABSENT:
                         break
                 end -= 1
-            if token == ABSENT:  # One gap makes the whole word unknown.
+            if token == ABSENT:  # If any part has no piece, the whole word is unknown.
                 count, token, start, end = before, unk_id, word, word_end
             tokens[count], spans[count, 0], spans[count, 1] = token, start, end
             count += 1

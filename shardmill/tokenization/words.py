@@ -1,7 +1,7 @@
-"""Finds the tokens that start a word, also in scripts that put no spaces between words.
+"""Finds the tokens that start a word, even in scripts without spaces between words.
 
-There, ICU's dictionaries find the words of the text as it was written. To tell which tokens those
-are, the text and the tokens are both spelled out in one normal form, and laid side by side.
+For those scripts, ICU finds the word boundaries in the original text. The text and the tokens are
+then converted to the same normal form and aligned, to carry the boundaries over to the tokens.
 """
 
 import functools
@@ -18,7 +18,7 @@ from shardmill.tokenization.replacements import Replacements, codes_of
 
 _AS_TOKENIZED, _INSIDE, _START = range(3)
 _KNOWN, _UNKNOWN, _FIRST_BYTE, _LATER_BYTE = range(4)
-# Pieces that each straddle a boundary would join words without end.
+# Without this limit, pieces that each span a word boundary could chain any number of words.
 _MOST_JOINED_WORDS = 4
 _FIRST_IDEOGRAPH = 0x3400
 _SEARCHING_TOKENS, _SEARCHED_CHARS = 8, 2048
@@ -33,7 +33,7 @@ def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Bool
 
 
 def unspaced_lines(texts: Texts) -> Ints:
-    """Returns the numbers of the lines that have a script without spaces."""
+    """Returns the indices of the lines that contain a script without spaces."""
     found = texts.highest_bytes() >= 0xE0
     _confirm(texts.data, texts.starts, texts.ends, SCRIPTS, found)
     return np.flatnonzero(found)
@@ -41,7 +41,7 @@ def unspaced_lines(texts: Texts) -> Ints:
 
 @compiled_without_refcounts
 def _confirm(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Bools) -> None:
-    """Leaves of the lines that are `found` those with such a character."""
+    """Clears `found` for each line that has no character from a script without spaces."""
     for line in range(len(starts)):
         at = starts[line] if found[line] else ends[line]
         found[line] = False
@@ -61,7 +61,7 @@ class _Speller:
             self._kinds[token] = _LATER_BYTE if byte & 0xC0 == 0x80 else _FIRST_BYTE
 
     def correct(self, starts: Bools, lines: list[str], tokens: Tokens, numbers: Ints) -> None:
-        """Mends `starts` for some lines, whose `numbers` say which tokens are theirs."""
+        """Corrects `starts` in place for `lines`, whose indices in `tokens` are `numbers`."""
         text = "\n".join([*lines, ""])
         codes = codes_of(text)
         reached = bounds_of(self._spellings.sizes(codes))
@@ -112,7 +112,11 @@ def _align(
     kinds: Bytes,
     starts: Bools,
 ) -> None:
-    """An unknown token takes one character, and the next few tokens look ahead for their text."""
+    """Aligns each line's tokens with its text, and updates `starts` from the word boundaries.
+
+    An unknown token is assumed to cover one character. The next few tokens then search ahead for
+    their text, in case it covered more.
+    """
     for line in range(len(firsts)):
         at, end = line_bounds[line], line_bounds[line + 1]
         searching = joined = 0
@@ -125,7 +129,7 @@ def _align(
             known = kinds[token] == _KNOWN
             if searching and known and len(piece):
                 at, searching = _find(text, at, end, piece), searching - 1
-            # Two unknown tokens in a row meet at no known place, unless the first is an ideograph.
+            # The boundary between two unknown tokens is known only if the first is an ideograph.
             lost = kinds[token] == _UNKNOWN and searching == _SEARCHING_TOKENS
             lost = lost and text[at - 1] < _FIRST_IDEOGRAPH
             if after_marker:
@@ -146,7 +150,7 @@ def _align(
 
 @compiled_without_refcounts
 def _find(text: Ids, start: int, end: int, piece: Ids) -> int:
-    """Returns the first place of a piece from `start` on or, if it is nowhere near, `start`."""
+    """Returns the first position of `piece` from `start` on, or `start` if it is not nearby."""
     for at in range(start, min(end - len(piece), start + _SEARCHED_CHARS) + 1):
         same = 0
         while same < len(piece) and text[at + same] == piece[same]:

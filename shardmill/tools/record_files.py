@@ -1,4 +1,4 @@
-"""TFRecord files that no manifest describes: finding them, and inferring what they hold."""
+"""Finds TFRecord files that have no manifest, and infers what they hold."""
 
 import collections
 import dataclasses
@@ -43,14 +43,15 @@ def is_named_so(name: str) -> bool:
 
 
 def as_records(file: InputFile) -> RecordFile | None:
-    """Returns None unless a file has a frame near its start, or a name that says that it should."""
+    """Returns the file as a `RecordFile` if its name or first bytes suggest TFRecord, else None."""
     head = files.read_bytes(file.path, _HEAD_BYTES)
     if opens_frame(_unpacked(head, _ZLIB_WINDOW)):
         raise ShardmillError(
             f"{file.path} is compressed with ZLIB, which shardmill does not read. Write its "
             "records again, plain or with GZIP."
         )
-    # A frame can start as gzip does, but hardly the reverse.
+    # A TFRecord frame can start with gzip's magic bytes, but a gzip file is hardly ever a valid
+    # frame.
     gzipped = head.startswith(_GZIP_MAGIC) and not opens_frame(head)
     head = _unpacked(head, _GZIP_WINDOW) if gzipped else head
     has_frame = any(opens_frame(found[1]) for found in _SMALL_SIZE.finditer(head))

@@ -1,1 +1,1 @@
-"""`train_vocab`: from a corpus to a folder that serves as a tokenizer."""
+"""`train_vocab`: trains a tokenizer on a corpus, and saves it in a folder."""

@@ -1,4 +1,4 @@
-"""Samples, trains, measures and saves."""
+"""`train_vocab`: samples a corpus, trains a tokenizer, measures it and saves it."""
 
 import itertools
 import logging
@@ -71,13 +71,17 @@ def train_vocab(config: VocabConfig) -> Tokenizer:
     saved[REPORT_FILE] = files.json_bytes({"sources": report})
     # A model of the other kind would be loaded instead of this one.
     files.remove(files.join(folder, name) for name in USUAL_FILES)
-    for name, data in reversed(saved.items()):  # The model is never there without its settings.
+    # Write the model last, so that it never exists without its settings.
+    for name, data in reversed(saved.items()):
         files.publish(files.join(folder, name), data)
     return tokenizer
 
 
 def _measure(tokenizer: Tokenizer, lines: Sequence[str]) -> dict[str, Any]:
-    """Words are ICU's, in every language. Punctuation is none, but its tokens count."""
+    """Returns the tokens per word and the unknown rate on `lines`.
+
+    ICU finds the words, in any language. Punctuation is not a word, but its tokens are counted.
+    """
     ids = tokenizer.encode_batch(Texts.of(lines)).ids
     words = sum(any(map(str.isalnum, word)) for word in words_of("\n".join(lines)))
     return {

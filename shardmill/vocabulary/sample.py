@@ -1,4 +1,4 @@
-"""The text that a vocabulary is trained on: lines from all over each source, in the wanted mix."""
+"""Samples the text that a vocabulary is trained on, from all over each source."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,10 +23,10 @@ _SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE = 1024, 32
 
 
 class TrainingText:
-    """Stretches of each source, which are read again for each draw.
+    """A sample of byte ranges from each source, which each call of `lines` reads again.
 
-    `sizes` estimates the bytes of text that the whole sources have, once they are cleaned.
-    `repaired_files` are those in which the sample has lines that are not UTF-8.
+    `sizes` estimates the bytes of text in each whole source, after cleaning. `repaired_files` lists
+    the files in which the sample has lines that are not UTF-8.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class TrainingText:
         self.sizes = np.array([self._held[n] * one.factor for n, one in self._sampled.items()])
 
     def quotas(self) -> Amounts:
-        """Returns the bytes to draw from each source. There are no tokens yet to count."""
+        """Returns how many bytes to draw from each source. Bytes stand in for tokens here."""
         config, whole = self._config, self.sizes.sum()
         budget = BYTES_PER_TOKEN * (config.token_budget or 0) or whole
         limits = (config.max_epochs or math.inf) * np.maximum(self.sizes, 1)
@@ -54,7 +54,7 @@ class TrainingText:
         return np.asarray(amounts / amounts.sum() * min(self._wanted, whole))
 
     def lines(self, source: str, wanted: float, purpose: str) -> list[str]:
-        """Returns about `wanted` bytes. A source that has fewer is repeated."""
+        """Returns lines that add up to about `wanted` bytes, repeating a source that has fewer."""
         whole, share = divmod(round(wanted / max(1, self._held[source]), 9), 1)
         language, copies = language_for(source, self._config), self._copies[source]
         found: list[str] = []
@@ -78,7 +78,7 @@ class TrainingText:
             yield from ((extent, found) for found in read_filtered(extent, self._config))
 
     def _survey(self) -> dict[str, int]:
-        """Marks the copies within the sample, and returns the bytes that each source has left."""
+        """Flags the duplicates in the sample, and returns the bytes that each source has left."""
         dedup, count, entries = self._config.dedup, 0, []
         sizes = {source: [np.empty(0, np.int64)] for source in self._sampled}
         for source, own in sizes.items():

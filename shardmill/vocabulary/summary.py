@@ -1,4 +1,4 @@
-"""Shows a new vocabulary to a person."""
+"""Prints a summary of a newly trained vocabulary."""
 
 from rich import box, filesize
 from rich.console import Console

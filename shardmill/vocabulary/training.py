@@ -1,4 +1,4 @@
-"""Trains SentencePiece with ALBERT's special tokens in ALBERT's places, or WordPiece through it."""
+"""Trains a SentencePiece model with ALBERT's special ids, or a WordPiece vocabulary from BPE."""
 
 import collections
 import functools
@@ -22,11 +22,11 @@ from shardmill.tokenization.sentence_piece import MARKER, SentencePiece, pieces_
 from shardmill.tokenization.wordpiece import UNK, WordPiece
 from shardmill.tokenization.words import unspaced_lines
 
-# The trainer skips long lines, so they go in as stretches that end at a space where there is one.
+# The trainer skips long lines, so they are cut into chunks, at a space if there is one.
 _STRETCH = re.compile(r".{1,1000}(?: |$)|.{1000}")
-# The trainer's sums depend on how the work is divided, so the number is the same everywhere.
+# The trainer's float sums depend on the number of threads, so it is fixed for reproducibility.
 _THREADS = 8
-_BORDER = "\ue0ff"  # No piece reaches across it. It is a private character, and no piece itself.
+_BORDER = "\ue0ff"  # A private-use character that no piece may span or contain.
 _BEFORE_COMMA = re.compile(r"(?<=\d)(?=[,\uff0c])")
 _KEPT = "\u0e33\u0eb3\u200c"  # Thai's and Lao's vowel AM, and the zero-width non-joiner
 _LONGEST_RULE = 5  # In bytes
@@ -35,7 +35,7 @@ _ERRORS_ONLY = 2
 
 @functools.cache
 def character_rules() -> sentencepiece.SentencePieceNormalizer:
-    """SentencePiece's usual NFKC, less the rules that damage words or that transformers skips."""
+    """Returns SentencePiece's NFKC rules, except those that damage words or transformers skips."""
     sentencepiece.set_min_log_level(_ERRORS_ONLY)
     usual = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").decompile()
     rules = [(old, new) for old, new in usual if len(old.encode()) <= _LONGEST_RULE]
@@ -64,9 +64,10 @@ def train_tokenizer(lines: Sequence[str], config: VocabConfig) -> Tokenizer:
 
 
 def _bordered(lines: Sequence[str]) -> Iterator[str]:
-    """Keeps pieces inside words that no space parts, so that words can be masked whole.
+    """Marks word boundaries in scripts without spaces, so that words can be masked whole.
 
-    It also keeps a number from its comma, since ALBERT's tokenizer never uses such a piece.
+    It also separates a number from a following comma, since ALBERT's tokenizer never uses a piece
+    that has both.
     """
     for first in range(0, len(lines), 1024):
         texts = Texts.of(batch := lines[first : first + 1024])
@@ -78,7 +79,7 @@ def _bordered(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _train_word_piece(lines: Sequence[str], config: VocabConfig) -> WordPiece:
-    """The pieces are all common characters, and then the first merges of byte-pair encoding."""
+    """Builds a WordPiece vocabulary from the common characters and the first BPE merges."""
     normalizer = WordPieceNormalizer(config.do_lower_case, config.strip_accents)
     normalized = [normalizer(line) for line in _bordered(lines)]
     counts = collections.Counter(itertools.chain.from_iterable(normalized))

@@ -1,4 +1,4 @@
-"""`inspect`: a dataset's manifest and examples, or what can be inferred about others' files."""
+"""`inspect`: shows a dataset's manifest and examples, or what it can infer from bare files."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -16,13 +16,14 @@ from shardmill.tools import record_files
 from shardmill.tools.inspect.examples import ShownExample, show_example, show_examples
 from shardmill.tools.record_files import RecordFile
 
-# Others' files have no index. So much of them is read, and features come from the first records.
+# Files without a manifest have no index, so reading stops at these limits. Their features are
+# inferred from the first records.
 _MOST_BYTES, _MOST_RECORDS, _MOST_FILES, _FOR_FEATURES = 32 << 20, 100_000, 20, 1000
 
 
 @dataclasses.dataclass(frozen=True)
 class Inspection:
-    """It has either a dataset's `manifest`, or the `files` and what was `inferred` from them."""
+    """The result of `inspect`: a dataset's `manifest`, or bare `files` and what was `inferred`."""
 
     location: str
     samples: list[ShownExample]
@@ -63,7 +64,7 @@ def run_inspection(config: InspectConfig) -> Inspection:
 
 
 def _of_files(found: Sequence[RecordFile], config: InspectConfig) -> Inspection:
-    """`--start` and `--limit` count through the files, one after another."""
+    """Inspects files without a manifest. `--start` and `--limit` count across all the files."""
     tokenizer = read_tokenizer(config.tokenizer)[0] if config.tokenizer else None
     wanted, samples = range(config.start, config.start + config.limit), list[ShownExample]()
     entries, first_ones = [], list[Example]()

@@ -1,4 +1,4 @@
-"""Fetches a few examples through the index."""
+"""Reads a few examples through the shards' indexes, and decodes them."""
 
 import dataclasses
 import itertools
@@ -20,7 +20,7 @@ from shardmill.tools.record_files import is_decodable, task_of
 
 @dataclasses.dataclass(frozen=True)
 class ShownExample:
-    """Example `number` of a split, or of a file. It is `decoded` if it has a known task's ids."""
+    """Example `number` of the split or file `origin`. It is `decoded` if its task is known."""
 
     of: str
     number: int
@@ -29,7 +29,7 @@ class ShownExample:
     unit: str = "example"
 
     def as_json(self, key: str) -> dict[str, Any]:
-        """JSON has no NaN and no bytes, so those become null and text."""
+        """Returns the example as JSON values. NaN and infinities become null, and bytes text."""
         decoded = dataclasses.asdict(self.decoded) if self.decoded else {}
         decoded |= {"facts": _as_json(self.decoded.facts)} if self.decoded else {}
         return {key: self.of, "number": self.number, **decoded, "features": _as_json(self.values)}
@@ -48,7 +48,7 @@ def _as_json(value: Any) -> Any:
 def show_example(
     of: str, number: int, example: Example, header: Manifest | None, tokenizer: Tokenizer | None
 ) -> ShownExample:
-    """Without a `header`, the task is inferred from the features."""
+    """Decodes an example for display. Without a `header`, the features decide the task."""
     values = {name: list(own) for name, (_, own) in example.items()}
     forms = {name: {"dtype": dtype, "shape": [len(own)]} for name, (dtype, own) in example.items()}
     header = header or {"task": task_of(forms)}

@@ -1,4 +1,4 @@
-"""Prints what `inspect` found. Users' text reaches the terminal only through `printable`."""
+"""Prints what `inspect` found. All user text is escaped with `printable` first."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -90,7 +90,7 @@ def _print_sample(sample: ShownExample, console: Console) -> None:
 
 
 def _text(passage: TextSpans) -> Text:
-    """Brackets show the marks where there is no colour."""
+    """Styles decoded spans. Masks and answers also get brackets, for terminals without colour."""
     text = Text()
     for span in passage:
         shown = span.text if span.target is None else f"{span.text} → {span.target}"

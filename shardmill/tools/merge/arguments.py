@@ -1,4 +1,4 @@
-"""Sorts what `merge` was given into datasets, files of records and older meta_data files."""
+"""Classifies the inputs of `merge` as datasets, TFRecord files or legacy meta_data files."""
 
 import collections
 import dataclasses
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class DatasetInput:
-    """`source` is the name that NAME=PATH gave."""
+    """A dataset to merge. `source` is the NAME, if it was given as NAME=PATH."""
 
     name: str
     source: str | None
@@ -47,7 +47,7 @@ class RecordFileInput:
 
 @dataclasses.dataclass(frozen=True)
 class MergeInputs:
-    """`members` are in the order given. A dataset's manifest stands for it among the `files`."""
+    """The inputs of a merge, in the order given. `files` lists a dataset by its manifest."""
 
     members: list[DatasetInput | RecordFileInput]
     legacy_metadata: list[LegacyMetadata]
@@ -99,7 +99,11 @@ def sort_inputs(config: MergeConfig) -> MergeInputs:
 
 
 def _each_once(config: MergeConfig) -> dict[str, _Found]:
-    """A flag for a split overrules a folder or a pattern that has the same file."""
+    """Returns each input path with how it was given, and raises an error for a repeated one.
+
+    A flag such as --dev_file may repeat a file that a folder or pattern matched, and sets its
+    split.
+    """
     found: dict[str, tuple[str, _Found]] = {}
     for path, how in _paths(config):
         _, earlier = found.get(real := _real(path), (path, None))
@@ -113,7 +117,7 @@ def _each_once(config: MergeConfig) -> dict[str, _Found]:
 
 
 def _names(paths: list[str]) -> list[str]:
-    """Returns as little of each path's end as tells it from the others. A dataset is its folder."""
+    """Returns the shortest unique suffix of each path. A dataset is named after its folder."""
     parts = [
         os.fsencode(path).decode(errors="backslashreplace").split("/")[: -1 if is_dataset else None]
         for path in paths
@@ -152,7 +156,7 @@ def _real(path: str) -> str:
 
 def _manifest_in(folder: str) -> str:
     if not files.exists(path := files.join(folder, MANIFEST)):
-        open_dataset(folder)  # It says what is wrong.
+        open_dataset(folder)  # This raises an error that explains what is wrong.
     return path
 
 
@@ -170,7 +174,7 @@ def _without_contents_of_datasets(paths: list[str]) -> Iterator[str]:
 
 
 def _split_in(path: str) -> str:
-    """The last such word in a file's name decides, or else a folder that is named just so."""
+    """Infers a file's split from the last split word in its name, or else its folder's name."""
     folder, name = path.lower().split("/")[-2:]
     words = [folder, *re.findall("[a-z]+", name)]
     split = next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), "train")

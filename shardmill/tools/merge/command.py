@@ -1,4 +1,4 @@
-"""`merge`: reads and checks every member, and only then writes."""
+"""`merge`: reads and checks every input before it writes anything."""
 
 import collections
 import functools
@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 @explaining_os_errors()
 def merge(config: MergeConfig) -> Manifest:
-    """Writes one dataset from all that is given, and returns the contents of `meta_data.json`."""
+    """Merges all the inputs into one dataset, and returns the contents of `meta_data.json`."""
     given = sort_inputs(config)
     tokenizer = _tokenizer(given, config)
     layouts = {
@@ -111,10 +111,11 @@ def _header(
 
 
 def _require_mergeable(given: MergeInputs, layouts: dict[RecordFileInput, LegacyLayout]) -> None:
-    """Refuses what shows before any file is read to its end."""
+    """Runs the compatibility checks that need no full scan of the files."""
     headers = [(one.name, _header(one, layouts)) for one in given.members]
     compatibility.require_alike(headers)
-    registry.task_named(headers[0][1]["task"])  # Only its task knows how to add a dataset up.
+    # This fails for an unknown task, which cannot be merged.
+    registry.task_named(headers[0][1]["task"])
     for one in given.members:
         compatibility.require_nameable(one.name, one.source, _header(one, layouts))
     unnamed = [n for n, h in headers if registry.records_for(h).has_label_map and not h["labels"]]

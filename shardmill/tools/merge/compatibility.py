@@ -1,4 +1,4 @@
-"""Refuses members that cannot be one dataset, or that hold the same examples."""
+"""Checks that the members of a merge are compatible, and do not repeat each other's examples."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ _SHAPES = ("max_seq_length", "max_predictions_per_seq", "objective", "num_texts"
 
 
 def require_alike(headers: Sequence[tuple[str, Manifest]]) -> None:
-    """Takes each member's name and its manifest's top level."""
+    """Raises an error if members differ in a key that must match. Takes (name, header) pairs."""
     for key in (*_KINDS, *registry.records_for(headers[0][1]).fixed_keys, *_SHAPES):
         (name, first), *others = [
             (name, header[key]) for name, header in headers if header.get(key) is not None
@@ -63,7 +63,10 @@ def require_same_labelling(members: Sequence[Member]) -> None:
 
 
 def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]:
-    """Returns the members, with a dev or test split that several share kept once, and warnings."""
+    """Keeps one copy of a dev or test split that members share. Returns the members and warnings.
+
+    Any other repetition of examples raises an error.
+    """
     seen: dict[str, tuple[str, str]] = {}
     kept, warnings = [], []
     for member in members:
@@ -98,7 +101,10 @@ def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]
 
 
 def leaks(members: Sequence[Member]) -> Iterator[str]:
-    """Warns of builds of one corpus that hold out other documents. Its size stands for a corpus."""
+    """Yields a warning for builds of the same corpus that hold out different dev documents.
+
+    Two builds are assumed to share a corpus if their numbers of inputs and tokens are equal.
+    """
     seen: dict[tuple[int, int], tuple[str, list[int]]] = {}
     for member in members:
         splits = member.manifest["splits"].values()

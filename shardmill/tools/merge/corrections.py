@@ -21,7 +21,7 @@ def corrections(
     adopted: Mapping[str, Manifest],
     folders: Mapping[str, str],
 ) -> Iterator[str]:
-    """Yields a sentence for each wrong number. The mappings describe each file, by its name."""
+    """Yields a warning for each wrong number. `adopted` and `folders` are keyed by file name."""
     unmatched, left_files = [], dict(adopted)
     for one in metadata_files:
         if own := _files_of(one, metadata_files, {name: folders[name] for name in left_files}):
@@ -38,7 +38,11 @@ def corrections(
 def _files_of(
     one: LegacyMetadata, metadata_files: Sequence[LegacyMetadata], names: Mapping[str, Any]
 ) -> list[str]:
-    """A meta_data file describes its folder's records if it is alone there, else its namesakes."""
+    """Returns the record files that a meta_data file describes.
+
+    If it is its folder's only one, those are the folder's files. Otherwise they are matched by
+    name.
+    """
     beside = [name for name, folder in names.items() if folder == one.folder]
     if beside and sum(other.folder == one.folder for other in metadata_files) == 1:
         return beside

@@ -1,4 +1,4 @@
-"""Brings one file of a member into the merged dataset, changing as little as it can."""
+"""Links, copies or rewrites a member's files into the merged dataset."""
 
 import collections
 import dataclasses
@@ -28,7 +28,7 @@ LINKED, COPIED, REWRITTEN = "linked", "copied", "rewritten"
 
 @dataclasses.dataclass(frozen=True)
 class FileMove:
-    """The file of `entry`, among a split's `shards` or `sidecars`, is to be `name`."""
+    """A file to transfer under the new `name`. `kind` is "shards" or "sidecars"."""
 
     member: Member
     split: str
@@ -59,14 +59,14 @@ def list_moves(members: Sequence[Member]) -> Iterator[FileMove]:
 
 @dataclasses.dataclass(frozen=True)
 class FileMover:
-    """`header` is the merged manifest's top level, and `link` the flag of that name."""
+    """Transfers files. `header` is the merged manifest's top level, and `link` is --link."""
 
     header: Manifest
     cls_id: int
     link: bool | None
 
     def place(self, move: FileMove, attempt: Attempt) -> dict[str, Any]:
-        """Returns the file's new `entry`, and `how` it came there."""
+        """Transfers one file. Returns its new manifest `entry`, and `how` it was transferred."""
         member, new_ids = move.member, self._new_ids(move)
         if move.among == "sidecars":
             return {"how": self._bring(move, attempt), "entry": {**move.entry, "file": move.name}}

@@ -1,4 +1,4 @@
-"""Tells whether two splits hold the same examples."""
+"""Fingerprints examples, to tell whether two splits hold the same ones."""
 
 import hashlib
 from collections.abc import Sequence
@@ -16,10 +16,10 @@ _ANSWERS = ("start_positions", "end_positions", "label_ids", "classification_cla
 
 
 class Fingerprint:
-    """Stands for some examples, whatever their order, their files and their labels' ids.
+    """A hash of a set of examples that ignores their order, their files and their labels' ids.
 
-    It is a sum over them, with their answers and without. `texts` has a digest of each labelled
-    row's tokens.
+    It is the sum of the examples' hashes, both with and without their answers. For tasks with one
+    label per row, `texts` also has a digest of each row's tokens.
     """
 
     def __init__(self, header: Manifest) -> None:

@@ -1,4 +1,4 @@
-"""Describes a file from the BERT or ALBERT scripts by reading it. Each record is one input."""
+"""Scans a file from the BERT or ALBERT scripts to describe it. Each record counts as one input."""
 
 import collections
 import dataclasses
@@ -28,7 +28,7 @@ from shardmill.tools.verify.record_counts import count_records
 
 @dataclasses.dataclass
 class LegacyFileStats:
-    """What one pass over a file has found. `scores` has each block's lowest, highest and sum."""
+    """The results of scanning one file. `scores` has each batch's minimum, maximum and sum."""
 
     given: RecordFileInput
     layout: LegacyLayout
@@ -39,7 +39,7 @@ class LegacyFileStats:
 
     @property
     def faulty(self) -> int:
-        """A damaged stretch is one input, but stands here for as many records as would fill it."""
+        """The estimated number of bad records. Damaged bytes count as the records they'd hold."""
         scanner, scan = self.scanner, self.scanner.scan
         sound = max(1, scan.frames - scanner.counts[DAMAGED])
         lost = (scan.unpacked_size - scan.sound_size) / max(1, scan.sound_size)
@@ -49,7 +49,7 @@ class LegacyFileStats:
 
     @property
     def has_labels(self) -> bool:
-        """The scripts give every test row the label 0."""
+        """Whether any label is not 0. The older scripts give every test row the label 0."""
         return self.labels_seen > 1 or any(low or high for low, high, _ in self.scores)
 
     @property
@@ -108,7 +108,7 @@ def _require_usable(found: LegacyFileStats, limit: float) -> None:
 
 
 def as_members(counted: Sequence[LegacyFileStats], fewest_labels: int) -> list[Member]:
-    """Settles over all of the files what no one of them shows."""
+    """Turns scanned files into members. Keys such as the labels depend on all the files."""
     counts = sum((found.counts for found in counted), collections.Counter[str]())
     count = max(fewest_labels, *(found.labels_seen for found in counted))
     with_labels = {found.given.split for found in counted if found.has_labels}
@@ -166,7 +166,7 @@ def _member(
 
 
 def _stats(found: LegacyFileStats, header: Manifest, labelled: bool) -> dict[str, Any]:
-    """Records do not show what was truncated, or how often their text was passed over."""
+    """Returns a split's statistics, except truncation and passes, which records do not show."""
     counts = found.counts
     kept = ("tokens", "input_tokens", "masked_tokens", "examples_with_answer")
     stats: dict[str, Any] = {name: counts[name] for name in kept if name in counts}

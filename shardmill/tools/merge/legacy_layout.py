@@ -1,4 +1,4 @@
-"""Works out from a file's first records which of the older scripts' tasks they are for."""
+"""Infers from a file's first records which of the older scripts' tasks it belongs to."""
 
 import dataclasses
 import itertools
@@ -26,7 +26,7 @@ _SIZED = ("input_ids", "masked_lm_ids")
 
 @dataclasses.dataclass(frozen=True)
 class LegacyLayout:
-    """`header` is a manifest's top level, without what only counting all records can show."""
+    """A legacy file's layout. `header` is a manifest's top level, minus what needs a full scan."""
 
     header: Manifest
     features: dict[str, dict[str, Any]]

@@ -1,4 +1,4 @@
-"""What goes into a merge, each part read to its end and described as a dataset of its own."""
+"""The inputs of a merge, each fully scanned and described as a dataset of its own."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,9 +17,10 @@ from shardmill.tools.verify.command import check_dataset
 
 @dataclasses.dataclass(frozen=True)
 class Member:
-    """Its `manifest` names files in `root`, and `fingerprints` has one for each shard of a split.
+    """A dataset or an adopted file that goes into a merge.
 
-    An `adopted` file has no index yet, and may hold records that its manifest has dropped.
+    `manifest` names files in `root`, and `fingerprints` has one entry per shard of each split. An
+    `adopted` file has no index yet, and may hold records that its manifest counts as dropped.
     """
 
     name: str
@@ -35,7 +36,7 @@ class Member:
         return [self.source] if self.source else self.manifest.get("sources", [UNNAMED])
 
     def sums(self, split: str) -> list[int]:
-        """Returns the fingerprint of each shard. Add them up modulo 2 ** 64."""
+        """Returns the fingerprint of each shard. Their sum modulo 2 ** 64 is the split's."""
         labelled = self.manifest["splits"][split].get("labelled", True)
         return [one.with_answers if labelled else one.without for one in self.fingerprints[split]]
 
@@ -56,7 +57,7 @@ def as_text(total: int) -> str:
 
 
 def origins(member: Member) -> Iterator[dict[str, Any]]:
-    """Yields the builds and files behind a member, as the manifest's `merged` lists them."""
+    """Yields the builds and files that a member was made from, as entries of `merged`."""
     splits = member.manifest["splits"]
     own = {
         "name": member.name,
@@ -76,7 +77,7 @@ def _only(values: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, Any
 
 
 def dataset_member(given: DatasetInput, config: MergeConfig) -> Member:
-    """Refuses a damaged dataset, whose counts would not be true."""
+    """Scans a dataset as a member. A damaged one raises an error, as its counts would be wrong."""
     dataset, manifest = given.dataset, given.dataset.manifest
     by_file = {
         shard["file"]: Fingerprint(manifest)

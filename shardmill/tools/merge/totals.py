@@ -28,7 +28,10 @@ def split_names(members: Sequence[Member]) -> list[str]:
 
 
 def united_header(members: Sequence[Member]) -> Manifest:
-    """The first member's labels and sources keep their ids, and new ones follow."""
+    """Returns the merged manifest's top level.
+
+    The first member's labels and sources keep their ids, and new ones follow.
+    """
     manifests, header = [member.manifest for member in members], dict[str, Any]()
     records = registry.records_for(manifests[0])
     left_out = (*_OWN_KEYS, *records.unmerged_keys)
@@ -52,7 +55,7 @@ def merged_manifest(
     placed: Mapping[str, Mapping[str, list[Entry]]],
     warnings: Iterable[str],
 ) -> Manifest:
-    """`placed` has the `shards` and `sidecars` of each split."""
+    """Returns the merged manifest. `placed` has the `shards` and `sidecars` of each split."""
     splits = {name: _split(header, members, name, placed[name]) for name in split_names(members)}
     first, *others = [m.manifest["config"] for m in members if m.manifest["config"]] or [{}]
     shared = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
@@ -100,7 +103,7 @@ def has_source_ids(header: Manifest) -> bool:
 
 
 def _stats(header: Manifest, parts: Sequence[Entry]) -> dict[str, Any]:
-    """A statistic that one member lacks is left out."""
+    """Combines the members' statistics. One that any member lacks is left out."""
     known = set.intersection(*map(set, parts))
     records = registry.records_for(header)
     summed = (key for key in (*_SUMS, *records.summed_stats) if key in known)
@@ -177,7 +180,7 @@ def _texts(members: Sequence[Member], split: str) -> Digests:
 
 
 def _rate(parts: Sequence[Entry], key: str, whole: str) -> float:
-    """Six digits of a rate give its count back exactly, up to a million."""
+    """Combines rates by recovering their counts, which six digits give exactly up to a million."""
     count = sum(round(part[key] * part[whole]) for part in parts)
     return float(round(count / max(1, sum(part[whole] for part in parts)), 6))
 

@@ -1,4 +1,4 @@
-"""Draws with Matplotlib, as SVG that a page can hold. The browser sets the text."""
+"""Draws charts with Matplotlib as inline SVG. Text stays text, so the browser renders it."""
 
 import contextlib
 import io
@@ -32,7 +32,7 @@ _LOOKS = {
 
 
 def lengths(counts: Ints) -> Markup:
-    """`counts[n]` is the number of examples of `n` tokens."""
+    """Draws a histogram of lengths, where `counts[n]` is the number of examples of `n` tokens."""
     longest = len(counts) - 1
     step = -(-longest // _BINS)
     with _drawing("tokens in an example", "examples") as (axes, drawn):
@@ -54,7 +54,7 @@ def padding(counts: Ints) -> Markup:
 
 
 def curves(series: Series) -> Markup:
-    """Of very many points, a line shows the means of neighbours."""
+    """Draws a line for each series. A long series is downsampled by averaging adjacent points."""
     with _drawing("update", "") as (axes, drawn):
         lines = []
         for points in series.values():
@@ -76,9 +76,10 @@ def _count_upward(axes: Axes) -> None:
 
 @contextlib.contextmanager
 def _drawing(across: str, upward: str) -> Iterator[tuple[Axes, list[Markup]]]:
-    """Gives axes to draw on, and a list that gets the picture afterwards."""
+    """Yields axes to draw on, and a list that receives the SVG when the block ends."""
     with matplotlib.rc_context(_LOOKS), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.simplefilter("ignore")  # Its own fonts lack many scripts, and are not used.
+        # Matplotlib warns of missing glyphs, but the browser's fonts draw the text.
+        warnings.simplefilter("ignore")
         figure, drawn, svg = Figure((4.6, 2.3), layout="constrained"), list[Markup](), io.StringIO()
         yield figure.subplots(subplot_kw={"xlabel": across, "ylabel": upward}), drawn
         unsaid = dict.fromkeys(("Date", "Creator", "Format", "Type"))

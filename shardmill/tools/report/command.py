@@ -1,4 +1,4 @@
-"""`report`: one page that needs nothing else. It has no script, and its template escapes all."""
+"""`report`: writes one self-contained HTML page, with no JavaScript and all values escaped."""
 
 import collections
 import os
@@ -99,7 +99,7 @@ def _split_section(
     manifest = dataset.manifest
     entry, counts = manifest["splits"][split.name], _lengths(split, manifest["max_seq_length"])
     stats, shown = entry["stats"], min(limit, split.examples)
-    # To reach a record, gzip must unpack all before it.
+    # Gzip cannot seek, so take the examples from near the start.
     reach = min(split.examples, _MOST_UNPACKED) if split.gzipped else split.examples
     numbers = [reach * place // shown for place in range(shown)]
     return {
@@ -121,7 +121,7 @@ def _split_section(
 
 
 def _lengths(split: Split, longest: int) -> Ints:
-    """Counts the examples of each length, in a large split those of evenly spread shards."""
+    """Counts the examples of each length. In a large split, it samples evenly spaced shards."""
 
     def of_shard(shard: Mapping[str, Any]) -> Ints:
         size = INDEX_ENTRY.itemsize
@@ -144,7 +144,7 @@ def _balances(
 
 
 def _bars(counts: Mapping[str, int]) -> list[tuple[str, int, float]]:
-    """Returns each name with its count and share. Of very many, the rarest share one bar."""
+    """Returns each name with its count and share. If there are too many, the rarest share a bar."""
     shown = list(counts.items())
     if len(shown) > _MOST_BARS:
         shown = collections.Counter(counts).most_common(_MOST_BARS - 1)
@@ -154,7 +154,10 @@ def _bars(counts: Mapping[str, int]) -> list[tuple[str, int, float]]:
 
 
 def _direction(passage: TextSpans) -> str:
-    """Most letters decide. The first, by which a browser would go, may be those of [MASK]."""
+    """Returns "rtl" or "ltr", by the majority of the letters.
+
+    A browser would go by the first letter, which may belong to [MASK].
+    """
     text = "".join(span.text if span.target is None else span.target for span in passage)
     kinds = collections.Counter(map(unicodedata.bidirectional, text))
     return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"

@@ -1,4 +1,4 @@
-"""What a report shows of a training run: its settings, its scores and its curves."""
+"""Builds the report's section on a training run: its settings, scores and curves."""
 
 import collections
 import contextlib
@@ -43,7 +43,7 @@ def run_section(folder: str, dataset: Dataset | None) -> dict[str, Any]:
 
 
 def _rank(metric: str) -> int:
-    """The loss comes first, and what is about the optimizer last."""
+    """Returns a sort key that puts the loss first, and the optimizer's metrics last."""
     return {"loss": 0, "learning_rate": 2, "gradient_norm": 2, "loss_scale": 2}.get(metric, 1)
 
 
@@ -57,7 +57,7 @@ def _points(path: str) -> Iterator[tuple[int, str, str, float]]:
         return
     with files.open_file(path) as lines:
         for line in lines:
-            # A kill can cut the last line short.
+            # If the trainer was killed, the last line may be incomplete.
             with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
                 entry = json.loads(line)
                 for split, values in (("train", entry), ("dev", entry.get("eval", {}))):

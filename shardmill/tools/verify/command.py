@@ -1,4 +1,4 @@
-"""`verify`: whether every file of a dataset is what its manifest says."""
+"""`verify`: checks that every file of a dataset matches its manifest."""
 
 import collections
 import dataclasses
@@ -30,7 +30,7 @@ _TITLE = "Verifying"
 
 @dataclasses.dataclass(frozen=True)
 class VerifyResult:
-    """A verdict for each shard, and the problems of `other` files."""
+    """A report for each shard, and the problems found in `other` files."""
 
     verdicts: list[ShardReport]
     other: list[Problem]
@@ -137,7 +137,7 @@ def _damaged_sidecars(split: Split) -> Iterator[Problem]:
 
 
 def _strays(dataset: Dataset) -> Iterator[Problem]:
-    """A pattern such as `train-*` would pick these up, though the manifest does not count them."""
+    """Reports files that the manifest does not list, but a glob such as `train-*` would match."""
     listed = {
         name
         for split in dataset.listed_splits()
@@ -152,7 +152,7 @@ def _strays(dataset: Dataset) -> Iterator[Problem]:
 
 
 def _damaged_drops(dataset: Dataset) -> Iterator[Problem]:
-    """An empty one is easily lost in copying, and no loss."""
+    """Checks `dropped.jsonl`. It may be missing if empty, since copying often loses empty files."""
     try:
         dataset.dropped()
     except ShardmillError:

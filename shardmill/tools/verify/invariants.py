@@ -20,7 +20,7 @@ _BINARY_FEATURES = (
 
 
 class Invariants:
-    """`header` is a manifest's top level. Without a `cls_id`, the first token is not checked."""
+    """Checks records against `header`, a manifest's top level. `cls_id=None` skips [CLS] checks."""
 
     def __init__(self, header: Manifest, cls_id: int | None) -> None:
         self._cls_id, size = cls_id, header["tokenizer"]["vocab_size"]
@@ -38,7 +38,7 @@ class Invariants:
         }
 
     def breaches(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
-        """Yields, for each rule, what it means to break it and which records do."""
+        """Yields, for each rule, a message and a mask of the records that violate it."""
         suffixes = suffixes_in(columns)
         for name, column in columns.items():
             kind = name[:-2] if name[-2:] in suffixes else name

@@ -1,4 +1,4 @@
-"""The statistics of a manifest that the records themselves show."""
+"""Recomputes a manifest's statistics from the records."""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ from shardmill.tasks import registry
 
 
 def count_records(columns: Columns, header: Manifest) -> collections.Counter[str]:
-    """Labels and sources are counted by id, under names such as `label/0`."""
+    """Returns a batch's counts. Labels and sources are counted by id, as in `label/0`."""
     counts = collections.Counter(tokens=int(count_tokens(columns).sum()))
     if "masked_lm_weights" in columns:
         counts["masked_tokens"] = int(np.count_nonzero(columns["masked_lm_weights"]))

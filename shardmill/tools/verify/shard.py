@@ -1,4 +1,4 @@
-"""Holds one shard against its index and its entry in the manifest, and decides which is wrong."""
+"""Compares one shard with its index and its manifest entry, and decides which is wrong."""
 
 import collections
 import dataclasses
@@ -19,12 +19,15 @@ from shardmill.tools.verify.invariants import Invariants
 from shardmill.tools.verify.record_counts import count_records
 
 Watch = Callable[[str, RecordBatch], None]
-"""Is shown each shard's name and sound records, in some thread."""
+"""A callback that gets a shard's name and a batch of its valid records, on any thread."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """`file` is named as in the manifest. `record` counts from 0, and `offset` unpacked bytes."""
+    """A problem in `file`, named as in the manifest.
+
+    `record` counts from 0, and `offset` is in uncompressed bytes.
+    """
 
     file: str
     problem: str
@@ -38,7 +41,7 @@ class Problem:
 
 @dataclasses.dataclass
 class ShardReport:
-    """Of the `faulty` records, `faults` has the first."""
+    """The result for one shard. `faulty` counts the bad records, and `faults` lists the first."""
 
     records: int = 0
     size: int = 0
@@ -80,7 +83,7 @@ def check_shard(
     invariants: Invariants | None,
     watch: Watch,
 ) -> ShardReport:
-    """Without `invariants`, the records are not parsed."""
+    """Checks a shard and its index. Without `invariants`, the records are not parsed."""
     verdict, name = ShardReport(), shard["file"]
     index = _Index(files.join(split.root, shard["index"]))
     if files.size(path := files.join(split.root, name)) is None:
@@ -100,14 +103,14 @@ def check_shard(
             verdict.others += index.problems(shard["index"], scanner.scan.frames)
             return verdict
         verdict.others.append(_another_file(shard, scanner.scan, bool(verdict.faults)))
-    # What a damaged shard holds says nothing about its index.
+    # A damaged shard cannot show whether its index's entries are right.
     index.first_wrong = None
     verdict.others += index.problems(shard["index"], shard["examples"])
     return verdict
 
 
 def _wrong_entries(shard: Mapping[str, Any], scan: Scan) -> Iterator[Problem]:
-    """The shard is the one that was written, so any difference is the manifest's."""
+    """Reports wrong numbers in the manifest's entry for a shard whose checksum matches."""
     found = {"examples": scan.frames, "bytes": scan.size, "uncompressed_bytes": scan.unpacked_size}
     for key, value in found.items():
         if shard[key] != value:

@@ -1,4 +1,4 @@
-"""Works through many files side by side. The compiled loops release the interpreter's lock."""
+"""Processes files in parallel threads. That scales because the compiled loops release the GIL."""
 
 import concurrent.futures
 import time
