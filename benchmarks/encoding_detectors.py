@@ -64,7 +64,7 @@ def cases(data: Path) -> Iterator[tuple[str, bytes, str]]:
 def text_of(data: bytes, codec: str) -> str:
     """Every detector's UTF-8 gets the line repairs."""
     if codec.lower().replace("_", "-") == "utf-8":
-        return text_encoding.mend(data)[0].decode()
+        return text_encoding.repair_utf_8(data)[0].decode()
     return data.decode(codec, "ignore").removeprefix("\ufeff")
 
 

@@ -70,7 +70,7 @@ def main() -> None:
     window = tokenize_slice(build, Attempt(build.folder, 0), Slice("default", [extent], 0, 1024))
 
     def report(parts: int, plan: Any) -> None:
-        slices, size = build.ledger.announced(TOKENIZE), len(pickle.dumps(plan)) // 1000
+        slices, size = build.ledger.announced_units(TOKENIZE), len(pickle.dumps(plan)) // 1000
         terabytes = int(count) * FILE_BYTES // 10**12
         print(json.dumps({"TB": terabytes, "slices": slices, "parts": parts, "kB": size}))
 

@@ -10,7 +10,7 @@ from shardmill.config.distillation import DistillConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.settings import Setting
 from shardmill.config.training import TrainerConfig
-from shardmill.features.packing import most_examples
+from shardmill.features.packing import max_examples
 from shardmill.features.schema import Feature, Schema
 from shardmill.tasks import registry
 from shardmill.tasks.records import REFERENCE_LENGTH, REFERENCE_PREDICTIONS
@@ -21,7 +21,7 @@ _SHAPES = {
     (1,): "[1]",
     (REFERENCE_LENGTH,): "[L]",
     (REFERENCE_PREDICTIONS,): "[P]",
-    (most_examples(REFERENCE_LENGTH),): "[K]",
+    (max_examples(REFERENCE_LENGTH),): "[K]",
 }
 
 

@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Collection, Iterator
 
 _LONGEST_QUOTE = 40
-_REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+_BIDI_CONTROLS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _SINGULAR_VERBS = {"are": "is", "were": "was", "have": "has"}
-_PACKED = re.compile(r"<(ShardmillError|MachineError) ([0-9a-f]*)>")
+_ENCODED_ERROR = re.compile(r"<(ShardmillError|MachineError) ([0-9a-f]*)>")
 
 
 class ShardmillError(Exception):
@@ -58,7 +58,7 @@ def encode_error(error: ShardmillError) -> str:
 
 
 def decode_error(text: str) -> ShardmillError | None:
-    if not (found := _PACKED.search(text)):
+    if not (found := _ENCODED_ERROR.search(text)):
         return None
     kind = MachineError if found[1] == MachineError.__name__ else ShardmillError
     return kind(bytes.fromhex(found[2]).decode())
@@ -97,8 +97,8 @@ def printable(text: str) -> str:
     """Escapes control characters, so that user text cannot control a terminal or break a line."""
     if text.isprintable():
         return text
-    return "".join(ascii(char)[1:-1] if _steers(char) else char for char in text)
+    return "".join(ascii(char)[1:-1] if _is_control(char) else char for char in text)
 
 
-def _steers(char: str) -> bool:
-    return unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or char in _REORDERING
+def _is_control(char: str) -> bool:
+    return unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or char in _BIDI_CONTROLS

@@ -7,9 +7,9 @@ from typing import Any
 from shardmill.garbage_collection import collecting_rarely
 
 
-def lazy_attributes(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+def lazy_attributes(package: str, exports: Mapping[str, str]) -> Callable[[str], Any]:
     """Returns a `__getattr__` for `package`. `exports` maps modules to space-separated names."""
-    modules = {name: module for module, names in homes.items() for name in names.split()}
+    modules = {name: module for module, names in exports.items() for name in names.split()}
 
     def get(name: str) -> Any:
         if name not in modules:

@@ -15,15 +15,15 @@ def declare(file: Any, messages: Mapping[str, str], true_by_default: str = "") -
         message = file.message_type.add(name=name)
         message.extension_range.add(start=10_000, end=1 << 29)  # So that annotations are skipped.
         for number, entry in enumerate(fields.split(), 1):
-            own, kind = entry.split(":")
-            label = "LABEL_REPEATED" if own.endswith("*") else "LABEL_OPTIONAL"
-            field = message.field.add(name=own.rstrip("*"), number=number, label=label)
+            field_name, kind = entry.split(":")
+            label = "LABEL_REPEATED" if field_name.endswith("*") else "LABEL_OPTIONAL"
+            field = message.field.add(name=field_name.rstrip("*"), number=number, label=label)
             if kind.islower():
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
             else:
                 field.type = field.TYPE_MESSAGE if kind in messages else field.TYPE_ENUM
                 field.type_name = f".{file.package}.{kind}"
-            if own == true_by_default:
+            if field_name == true_by_default:
                 field.default_value = "true"
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)

@@ -9,7 +9,7 @@ import pytest
 import shardmill
 from shardmill import files
 from shardmill.beam_runner import choose_runner
-from shardmill.builds.ledger import Ledger, Superseded
+from shardmill.builds.ledger import BuildSuperseded, Ledger
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.pipelines import PreparePretraining, build
 from shardmill.pipelines.write import commit
@@ -131,13 +131,13 @@ def test_a_duplicate_attempt_that_outlasts_the_job_damages_nothing(
 
     with pytest.raises(ZeroDivisionError):
         ledger.once(WRITE, 99, duplicate)
-    with pytest.raises(Superseded):
+    with pytest.raises(BuildSuperseded):
         ledger.once(WRITE, 0, late)
     assert [state()] == states and WORK not in files.list_folder(root)
 
     unfinished(output_dir=root, overwrite=True, random_seed=1)
     before = state()
-    with pytest.raises(Superseded):
+    with pytest.raises(BuildSuperseded):
         ledger.once(WRITE, 0, late)
     assert state() == before
 

@@ -104,7 +104,7 @@ def test_a_large_object_goes_up_in_parts_and_appears_whole_or_not_at_all(bucket,
 
 def test_a_live_lock_keeps_others_out_and_a_dead_one_does_not(bucket, monkeypatch):
     url, _ = bucket
-    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.25)
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.25)
     files.publish(f"{url}/{files.LOCKS}/killed", b"")
     with files.locked(url), pytest.raises(ShardmillError, match="Another job"), files.locked(url):
         pass
@@ -229,7 +229,7 @@ def test_a_run_in_a_store_is_killed_and_goes_on_with_nothing_local(bucket, class
     finish(victim, status=-9)
     shutil.rmtree(tmp_path / "lost")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(locks, "BEAT_SECONDS", 0.25)
+        patch.setattr(locks, "HEARTBEAT_SECONDS", 0.25)
         assert "Resuming after update" in run("train", **flags).err
     stored, local = objects_in(f"{url}/run"), contents_of(whole)
     for name in ("model/model.safetensors", "metrics.jsonl", "eval_results.json"):

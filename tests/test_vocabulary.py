@@ -8,7 +8,7 @@ import shardmill
 from shardmill import files
 from shardmill.readers.corpora.sampling import by_source
 from shardmill.tokenization.batches import Texts
-from shardmill.tokenization.breaking import words_of
+from shardmill.tokenization.icu import words_of
 from shardmill.vocabulary import sample
 from tests import corpora
 from tests.corpora import LANGUAGES
@@ -126,7 +126,7 @@ def test_a_size_that_the_text_cannot_give(run, manual, tmp_path, kind):
 
 def test_the_sample_is_bounded_and_comes_from_all_over(tmp_path, monkeypatch):
     monkeypatch.setattr(sample, "_SAMPLED_WINDOWS", 10)
-    monkeypatch.setattr(sample, "_LEAST_OF_A_SOURCE", 1)
+    monkeypatch.setattr(sample, "_MIN_WINDOWS_PER_SOURCE", 1)
     path = tmp_path / "numbers.txt"
     path.write_text("".join(f"{number:09d}\n" for number in range(1_000_000)))
     drawn = sample_of(tmp_path, input_file=path, sample_mb=0.05)

@@ -13,7 +13,7 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.errors import printable
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$!:@#]")
-_USE = """\
+_USAGE = """\
 ```python
 import shardmill
 
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 def write_cards(folder: DatasetFolder, manifest: Manifest, replace: bool = True) -> None:
     """Writes both files, but never replaces one that shardmill did not generate."""
     for name, make in ((CARD, _card), (CROISSANT, lambda m: files.json_bytes(croissant_of(m)))):
-        if not files.exists(folder.path(name)) or (replace and folder.has_signed(name)):
+        if not files.exists(folder.path(name)) or (replace and folder.is_generated(name)):
             folder.publish(name, make(manifest))
         elif replace:
             _log.info("%s is not shardmill's, and is left as it is.", folder.path(name))
@@ -42,26 +42,26 @@ def _card(manifest: Manifest) -> bytes:
 
 def _paragraphs(manifest: Manifest) -> Iterator[str]:
     yield f"<!-- {SIGNATURE}. Remove this line to keep your own changes. -->"
-    yield f"# {_plain(outline.title_of(manifest))}"
+    yield f"# {_escape(outline.title_of(manifest))}"
     compressed = ", compressed with gzip" * (manifest["compression"] == "gzip")
     yield f"`tf.train.Example` records in TFRecord shards{compressed}."
-    yield f"{_plain(outline.describe_records(manifest))}."
+    yield f"{_escape(outline.describe_records(manifest))}."
     yield _table(outline.counts_table(manifest, manifest["splits"]))
     if sources := outline.sources_table(manifest):
         yield _table(sources)
     split, entry = next(iter(manifest["splits"].items()))
     yield f"Features: {', '.join(f'`{name}`' for name in entry['features'])}."
-    yield from (f"Warning: {_plain(warning)}" for warning in manifest["warnings"])
-    yield _USE.format(split=split)
+    yield from (f"Warning: {_escape(warning)}" for warning in manifest["warnings"])
+    yield _USAGE.format(split=split)
 
 
 def _table(table: outline.TextTable) -> str:
-    rows = [[_plain(cell.strip()) for cell in row] for row in table]
+    rows = [[_escape(cell.strip()) for cell in row] for row in table]
     rows.insert(1, ["---", *["--:"] * (len(rows[0]) - 1)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _plain(text: str) -> str:
+def _escape(text: str) -> str:
     """Escapes Markdown and HTML, so that labels and file names are shown literally."""
     kept_words = re.compile(r"(?<=[^\W_])_(?=[^\W_])|: ")
     text = printable(text)

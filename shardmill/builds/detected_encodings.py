@@ -13,7 +13,7 @@ _FOLDER = f"{WORK}/encodings"
 @contextlib.contextmanager
 def saving_encodings(ledger: Ledger, name: str) -> Iterator[None]:
     """Saves any encodings detected inside the `with` block to the working file `name`."""
-    with text_encoding.collecting() as codecs:
+    with text_encoding.collecting_encodings() as codecs:
         yield
     if codecs:
         ledger.publish(f"{_FOLDER}/{name}", files.json_bytes(codecs))
@@ -23,4 +23,4 @@ def report_encodings(ledger: Ledger) -> None:
     folder, codecs = ledger.folder.path(_FOLDER), dict[str, str]()
     for name in files.list_folder(folder):
         codecs |= files.read_json(files.join(folder, name)) or {}
-    text_encoding.report(codecs)
+    text_encoding.report_detected(codecs)

@@ -24,12 +24,12 @@ def describe_job(
 ) -> dict[str, Any]:
     """Returns the contents of `build.json`. Its `fingerprint` covers what affects the output."""
     named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
-    decisive = [command, settings, splits, files_digest(tokenizer), named_inputs, versions]
+    hashed = [command, settings, splits, files_digest(tokenizer), named_inputs, versions]
     return {
         "shardmill": VERSION,
         "command": command,
         "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "fingerprint": hashlib.sha256(json.dumps(decisive).encode()).hexdigest(),
+        "fingerprint": hashlib.sha256(json.dumps(hashed).encode()).hexdigest(),
         "config": settings,
         "splits": list(splits),
         "tokenizer": {"source": tokenizer_source, **tokenizer.identity()},
@@ -77,7 +77,7 @@ def _how_it_changed(old: tuple[int, int, str] | None, new: tuple[int, int, str] 
     return "differs in its checksum"
 
 
-def upgrades_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
+def version_changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
     if earlier.get("fingerprint") != build["fingerprint"]:
         old, new = earlier.get("versions", {}), build["versions"]
         differing = [

@@ -18,7 +18,7 @@ _CURRENT = f"{WORK}/current"
 _READ_BYTES = 1 << 22
 
 
-class Superseded(MachineError):
+class BuildSuperseded(MachineError):
     """Raised when a worker tries to write after its build has finished or been replaced."""
 
 
@@ -61,7 +61,7 @@ class Receipts:
         return (Receipt(**json.loads(zlib.decompress(packed))) for packed in self._packed)
 
 
-class Output:
+class ChecksumWriter:
     """Wraps a stream, and tracks the size and checksum of what is written to it."""
 
     def __init__(self, stream: BinaryIO) -> None:
@@ -94,10 +94,10 @@ class Attempt:
         self.outputs: dict[str, dict[str, Any]] = {}
 
     @contextlib.contextmanager
-    def publishing(self, name: str) -> Iterator[Output]:
+    def publishing(self, name: str) -> Iterator[ChecksumWriter]:
         self._guard()
         with files.publishing(self.folder.path(name), self.folder.scratch) as stream:
-            output = Output(stream)
+            output = ChecksumWriter(stream)
             yield output
             self._guard()
         self.outputs[name] = {"bytes": output.size, "crc32c": f"{output.checksum:08x}"}
@@ -138,7 +138,7 @@ class Ledger:
         with contextlib.suppress(FileNotFoundError):
             if files.read_bytes(self.folder.path(_CURRENT)) == self.fingerprint.encode():
                 return
-        raise Superseded(
+        raise BuildSuperseded(
             f"Another job has finished or replaced the build in {self.folder.root}, or its working "
             "files were removed. Run the command again to see what is there."
         )
@@ -151,13 +151,13 @@ class Ledger:
         """Records how many units a stage has, for the progress display."""
         self.publish(f"{self._receipts(stage)}.units", b"%d" % units)
 
-    def announced(self, stage: Stage) -> int | None:
+    def announced_units(self, stage: Stage) -> int | None:
         units = files.read_json(self.folder.path(f"{self._receipts(stage)}.units"))
         return units if isinstance(units, int) else None
 
     def once(self, stage: Stage, unit: int, work: Callable[[Attempt], dict[str, Any]]) -> Receipt:
         """Returns a unit's receipt, doing the work unless an earlier attempt finished it."""
-        if (receipt := self.honoured(stage, unit)) and self._has_sound_work(receipt):
+        if (receipt := self.complete_receipt(stage, unit)) and self._work_files_intact(receipt):
             return receipt
         attempt = Attempt(self.folder, unit, self.require_open)
         result = work(attempt)
@@ -170,7 +170,7 @@ class Ledger:
         ours = isinstance(fields, Mapping) and fields.get("fingerprint") == self.fingerprint
         return Receipt(**fields) if ours else None
 
-    def honoured(self, stage: Stage, unit: int) -> Receipt | None:
+    def complete_receipt(self, stage: Stage, unit: int) -> Receipt | None:
         """Returns a unit's receipt, if it has one and all its files have the recorded sizes."""
         receipt = self.receipt(stage, unit)
         whole = receipt and all(
@@ -183,7 +183,7 @@ class Ledger:
         names = files.list_folder(self.folder.path(self._receipts(stage)))
         return {int(name) for name in names if name.isdigit()}
 
-    def _has_sound_work(self, receipt: Receipt) -> bool:
+    def _work_files_intact(self, receipt: Receipt) -> bool:
         """Verifies the checksums of a unit's working files, whose damage would reach the shards.
 
         Object stores check their own files, so those are not read.

@@ -16,7 +16,7 @@ from shardmill.dataset.manifest import (
 from shardmill.features.schema import Schema
 
 UNKNOWN_RATE_LIMIT = 0.02
-OVERLAP = "rows also occur in train"
+OVERLAP_PHRASE = "rows also occur in train"
 _STRIPPED_RATE_LIMIT = 0.05
 
 
@@ -97,7 +97,10 @@ def _common_stats(tally: Tally, length: int) -> dict[str, Any]:
 
 def overlap_warnings(split: str, stats: Mapping[str, Any], rows: int) -> Iterator[str]:
     if shared := stats.get("also_in_train"):
-        yield f"{shared:,} of the {rows:,} {split} {OVERLAP}, which flatters scores on {split}."
+        yield (
+            f"{shared:,} of the {rows:,} {split} {OVERLAP_PHRASE}, which flatters scores on "
+            f"{split}."
+        )
 
 
 def unknown_warnings(rate: float) -> Iterator[str]:

@@ -12,7 +12,7 @@ from shardmill.tasks import registry
 TextTable = list[list[str]]
 """A header and rows. The first column has the rows' titles, and the others hold numbers."""
 
-_MOST_LABELS = 12
+_MAX_LABELS_SHOWN = 12
 _SHOWN_STATS = {
     "tokens": ("tokens written", "{:,}"),
     "unknown_rate": ("unknown tokens", "{:.2%}"),
@@ -103,13 +103,16 @@ def _rows(
     if packed:
         yield (2, 1, "examples in them"), f"{packed:,}"
     if split.get("labelled") is False:
-        yield (3, _MOST_LABELS + 1, "  without a label"), f"{split['examples']:,}"
+        yield (3, _MAX_LABELS_SHOWN + 1, "  without a label"), f"{split['examples']:,}"
     labels = split["stats"].get("label_counts", {})
-    for place, (label, count) in enumerate(list(labels.items())[:_MOST_LABELS]):
+    for place, (label, count) in enumerate(list(labels.items())[:_MAX_LABELS_SHOWN]):
         yield (3, place, f"  label {label[:40]}"), f"{count:,}"
-    if len(labels) > _MOST_LABELS:
-        rest = sum(list(labels.values())[_MOST_LABELS:])
-        yield (3, _MOST_LABELS, f"  {len(labels) - _MOST_LABELS} more labels"), f"{rest:,}"
+    if len(labels) > _MAX_LABELS_SHOWN:
+        rest = sum(list(labels.values())[_MAX_LABELS_SHOWN:])
+        yield (
+            (3, _MAX_LABELS_SHOWN, f"  {len(labels) - _MAX_LABELS_SHOWN} more labels"),
+            f"{rest:,}",
+        )
     for place, (key, (title, form)) in enumerate(stats.items()):
         if key in split["stats"]:
             yield (4, place, title), form.format(split["stats"][key])

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardmill import files
-from shardmill.builds.fingerprint import changes_between, upgrades_between
+from shardmill.builds.fingerprint import changes_between, version_changes_between
 from shardmill.dataset.folder import (
-    AFTER_SPLIT,
     BUILD,
     CARD,
     CROISSANT,
@@ -16,6 +15,7 @@ from shardmill.dataset.folder import (
     MANIFEST,
     REJECTED,
     REPAIR,
+    SHARD_SUFFIX,
     SHARDED_FOLDERS,
     TOKENIZER,
     WORK,
@@ -28,11 +28,11 @@ from shardmill.errors import ShardmillError, counted
 _log = logging.getLogger(__name__)
 
 
-class AnotherBuild(ShardmillError):
+class ConflictingBuild(ShardmillError):
     """Raised when the folder holds a different build, which only --overwrite may replace."""
 
 
-def take_output_dir(
+def prepare_output_dir(
     folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
 ) -> Manifest | None:
     """Prepares a locked folder for a build, and writes its description `build` to `build.json`.
@@ -47,7 +47,7 @@ def take_output_dir(
     else:
         manifest: Manifest | None = files.read_json(folder.path(MANIFEST))
         damaged = damaged_files(folder, manifest)
-        if _must_go(folder, earlier, build, overwrite, whole=damaged == []):
+        if _should_replace(folder, earlier, build, overwrite, complete=damaged == []):
             _remove_build(folder, earlier)
         elif damaged == []:
             return manifest
@@ -70,7 +70,9 @@ def require_usable_output_dir(
     if overwrite:
         files.list_folder(folder.root)  # This fails if, for example, the bucket does not exist.
     elif _is_description(earlier := files.read_json(folder.path(BUILD))):
-        _must_go(folder, earlier, build, overwrite, whole=files.exists(folder.path(MANIFEST)))
+        _should_replace(
+            folder, earlier, build, overwrite, complete=files.exists(folder.path(MANIFEST))
+        )
     else:
         require_empty(folder.root)
 
@@ -79,21 +81,21 @@ def _is_description(value: Any) -> bool:
     return isinstance(value, dict) and "shardmill" in value
 
 
-def _must_go(
+def _should_replace(
     folder: DatasetFolder,
     earlier: Mapping[str, Any],
     build: Mapping[str, Any],
     overwrite: bool,
-    whole: bool,
+    complete: bool,
 ) -> bool:
     """Says whether to replace the earlier build. Raises an error if that needs --overwrite."""
     changes = list(changes_between(earlier, build))
-    if not (changes or whole):  # A complete dataset is kept, whichever versions made it.
-        changes = list(upgrades_between(earlier, build))
+    if not (changes or complete):  # A complete dataset is kept, whichever versions made it.
+        changes = list(version_changes_between(earlier, build))
     if not changes:  # An interrupted --overwrite resumes like any other job.
         return overwrite and files.exists(folder.path(MANIFEST))
     if not (overwrite or files.exists(folder.path(REJECTED))):
-        raise AnotherBuild(
+        raise ConflictingBuild(
             f"{folder.root} holds another build: {'; '.join(changes)}. Change that back to go on "
             "with it, choose another --output_dir, or pass --overwrite to replace it."
         )
@@ -139,11 +141,11 @@ def require_empty(folder: str) -> None:
 def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
     """Removes only the files that `build` wrote, starting with the manifest."""
     splits = "|".join(map(re.escape, build.get("splits", ())))
-    ours = re.compile(f"({splits}){AFTER_SPLIT}")
+    ours = re.compile(f"({splits}){SHARD_SUFFIX}")
     files.remove([folder.path(MANIFEST)])
     folder.remove_work()
     for place in (folder.root, *map(folder.path, SHARDED_FOLDERS)):
         files.remove(files.join(place, n) for n in files.list_folder(place) if ours.fullmatch(n))
     copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(folder.path(TOKENIZER))}
     files.remove([folder.path(DROPPED), *(folder.path(TOKENIZER, name) for name in copied)])
-    files.remove(folder.path(name) for name in (CARD, CROISSANT) if folder.has_signed(name))
+    files.remove(folder.path(name) for name in (CARD, CROISSANT) if folder.is_generated(name))

@@ -16,7 +16,7 @@ from shardmill.builds.ledger import Ledger, Stage
 
 _POLL_SECONDS = 0.2
 _PLAIN_LINE_SECONDS = 10
-_MOST_CHECKED, _MOST_READ = 2000, 50
+_MAX_RECEIPTS_CHECKED, _MAX_RECEIPTS_READ = 2000, 50
 
 
 class StageProgress:
@@ -31,8 +31,10 @@ class StageProgress:
         self.seconds, self._started = 0.0, time.monotonic()
         self._amounts: list[int] = []
         self.done = ledger.units_with_receipts(stage)
-        checked = list(self.done)[-_MOST_CHECKED:]
-        whole = files.in_parallel(ledger.folder.root, lambda n: ledger.honoured(stage, n), checked)
+        checked = list(self.done)[-_MAX_RECEIPTS_CHECKED:]
+        whole = files.in_parallel(
+            ledger.folder.root, lambda n: ledger.complete_receipt(stage, n), checked
+        )
         self.done -= {unit for unit, receipt in zip(checked, whole, strict=True) if not receipt}
         self.reused = len(self.done)
 
@@ -42,18 +44,18 @@ class StageProgress:
 
     def refresh(self) -> None:
         if self.units is None:
-            self.units = self._ledger.announced(self.stage)
+            self.units = self._ledger.announced_units(self.stage)
             self._started = time.monotonic()
         new = list(self._ledger.units_with_receipts(self.stage) - self.done)
-        for unit in new[:_MOST_READ]:
-            if receipt := self._ledger.honoured(self.stage, unit):
+        for unit in new[:_MAX_RECEIPTS_READ]:
+            if receipt := self._ledger.complete_receipt(self.stage, unit):
                 self.done.add(unit)
                 self._amounts.append(receipt.amount)
-        self.done.update(new[_MOST_READ:])
+        self.done.update(new[_MAX_RECEIPTS_READ:])
         self.seconds = time.monotonic() - self._started
 
     def describe_reuse(self) -> str:
-        units = self._ledger.announced(self.stage)
+        units = self._ledger.announced_units(self.stage)
         return f"{self.stage.title.lower()} {self.reused:,}" + (f" of {units:,}" if units else "")
 
     def describe(self) -> str:

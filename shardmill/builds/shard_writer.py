@@ -15,7 +15,7 @@ import numpy as np
 from zlib_ng import zlib_ng
 
 from shardmill import files
-from shardmill.builds.ledger import Attempt, Output
+from shardmill.builds.ledger import Attempt, ChecksumWriter
 from shardmill.builds.tally import Tally
 from shardmill.dataset.folder import (
     INDEX_ENTRY,
@@ -67,7 +67,7 @@ class ShardWriter:
 
     entry: dict[str, Any]
 
-    def __init__(self, records: Output, index: Output, compression: str) -> None:
+    def __init__(self, records: ChecksumWriter, index: ChecksumWriter, compression: str) -> None:
         self._records, self._index, self.examples, self.offset = records, index, 0, 0
         gzipped = compression == "gzip"
         self._gzip = zlib_ng.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if gzipped else None

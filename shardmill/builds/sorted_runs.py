@@ -20,9 +20,9 @@ from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.jit import Records
 
 RUN_BYTES = 32 << 20
-_CELL_BITS = 12
-_TABLE_BYTES = 4 * (2**_CELL_BITS + 1)
-_MOST_RUNS_READ = 256
+_BUCKET_BITS = 12
+_TABLE_BYTES = 4 * (2**_BUCKET_BITS + 1)
+_MAX_RUNS_READ = 256
 
 
 class KeyRange(NamedTuple):
@@ -45,8 +45,8 @@ class KeyRange(NamedTuple):
     def last(self) -> int:
         return (self.prefix + 1 << 64 - self.bits) - 1
 
-    def cell_of(self, keys: Any) -> Any:
-        return (keys - self.first) >> 64 - self.bits - _CELL_BITS
+    def bucket_of(self, keys: Any) -> Any:
+        return (keys - self.first) >> 64 - self.bits - _BUCKET_BITS
 
 
 class SortedRun(NamedTuple):
@@ -65,29 +65,29 @@ class RunWriter:
 
     def __init__(self, attempt: Attempt, kind: str, keys: KeyRange | None = None) -> None:
         self._attempt, self._kind, self._keys = attempt, kind, keys or KeyRange()
-        self._held: list[Records] = []
-        self._held_bytes = 0
+        self._buffer: list[Records] = []
+        self._buffer_bytes = 0
         self._runs: list[SortedRun] = []
 
     def add(self, records: Records) -> None:
-        self._held.append(records)
-        self._held_bytes += records.nbytes
-        if self._held_bytes >= RUN_BYTES:
+        self._buffer.append(records)
+        self._buffer_bytes += records.nbytes
+        if self._buffer_bytes >= RUN_BYTES:
             self._flush()
 
     def finish(self) -> list[SortedRun]:
-        if self._held_bytes:
+        if self._buffer_bytes:
             self._flush()
         return self._runs
 
     def _flush(self) -> None:
-        records, self._held, self._held_bytes = np.concatenate(self._held), [], 0
-        cells = self._keys.cell_of(records["key"]).astype(np.uint16)
-        table = np.cumsum([0, *np.bincount(cells, minlength=2**_CELL_BITS)], dtype="<u4")
+        records, self._buffer, self._buffer_bytes = np.concatenate(self._buffer), [], 0
+        buckets = self._keys.bucket_of(records["key"]).astype(np.uint16)
+        table = np.cumsum([0, *np.bincount(buckets, minlength=2**_BUCKET_BITS)], dtype="<u4")
         name = f"{WORK}/{self._kind}/{self._attempt.unit}-{len(self._runs)}"
         with self._attempt.publishing(name) as output:
             output.write(table.tobytes())
-            output.write(records[np.argsort(cells, kind="stable")].view(np.uint8))
+            output.write(records[np.argsort(buckets, kind="stable")].view(np.uint8))
         self._runs.append(SortedRun(name, len(records), *self._keys))
 
 
@@ -105,11 +105,11 @@ class SortedRuns:
         """Yields the records whose keys are from `first` to `last`, run by run."""
         runs = [run for run in self.runs if run.keys.first <= last and first <= run.keys.last]
         entries = [
-            (self.folder.path(run.name), 4 * cell, 4)
+            (self.folder.path(run.name), 4 * bucket, 4)
             for run in runs
-            for cell in (
-                run.keys.cell_of(max(first, run.keys.first)),
-                run.keys.cell_of(min(last, run.keys.last)) + 1,
+            for bucket in (
+                run.keys.bucket_of(max(first, run.keys.first)),
+                run.keys.bucket_of(min(last, run.keys.last)) + 1,
             )
         ]
         bounds = np.frombuffer(b"".join(files.read_ranges(entries)), "<u4").reshape(-1, 2).tolist()
@@ -132,7 +132,7 @@ class SortedRuns:
     def regroupings(self) -> list[tuple[range, KeyRange]]:
         """Returns the runs and keys for each unit of regrouping, or [] if none is needed."""
         count = len(self.runs)
-        if count <= _MOST_RUNS_READ:
+        if count <= _MAX_RUNS_READ:
             return []
         step = math.isqrt(count)
         groups = (range(first, min(first + step, count)) for first in range(0, count, step))
@@ -140,20 +140,20 @@ class SortedRuns:
 
     def regroup(self, attempt: Attempt, kind: str, group: range, keys: KeyRange) -> list[SortedRun]:
         writer = RunWriter(attempt, kind, keys)
-        own = dataclasses.replace(self, runs=self.runs[group.start : group.stop])
-        for records in own.read(keys.first, keys.last):
+        subset = dataclasses.replace(self, runs=self.runs[group.start : group.stop])
+        for records in subset.read(keys.first, keys.last):
             writer.add(records)
             attempt.amount += records.nbytes
         return writer.finish()
 
 
-def batched(stretches: Iterable[Records]) -> Iterator[Records]:
+def batched(arrays: Iterable[Records]) -> Iterator[Records]:
     """Joins what `SortedRuns.read` yields into arrays of about a run's size."""
-    held, size = [], 0
-    for records in stretches:
-        held.append(records)
+    buffer, size = [], 0
+    for records in arrays:
+        buffer.append(records)
         if (size := size + records.nbytes) >= RUN_BYTES:
-            yield np.concatenate(held)
-            held, size = [], 0
+            yield np.concatenate(buffer)
+            buffer, size = [], 0
     if size:
-        yield np.concatenate(held)
+        yield np.concatenate(buffer)

@@ -23,8 +23,8 @@ class InputIssue:
 
     @property
     def place(self) -> str:
-        own = f", id {quoted(self.id)}" if self.id else ""
-        return f"{self.file}, line {self.line}{own}"
+        id_suffix = f", id {quoted(self.id)}" if self.id else ""
+        return f"{self.file}, line {self.line}{id_suffix}"
 
 
 @dataclasses.dataclass

@@ -15,11 +15,11 @@ from shardmill.rng import derive
 from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.characters import CJK, SCRIPTS, SOUTH_EAST_ASIAN, SPACE, code_at
 
-Words = NDArray[np.uint64]
+Hashes = NDArray[np.uint64]
 
 SHINGLE, BANDS, BAND_HASHES = 5, 14, 8
 HASHES = BANDS * BAND_HASHES
-LEAST_WORDS = 70
+MIN_WORDS = 70
 """A shorter document gets no MinHash, since a word or two may be what makes it different."""
 SKETCH_WORDS = 4
 """The number of uint64s in a sketch, which keeps two bits of each of a document's minhashes."""
@@ -30,9 +30,9 @@ _FACTORS, _OFFSETS = _CONSTANTS[0] | 1, _CONSTANTS[1].copy()
 _ASCII_FOLDED = np.array([ord(chr(c).lower()) * chr(c).isalnum() for c in range(128)], np.int64)
 
 
-def digests(lines: Texts, first_lines: Ints) -> Words:
+def digests(lines: Texts, first_lines: Ints) -> Hashes:
     """Returns a 128-bit digest of each document. The kind and amount of whitespace are ignored."""
-    data, bounds = _respaced(lines.data, lines.starts, lines.ends, first_lines, SCRIPTS)
+    data, bounds = _normalize_spaces(lines.data, lines.starts, lines.ends, first_lines, SCRIPTS)
     view = data.data
     found = [
         hashlib.sha256(view[a:b]).digest()[:16] for a, b in itertools.pairwise(bounds.tolist())
@@ -41,7 +41,7 @@ def digests(lines: Texts, first_lines: Ints) -> Words:
 
 
 @compiled
-def _respaced(
+def _normalize_spaces(
     data: Bytes, starts: Ints, ends: Ints, first_lines: Ints, scripts: Bytes
 ) -> tuple[Bytes, Ints]:
     """Joins each document's lines, with one space between words and none next to CJK text."""
@@ -72,7 +72,7 @@ def _respaced(
     return out, bounds
 
 
-def min_hashes(lines: Texts, first_lines: Ints) -> tuple[Words, Words, Bools]:
+def min_hashes(lines: Texts, first_lines: Ints) -> tuple[Hashes, Hashes, Bools]:
     """Returns each document's key for each band, its sketch, and whether it is long enough."""
     return _min_hashes(lines.data, lines.starts, lines.ends, first_lines, SCRIPTS)
 
@@ -80,31 +80,33 @@ def min_hashes(lines: Texts, first_lines: Ints) -> tuple[Words, Words, Bools]:
 @compiled
 def _min_hashes(
     data: Bytes, starts: Ints, ends: Ints, first_lines: Ints, scripts: Bytes
-) -> tuple[Words, Words, Bools]:
+) -> tuple[Hashes, Hashes, Bools]:
     count = len(first_lines) - 1
     keys, sketches = np.zeros((count, BANDS), np.uint64), np.zeros((count, SKETCH_WORDS), np.uint64)
     long = np.zeros(count, np.bool_)
     words, weights = np.empty(len(data) + 1, np.int64), np.empty(len(data) + 1, np.uint8)
-    shingles, least = np.empty(len(data) + 1, np.uint32), np.empty(HASHES, np.uint32)
+    shingles, minima = np.empty(len(data) + 1, np.uint32), np.empty(HASHES, np.uint32)
     for document in range(count):
         size = 0
         for line in range(first_lines[document], first_lines[document + 1]):
             size = _add_words(data, starts[line], ends[line], scripts, words, weights, size)
-        long[document] = weights[:size].sum() >= LEAST_WORDS * _LETTERS_IN_A_WORD
+        long[document] = weights[:size].sum() >= MIN_WORDS * _LETTERS_IN_A_WORD
         if not long[document]:
             continue
-        own = shingles[: _shingle(words[:size], weights, shingles)]
+        document_shingles = shingles[: _shingle(words[:size], weights, shingles)]
         for number in range(HASHES):
             factor, offset, lowest = _FACTORS[number], _OFFSETS[number], np.uint32(0xFFFFFFFF)
-            for place in range(len(own)):
-                lowest = min(lowest, np.uint32(np.uint32(own[place] * factor) + offset))
-            least[number] = lowest
-            bits = np.uint64(derive(number, least[number]) & 3)
+            for place in range(len(document_shingles)):
+                lowest = min(
+                    lowest, np.uint32(np.uint32(document_shingles[place] * factor) + offset)
+                )
+            minima[number] = lowest
+            bits = np.uint64(derive(number, minima[number]) & 3)
             sketches[document, number // 32] |= bits << np.uint64(number % 32 * 2)
         for band in range(BANDS):
             key = band
             for number in range(band * BAND_HASHES, (band + 1) * BAND_HASHES):
-                key = derive(key, least[number])
+                key = derive(key, minima[number])
             keys[document, band] = key
     return keys, sketches, long
 

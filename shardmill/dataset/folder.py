@@ -34,8 +34,8 @@ INTERACTION_KINDS = {
 """Each kind of file that a part writes besides its records is identified by a name pattern."""
 
 SHARDED_FOLDERS = (INDEX, SIDECARS, INTERACTIONS)
-AFTER_SPLIT = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb)"
-SHARDED_NAME = re.compile(rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{AFTER_SPLIT}")
+SHARD_SUFFIX = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb)"
+SHARDED_NAME = re.compile(rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{SHARD_SUFFIX}")
 _OWN_NAME = re.compile(rf"{SHARDED_NAME.pattern}|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}")
 
 CARD, CROISSANT = "README.md", "croissant.json"
@@ -80,10 +80,10 @@ class DatasetFolder:
         """Says whether a path is one that a build in this folder writes."""
         name = path.removeprefix(f"{self.root}/")
         if name in (CARD, CROISSANT):
-            return self.has_signed(name)
+            return self.is_generated(name)
         return name != path and _OWN_NAME.fullmatch(name) is not None
 
-    def has_signed(self, name: str) -> bool:
+    def is_generated(self, name: str) -> bool:
         path = self.path(name)
         return bool(files.size(path)) and SIGNATURE.encode() in files.read_bytes(path, 256)
 

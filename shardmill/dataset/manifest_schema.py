@@ -17,10 +17,10 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Checksum = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{8}\Z")]
 _FileName = Annotated[str, msgspec.Meta(pattern=rf"\A(?:{SHARDED_NAME.pattern})\Z")]
 _SPLIT_NAME = re.compile(r"(train|dev|test)(_\w+)?")
-_MOST_VALUES = 1 << 24
+_MAX_VALUES = 1 << 24
 
 
-class _Source(msgspec.Struct):
+class _SourceStats(msgspec.Struct):
     documents: Count
     documents_used: Count
     tokens_available: Count
@@ -40,7 +40,7 @@ class _Stats(msgspec.Struct):
     unknown_rate: float
     padding_rate: float
     label_counts: dict[str, Count] = {}
-    sources: dict[str, _Source] = {}
+    sources: dict[str, _SourceStats] = {}
 
 
 class _Feature(msgspec.Struct):
@@ -107,19 +107,19 @@ class _Manifest(msgspec.Struct):
     merged: list[_Origin] = []
 
 
-def flaw_in(manifest: Manifest) -> str | None:
+def first_invalid_key(manifest: Manifest) -> str | None:
     """Returns the first key that is missing or has no usable value, such as `splits.dev.stats`."""
-    if flaw := invalid_key(manifest, _Manifest):
-        return flaw
+    if invalid := invalid_key(manifest, _Manifest):
+        return invalid
     for name, split in manifest["splits"].items():
         place = f"splits.{name}"
         if not _SPLIT_NAME.fullmatch(name):
             return place
-        if flaw := invalid_key(split, _Split, place):
-            return flaw
+        if invalid := invalid_key(split, _Split, place):
+            return invalid
         for key in split["stats"].keys() - _Stats.__struct_fields__:
-            if flaw := invalid_key(split["stats"][key], float, f"{place}.stats.{key}"):
-                return flaw
+            if invalid := invalid_key(split["stats"][key], float, f"{place}.stats.{key}"):
+                return invalid
         if not _features_fit(manifest, split["features"]):
             return f"{place}.features"
     return None
@@ -146,19 +146,19 @@ def _features_fit(manifest: Manifest, features: dict[str, Any]) -> bool:
         whole = _token_slots(shapes) == manifest["max_seq_length"] > 0
     else:
         whole = _fits_layout(manifest, features)
-    return whole and min(sizes) > 0 and sum(sizes) <= _MOST_VALUES
+    return whole and min(sizes) > 0 and sum(sizes) <= _MAX_VALUES
 
 
 def _fits_layout(manifest: Manifest, features: dict[str, Any]) -> bool:
     """Says whether a dynamic or packed dataset has valid settings and exactly the MLM features."""
     dynamic, packed = DYNAMIC_AND_PACKED[manifest["record_layout"]]
     sizes = (manifest["max_seq_length"], manifest.get("max_predictions_per_seq"))
-    recipe = manifest.get("masking", {"masked_lm_prob": 0, "ngram": 1})
+    masking = manifest.get("masking", {"masked_lm_prob": 0, "ngram": 1})
     return (
         (dynamic or packed)
         and isinstance(manifest.get("objective"), str)
         and dynamic == ("masking" in manifest)
-        and (0 <= recipe["masked_lm_prob"] <= 1 <= recipe["ngram"] <= MOST_NGRAM)
+        and (0 <= masking["masked_lm_prob"] <= 1 <= masking["ngram"] <= MOST_NGRAM)
         and (type(sizes[1]) is int and 0 < sizes[1] <= sizes[0])
         and features == feature_entries(pretraining_schema(sizes[0], sizes[1], dynamic, packed))
     )

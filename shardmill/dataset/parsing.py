@@ -23,7 +23,7 @@ Columns = dict[str, NDArray[Any]]
 
 _STRINGS, _FLOATS, _INTEGERS = 1, 2, 3  # The fields of a Feature.
 _KINDS = {"string": _STRINGS, "float32": _FLOATS, "int64": _INTEGERS}
-_VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
+_VARINT, _FIXED_64, _LENGTH_DELIMITED, _FIXED_32 = 0, 1, 2, 5
 _ABSENT, _OTHER_KIND, _MALFORMED = -1, -2, -3
 _BATCH_VALUES = 1 << 18
 
@@ -37,12 +37,12 @@ class ParsedRecords:
     """
 
     columns: Columns
-    sound: Bools
+    valid: Bools
     counts: Ints
-    wanted: Ints
+    expected: Ints
 
 
-class Parser:
+class ExampleParser:
     """Parses batches of messages, best about `batch_size` at a time. Strings become `bytes`.
 
     An unpadded record is padded with zeros, and its `input_mask` and `segment_ids` are derived.
@@ -62,13 +62,13 @@ class Parser:
 
     def parse(self, data: Bytes, starts: Ints, ends: Ints) -> ParsedRecords:
         values, counts = _parse(data, starts, ends, self._names, self._layout)
-        wanted = np.broadcast_to(self._widths, counts.shape)
+        expected = np.broadcast_to(self._widths, counts.shape)
         if self._unpadded.any():
             tokens = sum(self._column(values, name).sum(axis=1) for name in LENGTHS)
-            wanted = np.where(self._unpadded, np.clip(tokens, 1, None)[:, None], wanted)
-            wanted = np.minimum(wanted, self._widths)
-        sound = (counts == wanted).all(axis=1)
-        values = values if sound.all() else values[sound]
+            expected = np.where(self._unpadded, np.clip(tokens, 1, None)[:, None], expected)
+            expected = np.minimum(expected, self._widths)
+        valid = (counts == expected).all(axis=1)
+        values = values if valid.all() else values[valid]
         columns = {}
         for place, (name, feature) in enumerate(self._features.items()):
             column = self._column(values, name)
@@ -81,19 +81,19 @@ class Parser:
         if self._unpadded.any():
             derived = mask_and_segments(columns, columns["input_ids"].shape[1])
             columns["input_mask"], columns["segment_ids"] = derived
-        return ParsedRecords(columns, sound, counts, wanted)
+        return ParsedRecords(columns, valid, counts, expected)
 
     def explain(self, parsed: ParsedRecords, message: int) -> str:
         """Says what is wrong with a message."""
-        counts, wanted = parsed.counts[message], parsed.wanted[message]
+        counts, expected = parsed.counts[message], parsed.expected[message]
         # Report fixed-length features first, since the others' expected lengths depend on them.
-        place = int(np.argmax((counts != wanted) * (2 - self._unpadded)))
+        place = int(np.argmax((counts != expected) * (2 - self._unpadded)))
         name, count = list(self._features)[place], int(counts[place])
         return {
             _MALFORMED: "it is not a tf.train.Example",
             _ABSENT: f"it has no {name}",
             _OTHER_KIND: f"its {name} is not {self._features[name]['dtype']}",
-        }.get(count, f"its {name} has {counted(count, 'value')}, not {wanted[place]:,}")
+        }.get(count, f"its {name} has {counted(count, 'value')}, not {expected[place]:,}")
 
     def _column(self, values: Ints, name: str) -> NDArray[Any]:
         place = list(self._features).index(name)
@@ -118,7 +118,7 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     """Returns a field's number (-1 if it is malformed), wire type, and value bounds."""
     tag, start = _varint(data, at, end)
     wire, stop = tag & 7, end + 1
-    if wire == _SIZED:
+    if wire == _LENGTH_DELIMITED:
         size, start = _varint(data, start, end)
         stop = start + size if 0 <= size <= end else stop
     elif wire == _VARINT:
@@ -129,7 +129,7 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
 
 
 @compiled_without_refcounts
-def _copied(data: Bytes, row: Ints) -> bool:
+def _copy_single_bytes(data: Bytes, row: Ints) -> bool:
     """Copies bytes to `row`, and says whether each was a whole varint, as in a mask.
 
     This is a fast path, because the loop vectorizes.
@@ -154,8 +154,8 @@ def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int)
             return _MALFORMED
         if number != 1:
             continue
-        if kind == _INTEGERS and wire in (_VARINT, _SIZED):
-            if at - start <= len(row) - count and _copied(data[start:at], row[count:]):
+        if kind == _INTEGERS and wire in (_VARINT, _LENGTH_DELIMITED):
+            if at - start <= len(row) - count and _copy_single_bytes(data[start:at], row[count:]):
                 count, start = count + at - start, at
             while start < at:
                 value = int(data[np.uint64(start)])
@@ -166,7 +166,7 @@ def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int)
                 if count < len(row):
                     row[np.uint64(count)] = value
                 count += 1
-        elif kind == _FLOATS and wire in (_FIXED_32, _SIZED):
+        elif kind == _FLOATS and wire in (_FIXED_32, _LENGTH_DELIMITED):
             while start + 4 <= at:
                 if count < len(row):
                     row[count] = 0
@@ -174,7 +174,7 @@ def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int)
                         row[count] |= int(data[start + byte]) << 8 * byte
                 count, start = count + 1, start + 4
         else:
-            if kind == _STRINGS and wire == _SIZED:
+            if kind == _STRINGS and wire == _LENGTH_DELIMITED:
                 if count < len(row):
                     row[count] = start << 32 | at - start
                 count += 1
@@ -185,7 +185,7 @@ def _read_list(data: Bytes, at: int, end: int, kind: int, row: Ints, count: int)
 
 
 @compiled_without_refcounts
-def _place_of(data: Bytes, start: int, end: int, names: Bytes, layout: Ints) -> int:
+def _feature_index(data: Bytes, start: int, end: int, names: Bytes, layout: Ints) -> int:
     for place in range(len(layout) - 1):
         first = layout[place, 0]
         same = layout[place + 1, 0] - first == end - start
@@ -206,18 +206,18 @@ def _read_entry(
         number, wire, start, at = _field(data, at, end)
         if number < 0:
             return False
-        if number == 1 and wire == _SIZED:
-            place = _place_of(data, start, at, names, layout)
-        elif number == 2 and wire == _SIZED:
+        if number == 1 and wire == _LENGTH_DELIMITED:
+            place = _feature_index(data, start, at, names, layout)
+        elif number == 2 and wire == _LENGTH_DELIMITED:
             feature, feature_end = start, at
     if place < 0:
         return True
     count, own = 0, row[layout[place, 1] : layout[place + 1, 1]]
     while feature < feature_end:
         number, wire, start, feature = _field(data, feature, feature_end)
-        if number == layout[place, 2] and wire == _SIZED:
+        if number == layout[place, 2] and wire == _LENGTH_DELIMITED:
             count = _read_list(data, start, feature, number, own, max(count, 0))
-        elif 0 < number <= _INTEGERS and wire == _SIZED:
+        elif 0 < number <= _INTEGERS and wire == _LENGTH_DELIMITED:
             count = _OTHER_KIND
         if number < 0 or count == _MALFORMED:
             return False
@@ -236,16 +236,16 @@ def _parse(data: Bytes, starts: Ints, ends: Ints, names: Bytes, layout: Ints) ->
     values = np.empty((len(starts), layout[-1, 1]), np.int64)
     counts = np.empty((len(starts), len(layout) - 1), np.int64)
     for record in range(len(starts)):
-        at, row, own, formed = starts[record], values[record], counts[record], True
+        at, row, own, well_formed = starts[record], values[record], counts[record], True
         own[:] = _ABSENT
-        while formed and at < ends[record]:
+        while well_formed and at < ends[record]:
             number, wire, inner, at = _field(data, at, ends[record])
-            formed, is_features = number >= 0, number == 1 and wire == _SIZED
-            while formed and is_features and inner < at:
+            well_formed, is_features = number >= 0, number == 1 and wire == _LENGTH_DELIMITED
+            while well_formed and is_features and inner < at:
                 number, wire, start, inner = _field(data, inner, at)
-                formed = number >= 0
-                if number == 1 and wire == _SIZED:
-                    formed = _read_entry(data, start, inner, names, layout, row, own)
-        if not formed:
+                well_formed = number >= 0
+                if number == 1 and wire == _LENGTH_DELIMITED:
+                    well_formed = _read_entry(data, start, inner, names, layout, row, own)
+        if not well_formed:
             own[:] = _MALFORMED
     return values, counts

@@ -9,23 +9,28 @@ from typing import Any
 import numpy as np
 
 from shardmill import files
-from shardmill.dataset.parsing import Columns, Parser
+from shardmill.dataset.parsing import Columns, ExampleParser
 from shardmill.dataset.reading import Split
-from shardmill.dataset.record_reading import DAMAGE, damage_in, offsets_in, open_shard
+from shardmill.dataset.record_reading import (
+    DAMAGE_ERRORS,
+    damaged_shard_error,
+    offsets_in,
+    open_shard,
+)
 from shardmill.dataset.record_scanner import RecordScanner
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.jit import Ints
 from shardmill.readers.frames import messages_in
 from shardmill.tokenization.batches import as_array, bounds_of
 
-_LARGEST_UNPACKED, _SHARDS_UNPACKED = 128 << 20, 4
+_MAX_CACHED_SHARD_BYTES, _CACHED_SHARDS = 128 << 20, 4
 
 
 class SplitRecords:
     """The records of a split. Each is a dict from a feature's name to its array."""
 
     def __init__(self, split: Split) -> None:
-        self._split, self._parser = split, Parser(split.features)
+        self._split, self._parser = split, ExampleParser(split.features)
         self._firsts = bounds_of([shard["examples"] for shard in split.shards])
 
     def __len__(self) -> int:
@@ -60,25 +65,25 @@ class SplitRecords:
         messages = [message for run in runs for message in run]
         bounds = bounds_of(list(map(len, messages)))
         parsed = self._parser.parse(as_array(b"".join(messages)), bounds[:-1], bounds[1:])
-        if not parsed.sound.all():
-            raise damage_in(self._path(self._split.shards[shards[parsed.sound.argmin()]]))
+        if not parsed.valid.all():
+            raise damaged_shard_error(self._path(self._split.shards[shards[parsed.valid.argmin()]]))
         return {name: column[places] for name, column in parsed.columns.items()}
 
     def batches(self, size: int) -> Iterator[Columns]:
         """Yields all records in their order. The last batch may be smaller."""
         if size < 1:
             raise ShardmillError(f"The batch size is {size}, but it must be at least 1.")
-        held: list[Columns] = []
+        buffer: list[Columns] = []
         count = 0
         for block in self._blocks():
-            held.append(block)
+            buffer.append(block)
             count += len(next(iter(block.values())))
             if count >= size:
-                joined, whole = _joined(held), count - count % size
+                joined, whole = _joined(buffer), count - count % size
                 yield from (_cut(joined, first, first + size) for first in range(0, whole, size))
-                held, count = [_cut(joined, whole, count)], count - whole
+                buffer, count = [_cut(joined, whole, count)], count - whole
         if count:
-            yield _joined(held)
+            yield _joined(buffer)
 
     def _blocks(self) -> Iterator[Columns]:
         split = self._split
@@ -90,13 +95,13 @@ class SplitRecords:
                         break
                     yield block.columns
             if scanner.faults or scanner.scan.checksum != shard["crc32c"]:
-                raise damage_in(self._path(shard))
+                raise damaged_shard_error(self._path(shard))
 
     def _messages(self, shard: Mapping[str, Any], numbers: Ints) -> list[bytes]:
         """Reads records of one shard. Gzip cannot seek, so a few small shards stay unzipped."""
         path, gzipped, found = self._path(shard), self._split.gzipped, []
         offsets = offsets_in(files.join(self._split.root, shard["index"]), numbers.tolist())
-        kept = gzipped and shard["uncompressed_bytes"] <= _LARGEST_UNPACKED
+        kept = gzipped and shard["uncompressed_bytes"] <= _MAX_CACHED_SHARD_BYTES
         try:
             with (
                 io.BytesIO(_unpacked(path, shard["crc32c"])) if kept else open_shard(path, gzipped)
@@ -104,18 +109,18 @@ class SplitRecords:
                 for offset in offsets:
                     stream.seek(min(offset, shard["uncompressed_bytes"]))
                     found.append(next(messages_in(stream)))
-        except (*DAMAGE, StopIteration) as error:
-            raise damage_in(path) from error
+        except (*DAMAGE_ERRORS, StopIteration) as error:
+            raise damaged_shard_error(path) from error
         return found
 
     def _path(self, shard: Mapping[str, Any]) -> str:
         return files.join(self._split.root, shard["file"])
 
 
-@functools.lru_cache(_SHARDS_UNPACKED)
+@functools.lru_cache(_CACHED_SHARDS)
 def _unpacked(path: str, version: str) -> bytes:
     with open_shard(path, gzipped=True) as stream:
-        return stream.read(_LARGEST_UNPACKED)
+        return stream.read(_MAX_CACHED_SHARD_BYTES)
 
 
 def _rows(batch: Columns) -> Iterator[dict[str, Any]]:

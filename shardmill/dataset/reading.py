@@ -23,7 +23,7 @@ from shardmill.dataset.folder import (
     listed_sizes,
 )
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
-from shardmill.dataset.manifest_schema import flaw_in
+from shardmill.dataset.manifest_schema import first_invalid_key
 from shardmill.errors import ShardmillError, listing, require_version
 from shardmill.features.masking import MaskingParams
 from shardmill.jit import Bytes, Ints, Records
@@ -226,7 +226,7 @@ def read_dataset(location: str) -> Dataset:
             f"shardmill did not write {path}. To use an older script's records, adopt them with "
             "`shardmill merge`."
         )
-    if flaw := (flaw_in(manifest) if isinstance(version, int) else "format_version"):
+    if flaw := (first_invalid_key(manifest) if isinstance(version, int) else "format_version"):
         cause = f"its {flaw} is missing or wrong" if manifest else "it is no JSON object"
         raise damaged_manifest(root, cause)
     return Dataset(root, manifest)

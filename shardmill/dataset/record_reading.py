@@ -13,7 +13,7 @@ from shardmill.dataset.folder import INDEX_ENTRY
 from shardmill.errors import ShardmillError
 from shardmill.readers.frames import DamagedFrame, messages_in
 
-DAMAGE = (DamagedFrame, EOFError, zlib.error, gzip.BadGzipFile)
+DAMAGE_ERRORS = (DamagedFrame, EOFError, zlib.error, gzip.BadGzipFile)
 """The exceptions that reading a damaged shard can raise."""
 
 
@@ -23,7 +23,7 @@ def open_shard(path: str, gzipped: bool) -> Iterator[BinaryIO]:
         yield cast(BinaryIO, gzip.GzipFile(fileobj=stored)) if gzipped else stored
 
 
-def damage_in(path: str) -> ShardmillError:
+def damaged_shard_error(path: str) -> ShardmillError:
     return ShardmillError(
         f"{path} or its index is damaged; `shardmill verify` shows where. Copy them again, or "
         "remove the shard and run its prepare command again."
@@ -49,5 +49,5 @@ def read_records(path: str, gzipped: bool, offset: int = 0) -> Iterator[bytes]:
         try:
             stream.seek(offset)
             yield from messages_in(stream)
-        except DAMAGE as error:
-            raise damage_in(path) from error
+        except DAMAGE_ERRORS as error:
+            raise damaged_shard_error(path) from error

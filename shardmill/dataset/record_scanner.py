@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from shardmill.dataset.folder import ISSUES_PER_REASON
-from shardmill.dataset.parsing import Columns, FeatureSpecs, Parser
-from shardmill.dataset.scanning import DAMAGE, SOUND, Frames, Scan
+from shardmill.dataset.parsing import Columns, ExampleParser, FeatureSpecs
+from shardmill.dataset.scanning import DAMAGE_MESSAGES, INTACT, Frames, FrameScan
 from shardmill.features.layout import count_tokens
 from shardmill.jit import Bools, Bytes, Ints
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
@@ -66,7 +66,7 @@ class RecordBatch:
 
 
 class RecordChecks(Protocol):
-    def breaches(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
+    def violations(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
         """Yields, for each rule, a message and a mask of the records that violate it."""
 
 
@@ -83,54 +83,54 @@ class RecordScanner:
         features: FeatureSpecs | None = None,
         invariants: RecordChecks | None = None,
     ) -> None:
-        self.scan, self._invariants = Scan(path, gzipped), invariants
-        self._parser = Parser(features) if features else None
+        self.scan, self._invariants = FrameScan(path, gzipped), invariants
+        self._parser = ExampleParser(features) if features else None
         self.counts = collections.Counter[str]()
         self.faults: list[BadRecord] = []
 
     def __iter__(self) -> Iterator[RecordBatch]:
         for frames in self.scan:
-            block = RecordBatch(frames, np.arange(len(frames.states)), {})
-            block = self._without(block, frames.states != SOUND, DAMAGED, _damage_in(frames))
+            batch = RecordBatch(frames, np.arange(len(frames.states)), {})
+            batch = self._without(batch, frames.states != INTACT, DAMAGED, _damage_message(frames))
             step = self._parser.batch_size if self._parser else len(frames.states)
-            for first in range(0, len(block.places), step):
-                checked = self._checked(RecordBatch(frames, block.places[first : first + step], {}))
+            for first in range(0, len(batch.places), step):
+                checked = self._checked(RecordBatch(frames, batch.places[first : first + step], {}))
                 if len(checked.places):
                     yield checked
 
-    def _checked(self, block: RecordBatch) -> RecordBatch:
+    def _checked(self, batch: RecordBatch) -> RecordBatch:
         if not (parser := self._parser):
-            return block
-        frames, places = block.frames, block.places
+            return batch
+        frames, places = batch.frames, batch.places
         messages = frames.starts[places] + HEADER_BYTES, frames.ends[places] - FOOTER_BYTES
         parsed = parser.parse(frames.data, *messages)
-        block = self._without(
-            block, ~parsed.sound, WRONG_FEATURES, lambda row: parser.explain(parsed, row)
+        batch = self._without(
+            batch, ~parsed.valid, WRONG_FEATURES, lambda row: parser.explain(parsed, row)
         )
-        block = RecordBatch(frames, block.places, parsed.columns)
+        batch = RecordBatch(frames, batch.places, parsed.columns)
         if not self._invariants:
-            return block
-        if "is_real_example" in block.columns:
-            filler = block.columns["is_real_example"] == 0
-            block = self._without(block, filler, BATCH_PADDING, lambda _: "it only fills a batch")
-        details, broken = zip(*self._invariants.breaches(block.columns), strict=True)
+            return batch
+        if "is_real_example" in batch.columns:
+            filler = batch.columns["is_real_example"] == 0
+            batch = self._without(batch, filler, BATCH_PADDING, lambda _: "it only fills a batch")
+        details, broken = zip(*self._invariants.violations(batch.columns), strict=True)
         table = np.stack(broken, axis=1)
         return self._without(
-            block, np.asarray(table.any(axis=1)), INVALID, lambda row: details[table[row].argmax()]
+            batch, np.asarray(table.any(axis=1)), INVALID, lambda row: details[table[row].argmax()]
         )
 
     def _without(
-        self, block: RecordBatch, bad: Bools, reason: str, why: Callable[[int], str]
+        self, batch: RecordBatch, bad: Bools, reason: str, why: Callable[[int], str]
     ) -> RecordBatch:
         """Records the `bad` records of a batch as faults, and returns the rest."""
         if not len(rows := np.flatnonzero(bad)):
-            return block
-        numbers, offsets = block.frames.first + block.places, block.offsets
+            return batch
+        numbers, offsets = batch.frames.first + batch.places, batch.offsets
         for row in rows[: max(0, ISSUES_PER_REASON - self.counts[reason])].tolist():
             self.faults.append(BadRecord(int(numbers[row]), int(offsets[row]), reason, why(row)))
         self.counts[reason] += len(rows)
-        return block.where(~bad)
+        return batch.where(~bad)
 
 
-def _damage_in(frames: Frames) -> Callable[[int], str]:
-    return lambda row: DAMAGE[int(frames.states[row])]
+def _damage_message(frames: Frames) -> Callable[[int], str]:
+    return lambda row: DAMAGE_MESSAGES[int(frames.states[row])]

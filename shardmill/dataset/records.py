@@ -55,7 +55,7 @@ def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple
             _write_bytes(out, cursors, rows, sizes)
         else:
             _write_varints(out, cursors, rows, own)
-    _seal(out, bounds)
+    _write_frame_fields(out, bounds)
     return out, bounds
 
 
@@ -87,7 +87,7 @@ def _value_counts(
 
 
 @compiled_without_refcounts
-def _seal(out: Bytes, bounds: Ints) -> None:
+def _write_frame_fields(out: Bytes, bounds: Ints) -> None:
     """Writes each frame's size and its two checksums."""
     for record in range(len(bounds) - 1):
         start, footer = bounds[record], bounds[record + 1] - FOOTER_BYTES

@@ -16,8 +16,8 @@ from shardmill.jit import Bytes, Ints, compiled
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES, MOST_BYTES
 from shardmill.unaligned import load
 
-SOUND, _BAD_SIZE, _TOO_LARGE, _BAD_CONTENTS, _CUT_SHORT, _BAD_GZIP = range(6)
-DAMAGE = {
+INTACT, _BAD_SIZE, _TOO_LARGE, _BAD_CONTENTS, _CUT_SHORT, _BAD_GZIP = range(6)
+DAMAGE_MESSAGES = {
     _BAD_SIZE: "its length field is damaged",
     _TOO_LARGE: f"it is over the limit of {MOST_BYTES >> 20} MiB",
     _BAD_CONTENTS: "its checksum does not match its contents",
@@ -44,7 +44,7 @@ class Frames:
     first: int
 
 
-class Scan:
+class FrameScan:
     """Iterates over a file's frames. Afterwards, `size` and `checksum` describe the whole file.
 
     `intact_size` counts the uncompressed bytes in intact frames. `unread` counts the compressed
@@ -53,7 +53,7 @@ class Scan:
 
     def __init__(self, path: str, gzipped: bool) -> None:
         self._path, self._gzipped = path, gzipped
-        self.size = self.unpacked_size = self.sound_size = self.unread = 0
+        self.size = self.unpacked_size = self.intact_size = self.unread = 0
         self.frames = self._checksum = 0
 
     @property
@@ -61,15 +61,15 @@ class Scan:
         return f"{self._checksum:08x}"
 
     def __iter__(self) -> Iterator[Frames]:
-        held: list[bytes] = []
+        buffer: list[bytes] = []
         offset, wanted, lost = 0, 0, False
         for block in self._blocks():
-            held.append(block or b"")
-            self.unpacked_size += len(held[-1])
+            buffer.append(block or b"")
+            self.unpacked_size += len(buffer[-1])
             # Buffer only the bytes that were really read, since a length field may be corrupt.
             if block and self.unpacked_size - offset < wanted:
                 continue
-            data = np.frombuffer(bytearray().join(held), np.uint8)
+            data = np.frombuffer(bytearray().join(buffer), np.uint8)
             found, done, wanted, lost = _find_frames(data, lost)
             if block is None:
                 found = np.vstack([found, (done, len(data), _BAD_GZIP)])
@@ -77,15 +77,15 @@ class Scan:
                 found = np.vstack([found, (done, len(data), _CUT_SHORT)])
             if len(found):
                 starts, ends, states = np.ascontiguousarray(found.T)
-                self.sound_size += int((ends - starts)[states == SOUND].sum())
+                self.intact_size += int((ends - starts)[states == INTACT].sum())
                 yield Frames(data, starts, ends, states, offset, self.frames)
             self.frames += len(found)
-            held, offset = [data[done:].tobytes()], offset + done
+            buffer, offset = [data[done:].tobytes()], offset + done
 
     def _blocks(self) -> Iterator[bytes | None]:
         """Yields uncompressed blocks, and finally an empty block, or None if gzip failed."""
         with files.open_file(self._path) as stored:
-            counted = _Counted(stored, self)
+            counted = _CountingReader(stored, self)
             if not self._gzipped:
                 yield from iter(lambda: counted.read(_BLOCK_BYTES), b"")
                 yield b""
@@ -105,8 +105,8 @@ class Scan:
             yield from [bytes(gathered), last] if gathered else [last]
 
 
-class _Counted(io.RawIOBase):
-    def __init__(self, stream: BinaryIO, scan: Scan) -> None:
+class _CountingReader(io.RawIOBase):
+    def __init__(self, stream: BinaryIO, scan: FrameScan) -> None:
         self._stream, self._scan = stream, scan
 
     def read(self, size: int = -1) -> Any:
@@ -126,7 +126,7 @@ def _find_frames(data: Bytes, lost: bool) -> tuple[Ints, int, int, bool]:
     found = np.empty((len(data) // 8 + 1, 3), np.int64)
     at = count = wanted = 0
     while at + HEADER_BYTES <= len(data):
-        size, state, end = load(data, at, 4), SOUND, at + 1
+        size, state, end = load(data, at, 4), INTACT, at + 1
         if frame_checksum(data, at, at + 8) != load(data, at + 8, 4):
             state = _BAD_SIZE
         elif size > MOST_BYTES or load(data, at + 4, 4):

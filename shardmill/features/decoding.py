@@ -44,7 +44,9 @@ class TokenDecoder:
         self._values, self._ids = values, values["input_ids"]
         self._tokenizer, self._answer = tokenizer, answer
         masks = (values.get(f"masked_lm_{name}", ()) for name in ("positions", "ids", "weights"))
-        self._targets = {place: true for place, true, used in zip(*masks, strict=False) if used}
+        self._targets = {
+            position: original for position, original, used in zip(*masks, strict=False) if used
+        }
 
     def used_positions(self) -> list[int]:
         return [n for n, used in enumerate(self._values["input_mask"][: len(self._ids)]) if used]
@@ -55,35 +57,42 @@ class TokenDecoder:
         """Returns the first and the second segment by their titles, without special tokens."""
         specials = (self._tokenizer.cls_id, self._tokenizer.sep_id)
         segments: list[list[int]] = [[], []]
-        for place, segment in zip(self.used_positions(), self._values["segment_ids"], strict=False):
-            if place not in skipped and (
-                place in self._targets or self._ids[place] not in specials
+        for position, segment in zip(
+            self.used_positions(), self._values["segment_ids"], strict=False
+        ):
+            if position not in skipped and (
+                position in self._targets or self._ids[position] not in specials
             ):
-                segments[segment > 0].append(place)
+                segments[segment > 0].append(position)
         titles = titles or (("A", "B") if segments[1] else ("text",))
-        return {title: self.passage(own) for title, own in zip(titles, segments, strict=False)}
+        return {
+            title: self.passage(positions)
+            for title, positions in zip(titles, segments, strict=False)
+        }
 
-    def passage(self, places: Sequence[int]) -> TextSpans:
+    def passage(self, positions: Sequence[int]) -> TextSpans:
         """Decodes the tokens at `positions` into spans. Spaces around a mark stay unmarked."""
         decode, spans = self._tokenizer.decode, list[TextSpan]()
-        for mark, group in itertools.groupby(places, self._mark):
+        for mark, group in itertools.groupby(positions, self._mark):
             run = list(group)
-            text = decode(self._ids[place] for place in run)
-            true = decode(self._targets[place] for place in run) if mark == MASKED else text
+            text = decode(self._ids[position] for position in run)
+            original = (
+                decode(self._targets[position] for position in run) if mark == MASKED else text
+            )
             if not spans:
-                text, true = text.lstrip(), true.lstrip()
-            if mark and true.startswith(" "):
+                text, original = text.lstrip(), original.lstrip()
+            if mark and original.startswith(" "):
                 spans.append(TextSpan(" "))
-            target = true.strip() if mark == MASKED else None
+            target = original.strip() if mark == MASKED else None
             spans.append(TextSpan(text.strip() if mark else text, mark, target))
         return spans
 
-    def _mark(self, place: int) -> str | None:
-        if place in self._targets:
+    def _mark(self, position: int) -> str | None:
+        if position in self._targets:
             return MASKED
-        if place in self._answer:
+        if position in self._answer:
             return ANSWER
-        return UNKNOWN if self._ids[place] == self._tokenizer.unk_id else None
+        return UNKNOWN if self._ids[position] == self._tokenizer.unk_id else None
 
 
 def first_value(values: RecordValues, name: str) -> Any:

@@ -59,7 +59,7 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(ordered)
 
 
-def readings(cell: str) -> dict[str, float]:
+def parse_number(cell: str) -> dict[str, float]:
     """Parses a cell with each decimal mark, and returns the values for those that work."""
     cell = cell.strip().replace("\u2212", "-")
     found = {}
@@ -73,7 +73,7 @@ def readings(cell: str) -> dict[str, float]:
 
 
 def is_number(cell: str) -> bool:
-    return bool(readings(cell))
+    return bool(parse_number(cell))
 
 
 def score_of(cell: str, decimal_mark: str) -> tuple[float, str]:
@@ -82,7 +82,7 @@ def score_of(cell: str, decimal_mark: str) -> tuple[float, str]:
     The mark is "point", "comma" or "". It ends in "?" if it could also separate thousands: `1,234`
     gives 1.234 and "comma?".
     """
-    found = readings(cell)
+    found = parse_number(cell)
     if decimal_mark != "auto":
         return found.get(decimal_mark, math.nan), ""
     if len(found) == 1:

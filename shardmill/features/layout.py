@@ -35,10 +35,10 @@ def count_tokens(columns: Mapping[str, NDArray[Any]]) -> Ints:
 
 
 @compiled
-def fit_pair(a_size: int, b_size: int, room: int) -> tuple[int, int]:
+def fit_pair(a_size: int, b_size: int, max_tokens: int) -> tuple[int, int]:
     """Returns the sizes of A and B after truncating the longer (B in a tie) until both fit."""
-    kept_b = min(b_size, max(room // 2, room - a_size))
-    return min(a_size, room - kept_b), kept_b
+    kept_b = min(b_size, max(max_tokens // 2, max_tokens - a_size))
+    return min(a_size, max_tokens - kept_b), kept_b
 
 
 def lay_out(
@@ -71,11 +71,11 @@ def _lay_out(
     lengths = np.empty(count, np.int64)
     for number in range(count):
         row, end = input_ids[number], 0
-        for own in segments[first : first + sizes[number]]:
+        for segment in segments[first : first + sizes[number]]:
             row[end] = cls_id
-            b_at = end = _append(row, end + 1, ids[own[A_START] :], own[A_SIZE], sep_id)
-            if own[B_SIZE]:
-                end = _append(row, b_at, ids[own[B_START] :], own[B_SIZE], sep_id)
+            b_at = end = _append(row, end + 1, ids[segment[A_START] :], segment[A_SIZE], sep_id)
+            if segment[B_SIZE]:
+                end = _append(row, b_at, ids[segment[B_START] :], segment[B_SIZE], sep_id)
             segment_ids[number, b_at:end] = True
         input_mask[number, :end] = True
         lengths[number], first = end, first + sizes[number]

@@ -11,7 +11,7 @@ from shardmill.features.schema import Feature, Schema
 def pretraining_schema(
     length: int, predictions: int, dynamic: bool = False, packed: bool = False
 ) -> Schema:
-    each = (packing.most_examples(length) if packed else 1,)
+    each = (packing.max_examples(length) if packed else 1,)
     ids, *mask_and_segments = base_schema(length)
     boundary = Feature(
         "token_boundary", "int64", (length,), "1 on word starts, `[CLS]` and `[SEP]`."

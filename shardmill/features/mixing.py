@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 Amounts = NDArray[np.float64]
 
 
-def share_out(budget: float, sizes: Amounts, alpha: float, limits: Amounts) -> Amounts:
+def allocate_budget(budget: float, sizes: Amounts, alpha: float, limits: Amounts) -> Amounts:
     """Divides `budget` in proportion to `sizes ** alpha`, giving no source more than its limit.
 
     What a source cannot take goes to the others. With an `alpha` of 0, this is UniMax. The amounts
@@ -21,7 +21,7 @@ def share_out(budget: float, sizes: Amounts, alpha: float, limits: Amounts) -> A
     return amounts
 
 
-def least_to_cover(wanted: Amounts, sizes: Amounts, alpha: float, limits: Amounts) -> float:
+def min_budget_for(wanted: Amounts, sizes: Amounts, alpha: float, limits: Amounts) -> float:
     """Returns the smallest budget that gives each source its `wanted` amount, or its limit."""
     weights = sizes[present := sizes > 0] ** alpha
     return float(np.minimum(weights * np.max(wanted[present] / weights), limits[present]).sum())

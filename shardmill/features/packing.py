@@ -10,16 +10,16 @@ from shardmill.jit import Ints, compiled
 LENGTHS = ("a_lengths", "b_lengths")
 """The features that say where the examples of a packed or unpadded record lie."""
 
-_TOKENS_FOR_AN_EXAMPLE = 8
+_TOKENS_PER_EXAMPLE_SLOT = 8
 
 
-def most_examples(length: int) -> int:
+def max_examples(length: int) -> int:
     """Returns how many examples a packed sequence can hold."""
-    return max(1, length // _TOKENS_FOR_AN_EXAMPLE)
+    return max(1, length // _TOKENS_PER_EXAMPLE_SLOT)
 
 
 @compiled
-def pack(lengths: Ints, length: int, most: int) -> tuple[Ints, Ints]:
+def pack(lengths: Ints, length: int, max_per_sequence: int) -> tuple[Ints, Ints]:
     """Returns the examples' packed order, and the number of examples in each sequence.
 
     Each sequence repeatedly takes the longest example that still fits. Ties go to the earlier one.
@@ -31,7 +31,7 @@ def pack(lengths: Ints, length: int, most: int) -> tuple[Ints, Ints]:
     done = sequences = 0
     while done < len(lengths):
         room = size = length
-        while size > 0 and sizes[sequences] < most:
+        while size > 0 and sizes[sequences] < max_per_sequence:
             if heads[size] < 0:
                 size -= 1
                 continue
@@ -43,10 +43,10 @@ def pack(lengths: Ints, length: int, most: int) -> tuple[Ints, Ints]:
     return order, sizes[:sequences]
 
 
-def by_sequence(values: ArrayLike, sizes: Ints, most: int) -> Ints:
+def by_sequence(values: ArrayLike, sizes: Ints, max_per_sequence: int) -> Ints:
     """Returns a row for each sequence, with its examples' values and then zeros."""
-    rows = np.zeros((len(sizes), most), np.int64)
-    rows[np.arange(most) < sizes[:, None]] = values
+    rows = np.zeros((len(sizes), max_per_sequence), np.int64)
+    rows[np.arange(max_per_sequence) < sizes[:, None]] = values
     return rows
 
 

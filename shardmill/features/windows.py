@@ -76,31 +76,34 @@ class Windows:
         `answers` has each answer's first and last token in its passage, or `NO_SPAN`. Even an empty
         passage gets a window, so that its question gets a prediction.
         """
-        asked = np.diff(questions.bounds)
-        kept, sizes = np.minimum(asked, window_shape.max_query_length), np.diff(passages.bounds)
+        question_size = np.diff(questions.bounds)
+        kept = np.minimum(question_size, window_shape.max_query_length)
+        sizes = np.diff(passages.bounds)
         room = window_shape.max_seq_length - kept - 3
         step = np.minimum(room, window_shape.doc_stride)
         counts = 1 + np.maximum(0, -((room - sizes[passage_of]) // step))
 
-        of = np.repeat(np.arange(len(counts)), counts)
-        numbers = np.arange(len(of)) - bounds_of(counts)[of]
-        first, passage = numbers * step[of], passage_of[of]
-        size = np.minimum(room[of], sizes[passage] - first)
-        a_starts = len(passages.ids) + questions.bounds[of]
-        segments = np.stack([a_starts, kept[of], passages.bounds[passage] + first, size], axis=1)
-        within = answers[of] - first[:, None]
+        question_of = np.repeat(np.arange(len(counts)), counts)
+        numbers = np.arange(len(question_of)) - bounds_of(counts)[question_of]
+        first, passage = numbers * step[question_of], passage_of[question_of]
+        size = np.minimum(room[question_of], sizes[passage] - first)
+        a_starts = len(passages.ids) + questions.bounds[question_of]
+        segments = np.stack(
+            [a_starts, kept[question_of], passages.bounds[passage] + first, size], axis=1
+        )
+        within = answers[question_of] - first[:, None]
         holds = (within[:, 0] >= 0) & (within[:, 1] < size)
         return cls(
             np.concatenate([passages.ids, questions.ids]),
             origins,
             segments,
-            of,
+            question_of,
             numbers,
             sizes[passage],
-            (asked - kept)[of],
-            (within + kept[of, None] + 2) * holds[:, None],
+            (question_size - kept)[question_of],
+            (within + kept[question_of, None] + 2) * holds[:, None],
             holds.astype(np.int64),
-            np.zeros(len(of), np.int64),
+            np.zeros(len(question_of), np.int64),
         )
 
     def select(self, which: slice | Bools) -> Self:
@@ -113,22 +116,22 @@ class Windows:
 
     def in_passage(self, length: int) -> Bools:
         """Returns a mask of the positions in each window that hold passage tokens."""
-        asked, shown = self.segments[:, [A_SIZE, B_SIZE]].astype(np.int32).T[..., None]
+        question_size, shown = self.segments[:, [A_SIZE, B_SIZE]].astype(np.int32).T[..., None]
         places = np.arange(-2, length - 2, dtype=np.int32)
-        return np.asarray((places >= asked) & (places < asked + shown))
+        return np.asarray((places >= question_size) & (places < question_size + shown))
 
     def max_context(self, window_shape: WindowShape) -> Bools:
         """Marks the passage tokens that have more context here than in any other window."""
         length, stride = window_shape.max_seq_length, window_shape.doc_stride
         return _max_context(self.segments, self.numbers, self.passage_sizes, length, stride)
 
-    def count_unseen(self, answers: Ints) -> int:
+    def count_unreachable_answers(self, answers: Ints) -> int:
         """Counts the `answers`, as passed to `cut`, that no single window contains in full."""
         return int(np.sum(answers[:, 0] >= 0)) - len(np.unique(self.questions[self.hold_answer]))
 
-    def spread_origins(self, length: int, elsewhere: int) -> Ints:
+    def spread_origins(self, length: int, fill: int) -> Ints:
         """Returns the `origins` at each position of each window, and `fill` outside the passage."""
-        spread = np.full((len(self), length, self.origins.shape[1]), elsewhere, np.int64)
+        spread = np.full((len(self), length, self.origins.shape[1]), fill, np.int64)
         sizes = self.segments[:, B_SIZE]
         shifts = np.repeat(self.segments[:, B_START] - bounds_of(sizes)[:-1], sizes)
         spread[self.in_passage(length)] = self.origins[shifts + np.arange(len(shifts))]
@@ -171,12 +174,12 @@ class ConvertedQuestions:
         """Yields the entries as JSON lines. A context equal to the previous one is omitted."""
         context = None
         for entry in self.entries:
-            own = {
+            fields = {
                 key: value for key, value in entry.items() if (key, value) != ("context", context)
             }
             context = entry.get("context")
             # A lone surrogate, which UTF-8 cannot encode, is written as its JSON escape.
-            yield f"{json.dumps(own, ensure_ascii=False)}\n".encode(errors="backslashreplace")
+            yield f"{json.dumps(fields, ensure_ascii=False)}\n".encode(errors="backslashreplace")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -231,7 +234,7 @@ class WindowConverter(abc.ABC, Generic[Input]):
 class WindowExamples:
     """The examples from one call of `cut`, numbered from 0 and with the evaluation features."""
 
-    recipe: WindowConverter[Any]
+    converter: WindowConverter[Any]
     windows: Windows
     tokenizer: Tokenizer
 
@@ -240,7 +243,7 @@ class WindowExamples:
 
     def batch(self, start: int, stop: int) -> Batch:
         chosen = self.windows.select(slice(start, stop))
-        return self.recipe.batch(chosen, (0, start), self.tokenizer, training=False)
+        return self.converter.batch(chosen, (0, start), self.tokenizer, training=False)
 
 
 def token_counts(
@@ -267,16 +270,16 @@ def _max_context(segments: Ints, numbers: Ints, sizes: Ints, length: int, stride
     """
     marks = np.zeros((len(numbers), length), np.bool_)
     for window in range(len(numbers)):
-        asked, own, size = segments[window, A_SIZE], numbers[window], sizes[window]
-        room = length - asked - 3
+        question_size, number, size = segments[window, A_SIZE], numbers[window], sizes[window]
+        room = length - question_size - 3
         step = min(room, stride)
         last = max(0, -((room - size) // step))
         for place in range(segments[window, B_SIZE]):
-            token, best, best_score = own * step + place, -1, -1.0
+            token, best, best_score = number * step + place, -1, -1.0
             for other in range(max(0, (token - room) // step + 1), min(last, token // step) + 1):
                 left, width = token - other * step, min(room, size - other * step)
                 score = min(left, width - 1 - left) + 0.01 * width
                 if score > best_score:
                     best, best_score = other, score
-            marks[window, asked + 2 + place] = best == own
+            marks[window, question_size + 2 + place] = best == number
     return marks

@@ -104,7 +104,7 @@ def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
 
     All the paths must be on the same kind of storage.
     """
-    pieces = storage_of(ranges[0][0] if ranges else "").read_pieces(ranges)
+    pieces = storage_of(ranges[0][0] if ranges else "").read_ranges(ranges)
     for (path, _, count), data in zip(ranges, pieces, strict=True):
         if len(data) != count:
             raise OSError(errno.EIO, "The file was cut short", path)

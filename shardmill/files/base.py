@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Status(NamedTuple):
+class FileStatus(NamedTuple):
     """A file's size and version: its mtime on a disk, or its `etag` in an object store."""
 
     size: int
@@ -25,7 +25,7 @@ class Storage(abc.ABC):
     """How many requests are worth making at once."""
 
     @abc.abstractmethod
-    def status(self, path: str) -> Status | None:
+    def status(self, path: str) -> FileStatus | None:
         """Returns a file's size and version, or None if `path` is not a file."""
 
     @abc.abstractmethod
@@ -36,11 +36,11 @@ class Storage(abc.ABC):
         """Returns the names of the files and folders in a folder, which may be missing."""
 
     @abc.abstractmethod
-    def walk(self, folder: str) -> Iterator[tuple[str, Status]]:
+    def walk(self, folder: str) -> Iterator[tuple[str, FileStatus]]:
         """Yields the files beneath a folder, at any depth."""
 
     @abc.abstractmethod
-    def matches(self, pattern: str) -> Iterator[tuple[str, Status | None]]:
+    def matches(self, pattern: str) -> Iterator[tuple[str, FileStatus | None]]:
         """Yields the files that match a glob or lie in a matching folder, except hidden ones."""
 
     @abc.abstractmethod
@@ -62,7 +62,7 @@ class Storage(abc.ABC):
     @abc.abstractmethod
     def remove_folder(self, folder: str) -> None: ...
 
-    def read_pieces(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+    def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
         """Calls `read` for each (path, start, count), and yields the results in order."""
         return self.map(lambda wanted: self.read(*wanted), ranges)
 

@@ -12,18 +12,18 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from shardmill.files.base import Status, Storage
+from shardmill.files.base import FileStatus, Storage
 
 ATTEMPT = re.compile(r"\.[0-9a-f]{32}\.attempt")
 
 
 class Disk(Storage):
-    def status(self, path: str) -> Status | None:
+    def status(self, path: str) -> FileStatus | None:
         try:
             found = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return Status(found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+        return FileStatus(found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
@@ -34,7 +34,7 @@ class Disk(Storage):
         except FileNotFoundError:
             return []
 
-    def walk(self, folder: str) -> Iterator[tuple[str, Status]]:
+    def walk(self, folder: str) -> Iterator[tuple[str, FileStatus]]:
         for parent, _, names in os.walk(folder):
             for path in (os.path.join(parent, name) for name in names):
                 if status := self.status(path):
@@ -58,11 +58,13 @@ class Disk(Storage):
                 stream.seek(start)
             return stream.read(count)
 
-    def read_pieces(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+    def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
         """Reads byte ranges. Consecutive ones share an open file, since opening costs the most."""
-        for path, own in itertools.groupby(ranges, operator.itemgetter(0)):
+        for path, same_file in itertools.groupby(ranges, operator.itemgetter(0)):
             with open(path, "rb", buffering=0) as stream:
-                yield from (os.pread(stream.fileno(), count, start) for _, start, count in own)
+                yield from (
+                    os.pread(stream.fileno(), count, start) for _, start, count in same_file
+                )
 
     @contextlib.contextmanager
     def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:

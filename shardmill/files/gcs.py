@@ -9,11 +9,11 @@ import requests.exceptions
 import urllib3.exceptions
 from google.cloud import storage
 
-from shardmill.files.base import Status
+from shardmill.files.base import FileStatus
 from shardmill.files.objects import ListingPage, ObjectStore, RequestFailure
 
 _CHUNK_BYTES = 32 << 20
-_NO_WHOLE_ANSWER = (
+_CONNECTION_ERRORS = (
     ConnectionError,
     errors.RetryError,
     google.auth.exceptions.TransportError,
@@ -33,7 +33,7 @@ class Gcs(ObjectStore):
     def _blob(self, bucket: str, key: str) -> Any:
         return self._client.bucket(bucket).blob(key)
 
-    def _head(self, bucket: str, key: str) -> Status:
+    def _head(self, bucket: str, key: str) -> FileStatus:
         blob = self._blob(bucket, key)
         blob.reload(retry=None)
         return _status_of(blob)
@@ -43,7 +43,7 @@ class Gcs(ObjectStore):
             bucket, prefix=prefix, delimiter=None if deep else "/", page_token=token, retry=None
         )
         blobs = next(found.pages)
-        entries: list[tuple[str, Status | None]] = [(b.name, _status_of(b)) for b in blobs]
+        entries: list[tuple[str, FileStatus | None]] = [(b.name, _status_of(b)) for b in blobs]
         return ListingPage(
             [*entries, *((name, None) for name in blobs.prefixes)], found.next_page_token
         )
@@ -72,18 +72,18 @@ class Gcs(ObjectStore):
     def _delete(self, bucket: str, key: str) -> None:
         self._blob(bucket, key).delete(retry=None)
 
-    def _fault(self, error: Exception) -> RequestFailure | None:
+    def _failure_of(self, error: Exception) -> RequestFailure | None:
         if isinstance(error, errors.GoogleAPICallError):
             return RequestFailure(error.code, f"Cloud Storage answered {error}")
-        if isinstance(error, _NO_WHOLE_ANSWER):
+        if isinstance(error, _CONNECTION_ERRORS):
             return RequestFailure(
                 None, f"Cloud Storage gave no whole answer ({type(error).__name__})"
             )
         if isinstance(error, google.auth.exceptions.GoogleAuthError):
-            way = "run `gcloud auth application-default login`"
-            return RequestFailure(401, f"There are no usable Google credentials; {way}")
+            advice = "run `gcloud auth application-default login`"
+            return RequestFailure(401, f"There are no usable Google credentials; {advice}")
         return RequestFailure(400, str(error)) if isinstance(error, ValueError) else None
 
 
-def _status_of(blob: Any) -> Status:
-    return Status(blob.size, etag=blob.crc32c)
+def _status_of(blob: Any) -> FileStatus:
+    return FileStatus(blob.size, etag=blob.crc32c)

@@ -9,9 +9,9 @@ from typing import BinaryIO
 
 from shardmill.errors import MachineError, ShardmillError
 from shardmill.files.access import is_remote, locate, storage_of
-from shardmill.files.base import Status
+from shardmill.files.base import FileStatus
 
-Found = Mapping[str, Status | None]
+MatchedPaths = Mapping[str, FileStatus | None]
 """Paths in order, each with its status if the listing provided one."""
 
 
@@ -33,12 +33,14 @@ class InputFile:
     encoding: str | None = None
 
 
-def match(patterns: str | Sequence[str], skip: Callable[[str], bool] = lambda _: False) -> Found:
+def match(
+    patterns: str | Sequence[str], skip: Callable[[str], bool] = lambda _: False
+) -> MatchedPaths:
     """Expands comma-separated globs, in order and without repeats. A folder means its files."""
     if isinstance(patterns, str):
         whole = os.path.exists(patterns)
         patterns = [patterns] if whole else [p.strip() for p in patterns.split(",") if p.strip()]
-    found: dict[str, tuple[str, Status | None]] = {}
+    found: dict[str, tuple[str, FileStatus | None]] = {}
     for pattern in patterns:
         remote = is_remote(pattern)
         located = locate(pattern) if remote else os.path.expanduser(pattern)
@@ -62,13 +64,17 @@ def describe_splits(
     paths: Mapping[str, Iterable[str]], encoding: str | None = None
 ) -> list[InputFile]:
     """Records the size and version of each input, given the paths for each split or source."""
-    folders = [os.path.dirname(path).split("/") for own in paths.values() for path in own]
+    folders = [
+        os.path.dirname(path).split("/") for split_paths in paths.values() for path in split_paths
+    ]
     levels = (len(set(names)) == 1 for names in zip(*folders, strict=False))
     shared = sum(itertools.takewhile(bool, levels))
     described = []
-    for split, own in paths.items():
-        for path in own:
-            status = (own[path] if isinstance(own, Mapping) else None) or _status_of(path)
+    for split, split_paths in paths.items():
+        for path in split_paths:
+            status = (
+                split_paths[path] if isinstance(split_paths, Mapping) else None
+            ) or _status_of(path)
             name = os.fsencode("/".join(path.split("/")[shared:])).decode(errors="backslashreplace")
             described.append(
                 InputFile(path, name, status.size, status.modified_ns, split, status.etag, encoding)
@@ -85,7 +91,7 @@ def open_input(file: InputFile) -> BinaryIO:
     return storage_of(file.path).open(file.path)
 
 
-def _status_of(path: str) -> Status:
+def _status_of(path: str) -> FileStatus:
     if status := storage_of(path).status(path):
         return status
     if os.path.exists(path):

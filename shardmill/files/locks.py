@@ -13,7 +13,7 @@ from shardmill.errors import ShardmillError
 from shardmill.files import access
 
 LOCKS = ".shardmill-locks"
-BEAT_SECONDS, _MISSED_BEATS = 3.0, 4
+HEARTBEAT_SECONDS, _MISSED_HEARTBEATS = 3.0, 4
 
 _log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def locked(folder: str) -> contextlib.AbstractContextManager[None]:
     return _leased(folder) if access.is_remote(folder) else _flocked(folder)
 
 
-def _taken(folder: str) -> ShardmillError:
+def _locked_error(folder: str) -> ShardmillError:
     return ShardmillError(
         f"Another job is writing to {folder}. Wait for it, or choose another --output_dir."
     )
@@ -38,7 +38,7 @@ def _flocked(folder: str) -> Iterator[None]:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise _taken(folder) from None
+            raise _locked_error(folder) from None
         except OSError as error:
             _log.warning(
                 "%s cannot be locked (%s), as happens on some network file systems. The job goes "
@@ -58,32 +58,32 @@ def _leased(folder: str) -> Iterator[None]:
     that change. If two jobs start together, at least one sees the other. No clocks are compared.
     """
     leases = access.join(folder, LOCKS)
-    own, released = access.join(leases, uuid.uuid4().hex), threading.Event()
+    lease, released = access.join(leases, uuid.uuid4().hex), threading.Event()
 
     def beat() -> None:
-        while not released.wait(BEAT_SECONDS):
+        while not released.wait(HEARTBEAT_SECONDS):
             with contextlib.suppress(OSError):
-                access.publish(own, uuid.uuid4().hex.encode())
+                access.publish(lease, uuid.uuid4().hex.encode())
 
     def others() -> dict[str, str]:
         listed = access.storage_of(leases).walk(leases)
-        return {path: status.etag for path, status in listed if path != own}
+        return {path: status.etag for path, status in listed if path != lease}
 
     others()  # List first, because only a listing reports a missing bucket as such.
-    access.publish(own, b"")
-    heart = threading.Thread(target=beat, name="lease", daemon=True)
-    heart.start()
+    access.publish(lease, b"")
+    heartbeat = threading.Thread(target=beat, name="lease", daemon=True)
+    heartbeat.start()
     try:
         if seen := others():
             _log.info("%s has the lock of another job. Waiting to see whether it lives.", folder)
-            for _ in range(2 * _MISSED_BEATS):
-                time.sleep(BEAT_SECONDS / 2)
+            for _ in range(2 * _MISSED_HEARTBEATS):
+                time.sleep(HEARTBEAT_SECONDS / 2)
                 if any(seen.get(path, etag) != etag for path, etag in others().items()):
-                    raise _taken(folder)
+                    raise _locked_error(folder)
             access.remove(seen)
         yield
     finally:
         released.set()
-        heart.join()
+        heartbeat.join()
         with contextlib.suppress(OSError):
-            access.remove([own])
+            access.remove([lease])

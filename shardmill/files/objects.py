@@ -12,19 +12,19 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import tenacity
 from wcmatch import glob
 
-from shardmill.files.base import Result, Status, Storage
+from shardmill.files.base import FileStatus, Result, Storage
 
-TRIES, FIRST_PAUSE_SECONDS = 10, 0.05
+MAX_ATTEMPTS, FIRST_PAUSE_SECONDS = 10, 0.05
 _IN_MEMORY_BYTES = 8 << 20
-_LEAST_READ, _MOST_READ_AHEAD = 16 << 10, 8 << 20
-_PASSING_STATUSES = (None, 408, 429, 500, 502, 503, 504)
+_MIN_READ_AHEAD, _MAX_READ_AHEAD = 16 << 10, 8 << 20
+_RETRYABLE_STATUSES = (None, 408, 429, 500, 502, 503, 504)
 _WILDCARD = re.compile(r"[*?[]")
 
 
 class ListingPage(NamedTuple):
     """One page of a listing. A folder has no status. `token` requests the next page, if any."""
 
-    entries: list[tuple[str, Status | None]]
+    entries: list[tuple[str, FileStatus | None]]
     token: str | None
 
 
@@ -40,7 +40,7 @@ class ObjectStore(Storage):
 
     threads = 32
 
-    def status(self, path: str) -> Status | None:
+    def status(self, path: str) -> FileStatus | None:
         try:
             return self._request(self._head, path) if _split(path)[1] else None
         except FileNotFoundError:
@@ -53,10 +53,10 @@ class ObjectStore(Storage):
         names = (path[len(folder) + 1 :] for path, _ in self._listing(f"{folder}/", deep=False))
         return list({name.rstrip("/") for name in names} - {""})
 
-    def walk(self, folder: str) -> Iterator[tuple[str, Status]]:
+    def walk(self, folder: str) -> Iterator[tuple[str, FileStatus]]:
         return self._files(f"{folder}/")
 
-    def matches(self, pattern: str) -> Iterator[tuple[str, Status]]:
+    def matches(self, pattern: str) -> Iterator[tuple[str, FileStatus]]:
         if status := self.status(pattern):
             yield pattern, status
             return
@@ -96,11 +96,11 @@ class ObjectStore(Storage):
         for _ in self.map(self.remove, [path for path, _ in self.walk(folder)]):
             pass
 
-    def _files(self, prefix: str) -> Iterator[tuple[str, Status]]:
+    def _files(self, prefix: str) -> Iterator[tuple[str, FileStatus]]:
         listed = self._listing(prefix, deep=True)
         return ((path, status) for path, status in listed if status and not path.endswith("/"))
 
-    def _listing(self, prefix: str, deep: bool) -> Iterator[tuple[str, Status | None]]:
+    def _listing(self, prefix: str, deep: bool) -> Iterator[tuple[str, FileStatus | None]]:
         root, token = "/".join(prefix.split("/")[:3]), None
         while True:
             try:
@@ -113,8 +113,8 @@ class ObjectStore(Storage):
 
     def _request(self, request: Callable[..., Result], path: str, *more: Any) -> Result:
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(self._may_pass),
-            stop=tenacity.stop_after_attempt(TRIES),
+            retry=tenacity.retry_if_exception(self._is_retryable),
+            stop=tenacity.stop_after_attempt(MAX_ATTEMPTS),
             # The pause doubles with each attempt, and is multiplied by a random 0.5 to 1.5.
             wait=tenacity.wait_exponential(FIRST_PAUSE_SECONDS / 2)
             + tenacity.wait_random_exponential(FIRST_PAUSE_SECONDS),
@@ -123,20 +123,20 @@ class ObjectStore(Storage):
         try:
             return retrying(request, *_split(path), *more)
         except Exception as error:
-            if not (fault := self._fault(error)):
+            if not (failure := self._failure_of(error)):
                 raise
-            if fault.status == 404:
+            if failure.status == 404:
                 raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
-            cause = fault.cause.strip().partition("\n")[0].rstrip(".")
-            after = f", {TRIES} times over" * self._may_pass(error)
+            cause = failure.cause.strip().partition("\n")[0].rstrip(".")
+            after = f", {MAX_ATTEMPTS} times over" * self._is_retryable(error)
             raise OSError(errno.EIO, f"{cause}{after}", path) from error
 
-    def _may_pass(self, error: BaseException) -> bool:
-        fault = self._fault(error) if isinstance(error, Exception) else None
-        return fault is not None and fault.status in _PASSING_STATUSES
+    def _is_retryable(self, error: BaseException) -> bool:
+        failure = self._failure_of(error) if isinstance(error, Exception) else None
+        return failure is not None and failure.status in _RETRYABLE_STATUSES
 
     @abc.abstractmethod
-    def _head(self, bucket: str, key: str) -> Status: ...
+    def _head(self, bucket: str, key: str) -> FileStatus: ...
 
     @abc.abstractmethod
     def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> ListingPage: ...
@@ -151,7 +151,7 @@ class ObjectStore(Storage):
     def _delete(self, bucket: str, key: str) -> None: ...
 
     @abc.abstractmethod
-    def _fault(self, error: Exception) -> RequestFailure | None:
+    def _failure_of(self, error: Exception) -> RequestFailure | None:
         """Translates an error of the store's client, or returns None for any other error."""
 
 
@@ -175,7 +175,7 @@ class _RangedReader(io.RawIOBase):
 
     def __init__(self, store: ObjectStore, path: str) -> None:
         self._store, self.name = store, path
-        self._at, self._start, self._held, self._ended = 0, -1, b"", False
+        self._at, self._start, self._buffer, self._ended = 0, -1, b"", False
 
     def readable(self) -> bool:
         return True
@@ -192,13 +192,13 @@ class _RangedReader(io.RawIOBase):
         return self._at
 
     def readinto(self, target: Any) -> int:
-        end = self._start + len(self._held)
+        end = self._start + len(self._buffer)
         if not (self._start <= self._at < end or (self._at == end and self._ended)):
-            ahead = min(2 * len(self._held), _MOST_READ_AHEAD) if self._at == end else 0
-            count = max(len(target) + _LEAST_READ, ahead)
-            self._start, self._held = self._at, self._store.read(self.name, self._at, count)
-            self._ended = len(self._held) < count
-        part = memoryview(self._held)[self._at - self._start :][: len(target)]
+            ahead = min(2 * len(self._buffer), _MAX_READ_AHEAD) if self._at == end else 0
+            count = max(len(target) + _MIN_READ_AHEAD, ahead)
+            self._start, self._buffer = self._at, self._store.read(self.name, self._at, count)
+            self._ended = len(self._buffer) < count
+        part = memoryview(self._buffer)[self._at - self._start :][: len(target)]
         target[: len(part)] = part
         self._at += len(part)
         return len(part)

@@ -9,12 +9,12 @@ import botocore.config
 import botocore.exceptions as errors
 import urllib3.exceptions
 
-from shardmill.files.base import Status
+from shardmill.files.base import FileStatus
 from shardmill.files.objects import ListingPage, ObjectStore, RequestFailure
 
 PART_BYTES = 32 << 20
-_MOST_PARTS = 10_000
-_NO_WHOLE_ANSWER = (
+_MAX_PARTS = 10_000
+_CONNECTION_ERRORS = (
     errors.ConnectionError,
     errors.HTTPClientError,
     errors.IncompleteReadError,
@@ -38,16 +38,16 @@ class S3(ObjectStore):
         except ValueError as error:
             raise OSError(f"S3 cannot be reached: {error}") from error
 
-    def _head(self, bucket: str, key: str) -> Status:
+    def _head(self, bucket: str, key: str) -> FileStatus:
         found = self._client.head_object(Bucket=bucket, Key=key)
-        return Status(found["ContentLength"], etag=found["ETag"].strip('"'))
+        return FileStatus(found["ContentLength"], etag=found["ETag"].strip('"'))
 
     def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> ListingPage:
         more = {} if deep else {"Delimiter": "/"}
         more |= {"ContinuationToken": token} if token else {}
         found = self._client.list_objects_v2(Bucket=bucket, Prefix=prefix, **more)
-        entries: list[tuple[str, Status | None]] = [
-            (one["Key"], Status(one["Size"], etag=one["ETag"].strip('"')))
+        entries: list[tuple[str, FileStatus | None]] = [
+            (one["Key"], FileStatus(one["Size"], etag=one["ETag"].strip('"')))
             for one in found.get("Contents", ())
         ]
         entries += [(one["Prefix"], None) for one in found.get("CommonPrefixes", ())]
@@ -74,7 +74,7 @@ class S3(ObjectStore):
             return client.upload_part(PartNumber=number, Body=body, **target)["ETag"]
 
         try:
-            step = max(PART_BYTES, -(-size // _MOST_PARTS))
+            step = max(PART_BYTES, -(-size // _MAX_PARTS))
             for number, body in enumerate(iter(lambda: data.read(step), b""), 1):
                 parts.append(
                     {"PartNumber": number, "ETag": self._request(send, path, number, body)}
@@ -88,13 +88,13 @@ class S3(ObjectStore):
     def _delete(self, bucket: str, key: str) -> None:
         self._client.delete_object(Bucket=bucket, Key=key)
 
-    def _fault(self, error: Exception) -> RequestFailure | None:
+    def _failure_of(self, error: Exception) -> RequestFailure | None:
         if isinstance(error, errors.ClientError):
             status, details = _http_status(error), error.response.get("Error", {})
             advice = "; check the AWS credentials and their rights" * (status == 403)
             cause = f"S3 answered {status}, {details.get('Message', '').rstrip('.')}{advice}"
             return RequestFailure(408 if details.get("Code") == "RequestTimeout" else status, cause)
-        if isinstance(error, _NO_WHOLE_ANSWER):
+        if isinstance(error, _CONNECTION_ERRORS):
             return RequestFailure(None, str(error))
         if isinstance(error, errors.NoCredentialsError):
             return RequestFailure(

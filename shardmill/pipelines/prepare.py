@@ -11,7 +11,7 @@ import apache_beam as beam
 from shardmill import files
 from shardmill.builds.cards import write_cards
 from shardmill.builds.ledger import Receipts, Stage
-from shardmill.builds.output_dir import take_output_dir
+from shardmill.builds.output_dir import prepare_output_dir
 from shardmill.config.prepare import PrepareConfig
 from shardmill.config.settings import Names
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
@@ -79,7 +79,7 @@ class Job(Generic[BuildConfig]):
     def start(self) -> Manifest | None:
         """Claims the locked output folder. Returns the manifest, if the build is finished."""
         build = self.build
-        finished = take_output_dir(build.folder, self.description, build.config.overwrite)
+        finished = prepare_output_dir(build.folder, self.description, build.config.overwrite)
         for name, data in self.tokenizer.as_files().items():
             if not finished or files.size(build.folder.path(TOKENIZER, name)) != len(data):
                 build.folder.publish(f"{TOKENIZER}/{name}", data)

@@ -85,5 +85,5 @@ def whole_lines(data: bytes, line: int) -> int:
 
 def mended(data: bytes, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 that ends with a newline, and the lines that needed repair."""
-    data, repairs = text_encoding.mend(data if data.endswith(b"\n") else data + b"\n")
+    data, repairs = text_encoding.repair_utf_8(data if data.endswith(b"\n") else data + b"\n")
     return data, [LineIssue(reason, line + number) for reason, number in repairs]

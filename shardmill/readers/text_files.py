@@ -96,7 +96,7 @@ def head_of(file: InputFile) -> bytes:
 @dataclasses.dataclass(frozen=True)
 class TextFile:
     file: InputFile
-    form: text_encoding.TextForm
+    form: text_encoding.TextFormat
     compressed: bool
 
     @classmethod

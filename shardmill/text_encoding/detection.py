@@ -18,10 +18,10 @@ LEGACY = (
     *("big5hkscs", "euc_jis_2004", "gb18030", "koi8-r", "koi8-u", "mac-roman"),
 )
 _SAMPLE_BYTES = 4096
-_LEAST_INVALID_BYTES = 4  # Fewer are no evidence of any encoding.
+_MIN_INVALID_BYTES = 4  # Fewer are no evidence of any encoding.
 # The margin by which chardet's confidence must exceed its confidence in a Western encoding. For
 # languages that it has no model of, such as Albanian, wrong encodings lead by up to 0.1.
-_LEAST_LEAD = 0.11
+_MIN_CONFIDENCE_LEAD = 0.11
 
 
 def detect(head: bytes, path: str) -> str:
@@ -37,11 +37,9 @@ def detect(head: bytes, path: str) -> str:
         return UTF_8  # The common case avoids the slow import of chardet.
     if codec := _wide_or_escaped(head):
         return codec
-    if invalid < _LEAST_INVALID_BYTES or invalid < valid_size - len(
-        valid.encode("ascii", "ignore")
-    ):
+    if invalid < _MIN_INVALID_BYTES or invalid < valid_size - len(valid.encode("ascii", "ignore")):
         return UTF_8
-    guess, sure = _legacy(head)
+    guess, sure = _guess_legacy(head)
     if sure:
         return guess
     if invalid > max(8, 0.3 * len(head)) and not looks_western(head):
@@ -75,7 +73,7 @@ def _wide_or_escaped(head: bytes) -> str | None:
     return found["encoding"] or latin_utf_16(head)
 
 
-def _legacy(head: bytes) -> tuple[str, bool]:
+def _guess_legacy(head: bytes) -> tuple[str, bool]:
     """Returns the likeliest legacy encoding, and whether the whole file is surely in it."""
     import chardet
 
@@ -88,4 +86,4 @@ def _legacy(head: bytes) -> tuple[str, bool]:
     lead = scores.get(best, 0) - max(scores.get(WESTERN, 0), scores.get("iso8859-1", 0))
     mixed = sum(map(is_utf_8, lines)) > len(lines) / 10
     differs = head.decode(best, "ignore") != head.decode(WESTERN, "ignore")
-    return best, lead > _LEAST_LEAD and differs and not mixed
+    return best, lead > _MIN_CONFIDENCE_LEAD and differs and not mixed

@@ -28,7 +28,7 @@ def looks_western(damaged: bytes) -> bool:
     return damaged.decode(errors="ignore").isascii() and not _NOT_WESTERN.search(damaged)
 
 
-def mend(data: bytes) -> tuple[bytes, list[tuple[str, int]]]:
+def repair_utf_8(data: bytes) -> tuple[bytes, list[tuple[str, int]]]:
     """Returns valid UTF-8, and the reason and 0-based line number of each repair.
 
     Each line is checked separately, since a file may be a concatenation of files in different

@@ -12,7 +12,7 @@ _collected = contextvars.ContextVar[dict[str, str]]("detected_encodings")
 _log = logging.getLogger(__name__)
 
 
-def report(codecs: Mapping[str, str]) -> None:
+def report_detected(codecs: Mapping[str, str]) -> None:
     """Logs the codec that was detected for each path, in one line for each codec."""
     if (collected := _collected.get(None)) is not None:
         collected.update(codecs)
@@ -31,7 +31,7 @@ def report(codecs: Mapping[str, str]) -> None:
 
 
 @contextlib.contextmanager
-def collecting() -> Iterator[dict[str, str]]:
+def collecting_encodings() -> Iterator[dict[str, str]]:
     """Collects the reported encodings instead of logging them, since nobody sees a worker's log."""
     codecs: dict[str, str] = {}
     token = _collected.set(codecs)

@@ -26,7 +26,7 @@ SETTINGS_FILE = "tokenizer_config.json"
 
 Span = tuple[int, int]
 _WORD = re.compile(f"[^{SEPARATORS}]+")
-_LONGEST_KEPT = 32
+_MAX_CACHED_WORD_CHARS = 32
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -52,7 +52,7 @@ class Tokenizer(abc.ABC):
         self._ids = {piece: number for number, piece in enumerate(pieces)}
         self.cls_id, self.sep_id, self.mask_id = (self._ids[name] for name in (CLS, SEP, MASK))
         self._cache = WordCache(self._encode_words)
-        self._known_offsets = functools.lru_cache(1 << 14)(lambda word: self.encode(word).offsets)
+        self._cached_offsets = functools.lru_cache(1 << 14)(lambda word: self.encode(word).offsets)
 
     @property
     def do_lower_case(self) -> bool:
@@ -69,12 +69,14 @@ class Tokenizer(abc.ABC):
     def encode(self, text: str) -> Encoding:
         """Returns the ids of `text`, and the characters that each came from."""
         encoding = Encoding([], [])
-        for places in self._units(text):
-            unit = "".join(text[place] for place in places)
-            origins = [place for place in places for _ in self._normalizer(text[place])]
-            for token, (start, end) in self._segment(self._normalizer(self._tidy(unit))):
+        for positions in self._units(text):
+            unit = "".join(text[position] for position in positions)
+            origins = [position for position in positions for _ in self._normalizer(text[position])]
+            for token, (start, end) in self._segment(
+                self._normalizer(self._without_newlines(unit))
+            ):
                 encoding.ids.append(token)
-                encoding.offsets.append(self._trace(text, origins, start, end))
+                encoding.offsets.append(self._original_span(text, origins, start, end))
         return encoding
 
     def encode_batch(self, texts: Texts) -> Tokens:
@@ -117,7 +119,9 @@ class Tokenizer(abc.ABC):
         In a script without spaces, a "word" can be a whole paragraph, which is unlikely to recur.
         """
         return (
-            self._known_offsets(word) if len(word) <= _LONGEST_KEPT else self.encode(word).offsets
+            self._cached_offsets(word)
+            if len(word) <= _MAX_CACHED_WORD_CHARS
+            else self.encode(word).offsets
         )
 
     @functools.cached_property
@@ -131,10 +135,10 @@ class Tokenizer(abc.ABC):
         lines = [" ".join(text.split()) for text in texts.strings()]
         words = sum(line.count(" ") + 1 for line in lines if line)
         mixed = (word for line in lines if not line.isascii() for word in line.split())
-        marked = "\n".join([*itertools.filterfalse(str.isascii, mixed), ""])
+        non_ascii = "\n".join([*itertools.filterfalse(str.isascii, mixed), ""])
         tokens = self._encode_lines(self._normalizer("\n".join([*lines, ""])))
         return Tokens(
-            tokens.ids, tokens.bounds, words, int(self._normalizer.stripped(marked).sum())
+            tokens.ids, tokens.bounds, words, int(self._normalizer.stripped(non_ascii).sum())
         )
 
     @functools.cached_property
@@ -160,8 +164,8 @@ class Tokenizer(abc.ABC):
                 text.append(raw[token])
             elif 0 <= token < self.vocab_size:
                 piece = self.pieces[token]
-                apart = self._starts_word(piece) or (piece.startswith("[") and len(piece) > 2)
-                text += f"{' ' * apart}{self._text_of(piece)}".encode(errors="replace")
+                needs_space = self._starts_word(piece) or (piece.startswith("[") and len(piece) > 2)
+                text += f"{' ' * needs_space}{self._text_of(piece)}".encode(errors="replace")
             else:
                 text += f" <id {token}>".encode()
         return text.decode(errors="replace")
@@ -187,7 +191,7 @@ class Tokenizer(abc.ABC):
         """Returns the tokenizer's entry in a manifest."""
         return {
             "kind": self.kind,
-            "sha256": hashlib.sha256(json.dumps(self._contents()).encode()).hexdigest(),
+            "sha256": hashlib.sha256(json.dumps(self._digest_contents()).encode()).hexdigest(),
             "vocab_size": self.vocab_size,
             "do_lower_case": self.do_lower_case,
             "strip_accents": self.strip_accents,
@@ -211,13 +215,13 @@ class Tokenizer(abc.ABC):
             yield from (range(*word.span()) for word in _WORD.finditer(text))
         else:
             words = re.finditer(r"\S+\s?", text.rstrip())
-            yield [place for word in words for place in range(*word.span())]
+            yield [position for word in words for position in range(*word.span())]
 
     @staticmethod
-    def _tidy(unit: str) -> str:
+    def _without_newlines(unit: str) -> str:
         return unit.replace("\n", " ")
 
-    def _trace(self, text: str, origins: list[int], start: int, end: int) -> Span:
+    def _original_span(self, text: str, origins: list[int], start: int, end: int) -> Span:
         """Maps a span of the normalized text back to `text`, including stripped combining marks."""
         first = origins[min(start, len(origins) - 1)]
         if end <= start:
@@ -233,12 +237,12 @@ class Tokenizer(abc.ABC):
 
         ASCII words are processed separately, because nearly every step is faster for them.
         """
-        plain = words.highest_bytes() < 0x80
-        simple, others = words.select(plain).lines(), words.select(~plain).lines()
+        is_ascii = words.highest_bytes() < 0x80
+        ascii_words, others = words.select(is_ascii).lines(), words.select(~is_ascii).lines()
         stripped = np.zeros(len(words), np.bool_)
-        stripped[~plain] = self._normalizer.stripped(others)
-        both = (self._encode_lines(self._normalizer(lines)) for lines in (simple, others))
-        return interleaved(plain, *both), stripped
+        stripped[~is_ascii] = self._normalizer.stripped(others)
+        both = (self._encode_lines(self._normalizer(lines)) for lines in (ascii_words, others))
+        return interleaved(is_ascii, *both), stripped
 
     @property
     def _word_by_word(self) -> bool:
@@ -264,7 +268,7 @@ class Tokenizer(abc.ABC):
     def _is_special(self, token: int) -> bool: ...
 
     @abc.abstractmethod
-    def _contents(self) -> Sequence[Any]:
+    def _digest_contents(self) -> Sequence[Any]:
         """Returns the values that the SHA-256 in `identity` is computed from."""
 
     @abc.abstractmethod
@@ -275,8 +279,10 @@ class Tokenizer(abc.ABC):
         """Returns the settings particular to this kind, under Hugging Face's names."""
 
 
-def require_pieces(pieces: Sequence[str], required: Sequence[str], source: str, way: str) -> None:
+def require_pieces(
+    pieces: Sequence[str], required: Sequence[str], source: str, advice: str
+) -> None:
     """Raises an error if a special token is missing, since it would be encoded as unknown."""
     missing = [name for name in required if name not in pieces]
     if missing:
-        raise ShardmillError(f"The vocabulary of {source} lacks {', '.join(missing)}. {way}")
+        raise ShardmillError(f"The vocabulary of {source} lacks {', '.join(missing)}. {advice}")

@@ -19,12 +19,12 @@ def bounds_of(lengths: ArrayLike) -> Ints:
     return np.concatenate([np.zeros(1, np.int64), sums])
 
 
-def runs_of(sizes: Ints, most: int) -> Iterator[slice]:
+def slices_by_size(sizes: Ints, target_size: int) -> Iterator[slice]:
     """Yields consecutive slices whose `sizes` add up to about `target_size` each.
 
     If there are no items, it yields one empty slice.
     """
-    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - 1) // most)) + 1
+    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - 1) // target_size)) + 1
     return itertools.starmap(slice, itertools.pairwise([0, *cuts.tolist(), len(sizes)]))
 
 
@@ -48,10 +48,13 @@ class Texts:
     def of(cls, texts: Iterable[str]) -> Self:
         """Builds a batch from strings. It drops lone surrogates, which JSON input can contain."""
         texts = list(texts)
-        closed = "\0".join([*texts, ""]).encode(errors="ignore")
-        zeros = np.flatnonzero(np.frombuffer(closed, np.uint8) == 0)
+        terminated = "\0".join([*texts, ""]).encode(errors="ignore")
+        zeros = np.flatnonzero(np.frombuffer(terminated, np.uint8) == 0)
         if len(zeros) == len(texts):
-            data, bounds = closed.replace(b"\0", b""), np.append(0, zeros - np.arange(len(zeros)))
+            data, bounds = (
+                terminated.replace(b"\0", b""),
+                np.append(0, zeros - np.arange(len(zeros))),
+            )
         else:
             encoded = [text.encode(errors="ignore") for text in texts]
             data, bounds = b"".join(encoded), bounds_of(list(map(len, encoded)))
@@ -124,7 +127,7 @@ def interleaved(chosen: Bools, tokens: Tokens, others: Tokens) -> Tokens:
     """Merges two batches, taking the next text from `tokens` where `chosen`, else from `others`."""
     sizes = np.empty(len(chosen), np.int64)
     sizes[chosen], sizes[~chosen] = np.diff(tokens.bounds), np.diff(others.bounds)
-    own = np.repeat(chosen, sizes)
-    ids = np.empty(len(own), np.int32)
-    ids[own], ids[~own] = tokens.ids, others.ids
+    from_tokens = np.repeat(chosen, sizes)
+    ids = np.empty(len(from_tokens), np.int32)
+    ids[from_tokens], ids[~from_tokens] = tokens.ids, others.ids
     return Tokens(ids, bounds_of(sizes))

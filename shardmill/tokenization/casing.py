@@ -5,40 +5,40 @@ from typing import Any, TypeVar
 
 from shardmill.tokenization.normalizing import Normalizer, WordPieceNormalizer
 
-Kind = TypeVar("Kind", bound=Normalizer)
+NormalizerType = TypeVar("NormalizerType", bound=Normalizer)
 
 # An uncased vocabulary has a few pieces with capitals. In a cased one, a sixth have them.
 _STRAY_CAPITALS = 0.01
 
 
 def choose_normalizer(
-    kind: type[Kind],
+    kind: type[NormalizerType],
     pieces: Sequence[str],
     recorded: Mapping[str, Any],
     do_lower_case: bool | None,
     strip_accents: bool | None,
-) -> tuple[Kind, str]:
+) -> tuple[NormalizerType, str]:
     """Returns a normalizer, and a description of its settings and where each came from.
 
     Each setting comes from the caller, else from `recorded`, else is inferred from the pieces.
     """
-    made_lower, lower_reason = _made_lower_case(pieces, recorded)
+    default_lower, lower_reason = _default_lower_case(pieces, recorded)
     if strip_accents is None:
-        strip_accents, strip_reason = _made_stripped(kind, pieces, recorded, made_lower)
+        strip_accents, strip_reason = _default_strip_accents(kind, pieces, recorded, default_lower)
     else:
         strip_reason = "as asked"
     if do_lower_case is None:
-        do_lower_case = made_lower
+        do_lower_case = default_lower
     else:
         lower_reason = "as asked"
-    words = (
+    description = (
         f"do_lower_case={str(do_lower_case).lower()} ({lower_reason}), "
         f"strip_accents={str(strip_accents).lower()} ({strip_reason})"
     )
-    return kind(do_lower_case, strip_accents), words
+    return kind(do_lower_case, strip_accents), description
 
 
-def _made_lower_case(pieces: Sequence[str], recorded: Mapping[str, Any]) -> tuple[bool, str]:
+def _default_lower_case(pieces: Sequence[str], recorded: Mapping[str, Any]) -> tuple[bool, str]:
     if isinstance(recorded.get("do_lower_case"), bool):
         return recorded["do_lower_case"], "recorded"
     cased = [p for p in pieces if p.lower() != p.upper() and not p.startswith(("[", "<"))]
@@ -47,7 +47,7 @@ def _made_lower_case(pieces: Sequence[str], recorded: Mapping[str, Any]) -> tupl
     return True, "inferred: its pieces have no capitals"
 
 
-def _made_stripped(
+def _default_strip_accents(
     kind: type[Normalizer], pieces: Sequence[str], recorded: Mapping[str, Any], lower: bool
 ) -> tuple[bool, str]:
     if isinstance(recorded.get("strip_accents"), bool):

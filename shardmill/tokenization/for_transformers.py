@@ -13,13 +13,13 @@ from typing import Any
 from shardmill import files
 from shardmill.tokenization.base import CLS, MASK, SEP, SETTINGS_FILE, Tokenizer
 from shardmill.tokenization.locating import COMBINED_FILE
-from shardmill.tokenization.messages import character_map_in, is_bpe
+from shardmill.tokenization.model_proto import character_map_in, is_bpe
 from shardmill.tokenization.sentence_piece import MARKER, SentencePiece
 from shardmill.tokenization.wordpiece import MAX_WORD_CHARS
 
 Json = dict[str, Any]
 
-_NEVER = -1000.0  # The score of a piece that must never be chosen.
+_EXCLUDED_SCORE = -1000.0  # The score of a piece that must never be chosen.
 _METASPACE = {"type": "Metaspace", "replacement": MARKER, "prepend_scheme": "always", "split": True}
 
 
@@ -33,7 +33,7 @@ def files_for_transformers(tokenizer: Tokenizer, **more_settings: Any) -> dict[s
         **more_settings,
     }
     plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    whole = {
+    combined = {
         "version": "1.0",
         "added_tokens": [
             {"id": tokenizer.id_of(token), "content": token, "special": True, **plain}
@@ -52,7 +52,7 @@ def files_for_transformers(tokenizer: Tokenizer, **more_settings: Any) -> dict[s
     }
     return {
         SETTINGS_FILE: files.json_bytes(settings),
-        COMBINED_FILE: json.dumps(whole, ensure_ascii=False).encode(),
+        COMBINED_FILE: json.dumps(combined, ensure_ascii=False).encode(),
     }
 
 
@@ -95,7 +95,9 @@ def _sentence_piece(tokenizer: SentencePiece) -> Json:
         model = {"type": "BPE", "vocab": _ids(tokenizer), "unk_token": unk, "fuse_unk": True}
         model["merges"] = list(_merges(tokenizer, reserved))
     else:
-        scores = (_NEVER if n in reserved else score for n, score in enumerate(tokenizer.scores))
+        scores = (
+            _EXCLUDED_SCORE if n in reserved else score for n, score in enumerate(tokenizer.scores)
+        )
         vocab = list(zip(tokenizer.pieces, scores, strict=True))
         model = {"type": "Unigram", "vocab": vocab, "unk_id": tokenizer.unk_id}
     return {

@@ -56,11 +56,11 @@ def read_tokenizer(
     # tokenizer.
     if os.path.basename(path) in USUAL_FILES or files.locate(source) != path:
         recorded |= _read_settings(files.join(os.path.dirname(path), SETTINGS_FILE))
-    wishes = (recorded, do_lower_case, strip_accents)
+    settings = (recorded, do_lower_case, strip_accents)
     if isinstance(model, list):
-        for_words, choices = choose_normalizer(WordPieceNormalizer, model, *wishes)
+        for_words, choices = choose_normalizer(WordPieceNormalizer, model, *settings)
         return WordPiece(model, for_words, source), choices
-    for_model, choices = choose_normalizer(SentencePieceNormalizer, pieces_of(model), *wishes)
+    for_model, choices = choose_normalizer(SentencePieceNormalizer, pieces_of(model), *settings)
     return SentencePiece(model, for_model, source), choices
 
 
@@ -109,10 +109,10 @@ def _model_beside(listing: str) -> str:
 def _parse_combined(text: str, path: str) -> tuple[list[str], dict[str, Any]]:
     """Reads a WordPiece vocabulary out of Hugging Face's tokenizer.json."""
     try:
-        whole = json.loads(text)
-        ids, normalizer = whole["model"]["vocab"], whole["normalizer"]
+        combined = json.loads(text)
+        ids, normalizer = combined["model"]["vocab"], combined["normalizer"]
         usable = (
-            whole["model"]["continuing_subword_prefix"] == "##"
+            combined["model"]["continuing_subword_prefix"] == "##"
             and normalizer["type"] == "BertNormalizer"
             and normalizer["handle_chinese_chars"]
             and sorted(ids.values()) == list(range(len(ids)))

@@ -12,15 +12,15 @@ _FILE_SUFFIXES = (".txt", ".model", ".json", ".vocab")
 def locate_vocabulary(source: str) -> str:
     path = files.locate(source)
     if files.is_folder(path):
-        return _inside(path, source)
+        return _vocabulary_in(path, source)
     if files.exists(path):
         return path
     if not hub.could_be_name(source) or source.endswith(_FILE_SUFFIXES):
         raise ShardmillError(f"The tokenizer {source} does not exist. Check the path.")
-    return _inside(_download(source), source)
+    return _vocabulary_in(_download(source), source)
 
 
-def _inside(folder: str, source: str) -> str:
+def _vocabulary_in(folder: str, source: str) -> str:
     # A TF-Hub module keeps its vocabulary in `assets/`.
     for place in (
         folder,

@@ -12,7 +12,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from shardmill.jit import Bools
-from shardmill.tokenization.replacements import Replacements, codes_of
+from shardmill.tokenization.replacements import Replacements, code_points
 
 _IDEOGRAPHS = (
     range(0x3400, 0x4DC0),
@@ -61,7 +61,7 @@ class Normalizer:
         """Says which words lose an accent. Each word in `words` must end in a newline."""
         if not self.strip_accents:
             return np.zeros(words.count("\n"), np.bool_)
-        codes = codes_of(unicodedata.normalize(self._decomposition, words))
+        codes = code_points(unicodedata.normalize(self._decomposition, words))
         marks = np.cumsum(self._marks.sizes(codes) == 0)[codes == ord("\n")]
         return np.asarray(np.diff(marks, prepend=0) > 0)
 

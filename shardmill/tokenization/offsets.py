@@ -14,7 +14,7 @@ import numpy as np
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled
 from shardmill.tokenization.batches import Texts, Tokens
 from shardmill.tokenization.normalizing import Normalizer
-from shardmill.tokenization.replacements import codes_of
+from shardmill.tokenization.replacements import code_points
 from shardmill.tokenization.word_cache import find_words
 
 UNKNOWN_SIZE = 1 << 32
@@ -34,13 +34,17 @@ def encode_words(
     words = Texts(batch.data, starts, ends)
     tokens = encode(words)
     spans = _spans_in_characters(batch.data, batch.starts, starts, ends, first_words)
-    offsets, irregular = _laid_end_to_end(piece_sizes, tokens.ids, tokens.bounds, spans)
+    offsets, irregular = _offsets_from_lengths(piece_sizes, tokens.ids, tokens.bounds, spans)
 
     # If no character grew and the sizes add up, then none shrank either.
-    irregular[np.searchsorted(starts, _growing(batch.data, normalizer), "right") - 1] = True
+    irregular[
+        np.searchsorted(starts, _expanding_characters(batch.data, normalizer), "right") - 1
+    ] = True
     for word in np.flatnonzero(irregular).tolist():
-        if own := offsets_of(words[word]):
-            offsets[tokens.bounds[word] : tokens.bounds[word + 1]] = np.add(own, spans[word, 0])
+        if word_offsets := offsets_of(words[word]):
+            offsets[tokens.bounds[word] : tokens.bounds[word + 1]] = np.add(
+                word_offsets, spans[word, 0]
+            )
     return dataclasses.replace(tokens, bounds=tokens.bounds[first_words]), offsets
 
 
@@ -61,7 +65,7 @@ def _spans_in_characters(
 
 
 @compiled
-def _laid_end_to_end(sizes: Ints, ids: Ids, bounds: Ints, spans: Ints) -> tuple[Ints, Bools]:
+def _offsets_from_lengths(sizes: Ints, ids: Ids, bounds: Ints, spans: Ints) -> tuple[Ints, Bools]:
     """Returns offsets from the pieces' lengths, and flags words whose length they do not match."""
     offsets, irregular = np.empty((len(ids), 2), np.int64), np.empty(len(spans), np.bool_)
     for word in range(len(spans)):
@@ -74,16 +78,16 @@ def _laid_end_to_end(sizes: Ints, ids: Ids, bounds: Ints, spans: Ints) -> tuple[
     return offsets, irregular
 
 
-def _growing(data: Bytes, normalizer: Normalizer) -> Ints:
+def _expanding_characters(data: Bytes, normalizer: Normalizer) -> Ints:
     """Returns the byte offsets of the characters that may normalize to several characters."""
     places = np.flatnonzero(data > 0x7F)
     beyond_ascii = data[places]
-    codes = codes_of(str(beyond_ascii.data, "utf-8"))
-    growing = [code for code in np.unique(codes).tolist() if _grows(chr(code), normalizer)]
-    return places[beyond_ascii >= 0xC0][np.isin(codes, growing)]
+    codes = code_points(str(beyond_ascii.data, "utf-8"))
+    expanding = [code for code in np.unique(codes).tolist() if _expands(chr(code), normalizer)]
+    return places[beyond_ascii >= 0xC0][np.isin(codes, expanding)]
 
 
 @functools.lru_cache(1 << 16)
-def _grows(char: str, normalizer: Normalizer) -> bool:
+def _expands(char: str, normalizer: Normalizer) -> bool:
     ours = normalizer(char).strip(" ")  # A SentencePiece model then applies NFKC.
     return max(len(ours), len(unicodedata.normalize("NFKC", ours))) > 1

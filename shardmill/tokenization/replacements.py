@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from shardmill.jit import Ids, compiled
-from shardmill.tokenization.string_table import with_room
+from shardmill.tokenization.string_table import with_capacity
 
-_SHORT = 1000  # Below this length, `str.translate` is faster than setting up arrays.
+_MIN_ARRAY_CHARS = 1000  # Below this length, `str.translate` is faster than setting up arrays.
 
 
-def codes_of(text: str) -> Ids:
+def code_points(text: str) -> Ids:
     return np.frombuffer(bytearray(text.encode("utf-32-le", "surrogatepass")), np.int32)
 
 
@@ -33,11 +33,11 @@ class Replacements(dict[int, str]):
         return self[code]
 
     def __call__(self, text: str) -> str:
-        if len(text) < _SHORT:
+        if len(text) < _MIN_ARRAY_CHARS:
             return text.translate(self)
-        return str(self.of_codes(codes_of(text)).data, "utf-32-le", "surrogatepass")
+        return str(self.replace_codes(code_points(text)).data, "utf-32-le", "surrogatepass")
 
-    def of_codes(self, codes: Ids) -> Ids:
+    def replace_codes(self, codes: Ids) -> Ids:
         size = int(self.sizes(codes).sum())
         return _replace(codes, self._spans, self._codes, size)
 
@@ -46,11 +46,11 @@ class Replacements(dict[int, str]):
         with self._lock:
             while (sizes := _sizes(codes, self._spans)).min(initial=0) < 0:
                 for code in np.unique(codes[sizes < 0]).tolist():
-                    own, start = codes_of(self[code]), self._used
-                    self._used += len(own)
-                    self._codes = with_room(self._codes, self._used + 1)
-                    self._codes[start : self._used] = own
-                    self._spans[code] = start, len(own)
+                    replacement, start = code_points(self[code]), self._used
+                    self._used += len(replacement)
+                    self._codes = with_capacity(self._codes, self._used + 1)
+                    self._codes[start : self._used] = replacement
+                    self._spans[code] = start, len(replacement)
         return sizes
 
 

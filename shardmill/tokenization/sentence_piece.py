@@ -11,19 +11,19 @@ import sentencepiece
 from shardmill.jit import Bools
 from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of, interleaved
-from shardmill.tokenization.messages import (
+from shardmill.tokenization.model_proto import (
     has_standard_rules,
     is_unigram,
     piece_types_in,
     with_control_pieces,
 )
 from shardmill.tokenization.normalizing import SentencePieceNormalizer
-from shardmill.tokenization.replacements import codes_of
+from shardmill.tokenization.replacements import code_points
 from shardmill.tokenization.unigram import Unigram
 
 MARKER = "\u2581"
-_BETWEEN = "\uf8fe"  # A private-use character, which no normal form changes.
-_FEW_CHARACTERS = 2000
+_LINE_SEPARATOR = "\uf8fe"  # A private-use character, which no normal form changes.
+_MIN_BATCH_CHARS = 2000
 _VISIBLE = bytes(range(ord("!"), ord("~") + 1)) + b"\n"
 _SPECIAL_PIECES = (CLS, SEP, MASK, "[PAD]", "<pad>")
 
@@ -43,11 +43,11 @@ class SentencePiece(Tokenizer):
         source: str,
     ) -> None:
         pieces = pieces_of(model)
-        way = (
+        advice = (
             "Make a model with `shardmill train_vocab`, or give SentencePiece "
             "--control_symbols=[CLS],[SEP],[MASK]."
         )
-        require_pieces(pieces, (CLS, SEP, MASK), source, way)
+        require_pieces(pieces, (CLS, SEP, MASK), source, advice)
         super().__init__(pieces, normalizer)
         self._model = model
         self.unk_id = model.unk_id()
@@ -106,7 +106,7 @@ class SentencePiece(Tokenizer):
         return [self._model.piece_to_id(piece) for piece in pieces if piece]
 
     def _encode_lines(self, normalized: str) -> Tokens:
-        tokens = self._spelt(normalized)
+        tokens = self._encode_with_model(normalized)
         places = np.flatnonzero(self._respelled.take(tokens.ids))
         if not len(places):
             return tokens
@@ -123,36 +123,40 @@ class SentencePiece(Tokenizer):
             return None
         return Unigram(self.pieces, self.scores, piece_types_in(model))
 
-    def _spelt(self, text: str) -> Tokens:
+    def _encode_with_model(self, text: str) -> Tokens:
         """Returns the ids that SentencePiece gives for each line on its own.
 
         Encoding the lines together could break a tie differently, because of rounding errors.
         """
-        if len(text) < _FEW_CHARACTERS or not self._unigram or not (lines := self._as_seen(text)):
+        if (
+            len(text) < _MIN_BATCH_CHARS
+            or not self._unigram
+            or not (lines := self._normalize_lines(text))
+        ):
             return _flatten(self._model.encode(text.split("\n")[:-1], num_threads=1))
-        tokens, doubtful = self._unigram.encode(lines)
-        if not len(numbers := np.flatnonzero(doubtful)):
+        tokens, ambiguous = self._unigram.encode(lines)
+        if not len(numbers := np.flatnonzero(ambiguous)):
             return tokens
-        bounds = np.append(0, np.flatnonzero(codes_of(text) == ord("\n")) + 1)
+        bounds = np.append(0, np.flatnonzero(code_points(text) == ord("\n")) + 1)
         edges = zip(bounds[numbers].tolist(), bounds[numbers + 1].tolist(), strict=True)
         rest = _flatten(self._model.encode([text[a : b - 1] for a, b in edges], num_threads=1))
-        sure = Tokens(tokens.ids, tokens.bounds[np.append(~doubtful, True)])
-        return interleaved(doubtful, rest, sure)
+        unambiguous = Tokens(tokens.ids, tokens.bounds[np.append(~ambiguous, True)])
+        return interleaved(ambiguous, rest, unambiguous)
 
     @functools.cached_property
     def _keeps_ascii(self) -> bool:
         return has_standard_rules(self._model_bytes())
 
-    def _as_seen(self, text: str) -> str | None:
+    def _normalize_lines(self, text: str) -> str | None:
         """Applies the model's normalization to all lines in one call, or returns None if it cannot.
 
         The model would remove the newlines, so a private-use character stands in for them.
         """
         if text.isascii() and self._keeps_ascii and _are_plain_words(text):
             return MARKER + text.replace("\n", f"\n{MARKER}")[:-1]
-        marked = self._model.normalize(text.replace("\n", f" {_BETWEEN} "))
-        lines = str(marked).replace(MARKER + _BETWEEN, "\n")
-        whole = _BETWEEN not in text and lines.count("\n") == text.count("\n")
+        marked = self._model.normalize(text.replace("\n", f" {_LINE_SEPARATOR} "))
+        lines = str(marked).replace(MARKER + _LINE_SEPARATOR, "\n")
+        whole = _LINE_SEPARATOR not in text and lines.count("\n") == text.count("\n")
         # Normalized alone, a line would lose its trailing marker.
         untrimmed = f"{MARKER}\n" in lines
         return lines if whole and lines.endswith("\n") and not untrimmed else None
@@ -182,7 +186,7 @@ class SentencePiece(Tokenizer):
         reserved = model.is_control(token) or model.is_unknown(token) or model.is_unused(token)
         return bool(reserved) or self.pieces[token] in _SPECIAL_PIECES
 
-    def _contents(self) -> Sequence[Any]:
+    def _digest_contents(self) -> Sequence[Any]:
         return list(zip(self.pieces, self.scores, strict=True))
 
     def _model_bytes(self) -> bytes:

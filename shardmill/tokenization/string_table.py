@@ -12,10 +12,10 @@ from shardmill.unaligned import load_up_to
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 ABSENT = -1
-_AT_ONCE = 512
+_CHUNK_SIZE = 512
 
 
-def with_room(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
+def with_capacity(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
     """Returns `array`, or a longer copy if it has fewer than `size` elements."""
     if len(array) >= size:
         return array
@@ -46,7 +46,9 @@ class StringTable:
 
     def add(self, texts: Texts) -> Ids:
         """Returns each text's number, adding the texts that are new."""
-        numbers = _guess(self.slots, self.bounds, self.keys, texts.data, texts.starts, texts.ends)
+        numbers = _lookup_first_slots(
+            self.slots, self.bounds, self.keys, texts.data, texts.starts, texts.ends
+        )
         done, rest = 0, np.flatnonzero(numbers == ABSENT)
         while True:
             count, self.size = _add(
@@ -65,31 +67,31 @@ class StringTable:
                 return numbers
             self._grow(int(texts.ends[rest[done]] - texts.starts[rest[done]]))
 
-    def copied(self) -> Texts:
+    def copy_texts(self) -> Texts:
         """Returns a copy of the strings, in the order of their numbers."""
         bounds = self.bounds[: self.size + 1]
         return Texts(self.keys[: self.key_bytes].copy(), bounds[:-1].copy(), bounds[1:].copy())
 
     def _grow(self, key_size: int) -> None:
         # `_lookup_chunk` reads one byte past the last key.
-        self.keys = with_room(self.keys, self.key_bytes + key_size + 1)
+        self.keys = with_capacity(self.keys, self.key_bytes + key_size + 1)
         if 2 * self.size >= len(self.slots):
             self.slots = np.full(2 * len(self.slots), ABSENT, np.int32)
-            self.bounds = with_room(self.bounds, len(self.slots) // 2 + 1)
-            _refill(self.slots, self.bounds, self.keys, self.size)
+            self.bounds = with_capacity(self.bounds, len(self.slots) // 2 + 1)
+            _rehash(self.slots, self.bounds, self.keys, self.size)
 
 
 def distinct(texts: Texts) -> tuple[list[str], Ids]:
     """Returns the distinct texts in order of first use, and each text's index among them."""
     table = StringTable()
     numbers = table.add(texts)
-    return table.copied().strings(), numbers
+    return table.copy_texts().strings(), numbers
 
 
 @compiled_without_refcounts
 def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end: int) -> int:
     """Returns the slot that holds the number of `data[start:end]`, or the free slot for it."""
-    slot = _code(data, start, end) & len(slots) - 1
+    slot = _hash(data, start, end) & len(slots) - 1
     while slots[np.uint64(slot)] != ABSENT:
         number = slots[np.uint64(slot)]
         key, stop = bounds[np.uint64(number)], bounds[np.uint64(number + 1)]
@@ -100,11 +102,13 @@ def slot_of(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, start: int, end:
 
 
 @compiled_without_refcounts
-def _code(data: Bytes, start: int, end: int) -> int:
+def _hash(data: Bytes, start: int, end: int) -> int:
     """Hashes a string. It always reads 16 zero-padded bytes, to avoid branching on the length."""
-    code = mixed(mixed(end - start, load_up_to(data, start, end)), load_up_to(data, start + 8, end))
+    code = mix_hash(
+        mix_hash(end - start, load_up_to(data, start, end)), load_up_to(data, start + 8, end)
+    )
     for at in range(start + 16, end, 8):
-        code = mixed(code, load_up_to(data, at, end))
+        code = mix_hash(code, load_up_to(data, at, end))
     return code
 
 
@@ -120,20 +124,22 @@ def _same(keys: Bytes, key: int, stop: int, data: Bytes, start: int, end: int) -
 
 
 @compiled
-def _guess(slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, starts: Ints, ends: Ints) -> Ids:
+def _lookup_first_slots(
+    slots: Ids, bounds: Ints, keys: Bytes, data: Bytes, starts: Ints, ends: Ints
+) -> Ids:
     """Returns the number of each string that is in its first slot, and `ABSENT` for the rest.
 
     Each step is a short loop of its own, so that the CPU can overlap many cache misses.
     """
-    found, edges = np.empty(len(starts), np.int32), np.empty((3, _AT_ONCE), np.int64)
-    for first in range(0, len(starts), _AT_ONCE):
-        own = slice(first, first + _AT_ONCE)
-        _guess_some(slots, bounds, keys, data, starts[own], ends[own], found[own], edges)
+    found, edges = np.empty(len(starts), np.int32), np.empty((3, _CHUNK_SIZE), np.int64)
+    for first in range(0, len(starts), _CHUNK_SIZE):
+        chunk = slice(first, first + _CHUNK_SIZE)
+        _lookup_chunk(slots, bounds, keys, data, starts[chunk], ends[chunk], found[chunk], edges)
     return found
 
 
 @compiled_without_refcounts
-def _guess_some(
+def _lookup_chunk(
     slots: Ids,
     bounds: Ints,
     keys: Bytes,
@@ -144,7 +150,7 @@ def _guess_some(
     edges: Ints,
 ) -> None:
     for i in range(len(starts)):
-        numbers[i] = _code(data, starts[i], ends[i]) & len(slots) - 1
+        numbers[i] = _hash(data, starts[i], ends[i]) & len(slots) - 1
     for i in range(len(starts)):
         numbers[i] = slots[np.uint64(numbers[i])]
     for i in range(len(starts)):
@@ -158,7 +164,7 @@ def _guess_some(
 
 
 @compiled
-def mixed(code: int, word: int) -> int:
+def mix_hash(code: int, word: int) -> int:
     bits = np.uint64(code ^ word)
     bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
     return int(np.int64(bits ^ bits >> np.uint64(32)))
@@ -194,6 +200,6 @@ def _add(
 
 
 @compiled_without_refcounts
-def _refill(slots: Ids, bounds: Ints, keys: Bytes, size: int) -> None:
+def _rehash(slots: Ids, bounds: Ints, keys: Bytes, size: int) -> None:
     for number in range(size):
         slots[slot_of(slots, bounds, keys, keys, bounds[number], bounds[number + 1])] = number

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.batches import Tokens, bounds_of
-from shardmill.tokenization.messages import NORMAL, USER_DEFINED
-from shardmill.tokenization.replacements import codes_of
+from shardmill.tokenization.model_proto import NORMAL, USER_DEFINED
+from shardmill.tokenization.replacements import code_points
 
 # The trie is a hash table with one row per node, and row 0 is the root. `_CHILD_BITS` has a bit for
 # each child's code point modulo 32, which avoids most lookups of missing children.
-_PARENT, _CODE, _TOKEN, _FOLLOWING = range(4)
-_FREE, _NO_TOKEN, _DOUBTFUL = -1, -1, -2
+_PARENT, _CODE, _TOKEN, _CHILD_BITS = range(4)
+_FREE, _NO_TOKEN, _AMBIGUOUS = -1, -1, -2
 _NEWLINE = 10
 _ROUNDING = 2.0**-22  # Four times the relative rounding error of one float32 addition.
 
@@ -35,16 +35,20 @@ class Unigram:
             # matter if the symbol is the only way to encode its character.
             if types[token] == USER_DEFINED:
                 self._scores[token] = 0
-                tokens[place] = token if len(piece) == 1 and piece not in joined else _DOUBTFUL
-        entries = codes_of("".join(used.values())), bounds_of(list(map(len, used.values()))), tokens
-        roomy = _trie(*entries, 1 << (2 * len(entries[0])).bit_length())
-        nodes = int(np.count_nonzero(roomy[:, _PARENT] != _FREE))
+                tokens[place] = token if len(piece) == 1 and piece not in joined else _AMBIGUOUS
+        entries = (
+            code_points("".join(used.values())),
+            bounds_of(list(map(len, used.values()))),
+            tokens,
+        )
+        oversized = _trie(*entries, 1 << (2 * len(entries[0])).bit_length())
+        nodes = int(np.count_nonzero(oversized[:, _PARENT] != _FREE))
         self._trie = _trie(*entries, 1 << (2 * nodes).bit_length())
 
     def encode(self, lines: str) -> tuple[Tokens, Bools]:
         """Returns the ids of normalized lines, and flags the ambiguous ones, which get no ids."""
-        ids, bounds, doubtful = _spell(codes_of(lines), self._trie, self._scores)
-        return Tokens(ids, bounds), doubtful
+        ids, bounds, ambiguous = _viterbi(code_points(lines), self._trie, self._scores)
+        return Tokens(ids, bounds), ambiguous
 
 
 @compiled_without_refcounts
@@ -61,20 +65,20 @@ def _child(trie: Ids, parent: int, code: int) -> int:
 
 @compiled
 def _trie(codes: Ids, bounds: Ints, tokens: Ids, rows: int) -> Ids:
-    trie = np.full((rows, _FOLLOWING + 1), _FREE, np.int32)
-    trie[0, _PARENT], trie[:, _FOLLOWING] = rows, 0
+    trie = np.full((rows, _CHILD_BITS + 1), _FREE, np.int32)
+    trie[0, _PARENT], trie[:, _CHILD_BITS] = rows, 0
     for piece in range(len(tokens)):
         node = 0
         for code in codes[bounds[piece] : bounds[piece + 1]]:
             parent, node = node, _child(trie, node, code)
             trie[node, _PARENT], trie[node, _CODE] = parent, code
-            trie[parent, _FOLLOWING] |= 1 << (code & 31)
+            trie[parent, _CHILD_BITS] |= 1 << (code & 31)
         trie[node, _TOKEN] = tokens[piece]
     return trie
 
 
 @compiled
-def _spell(codes: Ids, trie: Ids, scores: NDArray[np.float32]) -> tuple[Ids, Ints, Bools]:
+def _viterbi(codes: Ids, trie: Ids, scores: NDArray[np.float32]) -> tuple[Ids, Ints, Bools]:
     """Returns the ids of each line's best segmentation, their bounds, and the ambiguous lines.
 
     `best` and `second` hold the two top scores at each position, for paths with different last
@@ -84,28 +88,32 @@ def _spell(codes: Ids, trie: Ids, scores: NDArray[np.float32]) -> tuple[Ids, Int
     best, second = np.full(len(codes) + 1, -np.inf), np.full(len(codes) + 1, -np.inf)
     steps = np.empty(len(codes) + 1, np.int64)  # The last piece's length << 32 | its id.
     ids, bounds = np.empty(len(codes), np.int32), np.zeros(len(ends) + 1, np.int64)
-    doubtful, start = np.zeros(len(ends), np.bool_), 0
+    ambiguous, start = np.zeros(len(ends), np.bool_), 0
     for line in range(len(ends)):
         end, first = ends[line], bounds[line]
         best[start], count = 0, 0
-        doubt = not _search(codes, start, end, trie, scores, best, second, steps)
+        is_ambiguous = not _forward_pass(codes, start, end, trie, scores, best, second, steps)
         largest, at = 0.0, end
         for place in range(start, end + 1):
             largest = max(largest, abs(best[place]))
         margin = (end - start + 1) * _ROUNDING * largest
-        while at > start and not doubt:
-            doubt = best[at] - second[at] <= margin
+        while at > start and not is_ambiguous:
+            is_ambiguous = best[at] - second[at] <= margin
             ids[first + count] = steps[at] & 0xFFFFFFFF
             at, count = at - (steps[at] >> 32), count + 1
         for step in range(count // 2):
             left, right = first + step, first + count - 1 - step
             ids[left], ids[right] = ids[right], ids[left]
-        doubtful[line], bounds[line + 1], start = doubt, first if doubt else first + count, end + 1
-    return ids[: bounds[-1]], bounds, doubtful
+        ambiguous[line], bounds[line + 1], start = (
+            is_ambiguous,
+            first if is_ambiguous else first + count,
+            end + 1,
+        )
+    return ids[: bounds[-1]], bounds, ambiguous
 
 
 @compiled_without_refcounts
-def _search(
+def _forward_pass(
     codes: Ids,
     start: int,
     end: int,
@@ -121,13 +129,13 @@ def _search(
         for stop in range(first + 1, end + 1):
             node = _child(trie, node, codes[np.uint64(stop - 1)])
             token, at = trie[np.uint64(node), _TOKEN], np.uint64(stop)
-            if token == _DOUBTFUL or (token == _NO_TOKEN and stop == first + 1):
+            if token == _AMBIGUOUS or (token == _NO_TOKEN and stop == first + 1):
                 return False
             if trie[np.uint64(node), _PARENT] == _FREE:
                 break
             score = before + scores[np.uint64(max(token, 0))] if token >= 0 else -np.inf
             steps[at] = (stop - first) << 32 | token if score > best[at] else steps[at]
             second[at], best[at] = max(second[at], min(best[at], score)), max(best[at], score)
-            if not trie[np.uint64(node), _FOLLOWING] >> (codes[at] & 31) & 1:
+            if not trie[np.uint64(node), _CHILD_BITS] >> (codes[at] & 31) & 1:
                 break
     return True

@@ -8,7 +8,7 @@ import numpy as np
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization import word_rows
 from shardmill.tokenization.batches import Texts, Tokens
-from shardmill.tokenization.string_table import StringTable, with_room
+from shardmill.tokenization.string_table import StringTable, with_capacity
 from shardmill.unaligned import load_up_to
 
 EncodeWords = Callable[[Texts], tuple[Tokens, Bools]]
@@ -16,7 +16,7 @@ EncodeWords = Callable[[Texts], tuple[Tokens, Bools]]
 
 SEPARATORS = " \t\r\n"
 _IS_SEPARATOR = np.isin(np.arange(256), list(SEPARATORS.encode()))
-_AT_ONCE = 1 << 16
+_CHUNK_SIZE = 1 << 16
 # A short word's key is its bytes followed by its length. A long word's key is its number in
 # `_long_words`, and `_LONG`.
 _SHORT_BYTES, _LONG = 15, -1
@@ -31,10 +31,10 @@ class WordCache:
         self._encode_words = encode_words
         self._max_words, self._max_bytes = max_words, max_bytes
         self._lock = threading.Lock()  # Some runners share one process among many threads.
-        self._rows = word_rows.free_rows((max_words + _AT_ONCE) * 3 // 2)
+        self._rows = word_rows.empty_table((max_words + _CHUNK_SIZE) * 3 // 2)
         self._long_words = StringTable()
-        self._more_ids: Ids = np.empty(0, np.int32)
-        self._size = self._more_used = 0
+        self._overflow: Ids = np.empty(0, np.int32)
+        self._size = self._overflow_used = 0
 
     def __len__(self) -> int:
         return self._size
@@ -43,24 +43,26 @@ class WordCache:
         starts, ends, first_words = find_words(texts.data, texts.starts, texts.ends)
         words = Texts(texts.data, starts, ends)
         ids, bounds, stripped = [np.empty(0, np.int32)], np.zeros(len(words) + 1, np.int64), 0
-        for first in range(0, len(words), _AT_ONCE):
+        for first in range(0, len(words), _CHUNK_SIZE):
             with self._lock:
-                places = self._places_of(words.select(slice(first, first + _AT_ONCE)))
-                own, reached, marks = word_rows.spell_out(self._rows, places, self._more_ids)
-            np.add(reached, bounds[first], out=bounds[first : first + len(reached)])
-            ids.append(own)
-            stripped += int(np.count_nonzero(marks))
+                places = self._rows_of(words.select(slice(first, first + _CHUNK_SIZE)))
+                chunk_ids, chunk_bounds, lost_accents = word_rows.read_ids(
+                    self._rows, places, self._overflow
+                )
+            np.add(chunk_bounds, bounds[first], out=bounds[first : first + len(chunk_bounds)])
+            ids.append(chunk_ids)
+            stripped += int(np.count_nonzero(lost_accents))
         return Tokens(np.concatenate(ids), bounds[first_words], len(words), stripped)
 
-    def _places_of(self, words: Texts) -> Ids:
+    def _rows_of(self, words: Texts) -> Ids:
         """Returns each word's row in the table, after tokenizing the words that are new."""
         try:
             if len(self) > self._max_words or self._long_words.key_bytes > self._max_bytes:
-                self._thin_out()
+                self._evict()
             lows, highs = _keys(words.data, words.starts, words.ends)
             long = np.flatnonzero(highs == _LONG)
             lows[long] = self._long_words.add(words.select(long))
-            places, new = word_rows.claim(self._rows, lows, highs)
+            places, new = word_rows.find_or_insert(self._rows, lows, highs)
             if len(new):
                 self._store(places[new], *self._encode_words(words.select(new)))
         except BaseException:
@@ -68,34 +70,42 @@ class WordCache:
             raise
         return places
 
-    def _thin_out(self) -> None:
+    def _evict(self) -> None:
         """Keeps only the words used most since the last eviction, up to half of each limit."""
         # Shuffle first: breaking ties by row would crowd the kept words into one end of the table.
         used = np.random.default_rng(0).permutation(np.flatnonzero(self._rows["uses"]))
-        busy = used[np.argsort(~self._rows["uses"][used], kind="stable")[: self._max_words // 2]]
-        lows, highs = self._rows["low"][busy], self._rows["high"][busy]
+        most_used = used[
+            np.argsort(~self._rows["uses"][used], kind="stable")[: self._max_words // 2]
+        ]
+        lows, highs = self._rows["low"][most_used], self._rows["high"][most_used]
         long = np.flatnonzero(highs == _LONG)
-        words = self._long_words.copied().select(lows[long])
+        words = self._long_words.copy_texts().select(lows[long])
         fitting = np.cumsum(words.ends - words.starts) <= self._max_bytes // 2
-        kept = np.delete(np.arange(len(busy)), long[~fitting])
-        places = busy[kept].astype(np.int32)
-        ids, bounds, stripped = word_rows.spell_out(self._rows, places, self._more_ids)
+        kept = np.delete(np.arange(len(most_used)), long[~fitting])
+        places = most_used[kept].astype(np.int32)
+        ids, bounds, stripped = word_rows.read_ids(self._rows, places, self._overflow)
         self._clear()
         lows[long[fitting]] = self._long_words.add(words.select(fitting))
-        places, _ = word_rows.claim(self._rows, lows[kept], highs[kept])
+        places, _ = word_rows.find_or_insert(self._rows, lows[kept], highs[kept])
         self._store(places, Tokens(ids, bounds), stripped)
 
     def _store(self, places: Ids, tokens: Tokens, stripped: Bools) -> None:
-        self._more_ids = with_room(self._more_ids, self._more_used + len(tokens.ids))
-        self._more_used = word_rows.fill(
-            self._rows, places, tokens.ids, tokens.bounds, stripped, self._more_ids, self._more_used
+        self._overflow = with_capacity(self._overflow, self._overflow_used + len(tokens.ids))
+        self._overflow_used = word_rows.store_ids(
+            self._rows,
+            places,
+            tokens.ids,
+            tokens.bounds,
+            stripped,
+            self._overflow,
+            self._overflow_used,
         )
         self._size += len(places)
 
     def _clear(self) -> None:
         self._rows.view(np.uint8).fill(0)
         self._long_words.clear()
-        self._size = self._more_used = 0
+        self._size = self._overflow_used = 0
 
 
 @compiled

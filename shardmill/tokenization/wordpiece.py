@@ -26,8 +26,8 @@ class WordPiece(Tokenizer):
     model_file = "vocab.txt"
 
     def __init__(self, pieces: Sequence[str], normalizer: WordPieceNormalizer, source: str) -> None:
-        way = "Add each on a line of its own, or use the vocabulary of a BERT model."
-        require_pieces(pieces, (UNK, CLS, SEP, MASK), source, way)
+        advice = "Add each on a line of its own, or use the vocabulary of a BERT model."
+        require_pieces(pieces, (UNK, CLS, SEP, MASK), source, advice)
         super().__init__(pieces, normalizer)
         self.unk_id = self._ids[UNK]
 
@@ -74,7 +74,7 @@ class WordPiece(Tokenizer):
     def _is_special(self, token: int) -> bool:
         return _RESERVED.fullmatch(self.pieces[token]) is not None
 
-    def _contents(self) -> Sequence[Any]:
+    def _digest_contents(self) -> Sequence[Any]:
         return self.pieces
 
     def _model_bytes(self) -> bytes:

@@ -12,35 +12,35 @@ import numpy as np
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled_without_refcounts
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of
-from shardmill.tokenization.breaking import word_breaks
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
-from shardmill.tokenization.replacements import Replacements, codes_of
+from shardmill.tokenization.icu import word_breaks
+from shardmill.tokenization.replacements import Replacements, code_points
 
 _AS_TOKENIZED, _INSIDE, _START = range(3)
 _KNOWN, _UNKNOWN, _FIRST_BYTE, _LATER_BYTE = range(4)
 # Without this limit, pieces that each span a word boundary could chain any number of words.
-_MOST_JOINED_WORDS = 4
+_MAX_JOINED_WORDS = 4
 _FIRST_IDEOGRAPH = 0x3400
-_SEARCHING_TOKENS, _SEARCHED_CHARS = 8, 2048
+_RESYNC_TOKENS, _RESYNC_CHARS = 8, 2048
 
 
 def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Bools:
     starts = tokenizer.word_starts.take(tokens.ids)
     lines = unspaced_lines(texts)
     if len(lines):
-        _speller(tokenizer).correct(starts, texts.select(lines).strings(), tokens, lines)
+        _aligner_for(tokenizer).correct(starts, texts.select(lines).strings(), tokens, lines)
     return starts
 
 
 def unspaced_lines(texts: Texts) -> Ints:
     """Returns the indices of the lines that contain a script without spaces."""
     found = texts.highest_bytes() >= 0xE0
-    _confirm(texts.data, texts.starts, texts.ends, SCRIPTS, found)
+    _keep_unspaced(texts.data, texts.starts, texts.ends, SCRIPTS, found)
     return np.flatnonzero(found)
 
 
 @compiled_without_refcounts
-def _confirm(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Bools) -> None:
+def _keep_unspaced(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Bools) -> None:
     """Clears `found` for each line that has no character from a script without spaces."""
     for line in range(len(starts)):
         at = starts[line] if found[line] else ends[line]
@@ -50,11 +50,11 @@ def _confirm(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Bools
             found[line] = scripts[code] >= CJK
 
 
-class _Speller:
+class _WordAligner:
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._spellings = Replacements(lambda char: _spelled(tokenizer.normalized(char)))
-        pieces = [_spelled(text) for text in tokenizer.piece_texts]
-        self._pieces, self._bounds = codes_of("".join(pieces)), bounds_of(list(map(len, pieces)))
+        self._normal_forms = Replacements(lambda char: _normal_form(tokenizer.normalized(char)))
+        pieces = [_normal_form(text) for text in tokenizer.piece_texts]
+        self._pieces, self._bounds = code_points("".join(pieces)), bounds_of(list(map(len, pieces)))
         self._kinds = np.full(len(pieces), _KNOWN, np.uint8)
         self._kinds[tokenizer.unk_id] = _UNKNOWN
         for token, byte in tokenizer.byte_pieces.items():
@@ -63,21 +63,21 @@ class _Speller:
     def correct(self, starts: Bools, lines: list[str], tokens: Tokens, numbers: Ints) -> None:
         """Corrects `starts` in place for `lines`, whose indices in `tokens` are `numbers`."""
         text = "\n".join([*lines, ""])
-        codes = codes_of(text)
-        reached = bounds_of(self._spellings.sizes(codes))
+        codes = code_points(text)
+        reached = bounds_of(self._normal_forms.sizes(codes))
         unspaced = SCRIPTS.take(codes) >= CJK
         unspaced[1:] |= unspaced[:-1].copy()
         breaks = word_breaks(text)
 
-        verdicts = np.full(reached[-1] + 1, _AS_TOKENIZED, np.uint8)
-        verdicts[reached[:-1][unspaced]] = _INSIDE
-        verdicts[reached[breaks[unspaced[breaks]]]] = _START
-        opens_char = np.zeros(len(verdicts), np.bool_)
+        boundaries = np.full(reached[-1] + 1, _AS_TOKENIZED, np.uint8)
+        boundaries[reached[:-1][unspaced]] = _INSIDE
+        boundaries[reached[breaks[unspaced[breaks]]]] = _START
+        opens_char = np.zeros(len(boundaries), np.bool_)
         opens_char[reached] = True
         _align(
-            self._spellings.of_codes(codes),
+            self._normal_forms.replace_codes(codes),
             opens_char,
-            verdicts,
+            boundaries,
             reached[bounds_of([len(line) + 1 for line in lines])],
             tokens.ids,
             tokens.bounds[numbers],
@@ -90,11 +90,11 @@ class _Speller:
 
 
 @functools.lru_cache(1)
-def _speller(tokenizer: Tokenizer) -> _Speller:
-    return _Speller(tokenizer)
+def _aligner_for(tokenizer: Tokenizer) -> _WordAligner:
+    return _WordAligner(tokenizer)
 
 
-def _spelled(text: str) -> str:
+def _normal_form(text: str) -> str:
     return "".join(unicodedata.normalize("NFKD", text).split())
 
 
@@ -102,7 +102,7 @@ def _spelled(text: str) -> str:
 def _align(
     text: Ids,
     opens_char: Bools,
-    verdicts: Bytes,
+    boundaries: Bytes,
     line_bounds: Ints,
     ids: Ids,
     firsts: Ints,
@@ -130,28 +130,28 @@ def _align(
             if searching and known and len(piece):
                 at, searching = _find(text, at, end, piece), searching - 1
             # The boundary between two unknown tokens is known only if the first is an ideograph.
-            lost = kinds[token] == _UNKNOWN and searching == _SEARCHING_TOKENS
+            lost = kinds[token] == _UNKNOWN and searching == _RESYNC_TOKENS
             lost = lost and text[at - 1] < _FIRST_IDEOGRAPH
             if after_marker:
                 starts[place] = False
-            elif verdicts[at] != _AS_TOKENIZED and len(piece) and not lost:
-                starts[place] = verdicts[at] == _START or joined >= _MOST_JOINED_WORDS
+            elif boundaries[at] != _AS_TOKENIZED and len(piece) and not lost:
+                starts[place] = boundaries[at] == _START or joined >= _MAX_JOINED_WORDS
             after_marker = known and not len(piece)
             after = min(end, at + (len(piece) if known else 1))
             if not known:
-                searching = _SEARCHING_TOKENS
+                searching = _RESYNC_TOKENS
                 while not opens_char[after]:
                     after += 1
             joined = 0 if starts[place] else joined
             for inside in range(at + 1, after):
-                joined += verdicts[inside] == _START
+                joined += boundaries[inside] == _START
             at = after
 
 
 @compiled_without_refcounts
 def _find(text: Ids, start: int, end: int, piece: Ids) -> int:
     """Returns the first position of `piece` from `start` on, or `start` if it is not nearby."""
-    for at in range(start, min(end - len(piece), start + _SEARCHED_CHARS) + 1):
+    for at in range(start, min(end - len(piece), start + _RESYNC_CHARS) + 1):
         same = 0
         while same < len(piece) and text[at + same] == piece[same]:
             same += 1

@@ -22,10 +22,10 @@ from shardmill.readers.frames import opens_frame
 from shardmill.tasks import registry
 from shardmill.tasks.records import FeatureForms, TaskRecords, has_integers
 
-_NAMED_SO = re.compile(r"tf[_.-]?record", re.IGNORECASE)
+_TFRECORD_NAME = re.compile(r"tf[_.-]?record", re.IGNORECASE)
 _POSITIONS = (*LENGTHS, "masked_lm_positions", "masked_lm_ids", "start_positions", "end_positions")
 _GZIP_MAGIC, _GZIP_WINDOW, _ZLIB_WINDOW, _HEAD_BYTES = b"\x1f\x8b\x08", 31, 15, 1 << 16
-_SMALL_SIZE = re.compile(rb"(?=(.{4}\0{4}(?!\0{4}).{4}))", re.DOTALL)
+_FRAME_HEADER = re.compile(rb"(?=(.{4}\0{4}(?!\0{4}).{4}))", re.DOTALL)
 
 _log = logging.getLogger(__name__)
 
@@ -38,14 +38,14 @@ class RecordFile:
     gzipped: bool
 
 
-def is_named_so(name: str) -> bool:
-    return _NAMED_SO.search(name.rpartition("/")[2]) is not None
+def has_tfrecord_name(name: str) -> bool:
+    return _TFRECORD_NAME.search(name.rpartition("/")[2]) is not None
 
 
 def as_records(file: InputFile) -> RecordFile | None:
     """Returns the file as a `RecordFile` if its name or first bytes suggest TFRecord, else None."""
     head = files.read_bytes(file.path, _HEAD_BYTES)
-    if opens_frame(_unpacked(head, _ZLIB_WINDOW)):
+    if opens_frame(_decompressed(head, _ZLIB_WINDOW)):
         raise ShardmillError(
             f"{file.path} is compressed with ZLIB, which shardmill does not read. Write its "
             "records again, plain or with GZIP."
@@ -53,14 +53,16 @@ def as_records(file: InputFile) -> RecordFile | None:
     # A TFRecord frame can start with gzip's magic bytes, but a gzip file is hardly ever a valid
     # frame.
     gzipped = head.startswith(_GZIP_MAGIC) and not opens_frame(head)
-    head = _unpacked(head, _GZIP_WINDOW) if gzipped else head
-    has_frame = any(opens_frame(found[1]) for found in _SMALL_SIZE.finditer(head))
-    if (has_frame and "tfevents" not in os.path.basename(file.path)) or is_named_so(file.name):
+    head = _decompressed(head, _GZIP_WINDOW) if gzipped else head
+    has_frame = any(opens_frame(found[1]) for found in _FRAME_HEADER.finditer(head))
+    if (has_frame and "tfevents" not in os.path.basename(file.path)) or has_tfrecord_name(
+        file.name
+    ):
         return RecordFile(file.path, file.name, file.size, gzipped)
     return None
 
 
-def _unpacked(head: bytes, window: int) -> bytes:
+def _decompressed(head: bytes, window: int) -> bytes:
     try:
         return zlib.decompressobj(window).decompress(head, _HEAD_BYTES)
     except zlib.error:

@@ -18,25 +18,25 @@ _SPLITS_IN_A_TABLE = 5
 _UNLISTED = {"not_sampled", "no_negative"}
 
 
-def say(console: Console, text: str, style: str = "") -> None:
+def print_text(console: Console, text: str, style: str = "") -> None:
     console.print(Text(printable(text), style), soft_wrap=True)
 
 
 def print_summary(manifest: Manifest, location: str, console: Console) -> None:
     """Prints the counts, drops and warnings, with a column for each split."""
-    say(console, f"{outline.title_of(manifest)} in {location}", "bold")
-    say(console, outline.describe_records(manifest))
+    print_text(console, f"{outline.title_of(manifest)} in {location}", "bold")
+    print_text(console, outline.describe_records(manifest))
     if merged := manifest.get("merged"):
-        say(console, f"Merged from {listing([origin['name'] for origin in merged], 8)}")
+        print_text(console, f"Merged from {listing([origin['name'] for origin in merged], 8)}")
     splits = list(manifest["splits"])
     for first in range(0, len(splits), _SPLITS_IN_A_TABLE):
         header, *rows = outline.counts_table(manifest, splits[first : first + _SPLITS_IN_A_TABLE])
         console.print(_table([[n.replace("_", "\n", len(n) > 8) for n in header], *rows]))
     _print_sources(manifest, console)
     if any(set(split["dropped"]) - _UNLISTED for split in manifest["splits"].values()):
-        say(console, f"{DROPPED} gives the file and place of dropped inputs.")
+        print_text(console, f"{DROPPED} gives the file and place of dropped inputs.")
     for warning in manifest["warnings"]:
-        say(console, f"Warning: {warning}", "bold yellow")
+        print_text(console, f"Warning: {warning}", "bold yellow")
 
 
 def print_estimate(estimate: Mapping[str, Any], location: str, console: Console) -> None:
@@ -78,12 +78,12 @@ def _print_sources(manifest: Manifest, console: Console) -> None:
         words += f", split into sentences by the rules for {language}" if language else ""
         drops = ", ".join(f"{count:,} {reason}" for reason, count in source["dropped"].items())
         words += f"; dropped {drops}" if drops and named else ""
-        say(console, f"{words}.")
+        print_text(console, f"{words}.")
 
 
-def _table(cells: outline.TextTable, **looks: Any) -> Table:
+def _table(cells: outline.TextTable, **options: Any) -> Table:
     (corner, *titles), *rows = cells
-    table = Table(corner, box=box.SIMPLE_HEAD, **looks)
+    table = Table(corner, box=box.SIMPLE_HEAD, **options)
     for title in titles:
         table.add_column(title, justify="right", no_wrap=True)
     for name, *numbers in rows:

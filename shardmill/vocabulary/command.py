@@ -15,8 +15,8 @@ from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.readers.corpora.sampling import by_source
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts
-from shardmill.tokenization.breaking import words_of
 from shardmill.tokenization.for_transformers import files_for_transformers
+from shardmill.tokenization.icu import words_of
 from shardmill.tokenization.locating import USUAL_FILES
 from shardmill.vocabulary.sample import TrainingText
 from shardmill.vocabulary.training import train_tokenizer
@@ -37,9 +37,9 @@ def train_vocab(config: VocabConfig) -> Tokenizer:
     for warning in config.warnings():
         _log.warning(warning)
     with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
-        with text_encoding.collecting() as detected:
+        with text_encoding.collecting_encodings() as detected:
             sample = TrainingText(by_source(inputs), config, scratch)
-        text_encoding.report(detected)
+        text_encoding.report_detected(detected)
         for path in sample.repaired_files[:1]:
             _log.warning(
                 f"{path} has lines that are not UTF-8, which were repaired. If they are in "

@@ -7,8 +7,8 @@ import numpy as np
 
 from shardmill.config.corpus import BYTES_PER_TOKEN
 from shardmill.config.vocab import VocabConfig
-from shardmill.curation.dedup import entries_of, find_duplicates
-from shardmill.features.mixing import Amounts, share_out
+from shardmill.curation.dedup import find_duplicates, hash_entries
+from shardmill.features.mixing import Amounts, allocate_budget
 from shardmill.files import InputFile
 from shardmill.readers.corpora import places
 from shardmill.readers.corpora.documents import Documents
@@ -19,7 +19,7 @@ from shardmill.rng import key_for, permuted
 from shardmill.text_encoding import REPAIR_REASONS
 from shardmill.tokenization.batches import bounds_of
 
-_SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE = 1024, 32
+_SAMPLED_WINDOWS, _MIN_WINDOWS_PER_SOURCE = 1024, 32
 
 
 class TrainingText:
@@ -33,35 +33,41 @@ class TrainingText:
         self, sources: Mapping[str, Sequence[InputFile]], config: VocabConfig, scratch: str
     ) -> None:
         self._config, self._wanted = config, config.sample_mb * 1e6
-        stored = np.array([sum(file.size for file in own) for own in sources.values()], float)
+        stored = np.array(
+            [sum(file.size for file in source_files) for source_files in sources.values()], float
+        )
         windows = max(_SAMPLED_WINDOWS, 2 * self._wanted / places.WINDOW_BYTES)
-        counts = share_out(windows, stored, config.alpha, stored / places.WINDOW_BYTES)
+        counts = allocate_budget(windows, stored, config.alpha, stored / places.WINDOW_BYTES)
         self._sampled = {
-            name: sample_source(own, config, max(_LEAST_OF_A_SOURCE, math.ceil(count)), scratch)
-            for (name, own), count in zip(sources.items(), counts, strict=True)
+            name: sample_source(
+                source_files, config, max(_MIN_WINDOWS_PER_SOURCE, math.ceil(count)), scratch
+            )
+            for (name, source_files), count in zip(sources.items(), counts, strict=True)
         }
-        self._copies: dict[str, np.ndarray] = {}
+        self._duplicates: dict[str, np.ndarray] = {}
         self.repaired_files: list[str] = []
-        self._held = self._survey()
-        self.sizes = np.array([self._held[n] * one.factor for n, one in self._sampled.items()])
+        self._sample_bytes = self._find_duplicates()
+        self.sizes = np.array(
+            [self._sample_bytes[n] * one.factor for n, one in self._sampled.items()]
+        )
 
     def quotas(self) -> Amounts:
         """Returns how many bytes to draw from each source. Bytes stand in for tokens here."""
         config, whole = self._config, self.sizes.sum()
         budget = BYTES_PER_TOKEN * (config.token_budget or 0) or whole
         limits = (config.max_epochs or math.inf) * np.maximum(self.sizes, 1)
-        amounts = share_out(budget, self.sizes, config.alpha, limits)
+        amounts = allocate_budget(budget, self.sizes, config.alpha, limits)
         return np.asarray(amounts / amounts.sum() * min(self._wanted, whole))
 
     def lines(self, source: str, wanted: float, purpose: str) -> list[str]:
         """Returns lines that add up to about `wanted` bytes, repeating a source that has fewer."""
-        whole, share = divmod(round(wanted / max(1, self._held[source]), 9), 1)
-        language, copies = language_for(source, self._config), self._copies[source]
+        whole, share = divmod(round(wanted / max(1, self._sample_bytes[source]), 9), 1)
+        language, duplicates = language_for(source, self._config), self._duplicates[source]
         found: list[str] = []
         owed, seen = 0.0, 0
         for extent, documents in self._read(source):
-            own = np.flatnonzero(copies[seen : seen + len(documents)]).tolist()
-            drops = [(place, "duplicate", "") for place in own]
+            repeated = np.flatnonzero(duplicates[seen : seen + len(documents)]).tolist()
+            drops = [(place, "duplicate", "") for place in repeated]
             seen += len(documents)
             texts = in_sentences(documents.without(drops), extent.origin, language).sentences
             sizes = texts.ends - texts.starts
@@ -77,26 +83,26 @@ class TrainingText:
         for extent in self._sampled[source].extents:
             yield from ((extent, found) for found in read_filtered(extent, self._config))
 
-    def _survey(self) -> dict[str, int]:
+    def _find_duplicates(self) -> dict[str, int]:
         """Flags the duplicates in the sample, and returns the bytes that each source has left."""
         dedup, count, entries = self._config.dedup, 0, []
         sizes = {source: [np.empty(0, np.int64)] for source in self._sampled}
-        for source, own in sizes.items():
+        for source, source_sizes in sizes.items():
             for extent, documents in self._read(source):
                 if any(issue.reason in REPAIR_REASONS for issue in documents.repaired):
                     self.repaired_files.append(extent.origin.file.path)
                 lines, firsts = documents.sentences, documents.first_sentences
-                own.append(np.diff(bounds_of(lines.ends - lines.starts)[firsts]))
+                source_sizes.append(np.diff(bounds_of(lines.ends - lines.starts)[firsts]))
                 if dedup != "none":
                     entries.append(
-                        entries_of(lines, firsts, count, documents.lines, dedup == "near")
+                        hash_entries(lines, firsts, count, documents.lines, dedup == "near")
                     )
                 count += len(documents)
-        copies, held = np.zeros(count, np.bool_), {}
+        duplicates, sample_bytes = np.zeros(count, np.bool_), {}
         if entries:
-            copies[find_duplicates(np.concatenate(entries))[1]["document"]] = True
-        for source, own in sizes.items():
-            each = np.concatenate(own)
-            self._copies[source], copies = copies[: len(each)], copies[len(each) :]
-            held[source] = int(each[~self._copies[source]].sum())
-        return held
+            duplicates[find_duplicates(np.concatenate(entries))[1]["document"]] = True
+        for source, source_sizes in sizes.items():
+            each = np.concatenate(source_sizes)
+            self._duplicates[source], duplicates = duplicates[: len(each)], duplicates[len(each) :]
+            sample_bytes[source] = int(each[~self._duplicates[source]].sum())
+        return sample_bytes

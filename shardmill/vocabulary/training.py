@@ -15,18 +15,18 @@ from shardmill.config.vocab import VocabConfig
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import CLS, MASK, SEP, Tokenizer
 from shardmill.tokenization.batches import Texts
-from shardmill.tokenization.breaking import words_of
-from shardmill.tokenization.messages import with_round_scores
+from shardmill.tokenization.icu import words_of
+from shardmill.tokenization.model_proto import with_round_scores
 from shardmill.tokenization.normalizing import SentencePieceNormalizer, WordPieceNormalizer
 from shardmill.tokenization.sentence_piece import MARKER, SentencePiece, pieces_of
 from shardmill.tokenization.wordpiece import UNK, WordPiece
 from shardmill.tokenization.words import unspaced_lines
 
 # The trainer skips long lines, so they are cut into chunks, at a space if there is one.
-_STRETCH = re.compile(r".{1,1000}(?: |$)|.{1000}")
+_LINE_CHUNK = re.compile(r".{1,1000}(?: |$)|.{1000}")
 # The trainer's float sums depend on the number of threads, so it is fixed for reproducibility.
 _THREADS = 8
-_BORDER = "\ue0ff"  # A private-use character that no piece may span or contain.
+_BOUNDARY = "\ue0ff"  # A private-use character that no piece may span or contain.
 _BEFORE_COMMA = re.compile(r"(?<=\d)(?=[,\uff0c])")
 _KEPT = "\u0e33\u0eb3\u200c"  # Thai's and Lao's vowel AM, and the zero-width non-joiner
 _LONGEST_RULE = 5  # In bytes
@@ -52,7 +52,7 @@ def train_tokenizer(lines: Sequence[str], config: VocabConfig) -> Tokenizer:
         return _train_word_piece(lines, config)
     normalizer = SentencePieceNormalizer(config.do_lower_case, config.strip_accents)
     model = _train(
-        map(normalizer, _bordered(lines)),
+        map(normalizer, _mark_boundaries(lines)),
         config.vocab_size,
         model_type=config.model_type,
         normalizer=character_rules(),
@@ -63,7 +63,7 @@ def train_tokenizer(lines: Sequence[str], config: VocabConfig) -> Tokenizer:
     return SentencePiece(model, normalizer, "the new model")
 
 
-def _bordered(lines: Sequence[str]) -> Iterator[str]:
+def _mark_boundaries(lines: Sequence[str]) -> Iterator[str]:
     """Marks word boundaries in scripts without spaces, so that words can be masked whole.
 
     It also separates a number from a following comma, since ALBERT's tokenizer never uses a piece
@@ -74,16 +74,16 @@ def _bordered(lines: Sequence[str]) -> Iterator[str]:
         unspaced = set(unspaced_lines(texts).tolist())
         for number, line in enumerate(batch):
             if number in unspaced:
-                line = " ".join(_BORDER.join(words_of(part)) for part in line.split())
-            yield _BEFORE_COMMA.sub(_BORDER, line)
+                line = " ".join(_BOUNDARY.join(words_of(part)) for part in line.split())
+            yield _BEFORE_COMMA.sub(_BOUNDARY, line)
 
 
 def _train_word_piece(lines: Sequence[str], config: VocabConfig) -> WordPiece:
     """Builds a WordPiece vocabulary from the common characters and the first BPE merges."""
     normalizer = WordPieceNormalizer(config.do_lower_case, config.strip_accents)
-    normalized = [normalizer(line) for line in _bordered(lines)]
+    normalized = [normalizer(line) for line in _mark_boundaries(lines)]
     counts = collections.Counter(itertools.chain.from_iterable(normalized))
-    common = [(char, n) for char, n in counts.most_common() if char not in (" ", _BORDER, MARKER)]
+    common = [(char, n) for char, n in counts.most_common() if char not in (" ", _BOUNDARY, MARKER)]
     reached = np.cumsum([n for _, n in common])
     covered = np.searchsorted(reached, config.character_coverage * reached[-1]) + 1
     chars = sorted(char for char, _ in common[:covered])
@@ -93,7 +93,7 @@ def _train_word_piece(lines: Sequence[str], config: VocabConfig) -> WordPiece:
     if len(pieces) > config.vocab_size:
         raise ShardmillError(_too_small(config.vocab_size, len(pieces)))
 
-    known = inner | {_BORDER}
+    known = inner | {_BOUNDARY}
     words = (" ".join(filter(known.issuperset, line.split())) for line in normalized)
     model = _train(
         words,
@@ -116,14 +116,14 @@ def _train(lines: Iterable[str], size: int, **options: Any) -> sentencepiece.Sen
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=itertools.chain.from_iterable(map(_STRETCH.findall, lines)),
+            sentence_iterator=itertools.chain.from_iterable(map(_LINE_CHUNK.findall, lines)),
             model_writer=model,
             vocab_size=size,
             pad_id=0,
             unk_id=1,
             bos_id=-1,
             eos_id=-1,
-            pretokenization_delimiter=_BORDER,
+            pretokenization_delimiter=_BOUNDARY,
             num_threads=_THREADS,
             minloglevel=_ERRORS_ONLY,
             **options,
@@ -133,12 +133,12 @@ def _train(lines: Iterable[str], size: int, **options: Any) -> sentencepiece.Sen
     return sentencepiece.SentencePieceProcessor(model_proto=with_round_scores(model.getvalue()))
 
 
-def _explain(complaint: str, size: int) -> str:
-    if most := re.search(r"too high.*<= (\d+)", complaint):
+def _explain(message: str, size: int) -> str:
+    if most := re.search(r"too high.*<= (\d+)", message):
         return _too_large(size, int(most[1]))
-    if least := re.search(r"smaller than required_chars\. \d+ vs (\d+)", complaint):
+    if least := re.search(r"smaller than required_chars\. \d+ vs (\d+)", message):
         return _too_small(size, int(least[1]))
-    return f"SentencePiece could not train on this text: {complaint.strip()}"
+    return f"SentencePiece could not train on this text: {message.strip()}"
 
 
 def _too_large(size: int, most: int) -> str:

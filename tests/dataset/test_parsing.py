@@ -10,7 +10,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from shardmill.dataset import scanning
-from shardmill.dataset.parsing import Parser
+from shardmill.dataset.parsing import ExampleParser
 from shardmill.dataset.record_scanner import RecordScanner
 from shardmill.readers.examples import read_example
 from shardmill.readers.frames import framed
@@ -25,7 +25,7 @@ FEATURES = {
 
 def parse(data):
     edges = np.array([0]), np.array([len(data)])
-    return Parser(FEATURES).parse(np.frombuffer(bytearray(data), np.uint8), *edges)
+    return ExampleParser(FEATURES).parse(np.frombuffer(bytearray(data), np.uint8), *edges)
 
 
 def random_values(rng):
@@ -46,20 +46,20 @@ def test_any_values_come_back_beside_features_that_are_not_asked_for():
 
 
 def test_a_changed_message_is_sound_only_with_the_values_that_protobuf_finds():
-    rng, sound = random.Random(1), 0
+    rng, valid = random.Random(1), 0
     for _ in range(3000):
         data = bytearray(message(**random_values(rng) | {"name": [b"abc"]}))
         data[rng.randrange(len(data))] = rng.randrange(256)
         data = bytes(data[: rng.choice([len(data), len(data), rng.randrange(len(data))])])
-        if (parsed := parse(data)).sound[0]:
+        if (parsed := parse(data)).valid[0]:
             try:
                 theirs = tf.train.Example.FromString(data).features.feature
             except DecodeError:
                 pytest.fail(f"protobuf refuses {data.hex()}")
-            sound += 1
+            valid += 1
             assert parsed.columns["ids"][0].tolist() == list(theirs["ids"].int64_list.value)
             assert parsed.columns["name"][0].tolist() == list(theirs["name"].bytes_list.value)
-    assert 300 < sound < 2700
+    assert 300 < valid < 2700
 
 
 def test_lists_need_not_be_packed_and_a_later_feature_wins():
@@ -85,7 +85,7 @@ def test_lists_need_not_be_packed_and_a_later_feature_wins():
     ],
 )
 def test_what_is_wrong_with_a_message_is_named(data, why):
-    assert Parser(FEATURES).explain(parse(data), 0) == why
+    assert ExampleParser(FEATURES).explain(parse(data), 0) == why
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP"])

@@ -74,7 +74,7 @@ def test_many_slices_and_runs_give_the_verdicts_of_one(pretrain, corpus, tmp_pat
     simple = pretrain(tmp_path / "*.jsonl", **settings)
     monkeypatch.setattr(corpus_slices, "slice_bytes_for", lambda _: 100_000)
     monkeypatch.setattr("shardmill.builds.sorted_runs.RUN_BYTES", 4000)
-    monkeypatch.setattr("shardmill.builds.sorted_runs._MOST_RUNS_READ", 8)
+    monkeypatch.setattr("shardmill.builds.sorted_runs._MAX_RUNS_READ", 8)
     sliced = pretrain(tmp_path / "*.jsonl", **settings)
     assert drops_by_source(sliced) == drops_by_source(simple)
     assert sorted(map(str, dropped_in(sliced))) == sorted(map(str, dropped_in(simple)))

@@ -8,7 +8,7 @@ import pytest
 
 import shardmill
 from shardmill import ShardmillError
-from shardmill.features.mixing import share_out
+from shardmill.features.mixing import allocate_budget
 from shardmill.tasks.pretraining import block_schedule
 from shardmill.tasks.pretraining import plan as pretraining_plan
 from tests import corpora
@@ -65,7 +65,7 @@ def test_unimax_equals_the_papers_algorithm():
         for done, language in enumerate(np.argsort(sizes)):
             expected[language] = min(left / (6 - done), 3 * sizes[language])
             left -= expected[language]
-        assert share_out(budget, sizes, 0, 3 * sizes) == pytest.approx(expected)
+        assert allocate_budget(budget, sizes, 0, 3 * sizes) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("objective", ["sop", "nsp", "mlm"])

@@ -11,7 +11,7 @@ from typing import Any
 
 import shardmill
 from shardmill import files
-from shardmill.builds.output_dir import AnotherBuild
+from shardmill.builds.output_dir import ConflictingBuild
 from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.cli.old.scripts import ALBERT, TF2
 from shardmill.cli.printing import summarize
@@ -97,7 +97,7 @@ class ScriptTrainer:
         config = shardmill.MergeConfig(**settings, output_dir=self.path(WORK, "adopted"), link=True)
         try:
             manifest = shardmill.merge(config)
-        except AnotherBuild:
+        except ConflictingBuild:
             manifest = shardmill.merge(dataclasses.replace(config, overwrite=True))
         summarize(manifest, config.output_dir)
         for name in ("max_seq_length", "max_predictions_per_seq"):

@@ -18,7 +18,7 @@ from shardmill.builds import sorted_runs
 from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.sorted_runs import KeyRange, RunWriter, SortedRun, SortedRuns
 from shardmill.config.corpus import CorpusConfig
-from shardmill.curation.dedup import DUPLICATE, entries_of, entry_type, find_duplicates
+from shardmill.curation.dedup import DUPLICATE, entry_type, find_duplicates, hash_entries
 from shardmill.jit import Records
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.read.corpus import Slice
@@ -139,7 +139,7 @@ def _fingerprint(config: CorpusConfig, attempt: Attempt, unit: Slice) -> dict[st
         first, line = number * _PER_EXTENT, 0
         for documents in read_filtered(extent, config):
             texts = (documents.sentences, documents.first_sentences)
-            writer.add(entries_of(*texts, first, documents.lines, near=config.dedup == "near"))
+            writer.add(hash_entries(*texts, first, documents.lines, near=config.dedup == "near"))
             first, line = first + len(documents), documents.next_line
         lines.append((extent.origin.file.name, line))
         attempt.amount += extent.size

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from shardmill.readers import text_files
 from shardmill.readers.corpora.places import CorpusFile
-from shardmill.text_encoding import TextForm
+from shardmill.text_encoding import TextFormat
 
 
 def needs_copy(origin: CorpusFile) -> bool:
@@ -25,5 +25,7 @@ def blocks_to_copy(origin: CorpusFile, unpacked: BinaryIO) -> Iterator[bytes]:
 
 def with_copy(origin: CorpusFile, path: str, table: int, length: int) -> CorpusFile:
     """Returns the file as it is to be read from the copy of its `blocks_to_copy`."""
-    form = TextForm(lone_returns=origin.form.lone_returns) if origin.form.transcode else origin.form
+    form = (
+        TextFormat(lone_returns=origin.form.lone_returns) if origin.form.transcode else origin.form
+    )
     return dataclasses.replace(origin, form=form, length=length, copy=(path, table))

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, Self
 from shardmill import files
 from shardmill.files import InputFile
 from shardmill.readers.corpora.seekable import open_copy
-from shardmill.text_encoding import TextForm
+from shardmill.text_encoding import TextFormat
 
 WINDOW_BYTES = 256 * 1024
 
@@ -33,7 +33,7 @@ class CorpusFile:
     file: InputFile
     format: str
     length: int
-    form: TextForm = dataclasses.field(default_factory=TextForm)
+    form: TextFormat = dataclasses.field(default_factory=TextFormat)
     in_paragraphs: float = 0.0
     doubtful: bool = False
     split_sentences: bool = False
@@ -91,7 +91,7 @@ class CorpusFile:
     @classmethod
     def from_json(cls, value: Mapping[str, Any], file: InputFile, copy_path: str) -> Self:
         fields = {
-            "form": TextForm(**value["form"]),
+            "form": TextFormat(**value["form"]),
             "copy": None if value["copy"] is None else (copy_path, value["copy"]),
             "groups": tuple(map(tuple, value["groups"])),
         }

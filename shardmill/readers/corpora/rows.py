@@ -22,7 +22,7 @@ class RowTexts(Gathering):
         if value is None:
             return b""
         if isinstance(value, bytes):
-            text, repairs = text_encoding.mend(value)
+            text, repairs = text_encoding.repair_utf_8(value)
             self.repaired += [LineIssue(reason, line) for reason in sorted(dict(repairs))]
             return text
         if not isinstance(value, str):

@@ -75,6 +75,6 @@ def without_title(text: bytes, title: bytes) -> bytes:
 def mended_text(passage: Passage, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 with a newline added, and the repairs."""
     cuts = {"document_cut": passage.cuts_document, "line_cut": passage.cuts_line}
-    data, repairs = text_encoding.mend(passage.data + b"\n")
+    data, repairs = text_encoding.repair_utf_8(passage.data + b"\n")
     repairs[:0] = [(reason, 0) for reason, made in cuts.items() if made]
     return data, [LineIssue(reason, line + number) for reason, number in repairs]

@@ -120,11 +120,11 @@ def _start_of_line(stream: BinaryIO, extent: Extent, held: int) -> list[bytes]:
     return found[::-1]
 
 
-def _has_newline_before(stream: BinaryIO, stop: int, form: text_encoding.TextForm) -> bool:
+def _has_newline_before(stream: BinaryIO, stop: int, form: text_encoding.TextFormat) -> bool:
     return any(b"\n" in _read_window(stream, number, form) for number in range(stop))
 
 
-def _read_window(stream: BinaryIO, number: int, form: text_encoding.TextForm) -> bytes:
+def _read_window(stream: BinaryIO, number: int, form: text_encoding.TextFormat) -> bytes:
     start = max(number * places.WINDOW_BYTES, form.mark_size)
     end = (number + 1) * places.WINDOW_BYTES
     if form.codec.startswith("utf-16"):

@@ -10,7 +10,7 @@ from shardmill.builds.ledger import Receipt
 from shardmill.builds.manifest import overlap_warnings
 from shardmill.builds.tally import Tally
 from shardmill.errors import ShardmillError, conjugate, listing, quoted
-from shardmill.features.labels import is_placeholder, readings
+from shardmill.features.labels import is_placeholder, parse_number
 from shardmill.jit import Ints
 from shardmill.tasks.classification.tokenizing import RowTask
 
@@ -38,7 +38,7 @@ def require_clear_decimals(receipts: Iterable[Receipt]) -> None:
     doubtful += ["point"] if "point?" in signs and "comma" in signs and "point" not in signs else []
     if doubtful:
         file, line, cell = signs[f"{doubtful[0]}?"]
-        values = readings(cell)
+        values = parse_number(cell)
         raise ShardmillError(
             f"{file}, line {line}: the score {quoted(cell)} could be {values['comma']:g} or "
             f"{values['point']:g}. Pass --decimal_mark=comma or --decimal_mark=point."
@@ -86,7 +86,7 @@ def _about_labels(counts: Mapping[str, int], given: bool) -> Iterator[str]:
         if absent := [label for label, count in counts.items() if not count]:
             yield f"No training row has the label {listing(absent)}."
         return
-    numbers = [readings(label).values() for label in counts]
+    numbers = [parse_number(label).values() for label in counts]
     if len(counts) == 1:
         yield f"Every training row has the label {listing(counts)}. Check --label_column."
     elif all(numbers) and any(value % 1 for values in numbers for value in values):

@@ -150,7 +150,7 @@ class NqConverter(WindowConverter[Page]):
             kinds=windows.kinds * np.array(kinds, np.int64)[windows.questions],
             keys=np.array([_key_of(page) for page in inputs], np.int64)[windows.questions],
         )
-        counts["answers_in_no_window"] = windows.count_unseen(answers)
+        counts["answers_in_no_window"] = windows.count_unreachable_answers(answers)
         if training:
             faulty = [fault.place for fault in faults]
             windows = windows.select(self._drawn(windows) & ~np.isin(windows.questions, faulty))

@@ -102,7 +102,7 @@ class PretrainingExamples:
         shuffle_key: int,
     ) -> None:
         self._config, self._tokenizer, self._packed = config, tokenizer, packed
-        self._most = packing.most_examples(config.max_seq_length) if config.pack else 1
+        self._most = packing.max_examples(config.max_seq_length) if config.pack else 1
         documents = find_documents(packed)
         firsts = np.searchsorted(documents, block_bounds)
         columns = []

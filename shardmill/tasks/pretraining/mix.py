@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from shardmill.features.mixing import Amounts, least_to_cover, share_out
+from shardmill.features.mixing import Amounts, allocate_budget, min_budget_for
 from shardmill.rng import key_for, permuted
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.examples import growth_in_examples
@@ -41,8 +41,8 @@ def mix_for_training(
     limits = most * np.maximum(yields, 1)
     budget = config.token_budget or config.dupe_factor * yields.sum()
     if config.dynamic and not config.token_budget:
-        budget = least_to_cover(yields, sizes, config.alpha, limits)
-    amounts = share_out(budget, sizes, config.alpha, limits)
+        budget = min_budget_for(yields, sizes, config.alpha, limits)
+    amounts = allocate_budget(budget, sizes, config.alpha, limits)
     passes = np.round(amounts / np.maximum(yields, 1), 12)
     limited = bool(amounts.sum() < 0.999 * budget)
     return Mix(passes.tolist(), (amounts / amounts.sum()).tolist(), limited)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shardmill import files
-from shardmill.builds.ledger import Attempt, Output
+from shardmill.builds.ledger import Attempt, ChecksumWriter
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.jit import Bools, Ids, Ints
 from shardmill.tokenization.batches import bounds_of
@@ -27,7 +27,7 @@ def _name(split: str, unit: int, kind: str) -> str:
 class BlockWriter:
     """Appends documents. The first one to start in each stretch of `block_size` opens a block."""
 
-    def __init__(self, output: Output, block_size: int) -> None:
+    def __init__(self, output: ChecksumWriter, block_size: int) -> None:
         self._output, self._block_size = output, block_size
         self._last_stretch = -1
         self.starts: list[int] = []

@@ -86,7 +86,7 @@ class SquadConverter(WindowConverter[Question]):
         windows = Windows.cut(questions, passages, origins, passage_of, answers, self.window_shape)
         used = np.ones(len(inputs), np.bool_)
         used[[fault.place for fault in faults]] = not training
-        counts["answers_in_no_window"] = windows.count_unseen(answers)
+        counts["answers_in_no_window"] = windows.count_unreachable_answers(answers)
         counts.update(token_counts(questions, passages, passage_of, used, tokenizer.unk_id))
         if training:
             return ConvertedQuestions(

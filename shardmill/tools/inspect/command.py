@@ -7,7 +7,7 @@ from typing import Any
 from shardmill.config.tools import InspectConfig
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset
-from shardmill.dataset.record_reading import DAMAGE, open_shard
+from shardmill.dataset.record_reading import DAMAGE_ERRORS, open_shard
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.readers.examples import Example, read_example
 from shardmill.readers.frames import DamagedFrame, messages_in
@@ -18,7 +18,7 @@ from shardmill.tools.record_files import RecordFile
 
 # Files without a manifest have no index, so reading stops at these limits. Their features are
 # inferred from the first records.
-_MOST_BYTES, _MOST_RECORDS, _MOST_FILES, _FOR_FEATURES = 32 << 20, 100_000, 20, 1000
+_MAX_BYTES, _MAX_RECORDS, _MAX_FILES, _RECORDS_FOR_FEATURES = 32 << 20, 100_000, 20, 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +47,7 @@ def inspect(config: InspectConfig) -> dict[str, Any]:
 def run_inspection(config: InspectConfig) -> Inspection:
     found = record_files.dataset_or_files(config.data_dir, config.split)
     if not isinstance(found, Dataset):
-        return _of_files(found, config)
+        return _inspect_files(found, config)
     if config.tokenizer:
         raise ShardmillError(f"{found.root} has its own tokenizer. Leave --tokenizer out.")
     splits, wanted = found.listed_splits(config.split), config.start + config.limit
@@ -63,39 +63,39 @@ def run_inspection(config: InspectConfig) -> Inspection:
     return Inspection(found.root, samples, found.manifest)
 
 
-def _of_files(found: Sequence[RecordFile], config: InspectConfig) -> Inspection:
+def _inspect_files(found: Sequence[RecordFile], config: InspectConfig) -> Inspection:
     """Inspects files without a manifest. `--start` and `--limit` count across all the files."""
     tokenizer = read_tokenizer(config.tokenizer)[0] if config.tokenizer else None
     wanted, samples = range(config.start, config.start + config.limit), list[ShownExample]()
-    entries, first_ones = [], list[Example]()
+    entries, first_examples = [], list[Example]()
     records = size = 0
 
     def enough() -> bool:
-        return records >= wanted.stop and (size > _MOST_BYTES or records > _MOST_RECORDS)
+        return records >= wanted.stop and (size > _MAX_BYTES or records > _MAX_RECORDS)
 
     for place, file in enumerate(found):
-        count, whole = 0, not (enough() or (place >= _MOST_FILES and records >= wanted.stop))
+        count, whole = 0, not (enough() or (place >= _MAX_FILES and records >= wanted.stop))
         for message in _messages(file) if whole else ():
             if enough():
                 whole = False
                 break
-            if records in wanted or records < _FOR_FEATURES:
+            if records in wanted or records < _RECORDS_FOR_FEATURES:
                 if (example := read_example(message)) is None:
                     raise ShardmillError(
                         f"Record {count:,} of {file.path} is not a tf.train.Example, which is all "
                         "that inspect can show. `shardmill verify` can check its frames."
                     )
-                first_ones += [example] * (records < _FOR_FEATURES)
+                first_examples += [example] * (records < _RECORDS_FOR_FEATURES)
                 if records in wanted:
                     samples.append(show_example(file.name, count, example, None, tokenizer))
             count, records, size = count + 1, records + 1, size + len(message)
         compression = "gzip" if file.gzipped else "none"
         entry = {"file": file.name, "bytes": file.size, "compression": compression}
         entries.append(entry | {"records": count if whole else None})
-    features = record_files.infer_features(first_ones)
+    features = record_files.infer_features(first_examples)
     inferred = {
         "task": record_files.task_of(features),
-        "sampled": len(first_ones),
+        "sampled": len(first_examples),
         "features": features,
     }
     return Inspection(found[0].path, samples, files=entries, inferred=inferred)
@@ -108,7 +108,7 @@ def _messages(file: RecordFile) -> Iterator[bytes]:
             for message in messages_in(stream):
                 yield message
                 count += 1
-    except DAMAGE as error:
+    except DAMAGE_ERRORS as error:
         why = error if isinstance(error, DamagedFrame) else "the gzip stream is damaged"
         raise ShardmillError(
             f"{file.path}, record {count:,}: {why}. `shardmill verify` lists all of the damage, "

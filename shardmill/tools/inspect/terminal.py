@@ -13,10 +13,10 @@ from shardmill.errors import printable
 from shardmill.features.decoding import ANSWER, MASKED, UNKNOWN, TextSpans
 from shardmill.tools.inspect.command import Inspection
 from shardmill.tools.inspect.examples import ShownExample
-from shardmill.tools.summary import print_summary, say
+from shardmill.tools.summary import print_summary, print_text
 
 _STYLES = {MASKED: "magenta", ANSWER: "bold green", UNKNOWN: "red"}
-_MOST_VALUES, _MOST_CHARS, _MOST_FILES = 16, 200, 20
+_MAX_VALUES, _MAX_CHARS, _MAX_FILES = 16, 200, 20
 
 
 def print_inspection(found: Inspection, console: Console) -> None:
@@ -29,12 +29,14 @@ def print_inspection(found: Inspection, console: Console) -> None:
         _print_sample(sample, console)
     if found.inferred.get("task") and not any(sample.decoded for sample in found.samples):
         console.print()
-        say(console, "Pass the --tokenizer that made these records to see them as text.")
+        print_text(console, "Pass the --tokenizer that made these records to see them as text.")
 
 
 def _print_files(found: Inspection, console: Console) -> None:
     task, features = found.inferred["task"], found.inferred["features"]
-    say(console, f"TFRecord files without a manifest{f', for {task}' if task else ''}", "bold")
+    print_text(
+        console, f"TFRecord files without a manifest{f', for {task}' if task else ''}", "bold"
+    )
     rows = [
         [
             one["file"],
@@ -42,14 +44,14 @@ def _print_files(found: Inspection, console: Console) -> None:
             filesize.decimal(one["bytes"]),
             one["compression"],
         ]
-        for one in found.files[:_MOST_FILES]
+        for one in found.files[:_MAX_FILES]
     ]
     if more := len(found.files) - len(rows):
         rows.append([f"and {more:,} more"])
     console.print(_plain_table(["file", "records", "size", "compression"], rows))
     if any(one["records"] is None for one in found.files):
-        say(console, "`shardmill verify` counts every record.")
-    say(console, f"Features, from the first {found.inferred['sampled']:,} records:")
+        print_text(console, "`shardmill verify` counts every record.")
+    print_text(console, f"Features, from the first {found.inferred['sampled']:,} records:")
     rows = [
         [name, one["dtype"] or "no values", " to ".join(dict.fromkeys(f"{n:,}" for n in sizes))]
         for name, one in features.items()
@@ -68,14 +70,17 @@ def _plain_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
 
 
 def _print_sample(sample: ShownExample, console: Console) -> None:
-    title, decoded = f"{sample.of}, {sample.unit} {sample.number:,}", sample.decoded
+    title, decoded = f"{sample.origin}, {sample.unit} {sample.number:,}", sample.decoded
     if decoded:
         facts = [f"{decoded.tokens:,} tokens", *(f"{k}: {v}" for k, v in decoded.facts.items())]
-        say(console, f"{title} ({'; '.join(facts)})", "bold")
+        print_text(console, f"{title} ({'; '.join(facts)})", "bold")
         lines = {name: _text(passage) for name, passage in decoded.segments.items()}
     else:
-        say(console, title, "bold")
-        lines = {name: Text(printable(_few(own))) for name, own in sorted(sample.values.items())}
+        print_text(console, title, "bold")
+        lines = {
+            name: Text(printable(_preview(values)))
+            for name, values in sorted(sample.values.items())
+        }
     width = max(map(len, map(printable, lines)), default=0)
     for name, text in lines.items():
         label = Text(f"  {printable(name):{width}}  ", "dim")
@@ -99,12 +104,12 @@ def _text(passage: TextSpans) -> Text:
     return text
 
 
-def _few(values: Sequence[Any]) -> str:
+def _preview(values: Sequence[Any]) -> str:
     def shown(value: Any) -> str:
         if isinstance(value, bytes):
-            text = value[:_MOST_CHARS].decode(errors="backslashreplace")
-            return f'"{text}{"..." * (len(value) > _MOST_CHARS)}"'
+            text = value[:_MAX_CHARS].decode(errors="backslashreplace")
+            return f'"{text}{"..." * (len(value) > _MAX_CHARS)}"'
         return f"{value:.7g}" if isinstance(value, float) else str(value)
 
-    rest = f" ... ({len(values):,} values)" if len(values) > _MOST_VALUES else ""
-    return " ".join(map(shown, values[:_MOST_VALUES])) + rest
+    rest = f" ... ({len(values):,} values)" if len(values) > _MAX_VALUES else ""
+    return " ".join(map(shown, values[:_MAX_VALUES])) + rest

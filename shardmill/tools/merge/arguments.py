@@ -55,15 +55,15 @@ class MergeInputs:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Found:
+class _PathOptions:
     source: str | None
     split: str | None
-    named_alone: bool
+    named_explicitly: bool
 
 
-def sort_inputs(config: MergeConfig) -> MergeInputs:
+def classify_inputs(config: MergeConfig) -> MergeInputs:
     members: list[DatasetInput | RecordFileInput] = []
-    found, legacy_metadata, used, skipped = _each_once(config), [], [], []
+    found, legacy_metadata, used, skipped = _unique_paths(config), [], [], []
     for file, name in zip(files.describe(list(found)), _names(list(found)), strict=True):
         file = dataclasses.replace(file, name=name)
         how, folder = found[file.path], os.path.dirname(file.path)
@@ -79,7 +79,7 @@ def sort_inputs(config: MergeConfig) -> MergeInputs:
         elif records := as_records(file):
             split = how.split or _split_in(file.path)
             members.append(RecordFileInput(file.name, how.source, records, split))
-        elif how.named_alone:
+        elif how.named_explicitly:
             raise ShardmillError(
                 f"{file.path} is no TFRecord file and no meta_data file. Leave it out or, if it "
                 "is the vocabulary, pass it as --tokenizer."
@@ -98,16 +98,16 @@ def sort_inputs(config: MergeConfig) -> MergeInputs:
     return MergeInputs(members, legacy_metadata, used)
 
 
-def _each_once(config: MergeConfig) -> dict[str, _Found]:
+def _unique_paths(config: MergeConfig) -> dict[str, _PathOptions]:
     """Returns each input path with how it was given, and raises an error for a repeated one.
 
     A flag such as --dev_file may repeat a file that a folder or pattern matched, and sets its
     split.
     """
-    found: dict[str, tuple[str, _Found]] = {}
+    found: dict[str, tuple[str, _PathOptions]] = {}
     for path, how in _paths(config):
         _, earlier = found.get(real := _real(path), (path, None))
-        if earlier and (earlier.split or earlier.named_alone or not how.split):
+        if earlier and (earlier.split or earlier.named_explicitly or not how.split):
             raise ShardmillError(
                 f"{path.removesuffix(f'/{MANIFEST}')} is given twice, so its examples would count "
                 "twice. Name it once."
@@ -129,7 +129,7 @@ def _names(paths: list[str]) -> list[str]:
     return ["/".join(next((end for end in own if uses[tuple(end)] == 1), own[-1])) for own in ends]
 
 
-def _paths(config: MergeConfig) -> Iterator[tuple[str, _Found]]:
+def _paths(config: MergeConfig) -> Iterator[tuple[str, _PathOptions]]:
     output = _real(files.locate(config.output_dir))
     flags = {"train": config.train_file, "dev": config.dev_file, "test": config.test_file}
     for split, patterns in [(None, config.inputs), *flags.items()]:
@@ -143,11 +143,11 @@ def _paths(config: MergeConfig) -> Iterator[tuple[str, _Found]]:
                     "another --output_dir."
                 )
             if holds_build(located):
-                yield _manifest_in(located), _Found(source, split, True)
+                yield _manifest_in(located), _PathOptions(source, split, True)
                 continue
             matched = files.match(pattern, lambda path: _real(path).startswith(f"{output}/"))
             for path in _without_contents_of_datasets(list(matched)):
-                yield path, _Found(source, split, path == located)
+                yield path, _PathOptions(source, split, path == located)
 
 
 def _real(path: str) -> str:

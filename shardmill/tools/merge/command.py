@@ -11,7 +11,7 @@ from shardmill import files
 from shardmill.builds.cards import write_cards
 from shardmill.builds.fingerprint import describe_job
 from shardmill.builds.ledger import Ledger, Stage
-from shardmill.builds.output_dir import damaged_files, require_usable_output_dir, take_output_dir
+from shardmill.builds.output_dir import damaged_files, prepare_output_dir, require_usable_output_dir
 from shardmill.config.tools import MergeConfig
 from shardmill.dataset.folder import DROPPED, ISSUES_PER_REASON, MANIFEST, TOKENIZER, DatasetFolder
 from shardmill.dataset.manifest import Manifest
@@ -21,7 +21,12 @@ from shardmill.tasks import registry
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import load_tokenizer
 from shardmill.tools.merge import compatibility, totals
-from shardmill.tools.merge.arguments import DatasetInput, MergeInputs, RecordFileInput, sort_inputs
+from shardmill.tools.merge.arguments import (
+    DatasetInput,
+    MergeInputs,
+    RecordFileInput,
+    classify_inputs,
+)
 from shardmill.tools.merge.corrections import corrections
 from shardmill.tools.merge.file_moves import FileMove, FileMover, list_moves
 from shardmill.tools.merge.legacy_files import as_members, read_file
@@ -39,7 +44,7 @@ _log = logging.getLogger(__name__)
 @explaining_os_errors()
 def merge(config: MergeConfig) -> Manifest:
     """Merges all the inputs into one dataset, and returns the contents of `meta_data.json`."""
-    given = sort_inputs(config)
+    given = classify_inputs(config)
     tokenizer = _tokenizer(given, config)
     layouts = {
         one: layout_of(one, tokenizer, given.legacy_metadata, config)
@@ -65,16 +70,16 @@ def merge(config: MergeConfig) -> Manifest:
 
     members = _read_members(given, layouts, tokenizer, config)
     adopted = {member.name: member.manifest for member in members if member.adopted}
-    leaks = list(compatibility.leaks(members))
-    members, warnings = compatibility.without_repeats(members)
-    compatibility.require_alike([(member.name, member.manifest) for member in members])
+    leak_warnings = list(compatibility.leak_warnings(members))
+    members, warnings = compatibility.without_repeated_splits(members)
+    compatibility.require_compatible([(member.name, member.manifest) for member in members])
     compatibility.require_same_labelling(members)
-    warnings += leaks
+    warnings += leak_warnings
     warnings += corrections(
         given.legacy_metadata, adopted, {member.name: member.root for member in members}
     )
     with files.locked(ledger.folder.root):
-        finished = take_output_dir(ledger.folder, job, config.overwrite)
+        finished = prepare_output_dir(ledger.folder, job, config.overwrite)
         return finished or _write(ledger, members, tokenizer, warnings, config)
 
 
@@ -113,11 +118,11 @@ def _header(
 def _require_mergeable(given: MergeInputs, layouts: dict[RecordFileInput, LegacyLayout]) -> None:
     """Runs the compatibility checks that need no full scan of the files."""
     headers = [(one.name, _header(one, layouts)) for one in given.members]
-    compatibility.require_alike(headers)
+    compatibility.require_compatible(headers)
     # This fails for an unknown task, which cannot be merged.
     registry.task_named(headers[0][1]["task"])
     for one in given.members:
-        compatibility.require_nameable(one.name, one.source, _header(one, layouts))
+        compatibility.require_valid_source_name(one.name, one.source, _header(one, layouts))
     unnamed = [n for n, h in headers if registry.records_for(h).has_label_map and not h["labels"]]
     for name, header in headers if unnamed else ():
         if (labels := header["labels"] or []) != list(map(str, range(len(labels)))):
@@ -146,7 +151,7 @@ def _read_members(
         names = [one.name for one in layouts if one.split == split]
         _log.info("Adopting as %s: %s.", split, listing(names, 5))
     stated = max(
-        (take_output_dir.number("num_labels") or 0 for take_output_dir in given.legacy_metadata),
+        (metadata.number("num_labels") or 0 for metadata in given.legacy_metadata),
         default=0,
     )
     adopted = iter(as_members(counted, min(stated, MAX_LABELS)) if counted else ())
@@ -164,19 +169,19 @@ def _write(
     config: MergeConfig,
 ) -> Manifest:
     ledger.open()
-    header, moves = totals.united_header(members), list(list_moves(members))
-    placer = FileMover(header, tokenizer.cls_id, config.link)
+    header, moves = totals.merged_header(members), list(list_moves(members))
+    mover = FileMover(header, tokenizer.cls_id, config.link)
 
     def place(numbered: tuple[int, FileMove]) -> dict[str, Any]:
-        return ledger.once(_PLACE, numbered[0], functools.partial(placer.place, numbered[1])).result
+        return ledger.once(_PLACE, numbered[0], functools.partial(mover.place, numbered[1])).result
 
     sizes = [move.entry["bytes"] for move in moves]
     results = list(map_files(_PLACE.title, place, list(enumerate(moves)), sizes, config))
     placed: dict[str, Any] = {move.split: {"shards": [], "sidecars": []} for move in moves}
     ways = collections.Counter[str]()
     for move, result in zip(moves, results, strict=True):
-        placed[move.split][move.among].append(result["entry"])
-        ways[result["how"]] += move.among == "shards"
+        placed[move.split][move.manifest_key].append(result["entry"])
+        ways[result["how"]] += move.manifest_key == "shards"
     _log.info("Shards: %s.", ", ".join(f"{count:,} {how}" for how, count in (+ways).items()))
 
     manifest = totals.merged_manifest(header, members, placed, warnings)

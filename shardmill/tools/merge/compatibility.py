@@ -7,13 +7,13 @@ from shardmill.builds.outline import describe_tokenizer
 from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, Manifest
 from shardmill.errors import ShardmillError, listing
 from shardmill.tasks import registry
-from shardmill.tools.merge.members import Member, as_text, origins
+from shardmill.tools.merge.members import Member, as_hex, origins
 
 _KINDS = ("task", "task_name", "tokenizer", "record_layout", "masking")
 _SHAPES = ("max_seq_length", "max_predictions_per_seq", "objective", "num_texts")
 
 
-def require_alike(headers: Sequence[tuple[str, Manifest]]) -> None:
+def require_compatible(headers: Sequence[tuple[str, Manifest]]) -> None:
     """Raises an error if members differ in a key that must match. Takes (name, header) pairs."""
     for key in (*_KINDS, *registry.records_for(headers[0][1]).fixed_keys, *_SHAPES):
         (name, first), *others = [
@@ -21,10 +21,10 @@ def require_alike(headers: Sequence[tuple[str, Manifest]]) -> None:
         ] or [("", None)]
         for other, value in others:
             if value != first:
-                way = ", or name the adopted records' with --objective" * (key == "objective")
+                advice = ", or name the adopted records' with --objective" * (key == "objective")
                 raise ShardmillError(
                     f"{name} has {_shown(key, first)}, but {other} has {_shown(key, value)}. "
-                    f"Prepare one again to match the other{way}."
+                    f"Prepare one again to match the other{advice}."
                 )
 
 
@@ -38,7 +38,7 @@ def _shown(key: str, value: Any) -> str:
     return f"{key}={value}"
 
 
-def require_nameable(name: str, source: str | None, header: Manifest) -> None:
+def require_valid_source_name(name: str, source: str | None, header: Manifest) -> None:
     if source and not registry.records_for(header).has_sources:
         raise ShardmillError(f"Only pretraining data has sources. Leave {source}= out.")
     if source and len(sources := header.get("sources", ())) > 1:
@@ -62,7 +62,7 @@ def require_same_labelling(members: Sequence[Member]) -> None:
                 )
 
 
-def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]:
+def without_repeated_splits(members: Sequence[Member]) -> tuple[list[Member], list[str]]:
     """Keeps one copy of a dev or test split that members share. Returns the members and warnings.
 
     Any other repetition of examples raises an error.
@@ -81,18 +81,18 @@ def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]
                 f"{member.name} has the same {split} split as {name}. It is kept once."
                 for split, name in sorted(shared.items())
             ]
-        marks = dict(_marks(member))
-        for mark in marks.keys() & seen.keys():
-            name, split = seen[mark]
+        fingerprints = dict(_fingerprints_of(member))
+        for digest in fingerprints.keys() & seen.keys():
+            name, split = seen[digest]
             raise ShardmillError(
-                f"{member.name} ({marks[mark]}) repeats the examples of {name} ({split}), which "
-                "would count twice. Leave one out."
+                f"{member.name} ({fingerprints[digest]}) repeats the examples of {name} ({split}), "
+                "which would count twice. Leave one out."
             )
-        seen |= {mark: (member.name, split) for mark, split in marks.items()}
+        seen |= {digest: (member.name, split) for digest, split in fingerprints.items()}
         kept.append(member)
     totals = {m.name: sum(m.sums("train")) for m in kept if "train" in m.manifest["splits"]}
     whole = sum(totals.values())
-    for name in (name for name, own in totals.items() if as_text(2 * own) == as_text(whole)):
+    for name in (name for name, own in totals.items() if as_hex(2 * own) == as_hex(whole)):
         raise ShardmillError(
             f"{name} has the examples of all the others together, which would count twice. Leave "
             "it out."
@@ -100,7 +100,7 @@ def without_repeats(members: Sequence[Member]) -> tuple[list[Member], list[str]]
     return kept, warnings
 
 
-def leaks(members: Sequence[Member]) -> Iterator[str]:
+def leak_warnings(members: Sequence[Member]) -> Iterator[str]:
     """Yields a warning for builds of the same corpus that hold out different dev documents.
 
     Two builds are assumed to share a corpus if their numbers of inputs and tokens are equal.
@@ -120,12 +120,12 @@ def leaks(members: Sequence[Member]) -> Iterator[str]:
             )
 
 
-def _marks(member: Member) -> Iterator[tuple[str, str]]:
+def _fingerprints_of(member: Member) -> Iterator[tuple[str, str]]:
     """Yields the fingerprints of a member's splits, shards and origins, each with its split."""
     for split, entry in member.manifest["splits"].items():
         yield member.fingerprint(split), split
         for part, shard in zip(member.sums(split), entry["shards"], strict=True):
             if shard["examples"]:
-                yield as_text(part), split
+                yield as_hex(part), split
     for origin in origins(member):
-        yield from ((mark, split) for split, mark in origin["fingerprints"].items())
+        yield from ((digest, split) for split, digest in origin["fingerprints"].items())

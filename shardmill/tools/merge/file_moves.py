@@ -28,11 +28,11 @@ LINKED, COPIED, REWRITTEN = "linked", "copied", "rewritten"
 
 @dataclasses.dataclass(frozen=True)
 class FileMove:
-    """A file to transfer under the new `name`. `kind` is "shards" or "sidecars"."""
+    """A file to transfer under the new `name`. `manifest_key` is "shards" or "sidecars"."""
 
     member: Member
     split: str
-    among: str
+    manifest_key: str
     entry: Mapping[str, Any]
     name: str
 
@@ -68,8 +68,11 @@ class FileMover:
     def place(self, move: FileMove, attempt: Attempt) -> dict[str, Any]:
         """Transfers one file. Returns its new manifest `entry`, and `how` it was transferred."""
         member, new_ids = move.member, self._new_ids(move)
-        if move.among == "sidecars":
-            return {"how": self._bring(move, attempt), "entry": {**move.entry, "file": move.name}}
+        if move.manifest_key == "sidecars":
+            return {
+                "how": self._link_or_copy(move, attempt),
+                "entry": {**move.entry, "file": move.name},
+            }
         has_faults = member.adopted and member.manifest["splits"][move.split]["dropped"]
         if new_ids or has_faults or member.manifest["compression"] != self.header["compression"]:
             return {"how": REWRITTEN, "entry": self._rewrite(move, attempt, new_ids)}
@@ -82,24 +85,24 @@ class FileMover:
             else:
                 output.write(files.read_bytes(files.join(member.root, move.entry["index"])))
         entry = {**move.entry, "file": move.name, "index": index}
-        return {"how": self._bring(move, attempt), "entry": entry}
+        return {"how": self._link_or_copy(move, attempt), "entry": entry}
 
     def _new_ids(self, move: FileMove) -> dict[str, Ints]:
         """Returns, for each feature that must change, the new id of each old one."""
         member, header = move.member, self.header
         split = member.manifest["splits"][move.split]
         if registry.records_for(header).has_label_map and split["labelled"]:
-            feature, own, united = "label_ids", member.manifest["labels"], header["labels"]
+            feature, own, merged_names = "label_ids", member.manifest["labels"], header["labels"]
         elif has_source_ids(header):
-            feature, own, united = "source_id", member.sources, header["sources"]
+            feature, own, merged_names = "source_id", member.sources, header["sources"]
         else:
             return {}
-        if feature in split["features"] and united[: len(own)] == own:
+        if feature in split["features"] and merged_names[: len(own)] == own:
             return {}
-        ids = {name: number for number, name in enumerate(united)}
+        ids = {name: number for number, name in enumerate(merged_names)}
         return {feature: np.array([ids[name] for name in own], np.int64)}
 
-    def _bring(self, move: FileMove, attempt: Attempt) -> str:
+    def _link_or_copy(self, move: FileMove, attempt: Attempt) -> str:
         stored = {key: move.entry[key] for key in ("bytes", "crc32c")}
         wanted = not move.member.adopted if self.link is None else self.link
         if wanted and attempt.link(move.path, move.name, stored):

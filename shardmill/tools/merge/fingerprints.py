@@ -24,7 +24,7 @@ class Fingerprint:
 
     def __init__(self, header: Manifest) -> None:
         self._has_one_label = registry.records_for(header).has_one_label
-        self.with_answers = self.without = 0
+        self.sum_with_answers = self.sum_without_answers = 0
         self._weights = _mixed(np.arange(header["max_seq_length"], dtype=np.uint64))
         self._labels: Sequence[str] | None = header.get("labels")
         self.texts: list[Digests] = []
@@ -33,7 +33,7 @@ class Fingerprint:
         columns = block.columns
         ids = np.hstack([columns[f"input_ids{suffix}"] for suffix in sorted(suffixes_in(columns))])
         digests = _mixed(ids.view(np.uint64) @ self._weights)
-        self.without += int(digests.sum())
+        self.sum_without_answers += int(digests.sum())
         if self._has_one_label:
             self.texts.append(digests)
             values, places = np.unique(columns["label_ids"], return_inverse=True)
@@ -43,7 +43,7 @@ class Fingerprint:
             if name in columns:
                 rows = columns[name].reshape(len(digests), -1).view(np.uint64)
                 digests = _mixed(digests + rows @ self._weights[: rows.shape[1]])
-        self.with_answers += int(digests.sum())
+        self.sum_with_answers += int(digests.sum())
 
 
 def _mixed(values: Digests) -> Digests:

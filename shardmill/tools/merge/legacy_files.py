@@ -41,11 +41,11 @@ class LegacyFileStats:
     def faulty(self) -> int:
         """The estimated number of bad records. Damaged bytes count as the records they'd hold."""
         scanner, scan = self.scanner, self.scanner.scan
-        sound = max(1, scan.frames - scanner.counts[DAMAGED])
-        lost = (scan.unpacked_size - scan.sound_size) / max(1, scan.sound_size)
+        intact = max(1, scan.frames - scanner.counts[DAMAGED])
+        lost = (scan.unpacked_size - scan.intact_size) / max(1, scan.intact_size)
         lost += scan.unread / max(1, scan.size - scan.unread)
         others = scanner.counts.total() - scanner.counts[DAMAGED] - scanner.counts[BATCH_PADDING]
-        return others + max(scanner.counts[DAMAGED], round(lost * sound))
+        return others + max(scanner.counts[DAMAGED], round(lost * intact))
 
     @property
     def has_labels(self) -> bool:
@@ -97,12 +97,12 @@ def _require_usable(found: LegacyFileStats, limit: float) -> None:
     if used and bad <= max(TOLERATED_BAD_INPUTS, limit * (used + bad)):
         return
     first = min(scanner.faults, key=lambda fault: (fault.reason == BATCH_PADDING, fault))
-    way = "Copy it again" if first.reason == DAMAGED else "Check --tokenizer and --labels"
+    advice = "Copy it again" if first.reason == DAMAGED else "Check --tokenizer and --labels"
     if not used:
-        raise ShardmillError(f"No record of {path} is usable. The first is {first}. {way}.")
+        raise ShardmillError(f"No record of {path} is usable. The first is {first}. {advice}.")
     raise ShardmillError(
         f"About {bad:,} of the {used + bad:,} records of {path} are faulty, which is more than "
-        f"--max_bad_fraction={limit:g} allows. The first is {first}. {way}, or pass "
+        f"--max_bad_fraction={limit:g} allows. The first is {first}. {advice}, or pass "
         f"--max_bad_fraction={math.ceil(1000 * bad / (used + bad)) / 1000:g} to leave them out."
     )
 

@@ -38,10 +38,13 @@ class Member:
     def sums(self, split: str) -> list[int]:
         """Returns the fingerprint of each shard. Their sum modulo 2 ** 64 is the split's."""
         labelled = self.manifest["splits"][split].get("labelled", True)
-        return [one.with_answers if labelled else one.without for one in self.fingerprints[split]]
+        return [
+            one.sum_with_answers if labelled else one.sum_without_answers
+            for one in self.fingerprints[split]
+        ]
 
     def fingerprint(self, split: str) -> str:
-        return as_text(sum(self.sums(split)))
+        return as_hex(sum(self.sums(split)))
 
     def texts(self, split: str) -> Digests:
         parts = self.fingerprints[split] if split in self.manifest["splits"] else ()
@@ -52,7 +55,7 @@ class Member:
         return dataclasses.replace(self, manifest=self.manifest | {"splits": kept})
 
 
-def as_text(total: int) -> str:
+def as_hex(total: int) -> str:
     return f"{total % 2**64:016x}"
 
 

@@ -23,11 +23,11 @@ _SUMS = ("tokens", "input_tokens", "truncated_tokens", "masked_tokens", "packed_
 
 
 def split_names(members: Sequence[Member]) -> list[str]:
-    names = _united(member.manifest["splits"] for member in members)
+    names = _union(member.manifest["splits"] for member in members)
     return sorted(names, key=lambda name: _SPLIT_ORDER.index(name.partition("_")[0]))
 
 
-def united_header(members: Sequence[Member]) -> Manifest:
+def merged_header(members: Sequence[Member]) -> Manifest:
     """Returns the merged manifest's top level.
 
     The first member's labels and sources keep their ids, and new ones follow.
@@ -42,10 +42,10 @@ def united_header(members: Sequence[Member]) -> Manifest:
             if key not in header and key not in left_out and not key.endswith("_data_size")
         }
     if records.has_label_map:
-        header["labels"] = _united(manifest["labels"] for manifest in manifests)
+        header["labels"] = _union(manifest["labels"] for manifest in manifests)
         header["num_labels"] = len(header["labels"])
     if records.has_sources:
-        header["sources"] = _united(member.sources for member in members)
+        header["sources"] = _union(member.sources for member in members)
     return header | records.merged_keys(manifests)
 
 
@@ -91,7 +91,7 @@ def _split(header: Manifest, members: Sequence[Member], name: str, placed: Entry
         "examples": examples,
         **{key: entries[0][key] for key in ("labelled",) if key in entries[0]},
         **{key: sum(entry[key] for entry in entries) for key in ("inputs_read", "inputs_used")},
-        **{key: _counted(entry[key] for entry in entries) for key in ("dropped", "repaired")},
+        **{key: _sum_counts(entry[key] for entry in entries) for key in ("dropped", "repaired")},
         "features": features | (SOURCE_FEATURE if has_source_ids(header) else {}),
         **{key: own for key, own in placed.items() if own},
         "stats": stats,
@@ -166,7 +166,7 @@ def _source(parts: Sequence[Entry], tokens: int) -> Entry:
         "formats": sorted({name for part in parts for name in part["formats"]}),
         "sentences_split_as": languages.pop() if len(languages) == 1 else None,
         **{key: total(key) for key in ("documents", "documents_used")},
-        "dropped": _counted(part["dropped"] for part in parts),
+        "dropped": _sum_counts(part["dropped"] for part in parts),
         **{key: total(key) for key in ("tokens_available", "tokens", "examples")},
         "passes": _mean(parts, "passes", "tokens_available", 6) if passes_known else None,
         "target_share": round(total("aim") / tokens, 6),
@@ -190,9 +190,9 @@ def _mean(parts: Sequence[Entry], key: str, weight: str, digits: int) -> float:
     return float(f"{total / max(1, sum(part[weight] for part in parts)):.{digits}g}")
 
 
-def _counted(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+def _sum_counts(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return dict(sorted(sum(map(collections.Counter, counts), collections.Counter[str]()).items()))
 
 
-def _united(lists: Iterable[Iterable[Any]]) -> list[Any]:
+def _union(lists: Iterable[Iterable[Any]]) -> list[Any]:
     return list(dict.fromkeys(item for own in lists for item in own))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.builds.manifest import OVERLAP, overlap_warnings, unknown_warnings
+from shardmill.builds.manifest import OVERLAP_PHRASE, overlap_warnings, unknown_warnings
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import listing
 from shardmill.tasks import registry
@@ -17,7 +17,7 @@ def merge_warnings(
     header: Manifest, members: Sequence[Member], splits: Mapping[str, Any]
 ) -> Iterator[str]:
     for member in members:
-        own = (warning for warning in member.manifest["warnings"] if OVERLAP not in warning)
+        own = (warning for warning in member.manifest["warnings"] if OVERLAP_PHRASE not in warning)
         yield from (f"{member.name}: {warning}" for warning in own)
     for name, split in splits.items():
         yield from overlap_warnings(name, split["stats"], split["examples"])
@@ -32,13 +32,13 @@ def merge_warnings(
                 f"A model trained on them reads new files with {header[key]}."
             )
     if registry.records_for(header).has_label_map:
-        yield from itertools.islice(_unlike_labels(members), 1)
+        yield from itertools.islice(_mismatched_labels(members), 1)
     yield from _repeated_rows(members)
     if "train" not in splits:
         yield "There is no train split. To train on adopted records, give them as --train_file."
 
 
-def _unlike_labels(members: Sequence[Member]) -> Iterator[str]:
+def _mismatched_labels(members: Sequence[Member]) -> Iterator[str]:
     first = members[0].manifest["labels"]
     for member in members[1:]:
         labels = member.manifest["labels"]

@@ -17,9 +17,9 @@ from shardmill.jit import Ints
 
 Series = Mapping[str, Sequence[tuple[int, float]]]
 
-_BINS, _MOST_POINTS, _MOST_DOTS = 32, 500, 30
+_BINS, _MAX_POINTS, _MAX_DOTS = 32, 500, 30
 _COLOURS = ("#3465a4", "#e07b00", "#3a923a", "#c03d3e", "#8d5fd3", "#845b53", "#d684bd", "#17a2b8")
-_LOOKS = {
+_STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "shardmill",
     "text.parse_math": False,
@@ -39,7 +39,7 @@ def lengths(counts: Ints) -> Markup:
         edges = np.arange(longest + 0.5, -step + 0.5, -step)[::-1]
         axes.hist(np.arange(len(counts)), edges.tolist(), weights=counts, rwidth=0.9)
         axes.set_xlim(0, longest + 0.5)
-        _count_upward(axes)
+        _format_count_axis(axes)
     return drawn[0]
 
 
@@ -49,7 +49,7 @@ def padding(counts: Ints) -> Markup:
         axes.hist(shares, 20, range=(0, 1), weights=counts, rwidth=0.9, color=_COLOURS[1])
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.set_xlim(0, 1)
-        _count_upward(axes)
+        _format_count_axis(axes)
     return drawn[0]
 
 
@@ -58,9 +58,9 @@ def curves(series: Series) -> Markup:
     with _drawing("update", "") as (axes, drawn):
         lines = []
         for points in series.values():
-            groups = np.array_split(np.array(points, np.float64), min(len(points), _MOST_POINTS))
+            groups = np.array_split(np.array(points, np.float64), min(len(points), _MAX_POINTS))
             steps, values = np.array([group.mean(axis=0) for group in groups]).T
-            dots = "o" if len(points) <= _MOST_DOTS else ""
+            dots = "o" if len(points) <= _MAX_DOTS else ""
             lines += axes.plot(steps, values, marker=dots, markersize=3, linewidth=1.3)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.set_xlim(left=0)
@@ -69,19 +69,19 @@ def curves(series: Series) -> Markup:
     return drawn[0]
 
 
-def _count_upward(axes: Axes) -> None:
+def _format_count_axis(axes: Axes) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 @contextlib.contextmanager
-def _drawing(across: str, upward: str) -> Iterator[tuple[Axes, list[Markup]]]:
+def _drawing(x_label: str, y_label: str) -> Iterator[tuple[Axes, list[Markup]]]:
     """Yields axes to draw on, and a list that receives the SVG when the block ends."""
-    with matplotlib.rc_context(_LOOKS), warnings.catch_warnings():  # type: ignore[arg-type]
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         # Matplotlib warns of missing glyphs, but the browser's fonts draw the text.
         warnings.simplefilter("ignore")
         figure, drawn, svg = Figure((4.6, 2.3), layout="constrained"), list[Markup](), io.StringIO()
-        yield figure.subplots(subplot_kw={"xlabel": across, "ylabel": upward}), drawn
-        unsaid = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        figure.savefig(svg, format="svg", metadata=unsaid, transparent=True)
+        yield figure.subplots(subplot_kw={"xlabel": x_label, "ylabel": y_label}), drawn
+        no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(svg, format="svg", metadata=no_metadata, transparent=True)
     drawn.append(Markup(svg.getvalue()[svg.getvalue().index("<svg") :]))

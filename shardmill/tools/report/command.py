@@ -26,8 +26,8 @@ from shardmill.tools.inspect.examples import show_examples
 from shardmill.tools.report import charts, runs
 
 _SIGNATURE = b'<meta name="generator" content="shardmill report">'
-_MOST_INDEXES, _MOST_ENTRIES, _MOST_BARS, _DROPS_SHOWN = 256, 1 << 20, 30, 5
-_MOST_UNPACKED = 10_000
+_MAX_INDEXES, _MAX_ENTRIES, _MAX_BARS, _DROPS_SHOWN = 256, 1 << 20, 30, 5
+_MAX_GZIP_RECORDS = 10_000
 _KEY_FIGURES = {
     "unknown_rate": "unknown tokens",
     "padding_rate": "padding",
@@ -39,7 +39,7 @@ _KEY_FIGURES = {
 @explaining_os_errors()
 def report(config: ReportConfig) -> str:
     """Writes the page, and returns its path."""
-    dataset, run = _subjects(config)
+    dataset, run = _dataset_and_run(config)
     path = files.locate(config.output_file)
     if files.is_folder(path):
         raise ShardmillError(f"--output_file names the folder {path}. Name a file.")
@@ -65,7 +65,7 @@ def report(config: ReportConfig) -> str:
     return path
 
 
-def _subjects(config: ReportConfig) -> tuple[Dataset | None, str | None]:
+def _dataset_and_run(config: ReportConfig) -> tuple[Dataset | None, str | None]:
     folders = list(map(files.locate, paths_of(config.data_dir)))
     if pages := [folder for folder in folders if folder.endswith(".html")]:
         raise ShardmillError(f"{pages[0]} is not a folder. Give the page's name as --output_file.")
@@ -100,7 +100,7 @@ def _split_section(
     entry, counts = manifest["splits"][split.name], _lengths(split, manifest["max_seq_length"])
     stats, shown = entry["stats"], min(limit, split.examples)
     # Gzip cannot seek, so take the examples from near the start.
-    reach = min(split.examples, _MOST_UNPACKED) if split.gzipped else split.examples
+    reach = min(split.examples, _MAX_GZIP_RECORDS) if split.gzipped else split.examples
     numbers = [reach * place // shown for place in range(shown)]
     return {
         "name": split.name,
@@ -111,7 +111,7 @@ def _split_section(
         },
         "measured": int(counts.sum()),
         "charts": {"Lengths": charts.lengths(counts), "Padding": charts.padding(counts)},
-        "bars": dict(_balances(stats, registry.records_for(manifest).label_titles)),
+        "bars": dict(_distributions(stats, registry.records_for(manifest).label_titles)),
         "drops": [
             (reason, count, dropped[split.name, reason][:_DROPS_SHOWN])
             for reason, count in entry["dropped"].items()
@@ -125,15 +125,15 @@ def _lengths(split: Split, longest: int) -> Ints:
 
     def of_shard(shard: Mapping[str, Any]) -> Ints:
         size = INDEX_ENTRY.itemsize
-        data = files.read_bytes(files.join(split.root, shard["index"]), _MOST_ENTRIES * size)
+        data = files.read_bytes(files.join(split.root, shard["index"]), _MAX_ENTRIES * size)
         tokens = np.frombuffer(data, INDEX_ENTRY, len(data) // size)["tokens"]
         return np.bincount(np.minimum(tokens, longest), minlength=longest + 1)
 
-    shards = split.shards[:: max(1, -(-len(split.shards) // _MOST_INDEXES))]
+    shards = split.shards[:: max(1, -(-len(split.shards) // _MAX_INDEXES))]
     return sum(files.in_parallel(split.root, of_shard, shards), np.zeros(longest + 1, np.int64))
 
 
-def _balances(
+def _distributions(
     stats: Mapping[str, Any], titles: Sequence[str] | None
 ) -> Iterator[tuple[str, list[Any]]]:
     if labels := stats.get("label_counts"):
@@ -146,8 +146,8 @@ def _balances(
 def _bars(counts: Mapping[str, int]) -> list[tuple[str, int, float]]:
     """Returns each name with its count and share. If there are too many, the rarest share a bar."""
     shown = list(counts.items())
-    if len(shown) > _MOST_BARS:
-        shown = collections.Counter(counts).most_common(_MOST_BARS - 1)
+    if len(shown) > _MAX_BARS:
+        shown = collections.Counter(counts).most_common(_MAX_BARS - 1)
         rest = sum(counts.values()) - sum(count for _, count in shown)
         shown.append((f"{len(counts) - len(shown):,} others", rest))
     return [(name, count, count / max(1, sum(counts.values()))) for name, count in shown]

@@ -22,7 +22,13 @@ from shardmill.tokenization.locating import locate_vocabulary
 from shardmill.tools import record_files
 from shardmill.tools.verify.invariants import Invariants
 from shardmill.tools.verify.record_counts import disagreements
-from shardmill.tools.verify.shard import Problem, ShardReport, Watch, check_file, check_shard
+from shardmill.tools.verify.shard import (
+    BatchCallback,
+    Problem,
+    ShardReport,
+    check_file,
+    check_shard,
+)
 from shardmill.tools.verify.threads import map_files
 
 _TITLE = "Verifying"
@@ -32,11 +38,11 @@ _TITLE = "Verifying"
 class VerifyResult:
     """A report for each shard, and the problems found in `other` files."""
 
-    verdicts: list[ShardReport]
+    reports: list[ShardReport]
     other: list[Problem]
 
     def problems(self, limit: int) -> list[Problem]:
-        return [*(problem for one in self.verdicts for problem in one.listed(limit)), *self.other]
+        return [*(problem for one in self.reports for problem in one.listed(limit)), *self.other]
 
 
 @explaining_os_errors()
@@ -46,15 +52,15 @@ def verify(config: VerifyConfig) -> dict[str, Any]:
     if isinstance(found, Dataset):
         splits = found.listed_splits(config.split)
         findings = check_dataset(found, splits, config, parse=not config.checksums_only)
-        findings.other.extend([*_strays(found), *_damaged_drops(found)])
+        findings.other.extend([*_unlisted_files(found), *_damaged_drops(found)])
     else:
         sizes = [file.size for file in found]
         findings = VerifyResult(list(map_files(_TITLE, check_file, found, sizes, config)), [])
     return {
-        "shards": len(findings.verdicts),
-        "records": sum(verdict.records for verdict in findings.verdicts),
-        "faulty_records": sum(verdict.faulty for verdict in findings.verdicts),
-        "bytes": sum(verdict.size for verdict in findings.verdicts),
+        "shards": len(findings.reports),
+        "records": sum(report.records for report in findings.reports),
+        "faulty_records": sum(report.faulty for report in findings.reports),
+        "bytes": sum(report.size for report in findings.reports),
         "problems": list(map(dataclasses.asdict, findings.problems(config.limit))),
     }
 
@@ -64,7 +70,7 @@ def check_dataset(
     splits: Sequence[Split],
     config: ScanConfig,
     title: str = _TITLE,
-    watch: Watch = lambda file, block: None,
+    on_batch: BatchCallback = lambda file, block: None,
     parse: bool = True,
 ) -> VerifyResult:
     manifest = dataset.manifest
@@ -79,15 +85,15 @@ def check_dataset(
     sizes = [shard["bytes"] for _, shard in shards]
 
     def check(pair: tuple[Split, Mapping[str, Any]]) -> ShardReport:
-        return check_shard(*pair, manifest, invariants, watch)
+        return check_shard(*pair, manifest, invariants, on_batch)
 
-    verdicts = list(map_files(title, check, shards, sizes, config))
+    reports = list(map_files(title, check, shards, sizes, config))
     for split in splits:
-        own = [one for one, (of, _) in zip(verdicts, shards, strict=True) if of is split]
-        if parse and all(verdict.sound for verdict in own):
+        own = [one for one, (of, _) in zip(reports, shards, strict=True) if of is split]
+        if parse and all(report.ok for report in own):
             problems += _wrong_statistics(manifest, split, own)
         problems += _damaged_sidecars(split)
-    return VerifyResult(verdicts, problems)
+    return VerifyResult(reports, problems)
 
 
 def _wrong_sums(manifest: Manifest) -> Iterator[str]:
@@ -106,9 +112,9 @@ def _wrong_sums(manifest: Manifest) -> Iterator[str]:
 
 
 def _wrong_statistics(
-    manifest: Manifest, split: Split, verdicts: Sequence[ShardReport]
+    manifest: Manifest, split: Split, reports: Sequence[ShardReport]
 ) -> Iterator[Problem]:
-    counts = sum((verdict.counts for verdict in verdicts), collections.Counter[str]())
+    counts = sum((report.counts for report in reports), collections.Counter[str]())
     for text in disagreements(manifest["splits"][split.name]["stats"], counts):
         yield Problem(MANIFEST, f"it gives {split.name} {text}")
 
@@ -136,14 +142,16 @@ def _damaged_sidecars(split: Split) -> Iterator[Problem]:
     return filter(None, files.in_parallel(split.root, check, split.sidecars))
 
 
-def _strays(dataset: Dataset) -> Iterator[Problem]:
+def _unlisted_files(dataset: Dataset) -> Iterator[Problem]:
     """Reports files that the manifest does not list, but a glob such as `train-*` would match."""
     listed = {
         name
         for split in dataset.listed_splits()
         for name, _ in listed_sizes(split.shards, split.sidecars)
     }
-    present = [name for name in files.list_folder(dataset.root) if record_files.is_named_so(name)]
+    present = [
+        name for name in files.list_folder(dataset.root) if record_files.has_tfrecord_name(name)
+    ]
     for folder in SHARDED_FOLDERS:
         present += (f"{folder}/{n}" for n in files.list_folder(files.join(dataset.root, folder)))
     for name in present:

@@ -37,7 +37,7 @@ class Invariants:
             **registry.records_for(header).value_limits(),
         }
 
-    def breaches(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
+    def violations(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
         """Yields, for each rule, a message and a mask of the records that violate it."""
         suffixes = suffixes_in(columns)
         for name, column in columns.items():
@@ -55,7 +55,7 @@ class Invariants:
                 yield f"{which} does not start with [CLS]", ids[:, 0] != self._cls_id
         lengths = count_tokens(columns)
         if LENGTHS[0] in columns:
-            yield from self._of_lengths(columns)
+            yield from self._length_violations(columns)
         if (weights := columns.get("masked_lm_weights")) is not None:
             yield "a masked_lm_weight is not 0 or 1", ((weights != 0) & (weights != 1)).any(axis=1)
             outside = (columns["masked_lm_positions"] >= lengths[:, None]) & (weights > 0)
@@ -67,7 +67,7 @@ class Invariants:
         if (scores := columns.get("label_ids")) is not None and scores.dtype == np.float32:
             yield "its score is not a number", ~np.isfinite(scores)
 
-    def _of_lengths(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
+    def _length_violations(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
         (a, b), ids = (columns[name] for name in LENGTHS), columns["input_ids"]
         mask, segments = mask_and_segments(columns, ids.shape[1])
         wrong = ((mask != columns["input_mask"]) | (segments != columns["segment_ids"])).any(axis=1)

@@ -12,13 +12,13 @@ from shardmill.dataset.folder import INDEX_ENTRY, MANIFEST
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Split
 from shardmill.dataset.record_scanner import RecordBatch, RecordScanner
-from shardmill.dataset.scanning import Scan
+from shardmill.dataset.scanning import FrameScan
 from shardmill.jit import Records
 from shardmill.tools.record_files import RecordFile
 from shardmill.tools.verify.invariants import Invariants
 from shardmill.tools.verify.record_counts import count_records
 
-Watch = Callable[[str, RecordBatch], None]
+BatchCallback = Callable[[str, RecordBatch], None]
 """A callback that gets a shard's name and a batch of its valid records, on any thread."""
 
 
@@ -51,7 +51,7 @@ class ShardReport:
     others: list[Problem] = dataclasses.field(default_factory=list)
 
     @property
-    def sound(self) -> bool:
+    def ok(self) -> bool:
         return not (self.faults or self.others)
 
     def listed(self, limit: int) -> Iterator[Problem]:
@@ -60,7 +60,7 @@ class ShardReport:
             yield Problem(shown[0].file, f"{more:,} more of its records are faulty")
         yield from self.others
 
-    def take(self, scanner: RecordScanner, name: str) -> None:
+    def add_scan(self, scanner: RecordScanner, name: str) -> None:
         self.records, self.size = scanner.scan.frames, scanner.scan.size
         self.faulty = scanner.counts.total()
         self.faults = [Problem(name, f.detail, f.record, f.offset) for f in sorted(scanner.faults)]
@@ -68,12 +68,12 @@ class ShardReport:
 
 def check_file(file: RecordFile) -> ShardReport:
     """Checks the frames of a file that no manifest describes."""
-    verdict, scanner = ShardReport(), RecordScanner(file.path, file.gzipped)
+    report, scanner = ShardReport(), RecordScanner(file.path, file.gzipped)
     collections.deque(scanner, 0)
-    verdict.take(scanner, file.name)
-    if not verdict.records:
-        verdict.others.append(Problem(file.name, "it has no records"))
-    return verdict
+    report.add_scan(scanner, file.name)
+    if not report.records:
+        report.others.append(Problem(file.name, "it has no records"))
+    return report
 
 
 def check_shard(
@@ -81,35 +81,35 @@ def check_shard(
     shard: Mapping[str, Any],
     manifest: Manifest,
     invariants: Invariants | None,
-    watch: Watch,
+    on_batch: BatchCallback,
 ) -> ShardReport:
     """Checks a shard and its index. Without `invariants`, the records are not parsed."""
-    verdict, name = ShardReport(), shard["file"]
+    report, name = ShardReport(), shard["file"]
     index = _Index(files.join(split.root, shard["index"]))
     if files.size(path := files.join(split.root, name)) is None:
-        verdict.others.append(Problem(name, "it is missing"))
+        report.others.append(Problem(name, "it is missing"))
     else:
         scanner = RecordScanner(
             path, split.gzipped, split.features if invariants else None, invariants
         )
         for block in scanner:
             index.compare(block)
-            watch(name, block)
+            on_batch(name, block)
             if invariants:
-                verdict.counts.update(count_records(block.columns, manifest))
-        verdict.take(scanner, name)
+                report.counts.update(count_records(block.columns, manifest))
+        report.add_scan(scanner, name)
         if scanner.scan.checksum == shard["crc32c"]:
-            verdict.others += _wrong_entries(shard, scanner.scan)
-            verdict.others += index.problems(shard["index"], scanner.scan.frames)
-            return verdict
-        verdict.others.append(_another_file(shard, scanner.scan, bool(verdict.faults)))
+            report.others += _wrong_entries(shard, scanner.scan)
+            report.others += index.problems(shard["index"], scanner.scan.frames)
+            return report
+        report.others.append(_checksum_mismatch(shard, scanner.scan, bool(report.faults)))
     # A damaged shard cannot show whether its index's entries are right.
     index.first_wrong = None
-    verdict.others += index.problems(shard["index"], shard["examples"])
-    return verdict
+    report.others += index.problems(shard["index"], shard["examples"])
+    return report
 
 
-def _wrong_entries(shard: Mapping[str, Any], scan: Scan) -> Iterator[Problem]:
+def _wrong_entries(shard: Mapping[str, Any], scan: FrameScan) -> Iterator[Problem]:
     """Reports wrong numbers in the manifest's entry for a shard whose checksum matches."""
     found = {"examples": scan.frames, "bytes": scan.size, "uncompressed_bytes": scan.unpacked_size}
     for key, value in found.items():
@@ -118,7 +118,7 @@ def _wrong_entries(shard: Mapping[str, Any], scan: Scan) -> Iterator[Problem]:
             yield Problem(MANIFEST, text)
 
 
-def _another_file(shard: Mapping[str, Any], scan: Scan, has_faults: bool) -> Problem:
+def _checksum_mismatch(shard: Mapping[str, Any], scan: FrameScan, has_faults: bool) -> Problem:
     if scan.size == shard["bytes"] and (has_faults or scan.frames == shard["examples"]):
         text = f"its checksum is {scan.checksum}, but {MANIFEST} has {shard['crc32c']}"
         return Problem(shard["file"], text)

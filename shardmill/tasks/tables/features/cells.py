@@ -13,7 +13,7 @@ from shardmill.jit import Bytes, Ids, Ints
 from shardmill.tasks.tables.features.inputs import Table
 from shardmill.tasks.tables.features.ranking import Ranked, rank_columns
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of, runs_of
+from shardmill.tokenization.batches import Texts, Tokens, bounds_of, slices_by_size
 from shardmill.tokenization.wordpiece import WordPiece
 
 EMPTY, _ITS_SLOT = "[EMPTY]", "[unused0]"
@@ -99,7 +99,7 @@ def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) 
     column_of = np.arange(len(table_of)) - bounds_of(widths)[table_of]
     sizes = np.array([len(table.rows) for table in tables], np.int64)[table_of]
     every = [np.zeros(firsts[-1], kind) for kind in (np.uint8, np.float64, np.int32, np.int32)]
-    for run in runs_of(sizes, _BATCH_CELLS):
+    for run in slices_by_size(sizes, _BATCH_CELLS):
         places = zip(table_of[run].tolist(), column_of[run].tolist(), strict=True)
         found, rows, ranked = rank_columns([[row[c] for row in tables[t].rows] for t, c in places])
         own, columns = table_of[run][found], column_of[run][found]

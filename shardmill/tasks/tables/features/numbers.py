@@ -16,7 +16,7 @@ from shardmill.tasks.tables.features.value_spans import (
     find_spans,
     plain_lines,
 )
-from shardmill.tokenization.batches import Texts, runs_of
+from shardmill.tokenization.batches import Texts, slices_by_size
 
 Amounts = NDArray[np.float64]
 
@@ -46,7 +46,7 @@ def date_with(dates: Any, fields: Any) -> Any:
 
 def values_in(texts: Sequence[str]) -> Values:
     """Returns them in order, less those inside others. A year is a number, and then a date."""
-    runs = runs_of(np.fromiter(map(len, texts), np.int64) + 1, _BATCH_CHARACTERS)
+    runs = slices_by_size(np.fromiter(map(len, texts), np.int64) + 1, _BATCH_CHARACTERS)
     batches = (_values_in(plain_lines(texts[run]), run.start) for run in runs)
     return Values(*map(np.concatenate, zip(*batches, strict=True)))
 

@@ -6,11 +6,11 @@ import dataclasses
 from shardmill.errors import ShardmillError
 from shardmill.text_encoding.detection import WIDE, detect, latin_utf_16
 from shardmill.text_encoding.repairs import UTF_8, WESTERN, is_utf_8, looks_western
-from shardmill.text_encoding.reporting import report
+from shardmill.text_encoding.reporting import report_detected
 
 PARQUET_MAGIC = b"PAR1\x15"
 
-_MARKS = (  # UTF-32's mark starts with UTF-16's, so it comes first.
+_BYTE_ORDER_MARKS = (  # UTF-32's mark starts with UTF-16's, so it comes first.
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
     (codecs.BOM_UTF16_LE, "utf-16-le"),
@@ -30,7 +30,7 @@ _NOT_TEXT = (
 
 
 @dataclasses.dataclass(frozen=True)
-class TextForm:
+class TextFormat:
     """How a text file was saved: its codec, the size of its byte order mark, its line endings.
 
     `lone_returns` means that lines end in a bare carriage return. If `transcode` is set, a corpus
@@ -45,7 +45,7 @@ class TextForm:
     transcode: bool = False
 
 
-def sniff(head: bytes, path: str, encoding: str | None = None) -> TextForm:
+def sniff(head: bytes, path: str, encoding: str | None = None) -> TextFormat:
     """Returns the format of the file that starts with `head`. Raises an error if it is not text.
 
     As in a browser, a byte order mark decides first, then the user's `encoding`, then detection.
@@ -55,17 +55,19 @@ def sniff(head: bytes, path: str, encoding: str | None = None) -> TextForm:
             raise ShardmillError(f"{path} is {advice} first.")
     if head[257:263] in (b"ustar\0", b"ustar ") and 0 in head[:257]:
         raise ShardmillError(f"{path} is a tar archive. Unpack it with tar first.")
-    mark, codec = next((known for known in _MARKS if head.startswith(known[0])), (b"", None))
+    mark, codec = next(
+        (known for known in _BYTE_ORDER_MARKS if head.startswith(known[0])), (b"", None)
+    )
     if codec in WIDE and head.count(0) == 0 and head[len(mark) :].isascii():
         mark, codec = b"", None  # The mark is spurious: UTF-16 or UTF-32 text would have zeros.
     codec = codec or (_named_codec(head, encoding) if encoding else detect(head, path))
     if not (mark or encoding):
         if codec != UTF_8:
-            report({path: codec})
+            report_detected({path: codec})
         elif _is_western(head):
-            report({path: WESTERN})
+            report_detected({path: WESTERN})
     text = head.decode(codec, "ignore")
-    return TextForm(
+    return TextFormat(
         codec,
         len(mark),
         lone_returns=text.count("\r") > 2 * text.count("\n"),

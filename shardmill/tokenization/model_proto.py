@@ -39,13 +39,13 @@ def is_unigram(model: bytes) -> bool:
 
 
 def piece_types_in(model: bytes) -> list[int]:
-    return [piece.type or NORMAL for piece in _class("Model").FromString(model).pieces]
+    return [piece.type or NORMAL for piece in _message_class("Model").FromString(model).pieces]
 
 
 def with_control_pieces(model: bytes, pieces: Sequence[str]) -> bytes:
     """Appends control pieces to a model. Concatenating two protobuf messages merges them."""
     added = [{"piece": piece.encode(), "type": CONTROL} for piece in pieces]
-    return model + bytes(_class("Model")(pieces=added).SerializeToString())
+    return model + bytes(_message_class("Model")(pieces=added).SerializeToString())
 
 
 def with_round_scores(model: bytes) -> bytes:
@@ -54,7 +54,7 @@ def with_round_scores(model: bytes) -> bytes:
     Otherwise rounding errors would break ties between segmentations, and those errors depend on the
     float width and on the preceding words.
     """
-    message = _class("Model").FromString(model)
+    message = _message_class("Model").FromString(model)
     for piece in message.pieces:
         if piece.HasField("score"):
             piece.score = round(piece.score * _SCORE_STEPS) / _SCORE_STEPS
@@ -62,16 +62,18 @@ def with_round_scores(model: bytes) -> bytes:
 
 
 def _model_type(model: bytes) -> int:
-    spec = _class("Model").FromString(model).trainer_spec
-    return _class("TrainerSpec").FromString(spec).model_type or _UNIGRAM
+    spec = _message_class("Model").FromString(model).trainer_spec
+    return _message_class("TrainerSpec").FromString(spec).model_type or _UNIGRAM
 
 
 def _normalizer_spec(model: bytes) -> Any:
-    return _class("NormalizerSpec").FromString(_class("Model").FromString(model).normalizer_spec)
+    return _message_class("NormalizerSpec").FromString(
+        _message_class("Model").FromString(model).normalizer_spec
+    )
 
 
 @functools.cache
-def _class(name: str) -> Any:
+def _message_class(name: str) -> Any:
     """Returns a message class. It imports protobuf late, since loading a tokenizer needs none."""
     from google.protobuf import descriptor_pb2
 

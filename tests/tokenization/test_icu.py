@@ -2,14 +2,14 @@ import random
 
 import pytest
 
-from shardmill.tokenization import breaking
+from shardmill.tokenization import icu
 
 
 @pytest.mark.parametrize("directly", [True, False])
 def test_breaks_are_where_icu4pys_words_start(directly, monkeypatch):
-    assert breaking._c_functions(), "this icu4py hides ICU's functions, and builds are slower"
+    assert icu._c_functions(), "this icu4py hides ICU's functions, and builds are slower"
     if not directly:
-        monkeypatch.setattr(breaking, "_c_functions", lambda: None)
+        monkeypatch.setattr(icu, "_c_functions", lambda: None)
     parts = [
         "北京",
         "大学",
@@ -27,6 +27,6 @@ def test_breaks_are_where_icu4pys_words_start(directly, monkeypatch):
     rng = random.Random(0)
     for size in range(60):
         text = "".join(rng.choices(parts, k=size))
-        starts = breaking.word_breaks(text).tolist()
+        starts = icu.word_breaks(text).tolist()
         words = [text[a:b] for a, b in zip(starts, [*starts[1:], None], strict=False)]
-        assert words == list(breaking.words_of(text))
+        assert words == list(icu.words_of(text))

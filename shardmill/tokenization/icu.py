@@ -33,7 +33,7 @@ def word_breaks(text: str) -> Ints:
     if not (breaker := start(_WORDS, b"", units.ctypes.data, len(units), ctypes.byref(status))):
         raise RuntimeError(f"ICU cannot find words: error {status.value}")
     try:
-        breaks = breaks[: _gather(advance, breaker, breaks)]
+        breaks = breaks[: _collect_breaks(advance, breaker, breaks)]
     finally:
         close(breaker)
     if len(units) == len(text):
@@ -57,7 +57,7 @@ def _c_functions() -> tuple[Any, Any, Any] | None:
 
 
 @compiled_without_refcounts
-def _gather(advance: Callable[[int], int], breaker: int, breaks: Ints) -> int:
+def _collect_breaks(advance: Callable[[int], int], breaker: int, breaks: Ints) -> int:
     """Writes the end of each word into `breaks[1:]`, and returns the number of words."""
     for count in range(len(breaks) - 1):
         breaks[count + 1] = advance(breaker)
