@@ -26,12 +26,15 @@ _RUNNERS: dict[str, type[Runner]] = {
 
 
 def choose_runner(options: RunOptions, *, small: bool = False) -> Runner:
-    """A `small` job stays in this process, unless workers or another runner were asked for."""
+    """Returns the runner that `options` names.
+
+    A `small` job stays in this process, unless workers or another runner were asked for.
+    """
     return _RUNNERS.get(options.runner.lower().removesuffix("runner"), Runner)(options, small)
 
 
 def beam_parser(with_dask: bool = False) -> argparse.ArgumentParser:
-    """Returns a parser of Beam's own flags. Those for Dask exist only once it is imported."""
+    """Returns a parser of Beam's own flags. Dask's flags are included only if `with_dask`."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     with quiet_beam():
         if with_dask:

@@ -1,4 +1,4 @@
-"""What all runners have in common. One that shardmill does not know gets only this."""
+"""The base class of all runners. It is used as it is for a runner that has no subclass."""
 
 import dataclasses
 import functools
@@ -22,11 +22,11 @@ class Runner:
 
     @property
     def outlives_driver(self) -> bool:
-        """Whether a job can go on when the process that started it is gone."""
+        """Whether a job can continue after the process that started it has exited."""
         return False
 
     def require_reachable(self, paths: Sequence[str]) -> None:
-        """Refuses, before anything is written, a job that could not run or not use these paths."""
+        """Raises, before anything is written, if the job cannot run or cannot reach `paths`."""
         with quiet_beam():
             self._beams_runner()
         if "--no_wait_until_finish" in self.options.beam_args and not self.outlives_driver:
@@ -36,7 +36,7 @@ class Runner:
             )
 
     def run(self, transform: Any) -> None:
-        """Runs a root transform. A user's mistake in a worker is raised here as the same error."""
+        """Runs a root transform, and re-raises here any `ShardmillError` from a worker."""
         with quiet_beam(), collecting_rarely():
             try:
                 self._run(transform)
@@ -45,7 +45,7 @@ class Runner:
                     raise unpacked from None
                 cause: BaseException | None = error
                 while cause := cause and (cause.__cause__ or cause.__context__):
-                    if isinstance(cause, KeyboardInterrupt):  # Beam wraps even that.
+                    if isinstance(cause, KeyboardInterrupt):  # Beam wraps Ctrl-C too.
                         raise cause from None
                 raise
 
@@ -68,7 +68,7 @@ class Runner:
 class _Options(PipelineOptions):
     @functools.lru_cache(64)  # noqa: B019
     def view_as(self, cls: Any) -> Any:
-        """Beam would parse every flag again for each of its hundreds of type checks."""
+        """Caches views, because Beam would parse all flags again for each of its type checks."""
         return super().view_as(cls)
 
 

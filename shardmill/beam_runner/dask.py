@@ -1,4 +1,4 @@
-"""Dask: a cluster of your own, or one that is started on this machine for the job."""
+"""Runs a job on an existing Dask cluster, or on a local one that is started for the job."""
 
 import contextlib
 import logging
@@ -26,10 +26,10 @@ def beams_dask_runner() -> Any:
 
 class Dask(Runner):
     def _beams_runner(self) -> Any:
-        """Mends two things in Beam's translation, which would run our stages slowly or twice.
+        """Returns Beam's Dask runner, patched so that stages run in parallel and only once.
 
-        It keeps a collection in as many partitions as its source had, which is one here. And it
-        computes a side input anew for each reader, with all that led to it.
+        Beam keeps a collection in as many partitions as its source had, which is one here. It also
+        recomputes a side input, and everything upstream of it, for each reader.
         """
         stock = beams_dask_runner().DaskRunner
         import distributed
@@ -61,7 +61,7 @@ class Dask(Runner):
         import dask
         import distributed
 
-        # Dask's other way to group goes through a disk that every worker must share.
+        # Dask's other shuffle method needs a disk that all workers share.
         with dask.config.set({"dataframe.shuffle.method": "tasks"}), self._cluster() as arguments:
             try:
                 run_on(transform, self._beams_runner(), arguments)
@@ -76,7 +76,7 @@ class Dask(Runner):
 
     @contextlib.contextmanager
     def _cluster(self) -> Iterator[list[str]]:
-        """Gives Beam's flags, with the scheduler's address."""
+        """Yields Beam's flags, starting a local cluster unless they name a scheduler."""
         import distributed
 
         arguments = list(self.options.beam_args)

@@ -1,4 +1,4 @@
-"""Google Cloud Dataflow. The job has all that it needs, so the driver may leave."""
+"""Runs a job on Google Cloud Dataflow. Once it is submitted, the driver may exit."""
 
 import contextlib
 import importlib.util
@@ -92,7 +92,11 @@ class Dataflow(Runner):
             raise Interrupted(f"The job goes on. To stop it: {cancel}", signal.SIGINT) from None
 
     def _with_package(self, folder: str) -> list[str]:
-        """Ships this very shardmill and, unless the user has seen to those, its libraries."""
+        """Returns Beam's flags, plus those that install this shardmill on the workers.
+
+        Its dependencies are added too, unless the user gave a container image or a requirements
+        file.
+        """
         arguments = [*self._arguments(), f"--extra_package={shipping.write_wheel(folder)}"]
         given = PipelineOptions(arguments)
         if not (
@@ -105,7 +109,7 @@ class Dataflow(Runner):
 
 @contextlib.contextmanager
 def _passing_on_warnings() -> Iterator[None]:
-    """Beam logs what the service says about a job, such as a quota that holds it back."""
+    """Forwards Dataflow's warnings, such as an exhausted quota, from Beam's log to ours."""
 
     def pass_on(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING and not decode_error(message := record.getMessage()):

@@ -1,4 +1,4 @@
-"""Flink, through Beam's portable runner, which fetches and starts the job server itself."""
+"""Runs a job on Flink through Beam's portable runner, which downloads its own job server."""
 
 import shutil
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""This machine. It uses `FnApiRunner`, because `DirectRunner` would first download Prism."""
+"""Runs a job on this machine with `FnApiRunner`, since `DirectRunner` would download Prism."""
 
 import concurrent.futures
 import contextlib
@@ -50,9 +50,9 @@ def _open_mailbox() -> Iterator[str]:
 
 
 def _worker_command(mailbox: str) -> str:
-    """Returns a shell command that runs a worker and, should that die, says so in the mailbox."""
-    # Workers must find the modules that the driver found, wherever it was started.
-    # They multiply no matrices, and OpenBLAS would set a thread spinning on every core.
+    """Returns a shell command that runs a worker, and reports to the mailbox if it dies."""
+    # Workers must find the modules that the driver found, wherever it was started. They multiply no
+    # matrices, so OpenBLAS need not start a busy thread on every core.
     variables = (
         f"{MAILBOX}={mailbox}",
         f"PYTHONPATH={os.pathsep.join(sys.path)}",
@@ -60,12 +60,12 @@ def _worker_command(mailbox: str) -> str:
     )
     worker = shlex.join(["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"])
     obituary = f"echo {shlex.quote(encode_error(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
-    # Ctrl-C is the driver's to handle. The shell itself keeps silent, and never fails.
+    # Only the driver handles Ctrl-C. The shell itself prints nothing, and never fails.
     return f"trap '' INT; exec 3>&2 2>/dev/null; ({worker} 2>&3) || {obituary} || :"
 
 
 def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
-    """Runs on local processes, and watches them: Beam would wait for a dead one for ever."""
+    """Runs on local processes and watches them, since Beam would wait forever for a dead one."""
     arguments = [f"--direct_num_workers={workers}", *arguments]
     with contextlib.ExitStack() as stack:
         mailbox = stack.enter_context(_open_mailbox())

@@ -1,4 +1,4 @@
-"""How a worker's mistake reaches the driver: inside an exception's text and, locally, a file."""
+"""Passes a worker's error to the driver, in an exception's text and, locally, in a file."""
 
 import contextlib
 import os
@@ -8,13 +8,14 @@ from typing import Any
 
 from shardmill.errors import ShardmillError, encode_error, explaining_os_errors
 
-# This variable names a folder in which local workers leave failures for their driver. The driver
-# locks a file in it, and workers exit once that lock is gone, however the driver ended.
+# The environment variable names the mailbox: a folder in which local workers leave errors for their
+# driver. The driver locks a file in it, and workers exit once that lock is released, however the
+# driver ended.
 MAILBOX, LIFELINE = "SHARDMILL_MAILBOX", "lifeline"
 
 
 def reporting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps what a worker runs, so that a user's mistake reaches the driver as the same error."""
+    """Wraps a worker's function so that a `ShardmillError` reaches the driver unchanged."""
 
     def wrapped(*arguments: Any) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""Packs the installed shardmill for a cluster's workers. No checkout or build tool is needed."""
+"""Packages the installed shardmill for a cluster's workers, without a checkout or build tool."""
 
 import importlib.metadata
 from pathlib import Path
@@ -14,7 +14,10 @@ _TAG = "py3-none-any"
 
 
 def pins() -> list[str]:
-    """Returns all that shardmill needs, at the versions here. Beam's image brings its own needs."""
+    """Returns shardmill's transitive dependencies, pinned to the installed versions.
+
+    Beam's own dependencies are left out, because its container image has them.
+    """
     versions: dict[str, str] = {}
     waiting = [_NAME]
     while waiting:

@@ -1,4 +1,4 @@
-"""One local worker, as a program."""
+"""The main program of a local worker process."""
 
 import contextlib
 import fcntl
@@ -15,7 +15,7 @@ from shardmill.garbage_collection import collecting_rarely
 
 
 def _serve() -> None:
-    """Works for the driver until it has finished, given up or died."""
+    """Runs Beam's SDK worker until the driver finishes, fails or dies."""
 
     def outlive_no_driver() -> None:
         mailbox = os.environ[MAILBOX]
@@ -25,11 +25,11 @@ def _serve() -> None:
         os._exit(0)
 
     threading.Thread(target=outlive_no_driver, daemon=True).start()
-    gc.freeze()  # The libraries' objects stay, so no collection need walk them.
+    gc.freeze()  # The libraries' objects are never freed, so the collector can skip them.
     logging.disable()  # Failures reach the driver as exceptions, but Beam would print them too.
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere), collecting_rarely():
         sdk_worker_main.main([])
-    os._exit(0)  # Everything is published; tearing the interpreter down would only take time.
+    os._exit(0)  # All output is written, and a clean shutdown would only take time.
 
 
 if __name__ == "__main__":

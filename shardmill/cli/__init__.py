@@ -1,1 +1,1 @@
-"""The command line: a view of the configs. Nothing beneath it reads a flag."""
+"""The command line, generated from the configs. No other package reads a flag."""

@@ -18,7 +18,7 @@ from shardmill.tasks import registry
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """`run` takes the config and, if the command runs a `pipeline`, its `RunOptions`."""
+    """A CLI command. `run` takes its config and, if it runs a `pipeline`, its `RunOptions`."""
 
     name: str
     config: type[Config]
@@ -38,7 +38,7 @@ class Command:
         return next((one for one in self.config.settings() if one.rules.positional), None)
 
     def settings(self) -> list[Setting]:
-        """Returns every flag: those required, the command's own, and then the shared ones."""
+        """Returns every flag: first the required ones, then the command's own, then the shared."""
         shared = (
             PrepareConfig.settings()
             if self.pipeline

@@ -15,13 +15,13 @@ from shardmill.config.settings import Config, Setting, items_of
 from shardmill.errors import ShardmillError
 
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
-_FEW_OWNERS = 2  # A common flag is more likely a slip for a similar one.
+_FEW_OWNERS = 2  # A flag that more commands have is more likely a typo for a similar one.
 _COUNTERPARTS = {"dev_fraction": "dev_file", "max_seq_length": "len_passage"}
 _POWER = re.compile(r"\d+(\.\d+)?[eE]\d{1,2}")
 
 
 class _Parser(flags.ArgumentParser[Any]):
-    """Reads a flag's text as its setting's type, and words a failure as the setting would."""
+    """Parses a flag's text as its setting's type, and raises the setting's error if that fails."""
 
     def __new__(cls, setting: Setting) -> "_Parser":
         return object.__new__(cls)
@@ -43,14 +43,14 @@ class _Parser(flags.ArgumentParser[Any]):
 
 
 class _ListFlag(flags.Flag[Any]):
-    """Given again, it adds to its list. The last alone would lose input without a word."""
+    """A list flag that appends when it is repeated, so that no value is silently lost."""
 
     def parse(self, argument: Any) -> None:
         super().parse(f"{self.value},{argument}" if self.present else argument)
 
 
 class _ProseFlag(flags.Flag[Any]):
-    """Each use is one item of its list, commas and all."""
+    """A list flag that adds one item each time it is given, without splitting at commas."""
 
     def parse(self, argument: Any) -> None:
         self.value, self.present = (*(self.value or ()), argument), 1
@@ -59,7 +59,7 @@ class _ProseFlag(flags.Flag[Any]):
 def read(
     name: str, listed: Sequence[Setting], arguments: Sequence[str]
 ) -> tuple[dict[str, Any], list[str]]:
-    """Returns the values given for some settings, and the arguments that are none of theirs."""
+    """Returns the values given for the `listed` settings, and the remaining arguments."""
     settings = {flag: one for one in listed for flag in (one.name, *one.rules.aliases)}
     values = flags.FlagValues()
     values.set_gnu_getopt(True)
@@ -118,7 +118,7 @@ def _joined(arguments: Sequence[str], settings: dict[str, Setting]) -> list[str]
 
 
 def _not_beams(arguments: Sequence[str]) -> Sequence[str]:
-    """Beam itself would only warn of these."""
+    """Returns the arguments that are not Beam's flags. Beam itself would only warn of them."""
     if not arguments:
         return arguments
     from shardmill.beam_runner import beam_parser
@@ -144,7 +144,7 @@ def refuse_others(command: str, others: Sequence[str], ours: Iterable[str]) -> N
 
 
 def _meant(command: str, word: str) -> str:
-    """Recognizes one of a flag's choices, and the flags of other commands."""
+    """Returns a hint if an unknown flag is another flag's choice, or another command's flag."""
     if command not in all_commands():
         return ""
     for setting in all_commands()[command].settings():

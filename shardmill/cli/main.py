@@ -23,17 +23,18 @@ _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A label must not fail a job in an ASCII locale.
+    # A non-ASCII label must not fail a job in an ASCII locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     tune_process()
-    atexit.register(gc.freeze)  # Otherwise every library's objects are walked once more.
+    atexit.register(gc.freeze)  # Skips a last garbage collection over all libraries' objects.
     try:
         with _logging_to_stderr():
             _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except ShardmillError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         return 1
-    except BrokenPipeError:  # As after `| head`. Python would complain again at its exit.
+    except BrokenPipeError:  # For example, after `| head`. Python would report it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except Interrupted as stop:
@@ -74,7 +75,7 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 class _Lines(logging.Handler):
-    """Prints each message once."""
+    """A log handler that prints each distinct message once, to standard error."""
 
     def __init__(self) -> None:
         super().__init__()

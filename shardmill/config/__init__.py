@@ -1,1 +1,1 @@
-"""Each command's settings, with their defaults and help. Importing them loads nothing heavy."""
+"""Each command's settings, defaults and help texts. They import neither Beam nor TensorFlow."""

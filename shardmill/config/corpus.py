@@ -9,9 +9,9 @@ from shardmill.config.settings import Names, items_of, setting
 from shardmill.errors import ShardmillError, listing
 
 UNNAMED = "default"
-"""The name of the one source that --input_file gives."""
+"""The source name that a corpus gets when it is given as --input_file."""
 BYTES_PER_TOKEN = 4
-"""A rough guide, for when the text is not yet tokenized."""
+"""A rough estimate, used before the text is tokenized."""
 
 NAMED = re.compile(r"(\w[\w.-]*)=(.*)", re.DOTALL)
 _LANGUAGE = re.compile(r"[a-zA-Z]{2,3}([-_]\w+)*")
@@ -21,69 +21,94 @@ _ALPHA = 0.3
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CorpusConfig(EncodingConfig):
     input_file: Names | None = setting(
-        None, help="Comma-separated globs of the corpus, if it has one source.", recorded=False
+        None,
+        help="Comma-separated globs of the corpus files. For several sources, use --source "
+        "instead.",
+        recorded=False,
     )
     source: Names | None = setting(
         None,
-        help="NAME=GLOB: one of several sources, such as a language. Repeat it for each.",
+        help="One source of the corpus, such as a language, as NAME=GLOB. Repeat the flag for each "
+        "source.",
         recorded=False,
     )
     input_format: str = setting(
         "auto",
-        help="Text with a sentence, a paragraph or a document (lines) on each line; JSON Lines; "
-        "Parquet; or WikiExtractor's output. By default each file's start tells.",
+        help="Format of the corpus: text with one sentence, one paragraph or one document (lines) "
+        "per line; JSON Lines; Parquet; or WikiExtractor's output. By default it is detected "
+        "from the start of each file.",
         choices=("auto", "sentences", "paragraphs", "lines", "jsonl", "parquet", "wikiextractor"),
     )
     text_field: Names = setting(
-        "text", help="Key or column of the text. Of several, a row's first is used."
+        "text",
+        help="JSON key or Parquet column that holds the text. If you list several, the first one "
+        "that a row has is used.",
     )
     split_sentences: bool | None = setting(
-        None, help="Split lines into sentences. By default, where most lines hold several."
+        None,
+        help="Split lines into sentences. By default this is done if most lines hold several "
+        "sentences.",
     )
     language: Names | None = setting(
         None,
-        help="Whose rules split sentences: a code such as de, or NAME=CODE for one source. By "
-        "default the source's name.",
+        help="Language whose rules are used to split sentences: a code such as de, or NAME=CODE "
+        "for one source. By default, the source's name if that is a language code, or else "
+        "English.",
     )
     min_document_chars: int | None = setting(
-        None, help="Drop documents with fewer characters, spaces aside.", minimum=1
+        None,
+        help="Drop documents with fewer characters than this, not counting whitespace.",
+        minimum=1,
     )
     max_document_chars: int | None = setting(
-        None, help="Drop those with more, and all over 256 KiB.", minimum=1, maximum=1 << 18
+        None,
+        help="Drop documents with more characters than this, not counting whitespace. Setting it "
+        "also drops every document over 256 KiB.",
+        minimum=1,
+        maximum=1 << 18,
     )
     min_letter_share: float | None = setting(
         None,
-        help="Drop those in which letters and marks are a smaller share of the characters.",
+        help="Drop documents in which letters and combining marks are less than this fraction of "
+        "the characters.",
         minimum=0,
         maximum=1,
     )
     max_repeated_lines: float | None = setting(
         None,
-        help="Drop those in which a larger share of the lines repeats an earlier line.",
+        help="Drop documents in which more than this fraction of the lines repeat an earlier line.",
         minimum=0,
         maximum=1,
     )
     dedup: str = setting(
         "none",
-        help="Keep only the first of identical documents, or also of nearly identical ones.",
+        help="Drop documents that duplicate an earlier one: exact drops identical documents, and "
+        "near also drops nearly identical ones.",
         choices=("none", "exact", "near"),
     )
     sampling: str = setting(
         "natural",
-        help="The sources' shares: by size, by size to the power of --sampling_alpha, or as "
-        "equal as --max_epochs allows.",
+        help="How the sources are weighted: natural by size, temperature by size to the power of "
+        "--sampling_alpha, and unimax as equally as --max_epochs allows.",
         choices=("natural", "temperature", "unimax"),
     )
     sampling_alpha: float = setting(
-        _ALPHA, help="For temperature: 1 is natural, and 0 is equal.", minimum=0, maximum=1
+        _ALPHA,
+        help="Exponent for --sampling=temperature: 1 weights the sources by size, and 0 weights "
+        "them equally.",
+        minimum=0,
+        maximum=1,
     )
     token_budget: int | None = setting(
         None,
-        help="Tokens to write for training, such as 2e9. It replaces --dupe_factor.",
+        help="Number of training tokens to write, such as 2e9. It replaces --dupe_factor.",
         minimum=1,
     )
     max_epochs: float | None = setting(
-        None, help="Most passes over any source. The others make up for it.", minimum=0.001
+        None,
+        help="Maximum number of passes over any one source. The other sources make up the "
+        "shortfall.",
+        minimum=0.001,
     )
 
     def __post_init__(self) -> None:
@@ -115,7 +140,7 @@ class CorpusConfig(EncodingConfig):
             )
 
     def sources(self) -> dict[str, Names]:
-        """Returns each source's globs. A source's id is its place here."""
+        """Returns each source's globs. A source's id is its index in the result."""
         if self.input_file:
             return {UNNAMED: self.input_file}
         found: dict[str, list[str]] = {}
@@ -151,7 +176,7 @@ class CorpusConfig(EncodingConfig):
 
     @property
     def alpha(self) -> float:
-        """A source's share goes as its size to this power, as far as `max_epochs` allows."""
+        """The exponent of a source's size that gives its sampling weight, up to `max_epochs`."""
         return {"natural": 1.0, "temperature": self.sampling_alpha, "unimax": 0.0}[self.sampling]
 
     def warnings(self) -> list[str]:

@@ -14,38 +14,43 @@ LOSSES = (*LAYER_LOSSES, "logits")
 class DistillConfig(TrainerConfig):
     """Trains a student model to imitate a teacher on a dataset."""
 
-    teacher: str = setting(help="The model to imitate, named as for --init_checkpoint.")
+    teacher: str = setting(help="The teacher model, in any form that --init_checkpoint accepts.")
     teacher_config: str | None = setting(
         None, help="A preset or a JSON config, for a teacher that has no config."
     )
     teacher_layers: Names | None = setting(
         None,
-        help="Make the student from these layers of the teacher, counted from 1, instead of from "
-        "--init_checkpoint or --model_config.",
+        help="Initialize the student from these layers of the teacher, counted from 1, instead of "
+        "from --init_checkpoint or --model_config.",
     )
     layer_map: Names | None = setting(
         None,
-        help="The teacher's layer that each of the student's imitates. By default they are "
-        "evenly spaced, or are --teacher_layers.",
+        help="For each student layer, the teacher layer that it imitates. By default, "
+        "--teacher_layers if given, or else evenly spaced layers.",
     )
     losses: Names | None = setting(
         None,
-        help="What is imitated: any of embedding, hidden, attention and logits. By default all, "
-        "but no logits in pretraining, and no attention if the numbers of heads differ.",
+        help="Distillation losses to use: any of embedding, hidden, attention and logits. By "
+        "default all of them, except logits in pretraining, and attention if the models "
+        "differ in their number of heads.",
     )
     temperature: float = setting(
-        1.0, help="Divides both models' logits.", minimum=1e-3, maximum=1e3
+        1.0,
+        help="Softmax temperature, which divides both models' logits.",
+        minimum=1e-3,
+        maximum=1e3,
     )
     label_weight: float = setting(
         0.0,
-        help="Adds so much of the task's own loss, such as the masked LM's.",
+        help="Weight of the task's own loss, such as the masked-LM loss, in the total loss.",
         minimum=0,
         maximum=1e6,
     )
     first_phase: float | None = setting(
         None,
-        help="Share of the updates that teach only the layers; the rest then teach only the "
-        "outputs. With 0, all is taught at once. By default 0.5, and 0 in pretraining.",
+        help="Fraction of the updates that use only the embedding, hidden and attention losses; "
+        "the remaining updates use only the losses on the outputs. With 0, all losses are "
+        "used throughout. By default 0.5, or 0 in pretraining.",
         minimum=0,
         maximum=0.99,
     )

@@ -6,7 +6,7 @@ import dataclasses
 from shardmill.config.settings import Config, setting
 from shardmill.errors import ShardmillError
 
-# Python has these among its text codecs, but they spell text as escapes and are no file's encoding.
+# Python lists these as text codecs, but they are escaping schemes, not encodings of files.
 _ESCAPES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 
 
@@ -14,8 +14,8 @@ _ESCAPES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 class EncodingConfig(Config):
     encoding: str | None = setting(
         None,
-        help="Encoding of the input files, such as cp1250 or gb18030. By default it is detected. "
-        "A file with a byte order mark is read as the mark says.",
+        help="Encoding of the input files, such as cp1250 or gb18030. By default it is detected. A "
+        "byte order mark in a file takes precedence.",
         recorded_if_given=True,
     )
 
@@ -26,7 +26,7 @@ class EncodingConfig(Config):
 
 
 def _codec_named(name: str) -> str:
-    """Returns the codec's standard name, so that all of its spellings make the same build."""
+    """Returns the codec's canonical name, so that all its aliases give the same build."""
     try:
         "a".encode(name)
         if (codec := codecs.lookup(name).name) not in _ESCAPES:

@@ -1,4 +1,4 @@
-"""The settings of `evaluate` and `predict`, and those that any use of a trained model has."""
+"""The settings of `evaluate` and `predict`, and those shared by all uses of a trained model."""
 
 import dataclasses
 
@@ -10,7 +10,9 @@ from shardmill.errors import ShardmillError
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainedModelConfig(Config):
-    model_dir: str = setting(help="A run, its model folder, or a Hugging Face name or folder.")
+    model_dir: str = setting(
+        help="A training run's folder, its model folder, or a Hugging Face name or folder."
+    )
     model_config: str | None = setting(
         None, help="A preset or a JSON config, for a checkpoint that has no config."
     )
@@ -23,15 +25,18 @@ class InferenceConfig(TrainedModelConfig, DeviceConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SplitInferenceConfig(JobConfig, InferenceConfig):
-    """The same for a command that reads a whole split or whole files."""
+    """The settings of a command that runs a trained model over a whole split or whole files."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvaluateConfig(SplitInferenceConfig):
     """Scores a model on a split of a dataset."""
 
-    data_dir: str = setting(help="The output of a prepare_* command.")
-    split: str = setting("dev", help="The split. Of several, such as MNLI's, dev means the first.")
+    data_dir: str = setting(help="Dataset folder that a prepare_* command wrote.")
+    split: str = setting(
+        "dev",
+        help="Split to score. If there are several dev splits, as in MNLI, dev means the first.",
+    )
     max_eval_examples: int | None = setting(
         None, help="Score a fixed sample of this size. By default, every example.", minimum=1
     )
@@ -42,15 +47,24 @@ class PredictConfig(EncodingConfig, SplitInferenceConfig):
     """Writes a model's predictions for a split of a dataset, or for raw files."""
 
     output_dir: str = setting(help="Folder for the predictions: local, s3:// or gs://.")
-    data_dir: str | None = setting(None, help="The output of a prepare_* command.", input=True)
-    split: str = setting("test", help="The split. Of several, such as MNLI's, test means each.")
+    data_dir: str | None = setting(
+        None, help="Dataset folder that a prepare_* command wrote.", input=True
+    )
+    split: str = setting(
+        "test",
+        help="Split to predict for. If there are several test splits, as in MNLI, test means all "
+        "of them.",
+    )
     input_file: Names | None = setting(
         None,
         help="Comma-separated globs of raw files to predict for, instead of a dataset.",
         input=True,
     )
     max_seq_length: int | None = setting(
-        None, help="Tokens in an example of a raw file. By default, as in training.", minimum=5
+        None,
+        help="Maximum tokens in an example made from a raw file. By default, the length used in "
+        "training.",
+        minimum=5,
     )
     overwrite: bool = setting(False, help="Replace files of the same name.")
 
@@ -64,7 +78,7 @@ class PredictConfig(EncodingConfig, SplitInferenceConfig):
 
     @property
     def has_inline_input(self) -> bool:
-        """Whether the input was typed as flags. The command then prints its few predictions."""
+        """Whether the input itself is in the flags, in which case predictions are also printed."""
         return not (self.data_dir or self.input_file)
 
 

@@ -1,4 +1,4 @@
-"""The settings that every masked language modelling dataset has."""
+"""The settings shared by all masked language modelling datasets."""
 
 import dataclasses
 import math
@@ -14,10 +14,13 @@ MOST_NGRAM = 100
 class MaskingConfig(PrepareConfig):
     """How much of an example a masked language model predicts."""
 
-    masked_lm_prob: float = setting(0.15, help="Share of tokens to predict.", minimum=0, maximum=1)
+    masked_lm_prob: float = setting(
+        0.15, help="Fraction of the tokens to mask and predict.", minimum=0, maximum=1
+    )
     max_predictions_per_seq: int | None = setting(
         None,
-        help="Most predictions in a sequence. By default, length times rate, rounded up.",
+        help="Maximum masked tokens in a sequence. By default, --max_seq_length times "
+        "--masked_lm_prob, rounded up.",
         minimum=1,
     )
 
@@ -31,13 +34,13 @@ class MaskingConfig(PrepareConfig):
 
     @property
     def predictions_needed(self) -> int:
-        """The slots that a full example needs to reach `masked_lm_prob`."""
+        """The number of predictions that a full-length example needs to reach `masked_lm_prob`."""
         # Rounding first keeps 100 x 0.07 = 7.000000000000001 from becoming 8.
         return max(1, math.ceil(round(self.max_seq_length * self.masked_lm_prob, 6)))
 
     @property
     def predictions(self) -> int:
-        """The slots for predictions in each example."""
+        """The maximum number of masked-LM predictions in each example."""
         return self.max_predictions_per_seq or self.predictions_needed
 
     def warnings(self) -> list[str]:

@@ -12,7 +12,10 @@ from shardmill.errors import ShardmillError
 def sequence_length(default: int) -> int:
     """Declares `max_seq_length`, whose default differs by task."""
     field: int = setting(
-        default, help="Tokens in an example, with [CLS] and [SEP].", minimum=5, maximum=65536
+        default,
+        help="Maximum tokens in an example, including [CLS] and [SEP].",
+        minimum=5,
+        maximum=65536,
     )
     return field
 
@@ -23,28 +26,30 @@ class PrepareConfig(EncodingConfig):
 
     output_dir: str = setting(help="Folder for the dataset: local, s3:// or gs://.", recorded=False)
     tokenizer: str = setting(
-        help="Hugging Face name, folder, vocab.txt or SentencePiece model.",
+        help="The tokenizer: a Hugging Face name, a folder, a vocab.txt or a SentencePiece model.",
         aliases=("vocab_file", "spm_model_file"),
         recorded=False,
     )
     do_lower_case: bool | None = setting(
-        None, help="Lower-case the text. By default, as the tokenizer was made."
+        None, help="Lower-case the text. By default, the tokenizer's own setting."
     )
     strip_accents: bool | None = setting(
-        None, help="Remove combining marks. By default, as the tokenizer was made."
+        None,
+        help="Remove accents and other combining marks. By default, the tokenizer's own setting.",
     )
     max_seq_length: int = sequence_length(128)
     random_seed: int = setting(12345, help="Seed of every random choice.")
     num_shards: int | None = setting(
         None,
-        help="Files for the training split. By default, from its size.",
+        help="Number of files for the training split. By default it depends on the split's size.",
         minimum=1,
         maximum=99999,
     )
     compression: str = setting("none", help="Compression of the shards.", choices=("none", "gzip"))
     max_bad_fraction: float = setting(
         0.01,
-        help="Fail when malformed inputs exceed both this share of a split and ten inputs.",
+        help="Fail if more than this fraction of a split's inputs are malformed. Up to ten "
+        "malformed inputs are always tolerated.",
         minimum=0,
         maximum=1,
         recorded=False,
@@ -57,7 +62,7 @@ class PrepareConfig(EncodingConfig):
     )
 
     def manifests_in(self, result: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        """Takes what the command's function returned, and returns each folder's manifest."""
+        """Returns each output folder's manifest, given the result of the command's function."""
         return {self.output_dir: result}
 
 
@@ -68,9 +73,11 @@ class SplitFilesConfig(PrepareConfig):
     train_file: Names | None = setting(
         None, help="Comma-separated globs of the training files.", recorded=False
     )
-    dev_file: Names | None = setting(None, help="The same for the dev split.", recorded=False)
+    dev_file: Names | None = setting(
+        None, help="Comma-separated globs of the dev files.", recorded=False
+    )
     test_file: Names | None = setting(
-        None, help="The same for the test split, which needs no labels.", recorded=False
+        None, help="Comma-separated globs of the test files, which need no labels.", recorded=False
     )
 
     def __post_init__(self) -> None:
@@ -92,7 +99,8 @@ class RunOptions(Config):
 
     num_workers: int | None = setting(
         None,
-        help="Worker processes. By default one per usable core, or none for a small input.",
+        help="Number of worker processes. By default one per usable core; a small input is handled "
+        "in the main process.",
         minimum=1,
     )
     runner: str = setting(
@@ -101,7 +109,9 @@ class RunOptions(Config):
     )
     progress: bool = setting(True, help="Show progress on standard error.")
     dry_run: bool = setting(
-        False, help="Write nothing. Estimate examples, bytes and CPU time from a sample."
+        False,
+        help="Write nothing, and estimate the examples, bytes and CPU time from a sample of the "
+        "input.",
     )
     beam_args: Sequence[str] = ()
     """Beam's own pipeline options, as on a command line."""

@@ -14,13 +14,14 @@ class ExportConfig(TrainedModelConfig):
     output_dir: str = setting(help="Folder for the exported model: local, s3:// or gs://.")
     format: str = setting(
         "saved_model",
-        help="A SavedModel that takes raw text, a folder for transformers, or a checkpoint for "
-        "Google's TF1 code.",
+        help="What to write: a SavedModel that takes raw text, a folder for transformers, or a "
+        "checkpoint for Google's TF1 code.",
         choices=("saved_model", "huggingface", "tf1"),
     )
     max_seq_length: int | None = setting(
         None,
-        help="Tokens that a SavedModel reads of a text. By default, as in training.",
+        help="Maximum tokens that a SavedModel reads from a text. By default, the length used in "
+        "training.",
         minimum=5,
     )
     overwrite: bool = setting(
@@ -35,31 +36,41 @@ class ExportConfig(TrainedModelConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LoadedModelConfig(InferenceConfig):
-    """How a loaded model answers instances."""
+    """The settings of a model that stays in memory, for `load_model` and `serve`."""
 
     max_seq_length: int | None = setting(
-        None, help="Tokens in an example. By default, as in training.", minimum=5
+        None,
+        help="Maximum tokens in an example. By default, the length used in training.",
+        minimum=5,
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ServeConfig(LoadedModelConfig):
-    """Answers requests over HTTP, in TensorFlow Serving's form."""
+    """Serves predictions over HTTP, in TensorFlow Serving's request format."""
 
     host: str = setting(
         "127.0.0.1", help="The address to listen on. Whoever can reach it can use the model."
     )
-    port: int = setting(8501, help="The port; 0 for any free one.", minimum=0, maximum=65535)
-    max_request_bytes: int = setting(
-        1 << 20, help="A request with a larger body gets 413.", minimum=1
+    port: int = setting(
+        8501, help="The port to listen on; 0 picks a free one.", minimum=0, maximum=65535
     )
-    max_instances: int = setting(256, help="A request with more instances gets 413.", minimum=1)
+    max_request_bytes: int = setting(
+        1 << 20, help="Maximum size of a request's body. A larger one gets HTTP 413.", minimum=1
+    )
+    max_instances: int = setting(
+        256, help="Maximum instances in a request. A request with more gets HTTP 413.", minimum=1
+    )
     max_context_characters: int = setting(
-        100_000, help="A request whose contexts have more, together, gets 413.", minimum=1
+        100_000,
+        help="Maximum total characters in a request's contexts. A request with more gets HTTP 413.",
+        minimum=1,
     )
     max_table_cells: int = setting(
-        20_000, help="A request whose tables have more, together, gets 413.", minimum=1
+        20_000,
+        help="Maximum total cells in a request's tables. A request with more gets HTTP 413.",
+        minimum=1,
     )
     max_pending_requests: int = setting(
-        128, help="While so many are unanswered, further ones get 503.", minimum=1
+        128, help="Maximum requests waiting for an answer. Further ones get HTTP 503.", minimum=1
     )

@@ -21,7 +21,7 @@ def items_of(names: Names | None) -> tuple[str, ...]:
 
 
 def paths_of(names: Names | None) -> tuple[str, ...]:
-    """Like `items_of`, but one string is one path, commas and all."""
+    """Like `items_of`, but treats a single string as one path, even if it contains commas."""
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
@@ -35,13 +35,14 @@ _KINDS: dict[type, tuple[type, str]] = {
 
 @dataclasses.dataclass(frozen=True)
 class Rules:
-    """What a setting means and which values it takes.
+    """A setting's help text, the values it accepts, and how it is parsed and recorded.
 
-    A setting that is not `recorded` is a location, or has no effect on the records. It stays out
-    of the manifest, and may change between two runs of one build. A list whose items are `prose`
-    is never divided at its commas. A `positional` one takes the words that belong to no flag.
-    One that is `recorded_if_given` stays out of the manifest while it has its default.
-    Of a command's settings that are an `input`, exactly one must be given.
+    A setting that is not `recorded` is a location, or has no effect on the records. It stays out of
+    the manifest, and may change between two runs of one build. One that is `recorded_if_given`
+    stays out of the manifest while it has its default.
+
+    A `free_text` list is never split at commas. A `positional` setting takes the arguments that
+    belong to no flag. Exactly one of a command's `input` settings must be given.
     """
 
     help: str
@@ -77,14 +78,14 @@ class Setting:
         return self.default is dataclasses.MISSING
 
     def check(self, value: Any) -> Any:
-        """Returns `value` in its standard form, or says what is wrong with it."""
+        """Returns `value` in its canonical form, or raises an error that says what is wrong."""
         if value is None and self.optional:
             return None
         if self.listed and isinstance(value, list | tuple):
             if not value:
                 raise ShardmillError(f"--{self.name} is empty. Give it a value.")
             return tuple(str(item) for item in value)
-        if self.kind is str and type(value) is int:  # A column's number, for one.
+        if self.kind is str and type(value) is int:  # For example, a column number.
             value = str(value)
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
@@ -112,7 +113,7 @@ class Setting:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
-    """A group of settings, which checks itself when it is made."""
+    """A group of settings, which is validated when it is created."""
 
     def __post_init__(self) -> None:
         for entry in self.settings():
@@ -132,11 +133,11 @@ class Config:
         return found
 
     def warnings(self) -> list[str]:
-        """Returns what is allowed here, but probably not meant."""
+        """Returns warnings about settings that are valid but probably unintended."""
         return []
 
     def recorded(self) -> dict[str, Any]:
-        """Returns the settings that shape the output, as JSON values."""
+        """Returns the settings that affect the output, as JSON values."""
         values = {
             s.name: getattr(self, s.name)
             for s in self.settings()
@@ -160,5 +161,5 @@ class TaskOptions(Config):
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """Returns a command's config as these options, or their defaults if it has none."""
+        """Returns `config` if it includes these options, or else the default options."""
         return config if isinstance(config, cls) else cls()

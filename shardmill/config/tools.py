@@ -19,7 +19,7 @@ class ScanConfig(Config):
 
     num_workers: int | None = setting(
         None,
-        help="Files read at once. By default, one per usable core.",
+        help="Number of files to read in parallel. By default, one per usable core.",
         minimum=1,
         maximum=1024,
         recorded=False,
@@ -33,10 +33,14 @@ class InspectConfig(Config):
 
     data_dir: Names = setting(help=_DATASET, positional=True)
     split: str | None = _split()
-    limit: int = setting(3, help="Examples to show from each split.", minimum=0, maximum=100_000)
+    limit: int = setting(
+        3, help="Number of examples to show from each split.", minimum=0, maximum=100_000
+    )
     start: int = setting(0, help="The first example to show, counting from 0.", minimum=0)
     tokenizer: str | None = setting(
-        None, help="Spells out the ids in files that others wrote.", aliases=_TOKENIZER_NAMES
+        None,
+        help="Tokenizer for decoding the ids in TFRecord files that shardmill did not write.",
+        aliases=_TOKENIZER_NAMES,
     )
     json: bool = setting(False, help="Print one JSON object, with every feature's values.")
 
@@ -48,10 +52,15 @@ class VerifyConfig(ScanConfig):
     data_dir: Names = setting(help=_DATASET, positional=True)
     split: str | None = _split()
     limit: int = setting(
-        3, help="Faulty records to list for each file. All are checked.", minimum=1, maximum=100
+        3,
+        help="Maximum faulty records to list for each file. All records are still checked.",
+        minimum=1,
+        maximum=100,
     )
     checksums_only: bool = setting(
-        False, help="Check frames, checksums, sizes and counts, but not what the records hold."
+        False,
+        help="Check only the TFRecord framing, checksums, sizes and counts, not the records' "
+        "contents.",
     )
     json: bool = setting(False, help="Print one JSON object.")
 
@@ -60,11 +69,17 @@ class VerifyConfig(ScanConfig):
 class ReportConfig(Config):
     """Writes one HTML page about a dataset, a training run, or both."""
 
-    data_dir: Names = setting(help="A dataset's folder, a run's, or one of each.", positional=True)
+    data_dir: Names = setting(
+        help="A dataset's folder, a training run's folder, or one of each.", positional=True
+    )
     output_file: str = setting("report.html", help="The page to write: local, s3:// or gs://.")
     split: str | None = _split()
-    limit: int = setting(4, help="Examples to show from each split.", minimum=0, maximum=1000)
-    overwrite: bool = setting(False, help="Replace a file that is not an earlier report.")
+    limit: int = setting(
+        4, help="Number of examples to show from each split.", minimum=0, maximum=1000
+    )
+    overwrite: bool = setting(
+        False, help="Replace --output_file even if it is not an earlier report."
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -73,49 +88,64 @@ class MergeConfig(ScanConfig):
 
     inputs: Names | None = setting(
         None,
-        help="Datasets, TFRecord files and their meta_data files, as folders or globs. "
-        "NAME=PATH gives pretraining data a source's name.",
+        help="Datasets, TFRecord files and their meta_data files, as folders or globs. NAME=PATH "
+        "assigns pretraining data to the source NAME.",
         positional=True,
         recorded=False,
     )
     output_dir: str = setting(help="Folder for the dataset: local, s3:// or gs://.", recorded=False)
     tokenizer: str | None = setting(
         None,
-        help="The tokenizer that made the adopted records. By default, the datasets'.",
+        help="The tokenizer that made the adopted records, which are those that other scripts "
+        "wrote. By default, the input datasets' tokenizer.",
         aliases=_TOKENIZER_NAMES,
         recorded=False,
     )
     do_lower_case: bool | None = setting(
-        None, help="Whether their text was lower-cased. By default, as the tokenizer was made."
+        None,
+        help="Whether the adopted records' text was lower-cased. By default, the tokenizer's own "
+        "setting.",
     )
-    strip_accents: bool | None = setting(None, help="The same for removing combining marks.")
+    strip_accents: bool | None = setting(
+        None,
+        help="Whether combining marks were removed from the adopted records' text. By default, the "
+        "tokenizer's own setting.",
+    )
     train_file: Names | None = setting(
-        None, help="Records to adopt into the training split, whatever their names.", recorded=False
+        None,
+        help="TFRecord files to adopt into the training split, whatever their names.",
+        recorded=False,
     )
-    dev_file: Names | None = setting(None, help="The same for the dev split.", recorded=False)
-    test_file: Names | None = setting(None, help="The same for the test split.", recorded=False)
+    dev_file: Names | None = setting(
+        None, help="TFRecord files to adopt into the dev split.", recorded=False
+    )
+    test_file: Names | None = setting(
+        None, help="TFRecord files to adopt into the test split.", recorded=False
+    )
     objective: str | None = setting(
         None,
-        help="What adopted sentence labels mean. By default, sop for ALBERT's records and nsp "
-        "for BERT's.",
+        help="The objective that adopted pretraining records were made for. By default, sop for "
+        "ALBERT's records and nsp for BERT's.",
         choices=("sop", "nsp", "mlm"),
     )
     labels: Names | None = setting(
         None,
-        help="The names of adopted label ids, in order. By default, those of the benchmark that "
-        "the meta_data file names, or else numbers.",
+        help="Names for the label ids in adopted records, in order. By default, the labels of the "
+        "benchmark that the meta_data file names, or else the ids themselves.",
     )
     max_bad_fraction: float = setting(
         0.01,
-        help="Fail when faulty records exceed both this share of an adopted file and ten.",
+        help="Fail if more than this fraction of an adopted file's records are faulty. Up to ten "
+        "faulty records are always tolerated.",
         minimum=0,
         maximum=1,
         recorded=False,
     )
     link: bool | None = setting(
         None,
-        help="Hard-link shards where possible, instead of copying. By default, those of datasets "
-        "but not adopted files, which their scripts write over in place.",
+        help="Hard-link shards where possible, instead of copying them. By default, datasets' "
+        "shards are linked and adopted files are copied, because the scripts that wrote those "
+        "overwrite them in place.",
         recorded=False,
     )
     overwrite: bool = setting(

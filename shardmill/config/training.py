@@ -11,25 +11,25 @@ ADAM_EPSILON = 1e-6
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainerConfig(JobConfig):
-    """The settings of a run, whatever its objective."""
+    """The settings of a training run that `train` and `distill` share."""
 
-    data_dir: str = setting(help="The output of a prepare_* command.", recorded=False)
+    data_dir: str = setting(help="Dataset folder that a prepare_* command wrote.", recorded=False)
     output_dir: str = setting(help="Folder for the run: local, s3:// or gs://.", recorded=False)
     init_checkpoint: str | None = setting(
         None,
         help="Weights to start from: a Hugging Face name or folder, a TF1 checkpoint, a TF-Hub "
-        "module, tf2_model.h5, or a run.",
+        "module, tf2_model.h5, or a training run's folder.",
     )
     model_config: str | None = setting(
         None,
-        help="A preset such as bert-tiny or albert-base, or a JSON config: the model to train "
-        "from scratch, or that of a checkpoint which has no config.",
+        help="A preset such as bert-tiny or albert-base, or a JSON config. It describes the model "
+        "to train from scratch, or a checkpoint that has no config.",
     )
     train_batch_size: int = setting(
-        32, help="Examples per update, over all replicas and micro-batches.", minimum=1
+        32, help="Examples per update, summed over all replicas and micro-batches.", minimum=1
     )
     num_train_steps: int | None = setting(
-        None, help="Updates to make.", minimum=1, maximum=2**31 - 1, recorded=False
+        None, help="Number of optimizer updates.", minimum=1, maximum=2**31 - 1, recorded=False
     )
     num_train_epochs: float | None = setting(
         None,
@@ -39,54 +39,73 @@ class TrainerConfig(JobConfig):
         maximum=1e6,
         recorded=False,
     )
-    optimizer: str = setting("adamw", help="The update rule.", choices=("adamw", "lamb"))
+    optimizer: str = setting(
+        "adamw", help="The optimizer to train with.", choices=("adamw", "lamb")
+    )
     learning_rate: float | None = setting(
-        None, help="The peak rate. By default, from the model's width.", minimum=0, maximum=1e30
+        None,
+        help="Peak learning rate. By default it depends on the model's hidden size.",
+        minimum=0,
+        maximum=1e30,
     )
     warmup_proportion: float | None = setting(
         None,
-        help="Share of the updates over which the rate rises. By default 0.1, or a table "
-        "task's own.",
+        help="Fraction of the updates over which the learning rate warms up. By default 0.1; the "
+        "table tasks have their own defaults.",
         minimum=0,
         maximum=1,
     )
     decay: str = setting(
-        "linear", help="How the rate falls after its peak.", choices=("linear", "none")
+        "linear", help="How the learning rate decays after the warm-up.", choices=("linear", "none")
     )
     weight_decay: float = setting(
-        0.01, help="Decay of all weights but biases and norms.", minimum=0, maximum=1
+        0.01,
+        help="Weight decay, for all weights except biases and layer norms.",
+        minimum=0,
+        maximum=1,
     )
     adam_epsilon: float = setting(
-        ADAM_EPSILON, help="What either optimizer adds to its divisor.", minimum=1e-30, maximum=1
+        ADAM_EPSILON,
+        help="The epsilon in the denominator of AdamW and LAMB.",
+        minimum=1e-30,
+        maximum=1,
     )
     max_grad_norm: float | None = setting(
         None,
-        help="Clip the whole batch's gradient to this norm; 0 for no limit. By default 1, or a "
-        "table task's own.",
+        help="Clip the whole batch's gradient to this norm; 0 turns clipping off. By default 1; "
+        "the table tasks have their own defaults.",
         minimum=0,
     )
     dropout: float | None = setting(
-        None, help="Every dropout rate. By default, the model's own.", minimum=0, maximum=0.95
+        None,
+        help="Set all of the model's dropout rates. By default, the rates in its config.",
+        minimum=0,
+        maximum=0.95,
     )
     classifier_dropout: float | None = setting(
         None,
-        help="The rate before a classifier alone, whatever --dropout.",
+        help="Dropout rate before the classifier head. It overrides --dropout there.",
         minimum=0,
         maximum=0.95,
     )
     freeze: str = setting(
         "none",
-        help="What stays fixed: none, embeddings, encoder, or a number N for the embeddings and "
-        "the first N layers.",
+        help="Weights to leave untrained: none, embeddings, encoder, or a number N for the "
+        "embeddings and the first N layers.",
     )
-    random_seed: int = setting(12345, help="Seed of fresh weights, the data's order and dropout.")
+    random_seed: int = setting(
+        12345, help="Seed for new weights, the order of the data, and dropout."
+    )
     length_buckets: bool = setting(
         True,
-        help="Make batches of examples with like lengths, and cut their padding off. Without it, "
-        "batches are mixed and have the full length.",
+        help="Batch examples of similar length together, and trim their padding. Otherwise, "
+        "batches mix all lengths and are padded to the full length.",
     )
     gradient_accumulation_steps: int = setting(
-        1, help="Micro-batches that each replica makes of its share.", minimum=1, recorded=False
+        1,
+        help="Number of micro-batches into which each replica splits its share of a batch.",
+        minimum=1,
+        recorded=False,
     )
     gradient_checkpointing: bool = setting(
         False, help="Recompute each layer's activations, to save memory.", recorded=False
@@ -99,13 +118,15 @@ class TrainerConfig(JobConfig):
     )
     eval_steps: int | None = setting(
         None,
-        help="Updates between evaluations on dev. By default an epoch, within 50 to 1,000.",
+        help="Updates between evaluations on the dev split. By default one epoch, but at least 50 "
+        "and at most 1,000.",
         minimum=1,
         recorded=False,
     )
     max_eval_examples: int = setting(
         5000,
-        help="Examples (for questions, windows) in the sample that those evaluations use.",
+        help="Size of the dev sample used for evaluations during training. For extractive question "
+        "answering, it counts windows.",
         minimum=1,
     )
     early_stopping_patience: int | None = setting(
@@ -115,10 +136,16 @@ class TrainerConfig(JobConfig):
         recorded=False,
     )
     max_seq_length: int | None = setting(
-        None, help="Refuse a dataset of another length.", minimum=1, recorded=False
+        None,
+        help="Fail unless the dataset was built with this --max_seq_length.",
+        minimum=1,
+        recorded=False,
     )
     max_predictions_per_seq: int | None = setting(
-        None, help="Refuse a dataset with another number of them.", minimum=1, recorded=False
+        None,
+        help="Fail unless the dataset was built with this --max_predictions_per_seq.",
+        minimum=1,
+        recorded=False,
     )
     overwrite: bool = setting(
         False,

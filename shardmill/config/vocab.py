@@ -14,14 +14,18 @@ class VocabConfig(CorpusConfig):
     """Trains a SentencePiece or WordPiece vocabulary on a sample of a corpus."""
 
     output_dir: str = setting(help="Folder for the model; pass it as --tokenizer.", recorded=False)
-    vocab_size: int = setting(30000, help="Pieces, the five special ones included.", minimum=8)
+    vocab_size: int = setting(
+        30000, help="Size of the vocabulary, including the five special tokens.", minimum=8
+    )
     model_type: str = setting(
         "unigram",
-        help="One of SentencePiece's two models, or BERT's.",
+        help="Kind of vocabulary: SentencePiece's unigram or bpe, or BERT's wordpiece.",
         choices=("unigram", "bpe", "wordpiece"),
     )
     byte_fallback: bool = setting(
-        False, help="Spell unknown characters in bytes, which takes 256 of SentencePiece's pieces."
+        False,
+        help="Encode unknown characters as bytes. This takes up 256 pieces, and is only for "
+        "SentencePiece.",
     )
     do_lower_case: bool = setting(True, help="Lower-case the text.")
     strip_accents: bool = setting(
@@ -31,9 +35,9 @@ class VocabConfig(CorpusConfig):
         0.99995, help="Share of the sample's characters that get a piece.", minimum=0.98, maximum=1
     )
     sample_mb: float = setting(
-        50.0, help="Megabytes of text to train on, drawn from the whole corpus.", minimum=0.01
+        50.0, help="Megabytes of text to train on, sampled from the whole corpus.", minimum=0.01
     )
-    random_seed: int = setting(12345, help="Seed of the sample.")
+    random_seed: int = setting(12345, help="Seed for sampling the corpus.")
     overwrite: bool = setting(
         False, help="Write into a folder that already holds files.", recorded=False
     )

@@ -26,7 +26,8 @@ class WindowsConfig(SplitFilesConfig):
     )
     max_query_length: int | None = setting(
         None,
-        help="Tokens to keep of a question. By default 64, or half of a shorter example.",
+        help="Maximum tokens to keep from a question. By default 64, or half of --max_seq_length "
+        "if that is less.",
         minimum=1,
     )
 

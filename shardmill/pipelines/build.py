@@ -1,4 +1,4 @@
-"""One build, as every worker knows it: its settings, its tokenizer, its folder and ledger."""
+"""A build is one run of a `prepare_*` command. This is the state that its workers share."""
 
 import dataclasses
 import functools
@@ -36,7 +36,10 @@ _loaded: dict[str, Tokenizer] = {}
 
 @dataclasses.dataclass(frozen=True)
 class Build(Generic[BuildConfig]):
-    """`settings` are those that shape the records, with the tokenizer's defaults filled in."""
+    """The config, output folder and ledger of a build, as they are sent to every worker.
+
+    `settings` are those that affect the records, with the tokenizer's defaults filled in.
+    """
 
     config: BuildConfig
     settings: dict[str, Any]
@@ -51,7 +54,7 @@ class Build(Generic[BuildConfig]):
 
     @property
     def tokenizer(self) -> Tokenizer:
-        """The dataset's own copy. A process keeps it, with its word cache, from unit to unit."""
+        """The tokenizer saved in the dataset. Each process loads it once, and keeps its cache."""
         self._require_same_versions()
         tokenizer = _loaded.get(self.tokenizer_digest)
         if tokenizer is None:
@@ -61,12 +64,15 @@ class Build(Generic[BuildConfig]):
         return tokenizer
 
     def inputs(self) -> list[InputFile]:
-        """Reads the list of inputs back, since it can be too long for a job's graph."""
+        """Reads the input files' list from `build.json`, since it may not fit in a job graph."""
         self.ledger.require_open()
         return [InputFile(**entry) for entry in files.read_json(self.folder.path(BUILD))["inputs"]]
 
     def checked(self, work: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
-        """Gives the config to work that needs no tokenizer, on a worker with the right versions."""
+        """Checks this worker's library versions, and then calls `work` with the config.
+
+        This is for work that does not use `tokenizer`, which makes the same check.
+        """
         self._require_same_versions()
         return work(self.config, *arguments)
 
@@ -81,7 +87,7 @@ class Build(Generic[BuildConfig]):
 
 @functools.cache
 def _versions() -> dict[str, str]:
-    """Returns the versions of what makes the records."""
+    """Returns the versions of the software that can affect the records."""
     return {
         "shardmill": VERSION,
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
@@ -100,7 +106,7 @@ def describe_build(
 ) -> tuple[Build[Any], dict[str, Any]]:
     """Returns a build and the contents of its `build.json`, and writes nothing.
 
-    `resolved` gives the values that the task chose for settings left open.
+    `resolved` has the values that the task chose for settings that the user left unset.
     """
     identity = tokenizer.identity()
     casing = {name: identity[name] for name in ("do_lower_case", "strip_accents")}

@@ -1,4 +1,4 @@
-"""Sees a build through on the machine that was given the command."""
+"""Runs a build from the driver, the process in which the command was started."""
 
 import contextlib
 import logging
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class _Started(beam.PTransform):
-    """A job whose folder is claimed."""
+    """A transform that runs a job whose output folder is already claimed."""
 
     def __init__(self, job: Job[Any], tidy: bool) -> None:
         super().__init__(job.label)
@@ -42,7 +42,8 @@ class _Started(beam.PTransform):
 def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
     """Runs a build to its end, and returns the manifest.
 
-    That is empty if the job goes on without the driver. A dry run returns its estimate instead.
+    The result is empty if the job continues without the driver. A dry run returns its estimate
+    instead.
     """
     job = job_of(transform)
     options, build = options or RunOptions(), job.build
@@ -66,7 +67,7 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
             with _watching(job, options):
                 runner.run(_Started(job, tidy=runner.outlives_driver))
         except ShardmillError as error:
-            # A late attempt can fail a job whose dataset is complete.
+            # A late retry can fail a job whose dataset is already complete.
             if not _own_manifest(build):
                 if not isinstance(error, MachineError) and build.ledger.holds_folder():
                     mark_rejected(build.folder)

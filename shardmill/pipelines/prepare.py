@@ -1,4 +1,4 @@
-"""The spine: what every `prepare_*` command does around its own reading and planning."""
+"""The base transform of every `prepare_*` command. A task adds its own reading and planning."""
 
 import abc
 import dataclasses
@@ -28,7 +28,7 @@ from shardmill.tokenization.loading import load_tokenizer
 
 @dataclasses.dataclass(frozen=True)
 class ReadStage:
-    """A task's first half. Each unit is `read` on some worker, and `plan` has all the receipts.
+    """The task's own steps: `read` runs once for each unit, and `plan` gets all the receipts.
 
     `read` takes the build, an attempt, the unit and any context.
     """
@@ -39,15 +39,15 @@ class ReadStage:
 
 
 Weights = Mapping[str, tuple[str, float, float]]
-"""For each split: the sample's split that shows it, and the factors by which it has more inputs
-and more examples."""
+"""Each split's stand-in in the sample, and the factors that scale up its inputs and examples."""
 
 
 @dataclasses.dataclass(frozen=True)
 class InputSample:
-    """A few units that stand for all, if read with these `changes` to the config.
+    """A few units that represent the whole input, for estimating a build.
 
-    Their receipts give a `plan` of the sample. Reading all input takes `factor` times as long.
+    They are read with `changes` applied to the config, and `plan` turns their receipts into a plan
+    of the sample. Reading the whole input takes `factor` times as long.
     """
 
     units: Sequence[Any]
@@ -58,10 +58,10 @@ class InputSample:
 
 @dataclasses.dataclass(frozen=True)
 class Job(Generic[BuildConfig]):
-    """What it takes to run or to estimate a `Prepare`, whose own members are hidden from users.
+    """Everything needed to run or estimate a `Prepare`, which keeps these members private.
 
-    `stages` are those before writing. `plan` turns a pipeline's root into a collection of one
-    `WritePlan`. The last three fields are what `Prepare`'s methods of those names give.
+    `stages` are the stages before writing. `plan` turns a pipeline's root into a collection of one
+    `WritePlan`. The last three fields come from `Prepare`'s methods of the same names.
     """
 
     label: str
@@ -77,7 +77,7 @@ class Job(Generic[BuildConfig]):
     sample: Callable[[Build[Any]], InputSample]
 
     def start(self) -> Manifest | None:
-        """Claims the locked output folder. Returns the manifest, if the build is finished."""
+        """Claims the locked output folder. Returns the manifest if the build is already done."""
         build = self.build
         finished = take_output_dir(build.folder, self.description, build.config.overwrite)
         for name, data in self.tokenizer.as_files().items():
@@ -91,14 +91,14 @@ class Job(Generic[BuildConfig]):
         return finished
 
     def expand(self, root: Any, tidy: bool) -> Any:
-        """Adds a started job to a pipeline, which removes the working files itself if `tidy`."""
+        """Adds a started job to a pipeline. With `clean_up`, it removes its own working files."""
         return self.plan(root) | WriteDataset(self.build, tidy)
 
 
 class Prepare(beam.PTransform, Generic[BuildConfig]):
-    """A root transform that builds a dataset, and gives a collection of one manifest.
+    """A root transform that builds a dataset, and outputs a collection of one manifest.
 
-    Making one checks the inputs and the tokenizer, so that most mistakes are found before any
+    Constructing it checks the inputs and the tokenizer, so that most mistakes are found before any
     worker starts. Applying it claims the output folder.
     """
 
@@ -140,7 +140,7 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         )
 
     def _context(self, units: Any) -> list[Any]:
-        """Returns collections of one element each, which the reading of every unit needs."""
+        """Returns the singleton collections that are passed to `read` as side inputs."""
         return []
 
     def _workload(self) -> float:
@@ -148,7 +148,7 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         return sum(file.size for file in self._inputs)
 
     def _most_bytes(self) -> float:
-        """Returns more bytes than the dataset is likely to have, padding and all."""
+        """Returns a generous upper bound on the dataset's size, padding included."""
         return self._build.config.max_seq_length * self._workload()
 
     @abc.abstractmethod
@@ -157,7 +157,7 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
 
     @abc.abstractmethod
     def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
-        """Draws some megabytes of input, in this process. Any files go to `scratch`'s folder."""
+        """Samples a few megabytes of input in this process, writing any files to `scratch`."""
 
 
 def job_of(transform: Prepare[BuildConfig]) -> Job[BuildConfig]:
@@ -177,14 +177,14 @@ def job_of(transform: Prepare[BuildConfig]) -> Job[BuildConfig]:
 
 
 def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[InputFile]:
-    """Finds each split's files. A glob may cover the output folder, but not the build's files."""
+    """Finds each split's files. The build's own output is skipped if a glob matches it."""
     output = DatasetFolder(files.locate(config.output_dir))
     found = {split: files.match(own, output.owns) for split, own in patterns.items()}
     return files.describe_splits(found, config.encoding)
 
 
 def folder_given(flag: str, path: str) -> str:
-    """Returns where the folder that a flag names is, and refuses anything else."""
+    """Returns the resolved path that a flag gives, or raises if it is not a folder."""
     if not files.is_folder(folder := files.locate(path)):
         raise ShardmillError(f"--{flag} is {folder}, which is not a folder. Check the path.")
     return folder

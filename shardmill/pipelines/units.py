@@ -1,4 +1,7 @@
-"""The two steps that every pipeline is made of. Beam moves references; bytes stay in files."""
+"""The two transforms that all pipelines are built from. Beam moves references, not the data.
+
+A unit is one piece of a stage's work, and its receipt is a file that records that it finished.
+"""
 
 import functools
 import gc
@@ -11,11 +14,11 @@ from shardmill.beam_runner import reporting
 from shardmill.builds.detected_encodings import saving_encodings
 from shardmill.builds.ledger import Ledger, Receipts, Stage
 
-_NO_UNIT = -1  # Stands in for the units of an empty stage, which must still give its list.
+_NO_UNIT = -1  # A placeholder unit, so that an empty stage still outputs its `Receipts`.
 
 
 def MapSingleton(function: Callable[..., Any], *context: Any) -> Any:
-    """Applies `function` to a collection's one element, and the one element of each `context`."""
+    """Maps `function` over a singleton collection, with singleton side inputs as `context`."""
     return beam.Map(reporting(function), *map(beam.pvalue.AsSingleton, context))
 
 
@@ -47,7 +50,7 @@ class RunUnits(beam.PTransform):
 
 
 def _announce(ledger: Ledger, stage: Stage, units: Any) -> Iterator[tuple[int, Any]]:
-    """Returns the units with their numbers."""
+    """Records the stage's number of units for the progress display, and numbers the units."""
     ledger.announce(stage, len(units))
     if not len(units):
         return iter([(_NO_UNIT, None)])
@@ -62,7 +65,9 @@ def _run_unit(
         return 0, (number, b"")
     with saving_encodings(ledger, f"{stage.name}-{number}"):
         receipt = ledger.once(stage, number, lambda attempt: work(attempt, unit, *context))
-    gc.collect(1)  # Collections are rare, and a small cycle can hold a unit's large arrays.
+    # Automatic collections are rare here, and a small reference cycle can keep a unit's large
+    # arrays alive.
+    gc.collect(1)
     return 0, (number, receipt.packed())
 
 

@@ -1,1 +1,1 @@
-"""File formats to the inputs of each task."""
+"""Readers that turn files of each supported format into a task's inputs."""

@@ -1,4 +1,4 @@
-"""One pass cuts a file into chunks, which then parse alone, on any worker."""
+"""Cuts a file into chunks in one pass, so that any worker can parse any chunk by itself."""
 
 import abc
 import dataclasses
@@ -26,7 +26,7 @@ class LineIssue(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Chunk:
-    """Whole rows, from `line` on. They lie at `offset` in the file, unless that is None."""
+    """Whole rows, starting at `line`. `offset` is None if workers cannot seek to them."""
 
     data: bytes
     line: int
@@ -40,7 +40,7 @@ class ChunkedFile(abc.ABC, Generic[Parsed]):
     file: InputFile
 
     def detect_options(self) -> dict[str, Any]:
-        """Returns new values for the fields that the start of the file could not settle."""
+        """Returns new values for the fields that cannot be detected from the file's start alone."""
         return {}
 
     @abc.abstractmethod
@@ -58,9 +58,10 @@ def cut_text(
     line: int = 1,
     limit: int | None = None,
 ) -> Iterator[Chunk]:
-    """Cuts the text that starts `skip` bytes in, at `line`. The last chunk is whatever is left.
+    """Cuts text into chunks of whole rows, starting `skip` bytes in, which is at `line`.
 
-    `whole_rows` is given some text and its first line, and says how much of it is whole rows.
+    `whole_rows` takes some text and its first line's number, and returns how many of its bytes are
+    whole rows. The last chunk is whatever is left.
     """
     offset, pending, limit = text.form.mark_size + skip, b"", limit or MAX_ROW_BYTES
     for block in text.blocks(skip):

@@ -31,7 +31,7 @@ def _example_type() -> Any:
 
 
 def read_example(message: bytes) -> Example | None:
-    """Returns None for a message of another kind."""
+    """Parses a serialized `tf.train.Example`. Returns None if the message is something else."""
     try:
         entries = _example_type().FromString(message).features.entries
     except DecodeError:

@@ -1,4 +1,4 @@
-"""TFRecord's frames: a message's size, that size's checksum, the message, and its checksum."""
+"""Reads and writes TFRecord frames: a length, its checksum, a message, and its checksum."""
 
 import struct
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ MOST_BYTES = 256 << 20
 
 
 class DamagedFrame(Exception):
-    """The argument says what is wrong with it."""
+    """A TFRecord frame is corrupt. The message says how."""
 
 
 def _masked(checksum: int) -> int:

@@ -19,7 +19,7 @@ from shardmill.tokenization.batches import as_array
 MAX_DEPTH = 100
 MAX_OBJECT_BYTES = 64 << 20
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH, _OPEN, _CLOSE = b'\n ",:\\[]'
-_CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets, and small letters.
+_CURLY = ord("{") - _OPEN  # The bit that tells { from [, and a lower-case letter from a capital.
 _STRIDE = 16
 _decode_leniently = json.JSONDecoder(strict=False).decode
 
@@ -27,14 +27,14 @@ JsonText = TypeVar("JsonText", str, bytes)
 
 
 class UnreadableInput(BadInput):
-    """A fault at the input's own `line`, from 1. `id` is its own too."""
+    """An input that cannot be parsed. `line` counts from 1 within the input, and `id` names it."""
 
     def __init__(self, reason: str, detail: str, line: int = 1, id: str | None = None) -> None:
         super().__init__(reason, detail)
         self.line, self.id = line, id
 
     def remark(self, line: int) -> LineIssue:
-        """Returns the drop of an input that starts at this line of its file."""
+        """Returns this error as a `LineIssue`, given the input's first line in its file."""
         return LineIssue(self.reason, line, self.detail, self.id)
 
 
@@ -50,7 +50,7 @@ def field(source: Mapping[str, Any], name: str) -> Any:
 
 
 def fields(sources: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
-    """Returns `field` of each, sooner if they spell the key as it is given or not at all."""
+    """Returns `field` of each source, with a fast path for when no key has a variant spelling."""
     wanted = key_of(name)
     if any(key != name and key_of(key) == wanted for key in set().union(*sources)):
         return [field(source, name) for source in sources]
@@ -58,9 +58,10 @@ def fields(sources: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
 
 
 def value_in(source: str | bytes) -> Any:
-    """The slower `json` takes NaN, raw tabs and half characters, and names a fault's line.
+    """Parses JSON with msgspec, and falls back to the slower `json` if that fails.
 
-    No quick parser does all of that, as `benchmarks/json_parsers.py` shows.
+    `json` accepts NaN, raw tabs and lone surrogates, and reports an error's line. No fast parser
+    does all of that, as `benchmarks/json_parsers.py` shows.
     """
     try:
         return msgspec.json.decode(source)
@@ -107,9 +108,9 @@ def objects_by_line(
 
 @dataclasses.dataclass(frozen=True)
 class NestedObjects:
-    """The outermost objects that have one of the `keys`, wherever they lie in a file's JSON.
+    """Finds the outermost objects that have one of the `keys`, at any depth in a file's JSON.
 
-    A fault here fails the job, since it hides how many inputs are affected.
+    A syntax error fails the job, because there is no telling how many inputs it affects.
     """
 
     text: TextFile
@@ -159,14 +160,15 @@ class NestedObjects:
 
 @compiled
 def _find_objects(data: Bytes, names: Bytes) -> tuple[Ints, int, bool, int]:
-    """Scans text that starts outside any wanted object, perhaps inside others.
+    """Finds the wanted objects in text that starts outside them, but perhaps inside others.
 
-    Returns the wanted objects' spans, the change in depth, whether the last string is closed,
-    and the place of any fault, or -1.
+    Returns the wanted objects' spans, the change in depth, whether the last string is closed, and
+    the offset of any syntax error, or -1.
     """
     most = len(data) // len('{"":}')  # Only the pages that are used take memory.
     spans, openings = np.empty((most, 2), np.int64), np.empty(MAX_DEPTH + 1, np.int64)
-    at = count = held = left = wanted = 0  # `held` were opened here, and `left` before.
+    # `held` counts the open brackets from this text, and `left` the earlier ones that it closed.
+    at = count = held = left = wanted = 0
     while at < len(data):
         byte = data[np.uint64(at)]
         if byte == _QUOTE:
@@ -203,7 +205,7 @@ def _find_objects(data: Bytes, names: Bytes) -> tuple[Ints, int, bool, int]:
 
 @compiled_without_refcounts
 def _closing_quote(data: Bytes, at: int) -> int:
-    """Returns a place past the end if there is none."""
+    """Returns the offset of a string's closing quote, or an offset past the end if it has none."""
     while at < len(data) and data[np.uint64(at)] != _QUOTE:
         at += 1 + (data[np.uint64(at)] == _BACKSLASH)
         while at + _STRIDE <= len(data) and _is_plain(data, at):
@@ -215,7 +217,7 @@ def _closing_quote(data: Bytes, at: int) -> int:
 
 @compiled_without_refcounts
 def _is_plain(data: Bytes, at: int) -> bool:
-    """Tests a stride of bytes at once, since the compiler makes vector instructions of this."""
+    """Returns whether `_STRIDE` bytes hold no quote or backslash. The loop compiles to SIMD."""
     marks = False
     for step in range(_STRIDE):
         byte = data[np.uint64(at) + np.uint64(step)]
@@ -225,7 +227,7 @@ def _is_plain(data: Bytes, at: int) -> bool:
 
 @compiled_without_refcounts
 def _is_among(key: Bytes, names: Bytes) -> bool:
-    """Says whether a key, in any case, is one of the names. A quote ends each of those."""
+    """Returns whether a key is in `names`, ignoring case. Each name there ends with a quote."""
     start = 0
     for end in range(len(names)):
         if names[end] == _QUOTE:

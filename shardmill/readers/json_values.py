@@ -1,11 +1,11 @@
-"""Takes a JSON value as the type that is wanted, however an exporter has spelled it."""
+"""Converts a JSON value to the wanted type, however the exporting tool wrote it."""
 
 import re
 from typing import Any
 
 
 def text_of(value: Any) -> str | None:
-    """A number stands for its digits, as when a spreadsheet has read a year or an id."""
+    """Returns a string or number as text, or else None. Spreadsheets turn ids into numbers."""
     if isinstance(value, str):
         return value
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
@@ -25,7 +25,7 @@ def number_of(value: Any) -> int | None:
 
 
 def numbers_of(values: list[Any], absent: int) -> list[int]:
-    """Like `number_of` for each, but quick where all are plain numbers, or all are missing."""
+    """Like `number_of` for each value, but fast if all are plain integers or all are missing."""
     types = set(map(type, values))
     if types == {int} and max(map(abs, values)) < 2**62:
         return values

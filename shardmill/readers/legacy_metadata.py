@@ -28,7 +28,7 @@ class LegacyMetadata:
 
 
 def read_legacy_metadata(file: InputFile) -> LegacyMetadata | None:
-    """Returns None for a file of another kind."""
+    """Parses a meta_data file. Returns None if the file is something else."""
     if file.size > _MOST_BYTES:
         return None
     data = files.read_bytes(file.path)
@@ -56,6 +56,6 @@ def read_legacy_metadata(file: InputFile) -> LegacyMetadata | None:
 
 
 def common_value(legacy_metadata: Sequence[LegacyMetadata], key: str) -> Any:
-    """Returns the value of a key, or None unless those that have it all give the same."""
+    """Returns a key's value if all the files that have the key agree on it, or else None."""
     values = [metadata.values[key] for metadata in legacy_metadata if key in metadata.values]
     return values[0] if values and all(value == values[0] for value in values) else None

@@ -30,7 +30,7 @@ _SAMPLED_OBJECTS = 100
 
 @dataclasses.dataclass
 class Inputs(Generic[Input]):
-    """What a chunk holds. Each of the `dropped` is one that could not be read."""
+    """The inputs parsed from a chunk, and the lines that were dropped or repaired."""
 
     inputs: list[Input]
     dropped: list[LineIssue]
@@ -39,7 +39,7 @@ class Inputs(Generic[Input]):
 
 @dataclasses.dataclass(frozen=True)
 class ObjectFile(ChunkedFile[Inputs[Input]]):
-    """`nested` is None for a file with an object on each line."""
+    """A file of JSON objects. `nested` is None if it has one object on each line."""
 
     text: TextFile | None
     nested: NestedObjects | None
@@ -47,7 +47,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
     _keys: ClassVar[tuple[str, ...]]
     """An object with one of these keys holds inputs."""
     _needed: ClassVar[tuple[tuple[str, ...], ...]]
-    """A usable object has a key out of each of these groups."""
+    """A usable object has at least one key from each of these groups."""
     _holds: ClassVar[str]
     _advice: ClassVar[str]
 
@@ -58,7 +58,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
 
     @classmethod
     def _layout(cls, file: InputFile) -> tuple[TextFile, NestedObjects | None, bytes]:
-        """Also returns the start of the text."""
+        """Returns the text file, its `NestedObjects` unless it is JSON Lines, and its start."""
         text = TextFile.open(file)
         head = next(text.blocks(), b"")
         if not _OPENS_JSON.match(head):
@@ -98,7 +98,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
         """Adds the inputs of one object, or raises `UnreadableInput`."""
 
     def _checked(self) -> Self:
-        """Refuses a file whose first objects all lack one of the needed keys."""
+        """Returns this file, or raises if its first objects all lack a needed key."""
         faults: list[LineIssue] = []
         lacks: list[str] = []
         for chunk in self.chunks():

@@ -37,7 +37,7 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[BinaryIO], Any]]] = {
 
 
 def compression_of(file: InputFile) -> str | None:
-    """A file's first bytes tell, whatever its name."""
+    """Returns a file's compression format, or None. It goes by magic bytes, not by the name."""
     head = files.read_bytes(file.path, _MAGIC_BYTES)
     return next((name for name, (magic, _) in _COMPRESSIONS.items() if re.match(magic, head)), None)
 
@@ -57,7 +57,7 @@ def decompressing(stream: BinaryIO, file: InputFile) -> Iterator[BinaryIO]:
     try:
         yield _COMPRESSIONS[compression][1](stream)
     except (EOFError, _GZIP_ERROR, lzma.LZMAError, OSError) as error:
-        if getattr(error, "errno", None):  # The machine's fault, not the file's.
+        if getattr(error, "errno", None):  # An I/O error, not a damaged file.
             raise
         if "too much memory" in str(error):
             raise ShardmillError(
@@ -112,7 +112,7 @@ class TextFile:
         )
 
     def blocks(self, skip: int = 0) -> Iterator[bytes]:
-        """Yields the text, less its first `skip` bytes. Damage is passed on as invalid UTF-8."""
+        """Yields the text after its first `skip` bytes. Undecodable bytes become invalid UTF-8."""
         decoder = codecs.getincrementaldecoder(self.form.codec)(text_encoding.KEEP_INVALID)
         with unpacking(self.file) as stream:
             stream.read(self.form.mark_size)

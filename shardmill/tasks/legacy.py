@@ -27,10 +27,10 @@ class LegacyRecords(abc.ABC):
     def header(
         self, features: FeatureForms, metadata: Sequence[LegacyMetadata], config: MergeConfig
     ) -> dict[str, Any]:
-        """Returns the task's keys of the manifest, as far as a file's first records show them."""
+        """Returns the task's manifest keys that can be told from a file's first records."""
 
     def require_adoptable(self, path: str, split: str, features: FeatureForms) -> None:  # noqa: B027
-        """Refuses a file that a dataset could not use."""
+        """Raises if a dataset could not use this file."""
 
     def final_keys(
         self, header: Mapping[str, Any], counts: Mapping[str, int], num_labels: int
@@ -39,7 +39,7 @@ class LegacyRecords(abc.ABC):
         return {}, []
 
     def label_names(self, header: Mapping[str, Any]) -> Sequence[str] | None:
-        """Returns the keys of the statistic `label_counts`, if the task has it."""
+        """Returns the keys of the `label_counts` statistic, or None if the task has none."""
         return None
 
 
@@ -48,7 +48,7 @@ class LegacyWindowRecords(LegacyRecords):
 
     optional_features = ("unique_ids", "is_impossible", "cls_index", "p_mask")
     new_features = ("question_index",)
-    float_features = ("is_impossible", "p_mask")  # ALBERT-TF2.0 does that.
+    float_features = ("is_impossible", "p_mask")  # ALBERT-TF2.0 stores them as floats.
     converter: ClassVar[type[Any]]
     """The task's subclass of `WindowConverter`."""
     task: ClassVar[str]

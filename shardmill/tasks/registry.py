@@ -1,7 +1,7 @@
 """Finds the tasks: the built-in ones, and those that installed packages add.
 
-A task names its parts as `package.module:name`, and each is imported when a command needs it. So
-`--help` imports neither Beam nor a framework, and shared code never imports a task.
+A task names its classes as `package.module:name`, and each is imported when a command needs it. As
+a result, `--help` imports neither Beam nor a framework, and shared code never imports a task.
 """
 
 import collections
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from shardmill.training.task_model import TaskModel
 
 ENTRY_POINT_GROUP = "shardmill.tasks"
-# Where several tasks could own a file or a checkpoint, a later one is asked first.
+# If several tasks could recognize a file or a checkpoint, the later one is tried first.
 _BUILT_IN = ("pretraining", "classification", "squad", "nq", "tables", "headlines")
 _PLAIN_RECORDS = "shardmill.tasks.records:TaskRecords"
 
@@ -69,7 +69,7 @@ class Task:
     legacy_records: str | None = None
     """A subclass of `LegacyRecords`, if `merge` can adopt records that an older script wrote."""
     encoder_families: tuple[str, ...] = ()
-    """Each is an `EncoderFamily` that this task brings along."""
+    """The `EncoderFamily` objects that this task adds."""
 
     def model_class(self) -> "type[TaskModel]":
         return cast("type[TaskModel]", resolve(self.model))
@@ -89,7 +89,7 @@ class Task:
 
 @functools.cache
 def all_tasks() -> tuple[Task, ...]:
-    """Returns every task. A package that cannot be loaded gets a warning, and stops nothing."""
+    """Returns every task. A package that cannot be loaded is skipped with a warning."""
     tasks = [task for name in _BUILT_IN for task in resolve(f"shardmill.tasks.{name}:TASKS")]
     for entry in sorted(importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)):
         try:
@@ -128,7 +128,7 @@ def task_named(name: str) -> Task:
 
 
 def records_for(header: Mapping[str, Any]) -> "TaskRecords":
-    """Takes a manifest's top level. An unknown task's records are treated as plain ones."""
+    """Returns the `TaskRecords` for a manifest. An unknown task gets the base class."""
     own = (task.records for task in all_tasks() if task.name == header["task"])
     return cast("TaskRecords", resolve(next(own, _PLAIN_RECORDS))(header))
 
@@ -140,7 +140,7 @@ def with_task_options(config: type[AnyConfig]) -> type[AnyConfig]:
     bases = (*(own for own in reversed(options) if issubclass(config, own.extends)), config)
     if len(bases) == 1:
         return config
-    # The package offers the result under this name, which is where pickle looks for it.
+    # `shardmill` exports the class under this name, which is where pickle looks for it.
     about = {"__doc__": config.__doc__, "__module__": "shardmill"}
     return dataclasses.make_dataclass(
         config.__name__, (), bases=bases, namespace=about, frozen=True, kw_only=True
@@ -148,7 +148,7 @@ def with_task_options(config: type[AnyConfig]) -> type[AnyConfig]:
 
 
 def refuse_other_tasks_options(config: Config, name: str) -> None:
-    """Refuses a flag that was given although it belongs to other tasks."""
+    """Raises if a flag was given that belongs only to tasks other than `name`."""
     owners = collections.defaultdict(list)
     for task in all_tasks():
         for options in task.options:

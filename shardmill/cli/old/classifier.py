@@ -1,4 +1,4 @@
-"""`run_classifier`. ALBERT-TF2.0's reads records, and the others make their own."""
+"""`run_classifier`. ALBERT-TF2.0's version reads existing records; the others read raw text."""
 
 import json
 from typing import Any
@@ -36,7 +36,7 @@ def run_classifier(flags: ScriptFlags) -> None:
 
 
 def _from_text(flags: ScriptFlags, trainer: ScriptTrainer) -> tuple[Dataset, str, Dataset | None]:
-    """Returns the data to learn, its split to score, and the data to predict for."""
+    """Returns the training dataset, its split to evaluate, and the dataset to predict for."""
     settings = shared_settings(flags, trainer.path(WORK), trainer.tokenizer())
     config = glue_config(flags, settings, flags.task_name, flags.data_dir)
     dataset = built("prepare_glue", config, flags)
@@ -116,5 +116,5 @@ def _predict(flags: ScriptFlags, trainer: ScriptTrainer, dataset: Dataset) -> No
 
 
 def _in_order(shares: dict[str, Any], labels: list[str]) -> list[Any]:
-    """An old checkpoint only numbers its labels."""
+    """Returns probabilities in label order: by name or, for an old checkpoint, by position."""
     return [shares[label] for label in labels] if shares.keys() >= {*labels} else [*shares.values()]

@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 
 
 def convert(flags: ScriptFlags) -> None:
-    """Modules of version 1 have no config, so there `--model` gives the size."""
+    """Converts a TF-Hub module. Version 1 modules have no config, so `--model` gives the size."""
     folder, heads = files.locate(flags.tf_hub_path), flags.model_type == "albert"
     if not files.is_folder(folder):
         raise ShardmillError(f"--tf_hub_path={folder} is not a folder. Unpack the module.")

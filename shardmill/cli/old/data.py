@@ -1,4 +1,4 @@
-"""The scripts that only write records. Each builds a dataset aside, and hands its files over."""
+"""The scripts that only write records. Each builds a hidden dataset, and exports its files."""
 
 import contextlib
 import itertools
@@ -98,7 +98,7 @@ def prepare_nq_data(flags: ScriptFlags) -> None:
 def shared_settings(
     flags: ScriptFlags, folder: str, tokenizer: str | None = None
 ) -> dict[str, Any]:
-    """Returns the settings of every `prepare_*`, for a dataset in `folder`."""
+    """Returns the settings that all `prepare_*` commands share, for a dataset in `folder`."""
     own = {"tokenizer": tokenizer or flags.tokenizer, "output_dir": files.join(folder, "data")}
     return (
         own
@@ -125,7 +125,7 @@ def glue_config(flags: ScriptFlags, settings: dict[str, Any], task: str, folder:
 
 
 def glue_split(dataset: Dataset, name: str, flags: ScriptFlags) -> str:
-    """Returns which of MNLI's splits a command means."""
+    """Returns the dataset's split for `name`, choosing MNLI's matched or mismatched one."""
     task = str(flags.task_name or flags.classification_task_name).lower().replace("-", "")
     mismatched = flags.mnli_type == "mismatched" or task in ("mismnli", "mnlimm")
     wanted = f"{name}_{'mis' * mismatched}matched"
@@ -133,7 +133,7 @@ def glue_split(dataset: Dataset, name: str, flags: ScriptFlags) -> str:
 
 
 def tf2_floats(flags: ScriptFlags) -> tuple[str, ...]:
-    """Returns the features that a family's readers want as floats."""
+    """Returns the integer features that this dialect's scripts expect as floats."""
     return ("p_mask", "is_impossible") if flags.dialect == TF2 else ()
 
 
@@ -145,7 +145,7 @@ def built(function: str, config: Any, flags: ScriptFlags, location: str | None =
 
 
 def require_apart(outputs: Sequence[str | None], inputs: Names | None) -> list[str]:
-    """Returns the outputs' paths."""
+    """Returns the outputs' paths, or raises if one is an input, a folder or given twice."""
     paths = [files.locate(path) for path in outputs if path]
     taken = set(files.match(inputs)) if inputs and paths else set()
     for path in paths:
@@ -159,7 +159,7 @@ def require_apart(outputs: Sequence[str | None], inputs: Names | None) -> list[s
 
 @contextlib.contextmanager
 def building_aside(outputs: Sequence[str | None], inputs: Names | None) -> Iterator[str]:
-    """Gives a hidden folder beside the first output. It stays only if the job is to be resumed."""
+    """Yields a hidden folder beside the first output. It is kept after a failure, for resuming."""
     paths = require_apart(outputs, inputs)
     yield (aside := _beside(paths[0], "shardmill"))
     kept, dropped = _beside(paths[0], DROPPED), files.join(aside, "data", DROPPED)
@@ -171,7 +171,7 @@ def building_aside(outputs: Sequence[str | None], inputs: Names | None) -> Itera
 
 
 def _beside(path: str, suffix: str) -> str:
-    """Hidden, so that a trainer's pattern such as `train*` does not match it."""
+    """Returns a hidden path beside `path`, which a glob such as `train*` does not match."""
     folder, name = os.path.split(files.locate(path))
     return files.join(folder, f".{name}.{suffix}")
 

@@ -1,4 +1,4 @@
-"""Reads an older script's command line, and works out whose script it is."""
+"""Parses an older script's command line, and infers its dialect: the repository it is from."""
 
 import dataclasses
 import functools
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 class ScriptFlags:
-    """A command line's values, as attributes. A flag of another script or family is None."""
+    """A command line's values, as attributes. A flag of another script or dialect is None."""
 
     def __init__(self, dialect: str, values: Mapping[str, Any], given: Sequence[str]) -> None:
         self.dialect, self._values, self.given = dialect, values, given
@@ -34,7 +34,7 @@ class ScriptFlags:
         return self._values.get(name)
 
     def pick(self, *names: str, **renamed: str) -> dict[str, Any]:
-        """Returns those values that are not None, some under the names of our own flags."""
+        """Returns the values that are not None. `renamed` maps our flag names to the script's."""
         pairs = {**{name: name for name in names}, **renamed}.items()
         return {ours: value for ours, old in pairs if (value := getattr(self, old)) is not None}
 
@@ -48,7 +48,7 @@ class ScriptFlags:
 
     @property
     def tokenizer(self) -> str:
-        """As in ALBERT, a SentencePiece model comes before a vocabulary."""
+        """The tokenizer's path. As in ALBERT, a SentencePiece model wins over a vocab file."""
         own = self.sp_model_file if self.tokenization == "sentencepiece" else self.vocab_file
         found = self.spm_model_file or own or self.bert_vocab_file or self.albert_hub_module_handle
         if not found:
@@ -72,7 +72,7 @@ def parse(name: str, arguments: Sequence[str]) -> ScriptFlags:
     every["dialect"] = Setting("dialect", str, True, False, None, Rules("", tuple(by_dialect)))
     given, others = flags.read(name, list(every.values()), arguments)
     flags.refuse_others(name, others, every)
-    # The old scripts take an empty value for none, but for one flag.
+    # The old scripts treat an empty value as unset, except for --compression_type.
     given = {key: value for key, value in given.items() if value != "" or key == "compression_type"}
     asked = every["dialect"].check(given.pop("dialect", None))
     dialect = _dialect_of(name, given, {d: s for d, s in by_dialect.items() if asked in (None, d)})

@@ -43,7 +43,10 @@ def run_pretraining(flags: ScriptFlags) -> None:
 
 
 def _vocabulary_of(records: Names, size: int) -> WordPiece:
-    """These scripts take no vocabulary. The records show the special ids, and no others matter."""
+    """Returns a placeholder vocabulary with the special ids that the records use.
+
+    These scripts take no vocabulary, and no other ids matter.
+    """
     found = shardmill.inspect(shardmill.InspectConfig(data_dir=records, limit=_SAMPLE))
     if found.get("task") != "pretraining" or "masked_lm_positions" not in found["features"]:
         first = next(iter(files.match(records)))

@@ -1,4 +1,4 @@
-"""Each script's flags and defaults, for each family that has the script.
+"""Each script's flags and defaults, for each dialect: each repository that has the script.
 
 A flag is written `name=default`, `name=default|other` for choices, `name:int` or `name` without a
 default, or `name!` if it is required.
@@ -12,7 +12,7 @@ BERT, ALBERT, TF2, TAPAS, NQ = "bert", "albert", "albert_tf2", "tapas", "bert_jo
 
 @dataclasses.dataclass(frozen=True)
 class Script:
-    """`run` names a module of this package and its function. `extras` are our own flags."""
+    """One older script. `run` is `module:function` in this package; `extras` are flags we add."""
 
     run: str
     purpose: str
@@ -21,7 +21,7 @@ class Script:
 
 
 LOGGING = "logtostderr=false alsologtostderr=false verbosity"
-"""Abseil gave these to every script."""
+"""The logging flags that Abseil adds to every script."""
 _FOR_DATA = "num_workers:int max_bad_fraction:float"
 _FOR_TRAINING = "gradient_accumulation_steps=1 max_bad_fraction:float overwrite=false"
 _TPU = "use_tpu=false tpu_name tpu_zone gcp_project master num_tpu_cores=8 iterations_per_loop=1000"
@@ -220,4 +220,4 @@ WITHOUT_EFFECT = {
     ),
     **dict.fromkeys(("logtostderr", "alsologtostderr"), "the log always goes to standard error"),
 }
-"""Flags that changed no result, and need no counterpart here. Each gets a notice."""
+"""Flags that never affected a result, and have no counterpart here. Each gets a warning."""

@@ -1,4 +1,4 @@
-"""Hands a split's records over as plain files at given paths, as the older scripts wrote them."""
+"""Writes a split's records as plain files at given paths, as the older scripts did."""
 
 import gzip
 import os
@@ -24,7 +24,7 @@ def write_shards(split: Split, paths: Sequence[str]) -> None:
 def write_split(
     split: Split, path: str, as_floats: Collection[str] = (), padding: Columns | None = None
 ) -> None:
-    """Writes one file. Some features can be stored `as_floats`, and `padding` added at the end."""
+    """Writes a split as one file, with `as_floats` stored as floats and `padding` appended."""
     floats = {n: {**f, "dtype": "float32"} for n, f in split.features.items() if n in as_floats}
     schema = schema_of({**split.features, **floats})
 
@@ -43,7 +43,7 @@ def write_split(
 def join_files(
     root: str, names: Sequence[str], path: str, more: Iterator[bytes] | None = None
 ) -> None:
-    """Files of frames, gzipped or not, are one such file when laid end to end."""
+    """Concatenates TFRecord files. The result is a valid one, whether or not they are gzipped."""
     with files.publishing(files.locate(path)) as target:
         for name in names:
             with files.open_file(files.join(root, name)) as source:

@@ -1,4 +1,4 @@
-"""`run_squad`. ALBERT-TF2.0's reads records, and the others make their own."""
+"""`run_squad`. ALBERT-TF2.0's version reads existing records; the others read raw text."""
 
 import os
 from typing import Any
@@ -31,7 +31,7 @@ def run_squad(flags: ScriptFlags) -> None:
     predicts = "predict" in flags.mode if tf2 else flags.do_predict
     if predicts:
         flags.require("predict_file", to="predict")
-        files.match(flags.predict_file)  # A wrong path is better found before training.
+        files.match(flags.predict_file)  # Reports a wrong path before training, not after.
     windows = (
         _stated_windows(flags) if tf2 else flags.pick("max_seq_length") | window_settings(flags)
     )
@@ -69,7 +69,8 @@ def _training_data(flags: ScriptFlags, trainer: ScriptTrainer, windows: dict[str
         path = flags.train_feature_file or trainer.path("train.tf_record")
         write_split(dataset.splits("train")[0], path)
         return dataset
-    # The flags may overrule the meta data. An unchanged file lets the adoption stand.
+    # The flags may override the meta data. The file is rewritten only if it differs, so that the
+    # records are not adopted again.
     meta, stated = trainer.path(WORK, "meta_data"), windows | {"task_type": "albert_squad"}
     if files.read_json(meta) != stated:
         files.publish(meta, files.json_bytes(stated))

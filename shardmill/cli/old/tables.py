@@ -16,7 +16,7 @@ from shardmill.tasks.tables.features.questions import filler
 
 TOKENIZER = ".tokenizer"
 _TEST_STEPS = 10
-# Examples in an update, and updates at that size.
+# TAPAS's batch size for each task, and its number of updates at that batch size.
 _LENGTHS = {SQA: (128, 200_000), TABFACT: (512, 80_000)}
 _USUAL_LENGTH = (512, 50_000)
 
@@ -61,7 +61,7 @@ def _create_data(flags: ScriptFlags, folder: str) -> None:
 
 
 def _use_model(flags: ScriptFlags, folder: str) -> None:
-    """TensorFlow is imported only here, since creating data needs none."""
+    """Trains, predicts or evaluates. Only this imports TensorFlow; creating data needs none."""
     from shardmill.cli.old.trainer import WORK, ScriptTrainer
 
     trainer = ScriptTrainer(flags, flags.model_dir or files.join(folder, "model"))
@@ -78,7 +78,7 @@ def _use_model(flags: ScriptFlags, folder: str) -> None:
     if trains:
         trainer.train(dataset, **_training_settings(flags))
     for split in () if trains else dataset.listed_splits():
-        # Only SQA is also asked in sequence, where the model builds on its own answers.
+        # Only SQA is also run in sequence, with the model's own previous answers as input.
         for in_sequence in (False, True)[: 1 + (flags.task == SQA)]:
             asked = trainer.model(flags.test_batch_size, dataset, split.name)
             asked["true_previous_answers"] = flags.task != TABFACT and not in_sequence
@@ -118,7 +118,7 @@ def _evaluate(asked: dict[str, Any], title: str) -> None:
 
 
 def _tokenizer(flags: ScriptFlags, folder: str) -> str:
-    """The old script needs none after it has created the data."""
+    """Finds the vocabulary, which the old script does not require once the data is created."""
     models = filter(None, (flags.init_checkpoint, flags.bert_config_file))
     beside = (files.join(os.path.dirname(path), "vocab.txt") for path in models)
     places = (files.join(folder, TOKENIZER), *beside)

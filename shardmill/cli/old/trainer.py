@@ -1,4 +1,4 @@
-"""What the training scripts share. Our datasets and run lie in `shardmill/` in their output."""
+"""What the training scripts share. Datasets and the run go in `shardmill/` under their output."""
 
 import dataclasses
 import functools
@@ -40,7 +40,7 @@ class ScriptTrainer:
     folder: str
 
     def __post_init__(self) -> None:
-        """Refuses to train before any data is prepared."""
+        """Checks the training flags, so that a mistake is found before any data is prepared."""
         if not (self.flags.do_train or "train" in (self.flags.mode or "")):
             return
         if not (self._start or self.config_file):
@@ -73,7 +73,7 @@ class ScriptTrainer:
         return open_checkpoint(self._start, self.config_file) if self._start else None
 
     def tokenizer(self) -> str:
-        """A model may have more embeddings than its vocabulary has pieces. Those stay unused."""
+        """Returns the tokenizer's path, padding its vocabulary to the checkpoint's if needed."""
         start = self.checkpoint
         if start and start.tokenizer and not (self.flags.vocab_file or self.flags.spm_model_file):
             return self.keep_tokenizer(start.tokenizer)
@@ -92,7 +92,7 @@ class ScriptTrainer:
         return self.path(WORK, TOKENIZER)
 
     def adopt(self, **settings: Any) -> Dataset:
-        """Reads the records again only if they have changed."""
+        """Returns a dataset of the script's records, which are read again only if they changed."""
         settings |= self.flags.pick("max_bad_fraction")
         config = shardmill.MergeConfig(**settings, output_dir=self.path(WORK, "adopted"), link=True)
         try:
@@ -108,7 +108,7 @@ class ScriptTrainer:
         return open_dataset(config.output_dir)
 
     def train(self, dataset: Dataset, **settings: Any) -> None:
-        """`settings` are `train`'s, and come before those that the flags give."""
+        """Trains, and saves the model in the script's format. `settings` override the flags."""
         flags = self.flags
         names = ("train_batch_size", "learning_rate", "optimizer", "weight_decay", "adam_epsilon")
         more = ("warmup_proportion", "save_checkpoints_steps", "gradient_accumulation_steps")
@@ -152,7 +152,7 @@ class ScriptTrainer:
                 files.remove([files.join(aside, name)])  # The user's own config stays.
 
     def model(self, batch_size: int | None, dataset: Dataset, split: str) -> dict[str, Any]:
-        """Returns the settings that run the folder's latest model, or else the first checkpoint."""
+        """Returns the settings that run the folder's latest model, or else the initial one."""
         settings = self._devices(batch_size)
         settings |= {"data_dir": dataset.root, "split": split, "model_dir": self.path(WORK, "run")}
         if files.exists(self.path(WORK, "run", RUN)):

@@ -14,7 +14,7 @@ from shardmill.pipelines.build import Build
 def require_usable(
     build: Build[PrepareConfig], inputs: Mapping[str, Tally], expected: Collection[str]
 ) -> None:
-    """Refuses an empty split, or one with too many drops for other reasons than the `expected`."""
+    """Raises if a split is empty, or has too many drops for reasons not in `expected`."""
     for split, tally in inputs.items():
         used, limit = tally.counts["inputs_used"], build.config.max_bad_fraction
         bad = sum(n for reason, n in tally.dropped.counts.items() if reason not in expected)

@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 def estimate(job: Job[Any]) -> dict[str, Any]:
-    """Returns the `examples`, `bytes` and inputs of all `splits`, and what the job would take."""
+    """Returns the estimated examples, bytes and inputs of each split, and the disk and CPU cost."""
     with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
         ledger = Ledger(DatasetFolder(folder), "estimate")
         ledger.open()
@@ -80,7 +80,7 @@ def _extrapolate(job: Job[Any], build: Build[Any], sample: InputSample) -> dict[
 
 
 def _write(build: Build[Any], plan: WritePlan, split: str) -> tuple[float, float, float]:
-    """Writes a few parts, and returns the examples, bytes and CPU-seconds of them all."""
+    """Writes a few parts, and extrapolates the split's examples, bytes and CPU seconds."""
     parts, rows = plan.parts[split], []
     for number in range(0, parts, -(-parts // _PARTS_TO_WRITE)):
         attempt, started = Attempt(build.folder, number), time.process_time()
@@ -97,7 +97,7 @@ def _size_of(outputs: Iterable[dict[str, Any]]) -> int:
 
 
 def warn_unless_it_fits(job: Job[Any]) -> None:
-    """Takes the time for an estimate only if the disk could be too small."""
+    """Warns if the build may not fit on the disk. It estimates only if a rough bound does not."""
     build = job.build
     if files.is_remote(build.folder.root):
         return
@@ -107,7 +107,7 @@ def warn_unless_it_fits(job: Job[Any]) -> None:
     try:
         found = estimate(job)
     except (ShardmillError, OSError):
-        return  # The build itself will say what is wrong, having seen all of the input.
+        return  # The build itself will report the problem, having seen all of the input.
     there = sum(files.sizes_under(build.folder.root).values())
     if (needed := found["bytes"] + found["working_bytes"] - there) > free:
         gzip = ", pass --compression=gzip" * (build.config.compression == "none")

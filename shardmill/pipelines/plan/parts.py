@@ -1,4 +1,4 @@
-"""Divides a split's examples into parts. A part is what one worker writes in one go."""
+"""Divides a split's examples into parts. A part is what one worker writes as one unit of work."""
 
 import abc
 import bisect
@@ -11,7 +11,7 @@ from shardmill.builds.tally import Tally
 from shardmill.features.schema import Examples, Schema
 from shardmill.jit import Ints
 
-# A part's size in token slots, padding included; a slot takes 4 to 7 bytes of record.
+# A part's size in token slots, padding included. A slot takes 4 to 7 bytes in a record.
 _MIN_PART_SLOTS, _MAX_PART_SLOTS = 2**21, 2**24
 _PARTS_FOR_BALANCE = 64
 
@@ -26,29 +26,29 @@ class WritePlan(abc.ABC):
 
     @abc.abstractmethod
     def examples(self, part: Part) -> Examples:
-        """Returns a part's examples, the same on any worker and at any attempt."""
+        """Returns a part's examples, which must be the same on every worker and every retry."""
 
     def sidecars(self, part: Part) -> dict[str, Iterable[bytes]]:
-        """Returns, by their kind, the files that a part has beside its records."""
+        """Returns the contents of the files that accompany a part's records, by their kind."""
         return {}
 
     def account(self, tallies: Mapping[str, Tally]) -> None:  # noqa: B027
-        """Enters into each split's final counts the drops that only writing has shown."""
+        """Adds to each split's final counts the drops that were found only while writing."""
 
     @abc.abstractmethod
     def describe(self, tallies: Mapping[str, Tally]) -> TaskMetadata:
-        """Returns the task's share of the manifest, given each split's final counts."""
+        """Returns the task's entries in the manifest, given each split's final counts."""
 
 
 def count_parts(slots: int, most_useful: int = _PARTS_FOR_BALANCE) -> int:
-    """Returns enough parts to bound each one's size, and more while that helps to share work."""
+    """Returns a number of parts that bounds their size and, if possible, keeps workers busy."""
     helpful = max(1, min(_PARTS_FOR_BALANCE, most_useful, slots // _MIN_PART_SLOTS))
     evenly_shared = 1 << (helpful.bit_length() - 1)
     return max(evenly_shared, -(-slots // _MAX_PART_SLOTS))
 
 
 def share_of(part: Part, bounds: Ints) -> Iterator[tuple[int, range]]:
-    """Yields each chunk that a part draws on, and which of its examples.
+    """Yields each chunk that overlaps a part, and the range of its examples in that part.
 
     Chunk `c` has the split's examples from `bounds[c]` up to `bounds[c + 1]`.
     """

@@ -1,4 +1,4 @@
-"""What a plan knows of chunks that each stored their arrays, and whose examples stay in order."""
+"""Planning for tasks that store arrays for each chunk, and keep their examples in input order."""
 
 import dataclasses
 from collections.abc import Callable, Iterable
@@ -19,14 +19,14 @@ from shardmill.tokenization.batches import bounds_of
 
 @dataclasses.dataclass(frozen=True)
 class Chunks:
-    """A split's chunks, with the numbers of each one's first example and first input."""
+    """A split's stored chunks, with the index of each one's first example and first input."""
 
     stored: list[StoredArrays]
     examples: Ints
     inputs: Ints
 
     def of(self, part: Part, open_share: Callable[[int, range], Examples]) -> JoinedExamples:
-        """Returns a part's examples. `open_share` is given a chunk, and which of its examples."""
+        """Returns a part's examples. `open_share` opens a range of one chunk's examples."""
         shares = dict(share_of(part, self.examples))
         counts = list(map(len, shares.values()))
         return JoinedExamples(list(shares), counts, lambda chunk: open_share(chunk, shares[chunk]))
@@ -37,8 +37,8 @@ def gather_chunks(
 ) -> tuple[dict[str, Tally], dict[str, int], dict[str, Chunks]]:
     """Returns each split's tally, its number of parts, and its chunks.
 
-    A receipt has its `split`, `tally` and `examples`. `numbered` names the count of the inputs
-    that get a number.
+    Each receipt's result must have `split`, `tally` and `examples`. `numbered` names the counter in
+    the tally by which inputs are numbered across chunks.
     """
     tallies = {split: Tally() for split in build.config.files_by_split()}
     rows: dict[str, list[tuple[int, int, int]]] = {split: [] for split in tallies}

@@ -30,7 +30,10 @@ _LEAST_FILES, _SCANNED_BYTES, _STRIPES = 4, 256 << 20, 16
 
 @dataclasses.dataclass(frozen=True)
 class ChunkPlace(Generic[Parsed]):
-    """Where a chunk of `size` bytes lies: in its file, or as `stored` bytes in a packed `copy`."""
+    """Where to read a chunk of `size` bytes: in its input file, or in a compressed `copy`.
+
+    It takes `stored` bytes there, starting at `offset`.
+    """
 
     source: ChunkedFile[Parsed]
     copy: str | None
@@ -53,11 +56,11 @@ class ChunkPlace(Generic[Parsed]):
 
 
 class PrepareChunks(Prepare[BuildConfig]):
-    """A task whose units are `ChunkPlace`s, in the order of files and rows.
+    """The base of tasks whose units of work are `ChunkLocation`s, in the order of files and rows.
 
-    Each file is read through once, since only that tells a row's end from a quoted line break.
-    One in which workers cannot seek, such as a gzipped file, is copied on the way, with each chunk
-    compressed on its own.
+    Each file is scanned once from its start, since only that tells a row's end from a quoted line
+    break. A file in which workers cannot seek, such as a gzipped one, is copied during the scan,
+    with each chunk compressed separately.
     """
 
     _listing_stages: tuple[Stage, ...] = (SCAN,)
@@ -85,7 +88,7 @@ class PrepareChunks(Prepare[BuildConfig]):
         )
 
     def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
-        """Reads through some files of each split, and keeps chunks from all over them."""
+        """Scans some files of each split, and samples chunks from all over them."""
         units: list[ChunkPlace[Any]] = []
         weights, whole, attempts = {}, 0.0, itertools.count()
         for split in dict.fromkeys(source.file.split for source in self._sources):
@@ -127,7 +130,7 @@ def _some_chunks(
 ) -> tuple[list[tuple[ChunkedFile[Any], Chunk]], int]:
     """Returns the chunks that start in evenly spaced stripes of the text, and the text's size.
 
-    So each chunk has the same chance, whether its file is large or small.
+    Each chunk thus has the same chance, whether its file is large or small.
     """
     kept: list[tuple[int, ChunkedFile[Any], Chunk]] = []
     step, size, held = 1, 0, 0
@@ -152,7 +155,7 @@ def _scan(attempt: Attempt, source: ChunkedFile[Any]) -> dict[str, Any]:
 
 
 def _store(attempt: Attempt, chunks: Iterable[Chunk]) -> dict[str, Any]:
-    """Returns the `places` of chunks, having put those that need it into a `copy`."""
+    """Returns the chunks' locations, after copying those that have no offset in their file."""
     copy, places = None, []
     with contextlib.ExitStack() as stack:
         for chunk in chunks:

@@ -27,7 +27,10 @@ _MOST_FILES = 256
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Slice:
-    """Text of one source. All of a corpus's extents are numbered; these from `first_extent` on."""
+    """One worker's share of a source's text.
+
+    Extents are numbered across the whole corpus, and this slice's start at `first_extent`.
+    """
 
     source: str
     extents: list[Extent]
@@ -36,10 +39,10 @@ class Slice:
 
 
 class SliceCorpus(beam.PTransform):
-    """Gives a collection of one list of `Slice`s, in the order of sources, files and text.
+    """Outputs a collection of one list of `CorpusSlice`s, in the order of sources, files and text.
 
-    A compressed file, or one in a legacy encoding, is copied on the way, so that all later work on
-    it can be shared.
+    A compressed file, or one in a legacy encoding, is copied into a seekable form, so that several
+    workers can share it in later stages.
     """
 
     def __init__(self, build: Build[Any]) -> None:
@@ -57,7 +60,7 @@ class SliceCorpus(beam.PTransform):
 
 
 def slice_bytes_for(size: int) -> int:
-    """Aims at 64 to 128 slices. It follows from the corpus, never from the workers."""
+    """Returns a slice size that aims at 64 to 128 slices, whatever the number of workers."""
     return min(max(1 << (size // 128).bit_length(), 1 << 20), 1 << 27)
 
 
@@ -73,12 +76,12 @@ def slices_of(
 
 
 def block_size_for(size: int) -> int:
-    """Gives a slice a few hundred blocks."""
+    """Returns a size for the token store's blocks that gives each slice a few hundred."""
     return min(slice_bytes_for(size) // 512, 1 << 15)
 
 
 def _list_files(build: Build[Any]) -> list[list[InputFile]]:
-    """Gathers small files into one unit."""
+    """Groups the input files into units of work, so that small files share one."""
     inputs, units = build.inputs(), list[list[InputFile]]()
     most, free = slice_bytes_for(sum(file.size for file in inputs)), -1
     for file in inputs:

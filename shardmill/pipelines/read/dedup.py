@@ -1,8 +1,9 @@
-"""Finds the documents that copy an earlier one, before any is tokenized.
+"""Finds the documents that duplicate an earlier one, before any is tokenized.
 
-Each document leaves an entry under the digest of its text and, for near copies, under each band of
-its MinHash. Entries meet by key, and the verdicts go back by slice, both through runs of files.
-"Earlier" means in the order of sources, files and lines, so the order of work has no say.
+Each document writes an entry keyed by the digest of its text and, for near duplicates, one for each
+band of its MinHash. Entries are grouped by key, and the duplicates found are grouped by slice, both
+through sorted files. "Earlier" refers to the order of sources, files and lines, so the result does
+not depend on the order in which workers run.
 """
 
 import collections
@@ -32,12 +33,13 @@ MATCH = Stage("match", "Finding copies", "bytes")
 RETURN = Stage("return", "Sorting copies", "bytes")
 STAGES = (FINGERPRINT, SORT, MATCH, RETURN)
 REASONS = ("duplicate", "near_duplicate")
-_PER_EXTENT = 1 << 32  # A document's number is its extent's times this, plus its place there.
+# A document's number is its extent's number times this, plus its index in the extent.
+_PER_EXTENT = 1 << 32
 
 
 @dataclasses.dataclass(frozen=True)
 class ExtentIndex:
-    """`places` has the file and the first line of each extent."""
+    """The file name and the first line of each extent, by the extent's number."""
 
     places: list[tuple[str, int]]
 
@@ -51,7 +53,7 @@ class Duplicates:
     verdicts: SortedRuns
 
     def remove(self, passages: Iterator[Documents], verdicts: Records) -> Iterator[Documents]:
-        """Drops the copies from an extent's filtered documents."""
+        """Drops the duplicates from an extent's filtered documents."""
         numbers, seen = verdicts["document"] % _PER_EXTENT, 0
         for documents in passages:
             first, stop = np.searchsorted(numbers, [seen, seen + len(documents)])
@@ -60,7 +62,7 @@ class Duplicates:
             yield documents.without(drops)
 
     def among(self, unit: Slice) -> list[Records]:
-        """Returns the verdicts on each of a slice's extents: one for each copy, in order."""
+        """Returns the duplicates in each of a slice's extents, once each and in order."""
         first, count = unit.first_extent, len(unit.extents)
         keys = (self.layout.keys_of(first).first, self.layout.keys_of(first + count - 1).last)
         found = np.empty(0, DUPLICATE)
@@ -80,7 +82,7 @@ class Duplicates:
 
 
 class FindDuplicates(beam.PTransform):
-    """Turns a collection of one list of `Slice`s into one of `Duplicates`."""
+    """Turns a collection of one list of `CorpusSlice`s into one of `Duplicates`."""
 
     def __init__(self, build: Build[Any]) -> None:
         super().__init__()
@@ -158,7 +160,10 @@ def _index_extents(receipts: Receipts) -> ExtentIndex:
 def _match(
     attempt: Attempt, keys: KeyRange, entries: SortedRuns, layout: ExtentIndex
 ) -> dict[str, Any]:
-    """Holds only the originals, so that a billion copies of one page take no memory."""
+    """Finds the duplicates among the entries in a range of keys.
+
+    Only the originals are kept between batches, so a billion copies of one page take no memory.
+    """
     writer = RunWriter(attempt, MATCH.name)
     originals: Sequence[Records] = ()
     for batch in sorted_runs.batched(entries.read(keys.first, keys.last)):

@@ -34,10 +34,10 @@ _TOKENIZE = Stage("tokenize", "Tokenizing", "rows")
 
 
 class PrepareJsonLines(PrepareChunks[SplitsConfig]):
-    """A subclass names its `task`, and implements `schema` and `convert`.
+    """Builds a dataset from JSON Lines. A subclass sets `task`, `schema` and `convert`.
 
-    Those two run on the workers. They must give the same result every time, so that a retried
-    piece of work writes the same bytes.
+    The two methods run on the workers. They must be deterministic, so that a retry writes the same
+    bytes.
     """
 
     task: ClassVar[str]

@@ -47,7 +47,10 @@ def window_shape_of(config: WindowsConfig) -> WindowShape:
 
 
 class PrepareWindows(PrepareChunks[Config]):
-    """`describe` gives the task's share of the manifest, and may refuse the counts."""
+    """Builds a dataset of windows over each question's passage.
+
+    `describe` returns the task's entries in the manifest, and may raise if the counts are unusable.
+    """
 
     def __init__(
         self,
@@ -108,7 +111,7 @@ class _QuestionsPlan(WritePlan):
         return {} if part.split == "train" else {SIDECAR_KIND: self._lines(part)}
 
     def _lines(self, part: Part) -> Iterator[bytes]:
-        """A question goes with the part that has its first window."""
+        """Yields the sidecar lines of the questions whose first window is in this part."""
         chunks = self.chunks[part.split]
         for chunk, share in share_of(part, chunks.examples):
             lines, bounds, numbers = chunks.stored[chunk].columns("lines", "line_bounds", "numbers")
@@ -164,7 +167,7 @@ def _plan_parts(
     inputs, parts, chunks = gather_chunks(build, receipts, "inputs_used")
     schemas = {split: recipe.schema(split == "train") for split in inputs}
     require_usable(build, inputs, _EXPECTED_DROPS)
-    describe(inputs)  # So that it refuses before any shard is written.
+    describe(inputs)  # If it raises, it should do so before any shard is written.
     return _QuestionsPlan(schemas, inputs, parts, build, recipe, chunks, describe)
 
 

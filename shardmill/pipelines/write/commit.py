@@ -20,7 +20,10 @@ from shardmill.pipelines.plan.parts import WritePlan
 def commit_dataset(
     build: Build[PrepareConfig], tidy: bool, joined: Receipts, written: Receipts, plan: WritePlan
 ) -> Manifest:
-    """An earlier attempt may have written the manifest, and died while tidying."""
+    """Writes and returns the manifest. With `clean_up`, it also removes the working files.
+
+    An earlier attempt may have written the manifest already, and died while cleaning up.
+    """
     manifest: Manifest = files.read_json(build.folder.path(MANIFEST))
     if not (manifest and build.ledger.holds_folder()):
         repair = files.read_json(build.folder.path(REPAIR))
@@ -43,7 +46,7 @@ def commit_dataset(
 def _describe(
     build: Build[PrepareConfig], joined: Receipts, written: Receipts, plan: WritePlan
 ) -> Manifest:
-    """Adds up the receipts. Also writes the list of drops."""
+    """Returns the manifest that the receipts add up to, and writes the list of dropped inputs."""
     whole = {receipt.result["file"]: receipt.result for receipt in joined}
     tallies = {split: Tally.sum([tally]) for split, tally in plan.inputs.items()}
     entries: dict[str, dict[str, dict[str, Any]]] = {split: {} for split in plan.inputs}

@@ -23,9 +23,9 @@ JOIN = Stage("join", "Joining shards", "bytes")
 
 
 class WriteDataset(beam.PTransform):
-    """Turns a collection of one `WritePlan` into shards, and gives a collection of one manifest.
+    """Turns a collection of one `WritePlan` into shards, and outputs a collection of one manifest.
 
-    If `tidy`, it removes the working files too.
+    With `clean_up`, it also removes the working files.
     """
 
     def __init__(self, build: Build[PrepareConfig], tidy: bool) -> None:
@@ -50,7 +50,7 @@ class WriteDataset(beam.PTransform):
 
 @dataclasses.dataclass(frozen=True)
 class _AllParts:
-    """A list of parts that is made only as it is read. Counts are by split."""
+    """A lazy list of all parts. `parts` and `shards` give each split's counts."""
 
     parts: Mapping[str, int]
     shards: Mapping[str, int | None]
@@ -65,13 +65,13 @@ class _AllParts:
 
 
 def _to_repair(build: Build[PrepareConfig]) -> set[str] | None:
-    """Returns the files to write, if the rest of the dataset is finished."""
+    """Returns the damaged files if this run repairs a finished dataset, or else None."""
     repair = files.read_json(build.folder.path(REPAIR))
     return set(repair["files"]) if repair else None
 
 
 def _list_parts(build: Build[PrepareConfig], plan: WritePlan) -> _AllParts | dict[int, Part]:
-    """A part has the same number in a repair as in the whole build, and so has a join."""
+    """Returns the parts to write. In a repair, they keep their numbers from the full build."""
     parts = _AllParts(plan.parts, {"train": build.config.num_shards})
     if damaged := _to_repair(build):
         return {n: part for n, part in enumerate(parts) if damaged.intersection(part.final_files())}
@@ -91,7 +91,10 @@ def write_part(
 
 
 def _list_joins(build: Build[PrepareConfig], written: Receipts) -> dict[int, list[Any]]:
-    """Numbers each shard that needs joining by its first part, which begins no other such."""
+    """Returns the pieces of each shard that needs joining.
+
+    The key is the number of the shard's first part, which is unique among such shards.
+    """
     joins: dict[str, tuple[int, list[Any]]] = {}
     damaged = _to_repair(build)
     for receipt in written:

@@ -1,1 +1,1 @@
-"""Corpora: from files of any format to documents, in stretches that workers can share."""
+"""Reads a corpus in any format as documents, in ranges that workers can read independently."""

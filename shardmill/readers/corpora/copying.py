@@ -24,6 +24,6 @@ def blocks_to_copy(origin: CorpusFile, unpacked: BinaryIO) -> Iterator[bytes]:
 
 
 def with_copy(origin: CorpusFile, path: str, table: int, length: int) -> CorpusFile:
-    """Returns the file as it is to be read from the copy of its `blocks_to_copy`."""
+    """Returns `origin`, changed to read from the copy that was made of its `blocks_to_copy`."""
     form = TextForm(lone_returns=origin.form.lone_returns) if origin.form.transcode else origin.form
     return dataclasses.replace(origin, form=form, length=length, copy=(path, table))

@@ -1,7 +1,7 @@
-"""Where a document that is longer than a window is cut.
+"""Chooses where to cut a document that is longer than a window.
 
-Its own lines decide, not its place in a file. So two copies give the same pieces, and so does
-another format.
+The cuts depend on a hash of its lines, not on its position in a file. Two copies of a document
+therefore give the same pieces, even in different formats.
 """
 
 import re
@@ -18,25 +18,28 @@ _TO_LAST_CHARACTER = re.compile(rb".+(?=[^\x80-\xbf])", re.DOTALL)
 
 
 def lines_in(data: Bytes) -> Texts:
-    """Leaves out what follows the last newline."""
+    """Returns the lines of `data`, leaving out whatever follows the last newline."""
     return Texts.ending_in(data, b"\n")
 
 
 def closing_lines(lines: Texts) -> Bools:
-    """Says which lines end a piece. The longer a line, the likelier."""
+    """Returns a mask of the lines to cut after. A longer line is more likely to be chosen."""
     return _closing(
         lines.data, lines.starts, lines.ends, places.WINDOW_BYTES // _PIECES_IN_A_WINDOW
     )
 
 
 def cuts_in(text: bytes) -> list[int]:
-    """Returns the places of the newlines that end a piece."""
+    """Returns the offsets of the newlines at which to cut."""
     lines = lines_in(as_array(text))
     return list(lines.ends[closing_lines(lines)].tolist())
 
 
 def last_resort(text: bytes) -> tuple[int, bool]:
-    """Returns its last line end or else space or character, and whether that is a line end."""
+    """Returns where to cut when no line was chosen, and whether that is a line end.
+
+    This is the last newline, or else the last space, or else the last character boundary.
+    """
     if (end := text.rfind(b"\n")) >= 0:
         return end, True
     if (end := text.rfind(b" ")) > 0:

@@ -1,4 +1,4 @@
-"""Works out from its start how a file of a corpus is to be read."""
+"""Detects the format of a corpus file from its start and a sample of its text."""
 
 import collections
 import dataclasses
@@ -19,7 +19,7 @@ from shardmill.readers.corpora.reading import language_for, read_documents
 from shardmill.readers.corpora.sentences import share_in_paragraphs
 
 _OBJECT = r'\{\s*"[^"\n]*"\s*:'
-# A title may come first, or the end of a row.
+# The first object may follow a title line, or the end of a truncated row.
 _JSON_LINES = re.compile(rf"\s*+(?:[^\n]*+\n\s*+)?{_OBJECT}")
 _OTHER_JSON = re.compile(rf"\s*+(\[\s*+|(?=\{{ *\n)){_OBJECT}")
 _WIKI_JSON = re.compile(r'\s*+\{.{0,200}"url": ?"[^"]*\?curid=')
@@ -32,7 +32,10 @@ _OR_LEAVE_OUT = "or leave the file out with a narrower pattern."
 
 
 def recognize(file: InputFile, config: CorpusConfig) -> CorpusFile:
-    """Tells the formats apart, but for the kinds of plain text. Refuses what cannot be read."""
+    """Detects a file's format and encoding, or raises if it cannot be read.
+
+    The kinds of plain text are told apart later, by `refine_format`.
+    """
     head, named = text_files.head_of(file), config.input_format
     if named == places.PARQUET or (
         named == "auto" and head.startswith(text_encoding.PARQUET_MAGIC)
@@ -75,7 +78,7 @@ def _by_markup(text: str, named: str, path: str) -> str:
 
 
 def settle(origin: CorpusFile, config: CorpusConfig) -> CorpusFile:
-    """Adds what only some of its documents can tell."""
+    """Returns `origin` with the details that need a sample of its documents, such as its layout."""
     if origin.format == places.PARQUET:
         from shardmill.readers.corpora.parquet import row_groups  # Slow to import.
 
@@ -96,9 +99,10 @@ def settle(origin: CorpusFile, config: CorpusConfig) -> CorpusFile:
 
 
 def agree(origins: Sequence[CorpusFile], config: CorpusConfig) -> list[CorpusFile]:
-    """Settles what must be the same for all of a source's files of one format.
+    """Makes the choices that must be the same for all of a source's files of one format.
 
-    Small files without a blank line are each one document if they are many and alike.
+    Small files without a blank line are read as one document each, unless one of them is most of
+    the source, or another file clearly has a document on each line.
     """
     sizes, in_paragraphs = collections.Counter[str](), collections.defaultdict[str, float](float)
     for origin in origins:
@@ -120,7 +124,7 @@ def agree(origins: Sequence[CorpusFile], config: CorpusConfig) -> list[CorpusFil
 
 
 def _first_documents(origin: CorpusFile, config: CorpusConfig) -> Documents:
-    """Refuses a file whose first rows all lack the text's field."""
+    """Returns a file's first documents, or raises if its first rows all lack the text field."""
     lacking = []
     for extent in itertools.islice(origin.extents(origin.size), 1):
         for documents in read_documents(extent, config):

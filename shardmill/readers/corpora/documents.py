@@ -1,4 +1,4 @@
-"""Many documents, each a run of lines."""
+"""A batch of documents, each a sequence of lines, stored as flat arrays."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -19,9 +19,9 @@ _MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3]
 class Documents:
     """Document `d` has the sentences from `first_sentences[d]` up to `first_sentences[d + 1]`.
 
-    `lines` says where each starts, counting from 0 at the start of the extent, and `next_line` is
-    where the following passage does. `pieces` marks those that were cut from a longer one. The
-    `dropped` are no longer among them.
+    `lines` has each document's first line, counting from 0 at the start of the extent, and
+    `next_line` is the first line of the next passage. `pieces` marks the documents that were cut
+    from a longer one. Those in `dropped` have already been removed.
     """
 
     sentences: Texts
@@ -34,7 +34,7 @@ class Documents:
 
     @classmethod
     def of(cls, found: Sequence[tuple[bytes, int, bool]], next_line: int) -> "Documents":
-        """Takes of each the text, in valid UTF-8, the line, and whether it is a piece."""
+        """Builds a batch from (valid UTF-8 text, first line, is a piece) tuples."""
         texts, lines, pieces = zip(*found, strict=True) if found else ((), (), ())
         data = b"\n".join([*texts, b""])
         sentences = (whole := lines_in(as_array(data))).select(filled_in(whole))
@@ -53,7 +53,7 @@ class Documents:
         )
 
     def without(self, drops: Sequence[tuple[int, str, str]]) -> "Documents":
-        """Drops documents, each given by its place, a reason and a detail."""
+        """Returns the batch without some documents, each given as (index, reason, detail)."""
         if not drops:
             return self
         kept, sizes = np.ones(len(self), np.bool_), np.diff(self.first_sentences)
@@ -69,7 +69,7 @@ class Documents:
 
 
 def filled_in(lines: Texts) -> Bools:
-    """Says which lines hold more than spaces. They need not be valid UTF-8."""
+    """Returns a mask of the lines that are not blank. They need not be valid UTF-8."""
     filled = lines.ends > lines.starts
     for line in np.flatnonzero(filled & _MAY_OPEN_SPACE[lines.data[lines.starts]]).tolist():
         filled[line] = not BLANK.fullmatch(lines.data.data, lines.starts[line], lines.ends[line])
@@ -77,7 +77,7 @@ def filled_in(lines: Texts) -> Bools:
 
 
 class Gathering:
-    """Makes documents of whole texts, and cuts the long ones."""
+    """Collects whole texts as documents, and cuts the long ones into pieces."""
 
     def __init__(self) -> None:
         self.dropped: list[LineIssue] = []
@@ -86,7 +86,7 @@ class Gathering:
         self._found: list[tuple[bytes, int, bool]] = []
 
     def add(self, text: bytes, line: int, long: bool = False) -> None:
-        """`long` says that the text is only a part of its document."""
+        """Adds a document. `long` means that the text is only a part of its document."""
         long, self.size = long or len(text) > places.WINDOW_BYTES, self.size + len(text) + 1
         pieces = [piece for piece in self._cut(text, line) if piece.strip()] if long else [text]
         self.repaired += [LineIssue("document_cut", line)] * max(0, len(pieces) - 1)
@@ -102,7 +102,7 @@ class Gathering:
             yield text[start : (start := end)]
 
     def documents(self, next_line: int) -> Iterator[Documents]:
-        """Yields them in groups of at most about two windows, however long a text was."""
+        """Yields the documents in batches of at most about two windows, however long a text was."""
         group: list[tuple[bytes, int, bool]] = []
         size = 0
         for found in self._found:

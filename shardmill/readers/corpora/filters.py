@@ -18,7 +18,10 @@ _SPACE, _OTHER, _LETTER = range(3)
 
 
 def filtered(documents: Documents, config: CorpusConfig) -> Documents:
-    """A document that fails several tests is counted under the first. An empty one fails none."""
+    """Returns the documents that pass the filters, and records the others as dropped.
+
+    A document that fails several filters is counted under the first. An empty one fails none.
+    """
     if config.min_document_chars or config.max_document_chars or config.min_letter_share:
         documents = documents.without(list(_by_characters(documents, config)))
     if config.max_repeated_lines is not None:
@@ -52,7 +55,7 @@ def _by_lines(documents: Documents, most: float) -> Iterator[tuple[int, str, str
 
 @functools.cache
 def _kinds() -> Bytes:
-    """Marks count as letters, since many scripts write their vowels with them."""
+    """Returns each code point's class. Marks count as letters, since many vowels are marks."""
 
     def kind(char: str) -> int:
         return _LETTER if unicodedata.category(char)[0] in "LM" else _OTHER * (not char.isspace())

@@ -1,4 +1,4 @@
-"""Documents in a column of a Parquet file. A row's line is its number."""
+"""Reads documents from a column of a Parquet file. Row numbers serve as line numbers."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,9 +17,10 @@ _BATCH_ROWS = 64  # A row's size is not known before it is decoded.
 
 
 def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, int], ...]:
-    """Returns the rows and the bytes of text in each.
+    """Returns the number of rows and the bytes of text in each row group.
 
-    A group's own figure counts a repeated text once, so the first rows give a lower limit.
+    A group's metadata counts a repeated text only once, so the size of the first rows is used as a
+    lower bound.
     """
     with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
         name, as_bytes = _text_column(parquet, origin, fields)
@@ -48,7 +49,7 @@ def read_rows(extent: Extent, fields: Sequence[str]) -> Iterator[Documents]:
 
 
 def _text_column(parquet: Any, origin: CorpusFile, fields: Sequence[str]) -> tuple[str, Any]:
-    """Returns the column's name, and its type with bytes for strings, which may be invalid."""
+    """Returns the text column's name, and a binary type to read it as, in case it is not UTF-8."""
     types = {field.name: field.type for field in parquet.schema_arrow}
     try:
         name = field_among(types, fields)

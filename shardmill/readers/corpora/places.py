@@ -1,4 +1,7 @@
-"""A corpus's files once their format is known, and the stretches that they divide into."""
+"""A corpus's files once their format is known, and the extents that they are divided into.
+
+A text file is read in windows of `WINDOW_BYTES`. An extent is a range of windows or Parquet rows.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,19 +18,20 @@ SENTENCES, PARAGRAPHS, LINES = "sentences", "paragraphs", "lines"
 JSONL, PARQUET = "jsonl", "parquet"
 WIKI, WIKI_JSON = "wikiextractor", "wikiextractor_json"
 
-# A row group cannot be entered in the middle, so each share of one decodes all before it.
+# A row group can only be read from its start, so each extent of one decodes all rows before it.
 _MOST_SHARES_OF_A_GROUP = 16
 _MOST_SAMPLED_GROUPS = 64
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class CorpusFile:
-    """`length` counts the file's bytes or, if it is read from a copy, the copy's.
+    """A file of a corpus, with everything that was detected about how to read it.
 
-    A compressed file, or one in a legacy encoding, is read from a `copy`: a path, and where its
-    table starts. `groups` has the rows and the bytes of text of each of a Parquet file's row
-    groups. `in_paragraphs` is the share of its text in lines of several sentences. A `doubtful`
-    file is small and has no blank line.
+    A compressed file, or one in a legacy encoding, is read from a `copy`, given as a path and the
+    offset of its block table. `length` is the file's size, or the uncompressed size of that copy.
+    `groups` has the rows and bytes of text in each Parquet row group. `in_paragraphs` is the
+    fraction of the text that is in lines of several sentences. A `doubtful` file is small and has
+    no blank line, so it could be one document or one on each line.
     """
 
     file: InputFile
@@ -53,7 +57,7 @@ class CorpusFile:
         return open_copy(*self.copy, self.length) if self.copy else files.open_input(self.file)
 
     def extents(self, most_bytes: int) -> Iterator["Extent"]:
-        """Divides the whole file."""
+        """Yields extents of about `max_bytes` that cover the whole file."""
         if self.format != PARQUET:
             step = max(1, most_bytes // WINDOW_BYTES)
             yield from (self._windows(at, at + step) for at in range(0, self.windows, step))
@@ -63,7 +67,7 @@ class CorpusFile:
                 yield self._rows(group, rows * share // shares, rows * (share + 1) // shares)
 
     def sample(self, fraction: float) -> Iterator["Extent"]:
-        """Yields about that fraction of the file, from all over it."""
+        """Yields extents that cover about `fraction` of the file, spread evenly over it."""
         if self.format != PARQUET:
             count = min(self.windows, max(1, round(fraction * self.windows)))
             yield from (self._windows(at, at + 1) for at in _spread(self.windows, count))
@@ -84,7 +88,7 @@ class CorpusFile:
         return Extent(alone, first, stop, size * stop // rows - size * first // rows, group)
 
     def to_json(self) -> dict[str, Any]:
-        """Leaves out the file and the copy's path, since both may move."""
+        """Returns the fields as JSON, without the file and the copy's path, which may move."""
         found = dataclasses.asdict(self) | {"copy": self.copy and self.copy[1]}
         return {name: value for name, value in found.items() if name != "file"}
 
@@ -100,7 +104,11 @@ class CorpusFile:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Extent:
-    """The passages that end in the windows from `first` up to `stop`, or rows of a `group`."""
+    """A range of a file that a worker can read by itself.
+
+    In text, it is the passages that end in windows `first` up to `stop`. In Parquet, it is rows
+    `first` up to `stop` of a row `group`.
+    """
 
     origin: CorpusFile
     first: int
@@ -110,7 +118,7 @@ class Extent:
 
 
 def gather(extents: Iterable[Extent], most_bytes: int) -> Iterator[list[Extent]]:
-    """Puts neighbours together, as far as they fit in `most_bytes`."""
+    """Yields groups of consecutive extents, each with as many as fit in `max_bytes`."""
     gathered: list[Extent] = []
     size = 0
     for extent in extents:
@@ -124,5 +132,5 @@ def gather(extents: Iterable[Extent], most_bytes: int) -> Iterator[list[Extent]]
 
 
 def _spread(total: int, count: int) -> Iterator[int]:
-    """Yields the middles of `count` equal stretches."""
+    """Yields the midpoints of `count` equal divisions of `range(total)`."""
     return (total * (2 * stretch + 1) // (2 * count) for stretch in range(count))

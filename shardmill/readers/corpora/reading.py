@@ -1,4 +1,4 @@
-"""Reads a stretch of a corpus as documents, whatever its format."""
+"""Reads an extent of a corpus as documents, whatever its format."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ REPAIRS = {
 
 
 def read_documents(extent: Extent, config: CorpusConfig) -> Iterator[Documents]:
-    """The documents' sentences are their lines, so far."""
+    """Yields an extent's documents. Their lines are not yet split into sentences."""
     format, fields, line = extent.origin.format, items_of(config.text_field), 0
     if format == places.PARQUET:
         from shardmill.readers.corpora.parquet import read_rows  # Slow to import.

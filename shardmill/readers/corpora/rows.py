@@ -1,4 +1,4 @@
-"""Documents that are one field of a row, in JSON Lines or Parquet."""
+"""Reads documents from one field of each row, in JSON Lines or Parquet."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from shardmill.readers.tabular.columns import key_of
 
 class RowTexts(Gathering):
     def encoded(self, value: Any, line: int) -> bytes:
-        """A list stands for its items, each on a line."""
+        """Returns a field's text as valid UTF-8. A list's items are joined with newlines."""
         if isinstance(value, list) and not any(isinstance(item, list) for item in value):
             return b"\n".join([self.encoded(item, line) for item in value])
         if value is None:
@@ -29,7 +29,7 @@ class RowTexts(Gathering):
             raise UnreadableInput("not_text", "its text is neither a string nor a list of strings")
         try:
             return value.encode()
-        except UnicodeEncodeError:  # JSON can hold half of a character.
+        except UnicodeEncodeError:  # JSON can hold a lone surrogate.
             self.repaired.append(LineIssue("invalid_utf8", line))
             return value.encode(errors="ignore")
 

@@ -20,14 +20,14 @@ from shardmill.readers.corpora.detecting import agree, recognize, settle
 from shardmill.readers.corpora.places import CorpusFile, Extent
 from shardmill.readers.corpora.seekable import write_copy
 
-# A decompressor reads ahead, so a shorter start would not tell how much a file expands.
+# A decompressor reads ahead, so a shorter prefix would not show the compression ratio.
 _LEAST_UNPACKED = 2 << 20
 _MOST_EXPANSION = 32
 
 
 @dataclasses.dataclass(frozen=True)
 class SourceSample:
-    """The source is `factor` times as large as these `extents` of it."""
+    """Some `extents` of a source. The whole source is `factor` times as large."""
 
     extents: list[Extent]
     factor: float
@@ -53,9 +53,10 @@ def by_source(inputs: Sequence[InputFile]) -> dict[str, list[InputFile]]:
 def sample_source(
     inputs: Sequence[InputFile], config: CorpusConfig, windows: int, scratch: str
 ) -> SourceSample:
-    """Takes about that many windows of the files as they are stored, or all of a smaller source.
+    """Samples about `windows` windows of stored bytes, or all of a source that is smaller.
 
-    Of a file that needs a copy it takes only the start, which it copies into the folder `scratch`.
+    From a file that needs a copy, it takes only the start, which it copies into the folder
+    `scratch`.
     """
     extents, covered, picks = [], 0.0, _picks(inputs, windows)
     peeked = [peek(file, config, wanted, scratch) for file, wanted in picks.items()]
@@ -70,7 +71,10 @@ def sample_source(
 def peek(
     file: InputFile, config: CorpusConfig, wanted: int, scratch: str
 ) -> tuple[CorpusFile, int]:
-    """Returns a file or, if it needs a copy, its start; and the stored bytes that make that."""
+    """Returns a file with its format detected, and how many of its stored bytes that covers.
+
+    If the file needs a copy, only its start is copied and covered.
+    """
     origin, stored = recognize(file, config), file.size
     if needs_copy(origin):
         limit = file.size if origin.format == places.PARQUET else max(wanted, _LEAST_UNPACKED)
@@ -89,7 +93,7 @@ def peek(
 
 
 def _until(blocks: Iterator[bytes], stream: BinaryIO, limit: int, size: int) -> Iterator[bytes]:
-    """Stops once `stream` is past the limit, unless it has all been read."""
+    """Yields blocks until `stream` is past `limit`, or all of them if it is already at its end."""
     for block in blocks:
         yield block
         if limit <= stream.tell() < size:
@@ -97,7 +101,7 @@ def _until(blocks: Iterator[bytes], stream: BinaryIO, limit: int, size: int) -> 
 
 
 def _picks(inputs: Sequence[InputFile], windows: int) -> dict[InputFile, int]:
-    """Returns how many bytes to take of which files. Each byte has about the same chance."""
+    """Returns how many bytes to sample from which files. Each byte has about the same chance."""
     ends, size = list(itertools.accumulate(file.size for file in inputs)), places.WINDOW_BYTES
     if ends[-1] <= 2 * windows * size:
         return {file: file.size for file in inputs if file.size}

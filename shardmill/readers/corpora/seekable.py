@@ -1,7 +1,7 @@
-"""Copies in which workers can seek, of files in which they cannot.
+"""Writes and reads seekable copies of files in which workers cannot seek.
 
-A copy is a row of blocks, each compressed alone, and then a table of their bounds. One file may
-hold many copies.
+A copy is a sequence of separately compressed blocks, followed by a table of their offsets. One file
+may hold many copies.
 """
 
 import io
@@ -20,7 +20,10 @@ _CODEC = "zstd"
 def write_copy(
     blocks: Iterable[bytes], write: Callable[[bytes], object], start: int
 ) -> tuple[int, int]:
-    """Returns where the table starts, and the length. All blocks but the last must be full."""
+    """Writes a copy, and returns the offset of its table and its uncompressed length.
+
+    All blocks but the last must be full.
+    """
     bounds, length = [start], 0
     for block in blocks:
         write(stored := pa.compress(block, _CODEC, asbytes=True))

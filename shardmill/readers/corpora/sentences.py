@@ -1,4 +1,4 @@
-"""Splits lines into sentences. A line's end is always a sentence's too."""
+"""Splits lines into sentences. The end of a line always ends a sentence."""
 
 import dataclasses
 import functools
@@ -15,16 +15,17 @@ from shardmill.readers.corpora.cutting import lines_in
 from shardmill.readers.corpora.documents import Documents
 from shardmill.tokenization.batches import as_array, bounds_of
 
-_FALLBACK = "en"  # Its rules know the sentence marks of other scripts too.
+_FALLBACK = "en"  # The English rules also know other scripts' sentence punctuation.
 _TAG = re.compile("[a-zA-Z]{2,3}([-_][A-Z][a-z]{3})?([-_][a-zA-Z]{2})?")
 _LONGEST_LINE = 4096  # sentencex takes quadratic time on a line with many quotes.
 _THAI_RUN = re.compile("[\u0e01-\u0e5b]{20}")
-# Thai marks no sentence ends, but puts a space at each, among other places. This takes the first
-# space after 80 characters that lies between letters, and follows no sign of an abbreviation.
+# Thai has no sentence punctuation. It puts a space after a sentence, but also elsewhere. This takes
+# the first space after 80 characters that lies between letters and does not follow an abbreviation
+# mark.
 _THAI_SENTENCE = re.compile(
     ".{80,}?[\u0e01-\u0e2e\u0e30-\u0e4e] +(?=[\u0e01-\u0e2e\u0e40-\u0e44])|.+", re.DOTALL
 )
-# sentencex 1.0 fails on a space of several bytes between a letter and a full stop.
+# sentencex 1.0 fails on a multi-byte space between a letter and a full stop.
 _WIDE_SPACES = "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _WIDE_SPACE = re.compile(f"[{_WIDE_SPACES}]")
 _NEEDS_CARE = re.compile(f"[{_WIDE_SPACES}\u0e01-\u0e5b]")
@@ -33,7 +34,10 @@ _SAMPLED_CHARS = 1 << 15
 
 @functools.cache
 def language_of(source: str, given: str | None) -> str:
-    """A name counts as a language if it is the tag of one: hi, hin, hin_Deva, pt-BR."""
+    """Returns the language to split a source by: the `given` one, its name, or else English.
+
+    A source's name counts if it is a language tag, such as hi, hin, hin_Deva or pt-BR.
+    """
     if not (given or _TAG.fullmatch(source)):
         return _FALLBACK
     code = Locale(re.split("[-_]", given or source)[0]).language
@@ -42,7 +46,7 @@ def language_of(source: str, given: str | None) -> str:
 
 
 def sentences_of(line: str, language: str) -> list[str]:
-    """Joined together, they are the line."""
+    """Splits a line into sentences, which concatenate back to exactly that line."""
     if line.isascii() or not (found := _NEEDS_CARE.search(line)):
         return _segmented(line, language)
     if _THAI_RUN.search(line, found.start()):
@@ -54,7 +58,10 @@ def sentences_of(line: str, language: str) -> list[str]:
 
 
 def _in_stretches(line: str, language: str) -> list[str]:
-    """Each stretch starts with the sentence that the one before left open, if that is short."""
+    """Splits a very long line into sentences, one section at a time.
+
+    Each section starts with the sentence that the previous one left unfinished, if that is short.
+    """
     ends, at = [0], 0
     while at < len(line):
         *closed, _ = _segmented(line[at : at + _LONGEST_LINE], language)
@@ -69,7 +76,7 @@ def _segmented(line: str, language: str) -> list[str]:
     try:
         found: list[str] = sentencex.segment(language, line)
     except BaseException as error:
-        if type(error).__name__ != "PanicException":  # Rust's, which cannot be imported.
+        if type(error).__name__ != "PanicException":  # A Rust panic; its class cannot be imported.
             raise
         return [line]
     return found if len(found) > 1 and sum(map(len, found)) == len(line) else [line]
@@ -87,7 +94,7 @@ def split_sentences(documents: Documents, language: str) -> Documents:
 
 
 def share_in_paragraphs(passages: Iterable[Documents], language: str) -> float:
-    """Returns how much of the first text of each is in lines that hold several sentences."""
+    """Returns the fraction of text in lines of several sentences, sampling each batch's start."""
     total = several = 0
     for documents in passages:
         enough = total + _SAMPLED_CHARS

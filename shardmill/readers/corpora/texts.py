@@ -1,4 +1,4 @@
-"""Documents in plain text, and in WikiExtractor's `<doc>` form."""
+"""Reads documents from plain text, and from WikiExtractor's `<doc>` format."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,10 @@ _WIKI_END = re.compile(rb"\n</doc>[ \t\r]*(?=\n)")
 
 
 def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents:
-    """Blank lines are found first, so a line that is all damage does not end its document."""
+    """Returns the documents in a passage of plain text.
+
+    Blank lines are found before repair, so a line of only invalid bytes does not end its document.
+    """
     lines = lines_in(as_array(passage.data + b"\n"))
     filled, (data, repaired) = filled_in(lines), mended_text(passage, line)
     lines = lines_in(as_array(data)) if repaired else lines
@@ -47,7 +50,7 @@ def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents
 
 
 def parse_wiki(passage: Passage, line: int) -> Iterator[Documents]:
-    """A document runs up to the next, so a missing `</doc>` loses nothing."""
+    """Yields the `<doc>` documents. Each runs up to the next, so `</doc>` may be missing."""
     found = Gathering()
     data, found.repaired = mended_text(passage, line)
     parts = BEFORE_WIKI_DOCUMENT.split(data[:-1])
@@ -62,12 +65,12 @@ def parse_wiki(passage: Passage, line: int) -> Iterator[Documents]:
 
 
 def unescaped(text: bytes) -> bytes:
-    """Undoes what WikiExtractor does to keep its output safe in HTML."""
+    """Undoes WikiExtractor's HTML escaping."""
     return _ENTITY.sub(lambda found: _ENTITIES[found[0]], text) if b"&" in text else text
 
 
 def without_title(text: bytes, title: bytes) -> bytes:
-    """Some forms of WikiExtractor's output repeat the title as the first line, and some do not."""
+    """Removes the title from the first line, where some of WikiExtractor's formats repeat it."""
     first, _, rest = text.lstrip().partition(b"\n")
     return rest if first.strip() == title.strip() else text
 

@@ -1,9 +1,9 @@
 """Reads a text file as passages that any worker can find without reading what came before.
 
-A file is a row of fixed windows, and a passage ends at the best place in each: its last end of a
-document or, failing that, its last cut, line end, space or character. So a document or line that
-fits in a window is never cut, and no passage is larger than two windows. Only a line of JSON cannot
-be cut; it belongs to the window in which it ends.
+A file is divided into fixed-size windows, and one passage ends in each: at the window's last
+document boundary or, failing that, at its last cut (see `cutting`), line end, space or character. A
+document or line that fits in a window is therefore never cut, and no passage is larger than two
+windows. A line of JSON is never cut; it belongs to the window in which it ends.
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ from shardmill.readers.corpora.places import Extent
 
 MAX_ROW_BYTES = 32 << 20
 
-# What str.strip removes, less the newline, in UTF-8.
+# The whitespace that str.strip removes, except the newline, as UTF-8 bytes.
 _SPACES = (
     rb"(?:[ \t\r\x0b\x0c\x1c-\x1f]|\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]"
     rb"|\xe2\x81\x9f|\xe3\x80\x80)*+"
@@ -37,7 +37,7 @@ _DOCUMENT_ENDS = {
 
 @dataclasses.dataclass(frozen=True)
 class Passage:
-    """Text in UTF-8, not yet checked, and whether it opens inside a document or a line."""
+    """Unvalidated UTF-8 text, and whether it starts or ends inside a document or a line."""
 
     data: bytes
     cuts_document: bool = False
@@ -77,7 +77,7 @@ def _best_end(window: bytes, to_last: re.Pattern[bytes]) -> tuple[int, bool, boo
 
 
 def has_blank_lines(origin: places.CorpusFile) -> bool:
-    """Looks for one with text on both sides, in the first windows and in some from all over."""
+    """Returns whether a blank line separates text, in the first windows or a sample of others."""
     spread = (extent.first for extent in origin.sample(_SEARCHED_WINDOWS / origin.windows))
     numbers = sorted({*range(min(origin.windows, _SEARCHED_WINDOWS)), *spread})
     with origin.open() as stream:
@@ -86,7 +86,7 @@ def has_blank_lines(origin: places.CorpusFile) -> bool:
 
 
 def read_whole_lines(extent: Extent) -> Iterator[Passage]:
-    """Cuts no line. Of one over `MAX_ROW_BYTES`, it keeps only enough to be over it."""
+    """Yields passages of whole lines. Of a line over `MAX_ROW_BYTES`, it keeps enough to tell."""
     origin = extent.origin
     with origin.open() as stream:
         rest: list[bytes] = []
@@ -105,7 +105,7 @@ def read_whole_lines(extent: Extent) -> Iterator[Passage]:
 
 
 def _start_of_line(stream: BinaryIO, extent: Extent, held: int) -> list[bytes]:
-    """Reads backwards, to the last newline before an extent."""
+    """Returns the text from the last newline before an extent, found by reading backwards."""
     found: list[bytes] = []
     for number in reversed(range(extent.first)):
         window = _read_window(stream, number, extent.origin.form)
@@ -114,7 +114,7 @@ def _start_of_line(stream: BinaryIO, extent: Extent, held: int) -> list[bytes]:
         if b"\n" in window:
             break
         if held > MAX_ROW_BYTES + 1:
-            # The newline that was not reached opens the passage, unless this is the first line.
+            # The search stopped short of the newline, so add one, unless this is the first line.
             found += [b"\n"] * _has_newline_before(stream, number, extent.origin.form)
             break
     return found[::-1]
@@ -137,7 +137,7 @@ def _read_window(stream: BinaryIO, number: int, form: text_encoding.TextForm) ->
 
 
 def _past_surrogate(stream: BinaryIO, edge: int, codec: str) -> int:
-    """Moves an edge that would fall between the two halves of a UTF-16 character."""
+    """Returns `edge`, moved forward if it would split a UTF-16 surrogate pair."""
     stream.seek(edge)
     unit = int.from_bytes(stream.read(2), "little" if codec.endswith("le") else "big")
     return edge + 2 if 0xDC00 <= unit <= 0xDFFF else edge

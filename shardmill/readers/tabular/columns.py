@@ -33,7 +33,7 @@ _IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff]")
 
 
 class HeaderMismatch(Exception):
-    """Some names are not the header that is wanted. The message says what they lack."""
+    """A row lacks the wanted column names. The arguments are the problem and the remedy."""
 
     def error(self, path: str, names: Sequence[str]) -> ShardmillError:
         return ShardmillError(
@@ -42,7 +42,7 @@ class HeaderMismatch(Exception):
 
 
 def key_of(name: str) -> str:
-    """Returns what is left of a column's name without its letter case and spacing."""
+    """Returns a column name in a form that ignores case, spaces, dashes and underscores."""
     return _known_key(name) if len(name) <= _LONGEST_KEPT else _key(name)
 
 
@@ -65,9 +65,9 @@ def is_usual_label_name(name: str) -> bool:
 class ColumnRequest:
     """The columns to read, and what is known of the file that has them.
 
-    `names` gives each role's column by name or number. With no `A` or no `LABEL` there, the
-    obvious column is taken. `places` are where the columns lie if no header has their names,
-    and a file may lack the `optional` ones. A first row with `likely_names` is a header.
+    `names` gives each role's column by name or number. If it has no `A` or no `LABEL`, a column
+    with a usual name is taken. `places` has the column indexes to use if no header has those names.
+    A file may lack the `optional` roles. A first row with one of the `likely_names` is a header.
     """
 
     names: Mapping[str, str]
@@ -94,7 +94,7 @@ class ColumnRequest:
         return self.labelled and LABEL not in self.names
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
-        """Returns the place of each role among a header's names, or raises `HeaderMismatch`."""
+        """Returns each role's column index in a header, or raises `HeaderMismatch`."""
         keys = {key_of(name) for name in header}
         names = dict(self.names)
         if A not in names:

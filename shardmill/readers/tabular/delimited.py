@@ -22,9 +22,9 @@ _ENOUGH_VOTES = 100
 
 @dataclasses.dataclass(frozen=True)
 class DelimitedFile(RowFile):
-    """Rows of `width` fields, which start `skip` bytes into the text, at `line`.
+    """A TSV or CSV file whose rows have `width` fields, and start `skip` bytes in, at `line`.
 
-    `places` gives the field of each role. `quoted` is None until the file has been surveyed.
+    `places` gives each role's field index. `quoted` is None until `detect_options` has decided it.
     """
 
     text: TextFile
@@ -43,7 +43,7 @@ class DelimitedFile(RowFile):
         return f"{columns}, " + (f"header on line {self.line - 1}" if self.header else "no header")
 
     def detect_options(self) -> dict[str, Any]:
-        """Decides whether quotes are quoting. In many TSV files they are ordinary text."""
+        """Detects whether quotes enclose fields. In many TSV files they are ordinary text."""
         if self.quoted is not None:
             return {}
         votes = 0
@@ -62,7 +62,7 @@ class DelimitedFile(RowFile):
         fields = split_fields(data, self.separator, bool(self.quoted))
         lines, fitting = line + fields.lines, self._fitting(fields)
         columns = {
-            # A row that is too short borrows a cell, and is dropped below.
+            # A row that is too short gets another row's cell here, and is dropped below.
             role: fields.cells.select(np.minimum(fields.firsts[:-1] + place, len(fields.cells) - 1))
             for role, place in self.places.items()
         }
@@ -93,7 +93,7 @@ class DelimitedFile(RowFile):
         return size if not closed and len(data) > MAX_ROW_BYTES else closed
 
     def _enclosing_rows(self, data: bytes, fields: Fields, labels: Texts) -> Iterator[int]:
-        """Yields the lines at which a quoted field opens that seems to hold whole rows."""
+        """Yields the first line of each quoted field that seems to have swallowed whole rows."""
         newlines = np.flatnonzero(as_array(data) == ord("\n"))
         spanning = np.searchsorted(newlines, fields.ends - 1) > fields.lines
         known = set(distinct(labels)[0]) if spanning.any() else set()
@@ -104,10 +104,10 @@ class DelimitedFile(RowFile):
                 yield first
 
     def _fitting(self, fields: Fields) -> Bools:
-        """A row must reach the last named column.
+        """Returns a mask of the rows that have an acceptable number of fields.
 
-        Beyond the header it may have empty fields, unless that could be an empty last column,
-        pushed there by a separator in the text.
+        A row must reach the last named column. It may have empty fields beyond the header, unless
+        those could be an empty last column that a separator in the text pushed there.
         """
         named = [place + 1 for place, name in enumerate(self.header) if name]
         least = max([*named, *(place + 1 for place in self.places.values())])
@@ -128,7 +128,7 @@ class DelimitedFile(RowFile):
         return quoted.votes + misfits[0] - misfits[1]
 
     def _headers_among(self, rows: Rows) -> Bools:
-        """Finds the headers of files that were joined end to end."""
+        """Returns a mask of the rows that repeat the header, as in concatenated files."""
         found = np.full(len(rows), len(self.places) > 1 and bool(self.header))
         for role, texts in rows.columns.items():
             name = self.names[role]

@@ -1,4 +1,4 @@
-"""Works out from a delimited file's first rows its separator, its header and its columns."""
+"""Detects a delimited file's separator, header and columns from its first rows."""
 
 import collections
 import dataclasses
@@ -29,7 +29,7 @@ _REGULAR = 0.8
 
 @dataclasses.dataclass(frozen=True)
 class _Sample(SeparatedRows):
-    """`next_lines` has the number of the line after each of the first rows."""
+    """A file's first rows under one separator. `next_lines` has the line number after each."""
 
     next_lines: list[int]
 
@@ -99,7 +99,10 @@ def _sample(head: bytes, separator: str, wanted: ColumnRequest) -> _Sample:
 
 
 def _is_prose(sample: _Sample, wanted: ColumnRequest) -> bool:
-    """Says whether a file whose first column would do is lines of text, commas and all."""
+    """Returns whether a file is plain lines of text, whose commas are only punctuation.
+
+    This applies only if the first column is the only one required.
+    """
     if {place for role, place in wanted.places.items() if role not in wanted.optional} != {0}:
         return False
     later_cells = [cell for row in sample.rows for cell in row[1:]]
@@ -125,7 +128,7 @@ def _by_name(samples: Sequence[_Sample], wanted: ColumnRequest) -> _Layout | Non
 
 
 def _by_place(sample: _Sample, wanted: ColumnRequest, name: str) -> _Layout | None:
-    """Takes the columns by number, and then decides whether the first full row is a header."""
+    """Selects the columns by index, and then decides whether the first full row is a header."""
     if not wanted.places:
         return None
     required = [place for role, place in wanted.places.items() if role not in wanted.optional]
@@ -162,7 +165,7 @@ def _by_place(sample: _Sample, wanted: ColumnRequest, name: str) -> _Layout | No
 def _is_header(
     first: list[str], others: list[list[str]], places: dict[str, int], wanted: ColumnRequest
 ) -> bool | None:
-    """Returns None for a row that is probably data, but stands out."""
+    """Returns whether the first row is a header, or None if it is probably data but stands out."""
     if first == [str(number) for number in range(len(first))]:  # As pandas names columns.
         return True
     if len(first[places[A]].split()) > _LONGEST_NAME_WORDS:
@@ -182,7 +185,7 @@ def _is_header(
 
 
 def _refusal(sample: _Sample, wanted: ColumnRequest, path: str) -> ShardmillError:
-    """Says what is lacking in the row that looks most like a header."""
+    """Returns an error that says what is missing from the row that looks most like a header."""
     rows = [row for row in sample.rows[:_MOST_TITLE_ROWS] if len(row) == sample.usual_width]
     header = max(rows or sample.rows, key=lambda row: sum(map(bool, row)))
     try:

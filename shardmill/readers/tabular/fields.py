@@ -1,8 +1,8 @@
 """Splits delimited text into fields, without a Python object for each.
 
-Well-formed text is read as the `csv` module reads it. But there, one stray quote swallows the rows
-up to the next. Here a quote opens a field only if a quote also closes it, just before a separator
-or a line end; any other is an ordinary character.
+Well-formed text is read as the `csv` module reads it. In `csv`, however, one stray quote swallows
+all rows up to the next quote. Here a quote opens a field only if another closes it just before a
+separator or a line end. Any other quote is an ordinary character.
 """
 
 import dataclasses
@@ -21,9 +21,10 @@ _STRAY, _UNFINISHED = -1, -2
 class Fields:
     """Row `r` has the `cells` from `firsts[r]` up to `firsts[r + 1]`. Blank rows are left out.
 
-    It starts `lines[r]` lines in and ends at byte `ends[r]`. `strays` marks rows in which a field
-    opens with a quote that is not closed. Whole rows take `size` bytes. `votes` is the number of
-    fields that only a quoting writer would make, less those that it would not.
+    Row `r` starts `lines[r]` lines into the text, and ends at byte `ends[r]`. `strays` marks rows
+    in which a field opens with a quote that is not closed. The complete rows take `size` bytes.
+    `votes` is the evidence that the file uses quoting: the number of properly quoted fields, minus
+    the number of unquoted fields that contain a quote.
     """
 
     cells: Texts
@@ -46,7 +47,7 @@ class Fields:
 
 
 def split_fields(data: bytes, separator: str, quoted: bool, *, final: bool = True) -> Fields:
-    """Splits lines that end with a newline. Unless they are `final`, a quote may close later."""
+    """Splits newline-terminated lines. Unless `final`, an open quote may close in later text."""
     array = as_array(data)
     rows, separators = data.count(b"\n"), data.count(separator.encode())
     starts, ends, firsts, lines, row_ends, strays, size, votes = _scan(
@@ -130,7 +131,7 @@ def _closing_quote(data: Bytes, opening: int, separator: int) -> tuple[int, int]
 
 @compiled
 def _unescape(data: Bytes, start: int, end: int, separator: int) -> tuple[int, int, int]:
-    """Undoubles a field's quotes. Returns its new end, and its newlines and separators."""
+    """Unescapes doubled quotes in place. Returns the new end, and newline and separator counts."""
     read, written, breaks, separators = start, start, 0, 0
     while read < end:
         byte = data[np.uint64(read)]

@@ -34,9 +34,9 @@ def is_json(head: bytes) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class JsonFile(RowFile):
-    """An object on each line or, if not `by_line`, objects that may span lines.
+    """A file with one JSON object on each line or, if not `by_line`, objects that may span lines.
 
-    They follow the first `skip` bytes, which open an array if there are any.
+    The first `skip` bytes, if any, are the opening of an array.
     """
 
     text: TextFile
@@ -54,7 +54,7 @@ class JsonFile(RowFile):
             names = {role: keys[place] for role, place in wanted.find(keys).items()}
         except HeaderMismatch as lack:
             raise lack.error(text.file.path, keys) from None
-        if LABEL in wanted.optional:  # Any later row may yet have one.
+        if LABEL in wanted.optional:  # A later row may have a label even if the first do not.
             names.setdefault(LABEL, wanted.names.get(LABEL, LABEL))
         return dataclasses.replace(unnamed, names=names)
 
@@ -150,7 +150,7 @@ class JsonFile(RowFile):
 
 
 def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
-    """Returns a value that is not a string, or that is under another spelling of its name."""
+    """Returns a cell's text when its value is not a string, or its key is spelled differently."""
     keys = [name] if name in row else [key for key in row if key_of(key) == key_of(name)]
     if not keys and required:
         raise UnreadableInput("missing_field", f"it has no {name!r}")
@@ -165,9 +165,10 @@ def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
 
 @compiled
 def _find_values(data: Bytes) -> tuple[Ints, Ints, int, int]:
-    """Finds values that follow one another, up to an unfinished one or the end of their array.
+    """Finds consecutive JSON values, up to an incomplete one or the end of their array.
 
-    Returns their starts and ends, the bytes before the rest, and the place of any fault, or -1.
+    Returns their starts and ends, the number of bytes consumed, and the offset of any syntax error,
+    or -1.
     """
     starts, ends = np.empty(len(data) // 2 + 1, np.int64), np.empty(len(data) // 2 + 1, np.int64)
     at = count = depth = size = 0

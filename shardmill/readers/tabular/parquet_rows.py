@@ -1,7 +1,7 @@
-"""Rows of Parquet files. A row's line is its number, from 1.
+"""Reads the rows of Parquet files. Row numbers, from 1, serve as line numbers.
 
-A row group can be a whole file and cannot be entered in the middle, so the columns in use are
-copied, as text, into chunks of Arrow's stream format.
+A row group can be a whole file and can only be read from its start, so the columns in use are
+copied, as text, into chunks in Arrow's stream format.
 """
 
 import contextlib
@@ -127,7 +127,7 @@ def parquet_in(stream: BinaryIO, path: str) -> Iterator[Any]:
     try:
         yield pq.ParquetFile(stream, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
     except (pa.ArrowException, OSError) as error:
-        if getattr(error, "errno", None):  # The machine's fault, not the file's.
+        if getattr(error, "errno", None):  # An I/O error, not a damaged file.
             raise
         raise ShardmillError(
             f"{path} cannot be read as Parquet: {str(error).strip().rstrip('.')}. "

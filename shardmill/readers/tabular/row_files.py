@@ -1,4 +1,4 @@
-"""Opens a file of rows. Its contents tell the format, whatever its name."""
+"""Opens a file of rows, and detects its format from its contents, not its name."""
 
 from shardmill import text_encoding
 from shardmill.files import InputFile
@@ -10,7 +10,7 @@ from shardmill.readers.text_files import TextFile, head_of
 
 
 def open_rows(file: InputFile, wanted: ColumnRequest) -> RowFile:
-    """Finds the format and the columns from the start of a file, or says why it cannot."""
+    """Detects the format and the columns from the start of a file, or raises if it cannot."""
     if head_of(file).startswith(text_encoding.PARQUET_MAGIC):
         from shardmill.readers.tabular.parquet_rows import ParquetFile
 

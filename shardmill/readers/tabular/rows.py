@@ -15,7 +15,7 @@ from shardmill.tokenization.batches import Texts
 class Rows:
     """A chunk's usable rows, as a column of text for each role.
 
-    `numbers` count the rows from 0 at the start of the chunk, with those that were dropped.
+    `numbers` has each row's index in the chunk, counting the dropped rows too.
     """
 
     columns: dict[str, Texts]
@@ -28,7 +28,7 @@ class Rows:
         return len(self.lines)
 
     def without(self, unwanted: Bools, reason: str, detail: Callable[[int], str]) -> "Rows":
-        """Drops some rows. `detail` is given the place of each among these rows."""
+        """Returns the rows that are not `unwanted`. `detail` describes a drop, given its index."""
         if not unwanted.any():
             return self
         places = np.flatnonzero(unwanted).tolist()
@@ -45,7 +45,7 @@ class Rows:
 class RowFile(ChunkedFile[Rows]):
     """A file whose format and columns are known. `names` gives the column of each role.
 
-    `warnings` are warnings about what had to be guessed.
+    `warnings` tell the user what had to be guessed.
     """
 
     names: Mapping[str, str]
@@ -54,4 +54,4 @@ class RowFile(ChunkedFile[Rows]):
     @property
     @abc.abstractmethod
     def form(self) -> str:
-        """How the file is read, in a few words."""
+        """A short description of the file's format, for the log."""

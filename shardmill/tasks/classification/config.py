@@ -20,8 +20,8 @@ class GlueConfig(PrepareConfig):
     """Turns the files of GLUE or XNLI into labelled examples."""
 
     task_name: Names = setting(
-        help="CoLA, SST-2, MRPC, STS-B, QQP, MNLI, QNLI, RTE, WNLI, diagnostic or XNLI. "
-        "A comma-separated list, or all, writes a folder for each task."
+        help="The task to convert: CoLA, SST-2, MRPC, STS-B, QQP, MNLI, QNLI, RTE, WNLI, "
+        "diagnostic or XNLI. A comma-separated list, or all, writes a folder for each task."
     )
     data_dir: str = setting(help="The task's folder, or its parent.", recorded=False)
     xnli_languages: Names = setting(
@@ -45,27 +45,31 @@ class ClassificationConfig(SplitFilesConfig):
     """Turns your own TSV, CSV, JSON or Parquet files into labelled examples."""
 
     text_columns: Names | None = setting(
-        None, help="One column or two, by name or by number from 0. By default, the obvious ones."
+        None,
+        help="The one or two text columns, by name or by number from 0. By default, columns with a "
+        "usual name such as text.",
     )
     label_column: str | None = setting(
-        None, help="By name or by number from 0. By default, the obvious one."
+        None,
+        help="The label column, by name or by number from 0. By default, the column with a usual "
+        "name such as label.",
     )
     labels: Names | None = setting(
         None,
         help="Comma-separated labels, in the order of their ids. By default, those of the "
         "training files, sorted.",
     )
-    regression: bool = setting(False, help="Read the labels as scores.")
+    regression: bool = setting(False, help="Read the labels as numeric scores, for regression.")
     decimal_mark: str = setting(
-        "auto", help="What marks the fraction in a score.", choices=("auto", "point", "comma")
+        "auto", help="The decimal mark in regression scores.", choices=("auto", "point", "comma")
     )
     has_header: bool | None = setting(
-        None, help="Whether TSV and CSV files have a header. By default, as their rows suggest."
+        None, help="Whether TSV and CSV files have a header. By default, this is detected."
     )
     quoted_tsv: bool | None = setting(
         None,
-        help="Whether quotes in TSV files enclose fields, as in CSV. By default, as each file's "
-        "quotes suggest.",
+        help="Whether quotes in TSV files enclose fields, as in CSV. By default, this is detected "
+        "for each file.",
     )
 
     def __post_init__(self) -> None:

@@ -11,19 +11,19 @@ from shardmill.features.labels import LabelRules
 from shardmill.readers.tabular.columns import INDEX, LABEL, LANGUAGE, A, B, ColumnRequest
 
 Columns = Mapping[str, tuple[str, int]]
-"""Each role's name in the official header, and its place in case the header differs."""
+"""Each role's name in the official header, and its index in case the header differs."""
 
 XNLI_LANGUAGES = tuple("ar bg de el en es fr hi ru sw th tr ur vi zh".split())  # noqa: SIM905
 
 
 def _columns(*given: tuple[str, int]) -> Columns:
-    """Takes the label and then the texts."""
+    """Returns `Columns`, given the (name, index) of the label and then of each text."""
     return dict(zip((LABEL, A, B), given, strict=False))
 
 
 @dataclasses.dataclass(frozen=True)
 class GlueTask:
-    """`name` is the task's usual folder. `test_places` are those of its texts in a test file."""
+    """One task. `name` is its usual folder; `test_places` are its text columns in a test file."""
 
     name: str
     processor_type: str
@@ -131,7 +131,7 @@ def task_of_folder(folder: str) -> GlueTask | None:
 def find_files(task: GlueTask, folder: str, languages: Sequence[str]) -> dict[str, list[str]]:
     """Returns the files of each split that is present.
 
-    With several languages, XNLI has a dev and a test split for each, since it is scored so.
+    With several languages, XNLI has a dev and a test split for each, since each is scored apart.
     """
     names = {split: [f"{split}.tsv"] for split in task.splits}
     if task.name == "diagnostic":

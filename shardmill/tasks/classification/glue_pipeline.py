@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 class PrepareGlue(PrepareRows[GlueConfig]):
-    """Builds the dataset of one task, and gives a collection of one manifest."""
+    """Builds the dataset of one task, and outputs a collection of one manifest."""
 
     _command = "prepare_glue"
 
@@ -52,7 +52,7 @@ class PrepareGlue(PrepareRows[GlueConfig]):
 @explaining_os_errors()
 def prepare_glue(config: GlueConfig, options: RunOptions | None = None) -> dict[str, Manifest]:
     """Turns GLUE's files into shards, and returns each task's manifest under the task's name."""
-    # All are made before any runs, so that a missing file is found at once.
+    # All transforms are constructed before any runs, so that a missing file is found at once.
     transforms = {name: PrepareGlue(one) for name, one in _by_task(config).items()}
     manifests = {}
     for name, transform in transforms.items():

@@ -1,4 +1,4 @@
-"""The files that GLUE's leaderboard takes."""
+"""Formats predictions as the files that GLUE's leaderboard accepts."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,7 +14,7 @@ _LOWEST_SCORE, _HIGHEST_SCORE = 0.0, 5.0
 
 
 def submission_name(manifest: Manifest, split: str) -> str | None:
-    """Returns the file for a split, if the leaderboard has one."""
+    """Returns the leaderboard's file name for a split, or None if it has none."""
     for task in glue.TASKS:
         if task.processor_type == manifest.get("processor_type") and task is not glue.XNLI:
             stem = "AX" if task.name == "diagnostic" else task.name
@@ -23,7 +23,7 @@ def submission_name(manifest: Manifest, split: str) -> str | None:
 
 
 def submission_lines(manifest: Manifest, spec: ModelSpec) -> Callable[[Mapping[str, Any]], str]:
-    """Returns what turns a prediction into a line, with GLUE's own name for its label."""
+    """Returns a function that formats a prediction as a line, with GLUE's name for its label."""
     if not (labels := manifest["labels"]):
         return lambda made: (
             f"{made['example_id']}\t{min(max(made['score'], _LOWEST_SCORE), _HIGHEST_SCORE):.3f}\n"

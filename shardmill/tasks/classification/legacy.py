@@ -58,7 +58,7 @@ class LegacyClassificationRecords(LegacyRegressionRecords):
     def final_keys(
         self, header: Mapping[str, Any], counts: Mapping[str, int], num_labels: int
     ) -> tuple[dict[str, Any], list[str]]:
-        """Labels that nothing has named are called by their ids."""
+        """Returns the final keys and warnings. Labels that have no names are named by their ids."""
         keys, warnings = super().final_keys(header, counts, num_labels)
         labels = header["labels"] or list(map(str, range(num_labels)))
         unused = [n for n in range(num_labels) if not counts[f"label/{n}"]]

@@ -48,7 +48,7 @@ class PrepareRows(PrepareChunks[RowConfig]):
 
 
 class PrepareClassification(PrepareRows[ClassificationConfig]):
-    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+    """Builds the dataset that `config` describes, and outputs a collection of one manifest.
 
     An input is a row that is not blank, and not a header or a title above one.
     """
@@ -92,7 +92,7 @@ def _wanted(config: ClassificationConfig, labels: tuple[str, ...]) -> ColumnRequ
 
 
 def _open_all(inputs: Sequence[InputFile], wanted: ColumnRequest) -> list[RowFile]:
-    """Opens each file, and says how it is read whenever that differs from the one before."""
+    """Opens each file, and logs its format and columns if they differ from the previous file's."""
     sources: list[RowFile] = []
     said = None
     for file in inputs:
@@ -108,7 +108,7 @@ def _open_all(inputs: Sequence[InputFile], wanted: ColumnRequest) -> list[RowFil
 
 
 def _open_like(first: RowFile, file: InputFile, wanted: ColumnRequest) -> RowFile:
-    """Takes the columns named as the first file's or, failing that, as many obvious ones."""
+    """Opens a file with the first file's column names or, failing that, with as many usual ones."""
     try:
         return open_rows(file, dataclasses.replace(wanted, names=first.names))
     except ShardmillError as lack:

@@ -1,4 +1,4 @@
-"""Settles the label map over all rows, and shares the rows out among parts, in their order."""
+"""Builds the label map from all rows, and divides the rows among parts in their input order."""
 
 import collections
 import dataclasses
@@ -98,7 +98,7 @@ class ClassificationPlan(WritePlan):
 def plan_classification(
     task: RowTask, build: Build[PrepareConfig], receipts: Receipts
 ) -> ClassificationPlan:
-    """Counts what each split keeps, and refuses input that cannot serve."""
+    """Counts the rows that each split keeps, and raises if the input is unusable."""
     config, regression = build.config, task.rules.regression
     row_checks.require_clear_decimals(receipts)
     chunks: dict[str, list[tuple[Receipt, StoredRows]]] = {split: [] for split in task.splits}

@@ -1,4 +1,4 @@
-"""Looks for signs that labelled rows are not what their owner takes them for."""
+"""Checks labelled rows for likely mistakes, such as a wrong label column or overlapping splits."""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -46,7 +46,7 @@ def require_clear_decimals(receipts: Iterable[Receipt]) -> None:
 
 
 def count_shared(ours: Callable[[], Iterable[Ints]], theirs: Callable[[], Iterable[Ints]]) -> int:
-    """Counts our digests that are also theirs. More than fit in memory take several rounds."""
+    """Counts the digests in `ours` that are also in `theirs`, in rounds that each fit in memory."""
     rounds = 1 + sum(map(len, ours())) // _DIGESTS_IN_MEMORY
     shared = 0
     for turn in range(rounds):

@@ -1,4 +1,4 @@
-"""Tokenized rows between the two halves of a classification build, a file for each chunk."""
+"""Stores tokenized rows between tokenizing and writing, in one file for each chunk."""
 
 import dataclasses
 import json

@@ -1,4 +1,4 @@
-"""The first half of a classification build: one chunk of a file into the row store."""
+"""Tokenizes one chunk of labelled rows into the row store."""
 
 import dataclasses
 import math
@@ -27,7 +27,7 @@ _INDEX = re.compile(r"\s*([0-9]{1,18})(?:[.,]0*)?\s*")
 
 @dataclasses.dataclass(frozen=True)
 class RowTask:
-    """What a dataset of labelled rows is. `languages` gives the one that a split keeps."""
+    """Describes a dataset of labelled rows. `languages` gives the one that each split keeps."""
 
     processor_type: str
     splits: tuple[str, ...]
@@ -40,7 +40,7 @@ class RowTask:
 def tokenize_chunk(
     task: RowTask, build: Build[PrepareConfig], attempt: Attempt, chunk: ChunkPlace[Rows]
 ) -> dict[str, Any]:
-    """Stores a chunk's rows. Whether each one's label is of use is settled later, for all."""
+    """Tokenizes and stores a chunk's rows. Labels are checked later, once all chunks are read."""
     file, tokenizer = chunk.source.file, build.tokenizer
     rows = chunk.read(build.folder)
     attempt.amount = len(rows) + len(rows.dropped)
@@ -52,7 +52,7 @@ def tokenize_chunk(
 
     length = build.config.max_seq_length
     pairs, words = TextPairs.tokenize(rows.columns[A], rows.columns.get(B), tokenizer, length)
-    if file.split == "train":  # Elsewhere, every row is owed a prediction.
+    if file.split == "train":  # In other splits, even an empty row needs a prediction.
         rows = rows.without(pairs.totals == 0, "empty_text", lambda _: "it has no tokens")
         pairs = pairs.select(pairs.totals > 0)
     store_rows(attempt, pairs, _labels(rows, task.rules), rows.lines, rows.numbers)
@@ -75,7 +75,7 @@ def _in_language(rows: Rows, language: str) -> Rows:
 
 
 def _with_indexes(rows: Rows) -> Rows:
-    """Numbers the rows as their index column does."""
+    """Returns the rows numbered by their index column, dropping those with an invalid index."""
     cells = rows.columns[INDEX].strings()
     found = map(_INDEX.fullmatch, cells)
     numbers = np.array([int(index[1]) if index else -1 for index in found], np.int64)
@@ -85,7 +85,7 @@ def _with_indexes(rows: Rows) -> Rows:
 
 
 def _with_readable_labels(rows: Rows, rules: LabelRules) -> tuple[Rows, dict[str, tuple[int, str]]]:
-    """Drops what cannot be a label. Also returns the first sign of each decimal mark."""
+    """Drops rows with invalid labels, and also returns where each decimal mark is first seen."""
     if LABEL not in rows.columns:
         blank = {LABEL: Texts.of([""] * len(rows))}
         return dataclasses.replace(rows, columns=rows.columns | blank), {}

@@ -8,7 +8,7 @@ from shardmill.config.prepare import SplitFilesConfig
 from shardmill.config.settings import Configs, TaskOptions, setting
 from shardmill.config.training import TrainConfig
 
-MOST_ARTICLES = 25  # They are lettered from b to z.
+MOST_ARTICLES = 25  # Their features have the suffixes b to z.
 MODEL_TYPES = BERT2BERT, NHNET = "bert2bert", "nhnet"
 BEAM_SIZE, LENGTH_PENALTY, LABEL_SMOOTHING = 5, 0.6, 0.1
 
@@ -23,14 +23,19 @@ class HeadlinesConfig(SplitFilesConfig):
         recorded=False,
     )
     len_title: int = setting(
-        15, help="Tokens in a headline, with [CLS] and [SEP].", minimum=3, maximum=512
+        15, help="Maximum tokens in a headline, including [CLS] and [SEP].", minimum=3, maximum=512
     )
-    len_passage: int = setting(200, help="The same for each article.", minimum=5, maximum=8192)
+    len_passage: int = setting(
+        200,
+        help="Maximum tokens in each article, including [CLS] and [SEP].",
+        minimum=5,
+        maximum=8192,
+    )
     max_num_articles: int = setting(
-        5, help="Articles in an example.", minimum=1, maximum=MOST_ARTICLES
+        5, help="Maximum articles in an example.", minimum=1, maximum=MOST_ARTICLES
     )
     max_seq_length: int = dataclasses.field(default=0, init=False)
-    """All the tokens of an example. It is no flag here."""
+    """The total tokens in an example. It is computed here, and is not a flag."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -21,7 +21,7 @@ from shardmill.readers.json_objects import UnreadableInput
 from shardmill.tasks.headlines.reader import read_article, url_key
 
 ARTICLES = "articles"
-"""Stands for the split of these files."""
+"""The pseudo-split under which crawled files are listed among the inputs."""
 COLLECT = Stage("articles", "Reading articles", "articles")
 
 _FILES_IN_A_UNIT = 1000
@@ -31,13 +31,16 @@ _ENTRY = np.dtype([("key", "S16"), ("unit", "<u4"), ("size", "<u4"), ("offset", 
 
 @dataclasses.dataclass(frozen=True)
 class Articles:
-    """The `digest` is that of the index."""
+    """Looks up crawled articles by URL. `digest` identifies the index, so that it can be cached."""
 
     folder: DatasetFolder
     digest: str
 
     def texts(self, urls: Sequence[str]) -> dict[str, str]:
-        """Returns the text of each URL that has one. Its query counts only to tell pages apart."""
+        """Returns the text of each URL that has an article.
+
+        A URL without an exact match is matched without its query string, if only one page fits.
+        """
         exact = self._under(urls, query=True)
         return self._under([url for url in urls if url not in exact], query=False) | exact
 
@@ -56,7 +59,7 @@ class Articles:
 
 
 def collect_articles(build: Build[Any], start: Any) -> Any:
-    """Gives a collection of one `Articles`, once `start` has its element."""
+    """Outputs a collection of one `CrawledArticles`, once `start` has its element."""
     return (
         start
         | "ListArticles" >> MapSingleton(functools.partial(_list_units, build))
@@ -66,7 +69,7 @@ def collect_articles(build: Build[Any], start: Any) -> Any:
 
 
 def crawled_tally(folder: DatasetFolder) -> Tally:
-    """Accounts for every crawled file, once they are collected."""
+    """Returns the counts of used and dropped crawled files, after they have been collected."""
     return Tally.from_json(json.loads(files.read_bytes(folder.path(_TALLY))))
 
 
@@ -94,7 +97,10 @@ def _collect(attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
 
 
 def _join_indexes(build: Build[Any], receipts: Receipts) -> Articles:
-    """Of several files with one URL, the first is used. Each has two entries, for two keys."""
+    """Merges the units' indexes into one. Of several files with the same URL, the first is used.
+
+    Each file has two entries: one for its URL with the query string, and one without.
+    """
     parts = (files.read_bytes(build.folder.path(f"{_INDEX}-{one.unit}")) for one in receipts)
     entries = np.frombuffer(b"".join(parts), _ENTRY).reshape(-1, 2)
     exact, loose = entries[np.unique(entries[:, 0]["key"], return_index=True)[1]].T

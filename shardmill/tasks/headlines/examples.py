@@ -1,4 +1,4 @@
-"""NHNet's examples: a headline, lettered `a`, and its articles from `b` on."""
+"""NHNet's examples. The headline's features have the suffix `a`, and the articles' `b` onwards."""
 
 import dataclasses
 import string
@@ -23,7 +23,7 @@ _DASHES = "|-\u2013\u2014"
 
 @dataclasses.dataclass(frozen=True)
 class Story:
-    """Its `articles` are texts. It may name them by their `urls` instead."""
+    """A headline with the texts of its `articles`, or else with their `urls`."""
 
     line: int
     headline: str
@@ -31,7 +31,7 @@ class Story:
     urls: Sequence[str] = ()
 
     def without_leaks(self) -> Self:
-        """Removes the headline wherever it heads a line, and each article with nothing else."""
+        """Removes the headline wherever it starts a line, and drops articles that become empty."""
         if not (target := _gist(self.headline)):
             return self
         texts = (
@@ -44,7 +44,10 @@ class Story:
 
 
 def _after(target: str, line: str) -> str | None:
-    """Returns the rest of a line, unless that goes on with the headline's sentence."""
+    """Returns a line without a leading headline, or None if it holds nothing else.
+
+    A line whose first sentence continues past the headline is returned unchanged.
+    """
     count = target.count(" ") + 1
     words = line.split(None, count)
     if _gist(" ".join(words[:count])) != target:
@@ -71,7 +74,7 @@ class StoryShape:
 
     @property
     def lengths(self) -> dict[str, int]:
-        """Returns the length under each letter."""
+        """The sequence length for each feature suffix."""
         letters = article_letters(self.max_num_articles)
         return {HEADLINE: self.len_title} | dict.fromkeys(letters, self.len_passage)
 
@@ -89,7 +92,7 @@ class StoryShape:
 def tokenize_stories(
     stories: Sequence[Story], shape: StoryShape, tokenizer: Tokenizer
 ) -> tuple[dict[str, NDArray[Any]], dict[str, int]]:
-    """Returns the arrays of `HeadlineExamples`, and counts. An article that is absent is empty."""
+    """Returns the arrays of `HeadlineExamples`, and token counts. Missing articles are empty."""
     arrays: dict[str, NDArray[Any]] = {}
     counts = dict.fromkeys(("words", "stripped_words", "input_tokens", "unknown_tokens"), 0)
     for place, (letter, length) in enumerate(shape.lengths.items()):
@@ -126,7 +129,7 @@ def _snippet(text: str) -> bytes:
 
 @dataclasses.dataclass(frozen=True)
 class HeadlineExamples:
-    """The examples of the `rows` of what `tokenize_stories` made. Every row has an id."""
+    """The examples for some `rows` of the arrays that `tokenize_stories` made."""
 
     arrays: Mapping[str, NDArray[Any]]
     example_ids: Ints

@@ -1,4 +1,4 @@
-"""Spells out generated headlines, and scores them with the standard libraries."""
+"""Decodes generated headlines, and scores them with the standard libraries."""
 
 import re
 import statistics
@@ -15,14 +15,14 @@ _NEEDLESS_SPACE = re.compile(
 
 
 def headline_of(ids: Sequence[int], tokenizer: Tokenizer) -> str:
-    """WordPiece sets punctuation apart, which is undone where that is plainly right."""
+    """Decodes a headline, removing the clearly wrong spaces that WordPiece adds at punctuation."""
     end = ids.index(tokenizer.sep_id) if tokenizer.sep_id in ids else len(ids)
     text = unicodedata.normalize("NFC", tokenizer.decode(ids[:end]).strip())
     return _NEEDLESS_SPACE.sub("", text) if tokenizer.kind == "wordpiece" else text
 
 
 class _AnyScript:
-    """On ASCII this is ROUGE's own tokenizer, which drops every other letter."""
+    """Matches ROUGE's own tokenizer on ASCII, but keeps the other letters, which ROUGE drops."""
 
     def tokenize(self, text: str) -> list[str]:
         kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in text.lower())
@@ -30,13 +30,13 @@ class _AnyScript:
 
 
 def _comparable(text: str) -> str:
-    """Each wide character stands for a word, since such scripts may have no spaces."""
+    """Puts spaces around each wide character, since East Asian text may have none between words."""
     composed = unicodedata.normalize("NFC", text)
     return "".join(f" {c} " if unicodedata.east_asian_width(c) == "W" else c for c in composed)
 
 
 def headline_scores(written: Sequence[str], true: Sequence[str]) -> dict[str, float]:
-    """Returns the mean F1 of each ROUGE, and the corpus's BLEU, from 0 to 100 and without case."""
+    """Returns each ROUGE's mean F1 and the corpus BLEU, from 0 to 100 and ignoring case."""
     import sacrebleu
     from rouge_score.rouge_scorer import RougeScorer
 

@@ -1,4 +1,4 @@
-"""`prepare_headlines`: stories -> their articles -> examples, in their order."""
+"""`prepare_headlines`: joins stories with their articles, and writes them in their input order."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -29,9 +29,9 @@ TOKENIZE = Stage("tokenize", "Tokenizing", "stories")
 
 
 class PrepareHeadlines(PrepareChunks[HeadlinesConfig]):
-    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+    """Builds the dataset that `config` describes, and outputs a collection of one manifest.
 
-    An input is a story, and so is an example.
+    Each story is one input, and becomes one example.
     """
 
     _command = "prepare_headlines"
@@ -105,7 +105,7 @@ def _tokenize_chunk(
 def _joined(
     stories: Sequence[Story], crawled: Articles | None, name: str, tally: Tally
 ) -> Iterator[Story]:
-    """Gives each story the texts of its URLs, without its headline."""
+    """Yields each story with its URLs' articles added, and its headline removed from them."""
     urls = list({url: None for story in stories for url in story.urls})
     texts = crawled.texts(urls) if crawled else {}
     for story in stories:

@@ -1,4 +1,4 @@
-"""NewSHead's stories and crawled articles, and JSON Lines of articles with their headline."""
+"""Reads NewSHead's stories and crawled articles, and JSON Lines of articles with headlines."""
 
 import dataclasses
 import re
@@ -29,7 +29,7 @@ class StoryFile(ObjectFile[Story]):
     _advice = "Give objects with a title and a maintext or articles, or with a label and urls"
 
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Story]) -> None:
-        """What is not text counts as absent."""
+        """Adds the story in one object. A value that is not text is treated as missing."""
         listed = field(source, "articles")
         articles = [
             _first_text(one, _TEXTS) if isinstance(one, dict) else text_of(one) or ""
@@ -42,14 +42,17 @@ class StoryFile(ObjectFile[Story]):
 
 
 def _first_text(source: Mapping[str, Any], keys: tuple[str, ...]) -> str:
-    """A list is paragraphs. Half a character, which JSON can spell, becomes a question mark."""
+    """Returns the first non-empty text under `keys`.
+
+    A list is read as paragraphs. A lone surrogate, which JSON allows, becomes a question mark.
+    """
     parts = (map(text_of, list_of(field(source, key))) for key in keys)
     texts = ("\n".join(filter(None, own)) for own in parts)
     return next(filter(None, texts), "").encode(errors="replace").decode()
 
 
 def url_key(url: str, query: bool = True) -> str:
-    """Returns what two spellings of an address share: no scheme, and no percent signs."""
+    """Returns a URL in a form for matching: without its scheme, and percent-decoded."""
     bare = _SCHEME.sub("", url.strip())
     return urllib.parse.unquote(bare if query else _QUERY.sub("", bare, 1))
 

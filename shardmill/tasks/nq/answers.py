@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 def best_answer(entry: Entry, windows: Sequence[Window], search: SpanSearch) -> dict[str, Any]:
-    """Returns a prediction in the official form. Its scores let a threshold withhold it."""
+    """Returns a prediction in the official format, with scores for the scorer to threshold."""
     options = (option for window in windows for option in _options(entry, window, search))
     nothing = (_NO_SCORE, "UNKNOWN", None, 0, 0)
     score, kind, candidate, first, last = max(options, key=lambda one: one[0], default=nothing)
@@ -47,9 +47,9 @@ def best_answer(entry: Entry, windows: Sequence[Window], search: SpanSearch) -> 
 def _options(
     entry: Entry, window: Window, search: SpanSearch
 ) -> Iterator[tuple[float, str, Any, int, int]]:
-    """Yields a window's best span inside one candidate: score, type, candidate and words."""
+    """Yields a window's best span inside one candidate, as score, type, candidate and words."""
     words, kind = window["token_map"], ANSWER_TYPES[int(np.argmax(window["type_logits"]))]
-    if kind in ("YES", "NO", "LONG"):  # These were taught as the span of a whole candidate.
+    if kind in ("YES", "NO", "LONG"):  # These were trained with a whole candidate as the span.
         search = dataclasses.replace(search, max_answer_length=len(words))
     for searched in (search, dataclasses.replace(search, max_answer_length=1)):
         for score, *places in best_spans(window, words >= 0, words >= 0, searched):

@@ -8,7 +8,7 @@ from shardmill.models.checkpoints.heads import CheckpointHeads
 from shardmill.models.checkpoints.weight_names import GOOGLE, HUGGING_FACE
 from shardmill.models.spec import ModelSpec
 
-_USUAL_LENGTH = 384  # That of the BERT-joint script.
+_USUAL_LENGTH = 384  # The BERT-joint script's max_seq_length.
 
 
 class NqHeads(CheckpointHeads):
@@ -19,7 +19,7 @@ class NqHeads(CheckpointHeads):
             "answer_type.dense.kernel": "answer_type_output_weights",
             "answer_type.dense.bias": "answer_type_output_bias",
         },
-        # transformers has no such head, and passes over its weights.
+        # transformers has no such head, and ignores its weights.
         HUGGING_FACE: {
             "answer_type.dense.kernel": "answer_type.weight",
             "answer_type.dense.bias": "answer_type.bias",

@@ -15,10 +15,14 @@ class NqConfig(WindowsConfig):
 
     max_seq_length: int = sequence_length(512)
     include_unknowns: float = setting(
-        0.02, help="Share of the training windows without an answer to keep.", minimum=0, maximum=1
+        0.02,
+        help="Fraction to keep of the training windows that hold no answer.",
+        minimum=0,
+        maximum=1,
     )
     max_contexts: int = setting(
         MAX_CONTEXTS,
-        help="Candidates to read of a page, counting the one that stands for no answer.",
+        help="Maximum long-answer candidates to read from a page, including the one that stands "
+        "for no answer.",
         minimum=2,
     )

@@ -1,6 +1,7 @@
-"""Records for Natural Questions, as the BERT-joint baseline has them.
+"""Builds records for Natural Questions in the format of the BERT-joint baseline.
 
-A page becomes one passage: its top-level candidates without their HTML, each after two markers.
+A page becomes one passage: its top-level candidates without their HTML, each preceded by two marker
+tokens, such as `[ContextId=3] [Paragraph=2]`.
 """
 
 import collections
@@ -47,7 +48,7 @@ MARKERS = (
 
 
 class Span(NamedTuple):
-    """Words of a page, and their bytes in its HTML, or -1. Ends are exclusive."""
+    """A range of a page's words, and of bytes in its HTML (-1 if unknown). Ends are exclusive."""
 
     start_token: int
     end_token: int
@@ -63,10 +64,11 @@ class Annotation(NamedTuple):
 
 
 class Page(NamedTuple):
-    """`byte_spans` has a row for each of the `words`, or none.
+    """A question with its Wikipedia page.
 
-    `candidates` has the fields of a `Span` in each row, and `top_level` a flag for each.
-    `annotations` may be unknown. If they could not be read, `flaw` has the reason and the detail.
+    `byte_spans` has a row for each of the `words`, or is empty. `candidates` has the fields of a
+    `Span` in each row, and `top_level` a flag for each. `annotations` is None if there are none. If
+    they could not be read, `annotation_error` has the reason and the detail.
     """
 
     id: str
@@ -82,7 +84,10 @@ class Page(NamedTuple):
 
 
 def missing_markers(tokenizer: Tokenizer) -> tuple[str, ...]:
-    """A vocabulary that has the markers of every page is used as it is, as its model expects."""
+    """Returns the marker tokens to add to a vocabulary.
+
+    One that has the markers used on every page gets none, so that it still matches its model.
+    """
     pieces = set(tokenizer.pieces)
     return () if pieces >= {"[Q]", *_OPENING} else tuple(m for m in MARKERS if m not in pieces)
 
@@ -97,7 +102,7 @@ def whole_number_of(example_id: str) -> int | None:
 
 @dataclasses.dataclass(frozen=True)
 class _Passage:
-    """`origins` gives each token's word, or -1 for a marker."""
+    """A page's tokens. `origins` gives each token's word index, or -1 for a marker."""
 
     ids: Ids
     origins: Ints
@@ -183,7 +188,7 @@ class NqConverter(WindowConverter[Page]):
         )
 
     def _drawn(self, windows: Windows) -> Bools:
-        """Marks every window with an answer, and a share of the rest."""
+        """Returns a mask of all windows with an answer, and `include_unknowns` of the rest."""
         keys = {page: key_for(self.seed, f"nq {page}") for page in set(windows.keys.tolist())}
         numbered = zip(windows.keys.tolist(), windows.numbers.tolist(), strict=True)
         draws = np.array([uniform(keys[page], number) for page, number in numbered])
@@ -227,7 +232,7 @@ def _with_markers(page: Page) -> Iterator[tuple[Span, tuple[str, str]]]:
 
 
 def _label_of(page: Page) -> tuple[str, tuple[int, int] | None, tuple[int, int] | None]:
-    """Returns the type of the answer to learn, its words, and those of its long answer."""
+    """Returns the training answer's type, its word range, and its long answer's word range."""
     given = [note for note in page.annotations or () if note.long_answer or note.short_answers]
     if not given:
         return "UNKNOWN", None, None
@@ -240,7 +245,7 @@ def _label_of(page: Page) -> tuple[str, tuple[int, int] | None, tuple[int, int] 
 
 
 def _tokens_of(words: tuple[int, int] | None, passage: _Passage) -> tuple[int, int]:
-    """Returns the first and last token of some words, if one candidate shows them all."""
+    """Returns the first and last token of a word range, or `NO_SPAN` if no candidate holds it."""
     if not words or not any(s[0] <= words[0] and words[1] <= s[1] for s in passage.shown):
         return NO_SPAN
     places = np.flatnonzero((words[0] <= passage.origins) & (passage.origins < words[1]))

@@ -18,7 +18,7 @@ class AnswerScore(NamedTuple):
 def score_question(
     prediction: Mapping[str, Any], annotations: Sequence[Mapping[str, Any]]
 ) -> tuple[AnswerScore, AnswerScore]:
-    """Returns the long and the short outcome. A page with one annotator needs no second."""
+    """Scores the long and the short answer. With only one annotator, no second has to agree."""
 
     def outcome(score: float, guess: Any, golds: list[list[Any]]) -> AnswerScore:
         has_gold = sum(map(bool, golds)) >= min(_AGREEING_ANNOTATORS, len(annotations))
@@ -37,7 +37,7 @@ def score_question(
 
 
 def scores(outcomes: Sequence[tuple[AnswerScore, AnswerScore]]) -> dict[str, float]:
-    """`f1` is the mean of the two best F1s. The other names are the official scorer's."""
+    """Returns the official scorer's metrics, plus `f1`, the mean of the two best F1s."""
     found = {
         f"{kind}-{name}": value
         for column, kind in enumerate(("long", "short"))
@@ -57,7 +57,7 @@ class _Point(NamedTuple):
 
 
 def _at_thresholds(outcomes: Sequence[AnswerScore]) -> dict[str, float]:
-    """Of equally good thresholds, the highest counts."""
+    """Returns the metrics at the best score thresholds. In a tie, the highest threshold wins."""
     curve = list(_curve(outcomes))
     best = max([_Point(), *curve], key=lambda point: point.f1)
     found = {

@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class PrepareNq(PrepareWindows[NqConfig]):
-    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+    """Builds the dataset that `config` describes, and outputs a collection of one manifest.
 
     An input is a question with its page, and an example is a window of that page.
     """

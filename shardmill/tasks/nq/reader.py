@@ -1,4 +1,4 @@
-"""Natural Questions, in the original format and in the simplified one."""
+"""Reads Natural Questions, in the original format and in the simplified one."""
 
 import contextlib
 import dataclasses
@@ -21,12 +21,12 @@ from shardmill.text_encoding import PARQUET_MAGIC
 from shardmill.tokenization.batches import Texts, as_array
 from shardmill.tokenization.string_table import distinct
 
-# The simplified format has lost its flags. These are the only tags that the pages keep.
+# The simplified format does not flag HTML tokens. These are the only tags that its pages keep.
 _TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", re.IGNORECASE)
 
 
 class _Token(msgspec.Struct, gc=False):
-    """A page in the original format has thousands, which take far longer as dictionaries."""
+    """A token in the original format. A page has thousands, and dicts would be far slower."""
 
     token: Any
     html_token: Any
@@ -68,7 +68,7 @@ class NqFile(ObjectFile[Page]):
             with _naming_faults(name):
                 annotations = [_annotation(one, page) for one in field(source, "annotations") or ()]
             page = page._replace(annotations=annotations or None)
-        except UnreadableInput as fault:  # The question can still be asked.
+        except UnreadableInput as fault:  # The question can still get a prediction.
             page = page._replace(flaw=(fault.reason, fault.detail))
         found.inputs.append(page)
 
@@ -150,9 +150,9 @@ def _document(source: Mapping[str, Any]) -> tuple[Texts, Bools, Ints]:
 
 
 def _spans(entries: Sequence[Mapping[str, Any]], words: int, byte_spans: Ints) -> Ints:
-    """Returns a row of a `Span`'s fields for each entry. One that starts below 0 has no span.
+    """Returns a row of `Span` fields for each entry. A negative start means that it has no span.
 
-    Goes by the numbers of words or, where those are missing, by bytes.
+    It uses an entry's word indexes or, where those are missing, its byte offsets.
     """
     spans = np.array([numbers_of(fields(entries, name), -1) for name in Span._fields], np.int64)
     firsts, stops, start_bytes, end_bytes = spans

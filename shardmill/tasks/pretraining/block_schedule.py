@@ -1,8 +1,9 @@
-"""Lays the passes over a source's blocks in a row, and gives each part a stretch of it.
+"""Orders the passes over a source's blocks, and gives each part a slice of that order.
 
-A visit is one pass over one block. Whole passes come first, shuffled together, and then what is
-wanted of one more. A stretch may start or end inside a visit, and then has that share of its
-examples. So a source of one document is still spread over all parts.
+A block is a run of whole documents, and a visit is one pass over one block. The visits of all
+complete passes come first, shuffled together, followed by those of any fractional last pass. A
+slice may start or end inside a visit, and then gets that fraction of its examples. This spreads
+even a source of one document over all parts.
 """
 
 import dataclasses
@@ -17,7 +18,7 @@ from shardmill.rng import derive, permuted
 from shardmill.tokenization.batches import bounds_of
 
 MOST_WEIGHED = 1 << 20
-"""Of more visits than this, equal numbers hold as good as equal amounts of text."""
+"""With more visits than this, parts are balanced well enough by count, without block sizes."""
 
 _MOST_MARKS = 1024
 _LEAST_LOADED = 8
@@ -25,9 +26,10 @@ _LEAST_LOADED = 8
 
 @dataclasses.dataclass(frozen=True)
 class ScheduleSlice:
-    """Visit `i` is pass `passes[i]` over `blocks[i]`. Negatives come from the `loaded` blocks.
+    """One part's visits. Visit `i` is pass `passes[i]` over block `blocks[i]`.
 
-    The stretch starts at the fraction `start` of its first visit, and ends at `end` of its last.
+    The slice starts at the fraction `start` of its first visit, and ends at the fraction `end` of
+    its last. Negatives are drawn from the `loaded` blocks.
     """
 
     blocks: Ints
@@ -39,7 +41,7 @@ class ScheduleSlice:
 
 @dataclasses.dataclass(frozen=True)
 class BlockSchedule:
-    """`marks` are places in the row, with equal amounts of text between them."""
+    """The order of a source's visits. `marks` are positions in it with equal text between them."""
 
     key: int
     blocks: int
@@ -48,7 +50,7 @@ class BlockSchedule:
 
     @classmethod
     def plan(cls, key: int, blocks: int, passes: float, parts: int, sizes: Ints | None) -> Self:
-        """Without the blocks' `sizes`, it takes them to be equal."""
+        """Returns a schedule for `parts` parts. Without `sizes`, all blocks count as equal."""
         by_count = cls(key, blocks, passes, np.array([0.0, passes * blocks]))
         if sizes is None:
             return by_count
@@ -71,7 +73,7 @@ class BlockSchedule:
         return ScheduleSlice(blocks, passes, loaded, low - first, high - (stop - 1))
 
     def _between(self, first: int, stop: int) -> Ints:
-        """Returns visits, each as its pass times the number of blocks, plus its block."""
+        """Returns visits `first` up to `stop`, each encoded as `pass * self.blocks + block`."""
         whole = math.floor(self.passes) * self.blocks
         rest = (max(first, whole) - whole, max(stop, whole) - whole)
         return np.concatenate(

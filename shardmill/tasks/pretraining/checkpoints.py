@@ -13,7 +13,7 @@ _SENTENCE_HEAD = "sentence_order.dense.bias"
 
 class PretrainingHeads(CheckpointHeads):
     def recognize(self, checkpoint: Checkpoint, config: Mapping[str, Any]) -> ModelSpec | None:
-        """An encoder without any other task's head counts as pretrained."""
+        """Returns a pretraining spec. Any encoder without another task's head counts as one."""
         objective = "sop" if checkpoint.spec.encoder.model_type == "albert" else "nsp"
         paired = checkpoint.own_name(_SENTENCE_HEAD)
         return checkpoint.with_task("pretraining", objective=objective if paired else "mlm")

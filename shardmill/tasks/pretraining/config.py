@@ -19,36 +19,42 @@ class PretrainingConfig(CorpusConfig, MaskingConfig):
     max_seq_length: int = sequence_length(512)
     objective: str = setting(
         "sop",
-        help="Sentence order, next sentence, or masked LM alone.",
+        help="The objective beside masked LM: sop for sentence order, nsp for next sentence, or "
+        "mlm for none.",
         choices=("sop", "nsp", "mlm"),
     )
     dupe_factor: int = setting(
         10,
-        help="Passes over the text, each with its own pairs and masks. A mix writes as many "
-        "tokens as these would. Dynamic masking always makes one.",
+        help="Number of passes over the text, each with its own pairs and masks. With weighted "
+        "--sampling, it sets the total number of tokens. Dynamic masking always makes one "
+        "pass.",
         minimum=1,
     )
     masking: str = setting(
         "static",
-        help="Store masked examples, which any BERT trainer reads, or store each once, unmasked "
-        "and unpadded, for `train` to mask afresh in every epoch.",
+        help="With static, examples are stored masked, and any BERT trainer can read them. With "
+        "dynamic, each is stored once, unmasked and unpadded, and `train` masks it anew in "
+        "every epoch.",
         choices=("static", "dynamic"),
     )
     pack: bool = setting(
-        False, help="Put several short examples into one sequence. Sizes then count sequences."
+        False,
+        help="Pack several short examples into one sequence. Dataset and batch sizes then count "
+        "sequences.",
     )
     ngram: int = setting(
         3, help="Longest run of words (or pieces) masked together.", minimum=1, maximum=MOST_NGRAM
     )
-    do_whole_word_mask: bool = setting(True, help="Mask all of a word's pieces, or none.")
+    do_whole_word_mask: bool = setting(True, help="Mask all pieces of a word together.")
     short_seq_prob: float = setting(
         0.1,
-        help="Chance that a pass over a document aims at a shorter length.",
+        help="Probability that a pass over a document aims at a random length below "
+        "--max_seq_length.",
         minimum=0,
         maximum=1,
     )
     dev_fraction: float = setting(
-        0.0, help="Share of documents held out as the dev split.", minimum=0, maximum=0.99
+        0.0, help="Fraction of the documents to hold out as the dev split.", minimum=0, maximum=0.99
     )
 
     def __post_init__(self) -> None:

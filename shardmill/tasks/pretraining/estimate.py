@@ -53,7 +53,7 @@ def _project(
     build: Build[PretrainingConfig],
     receipts: Receipts,
 ) -> tuple[WritePlan, Weights]:
-    """Mixes the sample as the whole would be mixed, but in few passes."""
+    """Plans the sample with the full corpus's mix of sources, scaled down to a few passes."""
     found, stores = add_up(build, receipts)
     sources, dev = found["train"], config.dev_fraction
     sampled = tokens_in(sources)

@@ -32,14 +32,14 @@ def schema_for(config: PretrainingConfig) -> Schema:
 
 
 def source_count(what: str, source: int) -> str:
-    """Names a batch's count of one source's `tokens`, `examples` or `documents`."""
+    """Returns the name of the counter of one source's `tokens`, `examples` or `documents`."""
     return f"{what}/{source}"
 
 
 def growth_in_examples(config: PretrainingConfig, packed: Ids, passes: int) -> float:
-    """Returns the tokens that a pass writes for each in these documents.
+    """Returns the ratio of tokens written to tokens read in a pass over these documents.
 
-    Special tokens and negatives add to it, and truncation takes from it.
+    Special tokens and negatives raise it, and truncation lowers it.
     """
     documents = find_documents(packed)
     numbers, visited = np.divmod(np.arange(passes * len(documents)), len(documents))
@@ -65,9 +65,9 @@ def _choose_pairs(
 def _pairs_of(
     config: PretrainingConfig, packed: Ids, documents: Ints, firsts: Ints, stretch: ScheduleSlice
 ) -> tuple[Ints, Bools]:
-    """Returns a stretch's pairs, and which are the first that their document gives in any pass.
+    """Returns a schedule slice's pairs, and a mask of each document's first pair in pass 0.
 
-    Its loaded block `b` has the `documents` from `firsts[b]` up to `firsts[b + 1]`.
+    The slice's loaded block `b` has the `documents` from `firsts[b]` up to `firsts[b + 1]`.
     """
     places = np.searchsorted(stretch.loaded, stretch.blocks)
     counts = np.diff(firsts)[places]
@@ -86,10 +86,11 @@ def _pairs_of(
 
 
 class PretrainingExamples:
-    """The sequences of each source's stretch, shuffled, with each source spread evenly among them.
+    """One part's sequences, shuffled so that each source is spread evenly among them.
 
-    `packed` holds the stretches' loaded blocks, within `block_bounds`. Only the places of the
-    segments are kept and shuffled, which takes far less room than records.
+    `packed` holds the loaded blocks of each source's schedule slice, and `block_bounds` their
+    offsets. Only the segments' offsets are kept and shuffled, which takes far less memory than
+    records.
     """
 
     def __init__(
@@ -153,7 +154,8 @@ class PretrainingExamples:
         counts = truncation_counts(pairs[:, pairing.TRUNCATED])
         counts |= {"pairs": len(pairs), "negatives": int(labels.sum())}
         if not config.dynamic or start == 0:
-            # A trainer's masks will fare like these, so some are made if only to be counted.
+            # With dynamic masking, the first batch is masked only to predict the trainer's mask
+            # rate.
             ids = columns["input_ids"].copy() if config.dynamic else columns["input_ids"]
             units = {"whole_words": config.do_whole_word_mask, "ngram": config.ngram}
             recipe = MaskingParams.of(config, self._tokenizer, **units)

@@ -19,7 +19,7 @@ def fill_mask_schema(length: int) -> Schema:
 
 
 class FillMaskExamples:
-    """Everywhere else, a [MASK] in a text stays text."""
+    """Examples in which a typed [MASK] becomes the mask token. Elsewhere it is ordinary text."""
 
     def __init__(
         self, first: Sequence[str], second: Sequence[str], length: int, tokenizer: Tokenizer

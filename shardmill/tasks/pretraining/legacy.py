@@ -21,7 +21,7 @@ class LegacyPretrainingRecords(LegacyRecords):
     def header(
         self, features: FeatureForms, metadata: Sequence[LegacyMetadata], config: MergeConfig
     ) -> dict[str, Any]:
-        """Only ALBERT's script writes `token_boundary`, and its objective is sentence order."""
+        """Returns the manifest keys. `token_boundary` implies ALBERT's script, and so `sop`."""
         return {
             "task_type": "albert_pretraining",
             "objective": config.objective or ("sop" if "token_boundary" in features else "nsp"),

@@ -19,7 +19,7 @@ _MEASURED_TOKENS, _LEAST_MEASURED_BLOCKS, _MOST_MEASURED_PASSES = 1 << 22, 256, 
 
 @dataclasses.dataclass(frozen=True)
 class Mix:
-    """Each source's passes and target share. `limited` says that --max_epochs cut the total."""
+    """Each source's passes and target share. `limited` means that --max_epochs cut the total."""
 
     passes: list[float]
     shares: list[float]
@@ -33,7 +33,10 @@ class Mix:
 def mix_for_training(
     config: PretrainingConfig, sources: Sequence[Source], sizes: Amounts, store: TokenStore
 ) -> Mix:
-    """`sizes` are the tokens that the sources have. Shares and budget count the tokens written."""
+    """Returns the passes over each source that give the wanted shares and token budget.
+
+    `sizes` are the tokens that the sources have. The shares and the budget count tokens written.
+    """
     most = config.max_epochs or math.inf
     if config.sampling == "natural" and not config.token_budget:
         return Mix.even(sizes, min(config.passes, most))
@@ -49,7 +52,7 @@ def mix_for_training(
 
 
 def _growth(config: PretrainingConfig, source: Source, store: TokenStore) -> float:
-    """Measures the tokens that a pass writes for each that it reads, on a sample of blocks."""
+    """Returns the ratio of tokens written to tokens read in a pass, from a sample of blocks."""
     if not source.documents:
         return 0
     wanted = max(_LEAST_MEASURED_BLOCKS, source.blocks * _MEASURED_TOKENS // source.tokens)

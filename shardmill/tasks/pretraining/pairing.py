@@ -1,9 +1,9 @@
-"""Chooses the segments of pretraining examples, as places in a pack of documents.
+"""Chooses the segments of pretraining examples, as offsets into an array of packed documents.
 
-This is BERT's and ALBERT's recipe, except where that misleads the model or loses text:
+This follows BERT and ALBERT, except where they mislead the model or lose text:
 
-- A chunk of one sentence is cut at a word. The references give it a foreign B, which falsifies
-  the sentence-order label and unbalances the next-sentence one.
+- A chunk of one sentence is cut at a word. They take its B from another document, which makes
+  the sentence-order label wrong and unbalances the next-sentence one.
 - A sentence too long for any example continues in the next one.
 - Truncation never leaves a segment starting inside a word.
 """
@@ -75,11 +75,12 @@ def choose_pairs(
                 a, a_size, b, b_size = b, b_size, a, a_size
             elif label:
                 other = documents[_other_document(packed, documents, own, derive(key, 3))]
-                # B starts inside a sentence when the true B would, or that would give it away.
+                # B starts mid-sentence if the true B would, so that its start does not reveal the
+                # label.
                 inside = ends[_sentences_before(ends, cut)] != cut
                 wanted = max(1, target - a_size)
                 b, b_size = _negative(packed, other, inside, wanted, room, key)
-                end = cut  # The displaced text opens the next example.
+                end = cut  # The unused true B starts the next example.
             rows.append(_truncated(packed, a, a_size, b, b_size, label, room, key))
             start = end
     firsts[-1] = len(rows)
@@ -93,9 +94,10 @@ def choose_pairs(
 
 
 def put_in_order(pairs: Ints) -> None:
-    """Undoes the swaps of `sop`, for a trainer that draws its own.
+    """Undoes the swaps of `sop` in place, for a trainer that draws its own.
 
-    They were still needed: truncation favours the first segment, which would give the order away.
+    The swaps were still needed, because truncation favours the first segment and would otherwise
+    reveal the order.
     """
     swapped = pairs[:, LABEL] == 1
     pairs[swapped, :LABEL] = pairs[swapped][:, [B_START, B_SIZE, A_START, A_SIZE]]
@@ -117,7 +119,10 @@ def _sentences_before(ends: Ids, place: int) -> int:
 
 @compiled_without_refcounts
 def _chunk_end(ends: Ids, tokens: Ids, start: int, target: int, room: int) -> int:
-    """Gathers sentences from `start` until they reach `target` or the document ends."""
+    """Returns where the sentences from `start` reach `target` tokens, or the document ends.
+
+    A sentence longer than `room` is cut, at a word if possible.
+    """
     last = min(_sentences_before(ends, start + target), len(ends) - 1)
     if ends[last] - max(start, ends[last - 1] if last else 0) <= room:
         return int(ends[last])
@@ -129,7 +134,7 @@ def _chunk_end(ends: Ids, tokens: Ids, start: int, target: int, room: int) -> in
 
 @compiled_without_refcounts
 def _cut(ends: Ids, tokens: Ids, start: int, end: int, key: int) -> int:
-    """Draws a place strictly inside a chunk: between sentences, else words, else pieces."""
+    """Draws a cut strictly inside a chunk: between sentences, or else words, or else pieces."""
     first, stop = _sentences_before(ends, start + 1), _sentences_before(ends, end)
     if stop > first:
         return int(ends[first + below(key, 0, stop - first)])
@@ -151,7 +156,7 @@ def _cut(ends: Ids, tokens: Ids, start: int, end: int, key: int) -> int:
 
 @compiled_without_refcounts
 def _other_document(packed: Ids, documents: Ints, own: int, key: int) -> int:
-    """Draws any document but `own`, and if that can be helped, no copy of it either."""
+    """Draws a document other than `own` and, if possible, not a duplicate of it."""
     other = own
     for attempt in range(16):
         other = (own + 1 + below(key, attempt, len(documents) - 1)) % len(documents)
@@ -164,7 +169,7 @@ def _other_document(packed: Ids, documents: Ints, own: int, key: int) -> int:
 def _negative(
     packed: Ids, document: int, inside: bool, wanted: int, room: int, key: int
 ) -> tuple[int, int]:
-    """Returns the place and size of a B that starts at, or `inside`, a random sentence."""
+    """Returns the offset and size of a B that starts at, or `inside`, a random sentence."""
     ends, tokens, base = open_at(packed, document)
     sentence = below(key, 4, len(ends))
     start = int(ends[sentence - 1]) if sentence else 0
@@ -192,7 +197,7 @@ def _truncated(
 
 @compiled_without_refcounts
 def _trimmed_start(packed: Ids, start: int, excess: int, key: int) -> int:
-    """Returns where a segment starts once `excess` tokens have gone, each from a random end."""
+    """Returns a segment's start after `excess` tokens are removed, each from a random end."""
     place = start
     for token in range(excess):
         place += derive(key, token) & 1

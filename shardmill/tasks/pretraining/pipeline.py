@@ -1,4 +1,4 @@
-"""`prepare_pretraining`: slices -> copies -> token store -> plan -> parts -> shards."""
+"""`prepare_pretraining`: slices a corpus, deduplicates and tokenizes it, and writes examples."""
 
 import functools
 import logging
@@ -21,16 +21,16 @@ from shardmill.tasks.pretraining.estimate import sample_corpus
 from shardmill.tasks.pretraining.plan import plan_pretraining
 from shardmill.tasks.pretraining.tokenizing import TOKENIZE, split_names, tokenize_slice
 
-_PASS_COST = 0.2  # One more pass over tokenized text, relative to tokenizing it.
+_PASS_COST = 0.2  # The cost of a pass over tokenized text, relative to tokenizing it.
 
 _log = logging.getLogger(__name__)
 
 
 class PreparePretraining(Prepare[PretrainingConfig]):
-    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+    """Builds the dataset that `config` describes, and outputs a collection of one manifest.
 
-    An input is a document. It is used, or dropped as malformed, empty, filtered out, a copy, or
-    not sampled.
+    An input is a document. It is used, or dropped as malformed, empty, filtered out, a duplicate,
+    or not sampled.
     """
 
     _command = "prepare_pretraining"
@@ -72,7 +72,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
         return (1 - _PASS_COST) * self._text_bytes + _PASS_COST * self._bytes_passed_over
 
     def _most_bytes(self) -> float:
-        """A position takes about five bytes. This allows for documents of forty."""
+        """Returns a size bound that allows five bytes a position, and padded 40-byte documents."""
         growth = max(16, self._build.config.max_seq_length // 8)
         return growth * max(self._text_bytes, self._bytes_passed_over)
 

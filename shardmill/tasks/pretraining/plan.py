@@ -1,4 +1,4 @@
-"""Shares a tokenized corpus out among parts, so that each is a sample of the whole mix."""
+"""Divides a tokenized corpus among parts, so that each part is a sample of the whole mix."""
 
 import dataclasses
 import math
@@ -27,7 +27,7 @@ _BLOCKS_PER_PART, _UNPADDED_SLOTS = 256, 64
 
 @dataclasses.dataclass(frozen=True)
 class PretrainingPlan(WritePlan):
-    """Each field is by split. `schedule` has the sources that give any text, by their ids."""
+    """A plan whose dicts are by split. `schedule` has the sources that contribute, by their ids."""
 
     build: Build[PretrainingConfig]
     stores: dict[str, TokenStore]
@@ -75,7 +75,7 @@ def plan_for(
     mixes: dict[str, Mix],
 ) -> PretrainingPlan:
     config, parts, schedule = build.config, {}, {}
-    # However short, a document fills a padded example. An unpadded one still takes some memory.
+    # Even a tiny document fills a padded example, and an unpadded one still takes some memory.
     least = config.max_seq_length
     least = min(least, _UNPADDED_SLOTS) if config.dynamic or config.pack else least
     for split, own in sources.items():

@@ -1,4 +1,4 @@
-"""What tokenizing found in each source of a corpus, and whether that can serve."""
+"""Adds up what tokenizing found in each source of a corpus, and checks that it is usable."""
 
 import collections
 import dataclasses
@@ -22,9 +22,10 @@ _EXPECTED_DROPS = ("empty_document", "too_short", NO_NEGATIVE, *filters.REASONS,
 
 @dataclasses.dataclass
 class Source:
-    """One source in one split. It has `blocks` of the token store, from `first_block` on.
+    """One source in one split. It owns `blocks` blocks of the token store, from `first_block` on.
 
-    `formats` has the first file of each, and `doubtful` the first that may have been misread.
+    `formats` has the first file of each format, and `doubtful` the first file whose document
+    boundaries had to be guessed.
     """
 
     name: str
@@ -47,7 +48,7 @@ class Source:
 def add_up(
     build: Build[PretrainingConfig], receipts: Receipts
 ) -> tuple[dict[str, list[Source]], dict[str, TokenStore]]:
-    """Returns each split's sources and tokens. Refuses a corpus that cannot serve."""
+    """Returns each split's sources and token store, or raises if the corpus is unusable."""
     config = build.config
     found = {split: {n: Source(n) for n in config.sources()} for split in split_names(config)}
     blocks: dict[str, list[int]] = {split: [] for split in found}
@@ -80,7 +81,7 @@ def totals_of(sources: Mapping[str, Sequence[Source]]) -> dict[str, Tally]:
 
 
 def _give_up(source: Source) -> None:
-    """A negative comes from the same source, so its only document has none."""
+    """Drops a source's only document, since an `nsp` negative must come from the same source."""
     source.tally.dropped.counts[NO_NEGATIVE] += 1
     for name in ("inputs_used", "single_sentences", "input_tokens", "unknown_tokens"):
         source.tally.counts[name] = 0

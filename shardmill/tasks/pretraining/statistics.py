@@ -1,4 +1,4 @@
-"""What a pretraining dataset's manifest says about it, in all and for each source."""
+"""The statistics and warnings in a pretraining manifest, overall and for each source."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -64,7 +64,7 @@ def describe(
 
 
 def _of_examples(config: PretrainingConfig, tally: Tally) -> Iterator[tuple[str, Any]]:
-    """What a trainer draws for itself has no statistic."""
+    """Yields the examples' statistics, except for masks and labels that the trainer will draw."""
     examples, negatives = tally.counts["pairs"], tally.counts["negatives"]
     if config.pack:
         yield "packed_examples", examples
@@ -111,7 +111,8 @@ def _on_the_text(config: PretrainingConfig, train: Tally) -> Iterator[str]:
     rate = train.rate("masked_tokens", "tried_tokens")
     bare = train.rate("unmasked_examples", "tried_pairs")
     reachable = min(config.masked_lm_prob, config.predictions / config.max_seq_length)
-    rationed = config.pack and reachable < config.masked_lm_prob  # That has a warning of its own.
+    # The config already warns about this case.
+    rationed = config.pack and reachable < config.masked_lm_prob
     if config.do_whole_word_mask and (rate < 0.8 * reachable or (bare > 0.05 and not rationed)):
         yield (
             f"{rate:.1%} of the tokens are masked, and {bare:.1%} of the examples have no mask, "

@@ -1,7 +1,7 @@
-"""The tokenized corpus between the two stages of a pretraining build.
+"""Stores the tokenized corpus between tokenizing and writing examples.
 
-Each slice of the corpus leaves, for each split, a file of packed documents and a file with the
-bounds of its blocks. A block is a run of whole documents, which a part fetches in one read.
+For each split, each slice of the corpus writes a file of packed documents and a file of block
+offsets. A block is a run of whole documents, which a part fetches in one read.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ def _name(split: str, unit: int, kind: str) -> str:
 
 
 class BlockWriter:
-    """Appends documents. The first one to start in each stretch of `block_size` opens a block."""
+    """Appends documents. The first one to start in each `block_size` ids begins a new block."""
 
     def __init__(self, output: Output, block_size: int) -> None:
         self._output, self._block_size = output, block_size
@@ -66,7 +66,7 @@ class TokenStore:
         return int(self.first_blocks[-1])
 
     def read(self, blocks: Ints) -> tuple[Ids, Ints]:
-        """Returns the pack of `blocks`, which must ascend, and the bounds of each in it."""
+        """Returns the packed documents of `blocks`, which must ascend, and each block's bounds."""
         units = np.searchsorted(self.first_blocks, blocks, "right") - 1
         places = list(
             zip(units.tolist(), (blocks - self.first_blocks[units]).tolist(), strict=True)
@@ -80,10 +80,10 @@ class TokenStore:
         starts, ends = np.frombuffer(b"".join(edges), "<i8").reshape(-1, 2).T
 
         bounds = bounds_of(ends - starts)
-        # Its own mapping goes back to the system afterwards. On the heap, packs of this size
-        # can leave holes, which add to a worker's peak.
+        # An anonymous mapping is returned to the system when it is freed. On the heap, arrays of
+        # this size can cause fragmentation, which raises a worker's peak memory.
         pages = mmap.mmap(-1, max(1, bounds[-1]) * _ID_BYTES, mmap.MAP_PRIVATE)
-        with contextlib.suppress(AttributeError, OSError):  # Small pages take longer to touch.
+        with contextlib.suppress(AttributeError, OSError):  # Huge pages mean fewer page faults.
             pages.madvise(mmap.MADV_HUGEPAGE)
         packed = np.frombuffer(pages, np.int32, bounds[-1])
         ranges = [
@@ -95,7 +95,7 @@ class TokenStore:
         return packed, bounds
 
     def sizes(self, first: int, count: int) -> Ints:
-        """Returns the sizes of some blocks, which must be all of their slices' blocks."""
+        """Returns the sizes of `count` blocks from `first`, which must cover whole slices."""
         starts, counts = self.first_blocks[:-1], np.diff(self.first_blocks)
         units = np.flatnonzero((starts >= first) & (starts < first + count) & (counts > 0)).tolist()
         tables = [(self._path(unit, "blocks"), 0, 8 * int(counts[unit] + 1)) for unit in units]

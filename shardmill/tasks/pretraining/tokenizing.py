@@ -75,7 +75,7 @@ class _Place:
 
 
 def _note_remarks(documents: Documents, place: _Place, train: Tally) -> None:
-    """These concern the text before it is divided, and are listed with the training split."""
+    """Counts the reader's drops and repairs. They precede the dev split, so all go to `train`."""
     train.count(inputs_read=len(documents.dropped))
     for findings, remarks in (
         (train.dropped, documents.dropped),

@@ -1,4 +1,4 @@
-"""Finds an answer in its context, also when its offset is wrong in a way that is safe to mend."""
+"""Finds an answer in its context, and corrects a wrong offset where that is unambiguous."""
 
 import itertools
 import re
@@ -15,7 +15,7 @@ _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHME
 
 
 class Place(NamedTuple):
-    """The answer's characters. `repair` names what was wrong, if anything."""
+    """An answer's character range. `repair` names what had to be corrected, if anything."""
 
     start: int
     end: int
@@ -41,7 +41,7 @@ def place_answer(context: str, text: str, start: int | None) -> Place:
 
 
 def _is_whole(context: str, start: int, end: int) -> bool:
-    """Refuses "an" in "Canada", and "500" in "1,500"."""
+    """Returns whether a match is whole words, unlike "an" in "Canada" or "500" in "1,500"."""
 
     def joins(edge: int) -> bool:
         around = context[max(0, edge - 2) : edge] + "|" + context[edge : edge + 2]

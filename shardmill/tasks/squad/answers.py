@@ -13,7 +13,7 @@ from shardmill.errors import quoted
 from shardmill.training.spans import Entry, SpanSearch, Window, best_spans, null_score
 
 FILES = ("predictions.json", "nbest_predictions.json", "null_odds.json")
-# Rounding keeps the question that set a threshold on its side of it, on any other device too.
+# Rounding keeps the question that set the threshold on the same side of it on any device.
 _ODDS_DIGITS = 4
 _CERTAIN_ODDS = 1e6
 
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class SpanPrediction:
-    """`text` lies at `answer_start` in the context. No answer is "" at -1."""
+    """An answer `text` at `answer_start` in the context. The null answer is "" at -1."""
 
     text: str
     answer_start: int
@@ -36,7 +36,7 @@ class SpanPrediction:
 
 @dataclasses.dataclass(frozen=True)
 class NBestAnswers:
-    """`guesses` have different texts, the best first. High `null_odds` speak for no answer."""
+    """A question's distinct answers, best first. High `null_odds` favour giving no answer."""
 
     id: str
     guesses: list[SpanPrediction]
@@ -77,9 +77,10 @@ def best_answers(entry: Entry, windows: Sequence[Window], search: SpanSearch) ->
 def write(
     readings: Iterable[NBestAnswers], threshold: float | None, streams: Sequence[BinaryIO]
 ) -> int:
-    """Writes `FILES`, and returns their number of questions.
+    """Writes the contents of `FILES` to `streams`, and returns the number of questions.
 
-    Above the `threshold` of null odds, a question gets no answer. Without one, each gets one.
+    A question whose null odds are above `threshold` gets no answer. If `threshold` is None, every
+    question is answered.
     """
     uses: collections.Counter[str] = collections.Counter()
     repeated, count = [], 0

@@ -18,7 +18,7 @@ class SquadHeads(CheckpointHeads):
             "answerability.dense.kernel": "answerability/kernel",
             "answerability.dense.bias": "answerability/bias",
         },
-        # transformers has no such head, and passes over its weights.
+        # transformers has no such head, and ignores its weights.
         HUGGING_FACE: {
             "answerability.dense.kernel": "answerability.weight",
             "answerability.dense.bias": "answerability.bias",

@@ -16,8 +16,8 @@ class SquadConfig(WindowsConfig):
     max_seq_length: int = sequence_length(384)
     version_2_with_negative: bool | None = setting(
         None,
-        help="Whether questions can be unanswerable. By default, as the data shows. If true, "
-        "so is each one whose list of answers is empty.",
+        help="Whether questions can be unanswerable, as in SQuAD 2.0. By default, this is "
+        "detected. If true, every question with an empty list of answers is unanswerable.",
     )
 
 

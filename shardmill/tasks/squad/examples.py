@@ -34,7 +34,7 @@ class Answer(msgspec.Struct, frozen=True):
 
 
 class Question(msgspec.Struct, frozen=True):
-    """`answers` is None without a label. `impossible` is None if the file does not say."""
+    """A question. `answers` is None if unlabelled, and `impossible` if the file does not say."""
 
     id: str
     line: int
@@ -46,14 +46,18 @@ class Question(msgspec.Struct, frozen=True):
 
 @dataclasses.dataclass(frozen=True)
 class SquadConverter(WindowConverter[Question]):
-    """Without `negatives`, a question that has no answer is neither learnt nor scored."""
+    """Turns questions into windows. Without `negatives`, it skips unanswerable ones' labels.
+
+    Those questions are then neither trained on nor scored.
+    """
 
     negatives: bool = True
 
     def cut(
         self, inputs: Sequence[Question], tokenizer: Tokenizer, training: bool
     ) -> ConvertedQuestions:
-        if not (training or self.negatives):  # Such a model cannot be right about these.
+        # A SQuAD 1.1 model cannot abstain, so these are not scored.
+        if not (training or self.negatives):
             inputs = [q if q.answers else replace(q, answers=None, impossible=None) for q in inputs]
         contexts: dict[str, int] = {}
         passage_of = np.array([contexts.setdefault(q.context, len(contexts)) for q in inputs], int)
@@ -143,7 +147,10 @@ class SquadConverter(WindowConverter[Question]):
 
 
 def _kind_of(question: Question) -> str:
-    """A mere empty list is `implied`: it may also be how a file hides its labels."""
+    """Returns the question's kind of label.
+
+    An empty list of answers alone is `implied`, because it may also be how a file hides its labels.
+    """
     if question.impossible:
         return "impossible"
     if question.answers is None:

@@ -28,7 +28,7 @@ def score_question(
     text: str, null_odds: float, answers: Sequence[str], version_2: bool
 ) -> QuestionScore:
     guess, golds = _words(text), [_words(answer) for answer in answers]
-    if version_2:  # There, nothing equals nothing. In 1.1, it shares no word with it.
+    if version_2:  # In 2.0, an empty guess matches an empty answer. In 1.1, their F1 is 0.
         golds = list(filter(None, golds))
     golds = golds or [[]]
     exact = float(guess in golds)
@@ -44,7 +44,7 @@ def scores_v1(marks: Sequence[QuestionScore]) -> dict[str, float]:
 
 
 def scores_v2(marks: Sequence[QuestionScore], threshold: float | None) -> dict[str, float]:
-    """Without a `threshold`, the one that is best for F1 applies."""
+    """Returns SQuAD 2.0's metrics. Without a `threshold`, it uses the one with the best F1."""
     odds = np.array([one.null_odds for one in marks])
     answering = np.array([one.answering for one in marks])
     abstaining = np.array([one.abstaining for one in marks])
@@ -73,7 +73,7 @@ def _best(
     levels, places = np.unique(odds, return_inverse=True)
     gains = np.cumsum([0, *np.bincount(places, answering - abstaining)])
     answered = int(gains.round(9).argmax())
-    # To answer nothing, the official scorer names 0, even where that would answer something.
+    # If abstaining on all is best, the official scorer reports 0, even where 0 would answer some.
     threshold = levels[answered - 1] if answered else 0 if levels[0] > 0 else levels[0] - 1
     return float(100 * (abstaining.sum() + gains[answered]) / len(odds)), float(threshold)
 

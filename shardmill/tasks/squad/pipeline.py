@@ -17,7 +17,7 @@ from shardmill.tasks.squad.reader import SquadFile
 
 
 class PrepareSquad(PrepareWindows[SquadConfig]):
-    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+    """Builds the dataset that `config` describes, and outputs a collection of one manifest.
 
     An input is a question, and an example is a window of its context.
     """

@@ -1,4 +1,4 @@
-"""SQuAD's nested JSON, and the flat rows that Hugging Face exports as JSON Lines or Parquet."""
+"""Reads SQuAD's nested JSON, and Hugging Face's flat rows in JSON Lines or Parquet."""
 
 import dataclasses
 import hashlib
@@ -19,7 +19,7 @@ from shardmill.tasks.squad.examples import Answer, Question
 
 _VERSION_2 = re.compile(rb'\s*\{\s*"version"\s*:\s*"?v?2(\.\d+)?["\s,]', re.IGNORECASE)
 _BATCH_ROWS = 256
-_NO_ANSWER = Answer("", -1)  # As some exports write it.
+_NO_ANSWER = Answer("", -1)  # Some exports mark an unanswerable question this way.
 _NOT_ONE_TEXT = (
     "its question or context is a list or an object, not one text; from pandas, export with "
     "orient='records'"
@@ -28,7 +28,10 @@ _NOT_ONE_TEXT = (
 
 @dataclasses.dataclass(frozen=True)
 class SquadFile(ObjectFile[Question]):
-    """Parquet has no `text`. With `negatives`, any empty list of answers means unanswerable."""
+    """A file of questions. `text` is None for Parquet.
+
+    With `negatives`, any empty list of answers means that the question is unanswerable.
+    """
 
     negatives: bool
     declares_version_2: bool
@@ -105,7 +108,7 @@ def _plain(value: Any) -> str:
 
 
 def _answers_in(value: Any) -> list[Answer] | None:
-    """Reads a list of objects or of texts, an object of lists, or a single one of those."""
+    """Parses `answers`: a list of objects or strings, an object of lists, or a single answer."""
     if value is None or (isinstance(value, dict) and value and field(value, "text") is None):
         return None
     if isinstance(value, dict):

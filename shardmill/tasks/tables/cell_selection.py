@@ -1,4 +1,4 @@
-"""How a model chooses cells and learns to, with TAPAS's settings for each task."""
+"""How a model selects cells and is trained to, with TAPAS's settings for each task."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -12,7 +12,10 @@ NO_AGGREGATION, WEAK, LABELLED = "none", "weak", "supervised"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CellSelectionConfig:
-    """Named as in Hugging Face's config, but for `aggregation`: how that is learnt, if at all."""
+    """The cell selection settings, named as in Hugging Face's `TapasConfig`.
+
+    `aggregation` is our own field, and says how aggregation is supervised, if at all.
+    """
 
     aggregation: str = NO_AGGREGATION
     temperature: float = 1.0

@@ -24,7 +24,11 @@ _CLASSES = {"table_qa": "ForQuestionAnswering", "table_entailment": "ForSequence
 
 class TableHeads(PretrainingHeads):
     def recognize(self, checkpoint: Checkpoint, config: Mapping[str, Any]) -> ModelSpec | None:
-        """Hugging Face's config has the settings. In Google's, the heads suggest the dataset."""
+        """Returns the spec of a TAPAS checkpoint, or None for any other.
+
+        Hugging Face's config has the settings. Google's does not, so the dataset is inferred from
+        the heads.
+        """
         if not isinstance(checkpoint.spec.encoder, TapasConfig):
             return None
         spec_of = functools.partial(checkpoint.with_task, length=TablesConfig.max_seq_length)

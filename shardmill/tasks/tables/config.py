@@ -29,12 +29,13 @@ class TablesConfig(MaskingConfig, SplitFilesConfig):
     )
     data_dir: str | None = setting(
         None,
-        help="The task's folder as released or, with the file flags, the folder of the tables.",
+        help="The task's folder as released. With --train_file, --dev_file or --test_file, the "
+        "folder that holds the tables.",
         recorded=False,
     )
     max_seq_length: int = sequence_length(512)
     drop_rows_to_fit: bool = setting(
-        True, help="Leave out a table's last rows, if one word of each cell is still too much."
+        True, help="Drop a table's last rows if it is too long even with one word in each cell."
     )
     write_interactions: str = setting(
         "none",
@@ -42,7 +43,10 @@ class TablesConfig(MaskingConfig, SplitFilesConfig):
         choices=("none", "binary", "text"),
     )
     dupe_factor: int = setting(
-        10, help="For pretraining: examples from each table.", minimum=1, maximum=10_000
+        10,
+        help="For pretraining: the number of examples to make from each table.",
+        minimum=1,
+        maximum=10_000,
     )
     always_continue_cells: bool = setting(
         True, help="For pretraining: mask whole cells, not only whole words."
@@ -50,9 +54,17 @@ class TablesConfig(MaskingConfig, SplitFilesConfig):
     min_question_length: int = setting(
         8, help="For pretraining: the fewest tokens of text before a table.", minimum=1
     )
-    max_question_length: int = setting(32, help="And the most, but for a last word.", minimum=1)
+    max_question_length: int = setting(
+        32,
+        help="For pretraining: the most tokens of text before a table. The last word may run past "
+        "this.",
+        minimum=1,
+    )
     dev_fraction: float = setting(
-        0.0, help="For pretraining: share of tables held out as dev.", minimum=0, maximum=0.99
+        0.0,
+        help="For pretraining: the fraction of tables to hold out as the dev split.",
+        minimum=0,
+        maximum=0.99,
     )
 
     def __post_init__(self) -> None:
@@ -82,8 +94,8 @@ class PositionOptions(TaskOptions):
 
     reset_position_index_per_cell: bool | None = setting(
         None,
-        help="For tables: start the position ids again in each cell. By default, as the "
-        "checkpoint does.",
+        help="For tables: restart the position ids in each cell. By default, the checkpoint's own "
+        "setting.",
     )
 
 

@@ -15,9 +15,9 @@ from shardmill.tasks.tables.readers.protos import interaction_type
 
 
 def write_interactions(outcomes: Sequence[ConvertedQuestion], as_text: bool) -> bytes:
-    """Writes each conversation whose table could be read, with its answers as they were settled.
+    """Serializes each conversation whose table could be read, with its completed answers.
 
-    In both forms a message is its fields in a row, so a table is encoded once.
+    In both formats a message is the concatenation of its fields, so a table is encoded only once.
     """
 
     def encoded(**fields: Any) -> bytes:

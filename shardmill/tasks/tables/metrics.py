@@ -1,4 +1,4 @@
-"""A model's replies to questions about tables, and how many are right."""
+"""Turns a table model's outputs into predictions, and scores them."""
 
 import collections
 import dataclasses
@@ -42,7 +42,7 @@ def pair_with_outputs(
         if entry["has_record"] and not reply:
             return
         yield entry, reply
-    collections.deque(replies, 0)  # So that whoever watches the batches sees their end.
+    collections.deque(replies, 0)  # Drains the batches, so that their producer sees the end.
 
 
 def _reply(batch: Arrays, row: int) -> TablePrediction:
@@ -55,7 +55,7 @@ def _reply(batch: Arrays, row: int) -> TablePrediction:
 
 
 def prediction_fields(entry: Entry, reply: TablePrediction | None) -> Iterator[tuple[str, Any]]:
-    """Yields the keys of a prediction."""
+    """Yields the keys and values of a question's prediction."""
     if entry["rows_left_out"]:
         yield "rows_left_out", entry["rows_left_out"]
     if not reply:
@@ -76,10 +76,10 @@ def main_metric(task: str) -> str:
 
 
 def score(replies: Iterable[tuple[Entry, TablePrediction | None]], task: str) -> dict[str, float]:
-    """A question counts as wrong if it has no record, or no usable answer.
+    """Returns the task's metrics. A question with no record or no usable answer counts as wrong.
 
-    The loss is over the questions whose whole answer is in their record. One that is not finite
-    is never left out.
+    The loss is averaged over the questions whose whole answer is in their record. A loss that is
+    not finite is always included.
     """
     right, questions, losses = collections.Counter[str](), 0, list[float]()
     sequences: list[bool] = []

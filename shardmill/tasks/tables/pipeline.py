@@ -1,4 +1,4 @@
-"""`prepare_tables`: chunks of tables with their questions -> arrays -> parts, in their order."""
+"""`prepare_tables`: converts tables with their questions, and writes the examples in order."""
 
 import dataclasses
 import functools
@@ -27,7 +27,7 @@ _NO_SPLIT = "tables"
 
 
 class PrepareTables(PrepareChunks[TablesConfig]):
-    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+    """Builds the dataset that `config` describes, and outputs a collection of one manifest.
 
     An input is a question or a statement or, for pretraining, a table with its text.
     """
@@ -39,7 +39,7 @@ class PrepareTables(PrepareChunks[TablesConfig]):
         folder = config.data_dir and folder_given("data_dir", config.data_dir)
         patterns = config.files_by_split() or released_files(config.task_name, folder or "")
         sources = [open_questions(file, folder) for file in inputs_of(config, patterns)]
-        # The tables are inputs too, so that a changed one makes another build.
+        # The tables count as inputs too, so that changing one changes the build's fingerprint.
         needed = sorted({path for source in sources for path in other_files(source)})
         tables = files.describe_splits({_NO_SPLIT: needed})
         splits = list(patterns)
@@ -61,7 +61,7 @@ class PrepareTables(PrepareChunks[TablesConfig]):
         super().__init__(config, sources, splits, resolved, reading, tokenizer, tables)
 
     def _sample(self, scratch: Build[TablesConfig]) -> InputSample:
-        """A sample may be too small to have a dev split of its own."""
+        """Samples without `dev_fraction`, since a sample may be too small to have a dev split."""
         return dataclasses.replace(super()._sample(scratch), changes={"dev_fraction": 0})
 
 

@@ -1,4 +1,4 @@
-"""Gives each part a run of converted chunks, and describes the dataset that they make."""
+"""Assigns consecutive converted chunks to each part, and describes the resulting dataset."""
 
 import dataclasses
 import functools
@@ -30,12 +30,12 @@ _MANY_DROPS = 0.2
 _TASKS = {PRETRAINING: "table_pretraining", TABFACT: "table_entailment"}
 
 _Chunk = tuple[int, int]
-"""A unit's number, and its examples in one split."""
+"""A unit's number, and how many examples it has in one split."""
 
 
 @dataclasses.dataclass(frozen=True)
 class _TablesPlan(WritePlan):
-    """`chunks` has a list for each part of each split."""
+    """The plan of a table dataset. `chunks` has a list of chunks for each part of each split."""
 
     build: Build[TablesConfig]
     chunks: dict[str, list[list[_Chunk]]]
@@ -135,9 +135,10 @@ def _passes(config: TablesConfig, split: str) -> int:
 
 
 def _in_parts(chunks: list[_Chunk], length: int) -> list[list[_Chunk]]:
-    """Parts end after chunks that have examples, so that none is empty."""
+    """Groups chunks into parts. Each part ends after a chunk with examples, so none is empty."""
     reached = bounds_of([count for _, count in chunks])
-    parts = count_parts(3 * length * int(reached[-1]))  # A position takes three times the bytes.
+    # A table's token takes three times the usual bytes.
+    parts = count_parts(3 * length * int(reached[-1]))
     wanted = -(-reached[-1] * np.arange(1, parts + 1) // parts)
     ends = np.unique(np.searchsorted(reached, wanted)).tolist()
     return [chunks[a:b] for a, b in zip([0, *ends], [*ends[:-1], len(chunks)], strict=False)]

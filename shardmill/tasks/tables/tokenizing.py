@@ -30,7 +30,7 @@ CONVERT = Stage("tokenize", "Converting", "questions")
 def convert_chunk(
     build: Build[TablesConfig], attempt: Attempt, chunk: ChunkPlace[list[Conversation]]
 ) -> dict[str, Any]:
-    """Returns each split's counts and examples. The names of its arrays start with its own."""
+    """Stores a chunk's arrays, named `SPLIT/NAME`, and returns each split's tally."""
     config, file = build.config, chunk.source.file
     by_split = collections.defaultdict(list)
     for conversation in chunk.read(build.folder):

@@ -1,4 +1,4 @@
-"""The ways in which an answer's text may be spelled, and still be a cell's or a number."""
+"""Normalizes an answer's text, so that it can be matched to a cell or read as a number."""
 
 import re
 import unicodedata
@@ -19,7 +19,7 @@ def pieces_of(text: str) -> tuple[str, ...]:
 
 
 def bare(text: str) -> str:
-    """WikiTableQuestions' form: no case, accents or tags, and no notes or remarks at the end."""
+    """Normalizes text as WikiTableQuestions does: no case, accents, tags or trailing notes."""
     if _ORDINARY.fullmatch(text):
         return " ".join(text.split()).lower()
     text, before = _MAY_CHANGE.sub(_plain, unicodedata.normalize("NFKD", text)), None
@@ -36,7 +36,10 @@ def _plain(found: re.Match[str]) -> str:
 
 
 def _before_notes(text: str) -> int:
-    """Steps back over footnote signs, `[notes]` and ` (remarks)`. A whole text is none of those."""
+    """Returns where trailing footnote signs, `[notes]` and ` (remarks)` start.
+
+    A text that is entirely in brackets is not a note, unless it is a number such as `[1]`.
+    """
     end = len(text)
     while end:
         last = text[end - 1]
@@ -55,7 +58,7 @@ def _before_notes(text: str) -> int:
 
 
 def number_in(text: str) -> float | None:
-    """Reads `1,234.5`, `1.234.567` and `1,5`. A comma beside three digits parts thousands."""
+    """Parses `1,234.5`, `1.234.567` or `1,5`. A comma next to three digits separates thousands."""
     if "," in text:
         groups = text.split(",")
         decimal = "." not in text and len(groups) == 2 and all(len(one) != 3 for one in groups)

@@ -1,4 +1,4 @@
-"""Completes a question's answer as its task needs it: from a query, or from the answer's text."""
+"""Fills in the cells and number of a question's answer, from its SQL query or its answer text."""
 
 import functools
 import math
@@ -14,12 +14,12 @@ from shardmill.tasks.tables.features.inputs import Answer, Cell, Question, Table
 from shardmill.tasks.tables.features.sql import run_query
 
 NOT_FOUND, AMBIGUOUS = "answer_not_found", "ambiguous_answer"
-_YET_TO_BE_FOUND = (-1, -1)  # As TAPAS writes it.
+_YET_TO_BE_FOUND = (-1, -1)  # TAPAS's placeholder for an unknown cell.
 _SPELLINGS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, bare)
 
 
 def answer_of(question: Question, table: Table, task: str, training: bool) -> Answer | None:
-    """Returns None for an unlabelled question, and raises `BadInput` for an answer of no use."""
+    """Returns the completed answer, or None if unlabelled. Raises `BadInput` if it is unusable."""
     answer, weak = question.answer, task in (WTQ, WIKISQL)
     if question.sql is not None:
         answer = run_query(question.sql, table)
@@ -67,12 +67,15 @@ def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer
 
 
 def _is_empty_result(number: float | None) -> bool:
-    """Says whether this is the value of a query that finds no row."""
+    """Returns whether this is the value of a query that matches no row."""
     return number is not None and math.isnan(number)
 
 
 def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
-    """Takes the first spelling that gives each text its own cells; if `strict`, only one."""
+    """Returns a distinct cell for each text, under the first normalization that finds them all.
+
+    If `strict`, each text must match only one cell.
+    """
     doubt = None
     for normalize in _SPELLINGS:
         places, keys, doubt = _places(table, normalize), [normalize(text) for text in texts], None
@@ -93,7 +96,7 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
 
 @functools.lru_cache(len(_SPELLINGS))
 def _places(table: Table, normalize: Callable[[str], Hashable]) -> dict[Any, list[Cell]]:
-    """Each list starts with the first of its cells in the table."""
+    """Returns the cells for each normalized text. Each list starts with its earliest cell."""
     places: dict[Hashable, list[Cell]] = {}
     if normalize is str:
         for row, texts in enumerate(table.rows):

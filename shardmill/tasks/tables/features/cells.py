@@ -27,11 +27,12 @@ _SURELY_NOT_EMPTY = np.array([bytes([n]).isalnum() and n not in b"naNA" for n in
 
 
 class Cells(NamedTuple):
-    """Table `t` has the cells from `firsts[t]` on: its header, then `heights[t]` rows.
+    """The tokens and values of all cells in a batch of tables.
 
-    Cell `c` has the `ids` from `bounds[c]` up to `bounds[c + 1]`, with `WORD_START` bits. `places`
-    says where in its cell each token's word starts. A cell with a value has the `fields` that all
-    values of its column share.
+    Table `t` has the cells from `firsts[t]` on: its header, then `heights[t]` rows. Cell `c` has
+    the `ids` from `bounds[c]` up to `bounds[c + 1]`, with `WORD_START` bits. `places` gives the
+    offset in its cell at which each token's word starts. For a cell with a value, `fields` is
+    `NUMBER` or the date fields that all dates in its column have.
     """
 
     firsts: Ints
@@ -47,7 +48,7 @@ class Cells(NamedTuple):
 
 
 def with_empty(tokenizer: Tokenizer) -> Tokenizer:
-    """Gives a vocabulary TAPAS's token for an empty cell, in TAPAS's place if that is free."""
+    """Returns the tokenizer with TAPAS's `[EMPTY]` token, in TAPAS's slot if that is unused."""
     if EMPTY in tokenizer.pieces:
         return tokenizer
     if isinstance(tokenizer, WordPiece) and _ITS_SLOT in tokenizer.pieces:
@@ -56,7 +57,7 @@ def with_empty(tokenizer: Tokenizer) -> Tokenizer:
 
 
 def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
-    """Sets the `WORD_START` bits. Text without a letter or digit, or `n/a`, becomes `EMPTY`."""
+    """Tokenizes with `WORD_START` bits. `n/a`, or text with no letter or digit, becomes `EMPTY`."""
     kept = Texts.of(texts)
     telling, ends = bounds_of(_SURELY_NOT_EMPTY.take(kept.data)), kept.ends.copy()
     for number in np.flatnonzero(telling[kept.starts] == telling[ends]).tolist():
@@ -72,7 +73,7 @@ def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
 
 
 def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) -> Cells:
-    """Keeps only what an example of `length` tokens could show, but ranks whole columns."""
+    """Encodes as much of each table as could fit in `length` tokens, but ranks whole columns."""
     shapes = [(min(len(one.rows), MOST_IDS), min(len(one.header), MOST_IDS)) for one in tables]
     shapes = [(min(height, length), width) for height, width in shapes]
     texts: list[str] = []
@@ -94,7 +95,7 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
 
 
 def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> Ranked:
-    """Returns a row for each cell, which is zeros where it has no value."""
+    """Returns each cell's value and ranks, which are zero for a cell without a value."""
     table_of = np.repeat(np.arange(len(tables)), widths)
     column_of = np.arange(len(table_of)) - bounds_of(widths)[table_of]
     sizes = np.array([len(table.rows) for table in tables], np.int64)[table_of]

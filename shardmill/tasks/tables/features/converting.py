@@ -1,4 +1,4 @@
-"""Decides for each question what its example shows, or why it can have none."""
+"""Decides how much of its table each question's example holds, or why it gets no example."""
 
 import collections
 import dataclasses
@@ -45,7 +45,7 @@ class ConversionOptions:
 
 @dataclasses.dataclass
 class ConvertedQuestion:
-    """What became of a question. With a `placement` it has an example, whatever its `fault`."""
+    """The result for one question. With a `placement` it has an example, even despite a `fault`."""
 
     conversation: Conversation
     question: Question
@@ -73,7 +73,7 @@ class Converted:
     counts: collections.Counter[str]
 
     def entries(self) -> Iterator[dict[str, Any]]:
-        """Yields what scoring needs of each question. A table is given once for all that follow."""
+        """Yields each question's sidecar entry, with its table's rows only if the table changed."""
         before: object = self
         for outcome in self.outcomes:
             question, answer, table = outcome.question, outcome.answer, outcome.table
@@ -164,7 +164,7 @@ def _place(
     placement: Sequence[int],
     rules: ConversionOptions,
 ) -> None:
-    """Only training needs the answer to be in view."""
+    """Sets the outcome's `placement` if it fits. Only in training must the answer's rows fit."""
     if outcome.fault and rules.training:
         return
     number, _, size, rows, width, _ = placement

@@ -1,4 +1,4 @@
-"""What chosen cells and an aggregation amount to, and when two such results are the same."""
+"""Computes denotations, the results of aggregating selected cells, in a form for comparing."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from shardmill.tasks.tables.features.numbers import as_float32
 
 
 def value_of(aggregation: int, texts: Sequence[str]) -> float | None:
-    """Returns None if nothing is aggregated, or the cells cannot be added up."""
+    """Returns the aggregate of the cells, or None if there is none or they are not all numbers."""
     if aggregation == COUNT:
         return float(len(texts))
     numbers = [number for number in map(number_in, texts) if number is not None]
@@ -19,7 +19,7 @@ def value_of(aggregation: int, texts: Sequence[str]) -> float | None:
 
 
 def denotation(aggregation: int, texts: Sequence[str]) -> list[str]:
-    """Returns the result in a form that is equal for equal results: sorted, at 32 bits."""
+    """Returns the result as sorted strings, with numbers rounded to float32, for comparing."""
     value = value_of(aggregation, texts)
     return _comparable(texts if value is None else [str(value)])
 

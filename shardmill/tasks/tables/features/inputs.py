@@ -1,6 +1,7 @@
 """Tables and the questions about them, whatever file they came from.
 
-What each question has is a struct, which is made several times as fast as a frozen dataclass.
+The per-question types are msgspec structs, which are several times faster to create than frozen
+dataclasses.
 """
 
 import dataclasses
@@ -16,12 +17,12 @@ NONE, SUM, AVERAGE, COUNT = range(4)
 LABELS = ("refuted", "entailed")
 
 Cell = tuple[int, int]
-"""A row and a column, from 0. The header is no row."""
+"""A row and a column index, from 0. The header does not count as a row."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
-    """Every row is as wide as the header. Only WikiSQL says which columns are `numeric`."""
+    """A table whose rows are all as wide as its header. Only WikiSQL sets `numeric`."""
 
     id: str
     header: Sequence[str]
@@ -33,7 +34,7 @@ class Table:
 
 
 class Answer(msgspec.Struct, frozen=True):
-    """What is known of an answer. One that is not `valid` cannot be learnt, or be got right."""
+    """What is known of an answer. One that is not `valid` is not learnt, and scores as wrong."""
 
     cells: Sequence[Cell] = ()
     texts: Sequence[str] = ()
@@ -44,7 +45,7 @@ class Answer(msgspec.Struct, frozen=True):
 
 
 class Question(msgspec.Struct, frozen=True):
-    """It has an `answer`, or the `sql` that gives one, or is unlabelled."""
+    """A question with its `answer`, or with the `sql` that gives one, or with neither."""
 
     id: str
     text: str
@@ -56,7 +57,7 @@ class Question(msgspec.Struct, frozen=True):
 
 
 class Conversation(msgspec.Struct, frozen=True):
-    """Questions of which each may refer to the answer before it."""
+    """A sequence of questions about a table, each of which may refer to the previous answer."""
 
     id: str
     table: Table | BadInput

@@ -13,7 +13,11 @@ from shardmill.tasks.tables.features.value_spans import NUMBER
 from shardmill.tokenization.base import Tokenizer
 
 TABLE, TEXT_START, TEXT_SIZE, ROWS, COLUMNS, CAP = range(6)
-"""The columns of the placements. A cell keeps the words that start in its first `CAP` tokens."""
+"""The columns of `placements`, which has a row for each example.
+
+`ROWS` and `COLUMNS` say how much of the table it holds. Each cell keeps the words that start in its
+first `CAP` tokens.
+"""
 
 TYPE_FEATURES = (
     *("column_ids", "row_ids", "prev_label_ids"),
@@ -75,9 +79,10 @@ def tokens_left_out(cells: Cells, placements: Ints) -> Ints:
 
 @compiled
 def fit(cells: Cells, tables: Ints, rooms: Ints) -> Ints:
-    """Returns the most rows of which one word of each cell fits, and then the largest cap.
+    """Returns how many rows of each table fit in its room, and the largest token cap for a cell.
 
-    If not even the header fits, or the table is `NO_TABLE`, the rows are -1.
+    A row fits if the first word of each cell does. If not even the header fits, or the table is
+    `NO_TABLE`, the number of rows is -1.
     """
     found = np.full((len(tables), 2), -1, np.int64)
     for example in range(len(tables)):
@@ -107,7 +112,7 @@ def _fit(cells: Cells, table: int, room: int) -> tuple[int, int]:
 def lay_out(
     cells: Cells, texts: Ids, placements: Ints, length: int, tokenizer: Tokenizer
 ) -> tuple[dict[str, NDArray[Any]], Ints, Ids]:
-    """Returns the columns that need no question, each example's length, and each token's cell.
+    """Returns the features common to table tasks, each example's length, and each token's cell.
 
     The `input_ids` still have their `WORD_START` bits.
     """
@@ -165,7 +170,7 @@ def _lay_out(
 
 @compiled
 def _rank_among(rank: int, shown: Ids) -> tuple[int, int]:
-    """Ranks a value among the rows shown, when its whole column has too many for the embedding."""
+    """Ranks a value among the rows shown, when its column has more ranks than the embedding."""
     lower = higher = previous = 0
     for other in np.sort(shown):
         lower += previous < other < rank

@@ -25,7 +25,10 @@ _NOT_READ = str.maketrans("", "", ",stndrh")
 
 
 class Values(NamedTuple):
-    """Each is a number, or a date as YYYYMMDD with zeros for the `fields` that it lacks."""
+    """The numbers and dates found in some texts. `texts` has the index of each one's text.
+
+    An amount is a number, or a date as YYYYMMDD with zeros for the `fields` that it lacks.
+    """
 
     texts: Ints
     fields: Bytes
@@ -38,14 +41,17 @@ def as_float32(number: float) -> float:
 
 @compiled
 def date_with(dates: Any, fields: Any) -> Any:
-    """Leaves of a date, or of each in an array, only those fields."""
+    """Returns a date, or an array of dates, with everything but `fields` set to zero."""
     years, months = np.floor(dates / 10_000) * 10_000, np.floor(dates / 100) * 100
     day, month = dates - months, months - years
     return years * (fields & YEAR > 0) + month * (fields & MONTH > 0) + day * (fields & DAY > 0)
 
 
 def values_in(texts: Sequence[str]) -> Values:
-    """Returns them in order, less those inside others. A year is a number, and then a date."""
+    """Returns the texts' numbers and dates in order, except those inside a longer one.
+
+    A year appears twice: as a number, and then as a date.
+    """
     runs = runs_of(np.fromiter(map(len, texts), np.int64) + 1, _BATCH_CHARACTERS)
     batches = (_values_in(plain_lines(texts[run]), run.start) for run in runs)
     return Values(*map(np.concatenate, zip(*batches, strict=True)))
@@ -64,13 +70,13 @@ def _values_in(lines: Bytes, first_text: int) -> Values:
 
 
 def _read_digits(lines: Bytes, starts: Ints, ends: Ints) -> list[float]:
-    """Leaves out commas, ordinals' endings, and the bit that marks another script's digits."""
+    """Parses spans as floats, ignoring commas, ordinal suffixes and the non-ASCII digit bit."""
     spelled = Texts(lines & np.uint8(0x7F), starts, ends).lines().translate(_NOT_READ)
     return list(map(float, spelled.split()))
 
 
 def _outermost(starts: Ints, ends: Ints) -> Ints:
-    """Returns the places of the spans that no longer one covers, in the text's order."""
+    """Returns the indexes of the spans that are not inside a longer span, in text order."""
     order = np.lexsort((-ends, starts))
     starts, ends = starts[order], ends[order]
     first_to_reach = np.searchsorted(np.maximum.accumulate(ends), ends)

@@ -1,4 +1,4 @@
-"""Pretraining examples: a random stretch of a table's text, then a random corner of the table."""
+"""Pretraining examples: a random span of a table's text, then a random top-left part of it."""
 
 import hashlib
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def table_pretraining_schema(length: int, predictions: int) -> Schema:
 def convert_for_pretraining(
     conversations: Sequence[Conversation], config: TablesConfig, tokenizer: Tokenizer
 ) -> tuple[Arrays, list[BadInput | None], dict[str, int]]:
-    """Returns the arrays, why each conversation is not among them, and the counts of tokens."""
+    """Returns the arrays, why each conversation was dropped (or None), and the token counts."""
     tables = distinct_tables(conversations)
     cells = encode_tables(list(tables), tokenizer, config.max_seq_length)
     texts = tokenize([asked.text for one in conversations for asked in one.questions], tokenizer)
@@ -73,7 +73,7 @@ def convert_for_pretraining(
 
 
 class TablePretrainingExamples:
-    """Some passes over each interaction in the arrays, shuffled."""
+    """The shuffled examples of `passes` passes over each interaction in the arrays."""
 
     def __init__(
         self, arrays: Arrays, passes: int, config: TablesConfig, tokenizer: Tokenizer
@@ -127,7 +127,7 @@ def _draw(
     seed_key: int,
     sizes: tuple[int, int, int],
 ) -> tuple[Ids, Ints, Ints]:
-    """Returns the examples' texts, their placements, and the keys of their masks."""
+    """Returns the examples' texts, their placements, and the random keys for their masks."""
     count, (least, most, length) = len(passes), sizes
     drawn, placements = np.empty(count * length, np.int32), np.empty((count, 6), np.int64)
     keys = np.empty(count, np.int64)
@@ -152,7 +152,7 @@ def _draw(
 
 @compiled
 def _stretch(text: Ids, least: int, most: int, key: int) -> tuple[int, int]:
-    """Draws a stretch of whole words."""
+    """Draws a random span of whole words, and returns its start and end."""
     start = below(key, 0, len(text) - least + 1)
     while not starts_word(text[start]):
         start -= 1
@@ -164,7 +164,7 @@ def _stretch(text: Ids, least: int, most: int, key: int) -> tuple[int, int]:
 
 @compiled
 def _corner(cells: Cells, table: int, room: int, key: int) -> tuple[int, int, int]:
-    """Grows the rows, the columns and the cap in a random order, until one more is too much."""
+    """Returns the rows, columns and cap, grown in a random order until the next step overflows."""
     own = cells.places[cells.bounds[cells.firsts[table]] : cells.bounds[cells.firsts[table + 1]]]
     limits = (cells.heights[table], cells.widths[table], np.int64(own.max()) + 1)
     if len(own) <= room:

@@ -40,7 +40,7 @@ def question_schema(length: int, training: bool) -> Schema:
 def filler(
     features: Mapping[str, Any], tokenizer: Tokenizer, count: int
 ) -> dict[str, NDArray[Any]]:
-    """Returns the examples with which TAPAS fills its last batch, given a manifest's features."""
+    """Returns the dummy examples that pad TAPAS's last batch, given a manifest's features."""
     columns = {
         name: np.zeros(
             (count, *form["shape"]), "S16" if form["dtype"] == "string" else form["dtype"]
@@ -111,7 +111,10 @@ def _marked(owners: Ids, chosen: Ints, bounds: Ints, cell_count: int) -> Bools:
 def _relations(
     cells: Cells, owners: Ids, fields: Bytes, amounts: NDArray[np.float64], bounds: Ints
 ) -> Ids:
-    """Dates are compared on the fields that the question's and all of the column's share."""
+    """Returns the `numeric_relations` between each question's values and each token's cell.
+
+    Dates are compared on the fields that the question's date and all of the column's dates have.
+    """
     relations = np.zeros(owners.shape, np.int32)
     for example in range(len(owners)):
         for value in range(bounds[example], bounds[example + 1]):

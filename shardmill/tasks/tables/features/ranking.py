@@ -15,7 +15,7 @@ _TYPED_SHARE = 0.7
 
 
 class Ranked(NamedTuple):
-    """A date keeps only the `fields` that all dates of its column have. Ranks start at 1."""
+    """Cells' values and their ranks, from 1. Dates keep only the `fields` that a column shares."""
 
     fields: Bytes
     amounts: Amounts
@@ -37,7 +37,10 @@ def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, Ranked]:
 
 
 def _types(column_of: Ints, sizes: Ints, numbers: Amounts, dates: Amounts) -> Bytes:
-    """A column takes its commoner type, dates in a tie, if enough of its rows have that."""
+    """Returns each column's `fields`: those of its commoner type, if enough rows have that type.
+
+    In a tie between numbers and dates, dates win.
+    """
 
     def count(cells: Bools) -> Ints:
         return np.bincount(column_of[cells], minlength=len(sizes))
@@ -62,7 +65,7 @@ def _first_amounts(texts: Sequence[str]) -> tuple[Amounts, Amounts]:
 
 
 def _ranks(column_of: Ints, amounts: Amounts) -> tuple[Ids, Ids]:
-    """Ranks amounts that are sorted within their columns, from each end."""
+    """Returns the ascending and descending ranks of amounts that are sorted within each column."""
     new = np.ones(len(amounts), np.bool_)
     new[1:] = (column_of[1:] != column_of[:-1]) | (amounts[1:] != amounts[:-1])
     bounds, reached = bounds_of(np.bincount(column_of[new])), np.cumsum(new)

@@ -20,7 +20,7 @@ class _NoNumber(Exception):
 
 
 def run_query(sql: Mapping[str, Any], table: Table) -> Answer:
-    """A query that needs a number where there is text has an empty answer, as in TAPAS."""
+    """Returns a query's answer. As in TAPAS, it is empty if it needs a number but finds text."""
     if not _is_well_formed(sql, len(table.header)):
         raise BadInput("invalid_query", "its sql does not fit WikiSQL's form, or the table")
     try:

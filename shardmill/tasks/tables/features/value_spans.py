@@ -1,4 +1,4 @@
-"""Finds every stretch of English text that could be a number or a date."""
+"""Finds every span of English text that could be a number or a date."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from shardmill.tokenization.batches import bounds_of
 
 DAY, MONTH, YEAR, NUMBER = 1, 2, 4, 8
 IN_DIGITS = -1
-"""The amount of a number that is yet to be read from its span."""
+"""The placeholder amount of a number that has yet to be parsed from its digits."""
 
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -17,8 +17,8 @@ _COUNTING = (
     "zero one two three four five six seven eight nine ten eleven twelve",
     "zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth",
 )
-# Each capital is one word: Year, decadeS, Month, Day, month's Name or Full name, Weekday.
-# Of the forms that fit at one place, the longest comes first.
+# Each capital stands for one word: Y year, S decade, M month number, D day, N month name, F full
+# month name, W weekday. Of the formats that match at one position, the longest comes first.
 _DATES = "D N Y|M-D-Y|Y-M-D|D.M.Y|D N|Y-M|S|Y|N D, Y|W, N D|N Y|N D|F"
 _FORMS = np.array(_DATES.split("|"), "S8").view(np.uint8).reshape(-1, 8)
 _Y, _S, _M, _D, _N, _F, _W, _COUNT = b"YSMDNFWC"
@@ -26,13 +26,13 @@ _DAYS = np.array([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 _NEWLINE, _SPACE, _PLUS, _MINUS, _COMMA, _POINT, _ZERO, _NINE, _A, _Z = b"\n +-,.09az"
 _SMALL_E, _SMALL_S = b"es"
-_FOREIGN = 128  # Added to another script's digit, which may spell a year but no month or day.
+_FOREIGN = 128  # Added to a non-ASCII digit, which may be part of a year but not of a month or day.
 _LONGEST_WORD = len("wednesday")
 _ENDINGS = np.array([int.from_bytes(ending) for ending in (b"st", b"nd", b"rd", b"th")])
 
 
 def _known_words() -> Ints:
-    """Returns rows of keys, kinds and amounts, by key. That is the word as a number in base 36."""
+    """Returns rows of keys, kinds and amounts, sorted by key. A key is the word read in base 36."""
     months = list(enumerate(_MONTHS.split(), 1))
     known = {name[:3]: (_N, number) for number, name in months} | {"sept": (_N, 9)}
     known |= {name: (_F, number) for number, name in months}
@@ -45,9 +45,9 @@ _KEYS, _KINDS, _AMOUNTS = _known_words()
 
 
 def plain_lines(texts: Sequence[str]) -> Bytes:
-    """Returns the texts between newlines, with a byte for each character, and single spaces.
+    """Returns the texts as lower-case lines, with one byte per character and single spaces.
 
-    The first newline and the last stop every loop below, so those check no bounds.
+    The leading and the trailing newline stop every loop below, so those loops check no bounds.
     """
     lowered = list(map(str.lower, texts))
     joined = " ".join(["", *lowered, ""]).encode("utf-32-le", "surrogatepass")
@@ -68,8 +68,8 @@ def _stand_in(char: str) -> int:
 
 @compiled
 def find_spans(text: Bytes) -> Ints:
-    """Returns the start, end, fields and amount of each, in `plain_lines`. They may overlap."""
-    found = [0][:0]  # Empty, and of a type that Numba can tell.
+    """Returns each value's start, end, fields and amount in `plain_lines`. They may overlap."""
+    found = [0][:0]  # An empty list whose type Numba can infer.
     decimal_start = decimal_end = 0
     for at in range(1, len(text)):
         if at >= decimal_end and _decimal_end(text, at):
@@ -124,7 +124,7 @@ def _decimal_end(text: Bytes, at: int) -> int:
 
 @compiled_without_refcounts
 def _is_numeral(text: Bytes, start: int, end: int) -> bool:
-    """Says whether a word is like `21`, `21st` or `2e5`."""
+    """Returns whether a word is like `21`, `21st` or `2e5`."""
     at = _after_digits(text, start)
     if at == start:
         return False
@@ -159,13 +159,13 @@ def _word(text: Bytes, start: int) -> tuple[int, int, int]:
 
 @compiled_without_refcounts
 def _fits(kind: int, part: int) -> bool:
-    """What could be a day could be a month too, and a full name is a name."""
+    """Returns whether a word's kind fits a format's part. A day fits M, and a full name fits N."""
     return kind == part or (kind, part) in ((_D, _M), (_F, _N))
 
 
 @compiled_without_refcounts
 def _date(text: Bytes, at: int, form: int) -> tuple[int, int, int]:
-    """Returns the end, the fields and the amount of a real date in this form, or zeros."""
+    """Returns the end, fields and amount of a valid date in this format, or zeros."""
     fields, year, month, day, named = 0, 0, 0, 0, False
     for part in _FORMS[form]:
         if part > _NINE:
@@ -182,7 +182,7 @@ def _date(text: Bytes, at: int, form: int) -> tuple[int, int, int]:
             if text[at] != part:
                 return 0, 0, 0
             at += 1
-    # Four digits alone are more often an amount, unless they are close to the present.
+    # Four digits alone are more often a quantity than a year, unless they are near the present.
     earliest = 1000 if named or fields & DAY else 1700
     leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
     if (

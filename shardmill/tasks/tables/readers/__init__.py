@@ -1,1 +1,1 @@
-"""Questions about tables, in the released layouts, in SQA's TSV, and as Interactions."""
+"""Reads questions about tables from the released datasets, SQA-style TSV and Interactions."""

@@ -1,4 +1,4 @@
-"""Questions in SQA's TSV form, and in WikiTableQuestions'."""
+"""Reads questions in the TSV formats of SQA and WikiTableQuestions."""
 
 import ast
 import bisect
@@ -46,7 +46,7 @@ class SqaFile(GroupedFile):
     source: DelimitedFile
 
     def rows(self) -> Iterator[Row]:
-        """A row may leave out `aggregation` and the like at its end, as TAPAS's own files do."""
+        """Yields each row. As in TAPAS's files, last fields like `aggregation` may be absent."""
         source = self.source
         places = source.places
         least = 1 + max(place for role, place in places.items() if role not in _OF_THE_ANSWER[2:])
@@ -64,7 +64,7 @@ class SqaFile(GroupedFile):
                     r: cells[at] for r, at in places.items() if at < len(cells)
                 }
                 if len(cells) < least or "".join(cells[source.width :]).strip():
-                    # What stands before the question's free text is still in its place.
+                    # The fields before the question's free text are still in the right columns.
                     found = {role: text for role, text in found.items() if places[role] < places[A]}
                     detail = f"it has {counted(len(cells), 'field')}, not {source.width}"
                     found["fault"] = ["wrong_field_count", detail]
@@ -98,7 +98,7 @@ class SqaFile(GroupedFile):
 
 @dataclasses.dataclass(frozen=True)
 class WtqFile(SqaFile):
-    """Its cells lose their case, accents and notes, as in TAPAS."""
+    """A WikiTableQuestions file. As in TAPAS, its cells lose their case, accents and notes."""
 
     def question(self, id: str, row: Row) -> Question:
         given = row.fields.get("answers", "").rstrip("\r")
@@ -119,7 +119,7 @@ class WtqFile(SqaFile):
 
 
 def _row(fields: dict[str, Any], line: int, before: Row | None) -> Row:
-    """A faulty row stays in its conversation, so that its neighbours are not linked."""
+    """Parses a row. A faulty one stays in its conversation, so its neighbours are not linked."""
     name, annotator, given, table = (
         fields.pop(role, "").strip() for role in ("id", "annotator", "position", "table")
     )
@@ -141,7 +141,7 @@ def _cells_in(text: str) -> list[Cell]:
 
 
 def _texts_in(text: str) -> list[str]:
-    """Takes a Python list, or else one answer as it stands."""
+    """Parses `answer_text`, which is a Python list literal or else a single answer."""
     if not (text.startswith("[") and text.endswith("]")):
         return [text] if text else []
     if _PLAIN_TEXTS.fullmatch(text):

@@ -1,4 +1,4 @@
-"""Files whose questions name their tables. Chunks bring each table's questions together."""
+"""Reads files whose questions refer to tables by name, and groups the questions by table."""
 
 import abc
 import contextlib
@@ -26,7 +26,7 @@ _LEND_TABLES = """
         GROUP BY conversation
     ) AS known WHERE questions.name = '""' AND questions.conversation = known.conversation
 """
-"""Gives the rows whose table could not be read the one of their conversation."""
+"""Gives a row whose table name could not be read the table of the rest of its conversation."""
 _IN_ORDER = """
     SELECT name, conversation, position, line, fields FROM (
         SELECT *, rowid AS number, min(rowid) OVER (PARTITION BY name) AS first_use,
@@ -37,7 +37,7 @@ _IN_ORDER = """
 
 
 class Row(NamedTuple):
-    """A question as its file has it. If that could not be read, `fields` has a `fault`."""
+    """A question's raw fields. If it could not be read, `fields` has a `fault`."""
 
     table: str
     conversation: str
@@ -52,7 +52,7 @@ class Row(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class GroupedFile(ChunkedFile[list[Conversation]]):
-    """Its tables lie under `root`."""
+    """A file of questions whose tables are found under `root`."""
 
     root: str
 
@@ -61,11 +61,11 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
 
     @abc.abstractmethod
     def question(self, id: str, row: Row) -> Question:
-        """May raise `BadInput`."""
+        """Returns the question in a row, or raises `BadInput`."""
 
     @abc.abstractmethod
     def table(self, name: str, stored: str | None) -> Table:
-        """Reads a table, from what `stored_tables` gave for it if anything. Raises `BadInput`."""
+        """Reads a table, from its `stored_tables` source if it has one. May raise `BadInput`."""
 
     def stored_tables(self) -> Iterable[tuple[str, str]]:
         """Yields the name and the source of the tables that have no files of their own."""
@@ -83,7 +83,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
         return None
 
     def chunks(self) -> Iterator[Chunk]:
-        """The sorting is SQLite's, in a temporary file, so that memory does not grow."""
+        """Yields questions grouped by table. SQLite sorts them on disk, to keep memory bounded."""
         with contextlib.closing(sqlite3.connect("")) as base:
             base.execute("CREATE TABLE questions (name, conversation, position, line, fields)")
             base.execute("CREATE TABLE tables (name PRIMARY KEY, source)")
@@ -146,7 +146,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
 
 
 def _by_table(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[str, list[str]]]:
-    """Yields each table's name and rows, as JSON. Of very many, some conversations at a time."""
+    """Yields each table's name and rows as JSON, splitting a large group between conversations."""
     for name, of_table in itertools.groupby(rows, lambda row: row[0]):
         gathered: list[str] = []
         for _, conversation in itertools.groupby(of_table, lambda row: row[1]):

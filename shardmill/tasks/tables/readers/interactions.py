@@ -1,4 +1,4 @@
-"""TAPAS's `Interaction` records: in TFRecord frames, or as text."""
+"""Reads TAPAS's `Interaction` records, from TFRecord files or in protobuf text format."""
 
 import dataclasses
 import io
@@ -26,7 +26,7 @@ _CHUNK_BYTES = 1 << 20
 
 @dataclasses.dataclass(frozen=True)
 class BinaryInteractions(ChunkedFile[list[Conversation]]):
-    """A record's line is its number."""
+    """A TFRecord file of interactions. Record numbers serve as line numbers."""
 
     def chunks(self) -> Iterator[Chunk]:
         gathered, size, first = [], 0, 1
@@ -51,7 +51,7 @@ class BinaryInteractions(ChunkedFile[list[Conversation]]):
 
 @dataclasses.dataclass(frozen=True)
 class TextInteractions(ChunkedFile[list[Conversation]]):
-    """One on each line or, if not `by_line`, one in the whole file."""
+    """A text file with one interaction on each line or, if not `by_line`, one in the whole file."""
 
     text: TextFile
     by_line: bool
@@ -77,7 +77,7 @@ class TextInteractions(ChunkedFile[list[Conversation]]):
 
 
 def _conversations(sources: Iterator[tuple[int, Any]], file: str) -> list[Conversation]:
-    """Equal tables become one object, which is then tokenized once."""
+    """Parses interactions. Equal tables share one object, so that each is tokenized once."""
     conversations, tables = [], dict[bytes, Table | BadInput]()
     for line, source in sources:
         message, name = interaction_type()(), f"{file}:{line}-0"
@@ -126,5 +126,5 @@ def _question(question: Any, id: str, line: int) -> Question:
 
 
 def _text(value: str | bytes) -> str:
-    """Protobuf gives bytes for a string that is not valid."""
+    """Returns a string field as text. Protobuf gives bytes for one that is not valid UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="ignore")

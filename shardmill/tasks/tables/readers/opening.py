@@ -1,4 +1,4 @@
-"""Finds a task's files in its released layout, and opens a file by what it holds."""
+"""Finds a task's files in its released layout, and opens each by the format of its contents."""
 
 import fnmatch
 import os
@@ -27,7 +27,8 @@ from shardmill.tasks.tables.readers.wikisql import WikiSqlFile
 TableQuestions = ChunkedFile[list[Conversation]]
 
 _SPLITS = ("train", "dev", "test")
-# For each task, the ways in which its three splits may be laid out. The first that fits is used.
+# For each task, the possible file names of its three splits. The layout that finds the most splits
+# is used, and the first in a tie.
 _LAYOUTS = {
     tasks.SQA: ["random-split-1-train.tsv random-split-1-dev.tsv test.tsv"],
     tasks.WTQ: [
@@ -83,7 +84,10 @@ def _matching(folder: str, name: str) -> list[str]:
 
 
 def open_questions(file: InputFile, data_dir: str | None) -> TableQuestions:
-    """Tables lie in `data_dir` or else beside the file; in a released layout, one folder up."""
+    """Opens a file of questions in whichever format it has.
+
+    Its tables are in `data_dir`, or else beside the file, or one folder up in a released layout.
+    """
     if frames.opens_frame(head_of(file)):
         return BinaryInteractions(file)
     text, folder = TextFile.open(file), os.path.dirname(file.path)

@@ -1,4 +1,4 @@
-"""TabFact: JSON that gives each table its statements and their labels."""
+"""Reads TabFact, whose JSON maps each table to its statements and their labels."""
 
 import dataclasses
 import json
@@ -20,7 +20,7 @@ _MAX_FILE_BYTES = 256 << 20
 
 @dataclasses.dataclass(frozen=True)
 class TabFactFile(GroupedFile):
-    """The file has the statements, or is a list of the tables whose `STATEMENTS` it stands for."""
+    """A file of statements, or a list of the tables whose statements are in `STATEMENTS`."""
 
     def other_files(self) -> Iterator[str]:
         yield from super().other_files()

@@ -17,7 +17,7 @@ from shardmill.readers.tabular.separators import SEPARATORS, SeparatedRows, rank
 from shardmill.tasks.tables.features.inputs import Table
 
 MAX_TABLE_BYTES = 16 << 20
-# A lone first cell, then rows with nothing, then a row of several cells.
+# A title above the table: one cell alone, then empty rows, then a row of several cells.
 _TITLE = re.compile(
     r"""\s*+ (?: "[^"]*+" | [^,;\t|\n]++ ) [,;\t|\r]*+ \n (?: [,;\t|\r ]*+ \n )++
     (?= [^,;\t|\n]*+ [,;\t|] [^\n]*? \w )""",
@@ -27,7 +27,7 @@ _LOST = "\N{REPLACEMENT CHARACTER}"
 
 
 def path_inside(root: str, name: str) -> str:
-    """Refuses a name that leads out of the folder, by dots, a root or a link."""
+    """Returns the path of `name` under `root`, or raises if `..`, `/` or a link leads outside."""
     relative = posixpath.normpath(name.strip().replace("\\", "/"))
     path = files.join(root, relative)
     outside = relative.startswith(("/", "../")) or "://" in name or "\0" in name or relative == ".."
@@ -45,7 +45,7 @@ def path_inside(root: str, name: str) -> str:
 def read_table(
     path: str, name: str, table_id: str, encoding: str | None = None, **dialect: Any
 ) -> Table:
-    """Without a `dialect`, the separator is the one that gives a regular table."""
+    """Reads a CSV table. Without a `dialect`, it picks the separator that gives even rows."""
     try:
         if files.size(path) is None:
             raise BadInput("missing_table", f"its table {name!r} is not in the data folder")
@@ -121,7 +121,10 @@ def _parse(text: str, dialect: dict[str, Any]) -> tuple[list[int], list[list[str
 
 
 def _read_with_likeliest_separator(text: str) -> _ParsedTable:
-    """Only a separator that divides the header is a candidate, and only one may fit every row."""
+    """Parses with the separator that splits the header and gives the most even rows.
+
+    It raises if more than one separator fits every row.
+    """
     opening = text.lstrip().partition("\n")[0]
     tried = {one: _read(text, {"delimiter": one}) for one in SEPARATORS if one in f"{opening},"}
     ranked = rank_separators((t for t in tried.values() if t.rows and len(t.rows[0]) > 1), 1)
@@ -134,7 +137,7 @@ def _read_with_likeliest_separator(text: str) -> _ParsedTable:
 
 
 def _read(text: str, dialect: dict[str, Any]) -> _ParsedTable:
-    """A blank line is added at the end. It stays one unless an open quote swallows it."""
+    """Parses CSV text, with a blank line appended to detect an unclosed quote that swallows it."""
     reader = csv.reader(itertools.chain(io.StringIO(text, newline=""), ["\n"]), **dialect)
     found = [(reader.line_num, row) for row in reader]
     kept = [(n, row) for n, row in found if len(row) > 1 or "".join(row).strip() or row == [""]]

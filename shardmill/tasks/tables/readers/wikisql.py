@@ -1,4 +1,4 @@
-"""WikiSQL: a question on each line, and the tables in a file of their own."""
+"""Reads WikiSQL, which has a question on each line and its tables in a separate file."""
 
 import dataclasses
 import os
@@ -24,7 +24,7 @@ class WikiSqlFile(GroupedFile):
         return os.path.basename(self.file.path).partition(".")[0]
 
     def other_files(self) -> Iterator[str]:
-        """The tables lie beside the questions or, failing that, in the data folder."""
+        """Yields the tables' file, which is beside the questions or else in the data folder."""
         for folder in (os.path.dirname(self.file.path), self.root):
             names = (
                 n for n in files.list_folder(folder) if n.startswith(f"{self._tag}.tables.jsonl")
