@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from shardmill.readers.json_objects import value_in
+from shardmill.readers.json_objects import parse_json
 
 Parser = Callable[[bytes], Any]
 
@@ -47,7 +47,7 @@ def cpu_seconds(parse: Parser, lines: list[bytes]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=Path, nargs="+")
-    parsers: dict[str, Parser] = {"ours": value_in, "json": lambda data: _decode(data.decode())}
+    parsers: dict[str, Parser] = {"ours": parse_json, "json": lambda data: _decode(data.decode())}
     for name in _LIBRARIES.split():
         if importlib.util.find_spec(module := name.partition(":")[0]):
             parsers[module] = pkgutil.resolve_name(name)

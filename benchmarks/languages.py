@@ -22,7 +22,7 @@ from shardmill.curation import minhash
 from shardmill.dataset.records import encode_records
 from shardmill.features.documents import pack
 from shardmill.features.masked_lm import pretraining_schema
-from shardmill.readers.corpora.detecting import recognize
+from shardmill.readers.corpora.detecting import detect_format
 from shardmill.readers.corpora.filters import filtered
 from shardmill.readers.corpora.reading import read_documents
 from shardmill.readers.corpora.sentences import split_sentences
@@ -63,7 +63,7 @@ def time_steps(config: shardmill.PretrainingConfig, language: str) -> dict[str, 
     tokenizer, packs = shardmill.load_tokenizer(config.tokenizer), []
     (file,) = files.describe([str(config.input_file)])
     with step("reading JSON Lines"):
-        (extent,) = recognize(file, config).extents(1 << 30)
+        (extent,) = detect_format(file, config).extents(1 << 30)
         passages = list(read_documents(extent, config))
     for documents in passages:
         with step("all filters"):

@@ -21,16 +21,16 @@ from shardmill.dataset.folder import ISSUES_PER_REASON
 from shardmill.files import describe
 from shardmill.pipelines import PreparePretraining
 from shardmill.pipelines.prepare import job_of
-from shardmill.pipelines.read.corpus import Slice
+from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.pipelines.write import shards
-from shardmill.readers.corpora.places import SENTENCES, WINDOW_BYTES, CorpusFile, Extent
+from shardmill.readers.corpora.corpus_files import SENTENCES, WINDOW_BYTES, CorpusFile, Extent
 from shardmill.tasks.pretraining.tokenizing import TOKENIZE, tokenize_slice
 
 FILE_BYTES = 100_000_000
 
 
-def pretend_to_read(window: dict[str, Any], _: Attempt, unit: Slice) -> Any:
+def pretend_to_read(window: dict[str, Any], _: Attempt, unit: CorpusSlice) -> Any:
     extents = unit.extents
     factor, name = (
         sum(extent.size for extent in extents) / WINDOW_BYTES,
@@ -67,7 +67,9 @@ def main() -> None:
     job_of(task).start()
     build, (real,) = task._build, describe([text])
     extent = Extent(CorpusFile(real, SENTENCES, real.size), 3, 4, WINDOW_BYTES)
-    window = tokenize_slice(build, Attempt(build.folder, 0), Slice("default", [extent], 0, 1024))
+    window = tokenize_slice(
+        build, Attempt(build.folder, 0), CorpusSlice("default", [extent], 0, 1024)
+    )
 
     def report(parts: int, plan: Any) -> None:
         slices, size = build.ledger.announced(TOKENIZE), len(pickle.dumps(plan)) // 1000

@@ -7,14 +7,14 @@ import argparse
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardmill.beam_runner.base import Runner
-from shardmill.beam_runner.dask import Dask, beams_dask_runner
+from shardmill.beam_runner.dask import Dask, import_dask_runner
 from shardmill.beam_runner.dataflow import Dataflow
 from shardmill.beam_runner.flink import Flink
 from shardmill.beam_runner.local import Local
-from shardmill.beam_runner.mailbox import reporting
+from shardmill.beam_runner.mailbox import with_error_reporting
 from shardmill.config.prepare import RunOptions
 
-__all__ = ["beam_parser", "choose_runner", "reporting"]
+__all__ = ["beam_parser", "choose_runner", "with_error_reporting"]
 
 _RUNNERS: dict[str, type[Runner]] = {
     "direct": Local,
@@ -38,7 +38,7 @@ def beam_parser(with_dask: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     with quiet_beam():
         if with_dask:
-            beams_dask_runner()
+            import_dask_runner()
         groups = {group.__name__: group for group in PipelineOptions.__subclasses__()}
         parser.add_value_provider_argument = parser.add_argument  # type: ignore[attr-defined]
         for group in groups.values():

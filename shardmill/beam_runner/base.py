@@ -25,10 +25,10 @@ class Runner:
         """Whether a job can continue after the process that started it has exited."""
         return False
 
-    def require_reachable(self, paths: Sequence[str]) -> None:
+    def check_can_run(self, paths: Sequence[str]) -> None:
         """Raises, before anything is written, if the job cannot run or cannot reach `paths`."""
         with quiet_beam():
-            self._beams_runner()
+            self._create_beam_runner()
         if "--no_wait_until_finish" in self.options.beam_args and not self.outlives_driver:
             raise ShardmillError(
                 f"A job on {self.options.runner} ends with this process. Leave out "
@@ -41,8 +41,8 @@ class Runner:
             try:
                 self._run(transform)
             except Exception as error:
-                if unpacked := decode_error(str(error)):
-                    raise unpacked from None
+                if worker_error := decode_error(str(error)):
+                    raise worker_error from None
                 cause: BaseException | None = error
                 while cause := cause and (cause.__cause__ or cause.__context__):
                     if isinstance(cause, KeyboardInterrupt):  # Beam wraps Ctrl-C too.
@@ -50,13 +50,13 @@ class Runner:
                 raise
 
     def _run(self, transform: Any) -> None:
-        run_on(transform, self._beams_runner(), self._arguments())
+        run_pipeline(transform, self._create_beam_runner(), self._arguments())
 
     def _arguments(self) -> list[str]:
         workers = self.options.num_workers
         return [*([f"{self._workers_flag}={workers}"] if workers else []), *self.options.beam_args]
 
-    def _beams_runner(self) -> Any:
+    def _create_beam_runner(self) -> Any:
         try:
             return beam.runners.create_runner(self.options.runner)
         except (ValueError, ImportError) as error:
@@ -72,12 +72,12 @@ class _Options(PipelineOptions):
         return super().view_as(cls)
 
 
-def run_on(transform: Any, runner: Any, arguments: Sequence[str]) -> None:
+def run_pipeline(transform: Any, runner: Any, arguments: Sequence[str]) -> None:
     with beam.Pipeline(runner, _Options(list(arguments))) as pipeline:
         pipeline | transform
 
 
-def lacking_extra(name: str) -> ShardmillError:
+def missing_extra_error(name: str) -> ShardmillError:
     return ShardmillError(
         f"This runner needs shardmill's extra `{name}`. In its checkout: pip install '.[{name}]'."
     )

@@ -8,30 +8,30 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from shardmill.beam_runner.base import Runner, lacking_extra, run_on
+from shardmill.beam_runner.base import Runner, missing_extra_error, run_pipeline
 from shardmill.cores import usable_cores
 from shardmill.errors import MachineError
 
-_PARTITIONS_FOR_A_THREAD = 4
+_PARTITIONS_PER_THREAD = 4
 
 
-def beams_dask_runner() -> Any:
+def import_dask_runner() -> Any:
     try:
         import distributed  # noqa: F401
         from apache_beam.runners.dask import dask_runner
     except ImportError:
-        raise lacking_extra("dask") from None
+        raise missing_extra_error("dask") from None
     return dask_runner
 
 
 class Dask(Runner):
-    def _beams_runner(self) -> Any:
+    def _create_beam_runner(self) -> Any:
         """Returns Beam's Dask runner, patched so that stages run in parallel and only once.
 
         Beam keeps a collection in as many partitions as its source had, which is one here. It also
         recomputes a side input, and everything upstream of it, for each reader.
         """
-        stock = beams_dask_runner().DaskRunner
+        stock = import_dask_runner().DaskRunner
         import distributed
         from apache_beam.runners.dask.overrides import _GroupByKeyOnly
 
@@ -43,19 +43,19 @@ class Dask(Runner):
                 if isinstance(node.transform, _GroupByKeyOnly):
                     threads = sum(distributed.get_client().nthreads().values())
                     source = node.inputs[0].producer
-                    count = _PARTITIONS_FOR_A_THREAD * max(1, threads)
+                    count = _PARTITIONS_PER_THREAD * max(1, threads)
                     self.bags[source] = self.bags[source].repartition(npartitions=count)
                 self._inner.visit_transform(node)
                 if isinstance(node.transform, beam.ParDo):
                     self.bags[node] = self.bags[node].persist()
 
-        class Spreading(stock):  # type: ignore[misc, valid-type]
+        class PatchedRunner(stock):  # type: ignore[misc, valid-type]
             def to_dask_bag_visitor(self, *arguments: Any) -> Any:
                 # Dask forgets a persisted side input unless its bag is held until the job's end.
                 self._visitor = Visitor(stock.to_dask_bag_visitor(*arguments))
                 return self._visitor
 
-        return Spreading()
+        return PatchedRunner()
 
     def _run(self, transform: Any) -> None:
         import dask
@@ -64,7 +64,7 @@ class Dask(Runner):
         # Dask's other shuffle method needs a disk that all workers share.
         with dask.config.set({"dataframe.shuffle.method": "tasks"}), self._cluster() as arguments:
             try:
-                run_on(transform, self._beams_runner(), arguments)
+                run_pipeline(transform, self._create_beam_runner(), arguments)
             except distributed.KilledWorker as error:
                 raise MachineError(
                     "Dask's workers kept dying, perhaps for lack of memory. Allow each 1 GB, and "
@@ -80,7 +80,7 @@ class Dask(Runner):
         import distributed
 
         arguments = list(self.options.beam_args)
-        given = PipelineOptions(arguments).view_as(beams_dask_runner().DaskOptions)
+        given = PipelineOptions(arguments).view_as(import_dask_runner().DaskOptions)
         if given.address or given.scheduler_file:
             yield arguments
             return

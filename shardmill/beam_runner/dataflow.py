@@ -20,7 +20,7 @@ from apache_beam.options.pipeline_options import (
 
 from shardmill import files
 from shardmill.beam_runner import shipping
-from shardmill.beam_runner.base import Runner, lacking_extra
+from shardmill.beam_runner.base import Runner, missing_extra_error
 from shardmill.errors import Interrupted, MachineError, ShardmillError, decode_error
 
 _REGION = re.compile(r"[a-z]+(-[a-z]+)+\d+")
@@ -33,7 +33,7 @@ class Dataflow(Runner):
     def outlives_driver(self) -> bool:
         return True
 
-    def require_reachable(self, paths: Sequence[str]) -> None:
+    def check_can_run(self, paths: Sequence[str]) -> None:
         cloud = PipelineOptions(self._arguments()).view_as(GoogleCloudOptions)
         if missing := [f"--{name}" for name in ("project", "region") if not getattr(cloud, name)]:
             raise ShardmillError(
@@ -53,12 +53,12 @@ class Dataflow(Runner):
             if not (getattr(cloud, name) or "gs://").startswith("gs://"):
                 raise ShardmillError(f"--{name} is {getattr(cloud, name)}. Put it in gs://.")
         if not importlib.util.find_spec("apitools"):
-            raise lacking_extra("dataflow")
+            raise missing_extra_error("dataflow")
 
     def _run(self, transform: Any) -> None:
         _log.info("Gathering what the workers need, and submitting the job to Dataflow.")
         try:
-            with _passing_on_warnings():
+            with _forwarding_warnings():
                 self._wait_for(self._submit(transform))
         except Exception as error:
             if isinstance(error, ShardmillError) or decode_error(str(error)):
@@ -72,7 +72,7 @@ class Dataflow(Runner):
     def _submit(self, transform: Any) -> Any:
         with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
             options = PipelineOptions(self._with_package(folder))
-            pipeline = beam.Pipeline(self._beams_runner(), options)
+            pipeline = beam.Pipeline(self._create_beam_runner(), options)
             pipeline | transform
             return pipeline.run()
 
@@ -108,17 +108,17 @@ class Dataflow(Runner):
 
 
 @contextlib.contextmanager
-def _passing_on_warnings() -> Iterator[None]:
+def _forwarding_warnings() -> Iterator[None]:
     """Forwards Dataflow's warnings, such as an exhausted quota, from Beam's log to ours."""
 
-    def pass_on(record: logging.LogRecord) -> bool:
+    def forward(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING and not decode_error(message := record.getMessage()):
             _log.warning("Dataflow: %s", message.strip().rpartition("\n")[2])
         return False
 
-    beams = logging.getLogger("apache_beam.runners.dataflow.dataflow_runner")
-    beams.addFilter(pass_on)
+    beam_log = logging.getLogger("apache_beam.runners.dataflow.dataflow_runner")
+    beam_log.addFilter(forward)
     try:
         yield
     finally:
-        beams.removeFilter(pass_on)
+        beam_log.removeFilter(forward)

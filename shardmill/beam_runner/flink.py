@@ -13,8 +13,8 @@ from shardmill.errors import MachineError, ShardmillError
 class Flink(Runner):
     _workers_flag = "--parallelism"
 
-    def require_reachable(self, paths: Sequence[str]) -> None:
-        super().require_reachable(paths)
+    def check_can_run(self, paths: Sequence[str]) -> None:
+        super().check_can_run(paths)
         options = PipelineOptions(self._arguments())
         java = options.view_as(JobServerOptions).job_server_java_launcher
         if not options.view_as(PortableOptions).job_endpoint and not shutil.which(java):

@@ -15,12 +15,12 @@ from typing import Any
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
-from shardmill.beam_runner.base import Runner, run_on
-from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
+from shardmill.beam_runner.base import Runner, run_pipeline
+from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX
 from shardmill.cores import usable_cores
 from shardmill.errors import MachineError, decode_error, encode_error
 
-_POLL_SECONDS, _PARTING_SECONDS = 0.05, 2
+_POLL_SECONDS, _SHUTDOWN_SECONDS = 0.05, 2
 _WORKER_DIED = MachineError(
     "A worker process died, perhaps for lack of memory. Run the same command again, "
     "with a lower --num_workers if it recurs."
@@ -28,13 +28,13 @@ _WORKER_DIED = MachineError(
 
 
 class Local(Runner):
-    def _beams_runner(self) -> Any:
+    def _create_beam_runner(self) -> Any:
         return FnApiRunner()
 
     def _run(self, transform: Any) -> None:
         workers = self.options.num_workers or (1 if self.small else usable_cores())
         if workers == 1:
-            run_on(transform, self._beams_runner(), self.options.beam_args)
+            run_pipeline(transform, self._create_beam_runner(), self.options.beam_args)
         else:
             _run_on_workers(transform, workers, list(self.options.beam_args))
 
@@ -43,9 +43,9 @@ class Local(Runner):
 def _open_mailbox() -> Iterator[str]:
     with (
         tempfile.TemporaryDirectory(prefix="shardmill-", ignore_cleanup_errors=True) as mailbox,
-        open(os.path.join(mailbox, LIFELINE), "w") as lifeline,
+        open(os.path.join(mailbox, DRIVER_LOCK), "w") as lock_file,
     ):
-        fcntl.flock(lifeline, fcntl.LOCK_EX)
+        fcntl.flock(lock_file, fcntl.LOCK_EX)
         yield mailbox
 
 
@@ -59,9 +59,9 @@ def _worker_command(mailbox: str) -> str:
         "OPENBLAS_NUM_THREADS=1",
     )
     worker = shlex.join(["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"])
-    obituary = f"echo {shlex.quote(encode_error(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
+    report_death = f"echo {shlex.quote(encode_error(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
     # Only the driver handles Ctrl-C. The shell itself prints nothing, and never fails.
-    return f"trap '' INT; exec 3>&2 2>/dev/null; ({worker} 2>&3) || {obituary} || :"
+    return f"trap '' INT; exec 3>&2 2>/dev/null; ({worker} 2>&3) || {report_death} || :"
 
 
 def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
@@ -71,19 +71,19 @@ def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
         mailbox = stack.enter_context(_open_mailbox())
         earlier_hook = _silence_abandoned_threads()
         runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(_worker_command(mailbox)))
-        outcome = _in_background(lambda: run_on(transform, runner, arguments))
+        outcome = _in_background(lambda: run_pipeline(transform, runner, arguments))
         try:
             finished = False
             while not finished:
                 finished = bool(concurrent.futures.wait([outcome], _POLL_SECONDS).done)
-                for letter in sorted(Path(mailbox).iterdir()):
-                    if failure := decode_error(letter.read_text()):
+                for error_file in sorted(Path(mailbox).iterdir()):
+                    if failure := decode_error(error_file.read_text()):
                         raise failure
             if outcome.exception() and "closed prematurely" in str(outcome.exception()):
                 raise _WORKER_DIED  # Beam noticed before the worker's shell could write.
         except BaseException:
             stack.close()  # The workers exit, and Beam usually gives up soon after.
-            concurrent.futures.wait([outcome], _PARTING_SECONDS)
+            concurrent.futures.wait([outcome], _SHUTDOWN_SECONDS)
             raise
     outcome.result()
     threading.excepthook = earlier_hook

@@ -11,10 +11,10 @@ from shardmill.errors import ShardmillError, encode_error, explaining_os_errors
 # The environment variable names the mailbox: a folder in which local workers leave errors for their
 # driver. The driver locks a file in it, and workers exit once that lock is released, however the
 # driver ended.
-MAILBOX, LIFELINE = "SHARDMILL_MAILBOX", "lifeline"
+MAILBOX, DRIVER_LOCK = "SHARDMILL_MAILBOX", "lifeline"
 
 
-def reporting(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_error_reporting(function: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps a worker's function so that a `ShardmillError` reaches the driver unchanged."""
 
     def wrapped(*arguments: Any) -> Any:

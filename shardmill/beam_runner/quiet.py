@@ -11,22 +11,24 @@ from shardmill.garbage_collection import collecting_rarely
 def quiet_beam() -> Iterator[None]:
     """Silences Beam, which also logs through the root logger, from its import onwards."""
     root, beam_log = logging.getLogger(), logging.getLogger("apache_beam")
-    nothing = logging.NullHandler()
+    null_handler = logging.NullHandler()
     propagated, beam_log.propagate = beam_log.propagate, False
 
-    def not_beams(record: logging.LogRecord) -> bool:
+    def is_not_from_beam(record: logging.LogRecord) -> bool:
         return "apache_beam" not in record.pathname
 
-    root.addFilter(not_beams)
+    root.addFilter(is_not_from_beam)
     for logger in (root, beam_log):
-        logger.addHandler(nothing)  # Without a handler, Python would add or use one of its own.
+        logger.addHandler(
+            null_handler
+        )  # Without a handler, Python would add or use one of its own.
     try:
         yield
     finally:
         beam_log.propagate = propagated
-        root.removeFilter(not_beams)
+        root.removeFilter(is_not_from_beam)
         for logger in (root, beam_log):
-            logger.removeHandler(nothing)
+            logger.removeHandler(null_handler)
 
 
 with quiet_beam(), collecting_rarely():

@@ -10,21 +10,21 @@ import threading
 
 from apache_beam.runners.worker import sdk_worker_main
 
-from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
+from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX
 from shardmill.garbage_collection import collecting_rarely
 
 
 def _serve() -> None:
     """Runs Beam's SDK worker until the driver finishes, fails or dies."""
 
-    def outlive_no_driver() -> None:
+    def exit_with_driver() -> None:
         mailbox = os.environ[MAILBOX]
-        with contextlib.suppress(OSError), open(os.path.join(mailbox, LIFELINE)) as lifeline:
-            fcntl.flock(lifeline, fcntl.LOCK_SH)
+        with contextlib.suppress(OSError), open(os.path.join(mailbox, DRIVER_LOCK)) as lock_file:
+            fcntl.flock(lock_file, fcntl.LOCK_SH)
             shutil.rmtree(mailbox)
         os._exit(0)
 
-    threading.Thread(target=outlive_no_driver, daemon=True).start()
+    threading.Thread(target=exit_with_driver, daemon=True).start()
     gc.freeze()  # The libraries' objects are never freed, so the collector can skip them.
     logging.disable()  # Failures reach the driver as exceptions, but Beam would print them too.
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere), collecting_rarely():

@@ -14,10 +14,10 @@ from shardmill.config.prepare import RunOptions
 from shardmill.config.settings import Config, Setting, items_of
 from shardmill.errors import ShardmillError
 
-_TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _FEW_OWNERS = 2  # A flag that more commands have is more likely a typo for a similar one.
 _COUNTERPARTS = {"dev_fraction": "dev_file", "max_seq_length": "len_passage"}
-_POWER = re.compile(r"\d+(\.\d+)?[eE]\d{1,2}")
+_SCIENTIFIC_NOTATION = re.compile(r"\d+(\.\d+)?[eE]\d{1,2}")
 
 
 class _Parser(flags.ArgumentParser[Any]):
@@ -32,14 +32,14 @@ class _Parser(flags.ArgumentParser[Any]):
     def parse(self, argument: str) -> Any:
         try:
             if self._setting.kind is bool:
-                return _TRUTHS[argument.lower()]
-            if self._setting.kind is int and _POWER.fullmatch(argument):
+                return _BOOLEANS[argument.lower()]
+            if self._setting.kind is int and _SCIENTIFIC_NOTATION.fullmatch(argument):
                 whole, rest = divmod(fractions.Fraction(argument), 1)
                 if not rest:
                     return whole
             return self._setting.kind(argument)
         except (KeyError, ValueError):
-            raise self._setting.refusal(argument) from None
+            raise self._setting.invalid_value_error(argument) from None
 
 
 class _ListFlag(flags.Flag[Any]):
@@ -67,7 +67,7 @@ def read(
         kind = _ProseFlag if setting.rules.prose else _ListFlag if setting.listed else flags.Flag
         values[flag] = kind(_Parser(setting), None, flag, None, flag, boolean=setting.kind is bool)
     try:
-        others = values([name, *_joined(arguments, settings)], known_only=True)[1:]
+        others = values([name, *_join_boolean_values(arguments, settings)], known_only=True)[1:]
     except flags.Error as error:
         raise ShardmillError(f"{error}. See `shardmill {name} --help`.") from None
     given: dict[str, Any] = {}
@@ -88,7 +88,9 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
         others = [word for word in others if word.startswith("-")]
         given[bare.name] = (*words, *items_of(given.get(bare.name)))
     known = [flag for one in command.settings() for flag in (one.name, *one.rules.aliases)]
-    refuse_others(command.name, _not_beams(others) if command.pipeline else others, known)
+    refuse_unknown_flags(
+        command.name, _without_beam_flags(others) if command.pipeline else others, known
+    )
     lacking = [s for s in command.settings() if s.required and s.name not in given]
     if missing := ["a path" if s.rules.positional else f"--{s.name}" for s in lacking]:
         raise ShardmillError(
@@ -105,19 +107,19 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
     return configs
 
 
-def _joined(arguments: Sequence[str], settings: dict[str, Setting]) -> list[str]:
+def _join_boolean_values(arguments: Sequence[str], settings: dict[str, Setting]) -> list[str]:
     """Turns `--switch false`, which absl would read as true and a stray word, into one argument."""
     joined: list[str] = []
     for argument in arguments:
         previous = settings.get(joined[-1].removeprefix("--")) if joined else None
-        if previous and previous.kind is bool and argument.lower() in _TRUTHS:
+        if previous and previous.kind is bool and argument.lower() in _BOOLEANS:
             joined[-1] += f"={argument}"
         else:
             joined.append(argument)
     return joined
 
 
-def _not_beams(arguments: Sequence[str]) -> Sequence[str]:
+def _without_beam_flags(arguments: Sequence[str]) -> Sequence[str]:
     """Returns the arguments that are not Beam's flags. Beam itself would only warn of them."""
     if not arguments:
         return arguments
@@ -130,7 +132,7 @@ def _not_beams(arguments: Sequence[str]) -> Sequence[str]:
         raise ShardmillError(f"Beam refuses its {error}.") from None
 
 
-def refuse_others(command: str, others: Sequence[str], ours: Iterable[str]) -> None:
+def refuse_unknown_flags(command: str, others: Sequence[str], ours: Iterable[str]) -> None:
     if not others:
         return
     if not others[0].startswith("-"):
@@ -139,11 +141,11 @@ def refuse_others(command: str, others: Sequence[str], ours: Iterable[str]) -> N
             "so that the shell does not expand it."
         )
     name = others[0].partition("=")[0]
-    hint = _meant(command, name.lstrip("-")) or suggestion(name, [f"--{flag}" for flag in ours])
+    hint = _hint_for(command, name.lstrip("-")) or suggestion(name, [f"--{flag}" for flag in ours])
     raise ShardmillError(f"{command} has no flag {name}.{hint} See `shardmill {command} --help`.")
 
 
-def _meant(command: str, word: str) -> str:
+def _hint_for(command: str, word: str) -> str:
     """Returns a hint if an unknown flag is another flag's choice, or another command's flag."""
     if command not in all_commands():
         return ""

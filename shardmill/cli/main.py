@@ -74,7 +74,7 @@ def _dispatch(arguments: list[str]) -> None:
         all_commands()[name].run(*flags.parse(all_commands()[name], arguments[1:]))
 
 
-class _Lines(logging.Handler):
+class _StderrHandler(logging.Handler):
     """A log handler that prints each distinct message once, to standard error."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ def _logging_to_stderr() -> Iterator[None]:
     if not logging.getLogger().handlers:
         # Other libraries' logs are noise here, and some come as late as the interpreter's exit.
         logging.getLogger().addHandler(logging.NullHandler())
-    logger, handler = logging.getLogger("shardmill"), _Lines()
+    logger, handler = logging.getLogger("shardmill"), _StderrHandler()
     level, propagated = logger.level, logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -37,7 +37,7 @@ def summarize(manifest: dict[str, Any], location: str) -> None:
     if "format_version" not in manifest:
         return
     print_summary(manifest, location, console)
-    if not _streams_meet():  # A redirected summary must not hide its warnings.
+    if not _stderr_is_stdout():  # A redirected summary must not hide its warnings.
         for warning in manifest["warnings"]:
             _log.warning(warning)
     repairs = {name for split in manifest["splits"].values() for name in split.get("repaired", ())}
@@ -45,7 +45,7 @@ def summarize(manifest: dict[str, Any], location: str) -> None:
         _log.info("If the repaired lines are in another encoding, name it as --encoding.")
 
 
-def _streams_meet() -> bool:
+def _stderr_is_stdout() -> bool:
     try:
         return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
     except (OSError, ValueError):

@@ -13,9 +13,9 @@ UNNAMED = "default"
 BYTES_PER_TOKEN = 4
 """A rough estimate, used before the text is tokenized."""
 
-NAMED = re.compile(r"(\w[\w.-]*)=(.*)", re.DOTALL)
+NAMED_SOURCE = re.compile(r"(\w[\w.-]*)=(.*)", re.DOTALL)
 _LANGUAGE = re.compile(r"[a-zA-Z]{2,3}([-_]\w+)*")
-_ALPHA = 0.3
+_DEFAULT_ALPHA = 0.3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ class CorpusConfig(EncodingConfig):
         choices=("natural", "temperature", "unimax"),
     )
     sampling_alpha: float = setting(
-        _ALPHA,
+        _DEFAULT_ALPHA,
         help="Exponent for --sampling=temperature: 1 weights the sources by size, and 0 weights "
         "them equally.",
         minimum=0,
@@ -146,7 +146,7 @@ class CorpusConfig(EncodingConfig):
         found: dict[str, list[str]] = {}
         name = ""
         for item in filter(None, items_of(self.source)):
-            if named := NAMED.fullmatch(item):
+            if named := NAMED_SOURCE.fullmatch(item):
                 name, item = named.groups()
             if not (name and item):
                 raise ShardmillError(
@@ -180,7 +180,7 @@ class CorpusConfig(EncodingConfig):
         return {"natural": 1.0, "temperature": self.sampling_alpha, "unimax": 0.0}[self.sampling]
 
     def warnings(self) -> list[str]:
-        if self.sampling_alpha == _ALPHA or self.sampling == "temperature":
+        if self.sampling_alpha == _DEFAULT_ALPHA or self.sampling == "temperature":
             return super().warnings()
         return [
             *super().warnings(),

@@ -7,7 +7,7 @@ from shardmill.config.prepare import PrepareConfig
 from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
 
-MOST_NGRAM = 100
+MAX_NGRAM = 100
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -34,14 +34,14 @@ _KINDS: dict[type, tuple[type, str]] = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Rules:
+class SettingRules:
     """A setting's help text, the values it accepts, and how it is parsed and recorded.
 
     A setting that is not `recorded` is a location, or has no effect on the records. It stays out of
     the manifest, and may change between two runs of one build. One that is `recorded_if_given`
     stays out of the manifest while it has its default.
 
-    A `free_text` list is never split at commas. A `positional` setting takes the arguments that
+    A `prose` list is never split at commas. A `positional` setting takes the arguments that
     belong to no flag. Exactly one of a command's `input` settings must be given.
     """
 
@@ -58,8 +58,8 @@ class Rules:
 
 
 def setting(default: Any = dataclasses.MISSING, **rules: Any) -> Any:
-    """Returns a dataclass field that carries `Rules`."""
-    return dataclasses.field(default=default, metadata={"rules": Rules(**rules)})
+    """Returns a dataclass field that carries `SettingRules`."""
+    return dataclasses.field(default=default, metadata={"rules": SettingRules(**rules)})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Setting:
     optional: bool
     listed: bool
     default: Any
-    rules: Rules
+    rules: SettingRules
 
     @property
     def required(self) -> bool:
@@ -91,22 +91,22 @@ class Setting:
             value = os.fspath(value)
         accepted, wanted = _KINDS[self.kind]
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
-            raise self.refusal(value, wanted)
+            raise self.invalid_value_error(value, wanted)
         value = self.kind(value)
         if value == "":
             raise ShardmillError(f"--{self.name} is empty. Give it a value.")
         choices, low, high = self.rules.choices, self.rules.minimum, self.rules.maximum
         if choices:
             if value.lower() not in choices:
-                raise self.refusal(value, "one of " + ", ".join(choices))
+                raise self.invalid_value_error(value, "one of " + ", ".join(choices))
             value = value.lower()
         if low is not None and not value >= low:
-            raise self.refusal(value, f"at least {low}")
+            raise self.invalid_value_error(value, f"at least {low}")
         if high is not None and not value <= high:
-            raise self.refusal(value, f"at most {high}")
+            raise self.invalid_value_error(value, f"at most {high}")
         return value
 
-    def refusal(self, value: Any, wanted: str | None = None) -> ShardmillError:
+    def invalid_value_error(self, value: Any, wanted: str | None = None) -> ShardmillError:
         wanted = wanted or _KINDS[self.kind][1]
         return ShardmillError(f"--{self.name} is {value!r}, but it must be {wanted}.")
 

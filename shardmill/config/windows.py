@@ -10,11 +10,11 @@ from shardmill.errors import ShardmillError
 
 DOC_STRIDE, MAX_ANSWER_LENGTH = 128, 30
 _MAX_QUERY_LENGTH = 64
-_BESIDE_THE_QUESTION = 4  # [CLS], [SEP] twice, and at least one token of the passage.
+_RESERVED_TOKENS = 4  # [CLS], [SEP] twice, and at least one token of the passage.
 
 
 def query_length_for(max_seq_length: int) -> int:
-    return min(_MAX_QUERY_LENGTH, max_seq_length // 2, max_seq_length - _BESIDE_THE_QUESTION)
+    return min(_MAX_QUERY_LENGTH, max_seq_length // 2, max_seq_length - _RESERVED_TOKENS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class WindowsConfig(SplitFilesConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.query_length > (most := self.max_seq_length - _BESIDE_THE_QUESTION):
+        if self.query_length > (most := self.max_seq_length - _RESERVED_TOKENS):
             raise ShardmillError(
                 f"--max_query_length={self.query_length} leaves no room for the passage in "
                 f"--max_seq_length={self.max_seq_length}. Make it {most} or less."

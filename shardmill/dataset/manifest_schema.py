@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from shardmill.config.masking import MOST_NGRAM
+from shardmill.config.masking import MAX_NGRAM
 from shardmill.dataset.folder import SHARDED_NAME
 from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, PADDED, Manifest, feature_entries
 from shardmill.features.layout import suffixes_in
@@ -158,7 +158,7 @@ def _fits_layout(manifest: Manifest, features: dict[str, Any]) -> bool:
         (dynamic or packed)
         and isinstance(manifest.get("objective"), str)
         and dynamic == ("masking" in manifest)
-        and (0 <= recipe["masked_lm_prob"] <= 1 <= recipe["ngram"] <= MOST_NGRAM)
+        and (0 <= recipe["masked_lm_prob"] <= 1 <= recipe["ngram"] <= MAX_NGRAM)
         and (type(sizes[1]) is int and 0 < sizes[1] <= sizes[0])
         and features == feature_entries(pretraining_schema(sizes[0], sizes[1], dynamic, packed))
     )

@@ -13,13 +13,13 @@ import numpy as np
 from shardmill import files
 from shardmill.dataset.checksums import frame_checksum
 from shardmill.jit import Bytes, Ints, compiled
-from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES, MOST_BYTES
+from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
 from shardmill.unaligned import load
 
 SOUND, _BAD_SIZE, _TOO_LARGE, _BAD_CONTENTS, _CUT_SHORT, _BAD_GZIP = range(6)
 DAMAGE = {
     _BAD_SIZE: "its length field is damaged",
-    _TOO_LARGE: f"it is over the limit of {MOST_BYTES >> 20} MiB",
+    _TOO_LARGE: f"it is over the limit of {MAX_RECORD_BYTES >> 20} MiB",
     _BAD_CONTENTS: "its checksum does not match its contents",
     _CUT_SHORT: "the file ends inside it, and whatever followed is lost",
     _BAD_GZIP: "the gzip stream is damaged or cut short, and whatever followed is lost",
@@ -127,7 +127,7 @@ def _find_frames(data: Bytes, lost: bool) -> tuple[Ints, int, int, bool]:
         size, state, end = load(data, at, 4), SOUND, at + 1
         if frame_checksum(data, at, at + 8) != load(data, at + 8, 4):
             state = _BAD_SIZE
-        elif size > MOST_BYTES or load(data, at + 4, 4):
+        elif size > MAX_RECORD_BYTES or load(data, at + 4, 4):
             state = _TOO_LARGE
         else:
             lost, end = False, at + HEADER_BYTES + size + FOOTER_BYTES

@@ -68,7 +68,7 @@ class Build(Generic[BuildConfig]):
         self.ledger.require_open()
         return [InputFile(**entry) for entry in files.read_json(self.folder.path(BUILD))["inputs"]]
 
-    def checked(self, work: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+    def run_checked(self, work: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
         """Checks this worker's library versions, and then calls `work` with the config.
 
         This is for work that does not use `tokenizer`, which makes the same check.

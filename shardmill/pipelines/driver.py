@@ -17,8 +17,8 @@ from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.plan.estimate import estimate, warn_unless_it_fits
-from shardmill.pipelines.prepare import Job, Prepare, job_of
+from shardmill.pipelines.plan.estimate import estimate, warn_if_disk_too_small
+from shardmill.pipelines.prepare import BuildJob, Prepare, job_of
 from shardmill.pipelines.write.shards import JOIN, WRITE
 
 # Starting workers takes about as long as one process needs for this much text.
@@ -27,15 +27,15 @@ _SMALL_BYTES = 12_000_000
 _log = logging.getLogger(__name__)
 
 
-class _Started(beam.PTransform):
+class _StartedJob(beam.PTransform):
     """A transform that runs a job whose output folder is already claimed."""
 
-    def __init__(self, job: Job[Any], tidy: bool) -> None:
+    def __init__(self, job: BuildJob[Any], clean_up: bool) -> None:
         super().__init__(job.label)
-        self._job, self._tidy = job, tidy
+        self._job, self._clean_up = job, clean_up
 
     def expand(self, root: Any) -> Any:
-        return self._job.expand(root, self._tidy)
+        return self._job.expand(root, self._clean_up)
 
 
 @explaining_os_errors()
@@ -55,17 +55,17 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
             _log.warning("The real run would stop. %s", refusal)
         return estimate(job)
     runner = beam_runner.choose_runner(options, small=job.workload < _SMALL_BYTES)
-    runner.require_reachable([build.folder.root, *(file.path for file in job.inputs)])
+    runner.check_can_run([build.folder.root, *(file.path for file in job.inputs)])
     with files.locked(build.folder.root):
         if finished := job.start():
             _log.info(
                 "%s already holds this build; there is nothing to do.", build.config.output_dir
             )
             return finished
-        warn_unless_it_fits(job)
+        warn_if_disk_too_small(job)
         try:
-            with _watching(job, options):
-                runner.run(_Started(job, tidy=runner.outlives_driver))
+            with _reporting_progress(job, options):
+                runner.run(_StartedJob(job, clean_up=runner.outlives_driver))
         except ShardmillError as error:
             # A late retry can fail a job whose dataset is already complete.
             if not _own_manifest(build):
@@ -88,7 +88,7 @@ def _own_manifest(build: Build[Any]) -> Manifest:
 
 
 @contextlib.contextmanager
-def _watching(job: Job[Any], options: RunOptions) -> Iterator[None]:
+def _reporting_progress(job: BuildJob[Any], options: RunOptions) -> Iterator[None]:
     stages = (*job.stages, WRITE, JOIN)
     states = [StageProgress(job.build.ledger, stage) for stage in stages]
     if reused := [state.describe_reuse() for state in states if state.reused]:

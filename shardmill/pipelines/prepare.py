@@ -38,7 +38,7 @@ class ReadStage:
     plan: Callable[[Build[Any], Receipts], WritePlan]
 
 
-Weights = Mapping[str, tuple[str, float, float]]
+SplitScales = Mapping[str, tuple[str, float, float]]
 """Each split's stand-in in the sample, and the factors that scale up its inputs and examples."""
 
 
@@ -51,13 +51,13 @@ class InputSample:
     """
 
     units: Sequence[Any]
-    plan: Callable[[Build[Any], Receipts], tuple[WritePlan, Weights]]
+    plan: Callable[[Build[Any], Receipts], tuple[WritePlan, SplitScales]]
     factor: float
     changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
-class Job(Generic[BuildConfig]):
+class BuildJob(Generic[BuildConfig]):
     """Everything needed to run or estimate a `Prepare`, which keeps these members private.
 
     `stages` are the stages before writing. `plan` turns a pipeline's root into a collection of one
@@ -73,7 +73,7 @@ class Job(Generic[BuildConfig]):
     stages: Sequence[Stage]
     plan: Callable[[Any], Any]
     workload: float
-    most_bytes: float
+    size_bound: float
     sample: Callable[[Build[Any]], InputSample]
 
     def start(self) -> Manifest | None:
@@ -90,9 +90,9 @@ class Job(Generic[BuildConfig]):
             build.ledger.open()
         return finished
 
-    def expand(self, root: Any, tidy: bool) -> Any:
+    def expand(self, root: Any, clean_up: bool) -> Any:
         """Adds a started job to a pipeline. With `clean_up`, it removes its own working files."""
-        return self.plan(root) | WriteDataset(self.build, tidy)
+        return self.plan(root) | WriteDataset(self.build, clean_up)
 
 
 class Prepare(beam.PTransform, Generic[BuildConfig]):
@@ -128,7 +128,7 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
             finished = job.start()
         if finished:
             return root | "AlreadyBuilt" >> beam.Create([finished])
-        return job.expand(root, tidy=True)
+        return job.expand(root, clean_up=True)
 
     def _plan(self, root: Any) -> Any:
         build, reading = self._build, self._reading
@@ -147,7 +147,7 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         """Returns how many bytes of plain text would take as long to tokenize as this job takes."""
         return sum(file.size for file in self._inputs)
 
-    def _most_bytes(self) -> float:
+    def _size_bound(self) -> float:
         """Returns a generous upper bound on the dataset's size, padding included."""
         return self._build.config.max_seq_length * self._workload()
 
@@ -160,8 +160,8 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         """Samples a few megabytes of input in this process, writing any files to `scratch`."""
 
 
-def job_of(transform: Prepare[BuildConfig]) -> Job[BuildConfig]:
-    return Job(
+def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
+    return BuildJob(
         label=type(transform).__name__,
         build=transform._build,
         description=transform._description,
@@ -171,7 +171,7 @@ def job_of(transform: Prepare[BuildConfig]) -> Job[BuildConfig]:
         stages=(*transform._listing_stages, transform._reading.stage),
         plan=transform._plan,
         workload=transform._workload(),
-        most_bytes=transform._most_bytes(),
+        size_bound=transform._size_bound(),
         sample=transform._sample,
     )
 
@@ -183,7 +183,7 @@ def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[Inpu
     return files.describe_splits(found, config.encoding)
 
 
-def folder_given(flag: str, path: str) -> str:
+def require_folder(flag: str, path: str) -> str:
     """Returns the resolved path that a flag gives, or raises if it is not a folder."""
     if not files.is_folder(folder := files.locate(path)):
         raise ShardmillError(f"--{flag} is {folder}, which is not a folder. Check the path.")

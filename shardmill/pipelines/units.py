@@ -10,7 +10,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.beam_runner import reporting
+from shardmill.beam_runner import with_error_reporting
 from shardmill.builds.detected_encodings import saving_encodings
 from shardmill.builds.ledger import Ledger, Receipts, Stage
 
@@ -19,7 +19,7 @@ _NO_UNIT = -1  # A placeholder unit, so that an empty stage still outputs its `R
 
 def MapSingleton(function: Callable[..., Any], *context: Any) -> Any:
     """Maps `function` over a singleton collection, with singleton side inputs as `context`."""
-    return beam.Map(reporting(function), *map(beam.pvalue.AsSingleton, context))
+    return beam.Map(with_error_reporting(function), *map(beam.pvalue.AsSingleton, context))
 
 
 class RunUnits(beam.PTransform):
@@ -40,10 +40,11 @@ class RunUnits(beam.PTransform):
         run = functools.partial(_run_unit, self._ledger, self._stage, self._work)
         return (
             units
-            | "Announce" >> beam.FlatMap(reporting(announce))
+            | "Announce" >> beam.FlatMap(with_error_reporting(announce))
             # Without a grouping, the worker that listed the units would run them all.
             | "Spread" >> beam.GroupByKey()
-            | "Run" >> beam.Map(reporting(run), *map(beam.pvalue.AsSingleton, self._context))
+            | "Run"
+            >> beam.Map(with_error_reporting(run), *map(beam.pvalue.AsSingleton, self._context))
             | "Gather" >> beam.GroupByKey()
             | "Order" >> beam.Map(_in_order)
         )

@@ -84,7 +84,7 @@ def whole_lines(data: bytes, line: int) -> int:
     return data.rfind(b"\n") + 1
 
 
-def mended(data: bytes, line: int) -> tuple[bytes, list[LineIssue]]:
+def repair_utf8(data: bytes, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 that ends with a newline, and the lines that needed repair."""
     data, repairs = text_encoding.mend(data if data.endswith(b"\n") else data + b"\n")
     return data, [LineIssue(reason, line + number) for reason, number in repairs]

@@ -9,7 +9,7 @@ import google_crc32c
 from shardmill.jit import compiled
 
 HEADER_BYTES, FOOTER_BYTES = 12, 4
-MOST_BYTES = 256 << 20
+MAX_RECORD_BYTES = 256 << 20
 
 
 class DamagedFrame(Exception):
@@ -27,7 +27,7 @@ def _checksum(data: bytes) -> bytes:
     return struct.pack("<I", _masked(google_crc32c.value(data)))
 
 
-def opens_frame(head: bytes) -> bool:
+def starts_with_frame(head: bytes) -> bool:
     return len(head) >= HEADER_BYTES and _checksum(head[:8]) == head[8:HEADER_BYTES]
 
 
@@ -36,12 +36,12 @@ def framed(message: bytes) -> bytes:
     return b"".join([size, _checksum(size), message, _checksum(message)])
 
 
-def messages_in(stream: BinaryIO, most_bytes: int = MOST_BYTES) -> Iterator[bytes]:
+def messages_in(stream: BinaryIO, max_bytes: int = MAX_RECORD_BYTES) -> Iterator[bytes]:
     while header := stream.read(HEADER_BYTES):
-        if not opens_frame(header):
+        if not starts_with_frame(header):
             raise DamagedFrame("its size is damaged or cut short")
-        if (size := int.from_bytes(header[:8], "little")) > most_bytes:
-            raise DamagedFrame(f"it is over the limit of {most_bytes >> 20} MiB")
+        if (size := int.from_bytes(header[:8], "little")) > max_bytes:
+            raise DamagedFrame(f"it is over the limit of {max_bytes >> 20} MiB")
         message = stream.read(size)
         if stream.read(FOOTER_BYTES) != _checksum(message):
             raise DamagedFrame("it is damaged or cut short")

@@ -33,7 +33,7 @@ class UnreadableInput(BadInput):
         super().__init__(reason, detail)
         self.line, self.id = line, id
 
-    def remark(self, line: int) -> LineIssue:
+    def as_issue(self, line: int) -> LineIssue:
         """Returns this error as a `LineIssue`, given the input's first line in its file."""
         return LineIssue(self.reason, line, self.detail, self.id)
 
@@ -57,7 +57,7 @@ def fields(sources: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
     return [source.get(name) for source in sources]
 
 
-def value_in(source: str | bytes) -> Any:
+def parse_json(source: str | bytes) -> Any:
     """Parses JSON with msgspec, and falls back to the slower `json` if that fails.
 
     `json` accepts NaN, raw tabs and lone surrogates, and reports an error's line. No fast parser
@@ -69,7 +69,9 @@ def value_in(source: str | bytes) -> Any:
         return _decode_leniently(source if isinstance(source, str) else source.decode())
 
 
-def object_in(source: JsonText, decode: Callable[[JsonText], Any] = value_in) -> dict[str, Any]:
+def parse_object(
+    source: JsonText, decode: Callable[[JsonText], Any] = parse_json
+) -> dict[str, Any]:
     try:
         value = decode(source)
     except json.JSONDecodeError as error:
@@ -101,9 +103,9 @@ def objects_by_line(
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, source in raw_lines_of(data, line):
         try:
-            yield number, object_in(source, decode)
+            yield number, parse_object(source, decode)
         except UnreadableInput as fault:
-            dropped.append(fault.remark(number))
+            dropped.append(fault.as_issue(number))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +133,7 @@ class NestedObjects:
         for start, end in self._scan(data, line)[0].tolist():
             line, counted = line + data.count(b"\n", counted, start), start
             try:
-                yield line, object_in(data[start:end])
+                yield line, parse_object(data[start:end])
             except UnreadableInput as fault:
                 raise self._broken(line + fault.line - 1, fault.detail, data[start:end]) from None
 

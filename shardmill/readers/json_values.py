@@ -34,7 +34,7 @@ def numbers_of(values: list[Any], absent: int) -> list[int]:
     return [absent if number is None else number for number in map(number_of, values)]
 
 
-def truth_of(value: Any) -> bool | None:
+def boolean_of(value: Any) -> bool | None:
     if isinstance(value, str):
         return {"true": True, "1": True, "false": False, "0": False}.get(value.strip().lower())
     return bool(value) if isinstance(value, int | float) else None

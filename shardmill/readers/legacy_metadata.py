@@ -11,9 +11,9 @@ from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files.inputs import InputFile
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 _KEYS = {"train_data_size", "eval_data_size", "test_data_size", "max_seq_length", "task_type"}
-_NAMED_SO = re.compile(r"meta[\W_]?data", re.IGNORECASE)
+_METADATA_NAME = re.compile(r"meta[\W_]?data", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +29,7 @@ class LegacyMetadata:
 
 def read_legacy_metadata(file: InputFile) -> LegacyMetadata | None:
     """Parses a meta_data file. Returns None if the file is something else."""
-    if file.size > _MOST_BYTES:
+    if file.size > _MAX_BYTES:
         return None
     data = files.read_bytes(file.path)
     try:
@@ -37,7 +37,7 @@ def read_legacy_metadata(file: InputFile) -> LegacyMetadata | None:
     except (ShardmillError, RecursionError):
         return None
     except json.JSONDecodeError as error:
-        if _NAMED_SO.search(os.path.basename(file.name)) and 0 not in data[:12]:
+        if _METADATA_NAME.search(os.path.basename(file.name)) and 0 not in data[:12]:
             raise ShardmillError(
                 f"{file.path}, line {error.lineno}: this is not JSON ({error.msg}). Mend it or "
                 "leave it out; the records are counted either way."

@@ -8,14 +8,21 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from shardmill.errors import ShardmillError, listing
 from shardmill.files import InputFile
-from shardmill.readers.chunks import Chunk, ChunkedFile, LineIssue, cut_text, mended, whole_lines
+from shardmill.readers.chunks import (
+    Chunk,
+    ChunkedFile,
+    LineIssue,
+    cut_text,
+    repair_utf8,
+    whole_lines,
+)
 from shardmill.readers.json_objects import (
     MAX_OBJECT_BYTES,
     NestedObjects,
     UnreadableInput,
     field,
     objects_by_line,
-    value_in,
+    parse_json,
 )
 from shardmill.readers.text_files import TextFile
 
@@ -24,7 +31,7 @@ Input = TypeVar("Input")
 _OPENS_JSON = re.compile(rb"\s*[\[{]")
 _OPENS_LINES = re.compile(rb'\s*\{[ \t]*["\']')
 _OUTER_KEY = re.compile(rb'"(data|paragraphs)"\s*:\s*\[', re.IGNORECASE)
-_GOES_ON = re.compile(rb"\s*[^\n]*[,\[{:][ \t\r]*\n\s*[^\s{]")
+_MULTILINE_OBJECT = re.compile(rb"\s*[^\n]*[,\[{:][ \t\r]*\n\s*[^\s{]")
 _SAMPLED_OBJECTS = 100
 
 
@@ -64,7 +71,9 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
         if not _OPENS_JSON.match(head):
             state = "does not start as JSON does" if head.strip() else "is empty"
             raise ShardmillError(f"{file.path}, line 1: the file {state}. {cls._advice}.")
-        lines = _OPENS_LINES.match(head) and not (_OUTER_KEY.search(head) or _GOES_ON.match(head))
+        lines = _OPENS_LINES.match(head) and not (
+            _OUTER_KEY.search(head) or _MULTILINE_OBJECT.match(head)
+        )
         return text, None if lines else NestedObjects(text, cls._keys), head
 
     def chunks(self) -> Iterator[Chunk]:
@@ -74,13 +83,13 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
         return cut_text(self.text, whole_lines, limit=MAX_OBJECT_BYTES)
 
     def parse(self, data: bytes, line: int) -> Inputs[Input]:
-        data, repaired = mended(data, line)
+        data, repaired = repair_utf8(data, line)
         found: Inputs[Input] = Inputs([], [], repaired)
         for number, source in self._objects(data, line, found.dropped):
             try:
                 self._read(source, number, found)
             except UnreadableInput as fault:
-                found.dropped.append(fault.remark(number))
+                found.dropped.append(fault.as_issue(number))
         return found
 
     def _objects(
@@ -91,7 +100,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
         return objects_by_line(data, line, dropped, self._decode_line)
 
     def _decode_line(self, source: bytes) -> Any:
-        return value_in(source)
+        return parse_json(source)
 
     @abc.abstractmethod
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Input]) -> None:
@@ -102,7 +111,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
         faults: list[LineIssue] = []
         lacks: list[str] = []
         for chunk in self.chunks():
-            objects = self._objects(mended(chunk.data, chunk.line)[0], chunk.line, faults)
+            objects = self._objects(repair_utf8(chunk.data, chunk.line)[0], chunk.line, faults)
             for _, (line, source) in zip(range(_SAMPLED_OBJECTS), objects, strict=False):
                 lacking = [ks for ks in self._needed if all(field(source, k) is None for k in ks)]
                 if not lacking:

@@ -18,7 +18,7 @@ from shardmill.errors import ShardmillError, listing
 from shardmill.features.packing import LENGTHS
 from shardmill.files import InputFile
 from shardmill.readers.examples import Example
-from shardmill.readers.frames import opens_frame
+from shardmill.readers.frames import starts_with_frame
 from shardmill.tasks import registry
 from shardmill.tasks.records import FeatureForms, TaskRecords, has_integers
 
@@ -45,15 +45,15 @@ def is_named_so(name: str) -> bool:
 def as_records(file: InputFile) -> RecordFile | None:
     """Returns None unless a file has a frame near its start, or a name that says that it should."""
     head = files.read_bytes(file.path, _HEAD_BYTES)
-    if opens_frame(_unpacked(head, _ZLIB_WINDOW)):
+    if starts_with_frame(_unpacked(head, _ZLIB_WINDOW)):
         raise ShardmillError(
             f"{file.path} is compressed with ZLIB, which shardmill does not read. Write its "
             "records again, plain or with GZIP."
         )
     # A frame can start as gzip does, but hardly the reverse.
-    gzipped = head.startswith(_GZIP_MAGIC) and not opens_frame(head)
+    gzipped = head.startswith(_GZIP_MAGIC) and not starts_with_frame(head)
     head = _unpacked(head, _GZIP_WINDOW) if gzipped else head
-    has_frame = any(opens_frame(found[1]) for found in _SMALL_SIZE.finditer(head))
+    has_frame = any(starts_with_frame(found[1]) for found in _SMALL_SIZE.finditer(head))
     if (has_frame and "tfevents" not in os.path.basename(file.path)) or is_named_so(file.name):
         return RecordFile(file.path, file.name, file.size, gzipped)
     return None

@@ -10,9 +10,9 @@ from shardmill.config.vocab import VocabConfig
 from shardmill.curation.dedup import entries_of, find_duplicates
 from shardmill.features.mixing import Amounts, share_out
 from shardmill.files import InputFile
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
+from shardmill.readers.corpora.corpus_files import Extent
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.places import Extent
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
 from shardmill.readers.corpora.sampling import sample_source
 from shardmill.rng import key_for, permuted
@@ -34,8 +34,8 @@ class TrainingText:
     ) -> None:
         self._config, self._wanted = config, config.sample_mb * 1e6
         stored = np.array([sum(file.size for file in own) for own in sources.values()], float)
-        windows = max(_SAMPLED_WINDOWS, 2 * self._wanted / places.WINDOW_BYTES)
-        counts = share_out(windows, stored, config.alpha, stored / places.WINDOW_BYTES)
+        windows = max(_SAMPLED_WINDOWS, 2 * self._wanted / corpus_files.WINDOW_BYTES)
+        counts = share_out(windows, stored, config.alpha, stored / corpus_files.WINDOW_BYTES)
         self._sampled = {
             name: sample_source(own, config, max(_LEAST_OF_A_SOURCE, math.ceil(count)), scratch)
             for (name, own), count in zip(sources.items(), counts, strict=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from shardmill.errors import BadInput
-from shardmill.tasks.squad.answer_offsets import place_answer
+from shardmill.tasks.squad.answer_offsets import locate_answer
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ from shardmill.tasks.squad.answer_offsets import place_answer
     ],
 )
 def test_an_answer_is_found_where_that_is_safe(context, text, start, expected):
-    assert place_answer(context, text, start) == expected
+    assert locate_answer(context, text, start) == expected
 
 
 @pytest.mark.parametrize(
@@ -42,5 +42,5 @@ def test_an_answer_is_found_where_that_is_safe(context, text, start, expected):
 )
 def test_and_is_refused_elsewhere(context, text, start, reason):
     with pytest.raises(BadInput) as refusal:
-        place_answer(context, text, start)
+        locate_answer(context, text, start)
     assert refusal.value.args[0] == reason

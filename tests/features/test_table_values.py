@@ -9,7 +9,7 @@ import pytest
 
 from shardmill import load_tokenizer
 from shardmill.tasks.tables.features import cells, numbers
-from shardmill.tasks.tables.features.answer_text import bare, number_in
+from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in
 from shardmill.tasks.tables.features.inputs import Table
 from shardmill.tasks.tables.features.numbers import values_in
 from shardmill.tasks.tables.features.ranking import rank_columns
@@ -85,13 +85,16 @@ def test_all_else_is_found_as_the_reference_finds_it(reference):
 
 
 def test_answers_are_spelled_as_the_reference_spells_them(reference):
-    ours = ((text, [bare(text), repr(number_in(text))], theirs) for text, theirs in reference[2])
+    ours = (
+        (text, [normalize_wtq(text), repr(number_in(text))], theirs)
+        for text, theirs in reference[2]
+    )
     assert [case for case in ours if case[1] != case[2]] == []
 
 
 def test_many_footnotes_are_no_trouble():
     """The reference's pattern takes exponential time on this."""
-    assert bare("a" + "[1]" * 50_000 + "b[2]") == "a" + "[1]" * 50_000 + "b"
+    assert normalize_wtq("a" + "[1]" * 50_000 + "b[2]") == "a" + "[1]" * 50_000 + "b"
 
 
 def test_odd_characters_and_sizes_stay_within_their_own_text():

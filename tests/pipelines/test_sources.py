@@ -140,7 +140,7 @@ def test_every_shard_holds_the_mix_and_a_tiny_source_is_spread_evenly(
     pretrain, corpus, tmp_path, monkeypatch, parts, weighed
 ):
     monkeypatch.setattr(pretraining_plan, "count_parts", lambda *_: parts)
-    monkeypatch.setattr(pretraining_plan, "MOST_WEIGHED", weighed)
+    monkeypatch.setattr(pretraining_plan, "MAX_WEIGHED_VISITS", weighed)
     texts = {"a": corpus.texts[:200], "b": corpus.texts[200:], "c": [max(corpus.texts, key=len)]}
     source = write_sources(tmp_path, **{name: "\n\n".join(own) for name, own in texts.items()})
     settings = {"tokenizer": corpus.vocab, "num_shards": 8, "max_seq_length": 32, "dupe_factor": 2}
@@ -164,7 +164,7 @@ def test_the_stretches_cover_each_visit_once(seed):
         np.zeros((3, blocks)),
     )
     for part in range(parts):
-        stretch = plan.stretch(part, parts, negatives=False)
+        stretch = plan.slice_for(part, parts, negatives=False)
         weights = np.ones(len(stretch.blocks))
         weights[0] -= stretch.start
         weights[-1] -= 1 - stretch.end

@@ -9,8 +9,8 @@ from shardmill import files
 from shardmill.builds.ledger import Attempt
 from shardmill.dataset.folder import DatasetFolder
 from shardmill.pipelines.read.corpus import scan
-from shardmill.readers.corpora.detecting import agree
-from shardmill.readers.corpora.places import CorpusFile
+from shardmill.readers.corpora.corpus_files import CorpusFile
+from shardmill.readers.corpora.detecting import reconcile_formats
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
 
 
@@ -39,7 +39,7 @@ def read_corpus(tmp_path):
         attempt = Attempt(DatasetFolder(str(tmp_path / "work")), 0)
         (entry,) = scan(config, attempt, [file])["files"]
         origin = CorpusFile.from_json(entry, file, attempt.folder.path(*attempt.outputs))
-        (origin,) = agree([origin], config)
+        (origin,) = reconcile_formats([origin], config)
         found, before = Found(format=origin.format), 0
         for extent in origin.extents(slice_bytes):
             found.extents, lines = found.extents + 1, 0

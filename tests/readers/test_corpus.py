@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from shardmill import ShardmillError
-from shardmill.readers.corpora import places, windows
+from shardmill.readers.corpora import corpus_files, windows
 
 WINDOW = 64
 
@@ -13,7 +13,7 @@ WINDOW = 64
 @pytest.fixture
 def read(read_corpus, monkeypatch):
     """Reads bytes in tiny windows. Returns the documents, their lines, and the repairs."""
-    monkeypatch.setattr(places, "WINDOW_BYTES", WINDOW)
+    monkeypatch.setattr(corpus_files, "WINDOW_BYTES", WINDOW)
 
     def read(content, slice_bytes=WINDOW):
         found = read_corpus(content, slice_bytes, input_format="sentences")

@@ -11,7 +11,7 @@ import pytest
 
 from shardmill import ShardmillError
 from shardmill.readers import text_files
-from shardmill.readers.corpora import places, windows
+from shardmill.readers.corpora import corpus_files, windows
 from tests import corpora
 from tests.corpora import COMPRESSIONS, FORMATS
 
@@ -21,7 +21,7 @@ SPLIT = ["Dr. Lee came at 3.15 today.", "She left again.", "Nobody saw her."]
 
 @pytest.fixture
 def tiny_windows(monkeypatch):
-    monkeypatch.setattr(places, "WINDOW_BYTES", 128)
+    monkeypatch.setattr(corpus_files, "WINDOW_BYTES", 128)
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 300)
 
 

@@ -12,7 +12,7 @@ import shardmill
 from shardmill import ShardmillError
 from shardmill.cli.commands import all_commands
 from shardmill.readers import text_files
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
 from shardmill.text_encoding import decode, sniff
 from tests.support import contents_of, manifest_of
 
@@ -52,7 +52,7 @@ def test_a_corpus_is_read_rightly_wherever_its_windows_end(
     read_corpus, monkeypatch, language, codec
 ):
     rng = random.Random(codec)
-    monkeypatch.setattr(places, "WINDOW_BYTES", 4 * rng.randint(64, 96))
+    monkeypatch.setattr(corpus_files, "WINDOW_BYTES", 4 * rng.randint(64, 96))
     monkeypatch.setattr(text_files, "BLOCK_BYTES", rng.randint(30, 200))
     text = "".join(f"{'a' * rng.randint(1, 3)} {TEXTS[language]}\n" for _ in range(12))
     clean = read_corpus(text, 1, input_format="sentences")

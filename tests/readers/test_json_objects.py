@@ -6,7 +6,7 @@ import random
 import pytest
 
 from shardmill import ShardmillError, files
-from shardmill.readers.json_objects import value_in
+from shardmill.readers.json_objects import parse_json
 from shardmill.tasks.nq.reader import NqFile
 from shardmill.tasks.squad.reader import SquadFile
 from tests.questions import page, qa
@@ -35,7 +35,7 @@ def outcome(decode, source):
 def test_every_value_and_every_fault_is_as_python_reads_it():
     rng, decode = random.Random(0), json.JSONDecoder(strict=False).decode
     sources = [any_json(rng) for _ in range(10_000)]
-    assert [one for one in sources if outcome(value_in, one) != outcome(decode, one)] == []
+    assert [one for one in sources if outcome(parse_json, one) != outcome(decode, one)] == []
 
 
 def test_a_nested_object_ends_where_it_does_whatever_its_strings_hold(tmp_path):

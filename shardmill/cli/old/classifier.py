@@ -5,7 +5,13 @@ from typing import Any
 
 import shardmill
 from shardmill import files
-from shardmill.cli.old.data import built, glue_config, glue_split, require_apart, shared_settings
+from shardmill.cli.old.data import (
+    build_dataset,
+    glue_config,
+    glue_split,
+    require_distinct_outputs,
+    shared_settings,
+)
 from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.cli.old.scripts import ALBERT, BERT, TF2
 from shardmill.cli.old.single_files import write_split
@@ -21,25 +27,27 @@ _STEMS = {"train": "train", "dev": "eval", "test": "predict"}
 def run_classifier(flags: ScriptFlags) -> None:
     flags.require_a_step("do_train", "do_eval", "do_predict")
     trainer = ScriptTrainer(flags, flags.output_dir)
-    learnt, scored, asked = (_from_records if flags.dialect == TF2 else _from_text)(flags, trainer)
-    if asked:
-        _require_every_row(flags, asked)
+    train_data, eval_split, test_data = (_from_records if flags.dialect == TF2 else _from_text)(
+        flags, trainer
+    )
+    if test_data:
+        _require_every_row(flags, test_data)
     if flags.do_train:
-        trainer.train(learnt, **flags.pick("classifier_dropout"))
+        trainer.train(train_data, **flags.pick("classifier_dropout"))
     if flags.do_eval:
-        model = trainer.model(flags.eval_batch_size, learnt, scored)
+        model = trainer.model(flags.eval_batch_size, train_data, eval_split)
         scores = shardmill.evaluate(shardmill.EvaluateConfig(**model))
         names = {"eval_accuracy": "accuracy", "eval_loss": "loss", "matthew_corr": "matthews"}
         trainer.write_scores(scores, **names, **({"MSE": "loss"} if "pearson" in scores else {}))
-    if asked:
-        _predict(flags, trainer, asked)
+    if test_data:
+        _predict(flags, trainer, test_data)
 
 
 def _from_text(flags: ScriptFlags, trainer: ScriptTrainer) -> tuple[Dataset, str, Dataset | None]:
     """Returns the training dataset, its split to evaluate, and the dataset to predict for."""
     settings = shared_settings(flags, trainer.path(WORK), trainer.tokenizer())
     config = glue_config(flags, settings, flags.task_name, flags.data_dir)
-    dataset = built("prepare_glue", config, flags)
+    dataset = build_dataset("prepare_glue", config, flags)
     for (name, stem), wanted in zip(
         _STEMS.items(), (flags.do_train, flags.do_eval, flags.do_predict), strict=True
     ):
@@ -61,29 +69,33 @@ def _from_records(
     paths = flags.pick(train_file="train_data_path", dev_file="eval_data_path")
     if not paths:
         raise ShardmillError("There are no records. Pass --train_data_path or --eval_data_path.")
-    require_apart([flags.predict_data_path], [*paths.values(), flags.input_meta_data_path])
+    require_distinct_outputs(
+        [flags.predict_data_path], [*paths.values(), flags.input_meta_data_path]
+    )
     if same := paths.get("dev_file") == paths.get("train_file"):
         del paths["dev_file"]
     casing, tokenizer = flags.pick("do_lower_case"), trainer.tokenizer()
-    learnt = trainer.adopt(
+    train_data = trainer.adopt(
         inputs=flags.input_meta_data_path, tokenizer=tokenizer, **paths, **casing
     )
-    stated = learnt.manifest["processor_type"]
+    stated = train_data.manifest["processor_type"]
     known = glue.find_task(stated)
     if flags.task_name and known not in (None, glue.task_named(flags.task_name)):
         raise ShardmillError(
             f"--task_name is {flags.task_name}, but {flags.input_meta_data_path} is for {stated}. "
             "Change one of them."
         )
-    asked = None
+    test_data = None
     if flags.do_predict:
         settings = shared_settings(flags, trainer.path(WORK), tokenizer)
-        settings["max_seq_length"] = learnt.manifest["max_seq_length"]
+        settings["max_seq_length"] = train_data.manifest["max_seq_length"]
         config = glue_config(flags, settings, flags.task_name or stated, flags.input_data_dir)
-        asked = built("prepare_glue", config, flags)
+        test_data = build_dataset("prepare_glue", config, flags)
         if flags.predict_data_path:
-            write_split(asked.splits(glue_split(asked, "test", flags))[0], flags.predict_data_path)
-    return learnt, "train" if same else "dev", asked
+            write_split(
+                test_data.splits(glue_split(test_data, "test", flags))[0], flags.predict_data_path
+            )
+    return train_data, "train" if same else "dev", test_data
 
 
 def _require_every_row(flags: ScriptFlags, dataset: Dataset) -> None:
@@ -104,17 +116,23 @@ def _predict(flags: ScriptFlags, trainer: ScriptTrainer, dataset: Dataset) -> No
     )
     labels, results, answers = dataset.manifest["labels"], [], ["index\tprediction\n"]
     with files.open_file(next(iter(shardmill.predict(config)))) as lines:
-        for made in map(json.loads, lines):
-            row = _in_order(made["probabilities"], labels) if labels else [made["score"]]
+        for prediction in map(json.loads, lines):
+            row = (
+                _in_order(prediction["probabilities"], labels) if labels else [prediction["score"]]
+            )
             results.append("\t".join(map(str, row)) + "\n")
             answer = labels[row.index(max(row))] if labels else row[0]
-            answers.append(f"{made['example_id']}\t{answer}\n")
+            answers.append(f"{prediction['example_id']}\t{answer}\n")
     files.publish(trainer.path("test_results.tsv"), "".join(results).encode())
     if flags.dialect != BERT:
         files.publish(trainer.path("submit_results.tsv"), "".join(answers).encode())
     print(f"{len(results):,} predictions in {trainer.path('test_results.tsv')}")
 
 
-def _in_order(shares: dict[str, Any], labels: list[str]) -> list[Any]:
+def _in_order(probabilities: dict[str, Any], labels: list[str]) -> list[Any]:
     """Returns probabilities in label order: by name or, for an old checkpoint, by position."""
-    return [shares[label] for label in labels] if shares.keys() >= {*labels} else [*shares.values()]
+    return (
+        [probabilities[label] for label in labels]
+        if probabilities.keys() >= {*labels}
+        else [*probabilities.values()]
+    )

@@ -31,5 +31,5 @@ def convert(flags: ScriptFlags) -> None:
     print(files.join(folder, name))
 
 
-def _write(checkpoint: Checkpoint, name: str, heads: bool, aside: str) -> None:
-    write_h5(checkpoint, files.join(aside, name), heads)
+def _write(checkpoint: Checkpoint, name: str, heads: bool, staging: str) -> None:
+    write_h5(checkpoint, files.join(staging, name), heads)

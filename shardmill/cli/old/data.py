@@ -32,9 +32,9 @@ _log = logging.getLogger(__name__)
 def create_pretraining_data(flags: ScriptFlags) -> None:
     outputs = [files.locate(path) for path in items_of(flags.output_file) if path]
     names = ("input_file", "max_predictions_per_seq", "masked_lm_prob", "short_seq_prob")
-    with building_aside([*outputs, flags.meta_data_file_path], flags.input_file) as aside:
+    with staging_folder([*outputs, flags.meta_data_file_path], flags.input_file) as staging:
         config = shardmill.PretrainingConfig(
-            **shared_settings(flags, aside),
+            **shared_settings(flags, staging),
             **flags.pick(*names, "random_seed", "dupe_factor", "do_whole_word_mask"),
             input_format="sentences",
             objective="nsp" if flags.dialect == BERT or flags.random_next_sentence else "sop",
@@ -42,7 +42,7 @@ def create_pretraining_data(flags: ScriptFlags) -> None:
             num_shards=len(outputs),
             compression="gzip" if flags.gzip_compress else "none",
         )
-        dataset = built("prepare_pretraining", config, flags, ", ".join(outputs[:3]))
+        dataset = build_dataset("prepare_pretraining", config, flags, ", ".join(outputs[:3]))
         write_shards(dataset.splits("train")[0], outputs)
         _write_meta_data(dataset, flags.meta_data_file_path, {})
 
@@ -51,23 +51,23 @@ def create_finetuning_data(flags: ScriptFlags) -> None:
     paths = flags.pick(
         train="train_data_output_path", dev="eval_data_output_path", test="test_data_output_path"
     )
-    with building_aside(
+    with staging_folder(
         [*paths.values(), flags.meta_data_file_path], flags.squad_data_file
-    ) as aside:
+    ) as staging:
         if flags.fine_tuning_task_type == "squad":
             flags.require("squad_data_file", to="write SQuAD's records")
             if others := [name for name in flags.given if name.startswith(("eval_", "test_"))]:
                 raise ShardmillError(
                     f"Only SQuAD's training records are written. Leave out --{others[0]}."
                 )
-            settings = shared_settings(flags, aside) | window_settings(flags)
+            settings = shared_settings(flags, staging) | window_settings(flags)
             config: Any = shardmill.SquadConfig(**settings, train_file=flags.squad_data_file)
-            dataset = built("prepare_squad", config, flags, paths["train"])
+            dataset = build_dataset("prepare_squad", config, flags, paths["train"])
         else:
             flags.require("input_data_dir", to="write a GLUE task's records")
             task, folder = flags.classification_task_name, flags.input_data_dir
-            config = glue_config(flags, shared_settings(flags, aside), task, folder)
-            dataset = built("prepare_glue", config, flags, paths["train"])
+            config = glue_config(flags, shared_settings(flags, staging), task, folder)
+            dataset = build_dataset("prepare_glue", config, flags, paths["train"])
         sizes = dict.fromkeys(("eval_data_size", "test_data_size"))
         for name, path in paths.items():
             split = dataset.splits(glue_split(dataset, name, flags))[0]
@@ -78,16 +78,16 @@ def create_finetuning_data(flags: ScriptFlags) -> None:
 
 def prepare_nq_data(flags: ScriptFlags) -> None:
     output, split = flags.output_tfrecord, "train" if flags.is_training else "test"
-    with building_aside([output], flags.input_jsonl) as aside:
+    with staging_folder([output], flags.input_jsonl) as staging:
         pages = flags.input_jsonl
         if flags.max_examples > 0:
-            pages = _first_lines(pages, flags.max_examples, files.join(aside, "first.jsonl"))
+            pages = _first_lines(pages, flags.max_examples, files.join(staging, "first.jsonl"))
         config = shardmill.NqConfig(
-            **shared_settings(flags, aside) | window_settings(flags) | {f"{split}_file": pages},
+            **shared_settings(flags, staging) | window_settings(flags) | {f"{split}_file": pages},
             include_unknowns=max(0, flags.include_unknowns),
             max_contexts=flags.max_contexts,
         )
-        dataset = built("prepare_nq", config, flags, output)
+        dataset = build_dataset("prepare_nq", config, flags, output)
         write_split(dataset.splits(split)[0], output)
         if dataset.manifest["added_tokens"]:
             folder = _beside(output, TOKENIZER)
@@ -137,14 +137,16 @@ def tf2_floats(flags: ScriptFlags) -> tuple[str, ...]:
     return ("p_mask", "is_impossible") if flags.dialect == TF2 else ()
 
 
-def built(function: str, config: Any, flags: ScriptFlags, location: str | None = None) -> Dataset:
+def build_dataset(
+    function: str, config: Any, flags: ScriptFlags, location: str | None = None
+) -> Dataset:
     getattr(shardmill, function)(config, shardmill.RunOptions(num_workers=flags.num_workers))
     dataset = open_dataset(config.output_dir)
     summarize(dataset.manifest, location or config.output_dir)
     return dataset
 
 
-def require_apart(outputs: Sequence[str | None], inputs: Names | None) -> list[str]:
+def require_distinct_outputs(outputs: Sequence[str | None], inputs: Names | None) -> list[str]:
     """Returns the outputs' paths, or raises if one is an input, a folder or given twice."""
     paths = [files.locate(path) for path in outputs if path]
     taken = set(files.match(inputs)) if inputs and paths else set()
@@ -158,16 +160,16 @@ def require_apart(outputs: Sequence[str | None], inputs: Names | None) -> list[s
 
 
 @contextlib.contextmanager
-def building_aside(outputs: Sequence[str | None], inputs: Names | None) -> Iterator[str]:
+def staging_folder(outputs: Sequence[str | None], inputs: Names | None) -> Iterator[str]:
     """Yields a hidden folder beside the first output. It is kept after a failure, for resuming."""
-    paths = require_apart(outputs, inputs)
-    yield (aside := _beside(paths[0], "shardmill"))
-    kept, dropped = _beside(paths[0], DROPPED), files.join(aside, "data", DROPPED)
+    paths = require_distinct_outputs(outputs, inputs)
+    yield (staging := _beside(paths[0], "shardmill"))
+    kept, dropped = _beside(paths[0], DROPPED), files.join(staging, "data", DROPPED)
     files.remove([kept])
     if files.size(dropped):
         files.publish(kept, files.read_bytes(dropped))
         _log.info("The list of dropped inputs is %s.", kept)
-    files.remove_folder(aside)
+    files.remove_folder(staging)
 
 
 def _beside(path: str, suffix: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from shardmill.cli import flags
 from shardmill.cli.help import default_text
 from shardmill.cli.old.scripts import LOGGING, REFUSED, SCRIPTS, WITHOUT_EFFECT, Script
-from shardmill.config.settings import Rules, Setting
+from shardmill.config.settings import Setting, SettingRules
 from shardmill.errors import ShardmillError, explaining_os_errors
 
 _FLAG = re.compile(r"(\w+)(!?)(?::(\w+))?(?:=(.+))?")
@@ -69,9 +69,11 @@ def parse(name: str, arguments: Sequence[str]) -> ScriptFlags:
     script = SCRIPTS[name]
     by_dialect = {dialect: _settings(script, dialect) for dialect in script.dialects}
     every = {key: one for own in by_dialect.values() for key, one in own.items()}
-    every["dialect"] = Setting("dialect", str, True, False, None, Rules("", tuple(by_dialect)))
+    every["dialect"] = Setting(
+        "dialect", str, True, False, None, SettingRules("", tuple(by_dialect))
+    )
     given, others = flags.read(name, list(every.values()), arguments)
-    flags.refuse_others(name, others, every)
+    flags.refuse_unknown_flags(name, others, every)
     # The old scripts treat an empty value as unset, except for --compression_type.
     given = {key: value for key, value in given.items() if value != "" or key == "compression_type"}
     asked = every["dialect"].check(given.pop("dialect", None))
@@ -135,7 +137,7 @@ def _setting(declared: str) -> Setting:
     default = choices[0] if choices else text and _value(text)
     own_kind = _KINDS[kind] if default is None else type(default)
     default = dataclasses.MISSING if required else default
-    return Setting(name, own_kind, True, name in _LISTS, default, Rules("", choices))
+    return Setting(name, own_kind, True, name in _LISTS, default, SettingRules("", choices))
 
 
 def _value(text: str) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 import shardmill
 from shardmill import files
 from shardmill.cli.old.data import (
-    built,
-    require_apart,
+    build_dataset,
+    require_distinct_outputs,
     shared_settings,
     tf2_floats,
     window_settings,
@@ -20,7 +20,7 @@ from shardmill.dataset.reading import Dataset
 from shardmill.errors import ShardmillError
 from shardmill.readers.legacy_metadata import read_legacy_metadata
 
-_GEOMETRY = ("max_seq_length", "doc_stride", "max_query_length", "version_2_with_negative")
+_WINDOW_KEYS = ("max_seq_length", "doc_stride", "max_query_length", "version_2_with_negative")
 
 
 def run_squad(flags: ScriptFlags) -> None:
@@ -42,7 +42,7 @@ def run_squad(flags: ScriptFlags) -> None:
             "that."
         )
     read = [flags.train_file] * trains + [flags.predict_file] * predicts
-    require_apart(
+    require_distinct_outputs(
         [flags.train_file and flags.train_feature_file, flags.predict_feature_file],
         [path for path in read if path],
     )
@@ -57,7 +57,7 @@ def _stated_windows(flags: ScriptFlags) -> dict[str, Any]:
     (file, *_) = files.describe(files.match(flags.input_meta_data_path))
     if not (metadata := read_legacy_metadata(file)):
         raise ShardmillError(f"{file.path} is no meta_data file. Pass create_finetuning_data's.")
-    stated = {key: metadata.values[key] for key in _GEOMETRY if key in metadata.values}
+    stated = {key: metadata.values[key] for key in _WINDOW_KEYS if key in metadata.values}
     return stated | flags.pick("version_2_with_negative")
 
 
@@ -83,7 +83,7 @@ def _prepared(
 ) -> Dataset:
     settings = shared_settings(flags, trainer.path(WORK, split), trainer.tokenizer())
     settings[f"{split}_file"] = path
-    return built("prepare_squad", shardmill.SquadConfig(**settings | windows), flags)
+    return build_dataset("prepare_squad", shardmill.SquadConfig(**settings | windows), flags)
 
 
 def _predict(flags: ScriptFlags, trainer: ScriptTrainer, windows: dict[str, Any]) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import shardmill
 from shardmill import files
-from shardmill.cli.old.data import building_aside, built, shared_settings
+from shardmill.cli.old.data import build_dataset, shared_settings, staging_folder
 from shardmill.cli.old.parsing import ScriptFlags
 from shardmill.cli.old.single_files import join_files, write_split
 from shardmill.dataset.folder import INTERACTIONS
 from shardmill.errors import ShardmillError
 from shardmill.tasks.tables.config import SQA, TABFACT, WTQ
-from shardmill.tasks.tables.features.questions import filler
+from shardmill.tasks.tables.features.questions import padding_examples
 
 TOKENIZER = ".tokenizer"
 _TEST_STEPS = 10
@@ -41,19 +41,19 @@ def _create_data(flags: ScriptFlags, folder: str) -> None:
     flags.require("input_dir", "bert_vocab_file", to="create data")
     if flags.test_mode:
         _log.warning("--test_mode has no effect here: all questions are converted.")
-    with building_aside([files.join(folder, "questions")], None) as aside:
+    with staging_folder([files.join(folder, "questions")], None) as staging:
         config = shardmill.TablesConfig(
-            **shared_settings(flags, aside),
+            **shared_settings(flags, staging),
             task_name=flags.task,
             data_dir=flags.input_dir,
             compression="gzip" if flags.compression_type else "none",
             write_interactions="binary",
         )
-        dataset = built("prepare_tables", config, flags, folder)
+        dataset = build_dataset("prepare_tables", config, flags, folder)
         for split in dataset.listed_splits():
             name = f"{_stem(flags.task, split.name)}.tfrecord"
             spare = 0 if split.name == "train" else -split.examples % max(1, flags.test_batch_size)
-            padding = filler(split.features, dataset.tokenizer, spare) if spare else None
+            padding = padding_examples(split.features, dataset.tokenizer, spare) if spare else None
             write_split(split, files.join(folder, "tf_examples", name), padding=padding)
             own = [e["file"] for e in split.sidecars if e["file"].startswith(INTERACTIONS)]
             join_files(split.root, own, files.join(folder, INTERACTIONS, name))
@@ -66,28 +66,28 @@ def _use_model(flags: ScriptFlags, folder: str) -> None:
 
     trainer = ScriptTrainer(flags, flags.model_dir or files.join(folder, "model"))
     trains = flags.mode == "train"
-    aside = trainer.path(WORK, "train" if trains else "test")
-    settings = shared_settings(flags, aside, _tokenizer(flags, folder))
+    staging = trainer.path(WORK, "train" if trains else "test")
+    settings = shared_settings(flags, staging, _tokenizer(flags, folder))
     for name in ("train",) if trains else ("dev", "test"):
         path = files.join(folder, INTERACTIONS, f"{_stem(flags.task, name)}.tfrecord")
         settings |= {f"{name}_file": path} if files.exists(path) else {}
     if not any(name.endswith("_file") for name in settings):
         raise ShardmillError(f"{folder} lacks its {INTERACTIONS}. Run --mode=create_data first.")
     config = shardmill.TablesConfig(**settings, task_name=flags.task)
-    dataset = built("prepare_tables", config, flags)
+    dataset = build_dataset("prepare_tables", config, flags)
     if trains:
         trainer.train(dataset, **_training_settings(flags))
     for split in () if trains else dataset.listed_splits():
         # Only SQA is also run in sequence, with the model's own previous answers as input.
         for in_sequence in (False, True)[: 1 + (flags.task == SQA)]:
-            asked = trainer.model(flags.test_batch_size, dataset, split.name)
-            asked["true_previous_answers"] = flags.task != TABFACT and not in_sequence
-            asked |= flags.pick("reset_position_index_per_cell")
+            model_settings = trainer.model(flags.test_batch_size, dataset, split.name)
+            model_settings["true_previous_answers"] = flags.task != TABFACT and not in_sequence
+            model_settings |= flags.pick("reset_position_index_per_cell")
             if "predict" in flags.mode:
                 stem = trainer.path(_stem(flags.task, split.name) + "_sequence" * in_sequence)
-                _predict(asked, aside, [f"{stem}_{trainer.step}.tsv", f"{stem}.tsv"])
+                _predict(model_settings, staging, [f"{stem}_{trainer.step}.tsv", f"{stem}.tsv"])
             if "evaluate" in flags.mode and split.labelled:
-                _evaluate(asked, split.name + "_seq" * in_sequence)
+                _evaluate(model_settings, split.name + "_seq" * in_sequence)
 
 
 def _training_settings(flags: ScriptFlags) -> dict[str, Any]:
@@ -102,17 +102,17 @@ def _training_settings(flags: ScriptFlags) -> dict[str, Any]:
     }
 
 
-def _predict(asked: dict[str, Any], aside: str, paths: list[str]) -> None:
-    folder = files.join(aside, "predictions")
+def _predict(model_settings: dict[str, Any], staging: str, paths: list[str]) -> None:
+    folder = files.join(staging, "predictions")
     *_, for_scorers = shardmill.predict(
-        shardmill.PredictConfig(**asked, output_dir=folder, overwrite=True)
+        shardmill.PredictConfig(**model_settings, output_dir=folder, overwrite=True)
     )
     for path in paths:
         join_files(folder, [os.path.basename(for_scorers)], path)
 
 
-def _evaluate(asked: dict[str, Any], title: str) -> None:
-    for name, value in shardmill.evaluate(shardmill.EvaluateConfig(**asked)).items():
+def _evaluate(model_settings: dict[str, Any], title: str) -> None:
+    for name, value in shardmill.evaluate(shardmill.EvaluateConfig(**model_settings)).items():
         if name.endswith("accuracy"):
             print(f"{title} {name.replace('_', ' ')}: {value:.4f}")
 

@@ -51,7 +51,7 @@ class ScriptTrainer:
         for pair in ({"train_step", "num_train_epochs"}, {"warmup_step", "warmup_proportion"}):
             if pair <= {*self.flags.given}:
                 raise ShardmillError(f"Pass --{' or --'.join(sorted(pair))}, not both.")
-        if self._has_others_model():
+        if self._has_old_scripts_model():
             raise ShardmillError(
                 f"{self.path()} holds a checkpoint that the old script wrote, which cannot be "
                 "resumed. Choose another folder, and give that one as --init_checkpoint."
@@ -135,21 +135,21 @@ class ScriptTrainer:
             _log.warning(f"What is saved as the last model is that of update {kept:,}, the best.")
         publish_folder(self.path(), functools.partial(self._write_old_model, steps, kept))
 
-    def _has_others_model(self) -> bool:
+    def _has_old_scripts_model(self) -> bool:
         present = any(files.exists(self.path(name)) for name in ("checkpoint", H5))
         return present and not files.exists(self.path(WORK, "run", RUN))
 
-    def _write_old_model(self, steps: int, kept: int, aside: str) -> None:
+    def _write_old_model(self, steps: int, kept: int, staging: str) -> None:
         checkpoint = open_checkpoint(self.path(WORK, "run"))
         if self.flags.dialect == TF2:
-            write_h5(checkpoint, files.join(aside, H5), heads=False)
+            write_h5(checkpoint, files.join(staging, H5), heads=False)
             return
         if self.flags.dialect == ALBERT:
-            write_checkpoint(checkpoint, aside, "model.ckpt-best", kept)
-        write_checkpoint(checkpoint, aside, f"model.ckpt-{steps}", kept)
-        for name in (name for name in os.listdir(aside) if name.endswith(".json")):
+            write_checkpoint(checkpoint, staging, "model.ckpt-best", kept)
+        write_checkpoint(checkpoint, staging, f"model.ckpt-{steps}", kept)
+        for name in (name for name in os.listdir(staging) if name.endswith(".json")):
             if "shardmill" not in (files.read_json(self.path(name)) or {"shardmill": 0}):
-                files.remove([files.join(aside, name)])  # The user's own config stays.
+                files.remove([files.join(staging, name)])  # The user's own config stays.
 
     def model(self, batch_size: int | None, dataset: Dataset, split: str) -> dict[str, Any]:
         """Returns the settings that run the folder's latest model, or else the initial one."""
@@ -157,7 +157,7 @@ class ScriptTrainer:
         settings |= {"data_dir": dataset.root, "split": split, "model_dir": self.path(WORK, "run")}
         if files.exists(self.path(WORK, "run", RUN)):
             return settings
-        theirs = self.path() if self._has_others_model() else self._start
+        theirs = self.path() if self._has_old_scripts_model() else self._start
         if not theirs:
             raise ShardmillError(
                 f"{self.path()} holds no model. Train one first, or pass --init_checkpoint."

@@ -19,7 +19,7 @@ from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.parts import WritePlan
-from shardmill.pipelines.prepare import InputSample, Job
+from shardmill.pipelines.prepare import BuildJob, InputSample
 from shardmill.pipelines.write.shards import write_part
 
 _PARTS_TO_WRITE = 4
@@ -27,7 +27,7 @@ _PARTS_TO_WRITE = 4
 _log = logging.getLogger(__name__)
 
 
-def estimate(job: Job[Any]) -> dict[str, Any]:
+def estimate(job: BuildJob[Any]) -> dict[str, Any]:
     """Returns the estimated examples, bytes and inputs of each split, and the disk and CPU cost."""
     with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
         ledger = Ledger(DatasetFolder(folder), "estimate")
@@ -40,7 +40,7 @@ def estimate(job: Job[Any]) -> dict[str, Any]:
         return _extrapolate(job, dataclasses.replace(build, config=config), sample)
 
 
-def _extrapolate(job: Job[Any], build: Build[Any], sample: InputSample) -> dict[str, Any]:
+def _extrapolate(job: BuildJob[Any], build: Build[Any], sample: InputSample) -> dict[str, Any]:
     reading, receipts, seconds = job.reading, [], []
 
     def read(unit: Any, attempt: Attempt) -> dict[str, Any]:
@@ -57,15 +57,18 @@ def _extrapolate(job: Job[Any], build: Build[Any], sample: InputSample) -> dict[
     plan, weights = sample.plan(build, Receipts((one.unit, one.packed()) for one in receipts))
     written = {split: _write(build, plan, split) for split in plan.parts}
     splits = {}
-    for name, (shown_by, more_inputs, more_examples) in weights.items():
-        counts, (examples, size, seconds_written) = plan.inputs[shown_by].counts, written[shown_by]
+    for name, (sampled_split, input_scale, example_scale) in weights.items():
+        counts, (examples, size, seconds_written) = (
+            plan.inputs[sampled_split].counts,
+            written[sampled_split],
+        )
         splits[name] = {
-            "inputs_read": round(more_inputs * counts["inputs_read"]),
-            "inputs_used": round(more_inputs * counts["inputs_used"]),
-            "examples": round(more_examples * examples),
-            "bytes": round(more_examples * size),
+            "inputs_read": round(input_scale * counts["inputs_read"]),
+            "inputs_used": round(input_scale * counts["inputs_used"]),
+            "examples": round(example_scale * examples),
+            "bytes": round(example_scale * size),
         }
-        cpu_seconds += more_examples * seconds_written
+        cpu_seconds += example_scale * seconds_written
     if build.config.num_shards and "train" in splits:  # Parts may be kept until they are joined.
         working += splits["train"]["bytes"]
     return {
@@ -96,20 +99,20 @@ def _size_of(outputs: Iterable[dict[str, Any]]) -> int:
     return sum(output["bytes"] for output in outputs)
 
 
-def warn_unless_it_fits(job: Job[Any]) -> None:
+def warn_if_disk_too_small(job: BuildJob[Any]) -> None:
     """Warns if the build may not fit on the disk. It estimates only if a rough bound does not."""
     build = job.build
     if files.is_remote(build.folder.root):
         return
     free = shutil.disk_usage(build.folder.root).free
-    if job.most_bytes < free:
+    if job.size_bound < free:
         return
     try:
         found = estimate(job)
     except (ShardmillError, OSError):
         return  # The build itself will report the problem, having seen all of the input.
-    there = sum(files.sizes_under(build.folder.root).values())
-    if (needed := found["bytes"] + found["working_bytes"] - there) > free:
+    already_written = sum(files.sizes_under(build.folder.root).values())
+    if (needed := found["bytes"] + found["working_bytes"] - already_written) > free:
         gzip = ", pass --compression=gzip" * (build.config.compression == "none")
         _log.warning(
             f"This build needs about {filesize.decimal(needed)} more, and {build.folder.root} has "

@@ -32,7 +32,7 @@ class WritePlan(abc.ABC):
         """Returns the contents of the files that accompany a part's records, by their kind."""
         return {}
 
-    def account(self, tallies: Mapping[str, Tally]) -> None:  # noqa: B027
+    def count_late_drops(self, tallies: Mapping[str, Tally]) -> None:  # noqa: B027
         """Adds to each split's final counts the drops that were found only while writing."""
 
     @abc.abstractmethod
@@ -40,14 +40,14 @@ class WritePlan(abc.ABC):
         """Returns the task's entries in the manifest, given each split's final counts."""
 
 
-def count_parts(slots: int, most_useful: int = _PARTS_FOR_BALANCE) -> int:
+def count_parts(slots: int, max_useful: int = _PARTS_FOR_BALANCE) -> int:
     """Returns a number of parts that bounds their size and, if possible, keeps workers busy."""
-    helpful = max(1, min(_PARTS_FOR_BALANCE, most_useful, slots // _MIN_PART_SLOTS))
+    helpful = max(1, min(_PARTS_FOR_BALANCE, max_useful, slots // _MIN_PART_SLOTS))
     evenly_shared = 1 << (helpful.bit_length() - 1)
     return max(evenly_shared, -(-slots // _MAX_PART_SLOTS))
 
 
-def share_of(part: Part, bounds: Ints) -> Iterator[tuple[int, range]]:
+def chunk_ranges_of(part: Part, bounds: Ints) -> Iterator[tuple[int, range]]:
     """Yields each chunk that overlaps a part, and the range of its examples in that part.
 
     Chunk `c` has the split's examples from `bounds[c]` up to `bounds[c + 1]`.

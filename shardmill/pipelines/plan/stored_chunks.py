@@ -13,12 +13,12 @@ from shardmill.config.prepare import SplitFilesConfig
 from shardmill.features.schema import Examples, JoinedExamples
 from shardmill.jit import Ints
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.plan.parts import count_parts, share_of
+from shardmill.pipelines.plan.parts import chunk_ranges_of, count_parts
 from shardmill.tokenization.batches import bounds_of
 
 
 @dataclasses.dataclass(frozen=True)
-class Chunks:
+class SplitChunks:
     """A split's stored chunks, with the index of each one's first example and first input."""
 
     stored: list[StoredArrays]
@@ -27,14 +27,14 @@ class Chunks:
 
     def of(self, part: Part, open_share: Callable[[int, range], Examples]) -> JoinedExamples:
         """Returns a part's examples. `open_share` opens a range of one chunk's examples."""
-        shares = dict(share_of(part, self.examples))
+        shares = dict(chunk_ranges_of(part, self.examples))
         counts = list(map(len, shares.values()))
         return JoinedExamples(list(shares), counts, lambda chunk: open_share(chunk, shares[chunk]))
 
 
 def gather_chunks(
     build: Build[SplitFilesConfig], receipts: Iterable[Receipt], numbered: str
-) -> tuple[dict[str, Tally], dict[str, int], dict[str, Chunks]]:
+) -> tuple[dict[str, Tally], dict[str, int], dict[str, SplitChunks]]:
     """Returns each split's tally, its number of parts, and its chunks.
 
     Each receipt's result must have `split`, `tally` and `examples`. `numbered` names the counter in
@@ -50,6 +50,6 @@ def gather_chunks(
     for split in tallies:
         units, examples, inputs = np.array(rows[split], np.int64).reshape(-1, 3).T
         stored = [StoredArrays(build.folder, unit) for unit in units.tolist()]
-        chunks[split] = Chunks(stored, bounds_of(examples), bounds_of(inputs))
+        chunks[split] = SplitChunks(stored, bounds_of(examples), bounds_of(inputs))
         parts[split] = count_parts(int(examples.sum()) * build.config.max_seq_length)
     return tallies, parts, chunks

@@ -25,11 +25,11 @@ from shardmill.tokenization.base import Tokenizer
 
 SCAN = Stage("scan", "Scanning", "bytes")
 _CODEC = "zstd"
-_LEAST_FILES, _SCANNED_BYTES, _STRIPES = 4, 256 << 20, 16
+_MIN_FILES, _SCANNED_BYTES, _STRIPES = 4, 256 << 20, 16
 
 
 @dataclasses.dataclass(frozen=True)
-class ChunkPlace(Generic[Parsed]):
+class ChunkLocation(Generic[Parsed]):
     """Where to read a chunk of `size` bytes: in its input file, or in a compressed `copy`.
 
     It takes `stored` bytes there, starting at `offset`.
@@ -89,15 +89,15 @@ class PrepareChunks(Prepare[BuildConfig]):
 
     def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
         """Scans some files of each split, and samples chunks from all over them."""
-        units: list[ChunkPlace[Any]] = []
+        units: list[ChunkLocation[Any]] = []
         weights, whole, attempts = {}, 0.0, itertools.count()
         for split in dict.fromkeys(source.file.split for source in self._sources):
             own = [source for source in self._sources if source.file.split == split]
-            chosen = _some_files(own)
-            kept, scanned = _some_chunks(chosen)
+            chosen = _sample_files(own)
+            kept, scanned = _sample_chunks(chosen)
             for source, chunk in kept:
                 found = _store(Attempt(scratch.folder, next(attempts)), [chunk])
-                units.append(ChunkPlace(source, found["copy"], *found["places"][0]))
+                units.append(ChunkLocation(source, found["copy"], *found["places"][0]))
             text = scanned * _size_of(own) / _size_of(chosen)
             factor = text / max(1, sum(len(chunk.data) for _, chunk in kept))
             weights[split], whole = (split, factor, factor), whole + text
@@ -107,11 +107,9 @@ class PrepareChunks(Prepare[BuildConfig]):
 
 def tally_of(file: InputFile, dropped: Iterable[LineIssue], repaired: Iterable[LineIssue]) -> Tally:
     tally = Tally()
-    for findings, remarks in ((tally.dropped, dropped), (tally.repaired, repaired)):
-        for remark in remarks:
-            findings.add(
-                InputIssue(remark.reason, file.name, remark.line, remark.detail, remark.id)
-            )
+    for findings, issues in ((tally.dropped, dropped), (tally.repaired, repaired)):
+        for issue in issues:
+            findings.add(InputIssue(issue.reason, file.name, issue.line, issue.detail, issue.id))
     return tally
 
 
@@ -119,13 +117,13 @@ def _size_of(sources: Iterable[ChunkedFile[Any]]) -> int:
     return sum(source.file.size for source in sources)
 
 
-def _some_files(sources: Sequence[ChunkedFile[Any]]) -> list[ChunkedFile[Any]]:
-    wanted = max(_LEAST_FILES, len(sources) * _SCANNED_BYTES // _size_of(sources))
+def _sample_files(sources: Sequence[ChunkedFile[Any]]) -> list[ChunkedFile[Any]]:
+    wanted = max(_MIN_FILES, len(sources) * _SCANNED_BYTES // _size_of(sources))
     places = permuted(key_for(0, "files"), len(sources), 0, min(wanted, len(sources)))
     return [sources[place] for place in sorted(places)]
 
 
-def _some_chunks(
+def _sample_chunks(
     sources: Iterable[ChunkedFile[Any]],
 ) -> tuple[list[tuple[ChunkedFile[Any], Chunk]], int]:
     """Returns the chunks that start in evenly spaced stripes of the text, and the text's size.
@@ -172,10 +170,10 @@ def _store(attempt: Attempt, chunks: Iterable[Chunk]) -> dict[str, Any]:
 
 def _list_chunks(
     sources: Sequence[ChunkedFile[Parsed]], receipts: Receipts
-) -> list[ChunkPlace[Parsed]]:
+) -> list[ChunkLocation[Parsed]]:
     chunks = []
     for receipt, source in zip(receipts, sources, strict=True):
         found = receipt.result
         detected = dataclasses.replace(source, **found["detected"])
-        chunks += [ChunkPlace(detected, found["copy"], *at) for at in found["places"]]
+        chunks += [ChunkLocation(detected, found["copy"], *at) for at in found["places"]]
     return chunks

@@ -18,15 +18,15 @@ from shardmill.pipelines.read.chunks import SCAN
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers import text_files
 from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
-from shardmill.readers.corpora.detecting import agree, recognize, settle
-from shardmill.readers.corpora.places import CorpusFile, Extent, gather
+from shardmill.readers.corpora.corpus_files import CorpusFile, Extent, group_extents
+from shardmill.readers.corpora.detecting import detect_format, reconcile_formats, refine_format
 from shardmill.readers.corpora.seekable import write_copy
 
-_MOST_FILES = 256
+_MAX_FILES = 256
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Slice:
+class CorpusSlice:
     """One worker's share of a source's text.
 
     Extents are numbered across the whole corpus, and this slice's start at `first_extent`.
@@ -54,7 +54,7 @@ class SliceCorpus(beam.PTransform):
             root
             | "Start" >> beam.Create([self._build])
             | "ListFiles" >> MapSingleton(_list_files)
-            | RunUnits(self._build.ledger, SCAN, functools.partial(self._build.checked, scan))
+            | RunUnits(self._build.ledger, SCAN, functools.partial(self._build.run_checked, scan))
             | "ListSlices" >> MapSingleton(functools.partial(list_slices, self._build))
         )
 
@@ -65,12 +65,12 @@ def slice_bytes_for(size: int) -> int:
 
 
 def slices_of(
-    extents: Mapping[str, Iterable[Extent]], most_bytes: int, block_size: int
-) -> list[Slice]:
+    extents: Mapping[str, Iterable[Extent]], max_bytes: int, block_size: int
+) -> list[CorpusSlice]:
     slices, count = [], 0
     for source, own in extents.items():
-        for gathered in gather(own, most_bytes):
-            slices.append(Slice(source, gathered, count, block_size))
+        for gathered in group_extents(own, max_bytes):
+            slices.append(CorpusSlice(source, gathered, count, block_size))
             count += len(gathered)
     return slices
 
@@ -85,7 +85,7 @@ def _list_files(build: Build[Any]) -> list[list[InputFile]]:
     inputs, units = build.inputs(), list[list[InputFile]]()
     most, free = slice_bytes_for(sum(file.size for file in inputs)), -1
     for file in inputs:
-        if file.size > free or len(units[-1]) == _MOST_FILES:
+        if file.size > free or len(units[-1]) == _MAX_FILES:
             units.append([])
             free = most
         units[-1].append(file)
@@ -94,9 +94,9 @@ def _list_files(build: Build[Any]) -> list[list[InputFile]]:
 
 
 def scan(config: CorpusConfig, attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
-    origins = list(_copied(attempt, [recognize(file, config) for file in unit]))
+    origins = list(_copied(attempt, [detect_format(file, config) for file in unit]))
     attempt.amount = sum(file.size for file in unit)
-    return {"files": [settle(origin, config).to_json() for origin in origins]}
+    return {"files": [refine_format(origin, config).to_json() for origin in origins]}
 
 
 def _copied(attempt: Attempt, origins: Sequence[CorpusFile]) -> Iterator[CorpusFile]:
@@ -116,7 +116,7 @@ def _copy_name(unit: int) -> str:
     return f"{WORK}/copies/{unit}"
 
 
-def list_slices(build: Build[Any], receipts: Receipts) -> list[Slice]:
+def list_slices(build: Build[Any], receipts: Receipts) -> list[CorpusSlice]:
     found = (
         (entry, build.folder.path(_copy_name(receipt.unit)))
         for receipt in receipts
@@ -130,7 +130,9 @@ def list_slices(build: Build[Any], receipts: Receipts) -> list[Slice]:
     most = slice_bytes_for(size)
     extents = {
         source: [
-            extent for origin in agree(list(own), build.config) for extent in origin.extents(most)
+            extent
+            for origin in reconcile_formats(list(own), build.config)
+            for extent in origin.extents(most)
         ]
         for source, own in itertools.groupby(origins, lambda origin: origin.file.split)
     }

@@ -22,7 +22,7 @@ from shardmill.config.corpus import CorpusConfig
 from shardmill.curation.dedup import DUPLICATE, entries_of, entry_type, find_duplicates
 from shardmill.jit import Records
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.corpus import Slice
+from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.reading import read_filtered
@@ -50,23 +50,23 @@ class ExtentIndex:
 @dataclasses.dataclass(frozen=True)
 class Duplicates:
     layout: ExtentIndex
-    verdicts: SortedRuns
+    matches: SortedRuns
 
-    def remove(self, passages: Iterator[Documents], verdicts: Records) -> Iterator[Documents]:
+    def remove(self, passages: Iterator[Documents], matches: Records) -> Iterator[Documents]:
         """Drops the duplicates from an extent's filtered documents."""
-        numbers, seen = verdicts["document"] % _PER_EXTENT, 0
+        numbers, seen = matches["document"] % _PER_EXTENT, 0
         for documents in passages:
             first, stop = np.searchsorted(numbers, [seen, seen + len(documents)])
-            drops = [self._drop(verdict, seen) for verdict in verdicts[first:stop]]
+            drops = [self._drop(match, seen) for match in matches[first:stop]]
             seen += len(documents)
             yield documents.without(drops)
 
-    def among(self, unit: Slice) -> list[Records]:
+    def in_slice(self, unit: CorpusSlice) -> list[Records]:
         """Returns the duplicates in each of a slice's extents, once each and in order."""
         first, count = unit.first_extent, len(unit.extents)
         keys = (self.layout.keys_of(first).first, self.layout.keys_of(first + count - 1).last)
         found = np.empty(0, DUPLICATE)
-        for records in sorted_runs.batched(self.verdicts.read(*keys)):
+        for records in sorted_runs.batched(self.matches.read(*keys)):
             found = np.concatenate([found, records])
             found = found[np.lexsort([found[name] for name in ("original", "near", "document")])]
             found = found[np.diff(found["document"], prepend=-1) > 0]
@@ -74,8 +74,8 @@ class Duplicates:
             found, np.searchsorted(found["document"] // _PER_EXTENT, first + np.arange(1, count))
         )
 
-    def _drop(self, verdict: Any, seen: int) -> tuple[int, str, str]:
-        _, document, near, original, line = verdict.item()
+    def _drop(self, match: Any, seen: int) -> tuple[int, str, str]:
+        _, document, near, original, line = match.item()
         file, first_line = self.layout.places[original // _PER_EXTENT]
         detail = f"it is {'nearly ' * near}the same as {file}, line {first_line + line + 1}"
         return (document % _PER_EXTENT) - seen, REASONS[near], detail
@@ -92,18 +92,18 @@ class FindDuplicates(beam.PTransform):
         build, ledger = self._build, self._build.ledger
         entry = entry_type(near=build.config.dedup == "near")
         read = slices | RunUnits(
-            ledger, FINGERPRINT, functools.partial(build.checked, _fingerprint)
+            ledger, FINGERPRINT, functools.partial(build.run_checked, _fingerprint)
         )
         layout = read | "LayOut" >> MapSingleton(_index_extents)
         entries = read | "Entries" >> _Gather(build, SORT, entry)
-        verdicts = (
+        matches = (
             entries
             | "ListKeys"
             >> MapSingleton(lambda own: KeyRange.split(-(-own.size // sorted_runs.RUN_BYTES)))
             | RunUnits(ledger, MATCH, _match, entries, layout)
             | "Verdicts" >> _Gather(build, RETURN, DUPLICATE)
         )
-        return layout | "Combine" >> MapSingleton(Duplicates, verdicts)
+        return layout | "Combine" >> MapSingleton(Duplicates, matches)
 
 
 class _Gather(beam.PTransform):
@@ -135,7 +135,7 @@ def _regroup(
     return {"runs": own.regroup(attempt, stage.name, *unit)}
 
 
-def _fingerprint(config: CorpusConfig, attempt: Attempt, unit: Slice) -> dict[str, Any]:
+def _fingerprint(config: CorpusConfig, attempt: Attempt, unit: CorpusSlice) -> dict[str, Any]:
     writer, lines = RunWriter(attempt, FINGERPRINT.name), []
     for number, extent in enumerate(unit.extents, unit.first_extent):
         first, line = number * _PER_EXTENT, 0
@@ -167,9 +167,9 @@ def _match(
     writer = RunWriter(attempt, MATCH.name)
     originals: Sequence[Records] = ()
     for batch in sorted_runs.batched(entries.read(keys.first, keys.last)):
-        kept, verdicts = find_duplicates(np.concatenate([*originals, batch]))
-        extents = (verdicts["document"] // _PER_EXTENT).astype(np.uint64)
-        verdicts["key"] = extents * np.uint64(layout.keys_of(1).first)
-        writer.add(verdicts)
+        kept, matches = find_duplicates(np.concatenate([*originals, batch]))
+        extents = (matches["document"] // _PER_EXTENT).astype(np.uint64)
+        matches["key"] = extents * np.uint64(layout.keys_of(1).first)
+        writer.add(matches)
         originals, attempt.amount = [kept], attempt.amount + batch.nbytes
     return {"runs": writer.finish()}

@@ -20,9 +20,9 @@ from shardmill.features.schema import JoinedExamples, Schema
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.checks import require_usable
 from shardmill.pipelines.plan.parts import WritePlan
-from shardmill.pipelines.plan.stored_chunks import Chunks, gather_chunks
+from shardmill.pipelines.plan.stored_chunks import SplitChunks, gather_chunks
 from shardmill.pipelines.prepare import ReadStage, inputs_of
-from shardmill.pipelines.read.chunks import ChunkPlace, PrepareChunks, tally_of
+from shardmill.pipelines.read.chunks import ChunkLocation, PrepareChunks, tally_of
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.json_lines import JsonLinesFile, NumberedObject
 from shardmill.readers.object_files import Inputs
@@ -65,7 +65,7 @@ def _convert_chunk(
     kind: type[PrepareJsonLines[Any]],
     build: Build[SplitFilesConfig],
     attempt: Attempt,
-    chunk: ChunkPlace[Inputs[NumberedObject]],
+    chunk: ChunkLocation[Inputs[NumberedObject]],
 ) -> dict[str, Any]:
     file, read, tokenizer = chunk.source.file, chunk.read(build.folder), build.tokenizer
     examples, dropped = [], list(read.dropped)
@@ -91,7 +91,7 @@ def _convert_chunk(
 @dataclasses.dataclass(frozen=True)
 class _Plan(WritePlan):
     task: str
-    chunks: dict[str, Chunks]
+    chunks: dict[str, SplitChunks]
 
     def examples(self, part: Part) -> JoinedExamples:
         chunks, schema = self.chunks[part.split], self.schemas[part.split]

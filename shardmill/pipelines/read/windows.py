@@ -25,17 +25,17 @@ from shardmill.features.windows import (
 )
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.checks import require_usable
-from shardmill.pipelines.plan.parts import WritePlan, share_of
-from shardmill.pipelines.plan.stored_chunks import Chunks, gather_chunks
+from shardmill.pipelines.plan.parts import WritePlan, chunk_ranges_of
+from shardmill.pipelines.plan.stored_chunks import SplitChunks, gather_chunks
 from shardmill.pipelines.prepare import ReadStage
-from shardmill.pipelines.read.chunks import ChunkPlace, PrepareChunks, tally_of
+from shardmill.pipelines.read.chunks import ChunkLocation, PrepareChunks, tally_of
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.text_encoding import REPAIR_REASONS
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import as_array, bounds_of
 
-Config = TypeVar("Config", bound=WindowsConfig, covariant=True)
+WindowsConfigT = TypeVar("WindowsConfigT", bound=WindowsConfig, covariant=True)
 Describe = Callable[[Mapping[str, Tally]], TaskMetadata]
 
 TOKENIZE = Stage("tokenize", "Tokenizing", "questions")
@@ -46,7 +46,7 @@ def window_shape_of(config: WindowsConfig) -> WindowShape:
     return WindowShape(config.max_seq_length, config.doc_stride, config.query_length)
 
 
-class PrepareWindows(PrepareChunks[Config]):
+class PrepareWindows(PrepareChunks[WindowsConfigT]):
     """Builds a dataset of windows over each question's passage.
 
     `describe` returns the task's entries in the manifest, and may raise if the counts are unusable.
@@ -54,28 +54,28 @@ class PrepareWindows(PrepareChunks[Config]):
 
     def __init__(
         self,
-        config: Config,
+        config: WindowsConfigT,
         sources: Sequence[ObjectFile[Any]],
-        recipe: WindowConverter[Any],
+        converter: WindowConverter[Any],
         describe: Describe,
         tokenizer: Tokenizer | None = None,
     ) -> None:
         splits, resolved = list(config.files_by_split()), {"max_query_length": config.query_length}
-        read = functools.partial(_cut_chunk, recipe)
-        plan = functools.partial(_plan_parts, recipe, describe)
+        read = functools.partial(_cut_chunk, converter)
+        plan = functools.partial(_plan_parts, converter, describe)
         super().__init__(
             config, sources, splits, resolved, ReadStage(TOKENIZE, read, plan), tokenizer
         )
 
 
 def _cut_chunk(
-    recipe: WindowConverter[Any],
+    converter: WindowConverter[Any],
     build: Build[WindowsConfig],
     attempt: Attempt,
-    chunk: ChunkPlace[Inputs[Any]],
+    chunk: ChunkLocation[Inputs[Any]],
 ) -> dict[str, Any]:
     file, read = chunk.source.file, chunk.read(build.folder)
-    cut = recipe.cut(read.inputs, build.tokenizer, file.split == "train")
+    cut = converter.cut(read.inputs, build.tokenizer, file.split == "train")
     lines = list(cut.lines())
     sidecar: dict[str, Any] = {
         "lines": as_array(b"".join(lines)),
@@ -83,12 +83,14 @@ def _cut_chunk(
     }
     store_arrays(attempt, vars(cut.windows) | sidecar)
 
-    def in_order(remarks: list[LineIssue], verdicts: list[QuestionIssue]) -> list[LineIssue]:
-        judged = (
+    def in_order(
+        line_issues: list[LineIssue], question_issues: list[QuestionIssue]
+    ) -> list[LineIssue]:
+        located = (
             LineIssue(reason, read.inputs[place].line, detail, read.inputs[place].id)
-            for place, reason, detail in verdicts
+            for place, reason, detail in question_issues
         )
-        return sorted([*remarks, *judged], key=lambda remark: remark.line)
+        return sorted([*line_issues, *located], key=lambda issue: issue.line)
 
     attempt.amount = len(read.inputs) + len(read.dropped)
     dropped, repaired = in_order(read.dropped, cut.dropped), in_order(read.repaired, cut.repaired)
@@ -100,12 +102,12 @@ def _cut_chunk(
 @dataclasses.dataclass(frozen=True)
 class _QuestionsPlan(WritePlan):
     build: Build[WindowsConfig]
-    recipe: WindowConverter[Any]
-    chunks: dict[str, Chunks]
+    converter: WindowConverter[Any]
+    chunks: dict[str, SplitChunks]
     describe_task: Describe
 
     def examples(self, part: Part) -> JoinedExamples:
-        return self.chunks[part.split].of(part, functools.partial(_ShareOfChunk, self, part.split))
+        return self.chunks[part.split].of(part, functools.partial(_ChunkExamples, self, part.split))
 
     def sidecars(self, part: Part) -> dict[str, Iterable[bytes]]:
         return {} if part.split == "train" else {SIDECAR_KIND: self._lines(part)}
@@ -113,14 +115,14 @@ class _QuestionsPlan(WritePlan):
     def _lines(self, part: Part) -> Iterator[bytes]:
         """Yields the sidecar lines of the questions whose first window is in this part."""
         chunks = self.chunks[part.split]
-        for chunk, share in share_of(part, chunks.examples):
+        for chunk, share in chunk_ranges_of(part, chunks.examples):
             lines, bounds, numbers = chunks.stored[chunk].columns("lines", "line_bounds", "numbers")
             first, stop = np.searchsorted(np.flatnonzero(numbers == 0), (share.start, share.stop))
             yield lines[bounds[first] : bounds[stop]].tobytes()
 
     def describe(self, tallies: Mapping[str, Tally]) -> TaskMetadata:
         own = self.describe_task(tallies)
-        window_shape = self.recipe.window_shape
+        window_shape = self.converter.window_shape
         windows = {
             "doc_stride": window_shape.doc_stride,
             "max_query_length": window_shape.max_query_length,
@@ -139,7 +141,7 @@ class _QuestionsPlan(WritePlan):
         return TaskMetadata(own.header | windows, stats, [*own.warnings, *warnings], own.facts)
 
 
-class _ShareOfChunk:
+class _ChunkExamples:
     """The examples of those windows of a chunk that belong to one part."""
 
     def __init__(self, plan: _QuestionsPlan, split: str, chunk: int, share: range) -> None:
@@ -155,20 +157,20 @@ class _ShareOfChunk:
         plan, wanted = self._plan, self._share[start:stop]
         windows = self._windows.select(slice(wanted.start, wanted.stop))
         before = self._before[0], self._before[1] + wanted.start
-        return plan.recipe.batch(windows, before, plan.build.tokenizer, self._training)
+        return plan.converter.batch(windows, before, plan.build.tokenizer, self._training)
 
 
 def _plan_parts(
-    recipe: WindowConverter[Any],
+    converter: WindowConverter[Any],
     describe: Describe,
     build: Build[WindowsConfig],
     receipts: Receipts,
 ) -> _QuestionsPlan:
     inputs, parts, chunks = gather_chunks(build, receipts, "inputs_used")
-    schemas = {split: recipe.schema(split == "train") for split in inputs}
+    schemas = {split: converter.schema(split == "train") for split in inputs}
     require_usable(build, inputs, _EXPECTED_DROPS)
     describe(inputs)  # If it raises, it should do so before any shard is written.
-    return _QuestionsPlan(schemas, inputs, parts, build, recipe, chunks, describe)
+    return _QuestionsPlan(schemas, inputs, parts, build, converter, chunks, describe)
 
 
 def _warnings(split: str, tally: Tally, labelled: bool) -> Iterator[str]:

@@ -18,7 +18,11 @@ from shardmill.pipelines.plan.parts import WritePlan
 
 
 def commit_dataset(
-    build: Build[PrepareConfig], tidy: bool, joined: Receipts, written: Receipts, plan: WritePlan
+    build: Build[PrepareConfig],
+    clean_up: bool,
+    joined: Receipts,
+    written: Receipts,
+    plan: WritePlan,
 ) -> Manifest:
     """Writes and returns the manifest. With `clean_up`, it also removes the working files.
 
@@ -38,7 +42,7 @@ def commit_dataset(
         build.ledger.require_open()
         write_cards(build.folder, manifest, replace=not repair)
         build.ledger.publish(MANIFEST, files.json_bytes(manifest))
-    if tidy:
+    if clean_up:
         build.ledger.close()
     return manifest
 
@@ -59,7 +63,7 @@ def _describe(
             entry = {sys.intern(key): value for key, value in piece.items() if key != "shard"}
             entries[split][piece["shard"]] = whole.get(piece["shard"], entry)
 
-    plan.account(tallies)
+    plan.count_late_drops(tallies)
     build.ledger.publish(DROPPED, dropped_lines(tallies))
     return make_manifest(
         plan.describe(tallies),

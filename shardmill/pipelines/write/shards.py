@@ -28,9 +28,9 @@ class WriteDataset(beam.PTransform):
     With `clean_up`, it also removes the working files.
     """
 
-    def __init__(self, build: Build[PrepareConfig], tidy: bool) -> None:
+    def __init__(self, build: Build[PrepareConfig], clean_up: bool) -> None:
         super().__init__()
-        self._build, self._tidy = build, tidy
+        self._build, self._clean_up = build, clean_up
 
     def expand(self, plan: Any) -> Any:
         build = self._build
@@ -44,7 +44,7 @@ class WriteDataset(beam.PTransform):
             | "ListJoins" >> MapSingleton(functools.partial(_list_joins, build))
             | RunUnits(build.ledger, JOIN, shard_writer.join_pieces)
         )
-        finish = functools.partial(commit_dataset, build, self._tidy)
+        finish = functools.partial(commit_dataset, build, self._clean_up)
         return joined | "WriteManifest" >> MapSingleton(finish, written, plan)
 
 

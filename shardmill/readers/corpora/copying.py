@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from shardmill.readers import text_files
-from shardmill.readers.corpora.places import CorpusFile
+from shardmill.readers.corpora.corpus_files import CorpusFile
 from shardmill.text_encoding import TextForm
 
 

@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from shardmill.jit import Bools, Bytes, Ints, compiled
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
 from shardmill.rng import below
 from shardmill.tokenization.batches import Texts, as_array
 
@@ -22,20 +22,20 @@ def lines_in(data: Bytes) -> Texts:
     return Texts.ending_in(data, b"\n")
 
 
-def closing_lines(lines: Texts) -> Bools:
+def lines_to_cut_after(lines: Texts) -> Bools:
     """Returns a mask of the lines to cut after. A longer line is more likely to be chosen."""
-    return _closing(
-        lines.data, lines.starts, lines.ends, places.WINDOW_BYTES // _PIECES_IN_A_WINDOW
+    return _choose_cuts(
+        lines.data, lines.starts, lines.ends, corpus_files.WINDOW_BYTES // _PIECES_IN_A_WINDOW
     )
 
 
 def cuts_in(text: bytes) -> list[int]:
     """Returns the offsets of the newlines at which to cut."""
     lines = lines_in(as_array(text))
-    return list(lines.ends[closing_lines(lines)].tolist())
+    return list(lines.ends[lines_to_cut_after(lines)].tolist())
 
 
-def last_resort(text: bytes) -> tuple[int, bool]:
+def fallback_cut(text: bytes) -> tuple[int, bool]:
     """Returns where to cut when no line was chosen, and whether that is a line end.
 
     This is the last newline, or else the last space, or else the last character boundary.
@@ -49,7 +49,7 @@ def last_resort(text: bytes) -> tuple[int, bool]:
 
 
 @compiled
-def _closing(data: Bytes, starts: Ints, ends: Ints, usual_size: int) -> Bools:
+def _choose_cuts(data: Bytes, starts: Ints, ends: Ints, usual_size: int) -> Bools:
     closing = np.empty(len(starts), np.bool_)
     for line in range(len(starts)):
         digest = size = 0

@@ -7,8 +7,8 @@ import numpy as np
 
 from shardmill.jit import Bools, Ints
 from shardmill.readers.chunks import LineIssue
-from shardmill.readers.corpora import places
-from shardmill.readers.corpora.cutting import cuts_in, last_resort, lines_in
+from shardmill.readers.corpora import corpus_files
+from shardmill.readers.corpora.cutting import cuts_in, fallback_cut, lines_in
 from shardmill.readers.corpora.windows import BLANK
 from shardmill.tokenization.batches import Texts, as_array, bounds_of
 
@@ -37,7 +37,7 @@ class Documents:
         """Builds a batch from (valid UTF-8 text, first line, is a piece) tuples."""
         texts, lines, pieces = zip(*found, strict=True) if found else ((), (), ())
         data = b"\n".join([*texts, b""])
-        sentences = (whole := lines_in(as_array(data))).select(filled_in(whole))
+        sentences = (whole := lines_in(as_array(data))).select(non_blank(whole))
         starts = bounds_of([len(text) + 1 for text in texts])
         firsts = np.searchsorted(sentences.starts, starts)
         return cls(
@@ -47,7 +47,9 @@ class Documents:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def remarked(self, dropped: Sequence[LineIssue], repaired: Sequence[LineIssue]) -> "Documents":
+    def with_issues(
+        self, dropped: Sequence[LineIssue], repaired: Sequence[LineIssue]
+    ) -> "Documents":
         return dataclasses.replace(
             self, dropped=[*self.dropped, *dropped], repaired=[*self.repaired, *repaired]
         )
@@ -58,9 +60,9 @@ class Documents:
             return self
         kept, sizes = np.ones(len(self), np.bool_), np.diff(self.first_sentences)
         kept[[place for place, _, _ in drops]] = False
-        remarks = [LineIssue(why, int(self.lines[at]), detail) for at, why, detail in sorted(drops)]
+        issues = [LineIssue(why, int(self.lines[at]), detail) for at, why, detail in sorted(drops)]
         return dataclasses.replace(
-            self.remarked(remarks, ()),
+            self.with_issues(issues, ()),
             sentences=self.sentences.select(np.repeat(kept, sizes)),
             first_sentences=bounds_of(sizes[kept]),
             lines=self.lines[kept],
@@ -68,7 +70,7 @@ class Documents:
         )
 
 
-def filled_in(lines: Texts) -> Bools:
+def non_blank(lines: Texts) -> Bools:
     """Returns a mask of the lines that are not blank. They need not be valid UTF-8."""
     filled = lines.ends > lines.starts
     for line in np.flatnonzero(filled & _MAY_OPEN_SPACE[lines.data[lines.starts]]).tolist():
@@ -76,7 +78,7 @@ def filled_in(lines: Texts) -> Bools:
     return filled
 
 
-class Gathering:
+class DocumentBuilder:
     """Collects whole texts as documents, and cuts the long ones into pieces."""
 
     def __init__(self) -> None:
@@ -87,16 +89,16 @@ class Gathering:
 
     def add(self, text: bytes, line: int, long: bool = False) -> None:
         """Adds a document. `long` means that the text is only a part of its document."""
-        long, self.size = long or len(text) > places.WINDOW_BYTES, self.size + len(text) + 1
+        long, self.size = long or len(text) > corpus_files.WINDOW_BYTES, self.size + len(text) + 1
         pieces = [piece for piece in self._cut(text, line) if piece.strip()] if long else [text]
         self.repaired += [LineIssue("document_cut", line)] * max(0, len(pieces) - 1)
         self._found += [(piece, line, long) for piece in pieces]
 
     def _cut(self, text: bytes, line: int) -> Iterator[bytes]:
-        start, most = 0, places.WINDOW_BYTES
+        start, most = 0, corpus_files.WINDOW_BYTES
         for end in (*cuts_in(text), len(text)):
             while end - start > most:
-                size, at_line = last_resort(text[start + 1 : start + most])
+                size, at_line = fallback_cut(text[start + 1 : start + most])
                 self.repaired += [LineIssue("line_cut", line)] * (not at_line)
                 yield text[start : (start := start + 1 + size)]
             yield text[start : (start := end)]
@@ -106,9 +108,9 @@ class Gathering:
         group: list[tuple[bytes, int, bool]] = []
         size = 0
         for found in self._found:
-            if size > 2 * places.WINDOW_BYTES:
+            if size > 2 * corpus_files.WINDOW_BYTES:
                 yield Documents.of(group, next_line)
                 group, size = [], 0
             group.append(found)
             size += len(found[0])
-        yield Documents.of(group, next_line).remarked(self.dropped, self.repaired)
+        yield Documents.of(group, next_line).with_issues(self.dropped, self.repaired)

@@ -9,8 +9,8 @@ import numpy as np
 
 from shardmill.config.corpus import CorpusConfig
 from shardmill.jit import Bytes, Ints, compiled
+from shardmill.readers.corpora.corpus_files import WINDOW_BYTES
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.places import WINDOW_BYTES
 from shardmill.tokenization.characters import code_at
 
 REASONS = ("below_min_chars", "above_max_chars", "few_letters", "repeated_lines")
@@ -31,7 +31,9 @@ def filtered(documents: Documents, config: CorpusConfig) -> Documents:
 
 def _by_characters(documents: Documents, config: CorpusConfig) -> Iterator[tuple[int, str, str]]:
     lines = documents.sentences
-    counts = _count(lines.data, lines.starts, lines.ends, documents.first_sentences, _kinds())
+    counts = _count(
+        lines.data, lines.starts, lines.ends, documents.first_sentences, _character_classes()
+    )
     for place, (_, others, letters) in enumerate(counts.tolist()):
         chars = others + letters
         if documents.pieces[place] and config.max_document_chars:
@@ -54,7 +56,7 @@ def _by_lines(documents: Documents, most: float) -> Iterator[tuple[int, str, str
 
 
 @functools.cache
-def _kinds() -> Bytes:
+def _character_classes() -> Bytes:
     """Returns each code point's class. Marks count as letters, since many vowels are marks."""
 
     def kind(char: str) -> int:

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from shardmill.errors import ShardmillError
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
+from shardmill.readers.corpora.corpus_files import CorpusFile, Extent
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.places import CorpusFile, Extent
 from shardmill.readers.corpora.rows import RowTexts, field_among
 from shardmill.readers.json_objects import UnreadableInput
 from shardmill.readers.tabular.parquet_rows import parquet_in
@@ -42,7 +42,7 @@ def read_rows(extent: Extent, fields: Sequence[str]) -> Iterator[Documents]:
                     rows.add(rows.encoded(value, line), line)
             if (at := at + len(batch)) >= extent.stop:
                 break
-            if rows.size >= places.WINDOW_BYTES:
+            if rows.size >= corpus_files.WINDOW_BYTES:
                 yield from rows.documents(stop - extent.first)
                 rows = RowTexts()
     yield from rows.documents(extent.stop - extent.first)

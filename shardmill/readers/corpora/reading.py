@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from shardmill.config.corpus import CorpusConfig
 from shardmill.config.settings import items_of
-from shardmill.readers.corpora import places, windows
+from shardmill.readers.corpora import corpus_files, windows
+from shardmill.readers.corpora.corpus_files import CorpusFile, Extent
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.filters import filtered
-from shardmill.readers.corpora.places import CorpusFile, Extent
 from shardmill.readers.corpora.rows import parse_json_lines
 from shardmill.readers.corpora.sentences import language_of, split_sentences
 from shardmill.readers.corpora.texts import parse_text, parse_wiki
 
-_WINDOW = f"{places.WINDOW_BYTES >> 10} KiB"
+_WINDOW = f"{corpus_files.WINDOW_BYTES >> 10} KiB"
 REPAIRS = {
     "invalid_utf8": "Bytes that are not valid text were removed. Lines repaired",
     "windows_1252": "Text that is not UTF-8 was read as Windows-1252; convert any other encoding "
@@ -26,21 +26,27 @@ REPAIRS = {
 def read_documents(extent: Extent, config: CorpusConfig) -> Iterator[Documents]:
     """Yields an extent's documents. Their lines are not yet split into sentences."""
     format, fields, line = extent.origin.format, items_of(config.text_field), 0
-    if format == places.PARQUET:
+    if format == corpus_files.PARQUET:
         from shardmill.readers.corpora.parquet import read_rows  # Slow to import.
 
         yield from read_rows(extent, fields)
-    elif format in (places.JSONL, places.WIKI_JSON):
+    elif format in (corpus_files.JSONL, corpus_files.WIKI_JSON):
         for passage in windows.read_whole_lines(extent):
-            yield from parse_json_lines(passage, line, fields, wiki=format == places.WIKI_JSON)
+            yield from parse_json_lines(
+                passage, line, fields, wiki=format == corpus_files.WIKI_JSON
+            )
             line += passage.data.count(b"\n")
     else:
         for passage in windows.read_passages(extent):
-            if format == places.WIKI:
+            if format == corpus_files.WIKI:
                 yield from parse_wiki(passage, line)
                 line += passage.data.count(b"\n")
             else:
-                yield (found := parse_text(passage, line, one_on_each_line=format == places.LINES))
+                yield (
+                    found := parse_text(
+                        passage, line, one_on_each_line=format == corpus_files.LINES
+                    )
+                )
                 line = found.next_line
 
 

@@ -7,14 +7,14 @@ from shardmill import text_encoding
 from shardmill.errors import listing
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import windows
-from shardmill.readers.corpora.documents import Documents, Gathering
-from shardmill.readers.corpora.texts import mended_text, unescaped, without_title
+from shardmill.readers.corpora.documents import DocumentBuilder, Documents
+from shardmill.readers.corpora.texts import repaired_text, unescaped, without_title
 from shardmill.readers.corpora.windows import Passage
-from shardmill.readers.json_objects import UnreadableInput, object_in, raw_lines_of
+from shardmill.readers.json_objects import UnreadableInput, parse_object, raw_lines_of
 from shardmill.readers.tabular.columns import key_of
 
 
-class RowTexts(Gathering):
+class RowTexts(DocumentBuilder):
     def encoded(self, value: Any, line: int) -> bytes:
         """Returns a field's text as valid UTF-8. A list's items are joined with newlines."""
         if isinstance(value, list) and not any(isinstance(item, list) for item in value):
@@ -40,10 +40,10 @@ def parse_json_lines(
     rows = RowTexts()
     if len(passage.data) > windows.MAX_ROW_BYTES:
         passage = _without_long_lines(passage, line, rows)
-    data, rows.repaired = mended_text(passage, line)
+    data, rows.repaired = repaired_text(passage, line)
     for number, source in raw_lines_of(data, line):
         try:
-            row = object_in(source)
+            row = parse_object(source)
             text = rows.encoded(row[field_among(row, fields)], number)
         except UnreadableInput as fault:
             rows.dropped.append(LineIssue(fault.reason, number, fault.detail))

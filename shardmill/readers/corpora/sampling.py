@@ -14,15 +14,15 @@ from shardmill.config.corpus import CorpusConfig
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
-from shardmill.readers.corpora.detecting import agree, recognize, settle
-from shardmill.readers.corpora.places import CorpusFile, Extent
+from shardmill.readers.corpora.corpus_files import CorpusFile, Extent
+from shardmill.readers.corpora.detecting import detect_format, reconcile_formats, refine_format
 from shardmill.readers.corpora.seekable import write_copy
 
 # A decompressor reads ahead, so a shorter prefix would not show the compression ratio.
-_LEAST_UNPACKED = 2 << 20
-_MOST_EXPANSION = 32
+_MIN_UNPACKED = 2 << 20
+_MAX_EXPANSION = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +60,7 @@ def sample_source(
     """
     extents, covered, picks = [], 0.0, _picks(inputs, windows)
     peeked = [peek(file, config, wanted, scratch) for file, wanted in picks.items()]
-    origins = agree([origin for origin, _ in peeked], config)
+    origins = reconcile_formats([origin for origin, _ in peeked], config)
     for origin, (_, stored), wanted in zip(origins, peeked, picks.values(), strict=True):
         taken = list(origin.sample(min(1, wanted / stored)))
         covered += stored * (sum(one.size for one in taken) / origin.size if origin.size else 1)
@@ -75,10 +75,10 @@ def peek(
 
     If the file needs a copy, only its start is copied and covered.
     """
-    origin, stored = recognize(file, config), file.size
+    origin, stored = detect_format(file, config), file.size
     if needs_copy(origin):
-        limit = file.size if origin.format == places.PARQUET else max(wanted, _LEAST_UNPACKED)
-        most_blocks = _MOST_EXPANSION * max(limit, _LEAST_UNPACKED) // text_files.BLOCK_BYTES
+        limit = file.size if origin.format == corpus_files.PARQUET else max(wanted, _MIN_UNPACKED)
+        most_blocks = _MAX_EXPANSION * max(limit, _MIN_UNPACKED) // text_files.BLOCK_BYTES
         descriptor, path = tempfile.mkstemp(dir=scratch)
         with (
             files.open_input(file) as stream,
@@ -89,7 +89,7 @@ def peek(
             table, length = write_copy(_until(blocks, stream, limit, file.size), copy.write, 0)
             stored = stream.tell()
         origin = with_copy(origin, path, table, length)
-    return settle(origin, config), stored
+    return refine_format(origin, config), stored
 
 
 def _until(blocks: Iterator[bytes], stream: BinaryIO, limit: int, size: int) -> Iterator[bytes]:
@@ -102,7 +102,7 @@ def _until(blocks: Iterator[bytes], stream: BinaryIO, limit: int, size: int) -> 
 
 def _picks(inputs: Sequence[InputFile], windows: int) -> dict[InputFile, int]:
     """Returns how many bytes to sample from which files. Each byte has about the same chance."""
-    ends, size = list(itertools.accumulate(file.size for file in inputs)), places.WINDOW_BYTES
+    ends, size = list(itertools.accumulate(file.size for file in inputs)), corpus_files.WINDOW_BYTES
     if ends[-1] <= 2 * windows * size:
         return {file: file.size for file in inputs if file.size}
     picks: collections.Counter[InputFile] = collections.Counter()

@@ -57,7 +57,7 @@ def sentences_of(line: str, language: str) -> list[str]:
     return [line[start:end] for start, end in itertools.pairwise(ends)]
 
 
-def _in_stretches(line: str, language: str) -> list[str]:
+def _segment_long_line(line: str, language: str) -> list[str]:
     """Splits a very long line into sentences, one section at a time.
 
     Each section starts with the sentence that the previous one left unfinished, if that is short.
@@ -72,7 +72,7 @@ def _in_stretches(line: str, language: str) -> list[str]:
 
 def _segmented(line: str, language: str) -> list[str]:
     if len(line) > _LONGEST_LINE:
-        return _in_stretches(line, language)
+        return _segment_long_line(line, language)
     try:
         found: list[str] = sentencex.segment(language, line)
     except BaseException as error:

@@ -7,9 +7,9 @@ import numpy as np
 
 from shardmill import text_encoding
 from shardmill.readers.chunks import LineIssue
-from shardmill.readers.corpora import places
-from shardmill.readers.corpora.cutting import closing_lines, lines_in
-from shardmill.readers.corpora.documents import Documents, Gathering, filled_in
+from shardmill.readers.corpora import corpus_files
+from shardmill.readers.corpora.cutting import lines_in, lines_to_cut_after
+from shardmill.readers.corpora.documents import DocumentBuilder, Documents, non_blank
 from shardmill.readers.corpora.windows import BEFORE_WIKI_DOCUMENT, Passage
 from shardmill.tokenization.batches import as_array
 
@@ -25,17 +25,19 @@ def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents
     Blank lines are found before repair, so a line of only invalid bytes does not end its document.
     """
     lines = lines_in(as_array(passage.data + b"\n"))
-    filled, (data, repaired) = filled_in(lines), mended_text(passage, line)
+    filled, (data, repaired) = non_blank(lines), repaired_text(passage, line)
     lines = lines_in(as_array(data)) if repaired else lines
     numbers, sentences = np.flatnonzero(filled), lines.select(filled)
     opening = (np.diff(numbers, prepend=-2) > 1) | one_on_each_line
     bounds = np.append(np.flatnonzero(opening), len(numbers))
-    long = sentences.ends[bounds[1:] - 1] - sentences.starts[bounds[:-1]] > places.WINDOW_BYTES
+    long = (
+        sentences.ends[bounds[1:] - 1] - sentences.starts[bounds[:-1]] > corpus_files.WINDOW_BYTES
+    )
     long[:1] |= passage.cuts_document
     long[-1:] |= passage.ends_inside_document
     in_long = np.repeat(long, np.diff(bounds))
     inside = np.flatnonzero(in_long & ~opening)
-    cuts = inside[closing_lines(sentences.select(inside - 1))]
+    cuts = inside[lines_to_cut_after(sentences.select(inside - 1))]
     repaired += [LineIssue("document_cut", line + number) for number in numbers[cuts].tolist()]
     opening[cuts] = True
     openers = np.flatnonzero(opening)
@@ -51,8 +53,8 @@ def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents
 
 def parse_wiki(passage: Passage, line: int) -> Iterator[Documents]:
     """Yields the `<doc>` documents. Each runs up to the next, so `</doc>` may be missing."""
-    found = Gathering()
-    data, found.repaired = mended_text(passage, line)
+    found = DocumentBuilder()
+    data, found.repaired = repaired_text(passage, line)
     parts = BEFORE_WIKI_DOCUMENT.split(data[:-1])
     for number, part in enumerate(parts, 1):
         tag = _WIKI_TAG.match(text := part + b"\n")
@@ -75,7 +77,7 @@ def without_title(text: bytes, title: bytes) -> bytes:
     return rest if first.strip() == title.strip() else text
 
 
-def mended_text(passage: Passage, line: int) -> tuple[bytes, list[LineIssue]]:
+def repaired_text(passage: Passage, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 with a newline added, and the repairs."""
     cuts = {"document_cut": passage.cuts_document, "line_cut": passage.cuts_line}
     data, repairs = text_encoding.mend(passage.data + b"\n")

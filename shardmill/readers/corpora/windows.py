@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from shardmill import text_encoding
-from shardmill.readers.corpora import cutting, places
-from shardmill.readers.corpora.places import Extent
+from shardmill.readers.corpora import corpus_files, cutting
+from shardmill.readers.corpora.corpus_files import Extent
 
 MAX_ROW_BYTES = 32 << 20
 
@@ -28,10 +28,10 @@ BEFORE_WIKI_DOCUMENT = re.compile(rb'\n(?=(?:\xef\xbb\xbf)?<doc id=")')
 _BETWEEN_DOCUMENTS = re.compile(rb"\n" + _SPACES + rb"\n\s*+\S")
 _SEARCHED_WINDOWS = 8
 _DOCUMENT_ENDS = {
-    places.SENTENCES: BEFORE_BLANK_LINE,
-    places.PARAGRAPHS: BEFORE_BLANK_LINE,
-    places.LINES: re.compile(rb"\n"),
-    places.WIKI: BEFORE_WIKI_DOCUMENT,
+    corpus_files.SENTENCES: BEFORE_BLANK_LINE,
+    corpus_files.PARAGRAPHS: BEFORE_BLANK_LINE,
+    corpus_files.LINES: re.compile(rb"\n"),
+    corpus_files.WIKI: BEFORE_WIKI_DOCUMENT,
 }
 
 
@@ -72,11 +72,11 @@ def _best_end(window: bytes, to_last: re.Pattern[bytes]) -> tuple[int, bool, boo
     whole = window.find(b"\n") + 1  # Its first line may have begun before it.
     if cuts := cutting.cuts_in(window[whole:]):
         return whole + cuts[-1], False, True
-    end, at_line = cutting.last_resort(window)
+    end, at_line = cutting.fallback_cut(window)
     return end, False, at_line
 
 
-def has_blank_lines(origin: places.CorpusFile) -> bool:
+def has_blank_lines(origin: corpus_files.CorpusFile) -> bool:
     """Returns whether a blank line separates text, in the first windows or a sample of others."""
     spread = (extent.first for extent in origin.sample(_SEARCHED_WINDOWS / origin.windows))
     numbers = sorted({*range(min(origin.windows, _SEARCHED_WINDOWS)), *spread})
@@ -125,8 +125,8 @@ def _has_newline_before(stream: BinaryIO, stop: int, form: text_encoding.TextFor
 
 
 def _read_window(stream: BinaryIO, number: int, form: text_encoding.TextForm) -> bytes:
-    start = max(number * places.WINDOW_BYTES, form.mark_size)
-    end = (number + 1) * places.WINDOW_BYTES
+    start = max(number * corpus_files.WINDOW_BYTES, form.mark_size)
+    end = (number + 1) * corpus_files.WINDOW_BYTES
     if form.codec.startswith("utf-16"):
         start, end = (_past_surrogate(stream, edge, form.codec) for edge in (start, end))
     stream.seek(start)

@@ -28,7 +28,7 @@ _LABELS = (
     *("label", "labels", "goldlabel", "target", "class", "category", "sentiment", "intent"),
     *("score", "rating", "isduplicate", "quality"),
 )
-_LONGEST_KEPT = 64
+_MAX_CACHED_CHARS = 64
 _IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff]")
 
 
@@ -43,14 +43,14 @@ class HeaderMismatch(Exception):
 
 def key_of(name: str) -> str:
     """Returns a column name in a form that ignores case, spaces, dashes and underscores."""
-    return _known_key(name) if len(name) <= _LONGEST_KEPT else _key(name)
+    return _cached_key(name) if len(name) <= _MAX_CACHED_CHARS else _key(name)
 
 
 def _key(name: str) -> str:
     return _IGNORED_IN_NAMES.sub("", name.casefold())
 
 
-_known_key = functools.lru_cache(1 << 10)(_key)  # Every object of a file has the same names.
+_cached_key = functools.lru_cache(1 << 10)(_key)  # Every object of a file has the same names.
 
 
 def is_usual_text_name(name: str) -> bool:

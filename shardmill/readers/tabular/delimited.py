@@ -8,7 +8,14 @@ import numpy as np
 
 from shardmill.errors import counted
 from shardmill.jit import Bools
-from shardmill.readers.chunks import MAX_ROW_BYTES, Chunk, LineIssue, cut_text, mended, whole_lines
+from shardmill.readers.chunks import (
+    MAX_ROW_BYTES,
+    Chunk,
+    LineIssue,
+    cut_text,
+    repair_utf8,
+    whole_lines,
+)
 from shardmill.readers.tabular.columns import LABEL, key_of
 from shardmill.readers.tabular.fields import NO_SEPARATOR, Fields, split_fields
 from shardmill.readers.tabular.rows import RowFile, Rows
@@ -58,7 +65,7 @@ class DelimitedFile(RowFile):
         return cut_text(self.text, self._whole_rows, self.skip, self.line)
 
     def parse(self, data: bytes, line: int) -> Rows:
-        data, repaired = mended(data, line)
+        data, repaired = repair_utf8(data, line)
         fields = split_fields(data, self.separator, bool(self.quoted))
         lines, fitting = line + fields.lines, self._fitting(fields)
         columns = {

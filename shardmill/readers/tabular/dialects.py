@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from shardmill.errors import ShardmillError, quoted
 from shardmill.features.labels import is_number, is_placeholder, label_of
-from shardmill.readers.chunks import cut_text, mended, whole_lines
+from shardmill.readers.chunks import cut_text, repair_utf8, whole_lines
 from shardmill.readers.tabular.columns import (
     INDEX,
     LABEL,
@@ -22,7 +22,7 @@ from shardmill.readers.tabular.separators import SEPARATORS, SeparatedRows, rank
 from shardmill.readers.text_files import TextFile
 
 MAX_COLUMNS = 10_000
-_SAMPLE_LINES, _SAMPLE_ROWS, _MOST_TITLE_ROWS = 2000, 100, 20
+_SAMPLE_LINES, _SAMPLE_ROWS, _MAX_TITLE_ROWS = 2000, 100, 20
 _LONGEST_NAME_WORDS = 3
 _REGULAR = 0.8
 
@@ -45,7 +45,7 @@ class _Layout:
 
 def open_delimited(text: TextFile, wanted: ColumnRequest) -> DelimitedFile:
     lines = _first_lines(text)
-    head, _ = mended(b"\n".join(lines), 1)
+    head, _ = repair_utf8(b"\n".join(lines), 1)
     samples = rank_separators((_sample(head, one, wanted) for one in SEPARATORS), _REGULAR)
     if not samples:
         raise ShardmillError(f"{text.file.path} has no rows. Check that it is the right file.")
@@ -54,9 +54,9 @@ def open_delimited(text: TextFile, wanted: ColumnRequest) -> DelimitedFile:
             f"{text.file.path} has over {MAX_COLUMNS:,} columns. Keep only those that are needed."
         )
     likeliest = _sample(head, NO_SEPARATOR, wanted) if _is_prose(samples[0], wanted) else samples[0]
-    layout = _by_name(samples, wanted) or _by_place(likeliest, wanted, text.file.name)
+    layout = _by_name(samples, wanted) or _by_index(likeliest, wanted, text.file.name)
     if layout is None:
-        raise _refusal(samples[0], wanted, text.file.path)
+        raise _missing_columns_error(samples[0], wanted, text.file.path)
 
     header, line, separator = [], 1, layout.sample.separator
     if layout.header is not None:
@@ -84,7 +84,7 @@ def _first_lines(text: TextFile) -> list[bytes]:
     head = b""
     for chunk in cut_text(text, whole_lines):
         head += chunk.data
-        if head.count(b"\n") > _MOST_TITLE_ROWS:
+        if head.count(b"\n") > _MAX_TITLE_ROWS:
             break
     return head.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
 
@@ -94,7 +94,7 @@ def _sample(head: bytes, separator: str, wanted: ColumnRequest) -> _Sample:
         head, separator, separator not in ("\t", NO_SEPARATOR) or wanted.quoted_tsv is not False
     )
     numbers = range(min(len(fields), _SAMPLE_ROWS))
-    next_lines = [head.count(b"\n", 0, end) + 1 for end in fields.ends[:_MOST_TITLE_ROWS]]
+    next_lines = [head.count(b"\n", 0, end) + 1 for end in fields.ends[:_MAX_TITLE_ROWS]]
     return _Sample(separator, [fields.row(number) for number in numbers], next_lines)
 
 
@@ -117,7 +117,7 @@ def _by_name(samples: Sequence[_Sample], wanted: ColumnRequest) -> _Layout | Non
         return None
     layouts = []
     for sample in samples:
-        for number, row in enumerate(sample.rows[:_MOST_TITLE_ROWS]):
+        for number, row in enumerate(sample.rows[:_MAX_TITLE_ROWS]):
             try:
                 layouts.append(_Layout(sample, number, len(row), wanted.find(row)))
                 break
@@ -127,7 +127,7 @@ def _by_name(samples: Sequence[_Sample], wanted: ColumnRequest) -> _Layout | Non
     return min(layouts, key=lambda layout: (-layout.width, layout.header), default=None)
 
 
-def _by_place(sample: _Sample, wanted: ColumnRequest, name: str) -> _Layout | None:
+def _by_index(sample: _Sample, wanted: ColumnRequest, name: str) -> _Layout | None:
     """Selects the columns by index, and then decides whether the first full row is a header."""
     if not wanted.places:
         return None
@@ -138,7 +138,7 @@ def _by_place(sample: _Sample, wanted: ColumnRequest, name: str) -> _Layout | No
         for number, row in enumerate(sample.rows)
         if len(row) >= least and sum(map(bool, row)) >= min(2, sample.usual_width)
     ]
-    if not full or full[0] >= _MOST_TITLE_ROWS:
+    if not full or full[0] >= _MAX_TITLE_ROWS:
         return None
     rows = [sample.rows[number] for number in full]
     width = collections.Counter(map(len, rows)).most_common(1)[0][0]
@@ -158,7 +158,7 @@ def _by_place(sample: _Sample, wanted: ColumnRequest, name: str) -> _Layout | No
             "--has_header."
         )
     number = sample.rows.index(first)
-    header = number if has_header and number < _MOST_TITLE_ROWS else None
+    header = number if has_header and number < _MAX_TITLE_ROWS else None
     return _Layout(sample, header, width, places, tuple(warnings))
 
 
@@ -184,14 +184,14 @@ def _is_header(
     return None if len(later) > 5 * len(set(later)) else False
 
 
-def _refusal(sample: _Sample, wanted: ColumnRequest, path: str) -> ShardmillError:
+def _missing_columns_error(sample: _Sample, wanted: ColumnRequest, path: str) -> ShardmillError:
     """Returns an error that says what is missing from the row that looks most like a header."""
-    rows = [row for row in sample.rows[:_MOST_TITLE_ROWS] if len(row) == sample.usual_width]
+    rows = [row for row in sample.rows[:_MAX_TITLE_ROWS] if len(row) == sample.usual_width]
     header = max(rows or sample.rows, key=lambda row: sum(map(bool, row)))
     try:
         wanted.find(header)
-    except HeaderMismatch as lack:
-        return lack.error(path, header)
+    except HeaderMismatch as mismatch:
+        return mismatch.error(path, header)
     cause = "--has_header=false" if wanted.has_header is False else "the rows above its header"
     return ShardmillError(
         f"The columns of {path} cannot be found by name, because of {cause}. Remove that, or "

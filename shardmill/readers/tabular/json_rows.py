@@ -10,8 +10,8 @@ import numpy as np
 
 from shardmill.errors import ShardmillError
 from shardmill.jit import Bytes, Ints, compiled
-from shardmill.readers.chunks import Chunk, cut_text, mended, whole_lines
-from shardmill.readers.json_objects import MAX_DEPTH, UnreadableInput, lines_of, object_in
+from shardmill.readers.chunks import Chunk, cut_text, repair_utf8, whole_lines
+from shardmill.readers.json_objects import MAX_DEPTH, UnreadableInput, lines_of, parse_object
 from shardmill.readers.tabular.columns import LABEL, ColumnRequest, HeaderMismatch, key_of
 from shardmill.readers.tabular.rows import RowFile, Rows
 from shardmill.readers.text_files import TextFile
@@ -52,8 +52,8 @@ class JsonFile(RowFile):
         keys = unnamed._first_keys()
         try:
             names = {role: keys[place] for role, place in wanted.find(keys).items()}
-        except HeaderMismatch as lack:
-            raise lack.error(text.file.path, keys) from None
+        except HeaderMismatch as mismatch:
+            raise mismatch.error(text.file.path, keys) from None
         if LABEL in wanted.optional:  # A later row may have a label even if the first do not.
             names.setdefault(LABEL, wanted.names.get(LABEL, LABEL))
         return dataclasses.replace(unnamed, names=names)
@@ -76,14 +76,14 @@ class JsonFile(RowFile):
             raise self._broken(line, "the file is cut short, or its brackets do not match")
 
     def parse(self, data: bytes, line: int) -> Rows:
-        data, repaired = mended(data, line)
+        data, repaired = repair_utf8(data, line)
         cells: list[str] = []
         lines, numbers, dropped = [], [], []
         for number, (row_line, source) in enumerate(self._sources(data, line)):
             try:
-                cells += self._cells(object_in(source, _decode))
+                cells += self._cells(parse_object(source, _decode))
             except UnreadableInput as why:
-                dropped.append(why.remark(row_line))
+                dropped.append(why.as_issue(row_line))
                 continue
             lines.append(row_line)
             numbers.append(number)
@@ -132,10 +132,10 @@ class JsonFile(RowFile):
         keys: dict[str, str] = {}
         fault = "it has no rows"
         for chunk in self.chunks():
-            sources = self._sources(mended(chunk.data, chunk.line)[0], chunk.line)
+            sources = self._sources(repair_utf8(chunk.data, chunk.line)[0], chunk.line)
             for _, (line, source) in zip(range(_SAMPLE_ROWS), sources, strict=False):
                 try:
-                    row = object_in(source, _decode)
+                    row = parse_object(source, _decode)
                 except UnreadableInput as why:
                     fault = f"at line {line}, {why.detail}"
                     continue

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
-from shardmill.readers.chunks import MAX_ROW_BYTES, Chunk, mended
+from shardmill.readers.chunks import MAX_ROW_BYTES, Chunk, repair_utf8
 from shardmill.readers.tabular.columns import ColumnRequest, HeaderMismatch
 from shardmill.readers.tabular.rows import RowFile, Rows
 from shardmill.tokenization.batches import Texts, as_array
@@ -35,8 +35,8 @@ class ParquetFile(RowFile):
             schema = parquet.schema_arrow
         try:
             fields = {role: schema.field(n) for role, n in wanted.find(schema.names).items()}
-        except HeaderMismatch as lack:
-            raise lack.error(file.path, schema.names) from None
+        except HeaderMismatch as mismatch:
+            raise mismatch.error(file.path, schema.names) from None
         for field in fields.values():
             if pa.types.is_nested(field.type):
                 raise ShardmillError(
@@ -68,9 +68,9 @@ class ParquetFile(RowFile):
                 column.cast(pa.large_string())
             except pa.ArrowInvalid:
                 cells = enumerate(column.to_pylist(), line)
-                results = [mended(cell.replace(b"\n", b" "), number) for number, cell in cells]
+                results = [repair_utf8(cell.replace(b"\n", b" "), number) for number, cell in cells]
                 column = pa.array([cell for cell, _ in results], pa.large_binary())
-                repaired += [remark for _, remarks in results for remark in remarks]
+                repaired += [issue for _, issues in results for issue in issues]
             _, offsets, contents = column.buffers()
             bounds = np.frombuffer(offsets, np.int64, len(batch) + 1).copy()
             columns[role] = Texts(as_array(contents or b""), bounds[:-1], bounds[1:])

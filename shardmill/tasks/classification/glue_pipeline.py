@@ -9,7 +9,7 @@ from shardmill.config.settings import items_of
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.pipelines.driver import run_build
-from shardmill.pipelines.prepare import folder_given
+from shardmill.pipelines.prepare import require_folder
 from shardmill.readers.tabular.columns import LANGUAGE
 from shardmill.readers.tabular.row_files import open_rows
 from shardmill.tasks.classification import glue
@@ -67,7 +67,7 @@ def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
     tasks = [glue.task_named(name) for name in names if name.lower() != "all"]
     if not config.several_tasks:
         return {tasks[0].name: config}
-    data_dir = folder_given("data_dir", config.data_dir)
+    data_dir = require_folder("data_dir", config.data_dir)
     present = [task for task in glue.TASKS if glue.own_folder(task, data_dir)]
     absent = ", ".join(t.name for t in tasks or glue.TASKS[:-1] if t not in present)
     if not present or (tasks and absent):
@@ -86,7 +86,7 @@ def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
 
 
 def _folder_of(task: glue.GlueTask, config: GlueConfig) -> str:
-    data_dir = folder_given("data_dir", config.data_dir)
+    data_dir = require_folder("data_dir", config.data_dir)
     folder = glue.own_folder(task, data_dir)
     if not folder and (other := glue.task_of_folder(data_dir)):
         raise ShardmillError(

@@ -25,17 +25,20 @@ def submission_name(manifest: Manifest, split: str) -> str | None:
 def submission_lines(manifest: Manifest, spec: ModelSpec) -> Callable[[Mapping[str, Any]], str]:
     """Returns a function that formats a prediction as a line, with GLUE's name for its label."""
     if not (labels := manifest["labels"]):
-        return lambda made: (
-            f"{made['example_id']}\t{min(max(made['score'], _LOWEST_SCORE), _HIGHEST_SCORE):.3f}\n"
+        return lambda prediction: (
+            f"{prediction['example_id']}\t"
+            f"{min(max(prediction['score'], _LOWEST_SCORE), _HIGHEST_SCORE):.3f}\n"
         )
     known = spec.labels or ()
     names = {known[n]: label for n, label in zip(label_places(labels, spec), labels, strict=True)}
 
-    def line(made: Mapping[str, Any]) -> str:
+    def line(prediction: Mapping[str, Any]) -> str:
         # The model may have more labels than the task.
         best = (
-            made["label"] if made["label"] in names else max(names, key=made["probabilities"].get)
+            prediction["label"]
+            if prediction["label"] in names
+            else max(names, key=prediction["probabilities"].get)
         )
-        return f"{made['example_id']}\t{names[best]}\n"
+        return f"{prediction['example_id']}\t{names[best]}\n"
 
     return line

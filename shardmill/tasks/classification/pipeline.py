@@ -38,7 +38,7 @@ class PrepareRows(PrepareChunks[RowConfig]):
         sources: Sequence[RowFile],
         resolved: Mapping[str, Any],
     ) -> None:
-        warnings = tuple(doubt for source in sources for doubt in source.warnings)
+        warnings = tuple(warning for source in sources for warning in source.warnings)
         task = dataclasses.replace(task, texts=1 + (B in sources[0].names), warnings=warnings)
         read = functools.partial(tokenize_chunk, task)
         plan = functools.partial(plan_classification, task)
@@ -111,11 +111,11 @@ def _open_like(first: RowFile, file: InputFile, wanted: ColumnRequest) -> RowFil
     """Opens a file with the first file's column names or, failing that, with as many usual ones."""
     try:
         return open_rows(file, dataclasses.replace(wanted, names=first.names))
-    except ShardmillError as lack:
+    except ShardmillError as error:
         try:
             source = open_rows(file, wanted)
         except ShardmillError:
-            raise lack from None
+            raise error from None
         if (B in source.names) != (B in first.names):
             raise
     changes = [

@@ -20,7 +20,7 @@ from shardmill.features.text_pairs import TextPairs
 from shardmill.jit import Bools, Ints
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.checks import require_usable
-from shardmill.pipelines.plan.parts import WritePlan, count_parts, share_of
+from shardmill.pipelines.plan.parts import WritePlan, chunk_ranges_of, count_parts
 from shardmill.tasks.classification import row_checks
 from shardmill.tasks.classification.examples import ClassificationExamples, classification_schema
 from shardmill.tasks.classification.row_store import RowLabels, StoredRows
@@ -75,7 +75,7 @@ class ClassificationPlan(WritePlan):
     def examples(self, part: Part) -> ClassificationExamples:
         rows = self.rows[part.split]
         pairs, labels, numbers = [], [], []
-        for place, share in share_of(part, rows.bounds):
+        for place, share in chunk_ranges_of(part, rows.bounds):
             chunk = rows.chunks[place]
             targets, usable = rows.targets.of(chunk.labels())
             examples = np.cumsum(usable) - 1

@@ -64,7 +64,7 @@ def warnings(
 ) -> Iterator[str]:
     yield from task.warnings
     if "label_counts" in stats.get("train", {}):
-        yield from _about_labels(stats["train"]["label_counts"], bool(task.rules.given))
+        yield from _label_warnings(stats["train"]["label_counts"], bool(task.rules.given))
     for split, tally in inputs.items():
         if count := tally.dropped.counts["unknown_label"]:
             note = tally.dropped.first("unknown_label")
@@ -81,7 +81,7 @@ def warnings(
         yield from overlap_warnings(split, stats[split], tally.counts["inputs_used"])
 
 
-def _about_labels(counts: Mapping[str, int], given: bool) -> Iterator[str]:
+def _label_warnings(counts: Mapping[str, int], given: bool) -> Iterator[str]:
     if given:
         if absent := [label for label, count in counts.items() if not count]:
             yield f"No training row has the label {listing(absent)}."

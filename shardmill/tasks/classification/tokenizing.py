@@ -14,7 +14,7 @@ from shardmill.errors import quoted
 from shardmill.features.labels import MAX_LABEL_CHARS, LabelRules, is_placeholder, score_of
 from shardmill.features.text_pairs import TextPairs
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.chunks import ChunkPlace, tally_of
+from shardmill.pipelines.read.chunks import ChunkLocation, tally_of
 from shardmill.readers.tabular.columns import INDEX, LABEL, LANGUAGE, A, B
 from shardmill.readers.tabular.rows import Rows
 from shardmill.tasks.classification.row_store import RowLabels, store_rows
@@ -38,7 +38,7 @@ class RowTask:
 
 
 def tokenize_chunk(
-    task: RowTask, build: Build[PrepareConfig], attempt: Attempt, chunk: ChunkPlace[Rows]
+    task: RowTask, build: Build[PrepareConfig], attempt: Attempt, chunk: ChunkLocation[Rows]
 ) -> dict[str, Any]:
     """Tokenizes and stores a chunk's rows. Labels are checked later, once all chunks are read."""
     file, tokenizer = chunk.source.file, build.tokenizer

@@ -8,7 +8,7 @@ from shardmill.config.prepare import SplitFilesConfig
 from shardmill.config.settings import Configs, TaskOptions, setting
 from shardmill.config.training import TrainConfig
 
-MOST_ARTICLES = 25  # Their features have the suffixes b to z.
+MAX_ARTICLES = 25  # Their features have the suffixes b to z.
 MODEL_TYPES = BERT2BERT, NHNET = "bert2bert", "nhnet"
 BEAM_SIZE, LENGTH_PENALTY, LABEL_SMOOTHING = 5, 0.6, 0.1
 
@@ -32,7 +32,7 @@ class HeadlinesConfig(SplitFilesConfig):
         maximum=8192,
     )
     max_num_articles: int = setting(
-        5, help="Maximum articles in an example.", minimum=1, maximum=MOST_ARTICLES
+        5, help="Maximum articles in an example.", minimum=1, maximum=MAX_ARTICLES
     )
     max_seq_length: int = dataclasses.field(default=0, init=False)
     """The total tokens in an example. It is computed here, and is not a flag."""

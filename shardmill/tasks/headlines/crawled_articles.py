@@ -30,7 +30,7 @@ _ENTRY = np.dtype([("key", "S16"), ("unit", "<u4"), ("size", "<u4"), ("offset", 
 
 
 @dataclasses.dataclass(frozen=True)
-class Articles:
+class CrawledArticles:
     """Looks up crawled articles by URL. `digest` identifies the index, so that it can be cached."""
 
     folder: DatasetFolder
@@ -41,10 +41,10 @@ class Articles:
 
         A URL without an exact match is matched without its query string, if only one page fits.
         """
-        exact = self._under(urls, query=True)
-        return self._under([url for url in urls if url not in exact], query=False) | exact
+        exact = self._look_up(urls, query=True)
+        return self._look_up([url for url in urls if url not in exact], query=False) | exact
 
-    def _under(self, urls: Sequence[str], query: bool) -> dict[str, str]:
+    def _look_up(self, urls: Sequence[str], query: bool) -> dict[str, str]:
         index = _index(self.folder.path(_INDEX), self.digest)
         wanted = np.array([_digest(url, query) for url in urls], _ENTRY["key"])
         places = np.searchsorted(index["key"], wanted)
@@ -96,7 +96,7 @@ def _collect(attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
     return tally.to_json()
 
 
-def _join_indexes(build: Build[Any], receipts: Receipts) -> Articles:
+def _join_indexes(build: Build[Any], receipts: Receipts) -> CrawledArticles:
     """Merges the units' indexes into one. Of several files with the same URL, the first is used.
 
     Each file has two entries: one for its URL with the query string, and one without.
@@ -113,7 +113,7 @@ def _join_indexes(build: Build[Any], receipts: Receipts) -> Articles:
     if repeated := len(entries) - len(exact):
         tally.dropped.counts["repeated_url"] = repeated
     build.ledger.publish(_TALLY, json.dumps(tally.to_json()).encode())
-    return Articles(build.folder, hashlib.sha256(index).hexdigest())
+    return CrawledArticles(build.folder, hashlib.sha256(index).hexdigest())
 
 
 @functools.lru_cache(1)

@@ -32,25 +32,27 @@ class Story:
 
     def without_leaks(self) -> Self:
         """Removes the headline wherever it starts a line, and drops articles that become empty."""
-        if not (target := _gist(self.headline)):
+        if not (target := _normalized(self.headline)):
             return self
         texts = (
             "\n".join(
-                kept for line in text.split("\n") if (kept := _after(target, line)) is not None
+                kept
+                for line in text.split("\n")
+                if (kept := _strip_headline(target, line)) is not None
             )
             for text in self.articles
         )
         return dataclasses.replace(self, articles=[text for text in texts if text.strip()])
 
 
-def _after(target: str, line: str) -> str | None:
+def _strip_headline(target: str, line: str) -> str | None:
     """Returns a line without a leading headline, or None if it holds nothing else.
 
     A line whose first sentence continues past the headline is returned unchanged.
     """
     count = target.count(" ") + 1
     words = line.split(None, count)
-    if _gist(" ".join(words[:count])) != target:
+    if _normalized(" ".join(words[:count])) != target:
         return line
     if len(words) <= count:
         return None
@@ -58,7 +60,7 @@ def _after(target: str, line: str) -> str | None:
     return words[count].lstrip(f"{_DASHES} ") if apart else line
 
 
-def _gist(line: str) -> str:
+def _normalized(line: str) -> str:
     return " ".join(line.casefold().split()).strip(" .:!?*\"'")
 
 

@@ -21,7 +21,7 @@ def headline_of(ids: Sequence[int], tokenizer: Tokenizer) -> str:
     return _NEEDLESS_SPACE.sub("", text) if tokenizer.kind == "wordpiece" else text
 
 
-class _AnyScript:
+class _UnicodeTokenizer:
     """Matches ROUGE's own tokenizer on ASCII, but keeps the other letters, which ROUGE drops."""
 
     def tokenize(self, text: str) -> list[str]:
@@ -41,7 +41,7 @@ def headline_scores(written: Sequence[str], true: Sequence[str]) -> dict[str, fl
     from rouge_score.rouge_scorer import RougeScorer
 
     written, true = list(map(_comparable, written)), list(map(_comparable, true))
-    scorer = RougeScorer(list(_ROUGES.values()), tokenizer=_AnyScript())
+    scorer = RougeScorer(list(_ROUGES.values()), tokenizer=_UnicodeTokenizer())
     each = [scorer.score(target, guess) for guess, target in zip(written, true, strict=True)]
     scores = {
         name: 100 * statistics.fmean(one[kind].fmeasure for one in each)

@@ -16,11 +16,16 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
-from shardmill.pipelines.prepare import InputSample, ReadStage, folder_given, inputs_of
-from shardmill.pipelines.read.chunks import SCAN, ChunkPlace, PrepareChunks, tally_of
+from shardmill.pipelines.prepare import InputSample, ReadStage, inputs_of, require_folder
+from shardmill.pipelines.read.chunks import SCAN, ChunkLocation, PrepareChunks, tally_of
 from shardmill.readers.object_files import Inputs
 from shardmill.tasks.headlines.config import HeadlinesConfig
-from shardmill.tasks.headlines.crawled_articles import ARTICLES, COLLECT, Articles, collect_articles
+from shardmill.tasks.headlines.crawled_articles import (
+    ARTICLES,
+    COLLECT,
+    CrawledArticles,
+    collect_articles,
+)
 from shardmill.tasks.headlines.examples import Story, tokenize_stories
 from shardmill.tasks.headlines.plan import LEAK, NO_ARTICLE, UNMATCHED, plan_headlines, shape_of
 from shardmill.tasks.headlines.reader import StoryFile, url_key
@@ -41,7 +46,7 @@ class PrepareHeadlines(PrepareChunks[HeadlinesConfig]):
         patterns: dict[str, Names] = config.files_by_split()
         splits = list(patterns)
         if folder := config.crawled_articles:
-            folder_given("crawled_articles", folder)
+            require_folder("crawled_articles", folder)
             patterns[ARTICLES] = [files.join(folder, "**", "*.json")]
             self._listing_stages = (SCAN, COLLECT)
         inputs = inputs_of(config, patterns)
@@ -71,8 +76,8 @@ def prepare_headlines(config: HeadlinesConfig, options: RunOptions | None = None
 def _tokenize_chunk(
     build: Build[HeadlinesConfig],
     attempt: Attempt,
-    chunk: ChunkPlace[Inputs[Story]],
-    crawled: Articles | None = None,
+    chunk: ChunkLocation[Inputs[Story]],
+    crawled: CrawledArticles | None = None,
 ) -> dict[str, Any]:
     file, read = chunk.source.file, chunk.read(build.folder)
     tally = tally_of(file, read.dropped, read.repaired)
@@ -81,12 +86,12 @@ def _tokenize_chunk(
             f"{file.path}, line {bare.line}: the story has only the URLs of its articles. Pass "
             "their folder as --crawled_articles."
         )
-    stories = list(_joined(read.inputs, crawled, file.name, tally))
+    stories = list(_with_articles(read.inputs, crawled, file.name, tally))
     kept = {n: own for n, own in enumerate(stories) if _usable(own, file, tally)}
     shape = shape_of(build.config)
     arrays, counts = tokenize_stories(list(kept.values()), shape, build.tokenizer)
     lines = [story.line for story in kept.values()]
-    unread_before = np.searchsorted([remark.line for remark in read.dropped], lines)
+    unread_before = np.searchsorted([issue.line for issue in read.dropped], lines)
     store_arrays(attempt, arrays | {"numbers": np.array(list(kept), np.int64) + unread_before})
 
     sizes = np.array([len(story.articles) for story in kept.values()], np.int64)
@@ -102,8 +107,8 @@ def _tokenize_chunk(
     return {"split": file.split, "examples": len(kept), "tally": tally.to_json()}
 
 
-def _joined(
-    stories: Sequence[Story], crawled: Articles | None, name: str, tally: Tally
+def _with_articles(
+    stories: Sequence[Story], crawled: CrawledArticles | None, name: str, tally: Tally
 ) -> Iterator[Story]:
     """Yields each story with its URLs' articles added, and its headline removed from them."""
     urls = list({url: None for story in stories for url in story.urls})

@@ -12,7 +12,7 @@ from shardmill.features.schema import JoinedExamples
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.checks import require_usable
 from shardmill.pipelines.plan.parts import WritePlan
-from shardmill.pipelines.plan.stored_chunks import Chunks, gather_chunks
+from shardmill.pipelines.plan.stored_chunks import SplitChunks, gather_chunks
 from shardmill.tasks.headlines.config import HeadlinesConfig
 from shardmill.tasks.headlines.crawled_articles import crawled_tally
 from shardmill.tasks.headlines.examples import HeadlineExamples, StoryShape
@@ -27,7 +27,7 @@ def shape_of(config: HeadlinesConfig) -> StoryShape:
 @dataclasses.dataclass(frozen=True)
 class _HeadlinesPlan(WritePlan):
     build: Build[HeadlinesConfig]
-    chunks: dict[str, Chunks]
+    chunks: dict[str, SplitChunks]
     crawled: Tally | None
 
     def examples(self, part: Part) -> JoinedExamples:

@@ -10,7 +10,7 @@ from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers.chunks import MAX_ROW_BYTES
-from shardmill.readers.json_objects import UnreadableInput, field, object_in
+from shardmill.readers.json_objects import UnreadableInput, field, parse_object
 from shardmill.readers.json_values import list_of, text_of
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.tasks.headlines.examples import Story
@@ -64,7 +64,7 @@ def read_article(file: InputFile) -> tuple[str, str]:
     with files.open_input(file) as stream:
         data = stream.read()
     try:
-        source = object_in(text_encoding.decode(data, file.name, file.encoding))
+        source = parse_object(text_encoding.decode(data, file.name, file.encoding))
     except ShardmillError:
         raise UnreadableInput("invalid_json", "it is not text, or needs --encoding") from None
     url, text = _first_text(source, ("url",)), _first_text(source, _TEXTS)

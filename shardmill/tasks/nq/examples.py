@@ -80,7 +80,7 @@ class Page(NamedTuple):
     candidates: Ints
     top_level: Bools
     annotations: Sequence[Annotation] | None = None
-    flaw: tuple[str, str] | None = None
+    annotation_error: tuple[str, str] | None = None
 
 
 def missing_markers(tokenizer: Tokenizer) -> tuple[str, ...]:
@@ -127,8 +127,8 @@ class NqConverter(WindowConverter[Page]):
             counts["unlabelled" if page.annotations is None else "labelled"] += 1
             kind, words, candidate = _label_of(page)
             span = _tokens_of(words, passage)
-            if page.flaw:
-                faults.append(QuestionIssue(place, *page.flaw))
+            if page.annotation_error:
+                faults.append(QuestionIssue(place, *page.annotation_error))
             elif training and page.annotations is None:
                 faults.append(QuestionIssue(place, "missing_answer", "it has no annotations"))
             elif words and span == NO_SPAN:
@@ -158,7 +158,7 @@ class NqConverter(WindowConverter[Page]):
         counts["answers_in_no_window"] = windows.count_unseen(answers)
         if training:
             faulty = [fault.place for fault in faults]
-            windows = windows.select(self._drawn(windows) & ~np.isin(windows.questions, faulty))
+            windows = windows.select(self._sampled(windows) & ~np.isin(windows.questions, faulty))
             bare = np.setdiff1d(pages, [*faulty, *windows.questions]).astype(int).tolist()
             faults += [QuestionIssue(place, "not_sampled", _NOT_SAMPLED) for place in bare]
         used = np.isin(pages, windows.questions)
@@ -187,7 +187,7 @@ class NqConverter(WindowConverter[Page]):
             {"words": tokens.words, "stripped_words": tokens.stripped_words},
         )
 
-    def _drawn(self, windows: Windows) -> Bools:
+    def _sampled(self, windows: Windows) -> Bools:
         """Returns a mask of all windows with an answer, and `include_unknowns` of the rest."""
         keys = {page: key_for(self.seed, f"nq {page}") for page in set(windows.keys.tolist())}
         numbered = zip(windows.keys.tolist(), windows.numbers.tolist(), strict=True)

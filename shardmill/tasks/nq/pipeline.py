@@ -35,13 +35,13 @@ class PrepareNq(PrepareWindows[NqConfig]):
         if added := missing_markers(tokenizer):
             _log.info("Adding %d markers to the vocabulary, such as %s.", len(added), added[-1])
             tokenizer = tokenizer.with_markers(added)
-        recipe = NqConverter(
+        converter = NqConverter(
             window_shape_of(config),
             config.max_contexts,
             config.include_unknowns,
             config.random_seed,
         )
-        super().__init__(config, sources, recipe, functools.partial(_describe, added), tokenizer)
+        super().__init__(config, sources, converter, functools.partial(_describe, added), tokenizer)
 
 
 def prepare_nq(config: NqConfig, options: RunOptions | None = None) -> Manifest:

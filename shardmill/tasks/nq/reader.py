@@ -12,8 +12,8 @@ import numpy as np
 from shardmill.errors import ShardmillError, counted
 from shardmill.files import InputFile
 from shardmill.jit import Bools, Ints
-from shardmill.readers.json_objects import UnreadableInput, field, fields, value_in
-from shardmill.readers.json_values import number_of, numbers_of, text_of, truth_of
+from shardmill.readers.json_objects import UnreadableInput, field, fields, parse_json
+from shardmill.readers.json_values import boolean_of, number_of, numbers_of, text_of
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.readers.text_files import head_of
 from shardmill.tasks.nq.examples import Annotation, Page, Span
@@ -58,23 +58,23 @@ class NqFile(ObjectFile[Page]):
                 for key, raw in members.items()
             }
         except (ValueError, RecursionError):
-            return value_in(source)
+            return parse_json(source)
 
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Page]) -> None:
         name = _id_of(field(source, "example_id"))
-        with _naming_faults(name):
+        with _errors_with_id(name):
             page = _page(source, name, line)
         try:
-            with _naming_faults(name):
+            with _errors_with_id(name):
                 annotations = [_annotation(one, page) for one in field(source, "annotations") or ()]
             page = page._replace(annotations=annotations or None)
         except UnreadableInput as fault:  # The question can still get a prediction.
-            page = page._replace(flaw=(fault.reason, fault.detail))
+            page = page._replace(annotation_error=(fault.reason, fault.detail))
         found.inputs.append(page)
 
 
 @contextlib.contextmanager
-def _naming_faults(name: str) -> Iterator[None]:
+def _errors_with_id(name: str) -> Iterator[None]:
     try:
         yield
     except UnreadableInput as fault:
@@ -104,7 +104,7 @@ def _page(source: Mapping[str, Any], name: str, line: int) -> Page:
     if len(lacking := np.flatnonzero(candidates[:, 0] < 0)):
         raise UnreadableInput("bad_span", f"its candidate {lacking[0]} has no start_token")
     top_level = [
-        flag is True or truth_of(flag) is not False for flag in fields(listed, "top_level")
+        flag is True or boolean_of(flag) is not False for flag in fields(listed, "top_level")
     ]
     return Page(
         name, line, question, words, html, byte_spans, candidates, np.array(top_level, bool)

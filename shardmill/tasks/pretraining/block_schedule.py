@@ -17,11 +17,11 @@ from shardmill.jit import Ints
 from shardmill.rng import derive, permuted
 from shardmill.tokenization.batches import bounds_of
 
-MOST_WEIGHED = 1 << 20
+MAX_WEIGHED_VISITS = 1 << 20
 """With more visits than this, parts are balanced well enough by count, without block sizes."""
 
-_MOST_MARKS = 1024
-_LEAST_LOADED = 8
+_MAX_MARKS = 1024
+_MIN_LOADED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,20 +55,18 @@ class BlockSchedule:
         if sizes is None:
             return by_count
         reached = bounds_of(sizes[by_count._between(0, math.ceil(passes) * blocks) % blocks])
-        amounts = np.linspace(0, passes * sizes.sum(), min(parts, _MOST_MARKS) + 1)
+        amounts = np.linspace(0, passes * sizes.sum(), min(parts, _MAX_MARKS) + 1)
         return cls(key, blocks, passes, np.interp(amounts, reached, np.arange(len(reached))))
 
-    def stretch(self, part: int, parts: int, negatives: bool) -> ScheduleSlice:
+    def slice_for(self, part: int, parts: int, negatives: bool) -> ScheduleSlice:
         places = np.array([part, part + 1]) * (len(self.marks) - 1) / parts
         low, high = np.interp(places, np.arange(len(self.marks)), self.marks).tolist()
         first = math.floor(low)
         stop = max(first + 1, math.ceil(high))
         passes, blocks = np.divmod(self._between(first, stop), self.blocks)
         loaded = np.unique(blocks)
-        if negatives and len(loaded) < _LEAST_LOADED:
-            others = permuted(
-                derive(self.key, part), self.blocks, 0, min(self.blocks, _LEAST_LOADED)
-            )
+        if negatives and len(loaded) < _MIN_LOADED:
+            others = permuted(derive(self.key, part), self.blocks, 0, min(self.blocks, _MIN_LOADED))
             loaded = np.union1d(loaded, others)
         return ScheduleSlice(blocks, passes, loaded, low - first, high - (stop - 1))
 

@@ -3,7 +3,7 @@
 import dataclasses
 
 from shardmill.config.corpus import CorpusConfig
-from shardmill.config.masking import MOST_NGRAM, MaskingConfig
+from shardmill.config.masking import MAX_NGRAM, MaskingConfig
 from shardmill.config.prepare import sequence_length
 from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
@@ -43,7 +43,7 @@ class PretrainingConfig(CorpusConfig, MaskingConfig):
         "sequences.",
     )
     ngram: int = setting(
-        3, help="Longest run of words (or pieces) masked together.", minimum=1, maximum=MOST_NGRAM
+        3, help="Longest run of words (or pieces) masked together.", minimum=1, maximum=MAX_NGRAM
     )
     do_whole_word_mask: bool = setting(True, help="Mask all pieces of a word together.")
     short_seq_prob: float = setting(

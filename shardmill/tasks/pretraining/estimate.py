@@ -12,17 +12,17 @@ from shardmill.builds.ledger import Receipts
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.parts import WritePlan
-from shardmill.pipelines.prepare import InputSample, Weights
+from shardmill.pipelines.prepare import InputSample, SplitScales
 from shardmill.pipelines.read.corpus import block_size_for, slices_of
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.sampling import sample_source
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.mix import mix_for_training
 from shardmill.tasks.pretraining.plan import plan_for, tokens_in
-from shardmill.tasks.pretraining.sources import add_up
+from shardmill.tasks.pretraining.sources import summarize_sources
 from shardmill.tasks.pretraining.tokenizing import split_names
 
-_SAMPLED_WINDOWS, _LEAST_OF_A_SOURCE, _MOST_PASSES = 32, 4, 10
+_SAMPLED_WINDOWS, _MIN_WINDOWS_PER_SOURCE, _MAX_PASSES = 32, 4, 10
 
 _log = logging.getLogger(__name__)
 
@@ -33,14 +33,14 @@ def sample_corpus(
     config = scratch.config
     if config.dedup != "none":
         _log.warning("The estimate leaves the copies in, since a sample shows too few of them.")
-    windows = max(_LEAST_OF_A_SOURCE, math.ceil(_SAMPLED_WINDOWS / len(sources)))
+    windows = max(_MIN_WINDOWS_PER_SOURCE, math.ceil(_SAMPLED_WINDOWS / len(sources)))
     samples = {
         name: sample_source(inputs, config, windows, scratch.folder.root)
         for name, inputs in sources.items()
     }
     whole = sum(sample.factor * sample.size for sample in samples.values())
     extents = {name: sample.extents for name, sample in samples.items()}
-    units = slices_of(extents, places.WINDOW_BYTES, block_size_for(int(whole)))
+    units = slices_of(extents, corpus_files.WINDOW_BYTES, block_size_for(int(whole)))
     factor = max(1, whole / max(1, sum(sample.size for sample in samples.values())))
     project = functools.partial(_project, config, [one.factor for one in samples.values()])
     # A sample may be too small to have a dev split of its own.
@@ -52,9 +52,9 @@ def _project(
     factors: Sequence[float],
     build: Build[PretrainingConfig],
     receipts: Receipts,
-) -> tuple[WritePlan, Weights]:
+) -> tuple[WritePlan, SplitScales]:
     """Plans the sample with the full corpus's mix of sources, scaled down to a few passes."""
-    found, stores = add_up(build, receipts)
+    found, stores = summarize_sources(build, receipts)
     sources, dev = found["train"], config.dev_fraction
     sampled = tokens_in(sources)
     mix = mix_for_training(config, sources, sampled * factors * (1 - dev), stores["train"])
@@ -65,7 +65,7 @@ def _project(
         told = (f"{source.name} {share:.1%} in {count:.3g} passes" for source, count, share in each)
         _log.info("The mix is about: %s.", ", ".join(told))
     passes = np.array(mix.passes) * factors * (1 - dev)
-    scale = passes.max() / min(_MOST_PASSES, math.ceil(max(mix.passes)))
+    scale = passes.max() / min(_MAX_PASSES, math.ceil(max(mix.passes)))
     smaller = dataclasses.replace(mix, passes=(passes / scale).tolist())
 
     read = np.array([source.tally.counts["inputs_read"] for source in sources])

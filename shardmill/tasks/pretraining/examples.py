@@ -36,7 +36,7 @@ def source_count(what: str, source: int) -> str:
     return f"{what}/{source}"
 
 
-def growth_in_examples(config: PretrainingConfig, packed: Ids, passes: int) -> float:
+def token_expansion(config: PretrainingConfig, packed: Ids, passes: int) -> float:
     """Returns the ratio of tokens written to tokens read in a pass over these documents.
 
     Special tokens and negatives raise it, and truncation lowers it.
@@ -63,24 +63,29 @@ def _choose_pairs(
 
 
 def _pairs_of(
-    config: PretrainingConfig, packed: Ids, documents: Ints, firsts: Ints, stretch: ScheduleSlice
+    config: PretrainingConfig,
+    packed: Ids,
+    documents: Ints,
+    firsts: Ints,
+    schedule_slice: ScheduleSlice,
 ) -> tuple[Ints, Bools]:
     """Returns a schedule slice's pairs, and a mask of each document's first pair in pass 0.
 
     The slice's loaded block `b` has the `documents` from `firsts[b]` up to `firsts[b + 1]`.
     """
-    places = np.searchsorted(stretch.loaded, stretch.blocks)
+    places = np.searchsorted(schedule_slice.loaded, schedule_slice.blocks)
     counts = np.diff(firsts)[places]
     bounds = bounds_of(counts)
     visited = np.repeat(firsts[places] - firsts[0] - bounds[:-1], counts) + np.arange(bounds[-1])
-    passes = np.repeat(stretch.passes, counts)
+    passes = np.repeat(schedule_slice.passes, counts)
     pairs = _choose_pairs(config, packed, documents[firsts[0] : firsts[-1]], visited, passes)
 
     visit_numbers = pairs[:, pairing.VISIT]
     opening = (np.diff(visit_numbers, prepend=-1) > 0) & (passes[visit_numbers] == 0)
     second, last = np.searchsorted(visit_numbers, bounds[[1, -2]]).tolist()
     own = slice(
-        math.ceil(stretch.start * second), last + math.ceil(stretch.end * (len(pairs) - last))
+        math.ceil(schedule_slice.start * second),
+        last + math.ceil(schedule_slice.end * (len(pairs) - last)),
     )
     return pairs[own], opening[own]
 
@@ -99,7 +104,7 @@ class PretrainingExamples:
         tokenizer: Tokenizer,
         packed: Ids,
         block_bounds: Ints,
-        stretches: Mapping[int, ScheduleSlice],
+        schedule_slices: Mapping[int, ScheduleSlice],
         shuffle_key: int,
     ) -> None:
         self._config, self._tokenizer, self._packed = config, tokenizer, packed
@@ -107,9 +112,12 @@ class PretrainingExamples:
         documents = find_documents(packed)
         firsts = np.searchsorted(documents, block_bounds)
         columns = []
-        for source, stretch in stretches.items():
-            own, firsts = firsts[: len(stretch.loaded) + 1], firsts[len(stretch.loaded) :]
-            pairs, opening = _pairs_of(config, packed, documents, own, stretch)
+        for source, schedule_slice in schedule_slices.items():
+            own, firsts = (
+                firsts[: len(schedule_slice.loaded) + 1],
+                firsts[len(schedule_slice.loaded) :],
+            )
+            pairs, opening = _pairs_of(config, packed, documents, own, schedule_slice)
             key = derive(shuffle_key, source)
             order, sizes = self._into_sequences(pairs, derive(key, -2))
             count = len(sizes)
@@ -158,8 +166,8 @@ class PretrainingExamples:
             # rate.
             ids = columns["input_ids"].copy() if config.dynamic else columns["input_ids"]
             units = {"whole_words": config.do_whole_word_mask, "ngram": config.ngram}
-            recipe = MaskingParams.of(config, self._tokenizer, **units)
-            masks, masked = masked_columns(ids, a, b, keys, recipe)
+            params = MaskingParams.of(config, self._tokenizer, **units)
+            masks, masked = masked_columns(ids, a, b, keys, params)
             columns |= masks
             counts |= masked | {"tried_pairs": len(pairs), "tried_tokens": int(lengths.sum())}
         if config.dynamic:

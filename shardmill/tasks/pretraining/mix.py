@@ -10,11 +10,11 @@ import numpy as np
 from shardmill.features.mixing import Amounts, least_to_cover, share_out
 from shardmill.rng import key_for, permuted
 from shardmill.tasks.pretraining.config import PretrainingConfig
-from shardmill.tasks.pretraining.examples import growth_in_examples
-from shardmill.tasks.pretraining.sources import Source
+from shardmill.tasks.pretraining.examples import token_expansion
+from shardmill.tasks.pretraining.sources import SourceStats
 from shardmill.tasks.pretraining.token_store import TokenStore
 
-_MEASURED_TOKENS, _LEAST_MEASURED_BLOCKS, _MOST_MEASURED_PASSES = 1 << 22, 256, 16
+_MEASURED_TOKENS, _MIN_MEASURED_BLOCKS, _MAX_MEASURED_PASSES = 1 << 22, 256, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Mix:
 
 
 def mix_for_training(
-    config: PretrainingConfig, sources: Sequence[Source], sizes: Amounts, store: TokenStore
+    config: PretrainingConfig, sources: Sequence[SourceStats], sizes: Amounts, store: TokenStore
 ) -> Mix:
     """Returns the passes over each source that give the wanted shares and token budget.
 
@@ -40,7 +40,7 @@ def mix_for_training(
     most = config.max_epochs or math.inf
     if config.sampling == "natural" and not config.token_budget:
         return Mix.even(sizes, min(config.passes, most))
-    yields = np.array([_growth(config, source, store) for source in sources]) * sizes
+    yields = np.array([_measure_expansion(config, source, store) for source in sources]) * sizes
     limits = most * np.maximum(yields, 1)
     budget = config.token_budget or config.dupe_factor * yields.sum()
     if config.dynamic and not config.token_budget:
@@ -51,13 +51,13 @@ def mix_for_training(
     return Mix(passes.tolist(), (amounts / amounts.sum()).tolist(), limited)
 
 
-def _growth(config: PretrainingConfig, source: Source, store: TokenStore) -> float:
+def _measure_expansion(config: PretrainingConfig, source: SourceStats, store: TokenStore) -> float:
     """Returns the ratio of tokens written to tokens read in a pass, from a sample of blocks."""
     if not source.documents:
         return 0
-    wanted = max(_LEAST_MEASURED_BLOCKS, source.blocks * _MEASURED_TOKENS // source.tokens)
+    wanted = max(_MIN_MEASURED_BLOCKS, source.blocks * _MEASURED_TOKENS // source.tokens)
     key = key_for(config.random_seed, "measured blocks")
     blocks = np.sort(permuted(key, source.blocks, 0, min(wanted, source.blocks)))
     packed, _ = store.read(source.first_block + blocks)
-    passes = min(max(1, _MEASURED_TOKENS // len(packed)), _MOST_MEASURED_PASSES)
-    return growth_in_examples(config, packed, passes)
+    passes = min(max(1, _MEASURED_TOKENS // len(packed)), _MAX_MEASURED_PASSES)
+    return token_expansion(config, packed, passes)

@@ -71,7 +71,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
     def _workload(self) -> float:
         return (1 - _PASS_COST) * self._text_bytes + _PASS_COST * self._bytes_passed_over
 
-    def _most_bytes(self) -> float:
+    def _size_bound(self) -> float:
         """Returns a size bound that allows five bytes a position, and padded 40-byte documents."""
         growth = max(16, self._build.config.max_seq_length // 8)
         return growth * max(self._text_bytes, self._bytes_passed_over)

@@ -15,11 +15,11 @@ from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.parts import WritePlan, count_parts
 from shardmill.rng import key_for
 from shardmill.tasks.pretraining import statistics as report
-from shardmill.tasks.pretraining.block_schedule import MOST_WEIGHED, BlockSchedule
+from shardmill.tasks.pretraining.block_schedule import MAX_WEIGHED_VISITS, BlockSchedule
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.examples import PretrainingExamples, schema_for
 from shardmill.tasks.pretraining.mix import Mix, mix_for_training
-from shardmill.tasks.pretraining.sources import Source, add_up, totals_of
+from shardmill.tasks.pretraining.sources import SourceStats, summarize_sources, totals_of
 from shardmill.tasks.pretraining.token_store import TokenStore
 
 _BLOCKS_PER_PART, _UNPADDED_SLOTS = 256, 64
@@ -31,22 +31,24 @@ class PretrainingPlan(WritePlan):
 
     build: Build[PretrainingConfig]
     stores: dict[str, TokenStore]
-    sources: dict[str, list[Source]]
+    sources: dict[str, list[SourceStats]]
     mixes: dict[str, Mix]
     schedule: dict[str, dict[int, BlockSchedule]]
 
     def examples(self, part: Part) -> PretrainingExamples:
         config, sources = self.build.config, self.sources[part.split]
-        stretches = {
-            number: schedule.stretch(part.number, part.parts, config.objective == "nsp")
+        schedule_slices = {
+            number: schedule.slice_for(part.number, part.parts, config.objective == "nsp")
             for number, schedule in self.schedule[part.split].items()
         }
-        blocks = [sources[n].first_block + stretch.loaded for n, stretch in stretches.items()]
+        blocks = [sources[n].first_block + own.loaded for n, own in schedule_slices.items()]
         packed, bounds = self.stores[part.split].read(np.concatenate(blocks))
         key = key_for(config.random_seed, f"{part.split} part {part.number}")
-        return PretrainingExamples(config, self.build.tokenizer, packed, bounds, stretches, key)
+        return PretrainingExamples(
+            config, self.build.tokenizer, packed, bounds, schedule_slices, key
+        )
 
-    def account(self, tallies: Mapping[str, Tally]) -> None:
+    def count_late_drops(self, tallies: Mapping[str, Tally]) -> None:
         for split, tally in tallies.items():
             if left := sum(report.not_sampled(self.sources[split], tally)):
                 tally.count(inputs_used=-left)
@@ -57,20 +59,20 @@ class PretrainingPlan(WritePlan):
 
 
 def plan_pretraining(build: Build[PretrainingConfig], receipts: Receipts) -> PretrainingPlan:
-    sources, stores = add_up(build, receipts)
+    sources, stores = summarize_sources(build, receipts)
     mixes = {split: Mix.even(tokens_in(own), 1) for split, own in sources.items()}
     train = sources["train"]
     mixes["train"] = mix_for_training(build.config, train, tokens_in(train), stores["train"])
     return plan_for(build, sources, stores, mixes)
 
 
-def tokens_in(sources: Sequence[Source]) -> Amounts:
+def tokens_in(sources: Sequence[SourceStats]) -> Amounts:
     return np.array([source.tokens for source in sources], np.float64)
 
 
 def plan_for(
     build: Build[PretrainingConfig],
-    sources: dict[str, list[Source]],
+    sources: dict[str, list[SourceStats]],
     stores: dict[str, TokenStore],
     mixes: dict[str, Mix],
 ) -> PretrainingPlan:
@@ -79,13 +81,17 @@ def plan_for(
     least = config.max_seq_length
     least = min(least, _UNPADDED_SLOTS) if config.dynamic or config.pack else least
     for split, own in sources.items():
-        giving = [(n, own[n], passes) for n, passes in enumerate(mixes[split].passes) if passes]
-        slots = sum(passes * (one.tokens + one.documents * least) for _, one, passes in giving)
-        count = math.ceil(sum(passes * source.blocks for _, source, passes in giving))
+        contributing = [
+            (n, own[n], passes) for n, passes in enumerate(mixes[split].passes) if passes
+        ]
+        slots = sum(
+            passes * (one.tokens + one.documents * least) for _, one, passes in contributing
+        )
+        count = math.ceil(sum(passes * source.blocks for _, source, passes in contributing))
         parts[split] = min(count_parts(int(slots), count // _BLOCKS_PER_PART), count)
         schedule[split] = {
             number: _schedule_blocks(config, source, passes, stores[split], parts[split])
-            for number, source, passes in giving
+            for number, source, passes in contributing
         }
     schemas = dict.fromkeys(sources, schema_for(config))
     return PretrainingPlan(
@@ -94,9 +100,9 @@ def plan_for(
 
 
 def _schedule_blocks(
-    config: PretrainingConfig, source: Source, passes: float, store: TokenStore, parts: int
+    config: PretrainingConfig, source: SourceStats, passes: float, store: TokenStore, parts: int
 ) -> BlockSchedule:
-    weighed = math.ceil(passes) * source.blocks <= MOST_WEIGHED
+    weighed = math.ceil(passes) * source.blocks <= MAX_WEIGHED_VISITS
     sizes = store.sizes(source.first_block, source.blocks) if weighed else None
     key = key_for(config.random_seed, f"{store.split} blocks of {source.name}")
     return BlockSchedule.plan(key, source.blocks, passes, parts, sizes)

@@ -21,7 +21,7 @@ _EXPECTED_DROPS = ("empty_document", "too_short", NO_NEGATIVE, *filters.REASONS,
 
 
 @dataclasses.dataclass
-class Source:
+class SourceStats:
     """One source in one split. It owns `blocks` blocks of the token store, from `first_block` on.
 
     `formats` has the first file of each format, and `doubtful` the first file whose document
@@ -45,12 +45,12 @@ class Source:
         return self.tally.counts["inputs_used"]
 
 
-def add_up(
+def summarize_sources(
     build: Build[PretrainingConfig], receipts: Receipts
-) -> tuple[dict[str, list[Source]], dict[str, TokenStore]]:
+) -> tuple[dict[str, list[SourceStats]], dict[str, TokenStore]]:
     """Returns each split's sources and token store, or raises if the corpus is unusable."""
     config = build.config
-    found = {split: {n: Source(n) for n in config.sources()} for split in split_names(config)}
+    found = {split: {n: SourceStats(n) for n in config.sources()} for split in split_names(config)}
     blocks: dict[str, list[int]] = {split: [] for split in found}
     totals, lines_before = collections.Counter[str](), collections.Counter[str]()
     for result in (receipt.result for receipt in receipts):
@@ -71,23 +71,25 @@ def add_up(
         _require_documents(config, split, own)
         for source in own:
             if config.objective == "nsp" and source.documents == 1:
-                _give_up(source)
+                _drop_only_document(source)
     require_usable(build, totals_of(sources), _EXPECTED_DROPS)
     return sources, {s: TokenStore(build.folder, s, bounds_of(n)) for s, n in blocks.items()}
 
 
-def totals_of(sources: Mapping[str, Sequence[Source]]) -> dict[str, Tally]:
+def totals_of(sources: Mapping[str, Sequence[SourceStats]]) -> dict[str, Tally]:
     return {split: Tally.sum(source.tally for source in own) for split, own in sources.items()}
 
 
-def _give_up(source: Source) -> None:
+def _drop_only_document(source: SourceStats) -> None:
     """Drops a source's only document, since an `nsp` negative must come from the same source."""
     source.tally.dropped.counts[NO_NEGATIVE] += 1
     for name in ("inputs_used", "single_sentences", "input_tokens", "unknown_tokens"):
         source.tally.counts[name] = 0
 
 
-def _require_documents(config: PretrainingConfig, split: str, sources: Sequence[Source]) -> None:
+def _require_documents(
+    config: PretrainingConfig, split: str, sources: Sequence[SourceStats]
+) -> None:
     used, total = max(one.documents for one in sources), Tally.sum(one.tally for one in sources)
     if used >= (2 if config.objective == "nsp" else 1):
         return

@@ -6,19 +6,19 @@ from typing import Any
 from shardmill.builds.manifest import UNKNOWN_RATE_LIMIT, TaskMetadata
 from shardmill.builds.tally import Tally
 from shardmill.dataset.manifest import MASKING_KEYS, RECORD_LAYOUTS
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.reading import REPAIRS, language_for
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.examples import source_count
 from shardmill.tasks.pretraining.mix import Mix
-from shardmill.tasks.pretraining.sources import Source
+from shardmill.tasks.pretraining.sources import SourceStats
 
 NOT_SAMPLED = "not_sampled"
 _TOLERATED_SHARE, _TOLERATED_LOSS = 0.01, 0.1
 _MANY_PASSES = 40  # ALBERT's dupe_factor
 
 
-def not_sampled(sources: Sequence[Source], written: Tally) -> list[int]:
+def not_sampled(sources: Sequence[SourceStats], written: Tally) -> list[int]:
     """Counts each source's documents that no pass reached."""
     return [
         source.documents - written.counts[source_count("documents", number)]
@@ -28,7 +28,7 @@ def not_sampled(sources: Sequence[Source], written: Tally) -> list[int]:
 
 def describe(
     config: PretrainingConfig,
-    sources: Mapping[str, Sequence[Source]],
+    sources: Mapping[str, Sequence[SourceStats]],
     mixes: Mapping[str, Mix],
     tallies: Mapping[str, Tally],
 ) -> TaskMetadata:
@@ -46,12 +46,12 @@ def describe(
     for split, tally in tallies.items():
         pairs = zip(sources[split], mixes[split].passes, strict=True)
         read = sum(passes * source.tokens for source, passes in pairs)
-        stats[split] = {"passes": _tidy(read / tally.counts["input_tokens"])}
-        stats[split] |= _of_examples(config, tally)
+        stats[split] = {"passes": _rounded(read / tally.counts["input_tokens"])}
+        stats[split] |= _example_stats(config, tally)
         stats[split]["sources"] = dict(_by_source(config, sources[split], mixes[split], tally))
-    warnings = [*config.warnings(), *_on_the_text(config, tallies["train"])]
+    warnings = [*config.warnings(), *_text_warnings(config, tallies["train"])]
     warnings += (
-        warning for source in sources["train"] for warning in _on_the_files(config, source)
+        warning for source in sources["train"] for warning in _file_warnings(config, source)
     )
     if mixes["train"].limited:
         warnings.append(
@@ -59,11 +59,13 @@ def describe(
             "tokens, fewer than were asked for. Raise it, or give more text."
         )
     if len(sources["train"]) > 1:
-        warnings += _on_the_sources(config, {split: own["sources"] for split, own in stats.items()})
+        warnings += _source_warnings(
+            config, {split: own["sources"] for split, own in stats.items()}
+        )
     return TaskMetadata(header, stats, warnings)
 
 
-def _of_examples(config: PretrainingConfig, tally: Tally) -> Iterator[tuple[str, Any]]:
+def _example_stats(config: PretrainingConfig, tally: Tally) -> Iterator[tuple[str, Any]]:
     """Yields the examples' statistics, except for masks and labels that the trainer will draw."""
     examples, negatives = tally.counts["pairs"], tally.counts["negatives"]
     if config.pack:
@@ -77,7 +79,7 @@ def _of_examples(config: PretrainingConfig, tally: Tally) -> Iterator[tuple[str,
 
 
 def _by_source(
-    config: PretrainingConfig, sources: Sequence[Source], mix: Mix, written: Tally
+    config: PretrainingConfig, sources: Sequence[SourceStats], mix: Mix, written: Tally
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     for number, (source, left) in enumerate(
         zip(sources, not_sampled(sources, written), strict=True)
@@ -94,7 +96,7 @@ def _by_source(
             "tokens_available": source.tokens,
             "tokens": written.counts[source_count("tokens", number)],
             "examples": written.counts[source_count("examples", number)],
-            "passes": _tidy(mix.passes[number]),
+            "passes": _rounded(mix.passes[number]),
             "target_share": round(mix.shares[number], 6),
             "achieved_share": written.rate(source_count("tokens", number), "tokens"),
             "unknown_rate": source.tally.rate("unknown_tokens", "input_tokens"),
@@ -102,18 +104,18 @@ def _by_source(
         yield source.name, entry
 
 
-def _tidy(passes: float) -> float:
+def _rounded(passes: float) -> float:
     rounded = float(f"{passes:.6g}")
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _on_the_text(config: PretrainingConfig, train: Tally) -> Iterator[str]:
+def _text_warnings(config: PretrainingConfig, train: Tally) -> Iterator[str]:
     rate = train.rate("masked_tokens", "tried_tokens")
     bare = train.rate("unmasked_examples", "tried_pairs")
     reachable = min(config.masked_lm_prob, config.predictions / config.max_seq_length)
     # The config already warns about this case.
-    rationed = config.pack and reachable < config.masked_lm_prob
-    if config.do_whole_word_mask and (rate < 0.8 * reachable or (bare > 0.05 and not rationed)):
+    capped = config.pack and reachable < config.masked_lm_prob
+    if config.do_whole_word_mask and (rate < 0.8 * reachable or (bare > 0.05 and not capped)):
         yield (
             f"{rate:.1%} of the tokens are masked, and {bare:.1%} of the examples have no mask, "
             "because whole words do not fit the budget. Pass --do_whole_word_mask=false, or use "
@@ -138,9 +140,11 @@ def _on_the_text(config: PretrainingConfig, train: Tally) -> Iterator[str]:
         yield f"{REPAIRS[reason]}: {count:,}, the first at {train.repaired.first(reason).place}."
 
 
-def _on_the_files(config: PretrainingConfig, source: Source) -> Iterator[str]:
-    with_fields = {places.JSONL, places.WIKI_JSON, places.PARQUET}
-    kinds = {places.SENTENCES if one == places.PARAGRAPHS else one for one in source.formats}
+def _file_warnings(config: PretrainingConfig, source: SourceStats) -> Iterator[str]:
+    with_fields = {corpus_files.JSONL, corpus_files.WIKI_JSON, corpus_files.PARQUET}
+    kinds = {
+        corpus_files.SENTENCES if one == corpus_files.PARAGRAPHS else one for one in source.formats
+    }
     if len(kinds) > 1:
         read = ", ".join(f"{file} as {format}" for format, file in sorted(source.formats.items()))
         yield (
@@ -157,7 +161,7 @@ def _on_the_files(config: PretrainingConfig, source: Source) -> Iterator[str]:
         yield "--text_field had no effect, since no file is JSON Lines or Parquet."
 
 
-def _on_the_sources(
+def _source_warnings(
     config: PretrainingConfig, splits: Mapping[str, Mapping[str, Mapping[str, Any]]]
 ) -> Iterator[str]:
     for split, sources in splits.items():

@@ -12,7 +12,7 @@ from shardmill.builds.ledger import Attempt, Stage
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.features import documents as packing
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.corpus import Slice
+from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.read.dedup import Duplicates
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
@@ -29,24 +29,27 @@ def split_names(config: PretrainingConfig) -> list[str]:
 
 
 def tokenize_slice(
-    build: Build[PretrainingConfig], attempt: Attempt, unit: Slice, copies: Duplicates | None = None
+    build: Build[PretrainingConfig],
+    attempt: Attempt,
+    unit: CorpusSlice,
+    duplicates: Duplicates | None = None,
 ) -> dict[str, Any]:
     """Returns the counts and blocks of each split, and the lines read from each file."""
     config = build.config
     tallies = {split: Tally() for split in split_names(config)}
     language, lines = language_for(unit.source, config), collections.Counter[str]()
     readings: list[Iterator[Documents]] = [read_filtered(one, config) for one in unit.extents]
-    if copies:
-        readings = list(map(copies.remove, readings, copies.among(unit)))
+    if duplicates:
+        readings = list(map(duplicates.remove, readings, duplicates.in_slice(unit)))
     with contextlib.ExitStack() as stack:
         writers = {
             split: stack.enter_context(writing_blocks(attempt, split, unit.block_size))
             for split in tallies
         }
         for extent, passages in zip(unit.extents, readings, strict=True):
-            place = _Place(name := extent.origin.file.name, lines[name])
+            place = _FilePosition(name := extent.origin.file.name, lines[name])
             for documents in passages:
-                _note_remarks(documents, place, tallies["train"])
+                _count_issues(documents, place, tallies["train"])
                 if len(documents):
                     sentences = in_sentences(documents, extent.origin, language)
                     _store(build, sentences, place, writers, tallies)
@@ -64,7 +67,7 @@ def tokenize_slice(
 
 
 @dataclasses.dataclass(frozen=True)
-class _Place:
+class _FilePosition:
     """An extent's file, and how many of its lines the slice has before that extent."""
 
     file: str
@@ -74,21 +77,21 @@ class _Place:
         return InputIssue(reason, self.file, self.lines_before + int(line) + 1, detail)
 
 
-def _note_remarks(documents: Documents, place: _Place, train: Tally) -> None:
+def _count_issues(documents: Documents, place: _FilePosition, train: Tally) -> None:
     """Counts the reader's drops and repairs. They precede the dev split, so all go to `train`."""
     train.count(inputs_read=len(documents.dropped))
-    for findings, remarks in (
+    for findings, issues in (
         (train.dropped, documents.dropped),
         (train.repaired, documents.repaired),
     ):
-        for remark in remarks:
-            findings.add(place.note(remark.reason, remark.line, remark.detail))
+        for issue in issues:
+            findings.add(place.note(issue.reason, issue.line, issue.detail))
 
 
 def _store(
     build: Build[PretrainingConfig],
     documents: Documents,
-    place: _Place,
+    place: _FilePosition,
     writers: Mapping[str, BlockWriter],
     tallies: Mapping[str, Tally],
 ) -> None:

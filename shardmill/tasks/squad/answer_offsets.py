@@ -8,13 +8,13 @@ from typing import NamedTuple
 from shardmill.errors import BadInput, quoted
 
 _NEARBY = 3
-_MOST_MATCHES = 1000
+_MAX_MATCHES = 1000
 _INSIDE_NUMBER = re.compile(r"\d[.,]\|\d|\d\|[.,]\d")
 # Korean has spaces, but none before the particle that follows an answer.
 _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 
 
-class Place(NamedTuple):
+class AnswerSpan(NamedTuple):
     """An answer's character range. `repair` names what had to be corrected, if anything."""
 
     start: int
@@ -22,7 +22,7 @@ class Place(NamedTuple):
     repair: str = ""
 
 
-def place_answer(context: str, text: str, start: int | None) -> Place:
+def locate_answer(context: str, text: str, start: int | None) -> AnswerSpan:
     answer = text.strip()
     if not answer:
         raise BadInput("empty_answer", "its answer has no text")
@@ -30,13 +30,13 @@ def place_answer(context: str, text: str, start: int | None) -> Place:
         # Some tools count the spaces before an answer, and others only keep them.
         for at in (start + text.index(answer), start):
             if context.startswith(answer, at):
-                return Place(at, at + len(answer))
+                return AnswerSpan(at, at + len(answer))
     loose = re.compile(r"\s+".join(map(re.escape, answer.split())), re.IGNORECASE)
     if start is not None and start >= 0 and (found := loose.match(context, start)):
-        return Place(*found.span(), "answer_case_or_spaces")
-    matches = itertools.islice(loose.finditer(context), _MOST_MATCHES)
+        return AnswerSpan(*found.span(), "answer_case_or_spaces")
+    matches = itertools.islice(loose.finditer(context), _MAX_MATCHES)
     if spans := [match.span() for match in matches if _is_whole(context, *match.span())]:
-        return Place(*_the_one_meant(context, answer, spans, start), "answer_moved")
+        return AnswerSpan(*_disambiguate(context, answer, spans, start), "answer_moved")
     raise BadInput("answer_not_found", f"its answer {quoted(answer)} is not in the context")
 
 
@@ -56,7 +56,7 @@ def _is_in_word(char: str) -> bool:
     return spaced and unicodedata.category(char)[0] in "LMN"
 
 
-def _the_one_meant(
+def _disambiguate(
     context: str, answer: str, spans: list[tuple[int, int]], start: int | None
 ) -> tuple[int, int]:
     if len(spans) == 1:

@@ -69,13 +69,13 @@ def best_answers(entry: Entry, windows: Sequence[Window], search: SpanSearch) ->
     null = SpanPrediction("", -1, float(surest["start_logits"][0]), float(surest["end_logits"][0]))
     odds = _CERTAIN_ODDS
     if spans:
-        doubt = min(float(window.get("unanswerable_logits", 0)) for window in windows)
-        odds = round(null.score - spans[0][0].score + doubt, _ODDS_DIGITS)
+        unanswerable_logit = min(float(window.get("unanswerable_logits", 0)) for window in windows)
+        odds = round(null.score - spans[0][0].score + unanswerable_logit, _ODDS_DIGITS)
     return NBestAnswers(entry["id"], list(guesses.values()), null, odds)
 
 
 def write(
-    readings: Iterable[NBestAnswers], threshold: float | None, streams: Sequence[BinaryIO]
+    predictions: Iterable[NBestAnswers], threshold: float | None, streams: Sequence[BinaryIO]
 ) -> int:
     """Writes the contents of `FILES` to `streams`, and returns the number of questions.
 
@@ -86,18 +86,18 @@ def write(
     repeated, count = [], 0
     for stream in streams:
         stream.write(b"{")
-    for count, reading in enumerate(readings, 1):
-        name = reading.id
+    for count, n_best in enumerate(predictions, 1):
+        name = n_best.id
         while name in uses:
-            uses[reading.id] += 1
-            name = f"{reading.id}#{uses[reading.id]}"
+            uses[n_best.id] += 1
+            name = f"{n_best.id}#{uses[n_best.id]}"
         uses[name] = 1
-        if name != reading.id:
+        if name != n_best.id:
             repeated.append(name)
         values = (
-            final_answer(reading, threshold)["text"],
-            _ranked(reading, threshold),
-            reading.null_odds,
+            final_answer(n_best, threshold)["text"],
+            _ranked(n_best, threshold),
+            n_best.null_odds,
         )
         for stream, value in zip(streams, values, strict=True):
             pair = json.dumps({name: value}, ensure_ascii=False)[1:-1]
@@ -112,16 +112,16 @@ def write(
     return count
 
 
-def final_answer(reading: NBestAnswers, threshold: float | None) -> dict[str, Any]:
-    abstains = threshold is not None and reading.null_odds > threshold
-    text = "" if abstains else reading.best_text
-    return next(guess for guess in _ranked(reading, threshold) if guess["text"] == text)
+def final_answer(n_best: NBestAnswers, threshold: float | None) -> dict[str, Any]:
+    abstains = threshold is not None and n_best.null_odds > threshold
+    text = "" if abstains else n_best.best_text
+    return next(guess for guess in _ranked(n_best, threshold) if guess["text"] == text)
 
 
-def _ranked(reading: NBestAnswers, threshold: float | None) -> list[dict[str, Any]]:
-    guesses = reading.guesses
+def _ranked(n_best: NBestAnswers, threshold: float | None) -> list[dict[str, Any]]:
+    guesses = n_best.guesses
     if threshold is not None or not guesses:
-        guesses = sorted([*guesses, reading.null], key=lambda guess: -guess.score)
+        guesses = sorted([*guesses, n_best.null], key=lambda guess: -guess.score)
     weights = np.exp([guess.score - guesses[0].score for guess in guesses])
     shares = (weights / weights.sum()).tolist()
     return [vars(g) | {"probability": share} for g, share in zip(guesses, shares, strict=True)]

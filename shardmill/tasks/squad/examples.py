@@ -21,7 +21,7 @@ from shardmill.features.windows import (
     Windows,
     token_counts,
 )
-from shardmill.tasks.squad.answer_offsets import place_answer
+from shardmill.tasks.squad.answer_offsets import locate_answer
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts
 
@@ -167,7 +167,7 @@ def _span_of(
     faults: list[BadInput] = []
     for answer in question.answers:
         try:
-            place = place_answer(question.context, answer.text, answer.start)
+            place = locate_answer(question.context, answer.text, answer.start)
             first = bisect.bisect_right(ends, place.start)
             last = bisect.bisect_left(starts, place.end) - 1
             if first > last:

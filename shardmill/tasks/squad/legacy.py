@@ -10,7 +10,7 @@ from shardmill.tasks.records import FeatureForms
 from shardmill.tasks.squad.examples import SquadConverter
 
 # In version 1.1 a few windows in a hundred lack the answer, and in 2.0 about a third do.
-_MOST_WITHOUT_ANSWER_IN_V1 = 0.15
+_MAX_WITHOUT_ANSWER_IN_V1 = 0.15
 
 
 class LegacySquadRecords(LegacyWindowRecords):
@@ -30,7 +30,7 @@ class LegacySquadRecords(LegacyWindowRecords):
         if header["version_2_with_negative"] is not None:
             return {}, []
         share = 1 - counts["examples_with_answer"] / counts["examples"]
-        version_2 = share > _MOST_WITHOUT_ANSWER_IN_V1
+        version_2 = share > _MAX_WITHOUT_ANSWER_IN_V1
         return {"version_2_with_negative": version_2}, [
             f"{share:.0%} of the windows hold no answer, so they are taken for SQuAD "
             f"{'2.0' if version_2 else '1.1'}. A meta_data file could say otherwise."

@@ -38,18 +38,20 @@ def score_question(
     )
 
 
-def scores_v1(marks: Sequence[QuestionScore]) -> dict[str, float]:
-    exact, f1 = _percent(np.array([one.answering for one in marks]))
+def scores_v1(question_scores: Sequence[QuestionScore]) -> dict[str, float]:
+    exact, f1 = _percent(np.array([one.answering for one in question_scores]))
     return {"exact_match": exact, "f1": f1}
 
 
-def scores_v2(marks: Sequence[QuestionScore], threshold: float | None) -> dict[str, float]:
+def scores_v2(
+    question_scores: Sequence[QuestionScore], threshold: float | None
+) -> dict[str, float]:
     """Returns SQuAD 2.0's metrics. Without a `threshold`, it uses the one with the best F1."""
-    odds = np.array([one.null_odds for one in marks])
-    answering = np.array([one.answering for one in marks])
-    abstaining = np.array([one.abstaining for one in marks])
-    answerable = np.array([one.answerable for one in marks])
-    silent = np.array([not one.has_text for one in marks])
+    odds = np.array([one.null_odds for one in question_scores])
+    answering = np.array([one.answering for one in question_scores])
+    abstaining = np.array([one.abstaining for one in question_scores])
+    answerable = np.array([one.answerable for one in question_scores])
+    silent = np.array([not one.has_text for one in question_scores])
     best = {}
     for column, name in enumerate(("best_exact", "best_f1")):
         # Here the official scorer counts even "the" as an answer to an unanswerable question.

@@ -26,13 +26,13 @@ class PrepareSquad(PrepareWindows[SquadConfig]):
 
     @explaining_os_errors()
     def __init__(self, config: SquadConfig) -> None:
-        told = config.version_2_with_negative
+        version_2 = config.version_2_with_negative
         inputs = inputs_of(config, config.files_by_split())
-        sources = [SquadFile.open(file, negatives=bool(told)) for file in inputs]
-        if told is None and any(source.declares_version_2 for source in sources):
-            told = True
-        recipe = SquadConverter(window_shape_of(config), negatives=told is not False)
-        super().__init__(config, sources, recipe, functools.partial(_describe, told))
+        sources = [SquadFile.open(file, negatives=bool(version_2)) for file in inputs]
+        if version_2 is None and any(source.declares_version_2 for source in sources):
+            version_2 = True
+        converter = SquadConverter(window_shape_of(config), negatives=version_2 is not False)
+        super().__init__(config, sources, converter, functools.partial(_describe, version_2))
 
 
 def prepare_squad(config: SquadConfig, options: RunOptions | None = None) -> Manifest:

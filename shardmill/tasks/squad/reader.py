@@ -13,7 +13,7 @@ from shardmill.files import InputFile
 from shardmill.readers import text_files
 from shardmill.readers.chunks import Chunk, LineIssue
 from shardmill.readers.json_objects import UnreadableInput, field
-from shardmill.readers.json_values import list_of, number_of, text_of, truth_of
+from shardmill.readers.json_values import boolean_of, list_of, number_of, text_of
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.tasks.squad.examples import Answer, Question
 
@@ -93,9 +93,9 @@ class SquadFile(ObjectFile[Question]):
                 name = hashlib.sha256(both).hexdigest()[:24]
                 found.repaired.append(LineIssue("missing_id", line, id=name))
             answers = _answers_in(field(entry, "answers"))
-            impossible = truth_of(entry.get("is_impossible"))
+            impossible = boolean_of(entry.get("is_impossible"))
             if impossible is None and not answers:
-                impossible = truth_of(field(entry, "is_impossible"))
+                impossible = boolean_of(field(entry, "is_impossible"))
             if impossible:
                 answers = answers or []
             elif not answers and not (self.negatives or (flat and impossible is None)):

@@ -36,16 +36,18 @@ def pair_with_outputs(
     entries: Iterable[Entry], batches: Iterable[Arrays]
 ) -> Iterator[tuple[Entry, TablePrediction | None]]:
     """Pairs questions with outputs by their order, until either runs out."""
-    replies = (_reply(batch, row) for batch in batches for row in range(len(batch["losses"])))
+    predictions = (
+        _prediction(batch, row) for batch in batches for row in range(len(batch["losses"]))
+    )
     for entry in entries:
-        reply = next(replies, None) if entry["has_record"] else None
-        if entry["has_record"] and not reply:
+        prediction = next(predictions, None) if entry["has_record"] else None
+        if entry["has_record"] and not prediction:
             return
-        yield entry, reply
-    collections.deque(replies, 0)  # Drains the batches, so that their producer sees the end.
+        yield entry, prediction
+    collections.deque(predictions, 0)  # Drains the batches, so that their producer sees the end.
 
 
-def _reply(batch: Arrays, row: int) -> TablePrediction:
+def _prediction(batch: Arrays, row: int) -> TablePrediction:
     return TablePrediction(
         cells_of(batch["cells"][row]) if "cells" in batch else [],
         int(batch["aggregation_logits"][row].argmax()) if "aggregation_logits" in batch else NONE,
@@ -54,28 +56,32 @@ def _reply(batch: Arrays, row: int) -> TablePrediction:
     )
 
 
-def prediction_fields(entry: Entry, reply: TablePrediction | None) -> Iterator[tuple[str, Any]]:
+def prediction_fields(
+    entry: Entry, prediction: TablePrediction | None
+) -> Iterator[tuple[str, Any]]:
     """Yields the keys and values of a question's prediction."""
     if entry["rows_left_out"]:
         yield "rows_left_out", entry["rows_left_out"]
-    if not reply:
+    if not prediction:
         yield "error", entry["fault"]
-    elif reply.class_logits is not None:
-        yield from label_and_probabilities(reply.class_logits, LABELS).items()
+    elif prediction.class_logits is not None:
+        yield from label_and_probabilities(prediction.class_logits, LABELS).items()
     else:
-        texts = reply.texts(entry)
-        value = value_of(reply.aggregation, texts)
+        texts = prediction.texts(entry)
+        value = value_of(prediction.aggregation, texts)
         value = value if value is None or math.isfinite(value) else None
         yield "answer", ", ".join(texts) if value is None else f"{value:.10g}"
-        yield from (("cells", texts), ("coordinates", reply.cells))
-        yield from (("aggregation", AGGREGATIONS[reply.aggregation]), ("value", value))
+        yield from (("cells", texts), ("coordinates", prediction.cells))
+        yield from (("aggregation", AGGREGATIONS[prediction.aggregation]), ("value", value))
 
 
 def main_metric(task: str) -> str:
     return {SQA: "question_accuracy", TABFACT: "accuracy"}.get(task, "denotation_accuracy")
 
 
-def score(replies: Iterable[tuple[Entry, TablePrediction | None]], task: str) -> dict[str, float]:
+def score(
+    predictions: Iterable[tuple[Entry, TablePrediction | None]], task: str
+) -> dict[str, float]:
     """Returns the task's metrics. A question with no record or no usable answer counts as wrong.
 
     The loss is averaged over the questions whose whole answer is in their record. A loss that is
@@ -83,33 +89,33 @@ def score(replies: Iterable[tuple[Entry, TablePrediction | None]], task: str) ->
     """
     right, questions, losses = collections.Counter[str](), 0, list[float]()
     sequences: list[bool] = []
-    for entry, reply in replies:
-        verdicts = _judge(entry, reply, task)
+    for entry, prediction in predictions:
+        verdicts = _judge(entry, prediction, task)
         right.update({name: int(verdict) for name, verdict in verdicts.items()})
         questions += 1
         if entry["opens"] or not sequences:
             sequences.append(True)
         sequences[-1] &= verdicts[main_metric(task)]
         in_view = entry["answer"] and not entry["fault"]
-        if reply and (in_view or not math.isfinite(reply.loss)):
-            losses.append(reply.loss)
+        if prediction and (in_view or not math.isfinite(prediction.loss)):
+            losses.append(prediction.loss)
     scores = {name: count / questions for name, count in right.items()} or {main_metric(task): 0.0}
     if task == SQA:
         scores["sequence_accuracy"] = sum(sequences) / max(1, len(sequences))
     return {"loss": sum(losses) / max(1, len(losses)), **scores, "questions": questions}
 
 
-def _judge(entry: Entry, reply: TablePrediction | None, task: str) -> dict[str, bool]:
+def _judge(entry: Entry, prediction: TablePrediction | None, task: str) -> dict[str, bool]:
     names = [main_metric(task), *["cell_accuracy", "aggregation_accuracy"] * (task == SUPERVISED)]
-    if not (reply and (true := entry["answer"])):
+    if not (prediction and (true := entry["answer"])):
         return dict.fromkeys(names, False)
-    same_cells = set(reply.cells) == set(map(tuple, true["cells"]))
+    same_cells = set(prediction.cells) == set(map(tuple, true["cells"]))
     verdicts = {
-        "accuracy": reply.label == true["label"],
+        "accuracy": prediction.label == true["label"],
         "question_accuracy": same_cells,
         "cell_accuracy": same_cells,
-        "aggregation_accuracy": reply.aggregation == true["aggregation"],
-        "denotation_accuracy": denotation(reply.aggregation, reply.texts(entry))
+        "aggregation_accuracy": prediction.aggregation == true["aggregation"],
+        "denotation_accuracy": denotation(prediction.aggregation, prediction.texts(entry))
         == true["denotation"],
     }
     return {name: verdicts[name] for name in names}

@@ -97,7 +97,7 @@ class _TablesPlan(WritePlan):
         return TaskMetadata(header, stats, warnings, facts)
 
 
-def _require_both_sides(inputs: Mapping[str, Tally]) -> None:
+def _require_train_and_dev(inputs: Mapping[str, Tally]) -> None:
     empty = [n for n, own in inputs.items() if not (own.counts["inputs_used"] or own.dropped.notes)]
     if len(empty) == 1:
         way = "Raise" if empty == ["dev"] else "Lower"
@@ -117,7 +117,7 @@ def plan_tables(
                 (receipt.unit, tally["counts"].get("inputs_used", 0) * _passes(config, split))
             )
     if config.dev_fraction:
-        _require_both_sides(inputs)
+        _require_train_and_dev(inputs)
     require_usable(build, inputs, _EXPECTED_DROPS)
     chunks = {split: _in_parts(own, config.max_seq_length) for split, own in found.items()}
     schemas = {

@@ -9,7 +9,7 @@ from shardmill.builds.ledger import Attempt, Stage
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.features.windows import NOT_PLACED
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.chunks import ChunkPlace
+from shardmill.pipelines.read.chunks import ChunkLocation
 from shardmill.rng import key_for, uniform
 from shardmill.tasks.tables.config import PRETRAINING, TABFACT, TablesConfig
 from shardmill.tasks.tables.features.converting import (
@@ -28,7 +28,7 @@ CONVERT = Stage("tokenize", "Converting", "questions")
 
 
 def convert_chunk(
-    build: Build[TablesConfig], attempt: Attempt, chunk: ChunkPlace[list[Conversation]]
+    build: Build[TablesConfig], attempt: Attempt, chunk: ChunkLocation[list[Conversation]]
 ) -> dict[str, Any]:
     """Stores a chunk's arrays, named `SPLIT/NAME`, and returns each split's tally."""
     config, file = build.config, chunk.source.file

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from shardmill import files
-from shardmill.config.corpus import NAMED
+from shardmill.config.corpus import NAMED_SOURCE
 from shardmill.config.settings import paths_of
 from shardmill.config.tools import MergeConfig
 from shardmill.data.opening import open_dataset
@@ -130,7 +130,11 @@ def _paths(config: MergeConfig) -> Iterator[tuple[str, _Found]]:
     flags = {"train": config.train_file, "dev": config.dev_file, "test": config.test_file}
     for split, patterns in [(None, config.inputs), *flags.items()]:
         for pattern in paths_of(patterns):
-            named = None if os.path.exists(pattern.partition("/")[0]) else NAMED.fullmatch(pattern)
+            named = (
+                None
+                if os.path.exists(pattern.partition("/")[0])
+                else NAMED_SOURCE.fullmatch(pattern)
+            )
             source, pattern = named.groups() if named else (None, pattern)
             located = files.locate(pattern)
             if f"{_real(located)}/".startswith(f"{output}/"):

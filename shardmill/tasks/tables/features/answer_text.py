@@ -18,7 +18,7 @@ def pieces_of(text: str) -> tuple[str, ...]:
     return tuple(_PIECE.findall(text.lower()))
 
 
-def bare(text: str) -> str:
+def normalize_wtq(text: str) -> str:
     """Normalizes text as WikiTableQuestions does: no case, accents, tags or trailing notes."""
     if _ORDINARY.fullmatch(text):
         return " ".join(text.split()).lower()

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from shardmill.errors import BadInput, counted, listing, quoted
 from shardmill.tasks.tables.config import TABFACT, WIKISQL, WTQ
-from shardmill.tasks.tables.features.answer_text import bare, number_in, pieces_of
+from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in, pieces_of
 from shardmill.tasks.tables.features.inputs import Answer, Cell, Question, Table
 from shardmill.tasks.tables.features.sql import run_query
 
 NOT_FOUND, AMBIGUOUS = "answer_not_found", "ambiguous_answer"
-_YET_TO_BE_FOUND = (-1, -1)  # TAPAS's placeholder for an unknown cell.
-_SPELLINGS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, bare)
+_UNKNOWN_CELL = (-1, -1)  # TAPAS's placeholder for an unknown cell.
+_NORMALIZERS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, normalize_wtq)
 
 
 def answer_of(question: Question, table: Table, task: str, training: bool) -> Answer | None:
@@ -36,7 +36,7 @@ def answer_of(question: Question, table: Table, task: str, training: bool) -> An
         if answer.label not in (0, 1):
             raise BadInput("invalid_answer", f"its class is {answer.label}, not 0 or 1")
         return Answer(label=answer.label)
-    answer = replace(answer, cells=sorted(set(answer.cells) - {_YET_TO_BE_FOUND}))
+    answer = replace(answer, cells=sorted(set(answer.cells) - {_UNKNOWN_CELL}))
     for row, column in answer.cells:
         if not (0 <= row < len(table.rows) and 0 <= column < len(table.header)):
             raise BadInput(
@@ -76,26 +76,30 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
 
     If `strict`, each text must match only one cell.
     """
-    doubt = None
-    for normalize in _SPELLINGS:
-        places, keys, doubt = _places(table, normalize), [normalize(text) for text in texts], None
+    ambiguity = None
+    for normalize in _NORMALIZERS:
+        places, keys, ambiguity = (
+            _cells_by_text(table, normalize),
+            [normalize(text) for text in texts],
+            None,
+        )
         for text, key in zip(texts, keys, strict=True):
             if key not in places:
                 break
             if strict and len(places[key]) > 1:
-                doubt = f"{len(places[key])} cells of {table.id} hold {quoted(text)}"
+                ambiguity = f"{len(places[key])} cells of {table.id} hold {quoted(text)}"
                 break
         else:
             if len(set(keys)) == len(keys):
                 return [places[key][0] for key in keys]
-            doubt = "it has the same text twice"
-    if strict and doubt:
-        raise BadInput(AMBIGUOUS, doubt)
+            ambiguity = "it has the same text twice"
+    if strict and ambiguity:
+        raise BadInput(AMBIGUOUS, ambiguity)
     return []
 
 
-@functools.lru_cache(len(_SPELLINGS))
-def _places(table: Table, normalize: Callable[[str], Hashable]) -> dict[Any, list[Cell]]:
+@functools.lru_cache(len(_NORMALIZERS))
+def _cells_by_text(table: Table, normalize: Callable[[str], Hashable]) -> dict[Any, list[Cell]]:
     """Returns the cells for each normalized text. Each list starts with its earliest cell."""
     places: dict[Hashable, list[Cell]] = {}
     if normalize is str:
@@ -103,6 +107,6 @@ def _places(table: Table, normalize: Callable[[str], Hashable]) -> dict[Any, lis
             for column, text in enumerate(texts):
                 places.setdefault(text, []).append((row, column))
     else:
-        for text, cells in _places(table, str).items():
+        for text, cells in _cells_by_text(table, str).items():
             places.setdefault(normalize(text), []).extend(cells)
     return places

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from shardmill.features.documents import WORD_START
 from shardmill.jit import Bytes, Ids, Ints
 from shardmill.tasks.tables.features.inputs import Table
-from shardmill.tasks.tables.features.ranking import Ranked, rank_columns
+from shardmill.tasks.tables.features.ranking import RankedValues, rank_columns
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of, runs_of
 from shardmill.tokenization.wordpiece import WordPiece
 
-EMPTY, _ITS_SLOT = "[EMPTY]", "[unused0]"
+EMPTY, _EMPTY_SLOT = "[EMPTY]", "[unused0]"
 MOST_IDS = 255
 """The highest row, column or rank that has an embedding."""
 
@@ -51,8 +51,8 @@ def with_empty(tokenizer: Tokenizer) -> Tokenizer:
     """Returns the tokenizer with TAPAS's `[EMPTY]` token, in TAPAS's slot if that is unused."""
     if EMPTY in tokenizer.pieces:
         return tokenizer
-    if isinstance(tokenizer, WordPiece) and _ITS_SLOT in tokenizer.pieces:
-        return tokenizer.with_renamed(_ITS_SLOT, EMPTY)
+    if isinstance(tokenizer, WordPiece) and _EMPTY_SLOT in tokenizer.pieces:
+        return tokenizer.with_renamed(_EMPTY_SLOT, EMPTY)
     return tokenizer.with_markers([EMPTY])
 
 
@@ -94,7 +94,7 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
     return Cells(firsts, widths, heights, bounds, ids, places[kept].astype(np.int32), *values)
 
 
-def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> Ranked:
+def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> RankedValues:
     """Returns each cell's value and ranks, which are zero for a cell without a value."""
     table_of = np.repeat(np.arange(len(tables)), widths)
     column_of = np.arange(len(table_of)) - bounds_of(widths)[table_of]
@@ -108,7 +108,7 @@ def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) 
         cells = (firsts[own] + (rows + 1) * widths[own] + columns)[shown]
         for target, values in zip(every, list[Any](ranked), strict=True):
             target[cells] = values[shown]
-    return Ranked(*every)
+    return RankedValues(*every)
 
 
 def id_columns(tables: Sequence[Table]) -> dict[str, NDArray[Any]]:

@@ -67,7 +67,7 @@ class ConvertedQuestion:
 
 
 @dataclasses.dataclass(frozen=True)
-class Converted:
+class ConvertedBatch:
     outcomes: list[ConvertedQuestion]
     arrays: Arrays
     counts: collections.Counter[str]
@@ -106,7 +106,7 @@ def distinct_tables(conversations: Sequence[Conversation]) -> dict[Table, int]:
 
 def convert(
     conversations: Sequence[Conversation], rules: ConversionOptions, tokenizer: Tokenizer
-) -> Converted:
+) -> ConvertedBatch:
     tables = distinct_tables(conversations)
     cells = encode_tables(list(tables), tokenizer, rules.length)
     outcomes = [
@@ -122,12 +122,12 @@ def convert(
         if before and before.conversation is outcome.conversation:
             outcome.previous = before.answer.cells if before.answer else ()
             outcome.follows = bool(before.placement)
-        _settle_answer(outcome, rules)
+        _resolve_answer(outcome, rules)
         if (table := outcome.table) and not outcome.question.fault:
             _place(outcome, table, cells, placement, rules)
     kept = [outcome for outcome in outcomes if outcome.placement]
     arrays = cells._asdict() | id_columns(list(tables)) | _arrays_of(kept, cells, texts)
-    return Converted(outcomes, arrays, token_counts(cells, texts, tokenizer))
+    return ConvertedBatch(outcomes, arrays, token_counts(cells, texts, tokenizer))
 
 
 def token_counts(cells: Cells, texts: Tokens, tokenizer: Tokenizer) -> collections.Counter[str]:
@@ -140,7 +140,7 @@ def token_counts(cells: Cells, texts: Tokens, tokenizer: Tokenizer) -> collectio
     )
 
 
-def _settle_answer(outcome: ConvertedQuestion, rules: ConversionOptions) -> None:
+def _resolve_answer(outcome: ConvertedQuestion, rules: ConversionOptions) -> None:
     question, table = outcome.question, outcome.conversation.table
     try:
         if question.fault:

@@ -24,7 +24,7 @@ _BATCH_CHARACTERS = 1 << 17
 _NOT_READ = str.maketrans("", "", ",stndrh")
 
 
-class Values(NamedTuple):
+class NumericValues(NamedTuple):
     """The numbers and dates found in some texts. `texts` has the index of each one's text.
 
     An amount is a number, or a date as YYYYMMDD with zeros for the `fields` that it lacks.
@@ -47,17 +47,17 @@ def date_with(dates: Any, fields: Any) -> Any:
     return years * (fields & YEAR > 0) + month * (fields & MONTH > 0) + day * (fields & DAY > 0)
 
 
-def values_in(texts: Sequence[str]) -> Values:
+def values_in(texts: Sequence[str]) -> NumericValues:
     """Returns the texts' numbers and dates in order, except those inside a longer one.
 
     A year appears twice: as a number, and then as a date.
     """
     runs = runs_of(np.fromiter(map(len, texts), np.int64) + 1, _BATCH_CHARACTERS)
     batches = (_values_in(plain_lines(texts[run]), run.start) for run in runs)
-    return Values(*map(np.concatenate, zip(*batches, strict=True)))
+    return NumericValues(*map(np.concatenate, zip(*batches, strict=True)))
 
 
-def _values_in(lines: Bytes, first_text: int) -> Values:
+def _values_in(lines: Bytes, first_text: int) -> NumericValues:
     starts, ends, fields, given = find_spans(lines).T
     amounts, in_digits = given.astype(np.float64), given == IN_DIGITS
     amounts[in_digits] = _read_digits(lines, starts[in_digits], ends[in_digits])
@@ -66,7 +66,7 @@ def _values_in(lines: Bytes, first_text: int) -> Values:
     with np.errstate(over="ignore"):
         amounts[in_digits] = amounts[in_digits].astype(np.float32)
     owners = np.searchsorted(np.flatnonzero(lines == ord("\n"))[1:], starts[kept])
-    return Values(first_text + owners, fields[kept].astype(np.uint8), amounts[kept])
+    return NumericValues(first_text + owners, fields[kept].astype(np.uint8), amounts[kept])
 
 
 def _read_digits(lines: Bytes, starts: Ints, ends: Ints) -> list[float]:

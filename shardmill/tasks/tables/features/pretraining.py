@@ -106,8 +106,8 @@ class TablePretrainingExamples:
             columns["input_ids"][:, 1:][inside] &= ~WORD_START
         sizes = placements[:, layout.TEXT_SIZE] + 2
         a, b, keys = (column.reshape(-1, 1) for column in (sizes, lengths - sizes, keys))
-        recipe = MaskingParams.of(config, self._tokenizer)
-        masks, counts = masked_columns(columns["input_ids"], a, b, keys, recipe, closed=False)
+        params = MaskingParams.of(config, self._tokenizer)
+        masks, counts = masked_columns(columns["input_ids"], a, b, keys, params, closed=False)
         nothing, tables = np.zeros(owners.shape, np.bool_), placements[:, layout.TABLE]
         columns |= masks | {name: arrays[name][tables] for name in ("table_id", "table_id_hash")}
         columns |= dict.fromkeys(("prev_label_ids", "numeric_relations"), nothing)
@@ -139,11 +139,11 @@ def _draw(
             for token in texts[text_bounds[text] : text_bounds[text + 1]]:
                 joined[size] = token
                 size += 1
-        start, end = _stretch(joined, least, most, derive(key, 1))
+        start, end = _draw_span(joined, least, most, derive(key, 1))
         size = min(end - start, length - 2 - tokens_needed(cells, table, 1, 1, 1))
         for place in range(size):
             drawn[example * length + place] = joined[start + place]
-        rows, columns, cap = _corner(cells, table, length - 2 - size, derive(key, 2))
+        rows, columns, cap = _draw_table_size(cells, table, length - 2 - size, derive(key, 2))
         for column, value in enumerate((table, example * length, size, rows, columns, cap)):
             placements[example, column] = value
         keys[example] = derive(key, 3)
@@ -151,7 +151,7 @@ def _draw(
 
 
 @compiled
-def _stretch(text: Ids, least: int, most: int, key: int) -> tuple[int, int]:
+def _draw_span(text: Ids, least: int, most: int, key: int) -> tuple[int, int]:
     """Draws a random span of whole words, and returns its start and end."""
     start = below(key, 0, len(text) - least + 1)
     while not starts_word(text[start]):
@@ -163,7 +163,7 @@ def _stretch(text: Ids, least: int, most: int, key: int) -> tuple[int, int]:
 
 
 @compiled
-def _corner(cells: Cells, table: int, room: int, key: int) -> tuple[int, int, int]:
+def _draw_table_size(cells: Cells, table: int, room: int, key: int) -> tuple[int, int, int]:
     """Returns the rows, columns and cap, grown in a random order until the next step overflows."""
     own = cells.places[cells.bounds[cells.firsts[table]] : cells.bounds[cells.firsts[table + 1]]]
     limits = (cells.heights[table], cells.widths[table], np.int64(own.max()) + 1)

@@ -19,7 +19,7 @@ from shardmill.tokenization.base import Tokenizer
 Arrays = Mapping[str, NDArray[Any]]
 
 ID_CHARS = 64
-_FILLERS_ID = b"EMPTY-0_0"
+_PADDING_ID = b"EMPTY-0_0"
 _EQUAL, _BELOW, _ABOVE = 1, 2, 4
 
 
@@ -37,7 +37,7 @@ def question_schema(length: int, training: bool) -> Schema:
     )
 
 
-def filler(
+def padding_examples(
     features: Mapping[str, Any], tokenizer: Tokenizer, count: int
 ) -> dict[str, NDArray[Any]]:
     """Returns the dummy examples that pad TAPAS's last batch, given a manifest's features."""
@@ -50,8 +50,8 @@ def filler(
     columns["input_ids"][:, :2] = tokenizer.cls_id, tokenizer.sep_id
     columns["input_mask"][:, :2] = columns["numeric_values_scale"][:] = 1
     columns["numeric_values"][:] = columns["answer"][:] = np.nan
-    columns["question_id"][:] = _FILLERS_ID
-    columns["question_id_ints"][:, : len(_FILLERS_ID)] = [code + 1 for code in _FILLERS_ID]
+    columns["question_id"][:] = _PADDING_ID
+    columns["question_id_ints"][:, : len(_PADDING_ID)] = [code + 1 for code in _PADDING_ID]
     return columns
 
 

@@ -14,7 +14,7 @@ from shardmill.tokenization.batches import bounds_of
 _TYPED_SHARE = 0.7
 
 
-class Ranked(NamedTuple):
+class RankedValues(NamedTuple):
     """Cells' values and their ranks, from 1. Dates keep only the `fields` that a column shares."""
 
     fields: Bytes
@@ -23,7 +23,7 @@ class Ranked(NamedTuple):
     inverse_ranks: Ids
 
 
-def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, Ranked]:
+def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, RankedValues]:
     """Returns the column and the row of each cell that has a value, and those values."""
     sizes = np.fromiter(map(len, columns), np.int64)
     column_of = np.repeat(np.arange(len(columns)), sizes)
@@ -32,7 +32,7 @@ def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, Ranked]:
     amounts = np.where(fields == NUMBER, numbers, date_with(dates, fields))
     cells = np.flatnonzero((fields > 0) & ~np.isnan(amounts))
     cells = cells[np.lexsort((amounts[cells], column_of[cells]))]
-    ranked = Ranked(fields[cells], amounts[cells], *_ranks(column_of[cells], amounts[cells]))
+    ranked = RankedValues(fields[cells], amounts[cells], *_ranks(column_of[cells], amounts[cells]))
     return column_of[cells], cells - bounds_of(sizes)[column_of[cells]], ranked
 
 

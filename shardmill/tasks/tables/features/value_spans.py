@@ -26,7 +26,9 @@ _DAYS = np.array([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 _NEWLINE, _SPACE, _PLUS, _MINUS, _COMMA, _POINT, _ZERO, _NINE, _A, _Z = b"\n +-,.09az"
 _SMALL_E, _SMALL_S = b"es"
-_FOREIGN = 128  # Added to a non-ASCII digit, which may be part of a year but not of a month or day.
+_NON_ASCII = (
+    128  # Added to a non-ASCII digit, which may be part of a year but not of a month or day.
+)
 _LONGEST_WORD = len("wednesday")
 _ENDINGS = np.array([int.from_bytes(ending) for ending in (b"st", b"nd", b"rd", b"th")])
 
@@ -52,7 +54,7 @@ def plain_lines(texts: Sequence[str]) -> Bytes:
     lowered = list(map(str.lower, texts))
     joined = " ".join(["", *lowered, ""]).encode("utf-32-le", "surrogatepass")
     points = np.frombuffer(joined, "<u4")
-    others = np.flatnonzero((points < _SPACE) | (points >= _FOREIGN))
+    others = np.flatnonzero((points < _SPACE) | (points >= _NON_ASCII))
     distinct, numbers = np.unique(points[others], return_inverse=True)
     text = points.astype(np.uint8)
     text[others] = np.array([_stand_in(chr(point)) for point in distinct.tolist()])[numbers]
@@ -62,7 +64,7 @@ def plain_lines(texts: Sequence[str]) -> Bytes:
 
 def _stand_in(char: str) -> int:
     if char.isdecimal():
-        return _FOREIGN + _ZERO + int(char)
+        return _NON_ASCII + _ZERO + int(char)
     return ord(" " if char.isspace() else "q" if char.isalnum() else "~")  # No known word has a q.
 
 
@@ -92,7 +94,7 @@ def find_spans(text: Bytes) -> Ints:
 
 @compiled_without_refcounts
 def _is_digit(char: int) -> bool:
-    return _ZERO <= char & ~_FOREIGN <= _NINE
+    return _ZERO <= char & ~_NON_ASCII <= _NINE
 
 
 @compiled_without_refcounts

@@ -10,17 +10,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardmill.errors import BadInput, counted, quoted
-from shardmill.readers.chunks import mended
+from shardmill.readers.chunks import repair_utf8
 from shardmill.readers.tabular.columns import A, ColumnRequest, key_of
 from shardmill.readers.tabular.delimited import DelimitedFile
 from shardmill.readers.tabular.fields import split_fields
-from shardmill.tasks.tables.features.answer_text import bare, number_in
+from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, Answer, Cell, Question, Table
-from shardmill.tasks.tables.readers.grouping import GroupedFile, Row
+from shardmill.tasks.tables.readers.grouping import GroupedFile, QuestionRow
 from shardmill.tasks.tables.readers.table_files import path_inside, read_table
 
-_OF_THE_ANSWER = ("answer_coordinates", "answer_text", "aggregation", "float_answer", "class_index")
-_OPTIONAL = ("id", "annotator", "position", *_OF_THE_ANSWER)
+_ANSWER_COLUMNS = (
+    "answer_coordinates",
+    "answer_text",
+    "aggregation",
+    "float_answer",
+    "class_index",
+)
+_OPTIONAL = ("id", "annotator", "position", *_ANSWER_COLUMNS)
 SQA_COLUMNS = ColumnRequest(
     {A: "question", "table": "table_file", **{name: name for name in _OPTIONAL}},
     optional=frozenset(_OPTIONAL),
@@ -45,19 +51,19 @@ _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
 class SqaFile(GroupedFile):
     source: DelimitedFile
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[QuestionRow]:
         """Yields each row. As in TAPAS's files, last fields like `aggregation` may be absent."""
         source = self.source
         places = source.places
-        least = 1 + max(place for role, place in places.items() if role not in _OF_THE_ANSWER[2:])
+        least = 1 + max(place for role, place in places.items() if role not in _ANSWER_COLUMNS[2:])
         before = None
         for chunk in source.chunks():
-            data, repairs = mended(chunk.data, chunk.line)
+            data, repairs = repair_utf8(chunk.data, chunk.line)
             fields = split_fields(data, source.separator, bool(source.quoted))
             texts, lines = fields.cells.strings(), (chunk.line + fields.lines).tolist()
             repaired: dict[int, list[str]] = {}
-            for remark in repairs:
-                repaired.setdefault(bisect.bisect(lines, remark.line) - 1, []).append(remark.reason)
+            for issue in repairs:
+                repaired.setdefault(bisect.bisect(lines, issue.line) - 1, []).append(issue.reason)
             for number, line in enumerate(lines):
                 cells = texts[fields.firsts[number] : fields.firsts[number + 1]]
                 found: dict[str, Any] = {
@@ -72,9 +78,9 @@ class SqaFile(GroupedFile):
                     continue
                 yield (before := _row(found | {"repairs": repaired.get(number, [])}, line, before))
 
-    def question(self, id: str, row: Row) -> Question:
+    def question(self, id: str, row: QuestionRow) -> Question:
         cells, texts, aggregation, number, label = (
-            row.fields.get(name, "").strip() for name in _OF_THE_ANSWER
+            row.fields.get(name, "").strip() for name in _ANSWER_COLUMNS
         )
         if aggregation.upper() not in ("", *AGGREGATIONS):
             raise _invalid("aggregation", aggregation, f"one of {', '.join(AGGREGATIONS)}")
@@ -100,7 +106,7 @@ class SqaFile(GroupedFile):
 class WtqFile(SqaFile):
     """A WikiTableQuestions file. As in TAPAS, its cells lose their case, accents and notes."""
 
-    def question(self, id: str, row: Row) -> Question:
+    def question(self, id: str, row: QuestionRow) -> Question:
         given = row.fields.get("answers", "").rstrip("\r")
         answer = Answer(texts=list(map(_unescaped, given.split("|")))) if given else None
         return Question(id, _unescaped(row.fields[A]), row.line, answer)
@@ -114,11 +120,11 @@ class WtqFile(SqaFile):
             self.file.encoding,
             escapechar="\\",
         )
-        normalize = functools.cache(bare)
+        normalize = functools.cache(normalize_wtq)
         return dataclasses.replace(table, rows=[list(map(normalize, row)) for row in table.rows])
 
 
-def _row(fields: dict[str, Any], line: int, before: Row | None) -> Row:
+def _row(fields: dict[str, Any], line: int, before: QuestionRow | None) -> QuestionRow:
     """Parses a row. A faulty one stays in its conversation, so its neighbours are not linked."""
     name, annotator, given, table = (
         fields.pop(role, "").strip() for role in ("id", "annotator", "position", "table")
@@ -131,7 +137,7 @@ def _row(fields: dict[str, Any], line: int, before: Row | None) -> Row:
         fields.setdefault("fault", ["invalid_position", f"its position is {quoted(given)}"])
     if not table:
         fields.setdefault("fault", ["missing_field", "it names no table"])
-    return Row(table, conversation, position, line, fields)
+    return QuestionRow(table, conversation, position, line, fields)
 
 
 def _cells_in(text: str) -> list[Cell]:

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 from shardmill import files
 from shardmill.errors import BadInput
 from shardmill.readers.chunks import Chunk, ChunkedFile
-from shardmill.readers.json_objects import value_in
+from shardmill.readers.json_objects import parse_json
 from shardmill.tasks.tables.features.inputs import Answer, Conversation, Question, Table
 from shardmill.tasks.tables.readers.table_files import path_inside
 
 _CHUNK_QUESTIONS, _CHUNK_TABLES, _CHUNK_BYTES = 1024, 64, 4 << 20
-_MOST_QUESTIONS = 8192  # Only a table with more is read by several chunks.
-_LEND_TABLES = """
+_MAX_QUESTIONS = 8192  # Only a table with more is read by several chunks.
+_FILL_IN_TABLES = """
     UPDATE questions SET name = known.name FROM (
         SELECT conversation, min(name) AS name FROM questions WHERE name != '""'
         GROUP BY conversation
@@ -36,7 +36,7 @@ _IN_ORDER = """
 """
 
 
-class Row(NamedTuple):
+class QuestionRow(NamedTuple):
     """A question's raw fields. If it could not be read, `fields` has a `fault`."""
 
     table: str
@@ -46,7 +46,7 @@ class Row(NamedTuple):
     fields: dict[str, Any]
 
     @classmethod
-    def unreadable(cls, line: int, reason: str, detail: str) -> "Row":
+    def unreadable(cls, line: int, reason: str, detail: str) -> "QuestionRow":
         return cls("", f"line{line}-0", 0, line, {"fault": [reason, detail]})
 
 
@@ -57,10 +57,10 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
     root: str
 
     @abc.abstractmethod
-    def rows(self) -> Iterator[Row]: ...
+    def rows(self) -> Iterator[QuestionRow]: ...
 
     @abc.abstractmethod
-    def question(self, id: str, row: Row) -> Question:
+    def question(self, id: str, row: QuestionRow) -> Question:
         """Returns the question in a row, or raises `BadInput`."""
 
     @abc.abstractmethod
@@ -92,7 +92,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
                 for table, conversation, position, line, fields in self.rows()
             )
             base.executemany("INSERT INTO questions VALUES (?, ?, ?, ?, ?)", rows)
-            base.execute(_LEND_TABLES)
+            base.execute(_FILL_IN_TABLES)
             stored = ((json.dumps(name), source) for name, source in self.stored_tables())
             base.executemany("INSERT OR IGNORE INTO tables VALUES (?, ?)", stored)
             lines, questions, size = list[str](), 0, 0
@@ -113,8 +113,8 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
 
     def parse(self, data: bytes, line: int) -> list[Conversation]:
         conversations = []
-        for stored, found in map(value_in, data.decode().splitlines()):
-            rows = [Row(*row) for row in found]
+        for stored, found in map(parse_json, data.decode().splitlines()):
+            rows = [QuestionRow(*row) for row in found]
             try:
                 table: Table | BadInput = self.table(rows[0].table, stored)
             except BadInput as fault:
@@ -123,7 +123,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
                 conversations.append(Conversation(name, table, list(self._questions(own))))
         return conversations
 
-    def _questions(self, rows: Iterable[Row]) -> Iterator[Question]:
+    def _questions(self, rows: Iterable[QuestionRow]) -> Iterator[Question]:
         for before, row in itertools.pairwise([None, *rows]):
             assert row
             id = f"{row.conversation}_{row.position}"
@@ -150,7 +150,7 @@ def _by_table(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[str, list[str]]
     for name, of_table in itertools.groupby(rows, lambda row: row[0]):
         gathered: list[str] = []
         for _, conversation in itertools.groupby(of_table, lambda row: row[1]):
-            if len(gathered) >= _MOST_QUESTIONS:
+            if len(gathered) >= _MAX_QUESTIONS:
                 yield name, gathered
                 gathered = []
             gathered += (f"[{', '.join(map(str, row))}]" for row in conversation)

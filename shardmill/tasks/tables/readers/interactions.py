@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from shardmill.errors import BadInput, ShardmillError
 from shardmill.readers import frames, text_files
-from shardmill.readers.chunks import Chunk, ChunkedFile, cut_text, mended, whole_lines
+from shardmill.readers.chunks import Chunk, ChunkedFile, cut_text, repair_utf8, whole_lines
 from shardmill.readers.json_objects import lines_of
 from shardmill.readers.text_files import TextFile
 from shardmill.tasks.tables.features.inputs import Answer, Conversation, Question, Table
@@ -68,7 +68,7 @@ class TextInteractions(ChunkedFile[list[Conversation]]):
         )
 
     def parse(self, data: bytes, line: int) -> list[Conversation]:
-        data, _ = mended(data, line)
+        data, _ = repair_utf8(data, line)
         sources = lines_of(data, line) if self.by_line else [(line, data.decode())]
         wanted = (
             (n, text) for n, text in sources if not (self.by_line and text.lstrip()[0] == "#")

@@ -88,7 +88,7 @@ def open_questions(file: InputFile, data_dir: str | None) -> TableQuestions:
 
     Its tables are in `data_dir`, or else beside the file, or one folder up in a released layout.
     """
-    if frames.opens_frame(head_of(file)):
+    if frames.starts_with_frame(head_of(file)):
         return BinaryInteractions(file)
     text, folder = TextFile.open(file), os.path.dirname(file.path)
     head = next(text.blocks(), b"")

@@ -10,7 +10,7 @@ from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
 from shardmill.tasks.tables.features.inputs import Answer, Question, Table
-from shardmill.tasks.tables.readers.grouping import GroupedFile, Row
+from shardmill.tasks.tables.readers.grouping import GroupedFile, QuestionRow
 from shardmill.tasks.tables.readers.table_files import path_inside, read_table
 
 TABLES = "data/all_csv"
@@ -26,7 +26,7 @@ class TabFactFile(GroupedFile):
         yield from super().other_files()
         yield from filter(files.exists, (files.join(self.root, name) for name in STATEMENTS))
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[QuestionRow]:
         text, listed = _read(self.file)
         collected = [listed] if isinstance(listed, dict) else self._collected()
         at, line = 0, 1
@@ -39,11 +39,13 @@ class TabFactFile(GroupedFile):
                 if not entries or not all(isinstance(one[0], list) for one in entries):
                     raise ValueError
             except (KeyError, IndexError, TypeError, ValueError):
-                yield Row.unreadable(line, "missing_field", f"{name} lacks statements with labels")
+                yield QuestionRow.unreadable(
+                    line, "missing_field", f"{name} lacks statements with labels"
+                )
                 continue
             for number, (statement, label) in enumerate(pairs):
                 fields = {"statement": str(statement), "label": label}
-                yield Row(f"{TABLES}/{name}", f"{name}_{number}-0", 0, line, fields)
+                yield QuestionRow(f"{TABLES}/{name}", f"{name}_{number}-0", 0, line, fields)
 
     def _collected(self) -> list[Any]:
         paths = [files.join(self.root, name) for name in STATEMENTS]
@@ -54,7 +56,7 @@ class TabFactFile(GroupedFile):
             )
         return [_read(file)[1] for file in files.describe(present, self.file.encoding)]
 
-    def question(self, id: str, row: Row) -> Question:
+    def question(self, id: str, row: QuestionRow) -> Question:
         label = row.fields["label"]
         answer = None if label is None else Answer(label=int(label) if label in (0, 1) else label)
         return Question(id, row.fields["statement"], row.line, answer)

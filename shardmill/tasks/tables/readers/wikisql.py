@@ -7,11 +7,11 @@ from typing import Any
 
 from shardmill import files
 from shardmill.errors import BadInput, ShardmillError
-from shardmill.readers.chunks import cut_text, mended, whole_lines
-from shardmill.readers.json_objects import UnreadableInput, field, lines_of, object_in
+from shardmill.readers.chunks import cut_text, repair_utf8, whole_lines
+from shardmill.readers.json_objects import UnreadableInput, field, lines_of, parse_object
 from shardmill.readers.text_files import TextFile
 from shardmill.tasks.tables.features.inputs import Question, Table
-from shardmill.tasks.tables.readers.grouping import GroupedFile, Row
+from shardmill.tasks.tables.readers.grouping import GroupedFile, QuestionRow
 from shardmill.tasks.tables.readers.table_files import MAX_TABLE_BYTES, regular_table
 
 
@@ -36,31 +36,33 @@ class WikiSqlFile(GroupedFile):
             "beside it. Put its tables there."
         )
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[QuestionRow]:
         for index, (line, source) in enumerate(_lines(self.text)):
             try:
-                row = object_in(source)
+                row = parse_object(source)
             except UnreadableInput as fault:
-                yield Row.unreadable(line, fault.reason, fault.detail)
+                yield QuestionRow.unreadable(line, fault.reason, fault.detail)
                 continue
             table, text = field(row, "table_id"), field(row, "question")
             if isinstance(text, str) and table is not None:
                 fields = {"question": text, "sql": field(row, "sql")}
-                yield Row(str(table), f"{self._tag}-{index}-0", 0, line, fields)
+                yield QuestionRow(str(table), f"{self._tag}-{index}-0", 0, line, fields)
             else:
-                yield Row.unreadable(line, "missing_field", "it lacks its question or table_id")
+                yield QuestionRow.unreadable(
+                    line, "missing_field", "it lacks its question or table_id"
+                )
 
     def stored_tables(self) -> Iterator[tuple[str, str]]:
         (file,) = files.describe(list(self.other_files()), self.file.encoding)
         for line, source in _lines(TextFile.open(file)):
             try:
-                yield str(field(object_in(source), "id")), source
+                yield str(field(parse_object(source), "id")), source
             except UnreadableInput as fault:
                 raise ShardmillError(
                     f"{file.path}, line {line}: {fault.detail}. Mend or remove that table."
                 ) from None
 
-    def question(self, id: str, row: Row) -> Question:
+    def question(self, id: str, row: QuestionRow) -> Question:
         return Question(id, row.fields["question"], row.line, sql=row.fields["sql"])
 
     def table(self, name: str, stored: str | None) -> Table:
@@ -68,7 +70,7 @@ class WikiSqlFile(GroupedFile):
             raise BadInput(
                 "missing_table", f"its table {name!r} is not in {self._tag}.tables.jsonl"
             )
-        found = object_in(stored)
+        found = parse_object(stored)
         try:
             header, *rows = (_texts(row) for row in (found["header"], *found["rows"]))
             numeric = [kind == "real" for kind in found.get("types") or ()]
@@ -86,4 +88,4 @@ def _texts(row: Any) -> list[str]:
 
 def _lines(text: TextFile) -> Iterator[tuple[int, str]]:
     for chunk in cut_text(text, whole_lines, limit=MAX_TABLE_BYTES):
-        yield from lines_of(mended(chunk.data, chunk.line)[0], chunk.line)
+        yield from lines_of(repair_utf8(chunk.data, chunk.line)[0], chunk.line)

@@ -19,8 +19,8 @@ JSONL, PARQUET = "jsonl", "parquet"
 WIKI, WIKI_JSON = "wikiextractor", "wikiextractor_json"
 
 # A row group can only be read from its start, so each extent of one decodes all rows before it.
-_MOST_SHARES_OF_A_GROUP = 16
-_MOST_SAMPLED_GROUPS = 64
+_MAX_EXTENTS_PER_GROUP = 16
+_MAX_SAMPLED_GROUPS = 64
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -56,13 +56,13 @@ class CorpusFile:
     def open(self) -> BinaryIO:
         return open_copy(*self.copy, self.length) if self.copy else files.open_input(self.file)
 
-    def extents(self, most_bytes: int) -> Iterator["Extent"]:
+    def extents(self, max_bytes: int) -> Iterator["Extent"]:
         """Yields extents of about `max_bytes` that cover the whole file."""
         if self.format != PARQUET:
-            step = max(1, most_bytes // WINDOW_BYTES)
+            step = max(1, max_bytes // WINDOW_BYTES)
             yield from (self._windows(at, at + step) for at in range(0, self.windows, step))
         for group, (rows, size) in enumerate(self.groups):
-            shares = min(max(1, -(-size // max(1, most_bytes))), _MOST_SHARES_OF_A_GROUP, rows)
+            shares = min(max(1, -(-size // max(1, max_bytes))), _MAX_EXTENTS_PER_GROUP, rows)
             for share in range(shares):
                 yield self._rows(group, rows * share // shares, rows * (share + 1) // shares)
 
@@ -73,7 +73,7 @@ class CorpusFile:
             yield from (self._windows(at, at + 1) for at in _spread(self.windows, count))
             return
         filled = [group for group, (rows, _) in enumerate(self.groups) if rows]
-        count = min(len(filled), max(_MOST_SAMPLED_GROUPS, round(fraction * len(filled))))
+        count = min(len(filled), max(_MAX_SAMPLED_GROUPS, round(fraction * len(filled))))
         for group in (filled[at] for at in _spread(len(filled), count)):
             share = min(1, fraction * len(filled) / count)
             yield self._rows(group, 0, max(1, round(share * self.groups[group][0])))
@@ -117,12 +117,12 @@ class Extent:
     group: int = 0
 
 
-def gather(extents: Iterable[Extent], most_bytes: int) -> Iterator[list[Extent]]:
+def group_extents(extents: Iterable[Extent], max_bytes: int) -> Iterator[list[Extent]]:
     """Yields groups of consecutive extents, each with as many as fit in `max_bytes`."""
     gathered: list[Extent] = []
     size = 0
     for extent in extents:
-        if gathered and size + extent.size > most_bytes:
+        if gathered and size + extent.size > max_bytes:
             yield gathered
             gathered, size = [], 0
         gathered.append(extent)
