@@ -7,14 +7,14 @@ import argparse
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardmill.beam_runner.base import Runner
-from shardmill.beam_runner.dask import Dask, beams_dask_runner
+from shardmill.beam_runner.dask import Dask, import_dask_runner
 from shardmill.beam_runner.dataflow import Dataflow
 from shardmill.beam_runner.flink import Flink
 from shardmill.beam_runner.local import Local
-from shardmill.beam_runner.mailbox import reporting
+from shardmill.beam_runner.mailbox import with_error_reporting
 from shardmill.config.prepare import RunOptions
 
-__all__ = ["beam_parser", "choose_runner", "reporting"]
+__all__ = ["beam_parser", "choose_runner", "with_error_reporting"]
 
 _RUNNERS: dict[str, type[Runner]] = {
     "direct": Local,
@@ -26,16 +26,19 @@ _RUNNERS: dict[str, type[Runner]] = {
 
 
 def choose_runner(options: RunOptions, *, small: bool = False) -> Runner:
-    """A `small` job stays in this process, unless workers or another runner were asked for."""
+    """Returns the runner that `options` names.
+
+    A `small` job stays in this process, unless workers or another runner were asked for.
+    """
     return _RUNNERS.get(options.runner.lower().removesuffix("runner"), Runner)(options, small)
 
 
 def beam_parser(with_dask: bool = False) -> argparse.ArgumentParser:
-    """Returns a parser of Beam's own flags. Those for Dask exist only once it is imported."""
+    """Returns a parser of Beam's own flags. Dask's flags are included only if `with_dask`."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     with quiet_beam():
         if with_dask:
-            beams_dask_runner()
+            import_dask_runner()
         groups = {group.__name__: group for group in PipelineOptions.__subclasses__()}
         parser.add_value_provider_argument = parser.add_argument  # type: ignore[attr-defined]
         for group in groups.values():

@@ -1,4 +1,4 @@
-"""What all runners have in common. One that shardmill does not know gets only this."""
+"""The base class of all runners. It is used as it is for a runner that has no subclass."""
 
 import dataclasses
 import functools
@@ -22,13 +22,13 @@ class Runner:
 
     @property
     def outlives_driver(self) -> bool:
-        """Whether a job can go on when the process that started it is gone."""
+        """Whether a job can continue after the process that started it has exited."""
         return False
 
-    def require_reachable(self, paths: Sequence[str]) -> None:
-        """Refuses, before anything is written, a job that could not run or not use these paths."""
+    def check_can_run(self, paths: Sequence[str]) -> None:
+        """Raises, before anything is written, if the job cannot run or cannot reach `paths`."""
         with quiet_beam():
-            self._beams_runner()
+            self._create_beam_runner()
         if "--no_wait_until_finish" in self.options.beam_args and not self.outlives_driver:
             raise ShardmillError(
                 f"A job on {self.options.runner} ends with this process. Leave out "
@@ -36,27 +36,27 @@ class Runner:
             )
 
     def run(self, transform: Any) -> None:
-        """Runs a root transform. A user's mistake in a worker is raised here as the same error."""
+        """Runs a root transform, and re-raises here any `ShardmillError` from a worker."""
         with quiet_beam(), collecting_rarely():
             try:
                 self._run(transform)
             except Exception as error:
-                if unpacked := decode_error(str(error)):
-                    raise unpacked from None
+                if worker_error := decode_error(str(error)):
+                    raise worker_error from None
                 cause: BaseException | None = error
                 while cause := cause and (cause.__cause__ or cause.__context__):
-                    if isinstance(cause, KeyboardInterrupt):  # Beam wraps even that.
+                    if isinstance(cause, KeyboardInterrupt):  # Beam wraps Ctrl-C too.
                         raise cause from None
                 raise
 
     def _run(self, transform: Any) -> None:
-        run_on(transform, self._beams_runner(), self._arguments())
+        run_pipeline(transform, self._create_beam_runner(), self._arguments())
 
     def _arguments(self) -> list[str]:
         workers = self.options.num_workers
         return [*([f"{self._workers_flag}={workers}"] if workers else []), *self.options.beam_args]
 
-    def _beams_runner(self) -> Any:
+    def _create_beam_runner(self) -> Any:
         try:
             return beam.runners.create_runner(self.options.runner)
         except (ValueError, ImportError) as error:
@@ -68,16 +68,16 @@ class Runner:
 class _Options(PipelineOptions):
     @functools.lru_cache(64)  # noqa: B019
     def view_as(self, cls: Any) -> Any:
-        """Beam would parse every flag again for each of its hundreds of type checks."""
+        """Caches views, because Beam would parse all flags again for each of its type checks."""
         return super().view_as(cls)
 
 
-def run_on(transform: Any, runner: Any, arguments: Sequence[str]) -> None:
+def run_pipeline(transform: Any, runner: Any, arguments: Sequence[str]) -> None:
     with beam.Pipeline(runner, _Options(list(arguments))) as pipeline:
         pipeline | transform
 
 
-def lacking_extra(name: str) -> ShardmillError:
+def missing_extra_error(name: str) -> ShardmillError:
     return ShardmillError(
         f"This runner needs shardmill's extra `{name}`. In its checkout: pip install '.[{name}]'."
     )

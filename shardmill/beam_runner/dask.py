@@ -1,4 +1,4 @@
-"""Dask: a cluster of your own, or one that is started on this machine for the job."""
+"""Runs a job on an existing Dask cluster, or on a local one that is started for the job."""
 
 import contextlib
 import logging
@@ -8,30 +8,30 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from shardmill.beam_runner.base import Runner, lacking_extra, run_on
+from shardmill.beam_runner.base import Runner, missing_extra_error, run_pipeline
 from shardmill.cores import usable_cores
 from shardmill.errors import MachineError
 
-_PARTITIONS_FOR_A_THREAD = 4
+_PARTITIONS_PER_THREAD = 4
 
 
-def beams_dask_runner() -> Any:
+def import_dask_runner() -> Any:
     try:
         import distributed  # noqa: F401
         from apache_beam.runners.dask import dask_runner
     except ImportError:
-        raise lacking_extra("dask") from None
+        raise missing_extra_error("dask") from None
     return dask_runner
 
 
 class Dask(Runner):
-    def _beams_runner(self) -> Any:
-        """Mends two things in Beam's translation, which would run our stages slowly or twice.
+    def _create_beam_runner(self) -> Any:
+        """Returns Beam's Dask runner, patched so that stages run in parallel and only once.
 
-        It keeps a collection in as many partitions as its source had, which is one here. And it
-        computes a side input anew for each reader, with all that led to it.
+        Beam keeps a collection in as many partitions as its source had, which is one here. It also
+        recomputes a side input, and everything upstream of it, for each reader.
         """
-        stock = beams_dask_runner().DaskRunner
+        stock = import_dask_runner().DaskRunner
         import distributed
         from apache_beam.runners.dask.overrides import _GroupByKeyOnly
 
@@ -43,28 +43,28 @@ class Dask(Runner):
                 if isinstance(node.transform, _GroupByKeyOnly):
                     threads = sum(distributed.get_client().nthreads().values())
                     source = node.inputs[0].producer
-                    count = _PARTITIONS_FOR_A_THREAD * max(1, threads)
+                    count = _PARTITIONS_PER_THREAD * max(1, threads)
                     self.bags[source] = self.bags[source].repartition(npartitions=count)
                 self._inner.visit_transform(node)
                 if isinstance(node.transform, beam.ParDo):
                     self.bags[node] = self.bags[node].persist()
 
-        class Spreading(stock):  # type: ignore[misc, valid-type]
+        class PatchedRunner(stock):  # type: ignore[misc, valid-type]
             def to_dask_bag_visitor(self, *arguments: Any) -> Any:
                 # Dask forgets a persisted side input unless its bag is held until the job's end.
                 self._visitor = Visitor(stock.to_dask_bag_visitor(*arguments))
                 return self._visitor
 
-        return Spreading()
+        return PatchedRunner()
 
     def _run(self, transform: Any) -> None:
         import dask
         import distributed
 
-        # Dask's other way to group goes through a disk that every worker must share.
+        # Dask's other shuffle method needs a disk that all workers share.
         with dask.config.set({"dataframe.shuffle.method": "tasks"}), self._cluster() as arguments:
             try:
-                run_on(transform, self._beams_runner(), arguments)
+                run_pipeline(transform, self._create_beam_runner(), arguments)
             except distributed.KilledWorker as error:
                 raise MachineError(
                     "Dask's workers kept dying, perhaps for lack of memory. Allow each 1 GB, and "
@@ -76,11 +76,11 @@ class Dask(Runner):
 
     @contextlib.contextmanager
     def _cluster(self) -> Iterator[list[str]]:
-        """Gives Beam's flags, with the scheduler's address."""
+        """Yields Beam's flags, starting a local cluster unless they name a scheduler."""
         import distributed
 
         arguments = list(self.options.beam_args)
-        given = PipelineOptions(arguments).view_as(beams_dask_runner().DaskOptions)
+        given = PipelineOptions(arguments).view_as(import_dask_runner().DaskOptions)
         if given.address or given.scheduler_file:
             yield arguments
             return

@@ -1,4 +1,4 @@
-"""One local worker, as a program."""
+"""The main program of a local worker process."""
 
 import contextlib
 import fcntl
@@ -10,26 +10,26 @@ import threading
 
 from apache_beam.runners.worker import sdk_worker_main
 
-from shardmill.beam_runner.mailbox import LIFELINE, MAILBOX
+from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX
 from shardmill.garbage_collection import collecting_rarely
 
 
 def _serve() -> None:
-    """Works for the driver until it has finished, given up or died."""
+    """Runs Beam's SDK worker until the driver finishes, fails or dies."""
 
-    def outlive_no_driver() -> None:
+    def exit_with_driver() -> None:
         mailbox = os.environ[MAILBOX]
-        with contextlib.suppress(OSError), open(os.path.join(mailbox, LIFELINE)) as lifeline:
-            fcntl.flock(lifeline, fcntl.LOCK_SH)
+        with contextlib.suppress(OSError), open(os.path.join(mailbox, DRIVER_LOCK)) as lock_file:
+            fcntl.flock(lock_file, fcntl.LOCK_SH)
             shutil.rmtree(mailbox)
         os._exit(0)
 
-    threading.Thread(target=outlive_no_driver, daemon=True).start()
-    gc.freeze()  # The libraries' objects stay, so no collection need walk them.
+    threading.Thread(target=exit_with_driver, daemon=True).start()
+    gc.freeze()  # The libraries' objects are never freed, so the collector can skip them.
     logging.disable()  # Failures reach the driver as exceptions, but Beam would print them too.
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere), collecting_rarely():
         sdk_worker_main.main([])
-    os._exit(0)  # Everything is published; tearing the interpreter down would only take time.
+    os._exit(0)  # All output is written, and a clean shutdown would only take time.
 
 
 if __name__ == "__main__":

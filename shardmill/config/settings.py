@@ -21,7 +21,7 @@ def items_of(names: Names | None) -> tuple[str, ...]:
 
 
 def paths_of(names: Names | None) -> tuple[str, ...]:
-    """Like `items_of`, but one string is one path, commas and all."""
+    """Like `items_of`, but treats a single string as one path, even if it contains commas."""
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
@@ -34,14 +34,15 @@ _KINDS: dict[type, tuple[type, str]] = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Rules:
-    """What a setting means and which values it takes.
+class SettingRules:
+    """A setting's help text, the values it accepts, and how it is parsed and recorded.
 
-    A setting that is not `recorded` is a location, or has no effect on the records. It stays out
-    of the manifest, and may change between two runs of one build. A list whose items are `prose`
-    is never divided at its commas. A `positional` one takes the words that belong to no flag.
-    One that is `recorded_if_given` stays out of the manifest while it has its default.
-    Of a command's settings that are an `input`, exactly one must be given.
+    A setting that is not `recorded` is a location, or has no effect on the records. It stays out of
+    the manifest, and may change between two runs of one build. One that is `recorded_if_given`
+    stays out of the manifest while it has its default.
+
+    A `prose` list is never split at commas. A `positional` setting takes the arguments that
+    belong to no flag. Exactly one of a command's `input` settings must be given.
     """
 
     help: str
@@ -57,8 +58,8 @@ class Rules:
 
 
 def setting(default: Any = dataclasses.MISSING, **rules: Any) -> Any:
-    """Returns a dataclass field that carries `Rules`."""
-    return dataclasses.field(default=default, metadata={"rules": Rules(**rules)})
+    """Returns a dataclass field that carries `SettingRules`."""
+    return dataclasses.field(default=default, metadata={"rules": SettingRules(**rules)})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,49 +71,49 @@ class Setting:
     optional: bool
     listed: bool
     default: Any
-    rules: Rules
+    rules: SettingRules
 
     @property
     def required(self) -> bool:
         return self.default is dataclasses.MISSING
 
     def check(self, value: Any) -> Any:
-        """Returns `value` in its standard form, or says what is wrong with it."""
+        """Returns `value` in its canonical form, or raises an error that says what is wrong."""
         if value is None and self.optional:
             return None
         if self.listed and isinstance(value, list | tuple):
             if not value:
                 raise ShardmillError(f"--{self.name} is empty. Give it a value.")
             return tuple(str(item) for item in value)
-        if self.kind is str and type(value) is int:  # A column's number, for one.
+        if self.kind is str and type(value) is int:  # For example, a column number.
             value = str(value)
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         accepted, wanted = _KINDS[self.kind]
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
-            raise self.refusal(value, wanted)
+            raise self.invalid_value_error(value, wanted)
         value = self.kind(value)
         if value == "":
             raise ShardmillError(f"--{self.name} is empty. Give it a value.")
         choices, low, high = self.rules.choices, self.rules.minimum, self.rules.maximum
         if choices:
             if value.lower() not in choices:
-                raise self.refusal(value, "one of " + ", ".join(choices))
+                raise self.invalid_value_error(value, "one of " + ", ".join(choices))
             value = value.lower()
         if low is not None and not value >= low:
-            raise self.refusal(value, f"at least {low}")
+            raise self.invalid_value_error(value, f"at least {low}")
         if high is not None and not value <= high:
-            raise self.refusal(value, f"at most {high}")
+            raise self.invalid_value_error(value, f"at most {high}")
         return value
 
-    def refusal(self, value: Any, wanted: str | None = None) -> ShardmillError:
+    def invalid_value_error(self, value: Any, wanted: str | None = None) -> ShardmillError:
         wanted = wanted or _KINDS[self.kind][1]
         return ShardmillError(f"--{self.name} is {value!r}, but it must be {wanted}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
-    """A group of settings, which checks itself when it is made."""
+    """A group of settings, which is validated when it is created."""
 
     def __post_init__(self) -> None:
         for entry in self.settings():
@@ -132,11 +133,11 @@ class Config:
         return found
 
     def warnings(self) -> list[str]:
-        """Returns what is allowed here, but probably not meant."""
+        """Returns warnings about settings that are valid but probably unintended."""
         return []
 
     def recorded(self) -> dict[str, Any]:
-        """Returns the settings that shape the output, as JSON values."""
+        """Returns the settings that affect the output, as JSON values."""
         values = {
             s.name: getattr(self, s.name)
             for s in self.settings()
@@ -160,5 +161,5 @@ class TaskOptions(Config):
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """Returns a command's config as these options, or their defaults if it has none."""
+        """Returns `config` if it includes these options, or else the default options."""
         return config if isinstance(config, cls) else cls()

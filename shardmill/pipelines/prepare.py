@@ -1,4 +1,4 @@
-"""The spine: what every `prepare_*` command does around its own reading and planning."""
+"""The base transform of every `prepare_*` command. A task adds its own reading and planning."""
 
 import abc
 import dataclasses
@@ -28,7 +28,7 @@ from shardmill.tokenization.loading import load_tokenizer
 
 @dataclasses.dataclass(frozen=True)
 class ReadStage:
-    """A task's first half. Each unit is `read` on some worker, and `plan` has all the receipts.
+    """The task's own steps: `read` runs once for each unit, and `plan` gets all the receipts.
 
     `read` takes the build, an attempt, the unit and any context.
     """
@@ -38,30 +38,30 @@ class ReadStage:
     plan: Callable[[Build[Any], Receipts], WritePlan]
 
 
-Weights = Mapping[str, tuple[str, float, float]]
-"""For each split: the sample's split that shows it, and the factors by which it has more inputs
-and more examples."""
+SplitScales = Mapping[str, tuple[str, float, float]]
+"""Each split's stand-in in the sample, and the factors that scale up its inputs and examples."""
 
 
 @dataclasses.dataclass(frozen=True)
 class InputSample:
-    """A few units that stand for all, if read with these `changes` to the config.
+    """A few units that represent the whole input, for estimating a build.
 
-    Their receipts give a `plan` of the sample. Reading all input takes `factor` times as long.
+    They are read with `changes` applied to the config, and `plan` turns their receipts into a plan
+    of the sample. Reading the whole input takes `factor` times as long.
     """
 
     units: Sequence[Any]
-    plan: Callable[[Build[Any], Receipts], tuple[WritePlan, Weights]]
+    plan: Callable[[Build[Any], Receipts], tuple[WritePlan, SplitScales]]
     factor: float
     changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
-class Job(Generic[BuildConfig]):
-    """What it takes to run or to estimate a `Prepare`, whose own members are hidden from users.
+class BuildJob(Generic[BuildConfig]):
+    """Everything needed to run or estimate a `Prepare`, which keeps these members private.
 
-    `stages` are those before writing. `plan` turns a pipeline's root into a collection of one
-    `WritePlan`. The last three fields are what `Prepare`'s methods of those names give.
+    `stages` are the stages before writing. `plan` turns a pipeline's root into a collection of one
+    `WritePlan`. The last three fields come from `Prepare`'s methods of the same names.
     """
 
     label: str
@@ -73,11 +73,11 @@ class Job(Generic[BuildConfig]):
     stages: Sequence[Stage]
     plan: Callable[[Any], Any]
     workload: float
-    most_bytes: float
+    size_bound: float
     sample: Callable[[Build[Any]], InputSample]
 
     def start(self) -> Manifest | None:
-        """Claims the locked output folder. Returns the manifest, if the build is finished."""
+        """Claims the locked output folder. Returns the manifest if the build is already done."""
         build = self.build
         finished = prepare_output_dir(build.folder, self.description, build.config.overwrite)
         for name, data in self.tokenizer.as_files().items():
@@ -90,15 +90,15 @@ class Job(Generic[BuildConfig]):
             build.ledger.open()
         return finished
 
-    def expand(self, root: Any, tidy: bool) -> Any:
-        """Adds a started job to a pipeline, which removes the working files itself if `tidy`."""
-        return self.plan(root) | WriteDataset(self.build, tidy)
+    def expand(self, root: Any, clean_up: bool) -> Any:
+        """Adds a started job to a pipeline. With `clean_up`, it removes its own working files."""
+        return self.plan(root) | WriteDataset(self.build, clean_up)
 
 
 class Prepare(beam.PTransform, Generic[BuildConfig]):
-    """A root transform that builds a dataset, and gives a collection of one manifest.
+    """A root transform that builds a dataset, and outputs a collection of one manifest.
 
-    Making one checks the inputs and the tokenizer, so that most mistakes are found before any
+    Constructing it checks the inputs and the tokenizer, so that most mistakes are found before any
     worker starts. Applying it claims the output folder.
     """
 
@@ -128,7 +128,7 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
             finished = job.start()
         if finished:
             return root | "AlreadyBuilt" >> beam.Create([finished])
-        return job.expand(root, tidy=True)
+        return job.expand(root, clean_up=True)
 
     def _plan(self, root: Any) -> Any:
         build, reading = self._build, self._reading
@@ -140,15 +140,15 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         )
 
     def _context(self, units: Any) -> list[Any]:
-        """Returns collections of one element each, which the reading of every unit needs."""
+        """Returns the singleton collections that are passed to `read` as side inputs."""
         return []
 
     def _workload(self) -> float:
         """Returns how many bytes of plain text would take as long to tokenize as this job takes."""
         return sum(file.size for file in self._inputs)
 
-    def _most_bytes(self) -> float:
-        """Returns more bytes than the dataset is likely to have, padding and all."""
+    def _size_bound(self) -> float:
+        """Returns a generous upper bound on the dataset's size, padding included."""
         return self._build.config.max_seq_length * self._workload()
 
     @abc.abstractmethod
@@ -157,11 +157,11 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
 
     @abc.abstractmethod
     def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
-        """Draws some megabytes of input, in this process. Any files go to `scratch`'s folder."""
+        """Samples a few megabytes of input in this process, writing any files to `scratch`."""
 
 
-def job_of(transform: Prepare[BuildConfig]) -> Job[BuildConfig]:
-    return Job(
+def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
+    return BuildJob(
         label=type(transform).__name__,
         build=transform._build,
         description=transform._description,
@@ -171,20 +171,20 @@ def job_of(transform: Prepare[BuildConfig]) -> Job[BuildConfig]:
         stages=(*transform._listing_stages, transform._reading.stage),
         plan=transform._plan,
         workload=transform._workload(),
-        most_bytes=transform._most_bytes(),
+        size_bound=transform._size_bound(),
         sample=transform._sample,
     )
 
 
 def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[InputFile]:
-    """Finds each split's files. A glob may cover the output folder, but not the build's files."""
+    """Finds each split's files. The build's own output is skipped if a glob matches it."""
     output = DatasetFolder(files.locate(config.output_dir))
     found = {split: files.match(own, output.owns) for split, own in patterns.items()}
     return files.describe_splits(found, config.encoding)
 
 
-def folder_given(flag: str, path: str) -> str:
-    """Returns where the folder that a flag names is, and refuses anything else."""
+def require_folder(flag: str, path: str) -> str:
+    """Returns the resolved path that a flag gives, or raises if it is not a folder."""
     if not files.is_folder(folder := files.locate(path)):
         raise ShardmillError(f"--{flag} is {folder}, which is not a folder. Check the path.")
     return folder

@@ -1,4 +1,7 @@
-"""The two steps that every pipeline is made of. Beam moves references; bytes stay in files."""
+"""The two transforms that all pipelines are built from. Beam moves references, not the data.
+
+A unit is one piece of a stage's work, and its receipt is a file that records that it finished.
+"""
 
 import functools
 import gc
@@ -7,16 +10,16 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.beam_runner import reporting
+from shardmill.beam_runner import with_error_reporting
 from shardmill.builds.detected_encodings import saving_encodings
 from shardmill.builds.ledger import Ledger, Receipts, Stage
 
-_NO_UNIT = -1  # Stands in for the units of an empty stage, which must still give its list.
+_NO_UNIT = -1  # A placeholder unit, so that an empty stage still outputs its `Receipts`.
 
 
 def MapSingleton(function: Callable[..., Any], *context: Any) -> Any:
-    """Applies `function` to a collection's one element, and the one element of each `context`."""
-    return beam.Map(reporting(function), *map(beam.pvalue.AsSingleton, context))
+    """Maps `function` over a singleton collection, with singleton side inputs as `context`."""
+    return beam.Map(with_error_reporting(function), *map(beam.pvalue.AsSingleton, context))
 
 
 class RunUnits(beam.PTransform):
@@ -37,17 +40,18 @@ class RunUnits(beam.PTransform):
         run = functools.partial(_run_unit, self._ledger, self._stage, self._work)
         return (
             units
-            | "Announce" >> beam.FlatMap(reporting(announce))
+            | "Announce" >> beam.FlatMap(with_error_reporting(announce))
             # Without a grouping, the worker that listed the units would run them all.
             | "Spread" >> beam.GroupByKey()
-            | "Run" >> beam.Map(reporting(run), *map(beam.pvalue.AsSingleton, self._context))
+            | "Run"
+            >> beam.Map(with_error_reporting(run), *map(beam.pvalue.AsSingleton, self._context))
             | "Gather" >> beam.GroupByKey()
             | "Order" >> beam.Map(_in_order)
         )
 
 
 def _announce(ledger: Ledger, stage: Stage, units: Any) -> Iterator[tuple[int, Any]]:
-    """Returns the units with their numbers."""
+    """Records the stage's number of units for the progress display, and numbers the units."""
     ledger.announce(stage, len(units))
     if not len(units):
         return iter([(_NO_UNIT, None)])
@@ -62,7 +66,9 @@ def _run_unit(
         return 0, (number, b"")
     with saving_encodings(ledger, f"{stage.name}-{number}"):
         receipt = ledger.once(stage, number, lambda attempt: work(attempt, unit, *context))
-    gc.collect(1)  # Collections are rare, and a small cycle can hold a unit's large arrays.
+    # Automatic collections are rare here, and a small reference cycle can keep a unit's large
+    # arrays alive.
+    gc.collect(1)
     return 0, (number, receipt.packed())
 
 

@@ -8,14 +8,21 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from shardmill.errors import ShardmillError, listing
 from shardmill.files import InputFile
-from shardmill.readers.chunks import Chunk, ChunkedFile, LineIssue, cut_text, mended, whole_lines
+from shardmill.readers.chunks import (
+    Chunk,
+    ChunkedFile,
+    LineIssue,
+    cut_text,
+    repair_utf8,
+    whole_lines,
+)
 from shardmill.readers.json_objects import (
     MAX_OBJECT_BYTES,
     NestedObjects,
     UnreadableInput,
     field,
     objects_by_line,
-    value_in,
+    parse_json,
 )
 from shardmill.readers.text_files import TextFile
 
@@ -24,13 +31,13 @@ Input = TypeVar("Input")
 _OPENS_JSON = re.compile(rb"\s*[\[{]")
 _OPENS_LINES = re.compile(rb'\s*\{[ \t]*["\']')
 _OUTER_KEY = re.compile(rb'"(data|paragraphs)"\s*:\s*\[', re.IGNORECASE)
-_GOES_ON = re.compile(rb"\s*[^\n]*[,\[{:][ \t\r]*\n\s*[^\s{]")
+_MULTILINE_OBJECT = re.compile(rb"\s*[^\n]*[,\[{:][ \t\r]*\n\s*[^\s{]")
 _SAMPLED_OBJECTS = 100
 
 
 @dataclasses.dataclass
 class Inputs(Generic[Input]):
-    """What a chunk holds. Each of the `dropped` is one that could not be read."""
+    """The inputs parsed from a chunk, and the lines that were dropped or repaired."""
 
     inputs: list[Input]
     dropped: list[LineIssue]
@@ -39,7 +46,7 @@ class Inputs(Generic[Input]):
 
 @dataclasses.dataclass(frozen=True)
 class ObjectFile(ChunkedFile[Inputs[Input]]):
-    """`nested` is None for a file with an object on each line."""
+    """A file of JSON objects. `nested` is None if it has one object on each line."""
 
     text: TextFile | None
     nested: NestedObjects | None
@@ -47,7 +54,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
     _keys: ClassVar[tuple[str, ...]]
     """An object with one of these keys holds inputs."""
     _needed: ClassVar[tuple[tuple[str, ...], ...]]
-    """A usable object has a key out of each of these groups."""
+    """A usable object has at least one key from each of these groups."""
     _holds: ClassVar[str]
     _advice: ClassVar[str]
 
@@ -58,13 +65,15 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
 
     @classmethod
     def _layout(cls, file: InputFile) -> tuple[TextFile, NestedObjects | None, bytes]:
-        """Also returns the start of the text."""
+        """Returns the text file, its `NestedObjects` unless it is JSON Lines, and its start."""
         text = TextFile.open(file)
         head = next(text.blocks(), b"")
         if not _OPENS_JSON.match(head):
             state = "does not start as JSON does" if head.strip() else "is empty"
             raise ShardmillError(f"{file.path}, line 1: the file {state}. {cls._advice}.")
-        lines = _OPENS_LINES.match(head) and not (_OUTER_KEY.search(head) or _GOES_ON.match(head))
+        lines = _OPENS_LINES.match(head) and not (
+            _OUTER_KEY.search(head) or _MULTILINE_OBJECT.match(head)
+        )
         return text, None if lines else NestedObjects(text, cls._keys), head
 
     def chunks(self) -> Iterator[Chunk]:
@@ -74,13 +83,13 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
         return cut_text(self.text, whole_lines, limit=MAX_OBJECT_BYTES)
 
     def parse(self, data: bytes, line: int) -> Inputs[Input]:
-        data, repaired = mended(data, line)
+        data, repaired = repair_utf8(data, line)
         found: Inputs[Input] = Inputs([], [], repaired)
         for number, source in self._objects(data, line, found.dropped):
             try:
                 self._read(source, number, found)
             except UnreadableInput as fault:
-                found.dropped.append(fault.remark(number))
+                found.dropped.append(fault.as_issue(number))
         return found
 
     def _objects(
@@ -91,18 +100,18 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
         return objects_by_line(data, line, dropped, self._decode_line)
 
     def _decode_line(self, source: bytes) -> Any:
-        return value_in(source)
+        return parse_json(source)
 
     @abc.abstractmethod
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Input]) -> None:
         """Adds the inputs of one object, or raises `UnreadableInput`."""
 
     def _checked(self) -> Self:
-        """Refuses a file whose first objects all lack one of the needed keys."""
+        """Returns this file, or raises if its first objects all lack a needed key."""
         faults: list[LineIssue] = []
         lacks: list[str] = []
         for chunk in self.chunks():
-            objects = self._objects(mended(chunk.data, chunk.line)[0], chunk.line, faults)
+            objects = self._objects(repair_utf8(chunk.data, chunk.line)[0], chunk.line, faults)
             for _, (line, source) in zip(range(_SAMPLED_OBJECTS), objects, strict=False):
                 lacking = [ks for ks in self._needed if all(field(source, k) is None for k in ks)]
                 if not lacking:

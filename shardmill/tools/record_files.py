@@ -18,7 +18,7 @@ from shardmill.errors import ShardmillError, listing
 from shardmill.features.packing import LENGTHS
 from shardmill.files import InputFile
 from shardmill.readers.examples import Example
-from shardmill.readers.frames import opens_frame
+from shardmill.readers.frames import starts_with_frame
 from shardmill.tasks import registry
 from shardmill.tasks.records import FeatureForms, TaskRecords, has_integers
 
@@ -45,16 +45,16 @@ def has_tfrecord_name(name: str) -> bool:
 def as_records(file: InputFile) -> RecordFile | None:
     """Returns the file as a `RecordFile` if its name or first bytes suggest TFRecord, else None."""
     head = files.read_bytes(file.path, _HEAD_BYTES)
-    if opens_frame(_decompressed(head, _ZLIB_WINDOW)):
+    if starts_with_frame(_decompressed(head, _ZLIB_WINDOW)):
         raise ShardmillError(
             f"{file.path} is compressed with ZLIB, which shardmill does not read. Write its "
             "records again, plain or with GZIP."
         )
     # A TFRecord frame can start with gzip's magic bytes, but a gzip file is hardly ever a valid
     # frame.
-    gzipped = head.startswith(_GZIP_MAGIC) and not opens_frame(head)
+    gzipped = head.startswith(_GZIP_MAGIC) and not starts_with_frame(head)
     head = _decompressed(head, _GZIP_WINDOW) if gzipped else head
-    has_frame = any(opens_frame(found[1]) for found in _FRAME_HEADER.finditer(head))
+    has_frame = any(starts_with_frame(found[1]) for found in _FRAME_HEADER.finditer(head))
     if (has_frame and "tfevents" not in os.path.basename(file.path)) or has_tfrecord_name(
         file.name
     ):

@@ -10,9 +10,9 @@ from shardmill.config.vocab import VocabConfig
 from shardmill.curation.dedup import find_duplicates, hash_entries
 from shardmill.features.mixing import Amounts, allocate_budget
 from shardmill.files import InputFile
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
+from shardmill.readers.corpora.corpus_files import Extent
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.places import Extent
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
 from shardmill.readers.corpora.sampling import sample_source
 from shardmill.rng import key_for, permuted
@@ -36,8 +36,8 @@ class TrainingText:
         stored = np.array(
             [sum(file.size for file in source_files) for source_files in sources.values()], float
         )
-        windows = max(_SAMPLED_WINDOWS, 2 * self._wanted / places.WINDOW_BYTES)
-        counts = allocate_budget(windows, stored, config.alpha, stored / places.WINDOW_BYTES)
+        windows = max(_SAMPLED_WINDOWS, 2 * self._wanted / corpus_files.WINDOW_BYTES)
+        counts = allocate_budget(windows, stored, config.alpha, stored / corpus_files.WINDOW_BYTES)
         self._sampled = {
             name: sample_source(
                 source_files, config, max(_MIN_WINDOWS_PER_SOURCE, math.ceil(count)), scratch

@@ -1,4 +1,4 @@
-"""Reads an older script's command line, and works out whose script it is."""
+"""Parses an older script's command line, and infers its dialect: the repository it is from."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ from typing import Any
 from shardmill.cli import flags
 from shardmill.cli.help import default_text
 from shardmill.cli.old.scripts import LOGGING, REFUSED, SCRIPTS, WITHOUT_EFFECT, Script
-from shardmill.config.settings import Rules, Setting
+from shardmill.config.settings import Setting, SettingRules
 from shardmill.errors import ShardmillError, explaining_os_errors
 
 _FLAG = re.compile(r"(\w+)(!?)(?::(\w+))?(?:=(.+))?")
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 class ScriptFlags:
-    """A command line's values, as attributes. A flag of another script or family is None."""
+    """A command line's values, as attributes. A flag of another script or dialect is None."""
 
     def __init__(self, dialect: str, values: Mapping[str, Any], given: Sequence[str]) -> None:
         self.dialect, self._values, self.given = dialect, values, given
@@ -34,7 +34,7 @@ class ScriptFlags:
         return self._values.get(name)
 
     def pick(self, *names: str, **renamed: str) -> dict[str, Any]:
-        """Returns those values that are not None, some under the names of our own flags."""
+        """Returns the values that are not None. `renamed` maps our flag names to the script's."""
         pairs = {**{name: name for name in names}, **renamed}.items()
         return {ours: value for ours, old in pairs if (value := getattr(self, old)) is not None}
 
@@ -48,7 +48,7 @@ class ScriptFlags:
 
     @property
     def tokenizer(self) -> str:
-        """As in ALBERT, a SentencePiece model comes before a vocabulary."""
+        """The tokenizer's path. As in ALBERT, a SentencePiece model wins over a vocab file."""
         own = self.sp_model_file if self.tokenization == "sentencepiece" else self.vocab_file
         found = self.spm_model_file or own or self.bert_vocab_file or self.albert_hub_module_handle
         if not found:
@@ -69,10 +69,12 @@ def parse(name: str, arguments: Sequence[str]) -> ScriptFlags:
     script = SCRIPTS[name]
     by_dialect = {dialect: _settings(script, dialect) for dialect in script.dialects}
     every = {key: one for own in by_dialect.values() for key, one in own.items()}
-    every["dialect"] = Setting("dialect", str, True, False, None, Rules("", tuple(by_dialect)))
+    every["dialect"] = Setting(
+        "dialect", str, True, False, None, SettingRules("", tuple(by_dialect))
+    )
     given, others = flags.read(name, list(every.values()), arguments)
-    flags.refuse_others(name, others, every)
-    # The old scripts take an empty value for none, but for one flag.
+    flags.refuse_unknown_flags(name, others, every)
+    # The old scripts treat an empty value as unset, except for --compression_type.
     given = {key: value for key, value in given.items() if value != "" or key == "compression_type"}
     asked = every["dialect"].check(given.pop("dialect", None))
     dialect = _dialect_of(name, given, {d: s for d, s in by_dialect.items() if asked in (None, d)})
@@ -135,7 +137,7 @@ def _setting(declared: str) -> Setting:
     default = choices[0] if choices else text and _value(text)
     own_kind = _KINDS[kind] if default is None else type(default)
     default = dataclasses.MISSING if required else default
-    return Setting(name, own_kind, True, name in _LISTS, default, Rules("", choices))
+    return Setting(name, own_kind, True, name in _LISTS, default, SettingRules("", choices))
 
 
 def _value(text: str) -> Any:

@@ -1,4 +1,4 @@
-"""`run_squad`. ALBERT-TF2.0's reads records, and the others make their own."""
+"""`run_squad`. ALBERT-TF2.0's version reads existing records; the others read raw text."""
 
 import os
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import shardmill
 from shardmill import files
 from shardmill.cli.old.data import (
-    built,
-    require_apart,
+    build_dataset,
+    require_distinct_outputs,
     shared_settings,
     tf2_floats,
     window_settings,
@@ -20,7 +20,7 @@ from shardmill.dataset.reading import Dataset
 from shardmill.errors import ShardmillError
 from shardmill.readers.legacy_metadata import read_legacy_metadata
 
-_GEOMETRY = ("max_seq_length", "doc_stride", "max_query_length", "version_2_with_negative")
+_WINDOW_KEYS = ("max_seq_length", "doc_stride", "max_query_length", "version_2_with_negative")
 
 
 def run_squad(flags: ScriptFlags) -> None:
@@ -31,7 +31,7 @@ def run_squad(flags: ScriptFlags) -> None:
     predicts = "predict" in flags.mode if tf2 else flags.do_predict
     if predicts:
         flags.require("predict_file", to="predict")
-        files.match(flags.predict_file)  # A wrong path is better found before training.
+        files.match(flags.predict_file)  # Reports a wrong path before training, not after.
     windows = (
         _stated_windows(flags) if tf2 else flags.pick("max_seq_length") | window_settings(flags)
     )
@@ -42,7 +42,7 @@ def run_squad(flags: ScriptFlags) -> None:
             "that."
         )
     read = [flags.train_file] * trains + [flags.predict_file] * predicts
-    require_apart(
+    require_distinct_outputs(
         [flags.train_file and flags.train_feature_file, flags.predict_feature_file],
         [path for path in read if path],
     )
@@ -57,7 +57,7 @@ def _stated_windows(flags: ScriptFlags) -> dict[str, Any]:
     (file, *_) = files.describe(files.match(flags.input_meta_data_path))
     if not (metadata := read_legacy_metadata(file)):
         raise ShardmillError(f"{file.path} is no meta_data file. Pass create_finetuning_data's.")
-    stated = {key: metadata.values[key] for key in _GEOMETRY if key in metadata.values}
+    stated = {key: metadata.values[key] for key in _WINDOW_KEYS if key in metadata.values}
     return stated | flags.pick("version_2_with_negative")
 
 
@@ -69,7 +69,8 @@ def _training_data(flags: ScriptFlags, trainer: ScriptTrainer, windows: dict[str
         path = flags.train_feature_file or trainer.path("train.tf_record")
         write_split(dataset.splits("train")[0], path)
         return dataset
-    # The flags may overrule the meta data. An unchanged file lets the adoption stand.
+    # The flags may override the meta data. The file is rewritten only if it differs, so that the
+    # records are not adopted again.
     meta, stated = trainer.path(WORK, "meta_data"), windows | {"task_type": "albert_squad"}
     if files.read_json(meta) != stated:
         files.publish(meta, files.json_bytes(stated))
@@ -82,7 +83,7 @@ def _prepared(
 ) -> Dataset:
     settings = shared_settings(flags, trainer.path(WORK, split), trainer.tokenizer())
     settings[f"{split}_file"] = path
-    return built("prepare_squad", shardmill.SquadConfig(**settings | windows), flags)
+    return build_dataset("prepare_squad", shardmill.SquadConfig(**settings | windows), flags)
 
 
 def _predict(flags: ScriptFlags, trainer: ScriptTrainer, windows: dict[str, Any]) -> None:

@@ -1,8 +1,9 @@
-"""Finds the documents that copy an earlier one, before any is tokenized.
+"""Finds the documents that duplicate an earlier one, before any is tokenized.
 
-Each document leaves an entry under the digest of its text and, for near copies, under each band of
-its MinHash. Entries meet by key, and the verdicts go back by slice, both through runs of files.
-"Earlier" means in the order of sources, files and lines, so the order of work has no say.
+Each document writes an entry keyed by the digest of its text and, for near duplicates, one for each
+band of its MinHash. Entries are grouped by key, and the duplicates found are grouped by slice, both
+through sorted files. "Earlier" refers to the order of sources, files and lines, so the result does
+not depend on the order in which workers run.
 """
 
 import collections
@@ -21,7 +22,7 @@ from shardmill.config.corpus import CorpusConfig
 from shardmill.curation.dedup import DUPLICATE, entry_type, find_duplicates, hash_entries
 from shardmill.jit import Records
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.corpus import Slice
+from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.reading import read_filtered
@@ -32,12 +33,13 @@ MATCH = Stage("match", "Finding copies", "bytes")
 RETURN = Stage("return", "Sorting copies", "bytes")
 STAGES = (FINGERPRINT, SORT, MATCH, RETURN)
 REASONS = ("duplicate", "near_duplicate")
-_PER_EXTENT = 1 << 32  # A document's number is its extent's times this, plus its place there.
+# A document's number is its extent's number times this, plus its index in the extent.
+_PER_EXTENT = 1 << 32
 
 
 @dataclasses.dataclass(frozen=True)
 class ExtentIndex:
-    """`places` has the file and the first line of each extent."""
+    """The file name and the first line of each extent, by the extent's number."""
 
     places: list[tuple[str, int]]
 
@@ -48,23 +50,23 @@ class ExtentIndex:
 @dataclasses.dataclass(frozen=True)
 class Duplicates:
     layout: ExtentIndex
-    verdicts: SortedRuns
+    matches: SortedRuns
 
-    def remove(self, passages: Iterator[Documents], verdicts: Records) -> Iterator[Documents]:
-        """Drops the copies from an extent's filtered documents."""
-        numbers, seen = verdicts["document"] % _PER_EXTENT, 0
+    def remove(self, passages: Iterator[Documents], matches: Records) -> Iterator[Documents]:
+        """Drops the duplicates from an extent's filtered documents."""
+        numbers, seen = matches["document"] % _PER_EXTENT, 0
         for documents in passages:
             first, stop = np.searchsorted(numbers, [seen, seen + len(documents)])
-            drops = [self._drop(verdict, seen) for verdict in verdicts[first:stop]]
+            drops = [self._drop(match, seen) for match in matches[first:stop]]
             seen += len(documents)
             yield documents.without(drops)
 
-    def among(self, unit: Slice) -> list[Records]:
-        """Returns the verdicts on each of a slice's extents: one for each copy, in order."""
+    def in_slice(self, unit: CorpusSlice) -> list[Records]:
+        """Returns the duplicates in each of a slice's extents, once each and in order."""
         first, count = unit.first_extent, len(unit.extents)
         keys = (self.layout.keys_of(first).first, self.layout.keys_of(first + count - 1).last)
         found = np.empty(0, DUPLICATE)
-        for records in sorted_runs.batched(self.verdicts.read(*keys)):
+        for records in sorted_runs.batched(self.matches.read(*keys)):
             found = np.concatenate([found, records])
             found = found[np.lexsort([found[name] for name in ("original", "near", "document")])]
             found = found[np.diff(found["document"], prepend=-1) > 0]
@@ -72,15 +74,15 @@ class Duplicates:
             found, np.searchsorted(found["document"] // _PER_EXTENT, first + np.arange(1, count))
         )
 
-    def _drop(self, verdict: Any, seen: int) -> tuple[int, str, str]:
-        _, document, near, original, line = verdict.item()
+    def _drop(self, match: Any, seen: int) -> tuple[int, str, str]:
+        _, document, near, original, line = match.item()
         file, first_line = self.layout.places[original // _PER_EXTENT]
         detail = f"it is {'nearly ' * near}the same as {file}, line {first_line + line + 1}"
         return (document % _PER_EXTENT) - seen, REASONS[near], detail
 
 
 class FindDuplicates(beam.PTransform):
-    """Turns a collection of one list of `Slice`s into one of `Duplicates`."""
+    """Turns a collection of one list of `CorpusSlice`s into one of `Duplicates`."""
 
     def __init__(self, build: Build[Any]) -> None:
         super().__init__()
@@ -90,18 +92,18 @@ class FindDuplicates(beam.PTransform):
         build, ledger = self._build, self._build.ledger
         entry = entry_type(near=build.config.dedup == "near")
         read = slices | RunUnits(
-            ledger, FINGERPRINT, functools.partial(build.checked, _fingerprint)
+            ledger, FINGERPRINT, functools.partial(build.run_checked, _fingerprint)
         )
         layout = read | "LayOut" >> MapSingleton(_index_extents)
         entries = read | "Entries" >> _Gather(build, SORT, entry)
-        verdicts = (
+        matches = (
             entries
             | "ListKeys"
             >> MapSingleton(lambda own: KeyRange.split(-(-own.size // sorted_runs.RUN_BYTES)))
             | RunUnits(ledger, MATCH, _match, entries, layout)
             | "Verdicts" >> _Gather(build, RETURN, DUPLICATE)
         )
-        return layout | "Combine" >> MapSingleton(Duplicates, verdicts)
+        return layout | "Combine" >> MapSingleton(Duplicates, matches)
 
 
 class _Gather(beam.PTransform):
@@ -133,7 +135,7 @@ def _regroup(
     return {"runs": own.regroup(attempt, stage.name, *unit)}
 
 
-def _fingerprint(config: CorpusConfig, attempt: Attempt, unit: Slice) -> dict[str, Any]:
+def _fingerprint(config: CorpusConfig, attempt: Attempt, unit: CorpusSlice) -> dict[str, Any]:
     writer, lines = RunWriter(attempt, FINGERPRINT.name), []
     for number, extent in enumerate(unit.extents, unit.first_extent):
         first, line = number * _PER_EXTENT, 0
@@ -158,13 +160,16 @@ def _index_extents(receipts: Receipts) -> ExtentIndex:
 def _match(
     attempt: Attempt, keys: KeyRange, entries: SortedRuns, layout: ExtentIndex
 ) -> dict[str, Any]:
-    """Holds only the originals, so that a billion copies of one page take no memory."""
+    """Finds the duplicates among the entries in a range of keys.
+
+    Only the originals are kept between batches, so a billion copies of one page take no memory.
+    """
     writer = RunWriter(attempt, MATCH.name)
     originals: Sequence[Records] = ()
     for batch in sorted_runs.batched(entries.read(keys.first, keys.last)):
-        kept, verdicts = find_duplicates(np.concatenate([*originals, batch]))
-        extents = (verdicts["document"] // _PER_EXTENT).astype(np.uint64)
-        verdicts["key"] = extents * np.uint64(layout.keys_of(1).first)
-        writer.add(verdicts)
+        kept, matches = find_duplicates(np.concatenate([*originals, batch]))
+        extents = (matches["document"] // _PER_EXTENT).astype(np.uint64)
+        matches["key"] = extents * np.uint64(layout.keys_of(1).first)
+        writer.add(matches)
         originals, attempt.amount = [kept], attempt.amount + batch.nbytes
     return {"runs": writer.finish()}

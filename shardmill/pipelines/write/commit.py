@@ -18,9 +18,16 @@ from shardmill.pipelines.plan.parts import WritePlan
 
 
 def commit_dataset(
-    build: Build[PrepareConfig], tidy: bool, joined: Receipts, written: Receipts, plan: WritePlan
+    build: Build[PrepareConfig],
+    clean_up: bool,
+    joined: Receipts,
+    written: Receipts,
+    plan: WritePlan,
 ) -> Manifest:
-    """An earlier attempt may have written the manifest, and died while tidying."""
+    """Writes and returns the manifest. With `clean_up`, it also removes the working files.
+
+    An earlier attempt may have written the manifest already, and died while cleaning up.
+    """
     manifest: Manifest = files.read_json(build.folder.path(MANIFEST))
     if not (manifest and build.ledger.holds_folder()):
         repair = files.read_json(build.folder.path(REPAIR))
@@ -35,7 +42,7 @@ def commit_dataset(
         build.ledger.require_open()
         write_cards(build.folder, manifest, replace=not repair)
         build.ledger.publish(MANIFEST, files.json_bytes(manifest))
-    if tidy:
+    if clean_up:
         build.ledger.close()
     return manifest
 
@@ -43,7 +50,7 @@ def commit_dataset(
 def _describe(
     build: Build[PrepareConfig], joined: Receipts, written: Receipts, plan: WritePlan
 ) -> Manifest:
-    """Adds up the receipts. Also writes the list of drops."""
+    """Returns the manifest that the receipts add up to, and writes the list of dropped inputs."""
     whole = {receipt.result["file"]: receipt.result for receipt in joined}
     tallies = {split: Tally.sum([tally]) for split, tally in plan.inputs.items()}
     entries: dict[str, dict[str, dict[str, Any]]] = {split: {} for split in plan.inputs}
@@ -56,7 +63,7 @@ def _describe(
             entry = {sys.intern(key): value for key, value in piece.items() if key != "shard"}
             entries[split][piece["shard"]] = whole.get(piece["shard"], entry)
 
-    plan.account(tallies)
+    plan.count_late_drops(tallies)
     build.ledger.publish(DROPPED, dropped_lines(tallies))
     return make_manifest(
         plan.describe(tallies),

@@ -9,8 +9,8 @@ import numpy as np
 
 from shardmill.config.corpus import CorpusConfig
 from shardmill.jit import Bytes, Ints, compiled
+from shardmill.readers.corpora.corpus_files import WINDOW_BYTES
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.places import WINDOW_BYTES
 from shardmill.tokenization.characters import code_at
 
 REASONS = ("below_min_chars", "above_max_chars", "few_letters", "repeated_lines")
@@ -18,7 +18,10 @@ _SPACE, _OTHER, _LETTER = range(3)
 
 
 def filtered(documents: Documents, config: CorpusConfig) -> Documents:
-    """A document that fails several tests is counted under the first. An empty one fails none."""
+    """Returns the documents that pass the filters, and records the others as dropped.
+
+    A document that fails several filters is counted under the first. An empty one fails none.
+    """
     if config.min_document_chars or config.max_document_chars or config.min_letter_share:
         documents = documents.without(list(_by_characters(documents, config)))
     if config.max_repeated_lines is not None:
@@ -28,7 +31,9 @@ def filtered(documents: Documents, config: CorpusConfig) -> Documents:
 
 def _by_characters(documents: Documents, config: CorpusConfig) -> Iterator[tuple[int, str, str]]:
     lines = documents.sentences
-    counts = _count(lines.data, lines.starts, lines.ends, documents.first_sentences, _kinds())
+    counts = _count(
+        lines.data, lines.starts, lines.ends, documents.first_sentences, _character_classes()
+    )
     for place, (_, others, letters) in enumerate(counts.tolist()):
         chars = others + letters
         if documents.pieces[place] and config.max_document_chars:
@@ -51,8 +56,8 @@ def _by_lines(documents: Documents, most: float) -> Iterator[tuple[int, str, str
 
 
 @functools.cache
-def _kinds() -> Bytes:
-    """Marks count as letters, since many scripts write their vowels with them."""
+def _character_classes() -> Bytes:
+    """Returns each code point's class. Marks count as letters, since many vowels are marks."""
 
     def kind(char: str) -> int:
         return _LETTER if unicodedata.category(char)[0] in "LM" else _OTHER * (not char.isspace())

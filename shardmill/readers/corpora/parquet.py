@@ -1,4 +1,4 @@
-"""Documents in a column of a Parquet file. A row's line is its number."""
+"""Reads documents from a column of a Parquet file. Row numbers serve as line numbers."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from shardmill.errors import ShardmillError
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
+from shardmill.readers.corpora.corpus_files import CorpusFile, Extent
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.places import CorpusFile, Extent
 from shardmill.readers.corpora.rows import RowTexts, field_among
 from shardmill.readers.json_objects import UnreadableInput
 from shardmill.readers.tabular.parquet_rows import parquet_in
@@ -17,9 +17,10 @@ _BATCH_ROWS = 64  # A row's size is not known before it is decoded.
 
 
 def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, int], ...]:
-    """Returns the rows and the bytes of text in each.
+    """Returns the number of rows and the bytes of text in each row group.
 
-    A group's own figure counts a repeated text once, so the first rows give a lower limit.
+    A group's metadata counts a repeated text only once, so the size of the first rows is used as a
+    lower bound.
     """
     with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
         name, as_bytes = _text_column(parquet, origin, fields)
@@ -41,14 +42,14 @@ def read_rows(extent: Extent, fields: Sequence[str]) -> Iterator[Documents]:
                     rows.add(rows.encoded(value, line), line)
             if (at := at + len(batch)) >= extent.stop:
                 break
-            if rows.size >= places.WINDOW_BYTES:
+            if rows.size >= corpus_files.WINDOW_BYTES:
                 yield from rows.documents(stop - extent.first)
                 rows = RowTexts()
     yield from rows.documents(extent.stop - extent.first)
 
 
 def _text_column(parquet: Any, origin: CorpusFile, fields: Sequence[str]) -> tuple[str, Any]:
-    """Returns the column's name, and its type with bytes for strings, which may be invalid."""
+    """Returns the text column's name, and a binary type to read it as, in case it is not UTF-8."""
     types = {field.name: field.type for field in parquet.schema_arrow}
     try:
         name = field_among(types, fields)

@@ -1,4 +1,4 @@
-"""Documents that are one field of a row, in JSON Lines or Parquet."""
+"""Reads documents from one field of each row, in JSON Lines or Parquet."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,16 +7,16 @@ from shardmill import text_encoding
 from shardmill.errors import listing
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import windows
-from shardmill.readers.corpora.documents import Documents, Gathering
-from shardmill.readers.corpora.texts import mended_text, unescaped, without_title
+from shardmill.readers.corpora.documents import DocumentBuilder, Documents
+from shardmill.readers.corpora.texts import repaired_text, unescaped, without_title
 from shardmill.readers.corpora.windows import Passage
-from shardmill.readers.json_objects import UnreadableInput, object_in, raw_lines_of
+from shardmill.readers.json_objects import UnreadableInput, parse_object, raw_lines_of
 from shardmill.readers.tabular.columns import key_of
 
 
-class RowTexts(Gathering):
+class RowTexts(DocumentBuilder):
     def encoded(self, value: Any, line: int) -> bytes:
-        """A list stands for its items, each on a line."""
+        """Returns a field's text as valid UTF-8. A list's items are joined with newlines."""
         if isinstance(value, list) and not any(isinstance(item, list) for item in value):
             return b"\n".join([self.encoded(item, line) for item in value])
         if value is None:
@@ -29,7 +29,7 @@ class RowTexts(Gathering):
             raise UnreadableInput("not_text", "its text is neither a string nor a list of strings")
         try:
             return value.encode()
-        except UnicodeEncodeError:  # JSON can hold half of a character.
+        except UnicodeEncodeError:  # JSON can hold a lone surrogate.
             self.repaired.append(LineIssue("invalid_utf8", line))
             return value.encode(errors="ignore")
 
@@ -40,10 +40,10 @@ def parse_json_lines(
     rows = RowTexts()
     if len(passage.data) > windows.MAX_ROW_BYTES:
         passage = _without_long_lines(passage, line, rows)
-    data, rows.repaired = mended_text(passage, line)
+    data, rows.repaired = repaired_text(passage, line)
     for number, source in raw_lines_of(data, line):
         try:
-            row = object_in(source)
+            row = parse_object(source)
             text = rows.encoded(row[field_among(row, fields)], number)
         except UnreadableInput as fault:
             rows.dropped.append(LineIssue(fault.reason, number, fault.detail))

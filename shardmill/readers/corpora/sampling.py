@@ -14,20 +14,20 @@ from shardmill.config.corpus import CorpusConfig
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
-from shardmill.readers.corpora import places
+from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
-from shardmill.readers.corpora.detecting import agree, recognize, settle
-from shardmill.readers.corpora.places import CorpusFile, Extent
+from shardmill.readers.corpora.corpus_files import CorpusFile, Extent
+from shardmill.readers.corpora.detecting import detect_format, reconcile_formats, refine_format
 from shardmill.readers.corpora.seekable import write_copy
 
-# A decompressor reads ahead, so a shorter start would not tell how much a file expands.
-_LEAST_UNPACKED = 2 << 20
-_MOST_EXPANSION = 32
+# A decompressor reads ahead, so a shorter prefix would not show the compression ratio.
+_MIN_UNPACKED = 2 << 20
+_MAX_EXPANSION = 32
 
 
 @dataclasses.dataclass(frozen=True)
 class SourceSample:
-    """The source is `factor` times as large as these `extents` of it."""
+    """Some `extents` of a source. The whole source is `factor` times as large."""
 
     extents: list[Extent]
     factor: float
@@ -53,13 +53,14 @@ def by_source(inputs: Sequence[InputFile]) -> dict[str, list[InputFile]]:
 def sample_source(
     inputs: Sequence[InputFile], config: CorpusConfig, windows: int, scratch: str
 ) -> SourceSample:
-    """Takes about that many windows of the files as they are stored, or all of a smaller source.
+    """Samples about `windows` windows of stored bytes, or all of a source that is smaller.
 
-    Of a file that needs a copy it takes only the start, which it copies into the folder `scratch`.
+    From a file that needs a copy, it takes only the start, which it copies into the folder
+    `scratch`.
     """
     extents, covered, picks = [], 0.0, _picks(inputs, windows)
     peeked = [peek(file, config, wanted, scratch) for file, wanted in picks.items()]
-    origins = agree([origin for origin, _ in peeked], config)
+    origins = reconcile_formats([origin for origin, _ in peeked], config)
     for origin, (_, stored), wanted in zip(origins, peeked, picks.values(), strict=True):
         taken = list(origin.sample(min(1, wanted / stored)))
         covered += stored * (sum(one.size for one in taken) / origin.size if origin.size else 1)
@@ -70,11 +71,14 @@ def sample_source(
 def peek(
     file: InputFile, config: CorpusConfig, wanted: int, scratch: str
 ) -> tuple[CorpusFile, int]:
-    """Returns a file or, if it needs a copy, its start; and the stored bytes that make that."""
-    origin, stored = recognize(file, config), file.size
+    """Returns a file with its format detected, and how many of its stored bytes that covers.
+
+    If the file needs a copy, only its start is copied and covered.
+    """
+    origin, stored = detect_format(file, config), file.size
     if needs_copy(origin):
-        limit = file.size if origin.format == places.PARQUET else max(wanted, _LEAST_UNPACKED)
-        most_blocks = _MOST_EXPANSION * max(limit, _LEAST_UNPACKED) // text_files.BLOCK_BYTES
+        limit = file.size if origin.format == corpus_files.PARQUET else max(wanted, _MIN_UNPACKED)
+        most_blocks = _MAX_EXPANSION * max(limit, _MIN_UNPACKED) // text_files.BLOCK_BYTES
         descriptor, path = tempfile.mkstemp(dir=scratch)
         with (
             files.open_input(file) as stream,
@@ -85,11 +89,11 @@ def peek(
             table, length = write_copy(_until(blocks, stream, limit, file.size), copy.write, 0)
             stored = stream.tell()
         origin = with_copy(origin, path, table, length)
-    return settle(origin, config), stored
+    return refine_format(origin, config), stored
 
 
 def _until(blocks: Iterator[bytes], stream: BinaryIO, limit: int, size: int) -> Iterator[bytes]:
-    """Stops once `stream` is past the limit, unless it has all been read."""
+    """Yields blocks until `stream` is past `limit`, or all of them if it is already at its end."""
     for block in blocks:
         yield block
         if limit <= stream.tell() < size:
@@ -97,8 +101,8 @@ def _until(blocks: Iterator[bytes], stream: BinaryIO, limit: int, size: int) -> 
 
 
 def _picks(inputs: Sequence[InputFile], windows: int) -> dict[InputFile, int]:
-    """Returns how many bytes to take of which files. Each byte has about the same chance."""
-    ends, size = list(itertools.accumulate(file.size for file in inputs)), places.WINDOW_BYTES
+    """Returns how many bytes to sample from which files. Each byte has about the same chance."""
+    ends, size = list(itertools.accumulate(file.size for file in inputs)), corpus_files.WINDOW_BYTES
     if ends[-1] <= 2 * windows * size:
         return {file: file.size for file in inputs if file.size}
     picks: collections.Counter[InputFile] = collections.Counter()

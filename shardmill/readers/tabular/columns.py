@@ -28,12 +28,12 @@ _LABELS = (
     *("label", "labels", "goldlabel", "target", "class", "category", "sentiment", "intent"),
     *("score", "rating", "isduplicate", "quality"),
 )
-_LONGEST_KEPT = 64
+_MAX_CACHED_CHARS = 64
 _IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff]")
 
 
 class HeaderMismatch(Exception):
-    """Some names are not the header that is wanted. The message says what they lack."""
+    """A row lacks the wanted column names. The arguments are the problem and the remedy."""
 
     def error(self, path: str, names: Sequence[str]) -> ShardmillError:
         return ShardmillError(
@@ -42,15 +42,15 @@ class HeaderMismatch(Exception):
 
 
 def key_of(name: str) -> str:
-    """Returns what is left of a column's name without its letter case and spacing."""
-    return _known_key(name) if len(name) <= _LONGEST_KEPT else _key(name)
+    """Returns a column name in a form that ignores case, spaces, dashes and underscores."""
+    return _cached_key(name) if len(name) <= _MAX_CACHED_CHARS else _key(name)
 
 
 def _key(name: str) -> str:
     return _IGNORED_IN_NAMES.sub("", name.casefold())
 
 
-_known_key = functools.lru_cache(1 << 10)(_key)  # Every object of a file has the same names.
+_cached_key = functools.lru_cache(1 << 10)(_key)  # Every object of a file has the same names.
 
 
 def is_usual_text_name(name: str) -> bool:
@@ -65,9 +65,9 @@ def is_usual_label_name(name: str) -> bool:
 class ColumnRequest:
     """The columns to read, and what is known of the file that has them.
 
-    `names` gives each role's column by name or number. With no `A` or no `LABEL` there, the
-    obvious column is taken. `places` are where the columns lie if no header has their names,
-    and a file may lack the `optional` ones. A first row with `likely_names` is a header.
+    `names` gives each role's column by name or number. If it has no `A` or no `LABEL`, a column
+    with a usual name is taken. `places` has the column indexes to use if no header has those names.
+    A file may lack the `optional` roles. A first row with one of the `likely_names` is a header.
     """
 
     names: Mapping[str, str]
@@ -94,7 +94,7 @@ class ColumnRequest:
         return self.labelled and LABEL not in self.names
 
     def find(self, header: Sequence[str]) -> dict[str, int]:
-        """Returns the place of each role among a header's names, or raises `HeaderMismatch`."""
+        """Returns each role's column index in a header, or raises `HeaderMismatch`."""
         keys = {key_of(name) for name in header}
         names = dict(self.names)
         if A not in names:

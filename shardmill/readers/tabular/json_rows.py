@@ -10,8 +10,8 @@ import numpy as np
 
 from shardmill.errors import ShardmillError
 from shardmill.jit import Bytes, Ints, compiled
-from shardmill.readers.chunks import Chunk, cut_text, mended, whole_lines
-from shardmill.readers.json_objects import MAX_DEPTH, UnreadableInput, lines_of, object_in
+from shardmill.readers.chunks import Chunk, cut_text, repair_utf8, whole_lines
+from shardmill.readers.json_objects import MAX_DEPTH, UnreadableInput, lines_of, parse_object
 from shardmill.readers.tabular.columns import LABEL, ColumnRequest, HeaderMismatch, key_of
 from shardmill.readers.tabular.rows import RowFile, Rows
 from shardmill.readers.text_files import TextFile
@@ -34,9 +34,9 @@ def is_json(head: bytes) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class JsonFile(RowFile):
-    """An object on each line or, if not `by_line`, objects that may span lines.
+    """A file with one JSON object on each line or, if not `by_line`, objects that may span lines.
 
-    They follow the first `skip` bytes, which open an array if there are any.
+    The first `skip` bytes, if any, are the opening of an array.
     """
 
     text: TextFile
@@ -52,9 +52,9 @@ class JsonFile(RowFile):
         keys = unnamed._first_keys()
         try:
             names = {role: keys[place] for role, place in wanted.find(keys).items()}
-        except HeaderMismatch as lack:
-            raise lack.error(text.file.path, keys) from None
-        if LABEL in wanted.optional:  # Any later row may yet have one.
+        except HeaderMismatch as mismatch:
+            raise mismatch.error(text.file.path, keys) from None
+        if LABEL in wanted.optional:  # A later row may have a label even if the first do not.
             names.setdefault(LABEL, wanted.names.get(LABEL, LABEL))
         return dataclasses.replace(unnamed, names=names)
 
@@ -76,14 +76,14 @@ class JsonFile(RowFile):
             raise self._broken(line, "the file is cut short, or its brackets do not match")
 
     def parse(self, data: bytes, line: int) -> Rows:
-        data, repaired = mended(data, line)
+        data, repaired = repair_utf8(data, line)
         cells: list[str] = []
         lines, numbers, dropped = [], [], []
         for number, (row_line, source) in enumerate(self._sources(data, line)):
             try:
-                cells += self._cells(object_in(source, _decode))
+                cells += self._cells(parse_object(source, _decode))
             except UnreadableInput as why:
-                dropped.append(why.remark(row_line))
+                dropped.append(why.as_issue(row_line))
                 continue
             lines.append(row_line)
             numbers.append(number)
@@ -132,10 +132,10 @@ class JsonFile(RowFile):
         keys: dict[str, str] = {}
         fault = "it has no rows"
         for chunk in self.chunks():
-            sources = self._sources(mended(chunk.data, chunk.line)[0], chunk.line)
+            sources = self._sources(repair_utf8(chunk.data, chunk.line)[0], chunk.line)
             for _, (line, source) in zip(range(_SAMPLE_ROWS), sources, strict=False):
                 try:
-                    row = object_in(source, _decode)
+                    row = parse_object(source, _decode)
                 except UnreadableInput as why:
                     fault = f"at line {line}, {why.detail}"
                     continue
@@ -150,7 +150,7 @@ class JsonFile(RowFile):
 
 
 def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
-    """Returns a value that is not a string, or that is under another spelling of its name."""
+    """Returns a cell's text when its value is not a string, or its key is spelled differently."""
     keys = [name] if name in row else [key for key in row if key_of(key) == key_of(name)]
     if not keys and required:
         raise UnreadableInput("missing_field", f"it has no {name!r}")
@@ -165,9 +165,10 @@ def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
 
 @compiled
 def _find_values(data: Bytes) -> tuple[Ints, Ints, int, int]:
-    """Finds values that follow one another, up to an unfinished one or the end of their array.
+    """Finds consecutive JSON values, up to an incomplete one or the end of their array.
 
-    Returns their starts and ends, the bytes before the rest, and the place of any fault, or -1.
+    Returns their starts and ends, the number of bytes consumed, and the offset of any syntax error,
+    or -1.
     """
     starts, ends = np.empty(len(data) // 2 + 1, np.int64), np.empty(len(data) // 2 + 1, np.int64)
     at = count = depth = size = 0

@@ -9,7 +9,7 @@ from shardmill.config.settings import items_of
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.pipelines.driver import run_build
-from shardmill.pipelines.prepare import folder_given
+from shardmill.pipelines.prepare import require_folder
 from shardmill.readers.tabular.columns import LANGUAGE
 from shardmill.readers.tabular.row_files import open_rows
 from shardmill.tasks.classification import glue
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 class PrepareGlue(PrepareRows[GlueConfig]):
-    """Builds the dataset of one task, and gives a collection of one manifest."""
+    """Builds the dataset of one task, and outputs a collection of one manifest."""
 
     _command = "prepare_glue"
 
@@ -52,7 +52,7 @@ class PrepareGlue(PrepareRows[GlueConfig]):
 @explaining_os_errors()
 def prepare_glue(config: GlueConfig, options: RunOptions | None = None) -> dict[str, Manifest]:
     """Turns GLUE's files into shards, and returns each task's manifest under the task's name."""
-    # All are made before any runs, so that a missing file is found at once.
+    # All transforms are constructed before any runs, so that a missing file is found at once.
     transforms = {name: PrepareGlue(one) for name, one in _by_task(config).items()}
     manifests = {}
     for name, transform in transforms.items():
@@ -67,7 +67,7 @@ def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
     tasks = [glue.task_named(name) for name in names if name.lower() != "all"]
     if not config.several_tasks:
         return {tasks[0].name: config}
-    data_dir = folder_given("data_dir", config.data_dir)
+    data_dir = require_folder("data_dir", config.data_dir)
     present = [task for task in glue.TASKS if glue.own_folder(task, data_dir)]
     absent = ", ".join(t.name for t in tasks or glue.TASKS[:-1] if t not in present)
     if not present or (tasks and absent):
@@ -86,7 +86,7 @@ def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
 
 
 def _folder_of(task: glue.GlueTask, config: GlueConfig) -> str:
-    data_dir = folder_given("data_dir", config.data_dir)
+    data_dir = require_folder("data_dir", config.data_dir)
     folder = glue.own_folder(task, data_dir)
     if not folder and (other := glue.task_of_folder(data_dir)):
         raise ShardmillError(

@@ -1,4 +1,4 @@
-"""The files that GLUE's leaderboard takes."""
+"""Formats predictions as the files that GLUE's leaderboard accepts."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,7 +14,7 @@ _LOWEST_SCORE, _HIGHEST_SCORE = 0.0, 5.0
 
 
 def submission_name(manifest: Manifest, split: str) -> str | None:
-    """Returns the file for a split, if the leaderboard has one."""
+    """Returns the leaderboard's file name for a split, or None if it has none."""
     for task in glue.TASKS:
         if task.processor_type == manifest.get("processor_type") and task is not glue.XNLI:
             stem = "AX" if task.name == "diagnostic" else task.name
@@ -23,19 +23,22 @@ def submission_name(manifest: Manifest, split: str) -> str | None:
 
 
 def submission_lines(manifest: Manifest, spec: ModelSpec) -> Callable[[Mapping[str, Any]], str]:
-    """Returns what turns a prediction into a line, with GLUE's own name for its label."""
+    """Returns a function that formats a prediction as a line, with GLUE's name for its label."""
     if not (labels := manifest["labels"]):
-        return lambda made: (
-            f"{made['example_id']}\t{min(max(made['score'], _LOWEST_SCORE), _HIGHEST_SCORE):.3f}\n"
+        return lambda prediction: (
+            f"{prediction['example_id']}\t"
+            f"{min(max(prediction['score'], _LOWEST_SCORE), _HIGHEST_SCORE):.3f}\n"
         )
     known = spec.labels or ()
     names = {known[n]: label for n, label in zip(label_places(labels, spec), labels, strict=True)}
 
-    def line(made: Mapping[str, Any]) -> str:
+    def line(prediction: Mapping[str, Any]) -> str:
         # The model may have more labels than the task.
         best = (
-            made["label"] if made["label"] in names else max(names, key=made["probabilities"].get)
+            prediction["label"]
+            if prediction["label"] in names
+            else max(names, key=prediction["probabilities"].get)
         )
-        return f"{made['example_id']}\t{names[best]}\n"
+        return f"{prediction['example_id']}\t{names[best]}\n"
 
     return line

@@ -38,7 +38,7 @@ class PrepareRows(PrepareChunks[RowConfig]):
         sources: Sequence[RowFile],
         resolved: Mapping[str, Any],
     ) -> None:
-        warnings = tuple(doubt for source in sources for doubt in source.warnings)
+        warnings = tuple(warning for source in sources for warning in source.warnings)
         task = dataclasses.replace(task, texts=1 + (B in sources[0].names), warnings=warnings)
         read = functools.partial(tokenize_chunk, task)
         plan = functools.partial(plan_classification, task)
@@ -48,7 +48,7 @@ class PrepareRows(PrepareChunks[RowConfig]):
 
 
 class PrepareClassification(PrepareRows[ClassificationConfig]):
-    """Builds the dataset that `config` describes, and gives a collection of one manifest.
+    """Builds the dataset that `config` describes, and outputs a collection of one manifest.
 
     An input is a row that is not blank, and not a header or a title above one.
     """
@@ -92,7 +92,7 @@ def _wanted(config: ClassificationConfig, labels: tuple[str, ...]) -> ColumnRequ
 
 
 def _open_all(inputs: Sequence[InputFile], wanted: ColumnRequest) -> list[RowFile]:
-    """Opens each file, and says how it is read whenever that differs from the one before."""
+    """Opens each file, and logs its format and columns if they differ from the previous file's."""
     sources: list[RowFile] = []
     said = None
     for file in inputs:
@@ -108,14 +108,14 @@ def _open_all(inputs: Sequence[InputFile], wanted: ColumnRequest) -> list[RowFil
 
 
 def _open_like(first: RowFile, file: InputFile, wanted: ColumnRequest) -> RowFile:
-    """Takes the columns named as the first file's or, failing that, as many obvious ones."""
+    """Opens a file with the first file's column names or, failing that, with as many usual ones."""
     try:
         return open_rows(file, dataclasses.replace(wanted, names=first.names))
-    except ShardmillError as lack:
+    except ShardmillError as error:
         try:
             source = open_rows(file, wanted)
         except ShardmillError:
-            raise lack from None
+            raise error from None
         if (B in source.names) != (B in first.names):
             raise
     changes = [

@@ -1,4 +1,4 @@
-"""Looks for signs that labelled rows are not what their owner takes them for."""
+"""Checks labelled rows for likely mistakes, such as a wrong label column or overlapping splits."""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -46,7 +46,7 @@ def require_clear_decimals(receipts: Iterable[Receipt]) -> None:
 
 
 def count_shared(ours: Callable[[], Iterable[Ints]], theirs: Callable[[], Iterable[Ints]]) -> int:
-    """Counts our digests that are also theirs. More than fit in memory take several rounds."""
+    """Counts the digests in `ours` that are also in `theirs`, in rounds that each fit in memory."""
     rounds = 1 + sum(map(len, ours())) // _DIGESTS_IN_MEMORY
     shared = 0
     for turn in range(rounds):
@@ -64,7 +64,7 @@ def warnings(
 ) -> Iterator[str]:
     yield from task.warnings
     if "label_counts" in stats.get("train", {}):
-        yield from _about_labels(stats["train"]["label_counts"], bool(task.rules.given))
+        yield from _label_warnings(stats["train"]["label_counts"], bool(task.rules.given))
     for split, tally in inputs.items():
         if count := tally.dropped.counts["unknown_label"]:
             note = tally.dropped.first("unknown_label")
@@ -81,7 +81,7 @@ def warnings(
         yield from overlap_warnings(split, stats[split], tally.counts["inputs_used"])
 
 
-def _about_labels(counts: Mapping[str, int], given: bool) -> Iterator[str]:
+def _label_warnings(counts: Mapping[str, int], given: bool) -> Iterator[str]:
     if given:
         if absent := [label for label, count in counts.items() if not count]:
             yield f"No training row has the label {listing(absent)}."

@@ -1,4 +1,4 @@
-"""NewSHead's stories and crawled articles, and JSON Lines of articles with their headline."""
+"""Reads NewSHead's stories and crawled articles, and JSON Lines of articles with headlines."""
 
 import dataclasses
 import re
@@ -10,7 +10,7 @@ from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers.chunks import MAX_ROW_BYTES
-from shardmill.readers.json_objects import UnreadableInput, field, object_in
+from shardmill.readers.json_objects import UnreadableInput, field, parse_object
 from shardmill.readers.json_values import list_of, text_of
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.tasks.headlines.examples import Story
@@ -29,7 +29,7 @@ class StoryFile(ObjectFile[Story]):
     _advice = "Give objects with a title and a maintext or articles, or with a label and urls"
 
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Story]) -> None:
-        """What is not text counts as absent."""
+        """Adds the story in one object. A value that is not text is treated as missing."""
         listed = field(source, "articles")
         articles = [
             _first_text(one, _TEXTS) if isinstance(one, dict) else text_of(one) or ""
@@ -42,14 +42,17 @@ class StoryFile(ObjectFile[Story]):
 
 
 def _first_text(source: Mapping[str, Any], keys: tuple[str, ...]) -> str:
-    """A list is paragraphs. Half a character, which JSON can spell, becomes a question mark."""
+    """Returns the first non-empty text under `keys`.
+
+    A list is read as paragraphs. A lone surrogate, which JSON allows, becomes a question mark.
+    """
     parts = (map(text_of, list_of(field(source, key))) for key in keys)
     texts = ("\n".join(filter(None, own)) for own in parts)
     return next(filter(None, texts), "").encode(errors="replace").decode()
 
 
 def url_key(url: str, query: bool = True) -> str:
-    """Returns what two spellings of an address share: no scheme, and no percent signs."""
+    """Returns a URL in a form for matching: without its scheme, and percent-decoded."""
     bare = _SCHEME.sub("", url.strip())
     return urllib.parse.unquote(bare if query else _QUERY.sub("", bare, 1))
 
@@ -61,7 +64,7 @@ def read_article(file: InputFile) -> tuple[str, str]:
     with files.open_input(file) as stream:
         data = stream.read()
     try:
-        source = object_in(text_encoding.decode(data, file.name, file.encoding))
+        source = parse_object(text_encoding.decode(data, file.name, file.encoding))
     except ShardmillError:
         raise UnreadableInput("invalid_json", "it is not text, or needs --encoding") from None
     url, text = _first_text(source, ("url",)), _first_text(source, _TEXTS)

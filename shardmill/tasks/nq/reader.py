@@ -1,4 +1,4 @@
-"""Natural Questions, in the original format and in the simplified one."""
+"""Reads Natural Questions, in the original format and in the simplified one."""
 
 import contextlib
 import dataclasses
@@ -12,8 +12,8 @@ import numpy as np
 from shardmill.errors import ShardmillError, counted
 from shardmill.files import InputFile
 from shardmill.jit import Bools, Ints
-from shardmill.readers.json_objects import UnreadableInput, field, fields, value_in
-from shardmill.readers.json_values import number_of, numbers_of, text_of, truth_of
+from shardmill.readers.json_objects import UnreadableInput, field, fields, parse_json
+from shardmill.readers.json_values import boolean_of, number_of, numbers_of, text_of
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.readers.text_files import head_of
 from shardmill.tasks.nq.examples import Annotation, Page, Span
@@ -21,12 +21,12 @@ from shardmill.text_encoding import PARQUET_MAGIC
 from shardmill.tokenization.batches import Texts, as_array
 from shardmill.tokenization.string_table import distinct
 
-# The simplified format has lost its flags. These are the only tags that the pages keep.
+# The simplified format does not flag HTML tokens. These are the only tags that its pages keep.
 _TAG = re.compile(r"</?(H[1-6]|P|Table|Tr|Td|Th|Ul|Ol|Dl|Li|Dd|Dt)(_[^>]*)?>", re.IGNORECASE)
 
 
 class _Token(msgspec.Struct, gc=False):
-    """A page in the original format has thousands, which take far longer as dictionaries."""
+    """A token in the original format. A page has thousands, and dicts would be far slower."""
 
     token: Any
     html_token: Any
@@ -58,23 +58,23 @@ class NqFile(ObjectFile[Page]):
                 for key, raw in members.items()
             }
         except (ValueError, RecursionError):
-            return value_in(source)
+            return parse_json(source)
 
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Page]) -> None:
         name = _id_of(field(source, "example_id"))
-        with _naming_faults(name):
+        with _errors_with_id(name):
             page = _page(source, name, line)
         try:
-            with _naming_faults(name):
+            with _errors_with_id(name):
                 annotations = [_annotation(one, page) for one in field(source, "annotations") or ()]
             page = page._replace(annotations=annotations or None)
-        except UnreadableInput as fault:  # The question can still be asked.
-            page = page._replace(flaw=(fault.reason, fault.detail))
+        except UnreadableInput as fault:  # The question can still get a prediction.
+            page = page._replace(annotation_error=(fault.reason, fault.detail))
         found.inputs.append(page)
 
 
 @contextlib.contextmanager
-def _naming_faults(name: str) -> Iterator[None]:
+def _errors_with_id(name: str) -> Iterator[None]:
     try:
         yield
     except UnreadableInput as fault:
@@ -104,7 +104,7 @@ def _page(source: Mapping[str, Any], name: str, line: int) -> Page:
     if len(lacking := np.flatnonzero(candidates[:, 0] < 0)):
         raise UnreadableInput("bad_span", f"its candidate {lacking[0]} has no start_token")
     top_level = [
-        flag is True or truth_of(flag) is not False for flag in fields(listed, "top_level")
+        flag is True or boolean_of(flag) is not False for flag in fields(listed, "top_level")
     ]
     return Page(
         name, line, question, words, html, byte_spans, candidates, np.array(top_level, bool)
@@ -150,9 +150,9 @@ def _document(source: Mapping[str, Any]) -> tuple[Texts, Bools, Ints]:
 
 
 def _spans(entries: Sequence[Mapping[str, Any]], words: int, byte_spans: Ints) -> Ints:
-    """Returns a row of a `Span`'s fields for each entry. One that starts below 0 has no span.
+    """Returns a row of `Span` fields for each entry. A negative start means that it has no span.
 
-    Goes by the numbers of words or, where those are missing, by bytes.
+    It uses an entry's word indexes or, where those are missing, its byte offsets.
     """
     spans = np.array([numbers_of(fields(entries, name), -1) for name in Span._fields], np.int64)
     firsts, stops, start_bytes, end_bytes = spans

@@ -13,7 +13,7 @@ from shardmill.errors import quoted
 from shardmill.training.spans import Entry, SpanSearch, Window, best_spans, null_score
 
 FILES = ("predictions.json", "nbest_predictions.json", "null_odds.json")
-# Rounding keeps the question that set a threshold on its side of it, on any other device too.
+# Rounding keeps the question that set the threshold on the same side of it on any device.
 _ODDS_DIGITS = 4
 _CERTAIN_ODDS = 1e6
 
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class SpanPrediction:
-    """`text` lies at `answer_start` in the context. No answer is "" at -1."""
+    """An answer `text` at `answer_start` in the context. The null answer is "" at -1."""
 
     text: str
     answer_start: int
@@ -36,7 +36,7 @@ class SpanPrediction:
 
 @dataclasses.dataclass(frozen=True)
 class NBestAnswers:
-    """`guesses` have different texts, the best first. High `null_odds` speak for no answer."""
+    """A question's distinct answers, best first. High `null_odds` favour giving no answer."""
 
     id: str
     guesses: list[SpanPrediction]
@@ -69,34 +69,35 @@ def best_answers(entry: Entry, windows: Sequence[Window], search: SpanSearch) ->
     null = SpanPrediction("", -1, float(surest["start_logits"][0]), float(surest["end_logits"][0]))
     odds = _CERTAIN_ODDS
     if spans:
-        doubt = min(float(window.get("unanswerable_logits", 0)) for window in windows)
-        odds = round(null.score - spans[0][0].score + doubt, _ODDS_DIGITS)
+        unanswerable_logit = min(float(window.get("unanswerable_logits", 0)) for window in windows)
+        odds = round(null.score - spans[0][0].score + unanswerable_logit, _ODDS_DIGITS)
     return NBestAnswers(entry["id"], list(guesses.values()), null, odds)
 
 
 def write(
-    readings: Iterable[NBestAnswers], threshold: float | None, streams: Sequence[BinaryIO]
+    predictions: Iterable[NBestAnswers], threshold: float | None, streams: Sequence[BinaryIO]
 ) -> int:
-    """Writes `FILES`, and returns their number of questions.
+    """Writes the contents of `FILES` to `streams`, and returns the number of questions.
 
-    Above the `threshold` of null odds, a question gets no answer. Without one, each gets one.
+    A question whose null odds are above `threshold` gets no answer. If `threshold` is None, every
+    question is answered.
     """
     uses: collections.Counter[str] = collections.Counter()
     repeated, count = [], 0
     for stream in streams:
         stream.write(b"{")
-    for count, reading in enumerate(readings, 1):
-        name = reading.id
+    for count, n_best in enumerate(predictions, 1):
+        name = n_best.id
         while name in uses:
-            uses[reading.id] += 1
-            name = f"{reading.id}#{uses[reading.id]}"
+            uses[n_best.id] += 1
+            name = f"{n_best.id}#{uses[n_best.id]}"
         uses[name] = 1
-        if name != reading.id:
+        if name != n_best.id:
             repeated.append(name)
         values = (
-            final_answer(reading, threshold)["text"],
-            _ranked(reading, threshold),
-            reading.null_odds,
+            final_answer(n_best, threshold)["text"],
+            _ranked(n_best, threshold),
+            n_best.null_odds,
         )
         for stream, value in zip(streams, values, strict=True):
             pair = json.dumps({name: value}, ensure_ascii=False)[1:-1]
@@ -111,16 +112,16 @@ def write(
     return count
 
 
-def final_answer(reading: NBestAnswers, threshold: float | None) -> dict[str, Any]:
-    abstains = threshold is not None and reading.null_odds > threshold
-    text = "" if abstains else reading.best_text
-    return next(guess for guess in _ranked(reading, threshold) if guess["text"] == text)
+def final_answer(n_best: NBestAnswers, threshold: float | None) -> dict[str, Any]:
+    abstains = threshold is not None and n_best.null_odds > threshold
+    text = "" if abstains else n_best.best_text
+    return next(guess for guess in _ranked(n_best, threshold) if guess["text"] == text)
 
 
-def _ranked(reading: NBestAnswers, threshold: float | None) -> list[dict[str, Any]]:
-    guesses = reading.guesses
+def _ranked(n_best: NBestAnswers, threshold: float | None) -> list[dict[str, Any]]:
+    guesses = n_best.guesses
     if threshold is not None or not guesses:
-        guesses = sorted([*guesses, reading.null], key=lambda guess: -guess.score)
+        guesses = sorted([*guesses, n_best.null], key=lambda guess: -guess.score)
     weights = np.exp([guess.score - guesses[0].score for guess in guesses])
     shares = (weights / weights.sum()).tolist()
     return [vars(g) | {"probability": share} for g, share in zip(guesses, shares, strict=True)]

@@ -1,4 +1,4 @@
-"""Gives each part a run of converted chunks, and describes the dataset that they make."""
+"""Assigns consecutive converted chunks to each part, and describes the resulting dataset."""
 
 import dataclasses
 import functools
@@ -30,12 +30,12 @@ _MANY_DROPS = 0.2
 _TASKS = {PRETRAINING: "table_pretraining", TABFACT: "table_entailment"}
 
 _Chunk = tuple[int, int]
-"""A unit's number, and its examples in one split."""
+"""A unit's number, and how many examples it has in one split."""
 
 
 @dataclasses.dataclass(frozen=True)
 class _TablesPlan(WritePlan):
-    """`chunks` has a list for each part of each split."""
+    """The plan of a table dataset. `chunks` has a list of chunks for each part of each split."""
 
     build: Build[TablesConfig]
     chunks: dict[str, list[list[_Chunk]]]
@@ -97,7 +97,7 @@ class _TablesPlan(WritePlan):
         return TaskMetadata(header, stats, warnings, facts)
 
 
-def _require_both_sides(inputs: Mapping[str, Tally]) -> None:
+def _require_train_and_dev(inputs: Mapping[str, Tally]) -> None:
     empty = [n for n, own in inputs.items() if not (own.counts["inputs_used"] or own.dropped.notes)]
     if len(empty) == 1:
         way = "Raise" if empty == ["dev"] else "Lower"
@@ -117,7 +117,7 @@ def plan_tables(
                 (receipt.unit, tally["counts"].get("inputs_used", 0) * _passes(config, split))
             )
     if config.dev_fraction:
-        _require_both_sides(inputs)
+        _require_train_and_dev(inputs)
     require_usable(build, inputs, _EXPECTED_DROPS)
     chunks = {split: _in_parts(own, config.max_seq_length) for split, own in found.items()}
     schemas = {
@@ -135,9 +135,10 @@ def _passes(config: TablesConfig, split: str) -> int:
 
 
 def _in_parts(chunks: list[_Chunk], length: int) -> list[list[_Chunk]]:
-    """Parts end after chunks that have examples, so that none is empty."""
+    """Groups chunks into parts. Each part ends after a chunk with examples, so none is empty."""
     reached = bounds_of([count for _, count in chunks])
-    parts = count_parts(3 * length * int(reached[-1]))  # A position takes three times the bytes.
+    # A table's token takes three times the usual bytes.
+    parts = count_parts(3 * length * int(reached[-1]))
     wanted = -(-reached[-1] * np.arange(1, parts + 1) // parts)
     ends = np.unique(np.searchsorted(reached, wanted)).tolist()
     return [chunks[a:b] for a, b in zip([0, *ends], [*ends[:-1], len(chunks)], strict=False)]

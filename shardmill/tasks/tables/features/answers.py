@@ -1,4 +1,4 @@
-"""Completes a question's answer as its task needs it: from a query, or from the answer's text."""
+"""Fills in the cells and number of a question's answer, from its SQL query or its answer text."""
 
 import functools
 import math
@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from shardmill.errors import BadInput, counted, listing, quoted
 from shardmill.tasks.tables.config import TABFACT, WIKISQL, WTQ
-from shardmill.tasks.tables.features.answer_text import bare, number_in, pieces_of
+from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in, pieces_of
 from shardmill.tasks.tables.features.inputs import Answer, Cell, Question, Table
 from shardmill.tasks.tables.features.sql import run_query
 
 NOT_FOUND, AMBIGUOUS = "answer_not_found", "ambiguous_answer"
-_YET_TO_BE_FOUND = (-1, -1)  # As TAPAS writes it.
-_SPELLINGS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, bare)
+_UNKNOWN_CELL = (-1, -1)  # TAPAS's placeholder for an unknown cell.
+_NORMALIZERS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, normalize_wtq)
 
 
 def answer_of(question: Question, table: Table, task: str, training: bool) -> Answer | None:
-    """Returns None for an unlabelled question, and raises `BadInput` for an answer of no use."""
+    """Returns the completed answer, or None if unlabelled. Raises `BadInput` if it is unusable."""
     answer, weak = question.answer, task in (WTQ, WIKISQL)
     if question.sql is not None:
         answer = run_query(question.sql, table)
@@ -36,7 +36,7 @@ def answer_of(question: Question, table: Table, task: str, training: bool) -> An
         if answer.label not in (0, 1):
             raise BadInput("invalid_answer", f"its class is {answer.label}, not 0 or 1")
         return Answer(label=answer.label)
-    answer = replace(answer, cells=sorted(set(answer.cells) - {_YET_TO_BE_FOUND}))
+    answer = replace(answer, cells=sorted(set(answer.cells) - {_UNKNOWN_CELL}))
     for row, column in answer.cells:
         if not (0 <= row < len(table.rows) and 0 <= column < len(table.header)):
             raise BadInput(
@@ -67,39 +67,46 @@ def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer
 
 
 def _is_empty_result(number: float | None) -> bool:
-    """Says whether this is the value of a query that finds no row."""
+    """Returns whether this is the value of a query that matches no row."""
     return number is not None and math.isnan(number)
 
 
 def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
-    """Takes the first spelling that gives each text its own cells; if `strict`, only one."""
-    doubt = None
-    for normalize in _SPELLINGS:
-        places, keys, doubt = _places(table, normalize), [normalize(text) for text in texts], None
+    """Returns a distinct cell for each text, under the first normalization that finds them all.
+
+    If `strict`, each text must match only one cell.
+    """
+    ambiguity = None
+    for normalize in _NORMALIZERS:
+        places, keys, ambiguity = (
+            _cells_by_text(table, normalize),
+            [normalize(text) for text in texts],
+            None,
+        )
         for text, key in zip(texts, keys, strict=True):
             if key not in places:
                 break
             if strict and len(places[key]) > 1:
-                doubt = f"{len(places[key])} cells of {table.id} hold {quoted(text)}"
+                ambiguity = f"{len(places[key])} cells of {table.id} hold {quoted(text)}"
                 break
         else:
             if len(set(keys)) == len(keys):
                 return [places[key][0] for key in keys]
-            doubt = "it has the same text twice"
-    if strict and doubt:
-        raise BadInput(AMBIGUOUS, doubt)
+            ambiguity = "it has the same text twice"
+    if strict and ambiguity:
+        raise BadInput(AMBIGUOUS, ambiguity)
     return []
 
 
-@functools.lru_cache(len(_SPELLINGS))
-def _places(table: Table, normalize: Callable[[str], Hashable]) -> dict[Any, list[Cell]]:
-    """Each list starts with the first of its cells in the table."""
+@functools.lru_cache(len(_NORMALIZERS))
+def _cells_by_text(table: Table, normalize: Callable[[str], Hashable]) -> dict[Any, list[Cell]]:
+    """Returns the cells for each normalized text. Each list starts with its earliest cell."""
     places: dict[Hashable, list[Cell]] = {}
     if normalize is str:
         for row, texts in enumerate(table.rows):
             for column, text in enumerate(texts):
                 places.setdefault(text, []).append((row, column))
     else:
-        for text, cells in _places(table, str).items():
+        for text, cells in _cells_by_text(table, str).items():
             places.setdefault(normalize(text), []).extend(cells)
     return places

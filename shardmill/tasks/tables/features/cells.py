@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from shardmill.features.documents import WORD_START
 from shardmill.jit import Bytes, Ids, Ints
 from shardmill.tasks.tables.features.inputs import Table
-from shardmill.tasks.tables.features.ranking import Ranked, rank_columns
+from shardmill.tasks.tables.features.ranking import RankedValues, rank_columns
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, bounds_of, slices_by_size
 from shardmill.tokenization.wordpiece import WordPiece
 
-EMPTY, _ITS_SLOT = "[EMPTY]", "[unused0]"
+EMPTY, _EMPTY_SLOT = "[EMPTY]", "[unused0]"
 MOST_IDS = 255
 """The highest row, column or rank that has an embedding."""
 
@@ -27,11 +27,12 @@ _SURELY_NOT_EMPTY = np.array([bytes([n]).isalnum() and n not in b"naNA" for n in
 
 
 class Cells(NamedTuple):
-    """Table `t` has the cells from `firsts[t]` on: its header, then `heights[t]` rows.
+    """The tokens and values of all cells in a batch of tables.
 
-    Cell `c` has the `ids` from `bounds[c]` up to `bounds[c + 1]`, with `WORD_START` bits. `places`
-    says where in its cell each token's word starts. A cell with a value has the `fields` that all
-    values of its column share.
+    Table `t` has the cells from `firsts[t]` on: its header, then `heights[t]` rows. Cell `c` has
+    the `ids` from `bounds[c]` up to `bounds[c + 1]`, with `WORD_START` bits. `places` gives the
+    offset in its cell at which each token's word starts. For a cell with a value, `fields` is
+    `NUMBER` or the date fields that all dates in its column have.
     """
 
     firsts: Ints
@@ -47,16 +48,16 @@ class Cells(NamedTuple):
 
 
 def with_empty(tokenizer: Tokenizer) -> Tokenizer:
-    """Gives a vocabulary TAPAS's token for an empty cell, in TAPAS's place if that is free."""
+    """Returns the tokenizer with TAPAS's `[EMPTY]` token, in TAPAS's slot if that is unused."""
     if EMPTY in tokenizer.pieces:
         return tokenizer
-    if isinstance(tokenizer, WordPiece) and _ITS_SLOT in tokenizer.pieces:
-        return tokenizer.with_renamed(_ITS_SLOT, EMPTY)
+    if isinstance(tokenizer, WordPiece) and _EMPTY_SLOT in tokenizer.pieces:
+        return tokenizer.with_renamed(_EMPTY_SLOT, EMPTY)
     return tokenizer.with_markers([EMPTY])
 
 
 def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
-    """Sets the `WORD_START` bits. Text without a letter or digit, or `n/a`, becomes `EMPTY`."""
+    """Tokenizes with `WORD_START` bits. `n/a`, or text with no letter or digit, becomes `EMPTY`."""
     kept = Texts.of(texts)
     telling, ends = bounds_of(_SURELY_NOT_EMPTY.take(kept.data)), kept.ends.copy()
     for number in np.flatnonzero(telling[kept.starts] == telling[ends]).tolist():
@@ -72,7 +73,7 @@ def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
 
 
 def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) -> Cells:
-    """Keeps only what an example of `length` tokens could show, but ranks whole columns."""
+    """Encodes as much of each table as could fit in `length` tokens, but ranks whole columns."""
     shapes = [(min(len(one.rows), MOST_IDS), min(len(one.header), MOST_IDS)) for one in tables]
     shapes = [(min(height, length), width) for height, width in shapes]
     texts: list[str] = []
@@ -93,8 +94,8 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
     return Cells(firsts, widths, heights, bounds, ids, places[kept].astype(np.int32), *values)
 
 
-def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> Ranked:
-    """Returns a row for each cell, which is zeros where it has no value."""
+def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> RankedValues:
+    """Returns each cell's value and ranks, which are zero for a cell without a value."""
     table_of = np.repeat(np.arange(len(tables)), widths)
     column_of = np.arange(len(table_of)) - bounds_of(widths)[table_of]
     sizes = np.array([len(table.rows) for table in tables], np.int64)[table_of]
@@ -107,7 +108,7 @@ def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) 
         cells = (firsts[own] + (rows + 1) * widths[own] + columns)[shown]
         for target, values in zip(every, list[Any](ranked), strict=True):
             target[cells] = values[shown]
-    return Ranked(*every)
+    return RankedValues(*every)
 
 
 def id_columns(tables: Sequence[Table]) -> dict[str, NDArray[Any]]:

@@ -1,4 +1,4 @@
-"""Decides for each question what its example shows, or why it can have none."""
+"""Decides how much of its table each question's example holds, or why it gets no example."""
 
 import collections
 import dataclasses
@@ -45,7 +45,7 @@ class ConversionOptions:
 
 @dataclasses.dataclass
 class ConvertedQuestion:
-    """What became of a question. With a `placement` it has an example, whatever its `fault`."""
+    """The result for one question. With a `placement` it has an example, even despite a `fault`."""
 
     conversation: Conversation
     question: Question
@@ -67,13 +67,13 @@ class ConvertedQuestion:
 
 
 @dataclasses.dataclass(frozen=True)
-class Converted:
+class ConvertedBatch:
     outcomes: list[ConvertedQuestion]
     arrays: Arrays
     counts: collections.Counter[str]
 
     def entries(self) -> Iterator[dict[str, Any]]:
-        """Yields what scoring needs of each question. A table is given once for all that follow."""
+        """Yields each question's sidecar entry, with its table's rows only if the table changed."""
         before: object = self
         for outcome in self.outcomes:
             question, answer, table = outcome.question, outcome.answer, outcome.table
@@ -106,7 +106,7 @@ def distinct_tables(conversations: Sequence[Conversation]) -> dict[Table, int]:
 
 def convert(
     conversations: Sequence[Conversation], rules: ConversionOptions, tokenizer: Tokenizer
-) -> Converted:
+) -> ConvertedBatch:
     tables = distinct_tables(conversations)
     cells = encode_tables(list(tables), tokenizer, rules.length)
     outcomes = [
@@ -122,12 +122,12 @@ def convert(
         if before and before.conversation is outcome.conversation:
             outcome.previous = before.answer.cells if before.answer else ()
             outcome.follows = bool(before.placement)
-        _settle_answer(outcome, rules)
+        _resolve_answer(outcome, rules)
         if (table := outcome.table) and not outcome.question.fault:
             _place(outcome, table, cells, placement, rules)
     kept = [outcome for outcome in outcomes if outcome.placement]
     arrays = cells._asdict() | id_columns(list(tables)) | _arrays_of(kept, cells, texts)
-    return Converted(outcomes, arrays, token_counts(cells, texts, tokenizer))
+    return ConvertedBatch(outcomes, arrays, token_counts(cells, texts, tokenizer))
 
 
 def token_counts(cells: Cells, texts: Tokens, tokenizer: Tokenizer) -> collections.Counter[str]:
@@ -140,7 +140,7 @@ def token_counts(cells: Cells, texts: Tokens, tokenizer: Tokenizer) -> collectio
     )
 
 
-def _settle_answer(outcome: ConvertedQuestion, rules: ConversionOptions) -> None:
+def _resolve_answer(outcome: ConvertedQuestion, rules: ConversionOptions) -> None:
     question, table = outcome.question, outcome.conversation.table
     try:
         if question.fault:
@@ -164,7 +164,7 @@ def _place(
     placement: Sequence[int],
     rules: ConversionOptions,
 ) -> None:
-    """Only training needs the answer to be in view."""
+    """Sets the outcome's `placement` if it fits. Only in training must the answer's rows fit."""
     if outcome.fault and rules.training:
         return
     number, _, size, rows, width, _ = placement

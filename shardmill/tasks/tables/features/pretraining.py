@@ -1,4 +1,4 @@
-"""Pretraining examples: a random stretch of a table's text, then a random corner of the table."""
+"""Pretraining examples: a random span of a table's text, then a random top-left part of it."""
 
 import hashlib
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def table_pretraining_schema(length: int, predictions: int) -> Schema:
 def convert_for_pretraining(
     conversations: Sequence[Conversation], config: TablesConfig, tokenizer: Tokenizer
 ) -> tuple[Arrays, list[BadInput | None], dict[str, int]]:
-    """Returns the arrays, why each conversation is not among them, and the counts of tokens."""
+    """Returns the arrays, why each conversation was dropped (or None), and the token counts."""
     tables = distinct_tables(conversations)
     cells = encode_tables(list(tables), tokenizer, config.max_seq_length)
     texts = tokenize([asked.text for one in conversations for asked in one.questions], tokenizer)
@@ -73,7 +73,7 @@ def convert_for_pretraining(
 
 
 class TablePretrainingExamples:
-    """Some passes over each interaction in the arrays, shuffled."""
+    """The shuffled examples of `passes` passes over each interaction in the arrays."""
 
     def __init__(
         self, arrays: Arrays, passes: int, config: TablesConfig, tokenizer: Tokenizer
@@ -106,8 +106,8 @@ class TablePretrainingExamples:
             columns["input_ids"][:, 1:][inside] &= ~WORD_START
         sizes = placements[:, layout.TEXT_SIZE] + 2
         a, b, keys = (column.reshape(-1, 1) for column in (sizes, lengths - sizes, keys))
-        recipe = MaskingParams.of(config, self._tokenizer)
-        masks, counts = masked_columns(columns["input_ids"], a, b, keys, recipe, closed=False)
+        params = MaskingParams.of(config, self._tokenizer)
+        masks, counts = masked_columns(columns["input_ids"], a, b, keys, params, closed=False)
         nothing, tables = np.zeros(owners.shape, np.bool_), placements[:, layout.TABLE]
         columns |= masks | {name: arrays[name][tables] for name in ("table_id", "table_id_hash")}
         columns |= dict.fromkeys(("prev_label_ids", "numeric_relations"), nothing)
@@ -127,7 +127,7 @@ def _draw(
     seed_key: int,
     sizes: tuple[int, int, int],
 ) -> tuple[Ids, Ints, Ints]:
-    """Returns the examples' texts, their placements, and the keys of their masks."""
+    """Returns the examples' texts, their placements, and the random keys for their masks."""
     count, (least, most, length) = len(passes), sizes
     drawn, placements = np.empty(count * length, np.int32), np.empty((count, 6), np.int64)
     keys = np.empty(count, np.int64)
@@ -139,11 +139,11 @@ def _draw(
             for token in texts[text_bounds[text] : text_bounds[text + 1]]:
                 joined[size] = token
                 size += 1
-        start, end = _stretch(joined, least, most, derive(key, 1))
+        start, end = _draw_span(joined, least, most, derive(key, 1))
         size = min(end - start, length - 2 - tokens_needed(cells, table, 1, 1, 1))
         for place in range(size):
             drawn[example * length + place] = joined[start + place]
-        rows, columns, cap = _corner(cells, table, length - 2 - size, derive(key, 2))
+        rows, columns, cap = _draw_table_size(cells, table, length - 2 - size, derive(key, 2))
         for column, value in enumerate((table, example * length, size, rows, columns, cap)):
             placements[example, column] = value
         keys[example] = derive(key, 3)
@@ -151,8 +151,8 @@ def _draw(
 
 
 @compiled
-def _stretch(text: Ids, least: int, most: int, key: int) -> tuple[int, int]:
-    """Draws a stretch of whole words."""
+def _draw_span(text: Ids, least: int, most: int, key: int) -> tuple[int, int]:
+    """Draws a random span of whole words, and returns its start and end."""
     start = below(key, 0, len(text) - least + 1)
     while not starts_word(text[start]):
         start -= 1
@@ -163,8 +163,8 @@ def _stretch(text: Ids, least: int, most: int, key: int) -> tuple[int, int]:
 
 
 @compiled
-def _corner(cells: Cells, table: int, room: int, key: int) -> tuple[int, int, int]:
-    """Grows the rows, the columns and the cap in a random order, until one more is too much."""
+def _draw_table_size(cells: Cells, table: int, room: int, key: int) -> tuple[int, int, int]:
+    """Returns the rows, columns and cap, grown in a random order until the next step overflows."""
     own = cells.places[cells.bounds[cells.firsts[table]] : cells.bounds[cells.firsts[table + 1]]]
     limits = (cells.heights[table], cells.widths[table], np.int64(own.max()) + 1)
     if len(own) <= room:
