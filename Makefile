@@ -37,7 +37,7 @@ servers: .venv/installed
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
-benchmark: .venv/installed-dev
+benchmark: .venv/installed-dev servers
 	$(INSTALL) --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.dynamic --corpus=$(DATA)/corpus
@@ -48,6 +48,7 @@ benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables
 	$(BIN)/python -m benchmarks.checking --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
+	$(BIN)/python -m benchmarks.loader --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --glue=$(DATA)/glue
 	$(BIN)/python -m benchmarks.serving --sst2=$(DATA)/glue/SST-2
 

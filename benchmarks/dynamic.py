@@ -90,7 +90,7 @@ class Bench:
         }
 
     def feeding(self) -> None:
-        print("\n| at length 512 | full | examples in each | sequences a second | examples |")
+        print("\n| at length 512 | full | examples in each | sequences per CPU-second | examples |")
         print("|---|--:|--:|--:|--:|")
         for language, tokenizer, flags in (
             ("en", self.albert, (DYNAMIC,)),
@@ -101,7 +101,7 @@ class Bench:
             self._build(self.corpus / f"{language}.txt", tokenizer, *flags)
             train = json.loads((self.out / "meta_data.json").read_text())["splits"]["train"]
             each = train["stats"].get("packed_examples", train["examples"]) / train["examples"]
-            feeder = ("taskset", "-c", "0", sys.executable, "-m", "benchmarks.feeder", self.out)
+            feeder = (sys.executable, "-m", "benchmarks.feeder", "loader", self.out)
             rate = float(measure(feeder).output.split()[-1])
             title = f"`{language}.txt`, `{' '.join(flags)}`"
             full = 1 - train["stats"]["padding_rate"]

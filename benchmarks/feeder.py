@@ -1,20 +1,19 @@
-"""Prints how many records a second the trainer's input gives of a pretraining dataset: `DIR`."""
+"""Prints the sequences that a dataset gives per CPU-second: `loader DIR` or `tf_dataset DIR`.
 
+It uses only the public API, so that it can also measure an earlier release.
+"""
+
+import itertools
 import sys
 import time
 
-from shardmill.data.opening import open_dataset
-from shardmill.tasks.pretraining.model import PretrainingModel
-from shardmill.training.input_pipeline.batches import batches
-from shardmill.training.input_pipeline.order import Grouping
+import shardmill
 
-BATCH, WARM_UP, BATCHES = 32, 100, 1500
+BATCH, WARM_UP, BATCHES = 256, 20, 400
 
-(split,) = open_dataset(sys.argv[1]).splits("train")
-names = (*PretrainingModel.token_features, *PretrainingModel.other_features)
-stream = iter(batches(split, names, BATCH, seed=0, grouping=Grouping(BATCH, 32)))
-for number in range(WARM_UP + BATCHES):
+method, folder = sys.argv[1:]
+batches = getattr(shardmill.open_dataset(folder), method)(batch_size=BATCH, seed=0, epochs=None)
+for number, _ in enumerate(itertools.islice(batches, WARM_UP + BATCHES), 1):
     if number == WARM_UP:
-        started = time.monotonic()
-    next(stream)
-print(BATCH * BATCHES / (time.monotonic() - started))
+        started = time.process_time()
+print(BATCH * BATCHES / (time.process_time() - started))

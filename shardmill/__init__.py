@@ -17,12 +17,9 @@ if TYPE_CHECKING:
     from shardmill.config.training import TrainConfig
     from shardmill.config.vocab import VocabConfig
     from shardmill.dataset_api import open_dataset
+    from shardmill.entry_points import distill, evaluate, export, load_model, predict, serve, train
     from shardmill.errors import ShardmillError
-    from shardmill.exporters.command import export
-    from shardmill.prediction.command import predict
     from shardmill.process import tune_process
-    from shardmill.serving.model import load_model
-    from shardmill.serving.server import serve
     from shardmill.tasks.classification.config import ClassificationConfig, GlueConfig
     from shardmill.tasks.classification.glue_pipeline import prepare_glue
     from shardmill.tasks.classification.pipeline import prepare_classification
@@ -41,9 +38,6 @@ if TYPE_CHECKING:
     from shardmill.tools.merge.command import merge
     from shardmill.tools.report.command import report
     from shardmill.tools.verify.command import verify
-    from shardmill.training.distillation.command import distill
-    from shardmill.training.evaluate import evaluate
-    from shardmill.training.train import train
     from shardmill.vocabulary.command import train_vocab
 
 __all__ = [
@@ -101,12 +95,9 @@ __getattr__ = lazy_attributes(
         "shardmill.config.tools": "InspectConfig MergeConfig ReportConfig VerifyConfig",
         "shardmill.config.vocab": "VocabConfig",
         "shardmill.dataset_api": "open_dataset",
+        "shardmill.entry_points": "distill evaluate export load_model predict serve train",
         "shardmill.errors": "ShardmillError",
-        "shardmill.exporters.command": "export",
-        "shardmill.prediction.command": "predict",
         "shardmill.process": "tune_process",
-        "shardmill.serving.model": "load_model",
-        "shardmill.serving.server": "serve",
         "shardmill.tasks.classification.config": "ClassificationConfig GlueConfig",
         "shardmill.tasks.classification.glue_pipeline": "prepare_glue",
         "shardmill.tasks.classification.pipeline": "prepare_classification",
@@ -126,9 +117,6 @@ __getattr__ = lazy_attributes(
         "shardmill.tools.merge.command": "merge",
         "shardmill.tools.report.command": "report",
         "shardmill.tools.verify.command": "verify",
-        "shardmill.training.distillation.command": "distill",
-        "shardmill.training.evaluate": "evaluate",
-        "shardmill.training.train": "train",
         "shardmill.vocabulary.command": "train_vocab",
     },
 )

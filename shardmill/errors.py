@@ -77,7 +77,7 @@ def quoted(text: str) -> str:
     return repr(text[:_LONGEST_QUOTE] + ("..." if len(text) > _LONGEST_QUOTE else ""))
 
 
-def listing(values: Collection[str], most: int = 20) -> str:
+def quoted_list(values: Collection[str], most: int = 20) -> str:
     shown = ", ".join(map(quoted, itertools.islice(values, most)))
     return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
 

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numba
 
+from shardmill.process import user_cache
+
 _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -25,9 +27,8 @@ def cache_folder(module: str) -> str | None:
     digest = hashlib.sha256(module.encode())
     for name in sorted(_with_imports(module, set())):
         digest.update(_source_of(name))
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     in_package = Path(__file__).parent / "__pycache__"
-    for root in filter(None, (numba.config.CACHE_DIR, in_package, user_cache)):
+    for root in filter(None, (numba.config.CACHE_DIR, in_package, user_cache())):
         folder = Path(root, "shardmill-compiled", digest.hexdigest()[:12])
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)

@@ -13,10 +13,19 @@ _may_tune = False
 def tune_process() -> None:
     """Lets shardmill change this process's settings for speed, as its commands do.
 
-    From then on, running a model on the CPU makes glibc keep the memory that the process frees.
+    From then on, running a model on the CPU makes glibc keep the memory that the process frees,
+    and JAX keeps compiled programs in the user's cache folder.
     """
     global _may_tune
     _may_tune = True
+
+
+def may_tune() -> bool:
+    return _may_tune
+
+
+def user_cache() -> str:
+    return os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
 
 def keep_freed_memory() -> None:

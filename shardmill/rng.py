@@ -61,3 +61,18 @@ def permuted(key: int, size: int, start: int, stop: int) -> Ints:
                 break
         values[position - start] = value
     return values
+
+
+@compiled
+def derive_each(keys: Ints, numbers: Ints) -> Ints:
+    """Returns `derive` of every key with every number: [keys, numbers]."""
+    derived = np.empty((len(keys), len(numbers)), np.int64)
+    for row in range(len(keys)):
+        for column in range(len(numbers)):
+            derived[row, column] = derive(keys[row], numbers[column])
+    return derived
+
+
+def keys_at(seed: int, purpose: str, positions: Ints) -> Ints:
+    """Returns a key for each position in a stream of examples."""
+    return derive_each(np.array([key_for(seed, purpose)]), np.ascontiguousarray(positions)).ravel()

@@ -1,8 +1,11 @@
 import gc
+import json
 import os
 import random
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -10,21 +13,19 @@ import pytest
 
 import shardmill
 from shardmill.cli.main import main
-from tests import servers
+from tests import release, servers
 from tests.questions import json_lines
 from tests.support import ROOT, Corpus, Outcome, slow, verified, write_vocab
 
 gc.set_threshold(50_000, 20)  # With so many libraries loaded, collecting took a tenth of the time.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning threads would slow the other tests.
-# No cloud client may look for real credentials, or ask a metadata server for them.
-os.environ |= {
-    "NO_GCE_CHECK": "true",
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_ACCESS_KEY_ID": "testing",
-    "AWS_SECRET_ACCESS_KEY": "testing-secret",
-    "AWS_DEFAULT_REGION": "us-east-1",
-}
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# For a tiny model, optimizing the machine code takes longer than all of its updates.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+)
+os.environ |= servers.DUMMY_CREDENTIALS
 # A shell's background job ignores Ctrl-C, and so would every program that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -123,6 +124,30 @@ def run(capfd):
         return Outcome(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def run_on_jax():
+    """Does the same in a process that has JAX, eight CPU devices, and no TensorFlow."""
+    variables = os.environ | {"JAX_NUM_CPU_DEVICES": "8"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-m", "tests.training.jax_process"]
+    with subprocess.Popen(command, cwd=ROOT, env=variables, **pipes) as process:
+
+        def run_on_jax(name, **flags):
+            flags = flags if name == "export" else {"num_replicas": 1} | flags
+            words = [name, *(f"--{key}={value}" for key, value in flags.items())]
+            print(json.dumps(words), file=process.stdin, flush=True)
+            return Outcome(*json.loads(process.stdout.readline()))
+
+        yield run_on_jax
+
+
+@pytest.fixture(scope="session")
+def every_task(tmp_path_factory):
+    """A folder with a small dataset of each kind, and the digests of their files."""
+    home = tmp_path_factory.mktemp("every_task")
+    return home, release.digests_of_every_task(home)
 
 
 @pytest.fixture

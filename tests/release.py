@@ -49,6 +49,9 @@ def write_inputs(home):
 
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS[2:], "ra", "##in", "fall", "##s"]
     (home / "vocab.txt").write_text("\n".join(pieces) + "\n")
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
+    sizes |= {"num_hidden_layers": 1, "max_position_embeddings": 32, "initializer_range": 0.2}
+    (home / "model.json").write_text(json.dumps(sizes))
     documents = ("\n".join(text(3, 12) for _ in range(rng.randint(1, 9))) for _ in range(60))
     (home / "corpus.txt").write_text("\n\n".join(documents) + "\n")
     rows = [(text(1, 40), number % 3) for number in range(50)]
@@ -119,7 +122,37 @@ def digests_of_every_task(home):
     return found
 
 
+def streams_of(home):
+    """Returns a digest of the order and masks in two epochs of some of those datasets."""
+    found = {}
+    for name in ("sop", "dynamic_packed"):
+        data = shardmill.open_dataset(home / name).tf_dataset(batch_size=10**6, seed=7, epochs=2)
+        for feature, rows in next(data.as_numpy_iterator()).items():
+            found[f"{name}/{feature}"] = hashlib.sha256(rows.tobytes()).hexdigest()[:16]
+    return found
+
+
+def training_flags(home, name):
+    """Returns the flags of ten updates on one of those datasets."""
+    flags = {"data_dir": home / name, "model_config": home / "model.json", "log_steps": 1}
+    return flags | {"num_train_steps": 10, "train_batch_size": 8, "learning_rate": 0.01}
+
+
+def losses_of_every_task(home):
+    """These depend on the first weights, the order, the masks, the model and the optimizer."""
+    found = {}
+    for name, *_ in jobs(home):
+        run = home / f"{name}_run"
+        shardmill.train(
+            shardmill.TrainConfig(output_dir=run, dropout=0, **training_flags(home, name))
+        )
+        lines = (run / "metrics.jsonl").read_text().splitlines()
+        found[name] = [round(json.loads(line)["loss"], 6) for line in lines]
+    return found
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        described = {"names": public_names(), "files": digests_of_every_task(Path(folder))}
+        described = {"names": public_names(), "files": digests_of_every_task(home := Path(folder))}
+        described |= {"streams": streams_of(home), "losses": losses_of_every_task(home)}
     Path(sys.argv[1]).write_text(json.dumps(described, indent=1) + "\n")

@@ -12,6 +12,15 @@ import sys
 import threading
 import time
 
+# No cloud client may look for real credentials, or ask a metadata server for them.
+DUMMY_CREDENTIALS = {
+    "NO_GCE_CHECK": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing-secret",
+    "AWS_DEFAULT_REGION": "us-east-1",
+}
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:

@@ -22,8 +22,12 @@ def test_every_public_name_keeps_its_parameters_and_their_defaults():
     assert kept == RELEASE["names"]
 
 
-def test_every_task_writes_the_bytes_of_the_release(tmp_path):
-    assert release.digests_of_every_task(tmp_path) == RELEASE["files"]
+def test_every_task_writes_the_bytes_of_the_release(every_task):
+    assert every_task[1] == RELEASE["files"]
+
+
+def test_a_seed_gives_the_order_and_the_masks_of_the_release(every_task):
+    assert release.streams_of(every_task[0]) == RELEASE["streams"]
 
 
 def test_a_config_with_the_options_of_tasks_can_be_pickled():

@@ -8,13 +8,14 @@ import time
 
 import pytest
 
+import shardmill
 from shardmill import ShardmillError, files
+from shardmill.data import order
 from shardmill.files import locks, objects
-from shardmill.training.input_pipeline import order
 from tests.questions import qa, squad
 from tests.support import contents_of, manifest_of, objects_in, slow, upload
 from tests.training.conftest import SMALL
-from tests.training.support import finish, start
+from tests.training.support import finish, start, without_timings
 
 only_s3 = pytest.mark.parametrize("bucket", ["s3"], indirect=True)
 
@@ -174,18 +175,11 @@ def test_a_store_that_fails_one_request_in_ten_gets_the_local_bytes(
 def test_batches_from_a_store_are_those_from_a_disk(
     bucket, pretrain, corpus, compression, monkeypatch
 ):
-    from shardmill.data.opening import open_dataset
-    from shardmill.training.failures import explaining_failures
-    from shardmill.training.input_pipeline.batches import batches
-
     folder = pretrain("\n\n".join(corpus.texts[:20]), num_shards=3, compression=compression)
     url = upload(folder, bucket[0])
 
     def first_batch(root):
-        (split,) = open_dataset(str(root)).splits("train")
-        with explaining_failures([split], ""):
-            stream = batches(split, ["input_ids"], split.examples, seed=1, start=7)
-            return next(iter(stream))["input_ids"].numpy().tolist()
+        return next(iter(shardmill.open_dataset(root).loader("train", 1000)))["input_ids"].tolist()
 
     assert first_batch(url) == first_batch(folder)
     monkeypatch.setattr(order, "SMALL_SPLIT_BYTES", 0)
@@ -232,6 +226,7 @@ def test_a_run_in_a_store_is_killed_and_goes_on_with_nothing_local(bucket, class
         patch.setattr(locks, "HEARTBEAT_SECONDS", 0.25)
         assert "Resuming after update" in run("train", **flags).err
     stored, local = objects_in(f"{url}/run"), contents_of(whole)
-    for name in ("model/model.safetensors", "metrics.jsonl", "eval_results.json"):
+    for name in ("model/model.safetensors", "eval_results.json"):
         assert stored[name] == local[name]
+    assert without_timings(stored["metrics.jsonl"]) == without_timings(local["metrics.jsonl"])
     assert any(name.startswith("tensorboard/") for name in stored)

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from shardmill import files
 from shardmill.builds.ledger import Attempt
 from shardmill.dataset.folder import WORK, DatasetFolder
-from shardmill.tokenization.batches import as_array, bounds_of
+from shardmill.tokenization.batches import as_array, offsets_from_lengths
 
 
 def store_arrays(attempt: Attempt, arrays: Mapping[str, NDArray[Any]]) -> None:
     if any(array.dtype.kind in "OV" for array in arrays.values()):
         raise TypeError("Arrays of objects or records cannot be stored.")
-    bounds = bounds_of([array.nbytes for array in arrays.values()]).tolist()
+    bounds = offsets_from_lengths([array.nbytes for array in arrays.values()]).tolist()
     index = {
         name: (array.dtype.str, array.shape, start, array.nbytes)
         for (name, array), start in zip(arrays.items(), bounds, strict=False)

@@ -50,7 +50,7 @@ def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Ite
         return
     for name in {**build["config"], **earlier["config"]}:
         if (old := earlier["config"].get(name)) != (new := build["config"].get(name)):
-            yield change_of(name, old, new)
+            yield describe_flag_change(name, old, new)
     if earlier["tokenizer"]["sha256"] != build["tokenizer"]["sha256"]:
         yield "the tokenizer differs"
     if earlier["splits"] != build["splits"]:
@@ -86,7 +86,7 @@ def version_changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]
         yield from differing or ["the tokenizer's file differs"]
 
 
-def change_of(name: str, old: Any, new: Any) -> str:
+def describe_flag_change(name: str, old: Any, new: Any) -> str:
     def shown(value: Any) -> str:
         if isinstance(value, list):
             return ",".join(value)

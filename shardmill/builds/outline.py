@@ -5,7 +5,7 @@ from typing import Any
 
 from rich import filesize
 
-from shardmill.config.corpus import UNNAMED
+from shardmill.config.corpus import DEFAULT_SOURCE
 from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, PADDED, Manifest
 from shardmill.tasks import registry
 
@@ -79,7 +79,7 @@ def sources_of(manifest: Manifest) -> tuple[str, Mapping[str, Mapping[str, Any]]
 def sources_table(manifest: Manifest) -> TextTable:
     """Returns a row for each source, or nothing if they have no names."""
     split, sources = sources_of(manifest)
-    if list(sources) in ([], [UNNAMED]):
+    if list(sources) in ([], [DEFAULT_SOURCE]):
         return []
     table = [[f"{split} by source", *(title for title, _ in _SOURCE_STATS.values())]]
     for name, source in sources.items():

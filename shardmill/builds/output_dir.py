@@ -57,7 +57,7 @@ def prepare_output_dir(
             )
             folder.publish(REPAIR, files.json_bytes({"files": damaged, "manifest": manifest}))
     files.remove([folder.path(MANIFEST)])
-    files.remove_attempts(folder.scratch)
+    files.remove_temp_files(folder.scratch)
     folder.publish(BUILD, files.json_bytes(build))
     files.remove([folder.path(REJECTED)])
     return None

@@ -17,7 +17,7 @@ from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.serving import ServeConfig
 from shardmill.config.tools import InspectConfig, MergeConfig, VerifyConfig
 from shardmill.config.vocab import VocabConfig
-from shardmill.errors import ShardmillError, listing, printable
+from shardmill.errors import ShardmillError, printable, quoted_list
 from shardmill.lazy import resolve
 from shardmill.text_encoding import REPAIR_REASONS
 
@@ -102,8 +102,8 @@ def verify(config: VerifyConfig) -> None:
     if wrong := list(dict.fromkeys(problem.file for problem in problems)):
         sys.stdout.flush()
         raise ShardmillError(
-            f"Something is wrong with {listing(wrong, 3)}. Restore what is damaged from a copy, "
-            "and move away any stray. A dataset's command, run again, writes missing shards."
+            f"Something is wrong with {quoted_list(wrong, 3)}. Restore what is damaged from a "
+            "copy, and move away any stray. A dataset's command, run again, writes missing shards."
         )
 
 

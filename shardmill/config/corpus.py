@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from shardmill.config.encoding import EncodingConfig
 from shardmill.config.settings import Names, items_of, setting
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 
-UNNAMED = "default"
+DEFAULT_SOURCE = "default"
 """The source name that a corpus gets when it is given as --input_file."""
 BYTES_PER_TOKEN = 4
 """A rough estimate, used before the text is tokenized."""
@@ -142,7 +142,7 @@ class CorpusConfig(EncodingConfig):
     def sources(self) -> dict[str, Names]:
         """Returns each source's globs. A source's id is its index in the result."""
         if self.input_file:
-            return {UNNAMED: self.input_file}
+            return {DEFAULT_SOURCE: self.input_file}
         found: dict[str, list[str]] = {}
         name = ""
         for item in filter(None, items_of(self.source)):
@@ -164,8 +164,8 @@ class CorpusConfig(EncodingConfig):
             name, _, code = item.rpartition("=")
             if name and name not in names:
                 raise ShardmillError(
-                    f"--language names the source {name!r}, but there is only {listing(names)}. "
-                    "Use one of those."
+                    f"--language names the source {name!r}, but there is only "
+                    f"{quoted_list(names)}. Use one of those."
                 )
             if not _LANGUAGE.fullmatch(code) or given.setdefault(name, code) != code:
                 raise ShardmillError(

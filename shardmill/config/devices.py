@@ -9,6 +9,13 @@ from shardmill.config.settings import Config, setting
 class DeviceConfig(Config):
     """Where and how a model runs. Beyond rounding, nothing here changes a result."""
 
+    engine: str | None = setting(
+        None,
+        help="The framework that runs the model. By default the one that is installed, or "
+        "tensorflow if both are. On a GPU or a TPU, choose jax.",
+        choices=("tensorflow", "jax"),
+        recorded=False,
+    )
     strategy: str = setting(
         "auto",
         help="How work is shared. auto follows --tpu, the GPUs and --num_replicas.",
@@ -17,13 +24,23 @@ class DeviceConfig(Config):
     )
     num_replicas: int | None = setting(
         None,
-        help="Devices to mirror over. By default every GPU; on a CPU, logical devices.",
+        help="Devices to use on each machine. By default every GPU or TPU. On a CPU, this many "
+        "logical devices are made.",
         minimum=1,
         maximum=1024,
         recorded=False,
     )
+    shard_state: bool = setting(
+        False,
+        help="Divide the weights and the optimizer's state among the devices, to save memory. It "
+        "needs --engine=jax.",
+        recorded=False,
+    )
     tpu: str | None = setting(
-        None, help="A TPU's name or grpc:// address, or local on a TPU VM.", recorded=False
+        None,
+        help="For TensorFlow: a TPU's name or grpc:// address, or local on a TPU VM. JAX "
+        "finds its machine's TPU by itself.",
+        recorded=False,
     )
     precision: str = setting(
         "float32",
@@ -31,7 +48,9 @@ class DeviceConfig(Config):
         choices=("float32", "mixed_float16", "mixed_bfloat16"),
         recorded=False,
     )
-    xla: bool = setting(False, help="Compile with XLA. A TPU always does.", recorded=False)
+    xla: bool = setting(
+        False, help="Compile TensorFlow's step with XLA. JAX always does.", recorded=False
+    )
     eval_batch_size: int = setting(
         32, help="Examples that each replica evaluates at once.", minimum=1, recorded=False
     )

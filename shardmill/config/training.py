@@ -110,6 +110,13 @@ class TrainerConfig(JobConfig):
     gradient_checkpointing: bool = setting(
         False, help="Recompute each layer's activations, to save memory.", recorded=False
     )
+    peak_tflops: float | None = setting(
+        None,
+        help="The TFLOP/s of one device, against which model FLOP utilization is given. By "
+        "default the bfloat16 peak of a known GPU or TPU.",
+        minimum=1e-6,
+        recorded=False,
+    )
     log_steps: int = setting(
         10, help="Updates between lines of metrics.jsonl.", minimum=1, recorded=False
     )

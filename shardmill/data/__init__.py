@@ -1,1 +1,1 @@
-"""Reading a finished dataset for a model or a tool."""
+"""Reads a finished dataset as batches of NumPy arrays, for a model of any framework."""

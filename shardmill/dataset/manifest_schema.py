@@ -9,7 +9,7 @@ import msgspec
 from shardmill.config.masking import MAX_NGRAM
 from shardmill.dataset.folder import SHARDED_NAME
 from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, PADDED, Manifest, feature_entries
-from shardmill.features.layout import suffixes_in
+from shardmill.features.layout import sequence_suffixes
 from shardmill.features.masked_lm import pretraining_schema
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -167,7 +167,7 @@ def _fits_layout(manifest: Manifest, features: dict[str, Any]) -> bool:
 def _token_slots(shapes: dict[str, list[int]]) -> int | None:
     """Adds up the lengths of a record's sequences, if each has its three features."""
     total = 0
-    for suffix in suffixes_in(shapes):
+    for suffix in sequence_suffixes(shapes):
         own = shapes[f"input_mask{suffix}"]
         if len(own) != 1 or any(
             shapes.get(n + suffix) != own for n in ("input_ids", "segment_ids")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from shardmill.errors import counted
 from shardmill.features.packing import LENGTHS, mask_and_segments
 from shardmill.jit import Bools, Bytes, Ints, compiled, compiled_without_refcounts
-from shardmill.tokenization.batches import as_array, bounds_of
+from shardmill.tokenization.batches import as_array, offsets_from_lengths
 
 FeatureSpecs = Mapping[str, Mapping[str, Any]]
 """Each feature's `dtype` and `shape`, as a manifest has them."""
@@ -55,8 +55,8 @@ class ExampleParser:
         self._unpadded = np.array([not one.get("padded", True) for one in features.values()])
         names = [name.encode() for name in features]
         self._names = as_array(b"".join(names))
-        places = bounds_of(self._widths)
-        rows = (bounds_of(list(map(len, names))), places, np.append(self._kinds, 0))
+        places = offsets_from_lengths(self._widths)
+        rows = (offsets_from_lengths(list(map(len, names))), places, np.append(self._kinds, 0))
         self._layout = np.stack(rows, axis=1)
         self.batch_size = max(1, _BATCH_VALUES // max(1, int(places[-1])))
 

@@ -21,7 +21,7 @@ from shardmill.dataset.record_scanner import RecordScanner
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.jit import Ints
 from shardmill.readers.frames import messages_in
-from shardmill.tokenization.batches import as_array, bounds_of
+from shardmill.tokenization.batches import as_array, offsets_from_lengths
 
 _MAX_CACHED_SHARD_BYTES, _CACHED_SHARDS = 128 << 20, 4
 
@@ -31,7 +31,7 @@ class SplitRecords:
 
     def __init__(self, split: Split) -> None:
         self._split, self._parser = split, ExampleParser(split.features)
-        self._firsts = bounds_of([shard["examples"] for shard in split.shards])
+        self._firsts = offsets_from_lengths([shard["examples"] for shard in split.shards])
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
@@ -63,7 +63,7 @@ class SplitRecords:
 
         runs = files.in_parallel(self._split.root, read, np.unique(shards).tolist())
         messages = [message for run in runs for message in run]
-        bounds = bounds_of(list(map(len, messages)))
+        bounds = offsets_from_lengths(list(map(len, messages)))
         parsed = self._parser.parse(as_array(b"".join(messages)), bounds[:-1], bounds[1:])
         if not parsed.valid.all():
             raise damaged_shard_error(self._path(self._split.shards[shards[parsed.valid.argmin()]]))

@@ -4,18 +4,14 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from shardmill import files
 from shardmill.dataset.folder import (
     BUILD,
     DROPPED,
     INDEX,
-    INDEX_ENTRY,
     MANIFEST,
     SIDECARS,
     TOKENIZER,
@@ -24,15 +20,12 @@ from shardmill.dataset.folder import (
 )
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
 from shardmill.dataset.manifest_schema import first_invalid_key
-from shardmill.errors import ShardmillError, listing, require_version
+from shardmill.errors import ShardmillError, quoted_list, require_version
 from shardmill.features.masking import MaskingParams
-from shardmill.jit import Bytes, Ints, Records
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import bounds_of
 from shardmill.tokenization.loading import read_tokenizer
 
 _WAY_OUT = "Copy the dataset again, or run its prepare command again."
-_READ_BYTES = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,34 +57,14 @@ class Split:
         return sum(shard["examples"] for shard in self.shards)
 
     @property
+    def uncompressed_bytes(self) -> int:
+        return sum(shard["uncompressed_bytes"] for shard in self.shards)
+
+    @property
     def digest(self) -> str:
         """Stands for the records, wherever they lie."""
         contents = [(file.get("examples"), file["crc32c"]) for file in self._files()]
         return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
-
-    def offsets(self, step: int) -> Ints:
-        """Returns where records 0, `step`, 2 x `step` and so on start, each in its shard."""
-        return self._from_index(lambda first, own: own["offset"][-first % step :: step].astype(int))
-
-    def buckets(self, width: int) -> Bytes:
-        """Returns each record's length in multiples of `width` tokens, rounded up."""
-        return self._from_index(
-            lambda _, own: ((own["tokens"] + width - 1) // width).astype(np.uint8)
-        )
-
-    def _from_index(self, keep: Callable[[int, Records], NDArray[Any]]) -> NDArray[Any]:
-        """Joins what is kept of each run of entries, given the number of its first."""
-        firsts = bounds_of([shard["examples"] for shard in self.shards]).tolist()
-
-        def of_shard(number: int) -> NDArray[Any]:
-            found, first = [keep(0, np.empty(0, INDEX_ENTRY))], firsts[number]
-            with files.open_file(files.join(self.root, self.shards[number]["index"])) as stream:
-                while block := stream.read(_READ_BYTES * INDEX_ENTRY.itemsize):
-                    found.append(keep(first, entries := np.frombuffer(block, INDEX_ENTRY)))
-                    first += len(entries)
-            return np.concatenate(found)
-
-        return np.concatenate([*files.in_parallel(self.root, of_shard, range(len(self.shards)))])
 
     def inputs(self) -> Iterator[dict[str, Any]]:
         """Yields what the sidecars say about each input, in the order of the records."""
@@ -118,10 +91,6 @@ class Split:
                 raise ShardmillError(
                     f"{path} {state}, but {MANIFEST} lists it with {expected:,} bytes. {_WAY_OUT}"
                 )
-
-    def require_checksums(self) -> None:
-        """Reads every shard and sidecar, and names the first that is damaged."""
-        self._require_checksums(self._files())
 
     def _files(self) -> list[Mapping[str, Any]]:
         return [*self.shards, *self.sidecars]
@@ -173,6 +142,10 @@ class Dataset:
             split.require_sizes()
         return [dataclasses.replace(split, masking=self._masking()) for split in found]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker process of PyTorch needs no tokenizer, which cannot be pickled."""
+        return {"root": self.root, "manifest": self.manifest}
+
     def digest_of(self, split: Split) -> str:
         """Stands for a split's examples. The same dynamic records may be masked in many ways."""
         if "masking" not in self.manifest:
@@ -199,8 +172,8 @@ class Dataset:
         if not (names := self.names_like(name) if name else list(entries)):
             way = "Prepare" if name == "train" else "Choose one of those, or prepare"
             raise ShardmillError(
-                f"{self.root} has no split {name!r}, only {listing(entries)}. {way} the dataset "
-                "with that split."
+                f"{self.root} has no split {name!r}, only {quoted_list(entries)}. {way} the "
+                "dataset with that split."
             )
         gzipped = self.manifest["compression"] == "gzip"
         found = []
@@ -252,5 +225,5 @@ def _why_none(root: str) -> str:
         return "Its build is unfinished: run its command again."
     names = files.list_folder(root) if files.is_folder(root) else []
     if inside := [name for name in names if files.exists(files.join(root, name, MANIFEST))]:
-        return f"Pass one of the datasets in it as --data_dir: {listing(inside)}."
+        return f"Pass one of the datasets in it as --data_dir: {quoted_list(inside)}."
     return "Pass the --output_dir of a prepare command as --data_dir."

@@ -20,7 +20,7 @@ from shardmill.features.layout import count_tokens
 from shardmill.features.schema import Feature, Schema
 from shardmill.jit import Bytes, Ints, compiled, compiled_without_refcounts
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
-from shardmill.tokenization.batches import as_array, bounds_of
+from shardmill.tokenization.batches import as_array, offsets_from_lengths
 from shardmill.unaligned import store
 
 _FIELD_1, _FIELD_2, _FIELD_3 = 0x0A, 0x12, 0x1A
@@ -42,7 +42,7 @@ def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple
     for name, sizes in zip(names, packed_sizes, strict=True):
         _add_entry_sizes(bodies, len(name), sizes)
     messages = _field_sizes(bodies)
-    bounds = bounds_of(HEADER_BYTES + messages + FOOTER_BYTES)
+    bounds = offsets_from_lengths(HEADER_BYTES + messages + FOOTER_BYTES)
 
     out = np.empty(bounds[-1], np.uint8)
     cursors = bounds[:-1] + HEADER_BYTES

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_text as tf_text
 
-from shardmill.models.layers import Tensor
+from shardmill.models.kernels import Tensor
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.normalizing import LOWER
 from shardmill.tokenization.replacements import Replacements
@@ -27,7 +27,7 @@ class GraphTokenizer(tf.Module):
         self._specials = tokenizer.cls_id, tokenizer.sep_id
         if isinstance(tokenizer, SentencePiece):
             self.model = tf_text.SentencepieceTokenizer(tokenizer.as_files()[tokenizer.model_file])
-            rows = [tokenizer.respellings.get(n, [n]) for n in range(tokenizer.vocab_size)]
+            rows = [tokenizer.piece_replacements.get(n, [n]) for n in range(tokenizer.vocab_size)]
             self.spellings = tf.constant(list(itertools.chain.from_iterable(rows)), tf.int32)
             self.sizes = tf.constant(list(map(len, rows)), tf.int64)
         else:

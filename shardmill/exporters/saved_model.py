@@ -1,5 +1,6 @@
 """A SavedModel with its tokenizer inside, which needs no shardmill to run."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -10,8 +11,7 @@ from shardmill.exporters.graph_tokenizer import GraphTokenizer
 from shardmill.models.checkpoints.checkpoint import Checkpoint
 from shardmill.models.checkpoints.loading import load_weights
 from shardmill.models.checkpoints.vocabularies import tokenizer_of
-from shardmill.models.layers import Tensor
-from shardmill.models.matmul import without_xla
+from shardmill.models.kernels import Tensor
 from shardmill.training.model_loading import make_model, raw_length, require_trained
 from shardmill.training.task_model import TaskModel
 
@@ -27,27 +27,36 @@ def write_saved_model(checkpoint: Checkpoint, folder: str, max_seq_length: int |
     lacking = load_weights(task.weights(), spec, checkpoint, quietly=True)
     if not task.is_pretraining:  # Embeddings need no head.
         require_trained(checkpoint, lacking)
-    module.weights = task.weights()
+    module.weights = {name: weight.value for name, weight in task.weights().items()}
 
     def from_ids(*columns: Tensor) -> dict[str, Tensor]:
-        return task.exported(dict(zip(task.encoded_features, columns, strict=True)))
+        return _outputs(task, dict(zip(task.encoded_features, columns, strict=True)))
 
-    with without_xla():
-        ids = _signature(from_ids, task.encoded_features, (None, None), tf.int32)
-        signatures = {"serving_default": ids, "ids": ids}
-        if task.reads_text:
-            module.tokenizer = GraphTokenizer(tokenizer_of(checkpoint))
-            length = raw_length(max_seq_length, spec)
-            signatures |= _text_signatures(task, module.tokenizer, length)
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, folder, signatures, options)
+    ids = _signature(from_ids, task.encoded_features, (None, None), tf.int32)
+    signatures = {"serving_default": ids, "ids": ids}
+    if task.reads_text:
+        module.tokenizer = GraphTokenizer(tokenizer_of(checkpoint))
+        length = raw_length(max_seq_length, spec)
+        signatures |= _text_signatures(task, module.tokenizer, length)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, folder, signatures, options)
     if checkpoint.tokenizer:
         checkpoint.tokenizer.write_to(files.join(folder, "assets.extra"))
 
 
+def _outputs(task: TaskModel, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """TensorFlow Serving wants a row for each example in every output, so the labels repeat."""
+    outputs = task.exported(features)
+    if "probabilities" not in outputs:
+        return outputs
+    names, logits = tf.constant(task.spec.labels), outputs["logits"]
+    best = tf.gather(names, tf.argmax(logits, axis=1))
+    return {"label": best, "labels": tf.broadcast_to(names, tf.shape(logits)), **outputs}
+
+
 def _text_signatures(task: TaskModel, tokenizer: GraphTokenizer, length: int) -> dict[str, Any]:
     def from_text(first: Tensor, second: Tensor | None = None) -> dict[str, Tensor]:
-        outputs = task.exported(tokenizer.features(first, second, length))
+        outputs = _outputs(task, tokenizer.features(first, second, length))
         return {name: value for name, value in outputs.items() if name not in _ONLY_FROM_IDS}
 
     single = _signature(from_text, ("text",), (None,), tf.string)

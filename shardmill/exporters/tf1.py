@@ -3,10 +3,9 @@
 import logging
 from typing import Any
 
-import tensorflow as tf
-
 from shardmill import files
 from shardmill.exporters.renaming import carried, renamed
+from shardmill.framework import import_tensorflow
 from shardmill.models.checkpoints.checkpoint import Checkpoint
 from shardmill.models.checkpoints.weight_names import GOOGLE
 from shardmill.models.families import family_named
@@ -24,6 +23,7 @@ def write_checkpoint(
     checkpoint: Checkpoint, folder: str, name: str, step: int | None = None
 ) -> None:
     """Writes the weights, the file that names them as the latest, and the config."""
+    tf = import_tensorflow("A TF1 checkpoint")
     weights: dict[str, Any] = dict(renamed(checkpoint, GOOGLE).values())
     if step is not None:
         weights["global_step"] = tf.constant(step, tf.int64)

@@ -24,13 +24,13 @@ def base_schema(length: int) -> Schema:
     )
 
 
-def suffixes_in(names: Iterable[str]) -> list[str]:
+def sequence_suffixes(names: Iterable[str]) -> list[str]:
     """Returns the feature name suffix, such as "" or "_a", of each sequence in a record."""
     return [name.removeprefix("input_mask") for name in names if _MASK.fullmatch(name)]
 
 
 def count_tokens(columns: Mapping[str, NDArray[Any]]) -> Ints:
-    masks = (columns[f"input_mask{suffix}"] for suffix in suffixes_in(columns))
+    masks = (columns[f"input_mask{suffix}"] for suffix in sequence_suffixes(columns))
     return np.asarray(sum(mask.sum(axis=1) for mask in masks))
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shardmill.features.layout import count_tokens
 from shardmill.features.schema import Batch, Schema
 from shardmill.features.truncation import truncation_counts
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 Example = Mapping[str, Any]
 """A number or a list for each feature. An optional `truncated_tokens` counts the tokens cut."""
@@ -31,7 +31,7 @@ def flatten(examples: Sequence[Example], schema: Schema) -> dict[str, NDArray[An
         if (longest := max(map(len, rows), default=0)) > math.prod(feature.shape):
             raise ValueError(f"{feature.name} has {longest} values, and the shape {feature.shape}.")
         arrays[feature.name] = np.concatenate([np.empty(0, feature.dtype), *rows])
-        arrays[f"{feature.name}/bounds"] = bounds_of(list(map(len, rows)))
+        arrays[f"{feature.name}/bounds"] = offsets_from_lengths(list(map(len, rows)))
     return arrays
 
 

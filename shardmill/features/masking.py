@@ -1,7 +1,4 @@
-"""Chooses what a masked language model predicts: pieces, whole words, or runs of either.
-
-`training/feeding/masking.py` makes the same choices from the same keys, in TensorFlow.
-"""
+"""Chooses what a masked language model predicts: pieces, whole words, or runs of either."""
 
 import dataclasses
 from typing import Any, Self

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.jit import Ints
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +69,7 @@ class JoinedExamples:
     def __init__(
         self, chunks: Sequence[int], counts: Sequence[int], open_chunk: Callable[[int], Examples]
     ) -> None:
-        self._chunks, self._bounds = chunks, bounds_of(counts).tolist()
+        self._chunks, self._bounds = chunks, offsets_from_lengths(counts).tolist()
         self._open = functools.lru_cache(1)(open_chunk)
 
     def __len__(self) -> int:

@@ -12,7 +12,7 @@ from shardmill.features.truncation import truncation_counts
 from shardmill.jit import Bools, Ids, Ints, compiled
 from shardmill.rng import derive
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +59,7 @@ class TextPairExamples:
     def __init__(self, pairs: TextPairs, length: int, tokenizer: Tokenizer) -> None:
         self._ids, self._length, self._tokenizer = pairs.ids, length, tokenizer
         sizes = pairs.sizes.ravel()
-        self._segments = np.stack([bounds_of(sizes)[:-1], sizes], axis=1).reshape(-1, 4)
+        self._segments = np.stack([offsets_from_lengths(sizes)[:-1], sizes], axis=1).reshape(-1, 4)
         self._lost = pairs.totals - pairs.sizes.sum(axis=1)
 
     def __len__(self) -> int:

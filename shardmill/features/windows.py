@@ -18,7 +18,7 @@ from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.truncation import truncation_counts
 from shardmill.jit import Bools, Ids, Ints, compiled
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Tokens, bounds_of
+from shardmill.tokenization.batches import Tokens, offsets_from_lengths
 
 Input = TypeVar("Input", contravariant=True)
 Columns = dict[str, NDArray[Any]]
@@ -84,7 +84,7 @@ class Windows:
         counts = 1 + np.maximum(0, -((room - sizes[passage_of]) // step))
 
         question_of = np.repeat(np.arange(len(counts)), counts)
-        numbers = np.arange(len(question_of)) - bounds_of(counts)[question_of]
+        numbers = np.arange(len(question_of)) - offsets_from_lengths(counts)[question_of]
         first, passage = numbers * step[question_of], passage_of[question_of]
         size = np.minimum(room[question_of], sizes[passage] - first)
         a_starts = len(passages.ids) + questions.bounds[question_of]
@@ -133,7 +133,7 @@ class Windows:
         """Returns the `origins` at each position of each window, and `fill` outside the passage."""
         spread = np.full((len(self), length, self.origins.shape[1]), fill, np.int64)
         sizes = self.segments[:, B_SIZE]
-        shifts = np.repeat(self.segments[:, B_START] - bounds_of(sizes)[:-1], sizes)
+        shifts = np.repeat(self.segments[:, B_START] - offsets_from_lengths(sizes)[:-1], sizes)
         spread[self.in_passage(length)] = self.origins[shifts + np.arange(len(shifts))]
         return spread
 

@@ -21,8 +21,8 @@ from shardmill.files.access import (
     read_json,
     read_ranges,
     remove,
-    remove_attempts,
     remove_folder,
+    remove_temp_files,
     size,
     sizes_under,
 )
@@ -60,8 +60,8 @@ __all__ = [
     "read_json",
     "read_ranges",
     "remove",
-    "remove_attempts",
     "remove_folder",
+    "remove_temp_files",
     "size",
     "sizes_under",
 ]

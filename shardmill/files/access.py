@@ -167,7 +167,7 @@ def remove(paths: Iterable[str]) -> None:
         pass
 
 
-def remove_attempts(folder: str) -> None:
+def remove_temp_files(folder: str) -> None:
     """Removes the temporary files of killed writers. No other writer may be using the folder."""
     remove(join(folder, name) for name in list_folder(folder) if ATTEMPT.fullmatch(name))
 

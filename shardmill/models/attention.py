@@ -4,32 +4,37 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from shardmill.models.config import EncoderConfig
-from shardmill.models.layers import Dense, Tensor, dropout, layer_norm
+from shardmill.models.dropout import dropout, fold_in
+from shardmill.models.kernels import AttentionMask, Tensor, kernels
+from shardmill.models.layers import Dense, as_float, layer_norm
 
 MASK_VALUE = -1e9
 
 
-def padding_bias(mask: Tensor) -> Tensor:
-    """Returns what hides padding when it is added to scores."""
-    return tf.cast(1 - mask, tf.float32)[:, None, None, :] * MASK_VALUE
+def padding_mask(mask: Tensor) -> AttentionMask:
+    return AttentionMask((1 - as_float(mask))[:, None, None, :] * MASK_VALUE, mask)
 
 
-def packing_bias(example_ids: Tensor) -> Tensor:
-    """Returns what hides from each token all that belongs to another example of its sequence."""
-    apart = example_ids[:, None, :, None] != example_ids[:, None, None, :]
-    return tf.cast(apart, tf.float32) * MASK_VALUE
+def packing_mask(example_ids: Tensor) -> AttentionMask:
+    """Hides from each token the other examples of its sequence."""
+    ids = as_float(example_ids)  # TensorFlow would compare int32 on the host.
+    apart = ids[:, None, :, None] != ids[:, None, None, :]
+    return AttentionMask(as_float(apart) * MASK_VALUE, example_ids, is_packed=True)
 
 
 class Attention(keras.layers.Layer):
+    """Queries, keys and values are [examples, length, heads, a head's width]."""
+
     stored_names: ClassVar[Mapping[str, str]] = {"attention_output": "mix"}
 
     def __init__(self, config: EncoderConfig) -> None:
-        super().__init__(autocast=False)  # The bias does not fit 16 bits.
+        super().__init__()
         self._config = config
         width = config.hidden_size
+        self._heads = (config.num_attention_heads, width // config.num_attention_heads)
         self.query = Dense(width, width)
         self.key = Dense(width, width)
         self.value = Dense(width, width)
@@ -37,30 +42,38 @@ class Attention(keras.layers.Layer):
         self.attention_norm = layer_norm(width, config.layer_norm_eps)
         self.built = True
 
-    def split_heads(self, rows: Tensor, examples: Tensor) -> Tensor:
-        """Returns [examples, heads, length, a head's width]."""
-        width, heads = self._config.hidden_size, self._config.num_attention_heads
-        return tf.transpose(tf.reshape(rows, (examples, -1, heads, width // heads)), (0, 2, 1, 3))
-
     def project_kv(self, rows: Tensor, examples: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the keys and values of the tokens that are attended to."""
-        return self.split_heads(self.key(rows), examples), self.split_heads(
-            self.value(rows), examples
-        )
+        shape = (examples, -1, *self._heads)
+        return ops.reshape(self.key(rows), shape), ops.reshape(self.value(rows), shape)
 
     def scores(self, rows: Tensor, keys: Tensor) -> Tensor:
-        width = self._config.hidden_size // self._config.num_attention_heads
-        queries = self.split_heads(self.query(rows) * width**-0.5, tf.shape(keys)[0])
-        return tf.cast(tf.matmul(queries, keys, transpose_b=True), tf.float32)
+        """Returns [examples, heads, from, to], before the mask and the softmax."""
+        return _scores(self._queries(rows, keys), keys)
 
     def attend(
-        self, rows: Tensor, keys: Tensor, values: Tensor, bias: Tensor, seed: Tensor | None
+        self, rows: Tensor, keys: Tensor, values: Tensor, mask: AttentionMask, seed: Tensor | None
     ) -> Tensor:
-        shares = tf.cast(tf.nn.softmax(self.scores(rows, keys) + bias), values.dtype)
-        shares = dropout(shares, self._config.attention_probs_dropout_prob, seed)
-        attended = tf.transpose(tf.matmul(shares, values), (0, 2, 1, 3))
-        return tf.reshape(attended, (-1, self._config.hidden_size))
+        queries, rate = self._queries(rows, keys), self._config.attention_probs_dropout_prob
+        attended = kernels().fused_attention((queries, keys, values), mask, rate, fold_in(seed, 0))
+        if attended is None:
+            weights = ops.cast(ops.softmax(_scores(queries, keys) + mask.bias), values.dtype)
+            by_head = ops.matmul(dropout(weights, rate, seed, 0), _heads_first(values))
+            attended = _heads_first(by_head)
+        return ops.reshape(attended, (-1, self._config.hidden_size))
 
     def add_and_norm(self, rows: Tensor, attended: Tensor, seed: Tensor | None) -> Tensor:
         rate = self._config.hidden_dropout_prob
         return self.attention_norm(rows + dropout(self.attention_output(attended), rate, seed, 1))
+
+    def _queries(self, rows: Tensor, keys: Tensor) -> Tensor:
+        return ops.reshape(self.query(rows), (ops.shape(keys)[0], -1, *self._heads))
+
+
+def _scores(queries: Tensor, keys: Tensor) -> Tensor:
+    scaled = _heads_first(queries * queries.shape[3] ** -0.5)
+    return as_float(ops.matmul(scaled, ops.transpose(keys, (0, 2, 3, 1))))
+
+
+def _heads_first(x: Tensor) -> Tensor:
+    return ops.transpose(x, (0, 2, 1, 3))

@@ -11,7 +11,7 @@ from shardmill.models.config import EncoderConfig
 from shardmill.models.families import all_families
 
 MAX_CONFIG_BYTES = 8 << 20
-_MOST_LAYERS, _MOST_WEIGHTS = 256, 2 * 10**10
+_MAX_LAYERS, _MAX_WEIGHTS = 256, 2 * 10**10
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 
 # Settings of Hugging Face's configs that change the outputs, and the values that we implement.
@@ -112,9 +112,9 @@ def _checked(kind: type[EncoderConfig], given: Mapping[str, Any], path: str) -> 
     rows = made.vocab_size + made.max_position_embeddings + made.type_vocab_size
     block = made.hidden_size * (4 * made.hidden_size + 2 * made.intermediate_size)
     weights = rows * made.embedding_size + made.num_hidden_groups * made.inner_group_num * block
-    if made.num_hidden_layers * made.inner_group_num > _MOST_LAYERS or weights > _MOST_WEIGHTS:
+    if made.num_hidden_layers * made.inner_group_num > _MAX_LAYERS or weights > _MAX_WEIGHTS:
         raise ShardmillError(
-            f"{path} describes over {_MOST_LAYERS} layers or {_MOST_WEIGHTS:,} weights, which is "
+            f"{path} describes over {_MAX_LAYERS} layers or {_MAX_WEIGHTS:,} weights, which is "
             "the limit. Make the model smaller."
         )
     return made

@@ -4,25 +4,32 @@ Between blocks, all tokens of a batch are the rows of one matrix, which multipli
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from shardmill.models.attention import Attention, packing_bias, padding_bias
+from shardmill.models.attention import Attention, packing_mask, padding_mask
 from shardmill.models.config import EncoderConfig
-from shardmill.models.layers import Dense, Tensor, activate, dropout, embedding, fold_in, layer_norm
+from shardmill.models.dropout import dropout, fold_in
+from shardmill.models.kernels import AttentionMask, Tensor, kernels
+from shardmill.models.layers import Dense, Embedding, activate, as_float, layer_norm
 
 EXAMPLE_LENGTHS = "example_lengths"
 """Only packed sequences have this feature: the tokens of each example, and then zeros."""
 
 
 def example_ids_and_positions(features: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """Returns each token's example and its place there. Padding is one more example."""
-    lengths, places = features[EXAMPLE_LENGTHS], tf.range(tf.shape(features["input_ids"])[1])
-    passed = tf.cast(tf.cumsum(lengths, axis=1)[:, None, :] <= places[:, None], tf.int32)
-    return tf.reduce_sum(passed, axis=2), places - tf.reduce_sum(passed * lengths[:, None, :], 2)
+    """Returns each token's example and its place there. Padding is one more example.
+
+    It computes in float32, since TensorFlow keeps arithmetic on int32 on the host.
+    """
+    lengths = as_float(features[EXAMPLE_LENGTHS])[:, None, :]
+    places = as_float(ops.arange(ops.shape(features["input_ids"])[1]))
+    passed = as_float(ops.cumsum(lengths, axis=2) <= places[:, None])
+    found = ops.sum(passed, axis=2), places - ops.sum(passed * lengths, axis=2)
+    return ops.cast(found[0], "int32"), ops.cast(found[1], "int32")
 
 
 class Embeddings(keras.layers.Layer):
@@ -35,19 +42,20 @@ class Embeddings(keras.layers.Layer):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
         width, types = config.embedding_size, config.type_vocab_size
-        self.word_embeddings = embedding(config.vocab_size, width)
-        self.position_embeddings = embedding(config.max_position_embeddings, width)
-        self.token_type_embeddings = embedding(types, width) if types else None
+        self.word_embeddings = Embedding(config.vocab_size, width)
+        self.position_embeddings = Embedding(config.max_position_embeddings, width)
+        self.token_type_embeddings = Embedding(types, width) if types else None
         self.norm = layer_norm(width, config.layer_norm_eps)
         self.built = True
 
     def call(self, features: Mapping[str, Tensor]) -> Tensor:
-        return self.norm(tf.reshape(self.total(features), (-1, self.word_embeddings.output_dim)))
+        total = self.total(features)
+        return self.norm(ops.reshape(total, (-1, total.shape[2])))
 
     def position_ids(self, features: Mapping[str, Tensor]) -> Tensor:
         if EXAMPLE_LENGTHS in features:
             return example_ids_and_positions(features)[1]
-        return tf.range(tf.shape(features["input_ids"])[1])
+        return ops.arange(ops.shape(features["input_ids"])[1])
 
     def total(self, features: Mapping[str, Tensor]) -> Tensor:
         """Returns the sum of each token's embeddings."""
@@ -74,9 +82,9 @@ class TransformerBlock(Attention):
         self.output_dense = Dense(config.intermediate_size, width)
         self.output_norm = layer_norm(width, config.layer_norm_eps)
 
-    def call(self, hidden: Tensor, bias: Tensor, seed: Tensor | None) -> Tensor:
-        count = tf.shape(bias)[0]
-        attended = self.attend(hidden, *self.project_kv(hidden, count), bias, seed)
+    def transform(self, hidden: Tensor, mask: AttentionMask, seed: Tensor | None) -> Tensor:
+        keys, values = self.project_kv(hidden, ops.shape(mask.bias)[0])
+        attended = self.attend(hidden, keys, values, mask, seed)
         return self.feed_forward(self.add_and_norm(hidden, attended, seed), seed)
 
     def feed_forward(self, hidden: Tensor, seed: Tensor | None) -> Tensor:
@@ -112,17 +120,19 @@ class Encoder(keras.layers.Layer):
         if self.projection is not None:
             hidden = self.projection(hidden)
         packed, states = EXAMPLE_LENGTHS in features, [hidden]
-        bias = (
-            packing_bias(example_ids_and_positions(features)[0]) if packed else padding_bias(mask)
+        seen = (
+            packing_mask(example_ids_and_positions(features)[0]) if packed else padding_mask(mask)
         )
         applied = config.blocks_of(range(config.num_hidden_layers))
         for place, number in enumerate(applied, 1):
-            block = functools.partial(self.blocks[number], bias=bias, seed=fold_in(seed, place))
+            block: Callable[[Tensor], Tensor] = functools.partial(
+                self.blocks[number].transform, mask=seen, seed=fold_in(seed, place)
+            )
             if self.recompute and seed is not None:
-                block = tf.recompute_grad(lambda rows, block=block: block(rows))
+                block = kernels().recomputed(block)
             states.append(block(states[-1]))
-        shape = (tf.shape(mask)[0], tf.shape(mask)[1], config.hidden_size)
-        return [tf.reshape(state, shape) for state in states]
+        shape = (*ops.shape(mask), config.hidden_size)
+        return [ops.reshape(state, shape) for state in states]
 
     def state_after(self, states: Sequence[Tensor], layer: int) -> Tensor:
         """Returns the state after a layer. They count from 1, and 0 is the embeddings."""
@@ -132,5 +142,5 @@ class Encoder(keras.layers.Layer):
         """Returns the attention scores of a layer's last block, before mask and softmax."""
         applied = self.config.blocks_of(range(layer))
         block, state = self.blocks[applied[-1]], states[len(applied) - 1]
-        rows = tf.reshape(state, (-1, self.config.hidden_size))
-        return block.scores(rows, block.split_heads(block.key(rows), tf.shape(state)[0]))
+        rows = ops.reshape(state, (-1, self.config.hidden_size))
+        return block.scores(rows, block.project_kv(rows, ops.shape(state)[0])[0])

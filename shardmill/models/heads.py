@@ -1,13 +1,12 @@
 """The small networks that turn an encoder's vectors into logits, always in float32."""
 
-from collections.abc import Sequence
-
 import keras
-import tensorflow as tf
+from keras import ops
 
 from shardmill.models.config import EncoderConfig
-from shardmill.models.layers import Dense, Tensor, activate, dropout, layer_norm
-from shardmill.models.matmul import matmul
+from shardmill.models.dropout import dropout
+from shardmill.models.kernels import Tensor, kernels
+from shardmill.models.layers import Dense, activate, as_float, layer_norm, take_per_example
 
 _NEVER = -1e9
 
@@ -33,7 +32,7 @@ class Classifier(keras.layers.Layer):
         self.built = True
 
     def call(self, pooled: Tensor, seed: Tensor | None = None) -> Tensor:
-        return tf.cast(self.dense(dropout(pooled, self._rate, seed)), tf.float32)
+        return as_float(self.dense(dropout(pooled, self._rate, seed)))
 
 
 class SpanHead(keras.layers.Layer):
@@ -45,8 +44,8 @@ class SpanHead(keras.layers.Layer):
         self.built = True
 
     def call(self, hidden: Tensor, mask: Tensor) -> list[Tensor]:
-        logits = tf.cast(self.dense.of_tokens(hidden), tf.float32)
-        return [tf.where(mask > 0, end, _NEVER) for end in tf.unstack(logits, 2, axis=2)]
+        logits = as_float(self.dense.of_tokens(hidden))
+        return [ops.where(mask > 0, logits[:, :, end], _NEVER) for end in range(2)]
 
 
 class MaskedLM(keras.layers.Layer):
@@ -62,19 +61,13 @@ class MaskedLM(keras.layers.Layer):
 
     def call(self, hidden: Tensor, positions: Tensor, words: Tensor) -> Tensor:
         """Returns [examples x positions, vocab_size]."""
-        chosen = tf.gather(hidden, positions, batch_dims=1)
-        rows = self.dense(tf.reshape(chosen, (-1, self._config.hidden_size)))
+        chosen = take_per_example(hidden, positions)
+        rows = self.dense(ops.reshape(chosen, (-1, self._config.hidden_size)))
         rows = self.norm(activate(self._config.hidden_act, rows))
-        logits = tf.nn.bias_add(matmul(rows, tf.transpose(words)), self.bias)
-        return tf.cast(logits, tf.float32)
+        logits = kernels().matmul(rows, ops.transpose(words)) + ops.convert_to_tensor(self.bias)
+        return as_float(logits)
 
 
-def label_outputs(logits: Tensor, labels: Sequence[str]) -> dict[str, Tensor]:
-    """TensorFlow Serving wants a row for each example in every output, so the names repeat."""
-    names = tf.constant(labels)
-    return {
-        "label": tf.gather(names, tf.argmax(logits, axis=1)),
-        "labels": tf.broadcast_to(names, tf.shape(logits)),
-        "probabilities": tf.nn.softmax(logits),
-        "logits": logits,
-    }
+def label_outputs(logits: Tensor) -> dict[str, Tensor]:
+    """Returns what an exported classifier gives."""
+    return {"probabilities": ops.softmax(logits), "logits": logits}

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from shardmill.models.matmul import matmul
-
-Tensor = Any
+from shardmill.models.kernels import Tensor, kernels
 
 
 class Dense(keras.layers.Layer):
@@ -21,23 +19,29 @@ class Dense(keras.layers.Layer):
         self.built = True
 
     def call(self, rows: Tensor) -> Tensor:
-        return tf.nn.bias_add(matmul(rows, tf.convert_to_tensor(self.kernel)), self.bias)
+        kernel, bias = map(ops.convert_to_tensor, (self.kernel, self.bias))
+        return kernels().matmul(rows, kernel) + bias
 
     def of_tokens(self, hidden: Tensor) -> Tensor:
         """Does the same for [examples, length, inputs]."""
-        (inputs, outputs), shape = self.kernel.shape, tf.shape(hidden)
-        return tf.reshape(self(tf.reshape(hidden, (-1, inputs))), (shape[0], shape[1], outputs))
+        (inputs, outputs), shape = self.kernel.shape, ops.shape(hidden)
+        return ops.reshape(self(ops.reshape(hidden, (-1, inputs))), (shape[0], shape[1], outputs))
 
 
-def embedding(rows: int, width: int) -> Any:
-    return _built(keras.layers.Embedding(rows, width, embeddings_initializer="zeros"), None)
+class Embedding(keras.layers.Layer):
+    """Rounds the rows after taking them, so that the gradients of a row add up in float32."""
+
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__()
+        self.embeddings = self.add_weight(shape=(rows, width), initializer="zeros", autocast=False)
+        self.built = True
+
+    def call(self, ids: Tensor) -> Tensor:
+        return ops.cast(ops.take(self.embeddings, ids, axis=0), self.compute_dtype)
 
 
 def layer_norm(width: int, epsilon: float) -> Any:
-    return _built(keras.layers.LayerNormalization(epsilon=epsilon), width)
-
-
-def _built(layer: Any, width: int | None) -> Any:
+    layer = keras.layers.LayerNormalization(epsilon=epsilon)
     layer.build((None, width))
     return layer
 
@@ -45,23 +49,23 @@ def _built(layer: Any, width: int | None) -> Any:
 def activate(name: str, x: Tensor) -> Tensor:
     if name == "gelu_new":  # (1 + tanh(u)) / 2 is sigmoid(2u), in fewer passes over memory.
         scale = 2 * math.sqrt(2 / math.pi)
-        return x * tf.sigmoid(x * (scale + scale * 0.044715 * tf.square(x)))
-    return {"gelu": tf.nn.gelu, "relu": tf.nn.relu, "tanh": tf.tanh}[name](x)
+        return x * ops.sigmoid(x * (scale + scale * 0.044715 * (x * x)))
+    return (
+        ops.gelu(x, approximate=False)
+        if name == "gelu"
+        else {"relu": ops.relu, "tanh": ops.tanh}[name](x)
+    )
 
 
-def fold_in(seed: Tensor | None, place: int) -> Tensor | None:
-    """Returns the seed of one of the parts that share `seed`. None stands for inference."""
-    if seed is None:
-        return None
-    return tf.random.experimental.stateless_fold_in(seed, place, alg="philox")
+def take_per_example(values: Tensor, indexes: Tensor) -> Tensor:
+    """Takes [examples, places, ...] and [examples, chosen], and returns [examples, chosen, ...]."""
+    count, places, *rest = ops.shape(values)
+    offsets = ops.arange(count, dtype="int32")[:, None] * places
+    return ops.take(ops.reshape(values, (-1, *rest)), indexes + offsets, axis=0)
 
 
-def dropout(x: Tensor, rate: float, seed: Tensor | None, place: int = 0) -> Tensor:
-    """Keras's own would draw the same on every replica, and differently after a restart."""
-    if seed is None or not rate:
-        return x
-    kept = tf.random.stateless_uniform(tf.shape(x), fold_in(seed, place), alg="philox") >= rate
-    return x * (tf.cast(kept, x.dtype) * (1 / (1 - rate)))
+def as_float(values: Tensor) -> Tensor:
+    return ops.cast(values, "float32")
 
 
 @contextlib.contextmanager
@@ -76,13 +80,13 @@ def dtype_policy(precision: str) -> Iterator[None]:
 
 
 def named_weights(owner: object, prefix: str = "") -> dict[str, Any]:
-    """Returns the variables under their keys in a checkpoint, such as `pooler.dense.bias`.
+    """Returns the Keras variables under their keys in a checkpoint, such as `pooler.dense.bias`.
 
     A key is the path of attributes that leads to the variable. Stored keys never change, so a class
     lists under `stored_names` each attribute whose key is another word.
     """
     if type(owner).__module__.startswith("keras"):
-        return {prefix + weight.name: weight.value for weight in owner.weights}  # type: ignore[attr-defined]
+        return {prefix + weight.name: weight for weight in owner.weights}  # type: ignore[attr-defined]
     found, stored_names = {}, getattr(owner, "stored_names", {})
     members = enumerate(owner) if isinstance(owner, list) else vars(owner).items()
     for name, member in members:
@@ -90,7 +94,7 @@ def named_weights(owner: object, prefix: str = "") -> dict[str, Any]:
             continue
         key = f"{prefix}{stored_names.get(name, name)}"
         if isinstance(member, keras.Variable):
-            found[key] = member.value
+            found[key] = member
         elif isinstance(member, keras.layers.Layer | list):
             found |= named_weights(list(member) if isinstance(member, list) else member, f"{key}.")
     return found

@@ -1,25 +1,34 @@
-"""Losses whose target is a distribution: a teacher's, or a smoothed label."""
+"""The losses that several tasks share. Each returns a value for each row."""
 
 import math
 
-import tensorflow as tf
+from keras import ops
 
-from shardmill.models.layers import Tensor
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import take_per_example
+
+
+def cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
+    return ops.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+
+
+def binary_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
+    return labels * ops.softplus(-logits) + (1 - labels) * ops.softplus(logits)
 
 
 def soft_cross_entropy(own: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
     """Reduces the last axis. The square keeps the gradient's size at any temperature."""
-    shares = tf.nn.softmax(teacher_logits / temperature)
-    return -(temperature**2) * tf.reduce_sum(shares * tf.nn.log_softmax(own / temperature), -1)
+    shares = ops.softmax(teacher_logits / temperature)
+    return -(temperature**2) * ops.sum(shares * ops.log_softmax(own / temperature), -1)
 
 
 def smoothed_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     """The other classes share `smoothing` evenly. The targets' own entropy is taken off."""
-    hard = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+    hard = cross_entropy(labels, logits)
     if not smoothing:
         return hard
     others = logits.shape[1] - 1
-    true = tf.reduce_sum(logits * tf.one_hot(labels, others + 1), axis=1)
-    mean_of_others = (tf.reduce_sum(logits, axis=1) - true) / others
+    true = take_per_example(logits, labels[:, None])[:, 0]
+    mean_of_others = (ops.sum(logits, axis=1) - true) / others
     entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(smoothing / others)
     return hard + smoothing * (true - mean_of_others) - entropy

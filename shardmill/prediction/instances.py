@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from shardmill.errors import BadInput, ShardmillError, listing
+from shardmill.errors import BadInput, ShardmillError, quoted_list
 from shardmill.models.spec import ModelSpec
 
 
@@ -47,10 +47,10 @@ class InstanceFormat:
         given = {names.get(k, str(k)): value for k, value in given.items() if value is not None}
         if unknown := [key for key in given if key not in self.keys]:
             raise BadInput(
-                "", f"this model takes {listing(self.keys)}, and no {listing(unknown, 3)}"
+                "", f"this model takes {quoted_list(self.keys)}, and no {quoted_list(unknown, 3)}"
             )
         if missing := [key for key in self.required if key not in given]:
-            raise BadInput("", f"it lacks {listing(missing)}; this model takes {self.outline}")
+            raise BadInput("", f"it lacks {quoted_list(missing)}; this model takes {self.outline}")
         texts = (key for key in self.keys if key not in self.json_schemas)
         return {**given, **{key: require_text(key, given.get(key, "")) for key in texts}}
 

@@ -8,7 +8,7 @@ from typing import Any
 from shardmill.errors import ShardmillError
 from shardmill.prediction.job import PredictJob
 from shardmill.readers.chunks import LineIssue
-from shardmill.training.failures import NOT_FINITE
+from shardmill.training.engines.base import NOT_FINITE
 
 PREDICTIONS = "predictions.jsonl"
 

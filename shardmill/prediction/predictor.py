@@ -19,7 +19,7 @@ from shardmill.readers.chunks import ChunkedFile, LineIssue
 from shardmill.readers.json_lines import JsonLinesFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.inference import ModelRunner
-from shardmill.training.input_pipeline.order import POSITION
+from shardmill.training.model_inputs import POSITION
 from shardmill.training.task_model import Outputs, TaskModel
 
 Model = TypeVar("Model", bound=TaskModel)
@@ -95,7 +95,7 @@ class Predictor(abc.ABC, Generic[Model, Instance]):
         job.require_free(name for of_split in names.values() for name in of_split)
         for split in splits:
             with job.writing(names[split.name]) as (lines, *others):
-                batches = map(self.predictions, self.runner.run(split))
+                batches = map(self.predictions, self.runner.run(dataset, split))
                 predictions = itertools.chain.from_iterable(batches)
                 for prediction in self.write_extra_files(predictions, others, dataset):
                     lines.write(json_line(prediction))

@@ -15,7 +15,7 @@ from shardmill.prediction.job import PredictJob
 from shardmill.prediction.predictor import Predictor
 from shardmill.prediction.raw_files import parsed_chunks
 from shardmill.readers.chunks import ChunkedFile
-from shardmill.training.failures import NOT_FINITE
+from shardmill.training.engines.base import NOT_FINITE
 from shardmill.training.model_loading import require_decodable
 from shardmill.training.span_model import QuestionWindows, SpanModel
 from shardmill.training.spans import Entry, Window, by_question, is_finite
@@ -73,7 +73,7 @@ class SpanPredictor(Predictor[SpanModelType, Question]):
     ) -> dict[str, int]:
         require_decodable(self.model, split := splits[0])
         negatives = dataset.manifest.get("version_2_with_negative")
-        questions = by_question(self.runner.run(split), split.inputs())
+        questions = by_question(self.runner.run(dataset, split), split.inputs())
         return self._write(job, questions, negatives if negatives or split.labelled else None)
 
     def write_files(self, job: PredictJob) -> dict[str, int]:

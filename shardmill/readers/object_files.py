@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.files import InputFile
 from shardmill.readers.chunks import (
     Chunk,
@@ -117,10 +117,12 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
                 if not lacking:
                     return self
                 given = [key for key, value in source.items() if value is not None]
-                lacks.append(f"line {line} has no {lacking[0][0]!r}, only {listing(given, 8)}")
+                lacks.append(f"line {line} has no {lacking[0][0]!r}, only {quoted_list(given, 8)}")
             if not chunk.data.isspace():
                 break
         unread = (f"at line {fault.line}, {fault.detail}" for fault in faults)
-        nothing = f"it has no {self._holds}, as no object has any of the keys {listing(self._keys)}"
+        nothing = (
+            f"it has no {self._holds}, as no object has any of the keys {quoted_list(self._keys)}"
+        )
         cause = next(iter([*lacks, *unread]), nothing)
         raise ShardmillError(f"{self.file.path} is not usable: {cause}. {self._advice}.")

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from shardmill.config.serving import ServeConfig
-from shardmill.errors import MachineError, ShardmillError, listing
+from shardmill.errors import MachineError, ShardmillError, quoted_list
 from shardmill.prediction.predictor import Prediction, Predictor
 from shardmill.serving.batching import Batcher
 from shardmill.serving.model import require_answered
@@ -95,7 +95,9 @@ def _instances_in(body: bytes, config: ServeConfig) -> Any:
     if asked.get("signature_name") == "serving_default":
         del asked["signature_name"]
     if unknown := asked.keys() - {"instances"}:
-        raise ShardmillError(f"The body has {listing(unknown, 3)}, which is not served. {_FORM}")
+        raise ShardmillError(
+            f"The body has {quoted_list(unknown, 3)}, which is not served. {_FORM}"
+        )
     if isinstance(asked["instances"], list):
         _require_modest(asked["instances"], config)
     return asked["instances"]

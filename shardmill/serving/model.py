@@ -1,20 +1,19 @@
 """`load_model`: a trained model in this process."""
 
 import json
-import os
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardmill.config.serving import LoadedModelConfig
-from shardmill.errors import MachineError, ShardmillError, explaining_os_errors, listing
+from shardmill.errors import MachineError, explaining_os_errors
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.models.checkpoints.vocabularies import tokenizer_of
 from shardmill.prediction.instances import BadInstance
 from shardmill.prediction.predictor import Prediction
 from shardmill.tasks import registry
-from shardmill.training.devices import choose_devices
-from shardmill.training.failures import NOT_FINITE, explaining_failures
+from shardmill.training.engines import start_engine
+from shardmill.training.engines.base import NOT_FINITE
 from shardmill.training.inference import TO_SAVE_MEMORY, ModelRunner
 from shardmill.training.model_loading import raw_length, trained_model
 
@@ -24,10 +23,10 @@ class LoadedModel:
 
     @explaining_os_errors()
     def __init__(self, config: LoadedModelConfig) -> None:
-        devices = choose_devices(config)
+        self._engine = engine = start_engine(config)
         checkpoint = open_checkpoint(config.model_dir, config.model_config)
-        model = trained_model(checkpoint, None, devices, config)
-        runner = ModelRunner(model, devices, config.eval_batch_size, compute=model.raw_outputs)
+        model = trained_model(checkpoint, None, engine, config)
+        runner = ModelRunner(model, engine, config.eval_batch_size, compute=model.raw_outputs)
         length = raw_length(config.max_seq_length, model.spec)
         kind = registry.task_named(model.spec.task).predictor_class()
         self.predictor = kind(model, runner, tokenizer_of(checkpoint), length)
@@ -37,7 +36,7 @@ class LoadedModel:
         """Takes what the predictor's `read_instances` returned."""
         if not instances:
             return []
-        with self._turn, explaining_failures([], TO_SAVE_MEMORY):
+        with self._turn, self._engine.explaining_failures(TO_SAVE_MEMORY):
             return list(self.predictor.predict(instances))
 
 
@@ -66,12 +65,3 @@ class Model:
         """Returns a prediction for each instance, as `serve` does."""
         checked = self._loaded.predictor.read_instances(instances)
         return require_answered(self._loaded.answer(checked))
-
-
-def load_model(path: str | os.PathLike[str], **settings: Any) -> Model:
-    """Loads what `--model_dir` takes. `settings` are `serve`'s flags about the model."""
-    config = registry.with_task_options(LoadedModelConfig)
-    known = sorted({setting.name for setting in config.settings()} - {"model_dir"})
-    if unknown := settings.keys() - known:
-        raise ShardmillError(f"load_model has no {listing(unknown)}. It has {', '.join(known)}.")
-    return Model(LoadedModel(config(model_dir=os.fspath(path), **settings)))

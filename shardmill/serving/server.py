@@ -1,7 +1,6 @@
 """`serve`: listens, loads the model, and answers until it is stopped."""
 
 import contextlib
-import importlib.util
 import logging
 import socket
 
@@ -10,7 +9,6 @@ from shardmill.errors import ShardmillError
 from shardmill.serving.batching import Batcher
 from shardmill.serving.model import LoadedModel
 
-_EXTRA = ("fastapi", "fastapi_offline", "uvicorn")
 _LAST_SECONDS = 10
 
 _log = logging.getLogger(__name__)
@@ -18,11 +16,6 @@ _log = logging.getLogger(__name__)
 
 def serve(config: ServeConfig) -> None:
     """Logs the address once the model is ready. SIGTERM or Ctrl-C lets waiting requests finish."""
-    if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
-        raise ShardmillError(
-            f"This needs {', '.join(missing)}. Install shardmill with its extra `serve`: in its "
-            "checkout, pip install '.[serve]'."
-        )
     import uvicorn
 
     from shardmill.serving.app import make_app
@@ -30,8 +23,7 @@ def serve(config: ServeConfig) -> None:
     with _bound(config) as door:
         model = LoadedModel(config)
         example = model.predictor.instance_format.example
-        for count in (1, 2):  # The second makes TensorFlow trace a step for any number.
-            model.answer(model.predictor.read_instances([example] * count))
+        model.answer(model.predictor.read_instances([example]))  # This compiles the model.
         with contextlib.closing(Batcher(model.answer, config.eval_batch_size)) as batcher:
             settings = uvicorn.Config(
                 make_app(model.predictor, batcher, config),

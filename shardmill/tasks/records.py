@@ -3,6 +3,10 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.dataset.parsing import Columns
 from shardmill.features.decoding import DecodedRecord, RecordValues, TokenDecoder, first_value
 from shardmill.features.schema import Schema
 from shardmill.features.windows import WindowShape
@@ -17,12 +21,28 @@ Limits = dict[str, tuple[int, str]]
 
 REFERENCE_LENGTH, REFERENCE_PREDICTIONS = 512, 77
 """The sizes that the manual's page on records shows as L and P."""
+IGNORED = -100
 BINARY = (2, "0 and 1")
 BASE_FEATURES = ("input_ids", "input_mask", "segment_ids")
 
 
 def has_integers(features: FeatureForms, *names: str) -> bool:
     return all(name in features and features[name]["dtype"] == "int64" for name in names)
+
+
+def or_ignored(labels: NDArray[Any], batch: Columns) -> NDArray[Any]:
+    """Gives the rows of padding the label that PyTorch's cross entropy ignores."""
+    return np.where(batch["example_weight"] > 0, labels.ravel(), IGNORED)
+
+
+def masked_lm_labels(batch: Columns) -> NDArray[Any]:
+    """Returns the true id at each masked position, and `IGNORED` elsewhere."""
+    labels, (rows, slots) = (
+        np.full_like(batch["input_ids"], IGNORED),
+        batch["masked_lm_weights"].nonzero(),
+    )
+    labels[rows, batch["masked_lm_positions"][rows, slots]] = batch["masked_lm_ids"][rows, slots]
+    return labels
 
 
 class TaskRecords:
@@ -108,6 +128,16 @@ class TaskRecords:
         """Whether the split that is being shown has labels."""
         return bool(self.header.get("labelled", True))
 
+    def transformers_inputs(self, batch: Columns) -> Columns:
+        """Returns a batch under the names that the task's model in `transformers` takes."""
+        mask = batch["input_mask"].copy()
+        mask[:, 0] = 1  # A row of padding needs one token to attend to.
+        return {
+            "input_ids": batch["input_ids"],
+            "attention_mask": mask,
+            "token_type_ids": batch["segment_ids"],
+        }
+
     def merged_keys(self, manifests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """Returns the top-level keys of a merge that are not simply the first dataset's."""
         return {}
@@ -141,3 +171,10 @@ class WindowRecords(TaskRecords):
     def facts(self, values: RecordValues) -> Facts:
         if self.labelled and first_value(values, "start_positions") == 0:
             yield "answer", "not in this window"
+
+    def transformers_inputs(self, batch: Columns) -> Columns:
+        """transformers ignores a position beyond the sequence, which padding rows therefore get."""
+        is_real, beyond = batch["example_weight"] > 0, batch["input_ids"].shape[1]
+        names = ("start_positions", "end_positions") if self.labelled else ()
+        spans = {name: np.where(is_real, batch[name], beyond) for name in names}
+        return super().transformers_inputs(batch) | spans

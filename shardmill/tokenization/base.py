@@ -17,7 +17,7 @@ from shardmill import files
 from shardmill.errors import ShardmillError
 from shardmill.jit import Bools, Ids, Ints
 from shardmill.tokenization import offsets
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of, interleaved
+from shardmill.tokenization.batches import Texts, Tokens, interleaved, offsets_from_lengths
 from shardmill.tokenization.normalizing import Normalizer, Step
 from shardmill.tokenization.word_cache import SEPARATORS, WordCache
 
@@ -103,7 +103,9 @@ class Tokenizer(abc.ABC):
         encodings = [self.encode(text) for text in texts]
         ids = np.array([token for one in encodings for token in one.ids], np.int32)
         spans = np.array([span for one in encodings for span in one.offsets], np.int64)
-        return Tokens(ids, bounds_of([len(one.ids) for one in encodings])), spans.reshape(-1, 2)
+        return Tokens(
+            ids, offsets_from_lengths([len(one.ids) for one in encodings])
+        ), spans.reshape(-1, 2)
 
     def id_of(self, piece: str) -> int:
         """Returns a piece's id, or the unknown token's if there is no such piece."""

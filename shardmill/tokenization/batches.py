@@ -13,7 +13,7 @@ from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_re
 _NEWLINE = 10
 
 
-def bounds_of(lengths: ArrayLike) -> Ints:
+def offsets_from_lengths(lengths: ArrayLike) -> Ints:
     """Returns the start offset of each item in their concatenation, followed by the total."""
     sums = np.cumsum(lengths, dtype=np.int64)
     return np.concatenate([np.zeros(1, np.int64), sums])
@@ -57,7 +57,7 @@ class Texts:
             )
         else:
             encoded = [text.encode(errors="ignore") for text in texts]
-            data, bounds = b"".join(encoded), bounds_of(list(map(len, encoded)))
+            data, bounds = b"".join(encoded), offsets_from_lengths(list(map(len, encoded)))
         return cls(as_array(data), bounds[:-1], bounds[1:])
 
     @classmethod
@@ -130,4 +130,4 @@ def interleaved(chosen: Bools, tokens: Tokens, others: Tokens) -> Tokens:
     from_tokens = np.repeat(chosen, sizes)
     ids = np.empty(len(from_tokens), np.int32)
     ids[from_tokens], ids[~from_tokens] = tokens.ids, others.ids
-    return Tokens(ids, bounds_of(sizes))
+    return Tokens(ids, offsets_from_lengths(sizes))

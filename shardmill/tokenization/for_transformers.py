@@ -89,7 +89,7 @@ def _sentence_piece(tokenizer: SentencePiece) -> Json:
         steps.append({"type": "Precompiled", "precompiled_charsmap": character_map})
 
     special = set(range(tokenizer.vocab_size)) - set(tokenizer.ordinary_ids.tolist())
-    reserved = special | tokenizer.byte_pieces.keys() | tokenizer.respellings.keys()
+    reserved = special | tokenizer.byte_pieces.keys() | tokenizer.piece_replacements.keys()
     if is_bpe(stored):
         unk = tokenizer.pieces[tokenizer.unk_id]
         model = {"type": "BPE", "vocab": _ids(tokenizer), "unk_token": unk, "fuse_unk": True}

@@ -12,7 +12,7 @@ from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import SETTINGS_FILE, Tokenizer
 from shardmill.tokenization.casing import choose_normalizer
-from shardmill.tokenization.locating import USUAL_FILES, locate_vocabulary
+from shardmill.tokenization.locating import VOCAB_FILES, locate_vocabulary
 from shardmill.tokenization.normalizing import SentencePieceNormalizer, WordPieceNormalizer
 from shardmill.tokenization.sentence_piece import SentencePiece, pieces_of
 from shardmill.tokenization.wordpiece import WordPiece
@@ -54,7 +54,7 @@ def read_tokenizer(
     model, recorded = _read_vocabulary(path)
     # If the user named a file with an unusual name, the settings next to it may belong to another
     # tokenizer.
-    if os.path.basename(path) in USUAL_FILES or files.locate(source) != path:
+    if os.path.basename(path) in VOCAB_FILES or files.locate(source) != path:
         recorded |= _read_settings(files.join(os.path.dirname(path), SETTINGS_FILE))
     settings = (recorded, do_lower_case, strip_accents)
     if isinstance(model, list):
@@ -95,14 +95,15 @@ def _parse_model(data: bytes, path: str) -> sentencepiece.SentencePieceProcessor
     return model
 
 
-def _model_beside(listing: str) -> str:
-    model = os.path.splitext(listing)[0] + ".model"
+def _model_beside(quoted_list: str) -> str:
+    model = os.path.splitext(quoted_list)[0] + ".model"
     if not files.exists(model):
         raise ShardmillError(
-            f"{listing} is SentencePiece's listing of pieces and scores, which cannot tokenize. "
-            f"Pass the model made with it, usually {os.path.basename(model)}, as --tokenizer."
+            f"{quoted_list} is SentencePiece's listing of pieces and scores, which cannot "
+            f"tokenize. Pass the model made with it, usually {os.path.basename(model)}, as "
+            "--tokenizer."
         )
-    _log.info("%s only lists the pieces; using %s.", listing, model)
+    _log.info("%s only lists the pieces; using %s.", quoted_list, model)
     return model
 
 

@@ -5,7 +5,7 @@ from shardmill.errors import ShardmillError
 from shardmill.tokenization.base import SETTINGS_FILE
 
 COMBINED_FILE = "tokenizer.json"
-USUAL_FILES = ("spiece.model", "vocab.txt", COMBINED_FILE)
+VOCAB_FILES = ("spiece.model", "vocab.txt", COMBINED_FILE)
 _FILE_SUFFIXES = (".txt", ".model", ".json", ".vocab")
 
 
@@ -29,7 +29,7 @@ def _vocabulary_in(folder: str, source: str) -> str:
     ):
         names = files.list_folder(place)
         models = [name for name in names if name.endswith(".model")]
-        usual = [name for name in USUAL_FILES if name in names]
+        usual = [name for name in VOCAB_FILES if name in names]
         if len(models) == 1 and "vocab.txt" not in usual:
             return files.join(place, models[0])
         if usual:

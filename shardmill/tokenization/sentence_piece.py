@@ -10,7 +10,7 @@ import sentencepiece
 
 from shardmill.jit import Bools
 from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of, interleaved
+from shardmill.tokenization.batches import Texts, Tokens, interleaved, offsets_from_lengths
 from shardmill.tokenization.model_proto import (
     has_standard_rules,
     is_unigram,
@@ -82,22 +82,24 @@ class SentencePiece(Tokenizer):
         )
 
     @functools.cached_property
-    def respellings(self) -> dict[int, list[int]]:
+    def piece_replacements(self) -> dict[int, list[int]]:
         """Maps each piece that is never emitted to the ids that replace it."""
-        respellings = {}
+        piece_replacements = {}
         for token, piece in enumerate(self.pieces):
             if piece.endswith(",") and piece[-2:-1].isdigit():
                 stem = piece[:-1].replace(MARKER, "")
                 ids = self._model.encode(stem) if piece[0] == MARKER else self._inside_word(stem)
-                respellings[token] = [*ids, self._model.piece_to_id(",")]
+                piece_replacements[token] = [*ids, self._model.piece_to_id(",")]
             elif piece in _SPECIAL_PIECES:
                 # A model that has these as user-defined symbols would match them in ordinary text.
-                respellings[token] = self._inside_word(piece[0]) + self._inside_word(piece[1:])
-        return respellings
+                piece_replacements[token] = self._inside_word(piece[0]) + self._inside_word(
+                    piece[1:]
+                )
+        return piece_replacements
 
     @functools.cached_property
     def _respelled(self) -> Bools:
-        return np.isin(np.arange(self.vocab_size), list(self.respellings))
+        return np.isin(np.arange(self.vocab_size), list(self.piece_replacements))
 
     def _inside_word(self, text: str) -> list[int]:
         """Returns ids for `text` that do not start a word."""
@@ -110,12 +112,14 @@ class SentencePiece(Tokenizer):
         places = np.flatnonzero(self._respelled.take(tokens.ids))
         if not len(places):
             return tokens
-        spellings = _flatten([self.respellings[token] for token in tokens.ids[places].tolist()])
+        spellings = _flatten(
+            [self.piece_replacements[token] for token in tokens.ids[places].tolist()]
+        )
         sizes = np.ones(len(tokens.ids), np.int64)
         sizes[places] = np.diff(spellings.bounds)
         ids = np.repeat(tokens.ids, sizes)
         ids[self._respelled.take(ids)] = spellings.ids
-        return Tokens(ids, bounds_of(sizes)[tokens.bounds])
+        return Tokens(ids, offsets_from_lengths(sizes)[tokens.bounds])
 
     @functools.cached_property
     def _unigram(self) -> Unigram | None:
@@ -167,7 +171,7 @@ class SentencePiece(Tokenizer):
         for token, (start, end) in zip(encoded["ids"], encoded["offsets"], strict=True):
             while start < end and normalized[start] == " ":
                 start += 1
-            *leading, last = self.respellings.get(token, [token])
+            *leading, last = self.piece_replacements.get(token, [token])
             for part in leading:
                 size = 1 if part == self.unk_id else len(self.pieces[part].lstrip(MARKER))
                 segments.append((part, (start, min(start + size, end))))
@@ -202,5 +206,5 @@ def _are_plain_words(lines: str) -> bool:
 
 
 def _flatten(lines: list[list[int]]) -> Tokens:
-    bounds = bounds_of(np.fromiter(map(len, lines), np.int64, len(lines)))
+    bounds = offsets_from_lengths(np.fromiter(map(len, lines), np.int64, len(lines)))
     return Tokens(np.fromiter(itertools.chain.from_iterable(lines), np.int32, bounds[-1]), bounds)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
-from shardmill.tokenization.batches import Tokens, bounds_of
+from shardmill.tokenization.batches import Tokens, offsets_from_lengths
 from shardmill.tokenization.model_proto import NORMAL, USER_DEFINED
 from shardmill.tokenization.replacements import code_points
 
@@ -38,7 +38,7 @@ class Unigram:
                 tokens[place] = token if len(piece) == 1 and piece not in joined else _AMBIGUOUS
         entries = (
             code_points("".join(used.values())),
-            bounds_of(list(map(len, used.values()))),
+            offsets_from_lengths(list(map(len, used.values()))),
             tokens,
         )
         oversized = _trie(*entries, 1 << (2 * len(entries[0])).bit_length())

@@ -11,7 +11,7 @@ import numpy as np
 
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled_without_refcounts
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
 from shardmill.tokenization.icu import word_breaks
 from shardmill.tokenization.replacements import Replacements, code_points
@@ -54,7 +54,10 @@ class _WordAligner:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._normal_forms = Replacements(lambda char: _normal_form(tokenizer.normalized(char)))
         pieces = [_normal_form(text) for text in tokenizer.piece_texts]
-        self._pieces, self._bounds = code_points("".join(pieces)), bounds_of(list(map(len, pieces)))
+        self._pieces, self._bounds = (
+            code_points("".join(pieces)),
+            offsets_from_lengths(list(map(len, pieces))),
+        )
         self._kinds = np.full(len(pieces), _KNOWN, np.uint8)
         self._kinds[tokenizer.unk_id] = _UNKNOWN
         for token, byte in tokenizer.byte_pieces.items():
@@ -64,7 +67,7 @@ class _WordAligner:
         """Corrects `starts` in place for `lines`, whose indices in `tokens` are `numbers`."""
         text = "\n".join([*lines, ""])
         codes = code_points(text)
-        reached = bounds_of(self._normal_forms.sizes(codes))
+        reached = offsets_from_lengths(self._normal_forms.sizes(codes))
         unspaced = SCRIPTS.take(codes) >= CJK
         unspaced[1:] |= unspaced[:-1].copy()
         breaks = word_breaks(text)
@@ -78,7 +81,7 @@ class _WordAligner:
             self._normal_forms.replace_codes(codes),
             opens_char,
             boundaries,
-            reached[bounds_of([len(line) + 1 for line in lines])],
+            reached[offsets_from_lengths([len(line) + 1 for line in lines])],
             tokens.ids,
             tokens.bounds[numbers],
             tokens.bounds[numbers + 1],

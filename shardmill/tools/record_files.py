@@ -14,7 +14,7 @@ from shardmill.config.settings import Names, paths_of
 from shardmill.data.opening import open_dataset
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.reading import Dataset, holds_build
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.features.packing import LENGTHS
 from shardmill.files import InputFile
 from shardmill.readers.examples import Example
@@ -88,7 +88,7 @@ def dataset_or_files(patterns: Names, split: str | None) -> Dataset | list[Recor
     if split:
         raise ShardmillError("These files are no dataset, and have no splits. Leave --split out.")
     if others := [file.name for file, records in zip(inputs, found, strict=True) if not records]:
-        _log.warning("Not read, since they show no records: %s.", listing(others, 5))
+        _log.warning("Not read, since they show no records: %s.", quoted_list(others, 5))
     return list(filter(None, found))
 
 

@@ -12,7 +12,7 @@ from shardmill.builds import outline
 from shardmill.builds.progress import format_duration
 from shardmill.dataset.folder import DROPPED
 from shardmill.dataset.manifest import Manifest
-from shardmill.errors import listing, printable
+from shardmill.errors import printable, quoted_list
 
 _SPLITS_IN_A_TABLE = 5
 _UNLISTED = {"not_sampled", "no_negative"}
@@ -27,7 +27,7 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
     print_text(console, f"{outline.title_of(manifest)} in {location}", "bold")
     print_text(console, outline.describe_records(manifest))
     if merged := manifest.get("merged"):
-        print_text(console, f"Merged from {listing([origin['name'] for origin in merged], 8)}")
+        print_text(console, f"Merged from {quoted_list([origin['name'] for origin in merged], 8)}")
     splits = list(manifest["splits"])
     for first in range(0, len(splits), _SPLITS_IN_A_TABLE):
         header, *rows = outline.counts_table(manifest, splits[first : first + _SPLITS_IN_A_TABLE])

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 
 from shardmill import files
 from shardmill.errors import ShardmillError
@@ -47,8 +48,7 @@ class CheckpointManager:
         names = filter(_NAME.fullmatch, files.list_folder(self.folder))
         return [files.join(self.folder, name) for name in names]
 
-    def save(self, progress: TrainerState, variables: Mapping[str, Any]) -> None:
-        values = {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
+    def save(self, progress: TrainerState, values: Mapping[str, NDArray[Any]]) -> None:
         metadata = {"progress": json.dumps(dataclasses.asdict(progress))}
         path = self._path(progress)
         files.publish(path, safetensors.numpy.save(values, metadata))
@@ -76,7 +76,7 @@ class CheckpointManager:
         with files.fetched([self._path(progress)]) as (path,):
             stored = safetensors.safe_open(path, "numpy")
             for name, variable in variables.items():
-                variable.assign(stored.get_tensor(name))
+                variable.assign(stored.get_tensor(name).astype(np.float32))
 
     def _path(self, progress: TrainerState) -> str:
         return files.join(self.folder, f"step-{progress.step:010d}.safetensors")

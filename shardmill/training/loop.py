@@ -1,6 +1,7 @@
 """The outer loop: when to log, evaluate, save and stop. It knows no task."""
 
 import contextlib
+import copy
 import dataclasses
 import logging
 import math
@@ -10,17 +11,25 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shardmill.errors import Interrupted, ShardmillError
+from shardmill.training.background_writer import BackgroundWriter
 from shardmill.training.checkpoint_manager import CheckpointManager, TrainerState
-from shardmill.training.devices import Devices
 from shardmill.training.display import ProgressDisplay
+from shardmill.training.engines.accelerators import peak_flops
+from shardmill.training.engines.base import Engine, RunUpdates, Update
+from shardmill.training.feed import Prefetcher
 from shardmill.training.loss_monitor import LossMonitor
 from shardmill.training.metrics_writer import MetricsWriter
 from shardmill.training.plan import TrainingPlan
 from shardmill.training.task_model import BestMetric
-from shardmill.training.train_step import MOST_UPDATES_IN_A_CALL, TrainStep
+from shardmill.training.throughput import Throughput, describe_rates
+from shardmill.training.train_step import TrainStep
 
 _CALL_SECONDS = 1.0  # Long enough to hide Python, and short enough to answer a signal.
+_MAX_UPDATES_IN_A_CALL = 100
 _KEPT_LINES, _SHOWN_SCORES = 10, 7
 
 _log = logging.getLogger(__name__)
@@ -37,40 +46,54 @@ class Loop:
 
     plan: TrainingPlan
     progress: TrainerState
-    devices: Devices
+    engine: Engine
     train_step: TrainStep
+    run_updates: RunUpdates
+    batches: Prefetcher
     checkpoints: CheckpointManager
     metrics_writer: MetricsWriter | None
     display: ProgressDisplay
     evaluate: Callable[[Callable[[], None]], dict[str, Any]] | None
     best_metric: BestMetric
-    save_model: Callable[[], None]
+    save_model: Callable[[TrainerState, Mapping[str, NDArray[Any]]], None]
+    """Takes the progress and the values of the state at one moment."""
 
-    def run(self, batches: Any) -> None:
-        plan, progress = self.plan, self.progress
-        self._saved, pace = progress.step, 1
-        if progress.step and self._is_kept_model():
-            self.save_model()  # A kill may have come between the checkpoint and the model.
-        with _noting_signals() as self._signals:
+    def run(self) -> None:
+        plan, progress, engine = self.plan, self.progress, self.engine
+        peak = 1e12 * (plan.config.peak_tflops or 0) or peak_flops(engine.model)
+        self._throughput = Throughput(peak and peak * engine.replicas, engine.workers)
+        self._saved, self._rates, pace = progress.step, dict[str, float](), 1
+        with _noting_signals() as self._signals, BackgroundWriter() as self._writer:
+            if progress.step and self._is_kept_model():  # A kill may have come before the model.
+                self.save_model(progress, engine.fetch(self.train_step.weights))
             if progress.pending:
                 self._pause(progress.step, progress.pending)
             while not is_over(plan, progress):
                 self._stop_if_asked()
                 first, started = progress.step, time.monotonic()
-                rates = [plan.rate(n) for n in range(first + 1, self._next_pause(pace) + 1)]
-                reports = self.train_step.run(batches, first, rates)
-                (seconds,) = self.devices.agree((time.monotonic() - started) / len(rates))
-                pace = max(1, min(int(_CALL_SECONDS / seconds), MOST_UPDATES_IN_A_CALL))
-                for rate, report in zip(rates, reports, strict=True):
-                    self._note(rate, report)
-                self._pause(first, reports[-1])
+                steps = range(first, self._next_pause(pace))
+                rows = self.run_updates(map(self._next_update, steps)).tolist()
+                self._throughput.seconds += (elapsed := time.monotonic() - started)
+                (seconds,) = engine.agree(elapsed / len(steps))
+                pace = max(1, min(int(_CALL_SECONDS / seconds), _MAX_UPDATES_IN_A_CALL))
+                for row in rows:
+                    self._note(report := dict(zip(self.train_step.report_names, row, strict=True)))
+                self._pause(first, report)
         if progress.step < plan.updates:
             _log.info("Stopping early: %d evaluations brought no better score.", progress.stale)
 
+    def _next_update(self, done: int) -> Update:
+        started, batch = time.monotonic(), self.batches.next()
+        self._throughput.waiting_seconds += time.monotonic() - started
+        self._throughput.tokens += batch.tokens
+        self._throughput.flops += batch.flops
+        return batch.on_devices, done, self.plan.rate(done + 1)
+
     def _stop_if_asked(self) -> None:
-        if self.devices.agree(len(self._signals)) != [0]:
+        if self.engine.agree(len(self._signals)) != [0]:
             self._save()
-            self.devices.agree(0)
+            self._writer.wait()
+            self.engine.agree(0)
             raise Interrupted(
                 f"Stopped, with update {self.progress.step:,} saved. Run the same command again "
                 "to go on.",
@@ -82,12 +105,12 @@ class Loop:
         periods = (config.log_steps, config.save_checkpoints_steps, self.plan.eval_steps)
         return min(step + pace, self.plan.updates, *((step // n + 1) * n for n in periods))
 
-    def _note(self, rate: float, report: Mapping[str, float]) -> None:
+    def _note(self, report: Mapping[str, float]) -> None:
         progress, loss = self.progress, report["loss"]
         overflowed = report.get("loss_scale", 1) > 1  # Then a lower scale will be tried.
         if not (math.isfinite(loss) and (overflowed or math.isfinite(report["gradient_norm"]))):
             raise self._diverged("gradient" if math.isfinite(loss) else "loss", progress.step + 1)
-        progress.step, progress.rate = progress.step + 1, rate
+        progress.step, progress.rate = progress.step + 1, self.plan.rate(progress.step + 1)
         progress.unlogged_steps += 1
         for name in (name for name in report if name.endswith("loss")):
             progress.unlogged[name] = progress.unlogged.get(name, 0.0) + report[name]
@@ -97,6 +120,7 @@ class Loop:
             progress.watch = LossMonitor()  # From here on it is another loss.
 
     def _diverged(self, what: str, step: int) -> ShardmillError:
+        self._writer.wait()
         kept = "No checkpoint was saved yet"
         if self._saved:
             kept = f"The checkpoint of update {self._saved:,} is intact"
@@ -120,12 +144,17 @@ class Loop:
         means = {name: total / progress.unlogged_steps for name, total in progress.unlogged.items()}
         if scores or due(plan.config.log_steps):
             progress.unlogged, progress.unlogged_steps = {}, 0
+            self._rates = self._throughput.take()
             if self.metrics_writer:
                 self.metrics_writer.write(
-                    step, report | means | {"learning_rate": progress.rate}, scores
+                    step, report | means | {"learning_rate": progress.rate} | self._rates, scores
                 )
         self.display.advance(
-            *("Update", step, plan.updates, f"loss {means['loss']:.4f}"),
+            "Update",
+            step,
+            plan.updates,
+            f"loss {means['loss']:.4f}",
+            *describe_rates(self._rates),
             examples=plan.config.train_batch_size,
             keep=not since
             or step * _KEPT_LINES // plan.updates > since * _KEPT_LINES // plan.updates,
@@ -152,14 +181,24 @@ class Loop:
         return self.evaluate is None or (best is not None and best["step"] == self.progress.step)
 
     def _save(self) -> None:
-        if not self.train_step.is_finite():  # A loss shows that only at the next update.
+        """Only the copy to the host holds the updates up. The files are written meanwhile."""
+        self._writer.wait()
+        values = self.engine.fetch(self.train_step.state)
+        # A loss would show this only at the next update.
+        if not all(np.isfinite(values[name]).all() for name in self.train_step.weights):
             raise self._diverged("model", self.progress.step)
-        if self.metrics_writer:
-            self.metrics_writer.secure()
-            self.checkpoints.save(self.progress, self.train_step.state())
-        self._saved = self.progress.step
-        if self._is_kept_model():
-            self.save_model()
+        self._saved, is_kept = self.progress.step, self._is_kept_model()
+        if not self.metrics_writer:
+            return
+        self.metrics_writer.secure()
+        progress = copy.deepcopy(self.progress)
+
+        def write() -> None:
+            self.checkpoints.save(progress, self.train_step.stored(values))
+            if is_kept:
+                self.save_model(progress, values)
+
+        self._writer.start(write)
 
 
 @contextlib.contextmanager

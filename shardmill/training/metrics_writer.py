@@ -9,12 +9,35 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
+from tensorboard.compat.proto import event_pb2, types_pb2
 
 from shardmill import files
+from shardmill.readers.frames import framed
 from shardmill.training.run_folder import METRICS, TENSORBOARD, RunFolder
 
 _UPLOAD_SECONDS = 60
+
+
+class _EventFile:
+    """TensorBoard's own writer imports TensorFlow if it is installed, and starts a thread."""
+
+    def __init__(self, folder: str) -> None:
+        os.makedirs(folder, exist_ok=True)
+        self._path = os.path.join(folder, f"events.out.tfevents.{time.time_ns()}.shardmill")
+        self._append(event_pb2.Event(wall_time=time.time(), file_version="brain.Event:2"))
+
+    def write(self, step: int, scalars: Mapping[str, float]) -> None:
+        event = event_pb2.Event(wall_time=time.time(), step=step)
+        for tag, number in scalars.items():
+            value = event.summary.value.add(tag=tag)
+            value.metadata.plugin_data.plugin_name = "scalars"
+            value.tensor.dtype = types_pb2.DT_FLOAT
+            value.tensor.float_val.append(number)
+        self._append(event)
+
+    def _append(self, event: Any) -> None:
+        with open(self._path, "ab") as stream:
+            stream.write(framed(event.SerializeToString()))
 
 
 class MetricsWriter:
@@ -29,18 +52,15 @@ class MetricsWriter:
                 earlier = files.read_bytes(folder.path(METRICS))
                 files.publish(files.join(self._copy.name, METRICS), earlier)
         self._root = self._copy.name if self._copy else folder.root
-        self._events = tf.summary.create_file_writer(files.join(self._root, TENSORBOARD))
+        self._events = _EventFile(files.join(self._root, TENSORBOARD))
 
     def write(self, step: int, train: Mapping[str, float], dev: Mapping[str, Any] | None) -> None:
         train = {name: value for name, value in train.items() if math.isfinite(value)}
         line = {"step": step, "loss": train["loss"], **train, **({"eval": dev} if dev else {})}
         with open(os.path.join(self._root, METRICS), "a") as metrics:
             metrics.write(json.dumps(line) + "\n")
-        with self._events.as_default(step):
-            for group, values in (("train", train), ("eval", dev or {})):
-                for name, value in values.items():
-                    tf.summary.scalar(f"{group}/{name}", value)
-        self._events.flush()
+        groups = (("train", train), ("eval", dev or {}))
+        self._events.write(step, {f"{g}/{n}": v for g, values in groups for n, v in values.items()})
         if time.monotonic() - self._uploaded > _UPLOAD_SECONDS:
             self.secure()
 
@@ -55,7 +75,6 @@ class MetricsWriter:
         self._uploaded = time.monotonic()
 
     def close(self) -> None:
-        self._events.close()
         if self._copy:
             with self._copy:
                 self.secure()

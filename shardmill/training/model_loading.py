@@ -14,7 +14,7 @@ from shardmill.models.config import EncoderConfig
 from shardmill.models.layers import dtype_policy
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks import registry
-from shardmill.training.devices import Devices
+from shardmill.training.engines.base import Engine
 from shardmill.training.task_model import TaskModel
 
 
@@ -70,13 +70,13 @@ def spec_to_train(
 
 
 def trained_model(
-    checkpoint: Checkpoint, dataset: Dataset | None, devices: Devices, config: InferenceConfig
+    checkpoint: Checkpoint, dataset: Dataset | None, engine: Engine, config: InferenceConfig
 ) -> TaskModel:
     """Returns the model in `checkpoint`, which must have every weight that `dataset` calls for."""
     spec = apply_options(_for_dataset(checkpoint, dataset) if dataset else checkpoint.spec, config)
-    with devices.strategy.scope():
+    with engine.scope():
         task = make_model(spec, config.precision)
-    require_trained(checkpoint, load_weights(task.weights(), spec, checkpoint))
+        require_trained(checkpoint, load_weights(task.weights(), spec, checkpoint))
     task.configure(config)
     return task
 

@@ -12,7 +12,7 @@ from shardmill.config.training import TrainerConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, counted
 from shardmill.models.spec import ModelSpec
-from shardmill.training.devices import Devices
+from shardmill.training.engines.base import Engine
 from shardmill.training.model_loading import model_class
 from shardmill.training.run_folder import EarlierRun
 from shardmill.training.task_model import TaskModel
@@ -103,7 +103,7 @@ class TrainingPlan:
             return self.peak_rate
         return self.peak_rate * (length - update + 1) / (length - warmup)
 
-    def sentences(self, dataset: Dataset, devices: Devices) -> Iterator[str]:
+    def sentences(self, dataset: Dataset, engine: Engine) -> Iterator[str]:
         config, size, unit = (
             self.config,
             self.config.train_batch_size,
@@ -113,7 +113,7 @@ class TrainingPlan:
             f"Data: {self.spec.task}, {counted(self.examples, unit)} of length "
             f"{self.spec.max_seq_length}, from {dataset.root}{describe_layout(dataset.manifest)}."
         )
-        yield f"Devices: {devices.describe()}; {config.precision}{', XLA' if devices.xla else ''}."
+        yield f"Devices: {engine.describe()}; {config.precision}."
         layout = f"{_layout(self.replicas, config)} x {self._micro_size}"
         yield f"Batch: {counted(size, unit)}" + (
             f" = {layout}." if size > self._micro_size else "."
@@ -136,16 +136,16 @@ class TrainingPlan:
                 "again, and evaluations begin."
             )
 
-    def warnings(self, devices: Devices) -> Iterator[str]:
+    def warnings(self, engine: Engine) -> Iterator[str]:
         """On a CPU, the system ends a process that takes too much, with no chance for advice."""
         encoder, length = self.spec.encoder, self.spec.max_seq_length
         layers = 1 if self.config.gradient_checkpointing else encoder.num_hidden_layers
         floats = 17 * encoder.hidden_size + 3 * encoder.num_attention_heads * length
         tokens = length * self._model.encoder_inputs(self.spec) * self._micro_size * self.replicas
-        needed = 4 * floats * layers * tokens / devices.workers
+        needed = 4 * floats * layers * tokens / engine.workers
         with contextlib.suppress(ValueError, OSError):
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-            if devices.kind == "CPU" and needed > 0.8 * memory:
+            if engine.kind == "CPU" and needed > 0.8 * memory:
                 yield (
                     f"A batch of full length needs about {needed / 1e9:,.0f} GB, and this machine "
                     f"has {memory / 1e9:,.0f}. {self.to_save_memory}"

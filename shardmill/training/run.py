@@ -5,8 +5,10 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from numpy.typing import NDArray
 
 from shardmill import files
 from shardmill.errors import ShardmillError, counted
@@ -17,14 +19,10 @@ from shardmill.models.checkpoints.model_folder import save_model, save_spec, spe
 from shardmill.models.freezing import trainable
 from shardmill.models.spec import ModelSpec
 from shardmill.training.checkpoint_manager import TrainerState
-from shardmill.training.devices import bucket_width
-from shardmill.training.failures import explaining_failures
-from shardmill.training.input_pipeline.batches import batches
-from shardmill.training.input_pipeline.order import Grouping
+from shardmill.training.feed import Prefetcher, training_batches
 from shardmill.training.loop import Loop, is_over
 from shardmill.training.metrics_writer import MetricsWriter
 from shardmill.training.model_loading import make_model
-from shardmill.training.optimizers import OPTIMIZERS
 from shardmill.training.plan import TrainingPlan
 from shardmill.training.run_context import RunContext
 from shardmill.training.run_folder import RESULTS, EarlierRun
@@ -44,7 +42,7 @@ class Trainer:
     def finish(self, make_setup: Callable[[TaskModel], TrainingSetup]) -> dict[str, Any]:
         """Returns the contents of `eval_results.json`. `make_setup` may make variables."""
         context, plan = self.context, self.plan
-        earlier, devices = context.earlier, context.devices
+        earlier, engine = context.earlier, context.engine
         if earlier and earlier.results and is_over(plan, earlier.progress):
             return self._already_finished(earlier, earlier.results)
         if self.progress.step > plan.updates:
@@ -52,21 +50,21 @@ class Trainer:
                 f"The run has made {self.progress.step:,} updates, and now only {plan.updates:,} "
                 "are asked for. Raise --num_train_steps."
             )
-        for sentence in plan.sentences(context.dataset, devices):
+        for sentence in plan.sentences(context.dataset, engine):
             _log.info(sentence)
-        for warning in plan.warnings(devices):
+        for warning in plan.warnings(engine):
             _log.warning(warning)
         with (
-            explaining_failures(context.splits, plan.to_save_memory),
+            engine.explaining_failures(plan.to_save_memory),
             contextlib.ExitStack() as stack,
         ):
             task, setup, train_step = self._build(make_setup)
-            if devices.agree(self.progress.step) != [self.progress.step]:
+            if engine.agree(self.progress.step) != [self.progress.step]:
                 raise ShardmillError(
                     "The workers see different checkpoints. Put --output_dir where all can read it."
                 )
             metrics_writer = None
-            if devices.chief:
+            if engine.chief:
                 stack.enter_context(files.locked(context.folder.root))
                 if context.folder.checkpoints.paths() != context.checkpoints_seen:
                     raise context.folder.another_run("it was saved while this one was starting")
@@ -94,12 +92,11 @@ class Trainer:
         if (rate := config.classifier_dropout) is not None:
             encoder = dataclasses.replace(spec.encoder, classifier_dropout_prob=rate)
             spec = dataclasses.replace(spec, encoder=encoder)
-        with context.devices.strategy.scope():
+        with context.engine.scope():
             task = make_model(spec, config.precision)
             setup, weights = make_setup(task), task.weights()
             free = trainable(setup.objective.weights(), config.freeze, spec.encoder)
-            optimizer = OPTIMIZERS[config.optimizer](free, config.weight_decay, config.adam_epsilon)
-            train_step = TrainStep(task, optimizer, context.devices, config, setup.objective)
+            train_step = TrainStep(setup.objective, free, config)
         task.encoder.recompute = config.gradient_checkpointing
         parts = (weights.keys(), weights.keys() & free.keys())
         sizes = [sum(math.prod(weights[name].shape) for name in names) for names in parts]
@@ -112,16 +109,17 @@ class Trainer:
             context.dataset, self.plan.updates, config.train_batch_size
         ):
             _log.info(remark)
-        if context.earlier:
-            context.folder.checkpoints.restore(self.progress, train_step.state())
-            self._announce_resuming(context.earlier)
-        else:
-            initialize_weights(
-                task.random_weights(), spec.encoder.initializer_range, config.random_seed
-            )
-            if context.checkpoint:
-                task.warm_start(load_weights(weights, spec, context.checkpoint))
-            setup.start()
+        with context.engine.scope():
+            if context.earlier:
+                context.folder.checkpoints.restore(self.progress, train_step.state)
+                self._announce_resuming(context.earlier)
+            else:
+                initialize_weights(
+                    task.random_weights(), spec.encoder.initializer_range, config.random_seed
+                )
+                if context.checkpoint:
+                    task.warm_start(load_weights(weights, spec, context.checkpoint))
+                setup.start()
         return task, setup, train_step
 
     def _announce_resuming(self, earlier: EarlierRun) -> None:
@@ -155,54 +153,52 @@ class Trainer:
         metrics_writer: MetricsWriter | None,
     ) -> dict[str, Any]:
         context, config, progress = self.context, self.config, self.progress
-        devices = context.devices
+        engine = context.engine
         train, *dev = context.splits
         tokenizer, folder = context.dataset.tokenizer, context.folder.path(MODEL)
 
         def spec_after(scores: dict[str, Any] | None) -> ModelSpec:
             return task.spec_after(self.plan.spec, scores or {})
 
-        def save() -> None:
-            if devices.chief:
-                weights = {name: one.numpy() for name, one in setup.kept_weights.items()}
-                save_model(folder, spec_after(progress.best), tokenizer, weights, progress.step)
+        def save(then: TrainerState, state: Mapping[str, NDArray[Any]]) -> None:
+            if engine.chief:
+                weights = {name: state[f"model/{name}"] for name in setup.kept_weights}
+                save_model(folder, spec_after(then.best), tokenizer, weights, then.step)
 
-        width = bucket_width(context.dataset.manifest["max_seq_length"])
-        stream = functools.partial(
-            batches,
-            train,
-            (*task.token_features, *task.other_features),
-            config.train_batch_size // devices.replicas,
-            seed=config.random_seed,
-            grouping=Grouping(config.train_batch_size, width) if config.length_buckets else None,
-            start=progress.step * config.train_batch_size,
+        batches = training_batches(
+            context.dataset, train, task, setup.objective, engine, self.plan, progress.step
         )
         judged = dev and self.plan.first_phase < self.plan.updates
-        Loop(
-            plan=self.plan,
-            progress=progress,
-            devices=devices,
-            train_step=train_step,
-            checkpoints=context.folder.checkpoints,
-            metrics_writer=metrics_writer,
-            display=context.display,
-            evaluate=functools.partial(setup.score, config.max_eval_examples) if judged else None,
-            best_metric=task.best_metric(context.dataset),
-            save_model=save,
-        ).run(iter(devices.distribute(stream)))
+        with contextlib.closing(Prefetcher(batches)) as prefetcher:
+            Loop(
+                plan=self.plan,
+                progress=progress,
+                engine=engine,
+                train_step=train_step,
+                run_updates=engine.compile_updates(train_step, task.trimmed_features),
+                batches=prefetcher,
+                checkpoints=context.folder.checkpoints,
+                metrics_writer=metrics_writer,
+                display=context.display,
+                evaluate=functools.partial(setup.score, config.max_eval_examples)
+                if judged
+                else None,
+                best_metric=task.best_metric(context.dataset),
+                save_model=save,
+            ).run()
 
         if progress.best is None:  # There is no dev split, or the run was cut before its first use.
-            save()
-        devices.agree(0)
+            save(progress, engine.fetch(train_step.weights))
+        engine.agree(0)
         results = progress.best or {"step": progress.step, "examples": 0}
         step = step_of(folder)  # It differs if a checkpoint was lost.
         if dev and (results["examples"], results["step"]) != (dev[0].examples, step):
             load_weights(setup.kept_weights, self.plan.spec, open_checkpoint(folder))
             results = {"step": step, **setup.score()}
         setup.conclude(results)
-        if devices.chief:
+        if engine.chief:
             save_spec(folder, spec_after(results))
             files.publish(context.folder.path(RESULTS), files.json_bytes(results))
-        devices.agree(0)
+        engine.agree(0)
         _log.info(f"The model of update {results['step']:,} is in {folder}.")
         return results

@@ -15,8 +15,8 @@ from shardmill.models.checkpoints.locating import MODEL
 from shardmill.models.checkpoints.model_folder import spec_from_json
 from shardmill.models.config_files import encoder_config_named
 from shardmill.models.spec import ModelSpec
-from shardmill.training.devices import choose_devices
 from shardmill.training.display import ProgressDisplay
+from shardmill.training.engines import start_engine
 from shardmill.training.model_loading import model_class, spec_to_train
 from shardmill.training.plan import TrainingPlan
 from shardmill.training.run_folder import EarlierRun, RunFolder
@@ -40,10 +40,8 @@ class RunContext:
         self.digests = {split.name: self.dataset.digest_of(split) for split in self.splits}
         self.folder = RunFolder(files.locate(config.output_dir))
         _require_own_folder(self.folder, {"init_checkpoint": config.init_checkpoint, **models})
-        self.devices = choose_devices(config)
-        self.display = ProgressDisplay(
-            config.progress and self.devices.chief, self.dataset.manifest
-        )
+        self.engine = start_engine(config)
+        self.display = ProgressDisplay(config.progress and self.engine.chief, self.dataset.manifest)
         self.checkpoints_seen = self.folder.checkpoints.paths()
         self.earlier: EarlierRun | None = None
         if config.overwrite:
@@ -65,7 +63,7 @@ class RunContext:
         )
 
     def plan(self, spec: ModelSpec, first_phase: float = 0.0) -> TrainingPlan:
-        whole = TrainingPlan.make(self.config, spec, self.splits[0], self.devices.replicas)
+        whole = TrainingPlan.make(self.config, spec, self.splits[0], self.engine.replicas)
         return whole.in_phases(first_phase, self.earlier)
 
 

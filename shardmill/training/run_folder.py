@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardmill import files
-from shardmill.builds.fingerprint import change_of
+from shardmill.builds.fingerprint import describe_flag_change
 from shardmill.builds.output_dir import require_empty
 from shardmill.dataset.folder import RUN, RUN_METRICS, RUN_RESULTS
 from shardmill.errors import ShardmillError, require_version
 from shardmill.models.checkpoints.locating import MODEL
 from shardmill.models.checkpoints.model_folder import CONFIG, WEIGHTS
 from shardmill.tokenization.base import SETTINGS_FILE
-from shardmill.tokenization.locating import USUAL_FILES
+from shardmill.tokenization.locating import VOCAB_FILES
 from shardmill.training.checkpoint_manager import CheckpointManager, TrainerState
 
 FORMAT_VERSION = 1
@@ -37,7 +37,7 @@ class EarlierRun:
     def changes(self, settings: Mapping[str, Any], *, fixed: bool) -> Iterator[str]:
         for name, old in self.description["config"].items():
             if (name not in _ADJUSTABLE) == fixed and settings.get(name, old) != old:
-                yield change_of(name, old, settings[name])
+                yield describe_flag_change(name, old, settings[name])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,13 +97,13 @@ class RunFolder:
         """Removes what was written after update `step`, and writes the run's description."""
         files.remove([self.path(RESULTS), self.path(COMPARISON)])
         for folder in (self.root, self.checkpoints.folder, self.path(MODEL)):
-            files.remove_attempts(folder)
+            files.remove_temp_files(folder)
         if step:
             self._cut_metrics(step)
         else:
             events = (n for n in files.list_folder(self.path(TENSORBOARD)) if ".tfevents." in n)
             files.remove(
-                self.path(MODEL, n) for n in (WEIGHTS, CONFIG, SETTINGS_FILE, *USUAL_FILES)
+                self.path(MODEL, n) for n in (WEIGHTS, CONFIG, SETTINGS_FILE, *VOCAB_FILES)
             )
             files.remove([*self.checkpoints.paths(), self.path(METRICS)])
             files.remove(self.path(TENSORBOARD, name) for name in events)

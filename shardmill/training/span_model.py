@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
-import tensorflow as tf
+from keras import ops
 
 from shardmill.config.inference import InferenceConfig
 from shardmill.config.windows import (
@@ -15,9 +15,10 @@ from shardmill.config.windows import (
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.models.config import EncoderConfig
+from shardmill.models.dropout import fold_in
 from shardmill.models.heads import SpanHead
-from shardmill.models.layers import Tensor, fold_in
-from shardmill.models.losses import soft_cross_entropy
+from shardmill.models.kernels import Tensor
+from shardmill.models.losses import cross_entropy, soft_cross_entropy
 from shardmill.models.spec import ModelSpec
 from shardmill.training.spans import Entry, SpanSearch, Window, by_question, is_finite
 from shardmill.training.task_model import (
@@ -31,11 +32,11 @@ from shardmill.training.task_model import (
 QuestionWindows = Iterable[tuple[Entry, Sequence[Window]]]
 """Questions with the outputs for their windows."""
 
-cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 _ENDS = ("start_logits", "end_logits")
 
 
 class SpanModel(DistillableModel):
+    token_outputs = _ENDS
     _n_best_size: ClassVar[int]
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -60,7 +61,7 @@ class SpanModel(DistillableModel):
         return {"start_logits": starts, "end_logits": ends, **others}
 
     def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
-        return {"loss": tf.reduce_sum(self._losses(logits, features))}
+        return {"loss": ops.sum(self._losses(logits, features))}
 
     def soft_loss(
         self, logits: Features, teacher_logits: Features, features: Features, temperature: float
@@ -68,22 +69,14 @@ class SpanModel(DistillableModel):
         ends = (
             soft_cross_entropy(logits[name], teacher_logits[name], temperature) for name in _ENDS
         )
-        return tf.reduce_sum(sum(ends)) / 2
+        return ops.sum(sum(ends)) / 2
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
-        return {"loss": tf.size(features["start_positions"])}
+        return {"loss": ops.size(features["start_positions"])}
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
-        outputs = self.all_logits(features, None)
-        outputs["losses"] = self._losses(outputs, features)
-        passed_on = {name: features[name] for name in self.decoding_features}
-        # Replicas may have cut their batches to different lengths.
-        length = passed_on[self.decoding_features[0]].shape[1]
-        for name in _ENDS:
-            outputs[name] = tf.pad(
-                outputs[name], ((0, 0), (0, length - tf.shape(outputs[name])[1]))
-            )
-        return outputs | passed_on
+        logits = self.all_logits(features, None)
+        return logits | {"losses": self._losses(logits, features)}
 
     def sample(self, split: Split, most: int | None) -> EvalSubset:
         """Takes the first questions, since a question needs all of its windows."""

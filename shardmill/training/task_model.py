@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
-import tensorflow as tf
+import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.config.inference import InferenceConfig
@@ -14,9 +14,11 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
 from shardmill.models.config import EncoderConfig
+from shardmill.models.dropout import fold_in
 from shardmill.models.encoder import EXAMPLE_LENGTHS
 from shardmill.models.families import family_named
-from shardmill.models.layers import Tensor, fold_in, named_weights
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import named_weights
 from shardmill.models.spec import ModelSpec
 
 Features = Mapping[str, Tensor]
@@ -52,19 +54,6 @@ class EvalSubset:
     seed: int | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class BatchRunner:
-    """Runs a task's model over some examples.
-
-    `outputs` yields their batches, and `features` the same batches' features instead. `outputs_of`
-    runs the model on any number of examples.
-    """
-
-    outputs: Callable[[], Iterator[Outputs]]
-    features: Callable[[], Iterator[Outputs]]
-    outputs_of: Callable[[Outputs], Outputs]
-
-
 class Objective(abc.ABC):
     """What a run minimizes: a sum of losses, each a mean over the whole batch."""
 
@@ -74,15 +63,23 @@ class Objective(abc.ABC):
 
     @abc.abstractmethod
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        """Returns each loss, added up over the examples. Dropout draws from `seed`."""
+        """Returns each loss, added up over the examples. `seed` is for dropout."""
 
     @abc.abstractmethod
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
         """Returns how many terms each of those sums has."""
 
+    @abc.abstractmethod
+    def training_flops(self, batch: Outputs) -> float:
+        """Returns the operations that an update on a batch needs, without any recomputation."""
+
+    def fixed_weights(self) -> dict[str, Any]:
+        """Returns any further weights that the losses read, such as a teacher's."""
+        return {}
+
     def loss_coefficient(self, name: str, done: Tensor) -> Tensor:
         """Returns a loss's factor in the sum, once so many updates are done."""
-        return tf.constant(1.0)
+        return 1.0
 
 
 class TaskModel(Objective):
@@ -98,6 +95,8 @@ class TaskModel(Objective):
     """The features that only scores and predictions need."""
     optional_features: ClassVar[tuple[str, ...]] = ()
     """The features that scores use if a dataset has them."""
+    token_outputs: ClassVar[tuple[str, ...]] = ()
+    """The outputs that have a value for each token, and so get their padding back."""
     default_epochs: ClassVar[int | None] = 3
     is_pretraining: ClassVar[bool] = False
     """Whether it learns from unlabelled text, so that its encoder matters more than its heads."""
@@ -161,13 +160,11 @@ class TaskModel(Objective):
     def warm_start(self, fresh: Collection[str]) -> None:
         """Gives the parts that a checkpoint lacked a better start than chance, if there is one."""
 
-    def lengths(self, features: Features) -> Tensor:
-        """Returns how much of its `token_features` each example uses."""
-        return tf.reduce_sum(features["input_mask"], axis=1)
-
-    def infer(self, runner: BatchRunner) -> Iterator[Outputs]:
-        """Yields the outputs. A task whose examples depend on each other can take turns."""
-        return runner.outputs()
+    def infer(
+        self, batches: Iterator[Outputs], outputs_of: Callable[[Outputs], Outputs]
+    ) -> Iterator[Outputs]:
+        """Yields the outputs for batches of features. Examples that depend on others can wait."""
+        return map(outputs_of, batches)
 
     def configure(self, config: InferenceConfig) -> None:
         """Takes the settings of `evaluate` or `predict`."""
@@ -191,24 +188,41 @@ class TaskModel(Objective):
         names = (*self.encoded_features, EXAMPLE_LENGTHS)
         return {name: features[name] for name in names if name in features}
 
-    def trimmed(self, features: Features, bucket: int | None) -> Features:
-        """Cuts padding off, down to a multiple of `bucket` tokens."""
-        if bucket is None:
-            return features
-        longest = tf.reduce_max(self.lengths(features))
-        length = (longest + bucket - 1) // bucket * bucket
-        cut = {
-            name: rows[:, :length] for name, rows in features.items() if name in self.token_features
-        }
-        return {**features, **cut}
+    @property
+    def trimmed_features(self) -> tuple[str, ...]:
+        """The features whose width differs from batch to batch."""
+        return self.token_features
 
-    def trimmed_to_train(self, features: Features, bucket: int | None) -> Features:
-        """A loss has no shape to keep, so more than tokens may lose their padding for it."""
-        return self.trimmed(features, bucket)
+    def lengths(self, batch: Outputs) -> NDArray[Any]:
+        """Returns the tokens in each sequence that the encoder reads: [examples, sequences]."""
+        return np.asarray(batch["input_mask"].sum(axis=1, keepdims=True))
+
+    def trimmed(self, batch: Outputs, length: int) -> dict[str, NDArray[Any]]:
+        """Cuts padding off on the host, down to `length` tokens."""
+        return {
+            n: rows[:, :length] if n in self.token_features else rows for n, rows in batch.items()
+        }
+
+    def without_empty_targets(self, batch: Outputs) -> Outputs:
+        """Cuts off what else a trimmed batch does not need for its loss."""
+        return batch
+
+    def forward_flops(self, batch: Outputs) -> float:
+        """Returns the operations of the matrix products on a batch's real tokens."""
+        config, lengths = self.spec.encoder, batch.get(EXAMPLE_LENGTHS, self.lengths(batch))
+        width, blocks = config.hidden_size, config.num_hidden_layers * config.inner_group_num
+        dense = width * (4 * width + 2 * config.intermediate_size) * lengths.sum(dtype=float)
+        return float(2 * blocks * (dense + 2 * width * np.square(lengths, dtype=float).sum()))
+
+    def training_flops(self, batch: Outputs) -> float:
+        return 3 * self.forward_flops(batch)
 
     @abc.abstractmethod
     def outputs(self, features: Features) -> dict[str, Tensor]:
-        """Returns what scores and predictions need, with a row for each example."""
+        """Returns what scores and predictions need, with a row for each example.
+
+        They also get the features that are not `token_features`, which need not be returned.
+        """
 
     def raw_outputs(self, features: Features) -> dict[str, Tensor]:
         """Returns the same for examples that were made from a caller's instances."""

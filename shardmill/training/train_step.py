@@ -1,148 +1,147 @@
-"""The compiled inner loop.
+"""One update, written once for every engine.
 
-One update adds up gradients over micro-batches and replicas, normalizes them by the whole batch's
-weights, clips them, and applies them. So no layout changes it, or leaves a trace in the state.
+It adds up gradients over micro-batches and devices, normalizes them by the whole batch's weights,
+clips them, and applies them. So no layout changes the update, or leaves a trace in the state.
 """
 
-from collections.abc import Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
+import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
+from numpy.typing import NDArray
 
 from shardmill.config.training import TrainerConfig
-from shardmill.models.layers import Tensor, fold_in
-from shardmill.rng import key_for
-from shardmill.training.devices import Devices
-from shardmill.training.optimizers import LossScale, Optimizer
-from shardmill.training.task_model import Features, Objective, TaskModel
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import as_float
+from shardmill.training import optimizers
+from shardmill.training.optimizers import OPTIMIZERS, Slots, global_norm, next_loss_scale
+from shardmill.training.task_model import Features, Objective
 
-MOST_UPDATES_IN_A_CALL = 100
+DROPOUT_SEED = "dropout_seed"
+LOSS_SCALE, _COUNTERS = "loss_scale", ("updates", "calm_updates")
+
+State = Mapping[str, Tensor]
+
+
+class Replica(Protocol):
+    """What an engine does for the code that runs on each device."""
+
+    def all_sum(self, tensors: list[Tensor]) -> list[Tensor]:
+        """Adds each tensor up over all devices."""
+
+    def gradients(
+        self, loss: Callable[[], tuple[Tensor, Tensor]], weights: Sequence[Any]
+    ) -> list[Tensor]:
+        """Returns the function's second result, and then the gradients of its first."""
+
+    def repeat(
+        self, count: int, body: Callable[[Tensor, list[Tensor]], list[Tensor]], start: list[Tensor]
+    ) -> list[Tensor]:
+        """Runs a loop, strictly one turn after another."""
 
 
 class TrainStep:
-    """Make it inside the strategy's scope. The `objective` is the task's own, unless given."""
+    """Make it inside the engine's scope. It trains the weights that are `free`."""
 
     def __init__(
-        self,
-        task: TaskModel,
-        optimizer: Optimizer,
-        devices: Devices,
-        config: TrainerConfig,
-        objective: Objective | None = None,
+        self, objective: Objective, free: Mapping[str, Any], config: TrainerConfig
     ) -> None:
-        self._objective = objective or task
-        self._task, self._optimizer, self._devices, self._config = task, optimizer, devices, config
-        self._scale = LossScale()
-        self._scaling = config.precision == "mixed_float16"
-        self._gradients = devices.compiled(self._micro_gradients)
-        self._apply = devices.compiled(self._clip_and_apply)
-        self._many = tf.function(self._updates, autograph=False)
+        self._objective, self._free, self._config = objective, dict(free), config
+        self._optimizer = OPTIMIZERS[config.optimizer](config.weight_decay, config.adam_epsilon)
+        self._scales_loss = config.precision == "mixed_float16"
+        self._losses: list[str] = []
+        self.weights = {f"model/{name}": weight for name, weight in objective.weights().items()}
+        self.fixed_weights = objective.fixed_weights()
+        self.state = {
+            **self.weights,
+            **{
+                f"{kind}/{n}": _variable(w.shape)
+                for kind in Slots._fields[1:]
+                for n, w in free.items()
+            },
+            **{name: _variable(()) for name in _COUNTERS},
+            LOSS_SCALE: _variable((), optimizers.FIRST_LOSS_SCALE),
+        }
+        """Every variable, under its name in a checkpoint."""
 
-    def state(self) -> dict[str, Any]:
-        """Returns every variable, under its name in a checkpoint."""
-        weights = {f"model/{name}": weight for name, weight in self._objective.weights().items()}
-        return weights | self._optimizer.state() | self._scale.state()
+    @property
+    def report_names(self) -> list[str]:
+        """The meaning of each value in a report. It is known once the step has been traced."""
+        return [*self._losses, "loss", "gradient_norm", *[LOSS_SCALE] * self._scales_loss]
 
-    def is_finite(self) -> bool:
-        return all(np.isfinite(weight.numpy()).all() for weight in self._optimizer.weights.values())
+    def stored(self, values: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """A checkpoint has the counters as integers. On the devices they are floats."""
+        return {n: one.astype(np.int64) if n in _COUNTERS else one for n, one in values.items()}
 
-    def run(self, batches: Any, done: int, rates: Sequence[float]) -> list[dict[str, float]]:
-        """Makes an update at each of `rates` in one call, and returns their losses and norms.
+    def gradients(
+        self, replica: Replica, share: Features, done: Tensor, scale: Tensor
+    ) -> list[Tensor]:
+        """Takes one device's share of the batch after `done` updates.
+
+        Returns the whole batch's losses with their total, and then its scaled gradients.
+        """
+        counts = self._objective.loss_weights(share)
+        self._losses = list(counts)
+        (total,) = replica.all_sum([ops.stack(list(map(as_float, counts.values())))])
+        factors = as_float(total > 0) / ops.maximum(total, 1e-30)
+        coefficients = ops.stack(
+            [as_float(self._objective.loss_coefficient(n, done)) for n in counts]
+        )
+        scaled = factors * coefficients * (scale if self._scales_loss else 1.0)
+        sums, *gradients = replica.all_sum(self._accumulate(replica, share, scaled))
+        losses = sums * factors
+        return [ops.append(losses, ops.sum(losses * coefficients)), *gradients]
+
+    def apply(self, state: State, summed: Sequence[Tensor], rate: Tensor) -> tuple[State, Tensor]:
+        """Returns the part of the state that changes, and a report.
 
         An update whose loss or gradient is not finite changes no weight.
         """
-        padded = np.zeros(MOST_UPDATES_IN_A_CALL, np.float32)
-        padded[: len(rates)] = rates
-        columns = self._many(
-            batches, tf.constant(done), tf.constant(len(rates)), tf.constant(padded)
-        )
-        values = {name: column.numpy().tolist() for name, column in columns.items()}
-        return [{name: values[name][n] for name in values} for n in range(len(rates))]
+        (losses, *gradients), limit = summed, self._config.max_grad_norm
+        scale = state[LOSS_SCALE] if self._scales_loss else 1.0
+        norm = global_norm(gradients) / scale
+        factor = (ops.minimum(1.0, limit / norm) if limit else 1.0) / scale
+        finite, changed = ops.isfinite(norm + losses[-1]), {"updates": state["updates"] + 1}
+        for name, gradient in zip(self._free, gradients, strict=True):
+            keys = [f"{kind}/{name}" for kind in ("model", *Slots._fields[1:])]
+            before = Slots(*(state[key] for key in keys))
+            after = self._optimizer.update(before, gradient * factor, rate, changed["updates"])
+            changed |= dict(zip(keys, after, strict=True))
+        changed = {key: ops.where(finite, value, state[key]) for key, value in changed.items()}
+        if self._scales_loss:
+            scaling = next_loss_scale(scale, state["calm_updates"], ops.isfinite(norm))
+            changed[LOSS_SCALE], changed["calm_updates"] = scaling
+        return changed, ops.concatenate([losses, ops.stack([norm, *[scale] * self._scales_loss])])
 
-    def _updates(self, batches: Any, done: Tensor, count: Tensor, rates: Tensor) -> Features:
-        strategy = self._devices.strategy
-        names: list[str] = []
+    def _accumulate(self, replica: Replica, share: Features, factors: Tensor) -> list[Tensor]:
+        """Returns the sums of the losses, and then of each gradient, over a device's share."""
+        count, free = self._config.gradient_accumulation_steps, list(self._free.values())
 
-        def one(number: Tensor, rows: Any) -> tuple[Tensor, Any]:
-            reports = strategy.run(self._update, (next(batches), done + number, rates[number]))
-            report = strategy.experimental_local_results(reports)[0]
-            names[:] = report
-            return number + 1, rows.write(number, tf.stack(list(report.values())))
+        def of_part(part: Features) -> list[Tensor]:
+            def loss() -> tuple[Tensor, Tensor]:
+                by_name = self._objective.loss_sums(part, part[DROPOUT_SEED])
+                sums = ops.stack([by_name[name] for name in self._losses])
+                return ops.sum(sums * factors), sums
 
-        start = (0, tf.TensorArray(tf.float32, count))
-        _, rows = tf.while_loop(lambda number, _: number < count, one, start, parallel_iterations=1)
-        return dict(zip(names, tf.unstack(rows.stack(), len(names), axis=1), strict=True))
-
-    def _update(self, share: Features, step: Tensor, rate: Tensor) -> dict[str, Tensor]:
-        replica = tf.distribute.get_replica_context()
-        own_weights = self._objective.loss_weights(share)
-        weights = tf.stack([tf.cast(weight, tf.float32) for weight in own_weights.values()])
-        factors = tf.math.divide_no_nan(1.0, replica.all_reduce("SUM", weights))
-        scale = tf.identity(self._scale.value) if self._scaling else tf.constant(1.0)
-        key = key_for(self._config.random_seed, "dropout") % 2**31
-        seed = fold_in(tf.stack([key, step]), replica.replica_id_in_sync_group)
-
-        loss_coefficient = tf.stack(
-            [self._objective.loss_coefficient(name, step) for name in own_weights]
-        )
-        own_sums = self._accumulate(share, factors * loss_coefficient * scale, seed)
-        summed = replica.all_reduce("SUM", own_sums)
-        losses, gradients = summed[0] * factors, summed[1:]
-        loss = tf.reduce_sum(losses * loss_coefficient)
-        norm = self._apply(gradients, loss, scale, rate)
-        report = dict(zip(own_weights, tf.unstack(losses), strict=True))
-        report |= {"loss": loss, "gradient_norm": norm}
-        if self._scaling:
-            self._scale.adjust(tf.math.is_finite(norm))
-            report["loss_scale"] = scale
-        return report
-
-    def _accumulate(self, share: Features, factors: Tensor, seed: Tensor) -> list[Tensor]:
-        """Returns the sums of the losses, and then of each gradient, over a replica's share."""
-        count = self._config.gradient_accumulation_steps
-        length = self._task.spec.max_seq_length
-        bucket = self._devices.bucket(length) if self._config.length_buckets else None
-        if count > 1 and bucket:  # Micro-batches of like lengths have less padding.
-            order = tf.argsort(self._task.lengths(share), stable=True)
-            share = {name: tf.gather(rows, order) for name, rows in share.items()}
-        parts = {n: tf.reshape(rows, (count, -1, *rows.shape[1:])) for n, rows in share.items()}
-
-        def of_part(number: Tensor) -> list[Tensor]:
-            whole = {name: rows[number] for name, rows in parts.items()}
-            part = self._task.trimmed_to_train(whole, bucket)
-            return list(self._gradients(part, factors, fold_in(seed, number)))
-
-        def add_part(number: Tensor, sums: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-            return number + 1, list(map(tf.add, sums, of_part(number)))
+            return replica.gradients(loss, free)
 
         if count == 1:
-            return of_part(0)
-        zeros = [tf.zeros(like.shape) for like in (factors, *self._optimizer.weights.values())]
-        _, sums = tf.while_loop(lambda n, _: n < count, add_part, (0, zeros), parallel_iterations=1)
-        return list(sums)
+            return of_part(share)
+        size = share[DROPOUT_SEED].shape[0] // count
+        parts = {
+            n: ops.reshape(rows, (count, size, *ops.shape(rows)[1:])) for n, rows in share.items()
+        }
 
-    def _micro_gradients(self, part: Features, factors: Tensor, seed: Tensor) -> list[Tensor]:
-        weights = list(self._optimizer.weights.values())
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(weights)
-            by_name = self._objective.loss_sums(part, seed)
-            sums = tf.stack([by_name[name] for name in self._objective.loss_weights(part)])
-            loss = tf.reduce_sum(sums * factors)
-        gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
-        # An embedding's gradient lists a row once for each use, which Adam would square one by one.
-        dense = map(tf.convert_to_tensor, gradients)
-        return [sums, *(tf.ensure_shape(g, w.shape) for g, w in zip(dense, weights, strict=True))]
+        def add_part(number: Tensor, sums: list[Tensor]) -> list[Tensor]:
+            part = {name: rows[number] for name, rows in parts.items()}
+            return list(map(operator.add, sums, of_part(part)))
 
-    def _clip_and_apply(
-        self, gradients: list[Tensor], loss: Tensor, scale: Tensor, rate: Tensor
-    ) -> Tensor:
-        """Returns the gradient's norm before clipping."""
-        norm, limit = tf.linalg.global_norm(gradients) / scale, self._config.max_grad_norm
-        factor = (tf.minimum(1.0, limit / norm) if limit else 1.0) / scale
-        tf.cond(
-            tf.math.is_finite(norm + loss),
-            lambda: self._optimizer.apply([gradient * factor for gradient in gradients], rate),
-            lambda: None,
-        )
-        return norm
+        return replica.repeat(count, add_part, [ops.zeros(like.shape) for like in (factors, *free)])
+
+
+def _variable(shape: Sequence[int], value: float = 0.0) -> Any:
+    """Every device makes the same change to its own copy, so there is nothing to aggregate."""
+    return keras.Variable(np.full(shape, value, np.float32), trainable=False, aggregation="none")

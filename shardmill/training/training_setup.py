@@ -25,6 +25,6 @@ class TrainingSetup:
     @classmethod
     def of_labels(cls, context: RunContext, task: TaskModel) -> Self:
         size = context.config.eval_batch_size
-        inference = ModelRunner(task, context.devices, size, context.display.examples)
+        inference = ModelRunner(task, context.engine, size, context.display.examples)
         score = functools.partial(inference.score, context.dataset, context.splits[-1])
         return cls(task, task.weights(), score)

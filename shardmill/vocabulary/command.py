@@ -17,7 +17,7 @@ from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.for_transformers import files_for_transformers
 from shardmill.tokenization.icu import words_of
-from shardmill.tokenization.locating import USUAL_FILES
+from shardmill.tokenization.locating import VOCAB_FILES
 from shardmill.vocabulary.sample import TrainingText
 from shardmill.vocabulary.training import train_tokenizer
 
@@ -70,7 +70,7 @@ def train_vocab(config: VocabConfig) -> Tokenizer:
     saved = tokenizer.as_files() | files_for_transformers(tokenizer)
     saved[REPORT_FILE] = files.json_bytes({"sources": report})
     # A model of the other kind would be loaded instead of this one.
-    files.remove(files.join(folder, name) for name in USUAL_FILES)
+    files.remove(files.join(folder, name) for name in VOCAB_FILES)
     # Write the model last, so that it never exists without its settings.
     for name, data in reversed(saved.items()):
         files.publish(files.join(folder, name), data)

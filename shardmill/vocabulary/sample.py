@@ -17,7 +17,7 @@ from shardmill.readers.corpora.reading import in_sentences, language_for, read_f
 from shardmill.readers.corpora.sampling import sample_source
 from shardmill.rng import key_for, permuted
 from shardmill.text_encoding import REPAIR_REASONS
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 _SAMPLED_WINDOWS, _MIN_WINDOWS_PER_SOURCE = 1024, 32
 
@@ -92,7 +92,9 @@ class TrainingText:
                 if any(issue.reason in REPAIR_REASONS for issue in documents.repaired):
                     self.repaired_files.append(extent.origin.file.path)
                 lines, firsts = documents.sentences, documents.first_sentences
-                source_sizes.append(np.diff(bounds_of(lines.ends - lines.starts)[firsts]))
+                source_sizes.append(
+                    np.diff(offsets_from_lengths(lines.ends - lines.starts)[firsts])
+                )
                 if dedup != "none":
                     entries.append(
                         hash_entries(lines, firsts, count, documents.lines, dedup == "near")

@@ -153,7 +153,7 @@ def test_tables_get_the_same_values_in_batches_of_any_size(monkeypatch, corpus):
         Table("t", ["a"] * width, [rng.choices(CELLS[1:3], k=width) for _ in range(height)])
         for width, height in ((3, 5), (1, 0), (2, 40), (4, 1))
     ]
-    tokenizer = cells.with_empty(load_tokenizer(corpus.vocab))
+    tokenizer = cells.with_empty_token(load_tokenizer(corpus.vocab))
     whole = cells.encode_tables(tables, tokenizer, 32)
     monkeypatch.setattr(cells, "_BATCH_CELLS", 7)
     monkeypatch.setattr(numbers, "_BATCH_CHARACTERS", 9)

@@ -147,7 +147,7 @@ def test_our_search_gives_the_librarys_ids_ties_and_all(manual, tmp_path, option
     words = [word for word in " ".join(lines).split() if word.isascii() and word.isprintable()]
     for given in (trimmed, lines, [*trimmed[:500], "a \uf8fe b"], words, ["", *words[:900]]):
         expected = [
-            [part for token in ids for part in tokenizer.respellings.get(token, [token])]
+            [part for token in ids for part in tokenizer.piece_replacements.get(token, [token])]
             for ids in model.encode(given)
         ]
         assert lists_of(tokenizer.encode_as_reference(Texts.of(given))) == expected

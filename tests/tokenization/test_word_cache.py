@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 from shardmill.tokenization.word_cache import WordCache
 from tests.support import lists_of
 
@@ -11,7 +11,9 @@ from tests.support import lists_of
 def spelt_by_character(texts):
     words = texts.strings()
     ids = np.array([ord(char) for word in words for char in word], np.int32)
-    return Tokens(ids, bounds_of(list(map(len, words)))), np.array(["é" in w for w in words])
+    return Tokens(ids, offsets_from_lengths(list(map(len, words)))), np.array(
+        ["é" in w for w in words]
+    )
 
 
 def test_the_word_cache_stays_bounded_and_right():

@@ -74,6 +74,21 @@ def prose(home, letters):
 
 
 @pytest.fixture(scope="session")
+def packed(home, letters, prose):
+    config = shardmill.PretrainingConfig(
+        input_file=home / "prose.txt",
+        tokenizer=letters,
+        output_dir=home / "packed prose",
+        max_seq_length=32,
+        dev_fraction=0.1,
+        masking="dynamic",
+        pack=True,
+    )
+    shardmill.prepare_pretraining(config, QUIET)
+    return home / "packed prose"
+
+
+@pytest.fixture(scope="session")
 def tuned(home, weather):
     """A finished run that has learnt `weather`, with two layers."""
     (home / "deeper.json").write_text(json.dumps(SMALL))

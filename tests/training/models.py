@@ -5,15 +5,17 @@ import dataclasses
 import numpy as np
 
 import shardmill
+from shardmill.data.opening import open_dataset
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
-from shardmill.models.checkpoints.loading import load_weights
+from shardmill.models.checkpoints.loading import initialize_weights, load_weights
 from shardmill.models.checkpoints.model_folder import save_model, spec_from_json, spec_to_json
-from shardmill.models.config_files import parse_encoder_config
+from shardmill.models.config_files import encoder_config_named, parse_encoder_config
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.nq.examples import MARKERS
 from shardmill.tasks.tables.cell_selection import CELL_SELECTION
-from shardmill.tasks.tables.features.cells import with_empty
-from shardmill.training.model_loading import make_model
+from shardmill.tasks.tables.features.cells import with_empty_token
+from shardmill.training.model_inputs import for_devices, select
+from shardmill.training.model_loading import make_model, spec_to_train
 from tests.training.conftest import SMALL
 
 SPECS = {
@@ -40,7 +42,7 @@ def random_model(folder, tokenizer, task, family="bert", length=64, sizes=None, 
     config = SMALL | {"model_type": family, "max_position_embeddings": length, "embedding_size": 8}
     config |= sizes or {}
     if task.startswith("table_"):
-        tokenizer, config["model_type"] = with_empty(tokenizer), "tapas"
+        tokenizer, config["model_type"] = with_empty_token(tokenizer), "tapas"
     encoder = parse_encoder_config(config | {"vocab_size": tokenizer.vocab_size}, "")
     spec = ModelSpec(task=task, encoder=encoder, max_seq_length=length)
     spec = spec_from_json(spec_to_json(spec) | SPECS[task] | changes, "")
@@ -51,6 +53,19 @@ def random_model(folder, tokenizer, task, family="bert", length=64, sizes=None, 
     }
     save_model(str(folder), spec, tokenizer, weights, 0)
     return folder
+
+
+def fresh_model(data, config, **changes):
+    """Returns a model for a dataset, with weights that are large enough to matter."""
+    encoder = dataclasses.replace(encoder_config_named(str(config)), **changes)
+    task = make_model(spec_to_train(open_dataset(str(data)), encoder, None))
+    initialize_weights(task.weights(), 0.2, 0)
+    return task
+
+
+def first_batch(data, task, size, seed=None):
+    batch = next(iter(shardmill.open_dataset(data).loader("train", size, seed=seed, epochs=None)))
+    return for_devices(select(batch, (*task.token_features, *task.other_features)))
 
 
 def opened(folder):

@@ -3,12 +3,31 @@ import os
 import socket
 import subprocess
 import sys
+import time
 
 from safetensors.numpy import load_file
 
+TIMINGS = ("tokens_per_second", "model_flops_per_second", "input_wait_share")
+
+
+def without_timings(log):
+    lines = map(json.loads, log.splitlines())
+    return [{name: one for name, one in line.items() if name not in TIMINGS} for line in lines]
+
 
 def log_of(run):
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    return without_timings((run / "metrics.jsonl").read_text())
+
+
+def losses_of(run):
+    return [line["loss"] for line in log_of(run)]
+
+
+def wait_for(run, lines, *processes):
+    path = run / "metrics.jsonl"
+    while not (path.exists() and path.read_text().count("\n") >= lines):
+        assert all(process.poll() is None for process in processes), processes[0].communicate()
+        time.sleep(0.01)
 
 
 def weights_of(run):
@@ -38,6 +57,13 @@ def start_workers(command, **flags):
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
     configs = ({"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2))
     return [start(command, {"TF_CONFIG": json.dumps(config)}, **flags) for config in configs]
+
+
+def start_jax_workers(command, **flags):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        cluster = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{server.getsockname()[1]}"}
+    places = (cluster | {"JAX_NUM_PROCESSES": "2", "JAX_PROCESS_ID": str(n)} for n in range(2))
+    return [start(command, place, engine="jax", **flags) for place in places]
 
 
 def finish(*processes, status=0):

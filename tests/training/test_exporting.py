@@ -9,6 +9,7 @@ import shardmill
 from shardmill.exporters.graph_tokenizer import GraphTokenizer
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.models.checkpoints.loading import load_weights
+from shardmill.models.checkpoints.model_folder import spec_to_json
 from shardmill.tasks.tables.cell_selection import cell_selection_of
 from shardmill.tokenization.batches import Texts
 from shardmill.training.model_loading import make_model
@@ -218,5 +219,6 @@ def test_a_head_that_was_replaced_after_the_export_is_believed(letters, tmp_path
         random_model(tmp_path / "model", letters, "squad"), "huggingface", tmp_path / "hf"
     )
     weights = load_file(path := f"{folder}/model.safetensors")
+    assert spec_to_json(task_in(folder).spec)["null_score_diff_threshold"] == 9
     save_file({n: w for n, w in weights.items() if not n.startswith("answerability")}, path)
-    assert task_in(folder).spec.null_score_diff_threshold is None
+    assert spec_to_json(task_in(folder).spec).get("null_score_diff_threshold") is None

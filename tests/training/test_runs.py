@@ -4,7 +4,6 @@ import json
 import random
 import shutil
 import signal
-import time
 
 import numpy as np
 import pytest
@@ -13,17 +12,18 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from shardmill import files
 from shardmill.training.display import ProgressDisplay
+from shardmill.training.engines.tensorflow.engine import TensorFlowEngine
 from shardmill.training.loss_monitor import LossMonitor
-from shardmill.training.train_step import TrainStep
 from tests.support import ROOT, slow
-from tests.training.support import finish, last_state_of, log_of, start, start_workers, weights_of
-
-
-def wait_for(run, step, *processes):
-    path = run / "metrics.jsonl"
-    while not (path.exists() and path.read_text().count("\n") * 2 >= step):
-        assert all(process.poll() is None for process in processes), processes[0].communicate()
-        time.sleep(0.01)
+from tests.training.support import (
+    finish,
+    last_state_of,
+    log_of,
+    start,
+    start_workers,
+    wait_for,
+    weights_of,
+)
 
 
 def test_a_run_keeps_its_best_model_its_log_and_its_results(run, tuned, weather):
@@ -46,11 +46,11 @@ def test_a_killed_or_stopped_run_ends_as_an_unbroken_one_does(train, weather, sm
     flags |= {"save_checkpoints_steps": 25, "dropout": 0.2, "learning_rate": 0.003}
     broken = tmp_path / "broken"
     process = start("train", output_dir=broken, **flags)
-    wait_for(broken, 40, process)
+    wait_for(broken, 20, process)
     process.kill()
     finish(process, status=-signal.SIGKILL)
     process = start("train", output_dir=broken, **flags)
-    wait_for(broken, 130, process)
+    wait_for(broken, 65, process)
     process.terminate()
     _, said = finish(process, status=128 + signal.SIGTERM)
     saved = int(last_state_of(broken)["updates"])
@@ -70,7 +70,7 @@ def test_workers_stop_together_and_one_device_goes_on(train, weather, small, tmp
     workers = start_workers(
         "train", output_dir=tmp_path / "mixed", gradient_accumulation_steps=2, **flags
     )
-    wait_for(tmp_path / "mixed", 10, *workers)
+    wait_for(tmp_path / "mixed", 5, *workers)
     workers[1].terminate()
     finish(*workers, status=128 + signal.SIGTERM)
     assert "Resuming" in train(output_dir=tmp_path / "mixed", **flags).err
@@ -151,11 +151,11 @@ def test_a_shard_that_is_cut_short_or_damaged_is_named(train, weather, tmp_path)
     assert f"{shard.name} has {len(whole) - 10:,} bytes" in train(data_dir=data).error
     assert not (tmp_path / "run").exists()
     shard.write_bytes(whole[:-10] + bytes(10))
-    assert f"{shard.name} is damaged" in train(data_dir=data).error
+    assert f"{shard.name} or its index is damaged" in train(data_dir=data).error
 
 
 def test_running_out_of_memory_gives_advice(train, monkeypatch):
-    monkeypatch.setattr(TrainStep, "run", lambda *_: tf.fill([2**30, 2**20], 1.0))
+    monkeypatch.setattr(TensorFlowEngine, "put", lambda *_: tf.fill([2**30, 2**20], 1.0))
     assert "out of memory. Pass --gradient_accumulation_steps=2" in train().error
 
 

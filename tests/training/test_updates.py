@@ -1,6 +1,5 @@
 """One update: its rules, and its independence of the layout."""
 
-import dataclasses
 import json
 
 import numpy as np
@@ -8,16 +7,20 @@ import pytest
 import tensorflow as tf
 
 from shardmill import TrainConfig
-from shardmill.data.opening import open_dataset
-from shardmill.models.checkpoints.loading import initialize_weights
-from shardmill.models.config_files import encoder_config_named
-from shardmill.training import devices as choosing
-from shardmill.training.input_pipeline.batches import batches
-from shardmill.training.model_loading import make_model, spec_to_train
-from shardmill.training.optimizers import OPTIMIZERS
-from shardmill.training.train_step import TrainStep
+from shardmill.training.engines import start_engine
+from shardmill.training.optimizers import OPTIMIZERS, Slots
+from shardmill.training.train_step import DROPOUT_SEED, TrainStep
 from tests.support import slow
-from tests.training.support import finish, last_state_of, log_of, start, start_workers, weights_of
+from tests.training.models import first_batch, fresh_model
+from tests.training.support import (
+    finish,
+    last_state_of,
+    log_of,
+    losses_of,
+    start,
+    start_workers,
+    weights_of,
+)
 
 
 def adamw(weight, gradient, m, v, step, rate, decay):
@@ -38,41 +41,32 @@ def lamb(weight, gradient, m, v, step, rate, decay):
 
 @pytest.mark.parametrize("rule", [adamw, lamb])
 def test_optimizers_follow_their_rules(rule):
-    rng = np.random.default_rng(0)
-    values = [rng.normal(size=(4, 3)), rng.normal(size=3), np.zeros((2, 2))]
-    variables = {str(n): tf.Variable(value, dtype=tf.float32) for n, value in enumerate(values)}
-    optimizer, states = OPTIMIZERS[rule.__name__](variables, 0.3), [(v, 0, 0) for v in values]
-    for step in (1, 2, 3):
-        gradients = [rng.normal(size=value.shape) for value in values]
-        optimizer.apply([tf.constant(g, tf.float32) for g in gradients], tf.constant(0.1))
-        pairs = zip(states, gradients, strict=True)
-        states = [rule(w, g, m, v, step, 0.1, 0.3) for (w, m, v), g in pairs]
-        for variable, (expected, _, _) in zip(variables.values(), states, strict=True):
-            np.testing.assert_allclose(variable, expected, atol=1e-5)
-
-
-def model_for(folder, small):
-    dataset = open_dataset(str(folder))
-    task = make_model(spec_to_train(dataset, encoder_config_named(str(small)), None))
-    initialize_weights(task.weights(), 0.2, 0)
-    names = (*task.token_features, *task.other_features)
-    return task, batches(dataset.splits("train")[0], names, 2, seed=0)
+    rng, optimizer = np.random.default_rng(0), OPTIMIZERS[rule.__name__](0.3)
+    for weight in (rng.normal(size=(4, 3)), rng.normal(size=3), np.zeros((2, 2))):
+        expected = (weight, 0 * weight, 0 * weight)
+        ours = Slots(*(tf.constant(one, tf.float32) for one in expected))
+        for step in (1, 2, 3):
+            gradient = rng.normal(size=weight.shape)
+            ours = optimizer.update(ours, *(tf.cast(x, tf.float32) for x in (gradient, 0.1, step)))
+            expected = rule(expected[0], gradient, *expected[1:], step, 0.1, 0.3)
+            np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("micro_batches", [1, 2])
 def test_an_update_is_the_clipped_gradient_of_the_whole_batch(prose, small, micro_batches):
     """The two examples have 1 and 19 masked tokens."""
-    task, stream = model_for(prose, small)
-    batch = next(iter(stream)) | {
-        "masked_lm_positions": tf.constant([range(1, 20)] * 2) % 3 + 1,
-        "masked_lm_ids": tf.constant([range(5, 24)] * 2),
-        "masked_lm_weights": tf.constant([[1.0] + [0.0] * 18, [1.0] * 19]),
+    task = fresh_model(prose, small, hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    batch = first_batch(prose, task, 2) | {
+        "masked_lm_positions": np.int32([range(1, 20)] * 2) % 3 + 1,
+        "masked_lm_ids": np.int32([range(5, 24)] * 2),
+        "masked_lm_weights": np.float32([[1] + [0] * 18, [1] * 19]),
+        DROPOUT_SEED: np.zeros(2, np.uint32),
     }
-    weights = task.weights()
+    variables = {name: weight.value for name, weight in task.weights().items()}
     with tf.GradientTape() as tape:
-        sums = task.loss_sums(batch, None)
+        sums = task.loss_sums({name: tf.constant(rows) for name, rows in batch.items()}, None)
         loss = sums["masked_lm_loss"] / 20 + sums["sentence_loss"] / 2
-    gradients = {n: tf.convert_to_tensor(g) for n, g in tape.gradient(loss, weights).items()}
+    gradients = {n: tf.convert_to_tensor(g) for n, g in tape.gradient(loss, variables).items()}
     norm = np.sqrt(sum(np.sum(np.square(g)) for g in gradients.values()))
 
     config = TrainConfig(
@@ -82,22 +76,18 @@ def test_an_update_is_the_clipped_gradient_of_the_whole_batch(prose, small, micr
         gradient_accumulation_steps=micro_batches,
         max_grad_norm=0.5,
     )
-    calm = make_model(dataclasses.replace(task.spec, encoder=task.spec.encoder.with_dropout(0)))
-    initialize_weights(calm.weights(), 0.2, 0)
-    train_step = TrainStep(
-        calm, OPTIMIZERS["adamw"](calm.weights(), 0), choosing.choose_devices(config), config
-    )
-    (report,) = train_step.run(iter(tf.data.Dataset.from_tensors(batch)), 0, [0.1])
+    engine, step = start_engine(config), TrainStep(task, task.weights(), config)
+    (row,) = engine.compile_updates(step, ())([(engine.put(batch), 0, 0.1)])
+    report, state = dict(zip(step.report_names, row, strict=True)), engine.fetch(step.state)
     assert norm > 0.5
     assert (report["loss"], report["gradient_norm"]) == pytest.approx((float(loss), norm), rel=1e-5)
     for name, gradient in gradients.items():
-        first_moment = train_step.state()[f"first/{name}"]
-        np.testing.assert_allclose(first_moment, 0.1 * gradient * 0.5 / norm, atol=1e-7)
+        np.testing.assert_allclose(state[f"first/{name}"], 0.1 * gradient * 0.5 / norm, atol=1e-7)
 
 
 @slow
 def test_every_layout_gives_the_same_losses_and_scores(train, prose, small, tmp_path):
-    flags = {"data_dir": prose, "model_config": small, "dropout": 0, "learning_rate": 0.01}
+    flags = {"data_dir": prose, "model_config": small, "dropout": 0.1, "learning_rate": 0.01}
     flags |= {"num_train_steps": 20, "log_steps": 1, "train_batch_size": 16, "eval_batch_size": 7}
     assert "the CPU, since TensorFlow sees no GPU" in train(**flags).err
     train(output_dir=tmp_path / "accumulated", gradient_accumulation_steps=4, **flags)
@@ -129,22 +119,6 @@ def test_recomputing_draws_the_same_dropout(train, tmp_path):
     assert kept == pytest.approx(recomputed, rel=1e-5) and kept != pytest.approx(without, rel=1e-3)
 
 
-@slow
-@pytest.mark.parametrize("name", ["prose", "weather", "rainfall"])
-def test_each_tasks_step_compiles_with_static_shapes(name, small, request):
-    folder = request.getfixturevalue(name)
-    task, stream = model_for(folder, small)
-    config = TrainConfig(data_dir=folder, output_dir="unused", model_config=small)
-    like_a_tpu = dataclasses.replace(choosing.choose_devices(config), kind="TPU")
-    train_step = TrainStep(task, OPTIMIZERS["lamb"](task.weights(), 0.01), like_a_tpu, config)
-    assert all(spec.shape.is_fully_defined() for spec in stream.element_spec.values())
-    arguments = (next(iter(stream)), tf.constant(0), tf.constant(0.1))
-    for function, given in ((train_step._update, arguments), (task.outputs, arguments[:1])):
-        whole = tf.function(function, jit_compile=True, autograph=False)
-        assert "<=" not in whole.experimental_get_compiler_ir(*given)("hlo")  # A dynamic size.
-        assert all(np.isfinite(value).all() for value in whole(*given).values())
-
-
 @pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision_learns(train, precision, tmp_path):
     outcome = train(
@@ -155,7 +129,7 @@ def test_mixed_precision_learns(train, precision, tmp_path):
 
 
 def test_an_overflow_skips_the_update_and_halves_the_scale(train, tmp_path, monkeypatch):
-    monkeypatch.setattr("shardmill.training.optimizers._FIRST_SCALE", 2.0**40)
+    monkeypatch.setattr("shardmill.training.optimizers.FIRST_LOSS_SCALE", 2.0**40)
     assert train(precision="mixed_float16", num_train_steps=3).status == 0
     assert [line["loss_scale"] for line in log_of(tmp_path / "run")] == [2**40, 2**39, 2**38]
     assert last_state_of(tmp_path / "run")["updates"] == 0
@@ -179,11 +153,27 @@ def test_frozen_weights_stay_and_the_others_move(train, tuned, tmp_path, freeze,
     } == set()
 
 
-def test_the_tpu_strategy_is_set_up_as_tensorflow_documents(train, monkeypatch, tmp_path):
-    asked = []
+def test_a_tpu_is_connected_to_and_gets_one_static_shape(train, prose, monkeypatch, tmp_path):
+    """The stand-in for the TPU compiles the whole step with XLA, as a TPU does."""
+    asked, programs = [], []
+
+    class StandIn(tf.distribute.OneDeviceStrategy):
+        def __init__(self, resolver):
+            asked.append(resolver)
+            super().__init__("/CPU:0")
+
+        def run(self, function, args):
+            compiled = tf.function(function, jit_compile=True, autograph=False)
+            programs.append({name: rows.shape.as_list() for name, rows in args[0].items()})
+            return super().run(compiled, args)
+
     resolver = tf.distribute.cluster_resolver.TPUClusterResolver
-    monkeypatch.setattr(resolver, "connect", lambda name: asked.append(name) or "resolver")
-    stand_in = tf.distribute.OneDeviceStrategy("/CPU:0")
-    monkeypatch.setattr(tf.distribute, "TPUStrategy", lambda r: asked.append(r) or stand_in)
-    assert "1 TPU replicas" in train(tpu="mine").err
-    assert asked == ["mine", "resolver"] and len(log_of(tmp_path / "run")) == 4
+    monkeypatch.setattr(resolver, "connect", lambda name: f"the resolver of {name}")
+    monkeypatch.setattr(tf.distribute, "TPUStrategy", StandIn)
+    flags = {"data_dir": prose, "train_batch_size": 2, "num_train_steps": 12, "dropout": 0.1}
+    assert "1 TPU replica" in train(tpu="mine", eval_batch_size=16, **flags).err
+    assert asked == ["the resolver of mine"]
+    assert [shapes["input_ids"] for shapes in programs] == [[2, 32], [16, 32]]
+    assert programs[0]["masked_lm_ids"] == [2, 5]
+    train(output_dir=tmp_path / "cpu", **flags)
+    assert losses_of(tmp_path / "run") == pytest.approx(losses_of(tmp_path / "cpu"), abs=1e-4)

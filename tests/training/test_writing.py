@@ -9,13 +9,11 @@ import tensorflow as tf
 from scipy.special import log_softmax
 
 import shardmill
-from shardmill.data.opening import open_dataset
 from shardmill.tasks.headlines.beam_search import BeamSearch
-from shardmill.tasks.headlines.metrics import headline_of, headline_scores
-from shardmill.training.input_pipeline.batches import batches
+from shardmill.tasks.headlines.metrics import decode_headline, headline_scores
 from tests.support import oracle, slow, write_vocab
 from tests.training.conftest import SMALL
-from tests.training.models import opened, random_model
+from tests.training.models import first_batch, opened, random_model
 from tests.training.support import finish, log_of, start, weights_of
 
 CLS, SEP = 2, 3
@@ -35,9 +33,8 @@ def news(count, seed):
     return "".join(lines)
 
 
-def first_batch(folder, task, size=6):
-    names = (*task.token_features, *task.other_features, "example_id")
-    return next(iter(batches(open_dataset(str(folder)).splits("train")[0], names, size, seed=None)))
+def features_of(folder, task, size=6):
+    return {name: tf.constant(rows) for name, rows in first_batch(folder, task, size).items()}
 
 
 def logits_of(task, features):
@@ -61,7 +58,7 @@ def test_logits_and_loss_equal_model_gardens_on_what_its_readers_read(stories, l
         for kind, model in zip(kinds, models, strict=True)
     ]
     for task, theirs in zip(tasks, oracle("garden_nhnet", {"calls": calls}), strict=True):
-        features = first_batch(folder, task)
+        features = features_of(folder, task)
         np.testing.assert_allclose(logits_of(task, features), theirs["logits"], atol=1e-4)
         loss = task.loss_sums(features, None)["loss"] / float(task.loss_weights(features)["loss"])
         assert float(loss) == pytest.approx(theirs["loss"], abs=1e-4)
@@ -72,7 +69,7 @@ def test_nhnet_ignores_the_articles_order_and_empty_ones(stories, letters, tmp_p
         opened(random_model(tmp_path / str(n), letters, "headlines", max_num_articles=n))
         for n in (3, 5)
     )
-    features = first_batch(stories(news(6, 0), max_num_articles=5), five)
+    features = features_of(stories(news(6, 0), max_num_articles=5), five)
     moved = features | {
         f"{name}_{new}": features[f"{name}_{old}"]
         for name in ("input_ids", "input_mask", "segment_ids")
@@ -120,7 +117,7 @@ def test_the_search_equals_a_plain_one_where_beams_end_at_any_step(beams, penalt
 @pytest.mark.parametrize("family", [pytest.param("bert", marks=slow), "albert"])
 def test_cached_decoding_equals_uncached_and_one_beam_is_greedy(family, stories, letters, tmp_path):
     task = opened(random_model(tmp_path / "model", letters, "headlines", family))
-    features = first_batch(stories(news(6, 0)), task, 2)
+    features = features_of(stories(news(6, 0)), task, 2)
 
     @tf.function
     def uncached(ids):
@@ -193,7 +190,7 @@ def test_every_layout_gives_the_same_losses_and_headlines(stories, train, run, s
 
     assert run("export", model_dir=tmp_path / "run", output_dir=tmp_path / "1").status == 0
     task = opened(tmp_path / "run")
-    features = first_batch(flags["data_dir"], task)
+    features = features_of(flags["data_dir"], task)
     saved = tf.saved_model.load(str(tmp_path / "1"))
     found = saved.signatures["ids"](**{name: features[name] for name in task.encoded_features})
     np.testing.assert_array_equal(found["headline_ids"], task.exported(features)["headline_ids"])
@@ -216,4 +213,4 @@ def test_scores_are_the_libraries_own_and_see_every_script():
 def test_a_headline_ends_at_its_separator_and_has_tidy_punctuation(tmp_path):
     pieces = ["oslo", "'", "s", "3", ".", "5", ",", "ex", "-", "mayor"]
     tokenizer = shardmill.load_tokenizer(write_vocab(tmp_path / "vocab.txt", pieces))
-    assert headline_of([*range(5, 15), SEP, 5], tokenizer) == "oslo's 3.5, ex-mayor"
+    assert decode_headline([*range(5, 15), SEP, 5], tokenizer) == "oslo's 3.5, ex-mayor"

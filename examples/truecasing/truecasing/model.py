@@ -7,6 +7,7 @@ from shardmill.tasks import BestMetric, Dense, TaskModel
 
 class TruecasingModel(TaskModel):
     token_features = (*TaskModel.token_features, "capitals")
+    token_outputs = ("capitals",)
 
     def __init__(self, spec):
         super().__init__(spec)

@@ -10,10 +10,10 @@ from typing import Any
 import h5py
 import numpy as np
 import safetensors
-import tensorflow as tf
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
+from shardmill.framework import import_tensorflow
 from shardmill.models.families import all_families
 
 Array = NDArray[Any]
@@ -37,10 +37,10 @@ class Archive:
 
 
 @contextlib.contextmanager
-def _refusing_damage(path: str) -> Iterator[None]:
+def _refusing_damage(path: str, *more: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (safetensors.SafetensorError, tf.errors.OpError, OSError, ValueError) as error:
+    except (safetensors.SafetensorError, OSError, ValueError, *more) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise ShardmillError(
             f"The weights in {path} cannot be read: {cause}. Download or copy them again."
@@ -70,7 +70,13 @@ def open_safetensors(paths: Sequence[str], *, ours: bool) -> Archive:
 
 
 def open_tensorflow(prefix: str) -> Archive:
-    with _refusing_damage(prefix):
+    tf = import_tensorflow(f"{prefix} is a TensorFlow checkpoint, and reading it")
+
+    def read(name: str) -> Array:
+        with _refusing_damage(prefix, tf.errors.OpError):
+            return np.asarray(reader.get_tensor(name))
+
+    with _refusing_damage(prefix, tf.errors.OpError):
         reader = tf.train.load_checkpoint(prefix)
     names = reader.get_variable_to_shape_map()
     if "_CHECKPOINTABLE_OBJECT_GRAPH" in names:
@@ -81,7 +87,7 @@ def open_tensorflow(prefix: str) -> Archive:
             "pass that file."
         )
     plain = {name.removeprefix("module/"): name for name in names}
-    return _archive(prefix, {p: functools.partial(reader.get_tensor, n) for p, n in plain.items()})
+    return _archive(prefix, {p: functools.partial(read, n) for p, n in plain.items()})
 
 
 def open_h5(path: str) -> Archive:

@@ -31,7 +31,7 @@ from shardmill.models.spec import ModelSpec
 from shardmill.tasks import registry
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
-from shardmill.tokenization.locating import USUAL_FILES
+from shardmill.tokenization.locating import VOCAB_FILES
 
 WORDS, CLASS_BIAS = "encoder.embeddings.words.embeddings", "classifier.dense.bias"
 _USUAL_LENGTH = 128
@@ -176,6 +176,6 @@ def _with_task(checkpoint: Checkpoint, config: Mapping[str, Any]) -> ModelSpec:
 def _tokenizer_in(folder: str) -> Tokenizer | None:
     for place in (folder, files.join(folder, "assets")):
         names = files.list_folder(place)
-        if any(name in USUAL_FILES or name.endswith(".model") for name in names):
+        if any(name in VOCAB_FILES or name.endswith(".model") for name in names):
             return read_tokenizer(place)[0]
     return None

@@ -1,18 +1,19 @@
 """Fills a model's weights, strictly, and says where each came from."""
 
 import logging
+import math
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.models.checkpoints.archives import Array
 from shardmill.models.checkpoints.checkpoint import WORDS, Checkpoint
 from shardmill.models.families import family_named
 from shardmill.models.spec import ModelSpec, match_labels
+from shardmill.philox import truncated_normal
 from shardmill.rng import key_for
 
 _BY_PIECE = (WORDS, "masked_lm.bias")
@@ -24,10 +25,8 @@ def initialize_weights(weights: Mapping[str, Any], deviation: float, seed: int) 
     """Draws fresh weights. Each depends on its name and the seed, and so is the same anywhere."""
     for name, weight in weights.items():
         if name.endswith(("kernel", "embeddings")):
-            key = tf.constant([key_for(seed, name), 0], tf.int64)
-            with tf.device("CPU:0"):
-                value = tf.random.stateless_truncated_normal(weight.shape, key, stddev=deviation)
-            weight.assign(value)
+            values = truncated_normal(math.prod(weight.shape), key_for(seed, name))
+            weight.assign(values.reshape(weight.shape) * np.float32(deviation))
 
 
 def load_weights(
@@ -50,7 +49,8 @@ def load_weights(
                 )
             fresh.add(new or name.partition(".")[0])
             continue
-        if name in _BY_PIECE and value.shape[1:] == tuple(weight.shape[1:]):
+        grows = name in _BY_PIECE and len(value) < weight.shape[0]
+        if grows and value.shape[1:] == tuple(weight.shape[1:]):
             value = np.concatenate([value, weight.numpy()[len(value) :]])
         if value.shape != tuple(weight.shape):
             raise ShardmillError(
@@ -72,7 +72,7 @@ def load_weights(
         len(loaded),
         checkpoint.name,
         ", ".join(sorted(fresh)) or "none",
-        listing(_modules(unused), 6) or "none",
+        quoted_list(_modules(unused), 6) or "none",
     )
     return sorted(fresh)
 
@@ -93,5 +93,5 @@ def _for_labels(value: Array, spec: ModelSpec, theirs: ModelSpec) -> Array | Non
         return None
     matched = tuple(theirs.labels[place] for place in places) if theirs.labels else None
     if matched and spec.labels and matched != spec.labels and value.ndim == 1:
-        _log.info("The head for %s serves for %s.", listing(matched), listing(spec.labels))
+        _log.info("The head for %s serves for %s.", quoted_list(matched), quoted_list(spec.labels))
     return value[..., places]

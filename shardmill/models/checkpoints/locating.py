@@ -5,7 +5,7 @@ import re
 
 from shardmill import files, hub
 from shardmill.dataset.folder import RUN
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.models.checkpoints.model_folder import CONFIG
 
 MODEL = "model"
@@ -54,7 +54,9 @@ def _inside(folder: str, source: str) -> tuple[str, list[str]]:
     if len({re.sub(r"\d+", "", name) for name in indexes}) == 1:  # The steps of one run.
         indexes = [max(indexes, key=lambda name: (len(name), name))]
     if len(indexes) > 1:
-        raise ShardmillError(f"{source} holds several checkpoints: {listing(indexes)}. Pass one.")
+        raise ShardmillError(
+            f"{source} holds several checkpoints: {quoted_list(indexes)}. Pass one."
+        )
     for name in (*indexes, "variables/variables.index", "tf2_model_full.h5", "tf2_model.h5"):
         if files.exists(files.join(folder, name)):
             return folder, [files.join(folder, name)]

@@ -14,7 +14,7 @@ from shardmill.features.schema import Examples, JoinedExamples
 from shardmill.jit import Ints
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.parts import chunk_ranges_of, count_parts
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +50,8 @@ def gather_chunks(
     for split in tallies:
         units, examples, inputs = np.array(rows[split], np.int64).reshape(-1, 3).T
         stored = [StoredArrays(build.folder, unit) for unit in units.tolist()]
-        chunks[split] = SplitChunks(stored, bounds_of(examples), bounds_of(inputs))
+        chunks[split] = SplitChunks(
+            stored, offsets_from_lengths(examples), offsets_from_lengths(inputs)
+        )
         parts[split] = count_parts(int(examples.sum()) * build.config.max_seq_length)
     return tallies, parts, chunks

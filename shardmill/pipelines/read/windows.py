@@ -33,7 +33,7 @@ from shardmill.readers.chunks import LineIssue
 from shardmill.readers.object_files import Inputs, ObjectFile
 from shardmill.text_encoding import REPAIR_REASONS
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import as_array, bounds_of
+from shardmill.tokenization.batches import as_array, offsets_from_lengths
 
 WindowsConfigT = TypeVar("WindowsConfigT", bound=WindowsConfig, covariant=True)
 Describe = Callable[[Mapping[str, Tally]], TaskMetadata]
@@ -79,7 +79,7 @@ def _cut_chunk(
     lines = list(cut.lines())
     sidecar: dict[str, Any] = {
         "lines": as_array(b"".join(lines)),
-        "line_bounds": bounds_of(list(map(len, lines))),
+        "line_bounds": offsets_from_lengths(list(map(len, lines))),
     }
     store_arrays(attempt, vars(cut.windows) | sidecar)
 

@@ -10,7 +10,7 @@ from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.cutting import cuts_in, fallback_cut, lines_in
 from shardmill.readers.corpora.windows import BLANK
-from shardmill.tokenization.batches import Texts, as_array, bounds_of
+from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 
 _MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3])
 
@@ -38,7 +38,7 @@ class Documents:
         texts, lines, pieces = zip(*found, strict=True) if found else ((), (), ())
         data = b"\n".join([*texts, b""])
         sentences = (whole := lines_in(as_array(data))).select(non_blank(whole))
-        starts = bounds_of([len(text) + 1 for text in texts])
+        starts = offsets_from_lengths([len(text) + 1 for text in texts])
         firsts = np.searchsorted(sentences.starts, starts)
         return cls(
             sentences, firsts, np.array(lines, np.int64), np.array(pieces, np.bool_), next_line
@@ -64,7 +64,7 @@ class Documents:
         return dataclasses.replace(
             self.with_issues(issues, ()),
             sentences=self.sentences.select(np.repeat(kept, sizes)),
-            first_sentences=bounds_of(sizes[kept]),
+            first_sentences=offsets_from_lengths(sizes[kept]),
             lines=self.lines[kept],
             pieces=self.pieces[kept],
         )

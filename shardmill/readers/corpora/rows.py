@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill import text_encoding
-from shardmill.errors import listing
+from shardmill.errors import quoted_list
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import windows
 from shardmill.readers.corpora.documents import DocumentBuilder, Documents
@@ -64,7 +64,9 @@ def field_among(row: Mapping[str, Any], fields: Sequence[str]) -> str:
             if key_of(key) == key_of(field):
                 return key
     wanted = " or ".join(map(repr, fields))
-    raise UnreadableInput("missing_field", f"it has no {wanted}, only {listing(row) or 'nothing'}")
+    raise UnreadableInput(
+        "missing_field", f"it has no {wanted}, only {quoted_list(row) or 'nothing'}"
+    )
 
 
 def _without_long_lines(passage: Passage, line: int, rows: RowTexts) -> Passage:

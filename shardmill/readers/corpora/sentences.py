@@ -13,7 +13,7 @@ from icu4py.locale import Locale
 
 from shardmill.readers.corpora.cutting import lines_in
 from shardmill.readers.corpora.documents import Documents
-from shardmill.tokenization.batches import as_array, bounds_of
+from shardmill.tokenization.batches import as_array, offsets_from_lengths
 
 _FALLBACK = "en"  # The English rules also know other scripts' sentence punctuation.
 _TAG = re.compile("[a-zA-Z]{2,3}([-_][A-Z][a-z]{3})?([-_][a-zA-Z]{2})?")
@@ -85,7 +85,7 @@ def _segmented(line: str, language: str) -> list[str]:
 def split_sentences(documents: Documents, language: str) -> Documents:
     lines = [sentences_of(line.strip(), language) for line in documents.sentences.strings()]
     data = "".join([f"{chr(10).join(sentences)}\n" for sentences in lines]).encode()
-    firsts = bounds_of(np.fromiter(map(len, lines), np.int64, len(lines)))
+    firsts = offsets_from_lengths(np.fromiter(map(len, lines), np.int64, len(lines)))
     return dataclasses.replace(
         documents,
         sentences=lines_in(as_array(data)),

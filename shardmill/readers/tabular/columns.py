@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 
 A, B, LABEL, INDEX, LANGUAGE = "a", "b", "label", "index", "language"
 """The roles that a column can have."""
@@ -37,7 +37,7 @@ class HeaderMismatch(Exception):
 
     def error(self, path: str, names: Sequence[str]) -> ShardmillError:
         return ShardmillError(
-            f"{path} {self.args[0]}. Its columns are {listing(names)}. {self.args[1]}."
+            f"{path} {self.args[0]}. Its columns are {quoted_list(names)}. {self.args[1]}."
         )
 
 
@@ -86,7 +86,9 @@ class ColumnRequest:
         numbered = A in names and all(map(str.isdecimal, names.values()))
         places = {role: int(name) for role, name in names.items()} if numbered else {}
         if len(set(names.values())) < len(names):
-            raise ShardmillError(f"The columns {listing(names.values())} must differ. Change one.")
+            raise ShardmillError(
+                f"The columns {quoted_list(names.values())} must differ. Change one."
+            )
         return cls(names, places, **known)
 
     @property

@@ -21,7 +21,7 @@ from shardmill.readers.tabular.fields import NO_SEPARATOR, Fields, split_fields
 from shardmill.readers.tabular.rows import RowFile, Rows
 from shardmill.readers.tabular.separators import SEPARATORS
 from shardmill.readers.text_files import TextFile
-from shardmill.tokenization.batches import Texts, as_array, bounds_of
+from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 from shardmill.tokenization.string_table import distinct
 
 _ENOUGH_VOTES = 100
@@ -120,7 +120,7 @@ class DelimitedFile(RowFile):
         least = max([*named, *(place + 1 for place in self.places.values())])
         fitting = fields.widths >= (least if self.header else self.width)
         if (fields.widths > self.width).any():
-            filled = bounds_of(fields.cells.ends > fields.cells.starts)
+            filled = offsets_from_lengths(fields.cells.ends > fields.cells.starts)
             ends = fields.firsts[1:]
             fitting &= filled[ends] == filled[np.minimum(fields.firsts[:-1] + self.width, ends)]
             if self.width - 1 not in self.places.values():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from shardmill import files
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.features.labels import LabelRules
 from shardmill.readers.tabular.columns import INDEX, LABEL, LANGUAGE, A, B, ColumnRequest
 
@@ -110,7 +110,7 @@ def languages_named(names: Sequence[str]) -> tuple[str, ...]:
     chosen = {name.lower() for name in names}
     if unknown := chosen - {"all", *XNLI_LANGUAGES}:
         raise ShardmillError(
-            f"XNLI has no language {listing(sorted(unknown))}. --xnli_languages takes all, or "
+            f"XNLI has no language {quoted_list(sorted(unknown))}. --xnli_languages takes all, or "
             f"any of {', '.join(XNLI_LANGUAGES)}."
         )
     return tuple(code for code in XNLI_LANGUAGES if chosen & {code, "all"})

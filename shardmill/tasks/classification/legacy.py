@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from shardmill.config.settings import items_of
 from shardmill.config.tools import MergeConfig
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.features.schema import Schema
 from shardmill.readers.legacy_metadata import LegacyMetadata, common_value
 from shardmill.tasks.classification import glue
@@ -27,7 +27,7 @@ class LegacyRegressionRecords(LegacyRecords):
         tasks = {str(m.values["processor_type"]) for m in metadata if "processor_type" in m.values}
         if len(tasks) > 1 and not config.labels:
             raise ShardmillError(
-                f"The meta_data files are for different tasks, {listing(sorted(tasks))}, whose "
+                f"The meta_data files are for different tasks, {quoted_list(sorted(tasks))}, whose "
                 "label ids may not mean the same. Adopt each alone and merge the results, or pass "
                 "--labels."
             )
@@ -35,7 +35,7 @@ class LegacyRegressionRecords(LegacyRecords):
         labels = list(items_of(config.labels) or (known.labels if known else ()))
         if len(set(labels)) < len(labels):
             raise ShardmillError(
-                f"--labels has a name twice: {listing(labels)}. Give each id its own."
+                f"--labels has a name twice: {quoted_list(labels)}. Give each id its own."
             )
         return {
             "task_type": "albert_classification",

@@ -5,13 +5,14 @@ import logging
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from shardmill.dataset.reading import Dataset, Split
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
+from shardmill.models.dropout import fold_in
 from shardmill.models.heads import Classifier, Pooler, label_outputs
-from shardmill.models.layers import Tensor, fold_in
-from shardmill.models.losses import soft_cross_entropy
+from shardmill.models.kernels import Tensor
+from shardmill.models.losses import cross_entropy, soft_cross_entropy
 from shardmill.models.spec import ModelSpec, match_labels
 from shardmill.training import metrics
 from shardmill.training.logits import log_softmax
@@ -40,16 +41,13 @@ class _SequenceModel(DistillableModel):
         return {"logits": self.classifier(self.pooler(hidden), seed=fold_in(seed, 1))}
 
     def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
-        return {"loss": tf.reduce_sum(self._losses(logits["logits"], features["label_ids"]))}
+        return {"loss": ops.sum(self._losses(logits["logits"], features["label_ids"]))}
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
-        return {"loss": tf.size(features["label_ids"])}
+        return {"loss": ops.size(features["label_ids"])}
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
-        passed_on = {
-            name: features[name] for name in ("label_ids", "example_id") if name in features
-        }
-        return self.all_logits(features, None) | passed_on
+        return self.all_logits(features, None)
 
     @abc.abstractmethod
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor: ...
@@ -57,17 +55,15 @@ class _SequenceModel(DistillableModel):
 
 class ClassificationModel(_SequenceModel):
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        return cross_entropy(labels, logits)
 
     def soft_loss(
         self, logits: Features, teacher_logits: Features, features: Features, temperature: float
     ) -> Tensor:
-        return tf.reduce_sum(
-            soft_cross_entropy(logits["logits"], teacher_logits["logits"], temperature)
-        )
+        return ops.sum(soft_cross_entropy(logits["logits"], teacher_logits["logits"], temperature))
 
     def exported(self, features: Features) -> dict[str, Tensor]:
-        return label_outputs(self.all_logits(features, None)["logits"], self.spec.labels or ())
+        return label_outputs(self.all_logits(features, None)["logits"])
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         labels = dataset.manifest["labels"]
@@ -92,12 +88,12 @@ class ClassificationModel(_SequenceModel):
 
 class RegressionModel(_SequenceModel):
     def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return tf.square(logits[:, 0] - labels)
+        return ops.square(logits[:, 0] - labels)
 
     def soft_loss(
         self, logits: Features, teacher_logits: Features, features: Features, temperature: float
     ) -> Tensor:
-        return tf.reduce_sum(self._losses(logits["logits"], teacher_logits["logits"][:, 0]))
+        return ops.sum(self._losses(logits["logits"], teacher_logits["logits"][:, 0]))
 
     def exported(self, features: Features) -> dict[str, Tensor]:
         return {"score": self.all_logits(features, None)["logits"][:, 0]}
@@ -120,11 +116,14 @@ def label_places(labels: Sequence[str], spec: ModelSpec) -> list[int]:
     known = spec.labels or ()
     if (places := match_labels(labels, known)) is None:
         raise ShardmillError(
-            f"The dataset's labels are {listing(labels)}, but the model's are {listing(known)}. "
-            "Use a model trained on these labels, or prepare the data with the model's."
+            f"The dataset's labels are {quoted_list(labels)}, but the model's are "
+            f"{quoted_list(known)}. Use a model trained on these labels, or prepare the data with "
+            "the model's."
         )
     if (matched := [known[place] for place in places]) != list(labels):
         _log.info(
-            "The dataset's %s are taken as the model's %s.", listing(labels), listing(matched)
+            "The dataset's %s are taken as the model's %s.",
+            quoted_list(labels),
+            quoted_list(matched),
         )
     return places

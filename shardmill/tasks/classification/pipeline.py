@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.settings import items_of
 from shardmill.dataset.manifest import Manifest
-from shardmill.errors import ShardmillError, explaining_os_errors, listing
+from shardmill.errors import ShardmillError, explaining_os_errors, quoted_list
 from shardmill.features.labels import LabelRules, label_of
 from shardmill.files import InputFile
 from shardmill.pipelines.driver import run_build
@@ -59,7 +59,7 @@ class PrepareClassification(PrepareRows[ClassificationConfig]):
     def __init__(self, config: ClassificationConfig) -> None:
         labels = tuple(map(label_of, items_of(config.labels)))
         if "" in labels or len(set(labels)) < len(labels):
-            raise ShardmillError(f"--labels is {listing(labels)}. Name each label once.")
+            raise ShardmillError(f"--labels is {quoted_list(labels)}. Name each label once.")
         patterns = config.files_by_split()
         inputs = inputs_of(config, patterns)
         sources = _open_all(inputs, _wanted(config, labels))
@@ -100,7 +100,7 @@ def _open_all(inputs: Sequence[InputFile], wanted: ColumnRequest) -> list[RowFil
         own = dataclasses.replace(wanted, optional=optional)
         source = _open_like(sources[0], file, own) if sources else open_rows(file, own)
         sources.append(source)
-        texts = listing([source.names[role] for role in (A, B) if role in source.names])
+        texts = quoted_list([source.names[role] for role in (A, B) if role in source.names])
         label = f"label from {source.names[LABEL]!r}" if LABEL in source.names else "no label"
         if (reading := f"{source.form}; text from {texts}; {label}") != said:
             _log.info("%s: %s", file.name, said := reading)

@@ -14,7 +14,7 @@ from shardmill.builds.manifest import TaskMetadata
 from shardmill.builds.shard_writer import Part
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.config.prepare import PrepareConfig
-from shardmill.errors import ShardmillError, listing, quoted
+from shardmill.errors import ShardmillError, quoted, quoted_list
 from shardmill.features.labels import MAX_LABELS, in_order, is_number, is_placeholder
 from shardmill.features.text_pairs import TextPairs
 from shardmill.jit import Bools, Ints
@@ -25,7 +25,7 @@ from shardmill.tasks.classification import row_checks
 from shardmill.tasks.classification.examples import ClassificationExamples, classification_schema
 from shardmill.tasks.classification.row_store import RowLabels, StoredRows
 from shardmill.tasks.classification.tokenizing import RowTask
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 _HIDDEN_LABEL = "-1"  # What Hugging Face's exports put in test splits.
 _EXPECTED_DROPS = ("empty_text", "other_language", "repeated_header")
@@ -152,8 +152,8 @@ def _gather_labels(chunks: Sequence[tuple[Receipt, StoredRows]]) -> tuple[str, .
         if len(found) > MAX_LABELS:
             raise ShardmillError(
                 f"{receipt.result['file']} has over {MAX_LABELS:,} different labels, such as "
-                f"{listing(in_order(found), 3)}. Pass --regression if they are scores, or another "
-                "--label_column."
+                f"{quoted_list(in_order(found), 3)}. Pass --regression if they are scores, or "
+                "another --label_column."
             )
     others = [label for label in found if not is_placeholder(label)]
     # Among numbers, "NA" is a missing value. Among words, it may be North America.
@@ -193,10 +193,17 @@ def _count(
     elif targets.labelled and sums:
         mean = float(f"{math.fsum(sums) / sum(kept):.9g}")
         stats = {"label_min": float(min(lows)), "label_max": float(max(highs)), "label_mean": mean}
-    return SplitRows([s for _, s in chunks], bounds_of(kept), first_numbers, targets), total, stats
+    return (
+        SplitRows([s for _, s in chunks], offsets_from_lengths(kept), first_numbers, targets),
+        total,
+        stats,
+    )
 
 
 def _why_unusable(label: str, targets: Targets) -> tuple[str, str]:
     if is_placeholder(label):
         return "missing_label", f"its label is {quoted(label) if label else 'empty or NaN'}"
-    return "unknown_label", f"its label {quoted(label)} is not among {listing(targets.ids or ())}"
+    return (
+        "unknown_label",
+        f"its label {quoted(label)} is not among {quoted_list(targets.ids or ())}",
+    )

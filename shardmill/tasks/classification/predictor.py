@@ -9,7 +9,7 @@ import numpy as np
 from shardmill.config.inference import PredictConfig
 from shardmill.config.settings import items_of
 from shardmill.dataset.reading import Dataset, Split
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.features.text_pairs import TextPairs
 from shardmill.files.inputs import InputFile
 from shardmill.models.spec import ModelSpec
@@ -23,8 +23,8 @@ from shardmill.tasks.classification.config import RawRowOptions
 from shardmill.tasks.classification.examples import ClassificationExamples, classification_schema
 from shardmill.tasks.classification.model import ClassificationModel, RegressionModel
 from shardmill.tokenization.batches import Texts
-from shardmill.training.input_pipeline.order import POSITION
 from shardmill.training.logits import label_and_probabilities
+from shardmill.training.model_inputs import POSITION
 from shardmill.training.task_model import Outputs
 
 _log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class RowPredictor(Predictor[ClassificationModel | RegressionModel, Mapping[str,
 
     def open_file(self, file: InputFile, config: PredictConfig) -> RowFile:
         source = _open(file, RawRowOptions.of(config), self.model.spec)
-        texts = listing([source.names[role] for role in (A, B) if role in source.names])
+        texts = quoted_list([source.names[role] for role in (A, B) if role in source.names])
         _log.info("%s: %s; text from %s", source.file.name, source.form, texts)
         return source
 
@@ -98,6 +98,6 @@ def _open(file: InputFile, options: RawRowOptions, spec: ModelSpec) -> RowFile:
     if spec.num_texts not in (None, len(source.names)):
         raise ShardmillError(
             f"The model takes {spec.num_texts} texts, but {file.path} would give it "
-            f"{listing(source.names.values())}. Pass as many --text_columns."
+            f"{quoted_list(source.names.values())}. Pass as many --text_columns."
         )
     return source

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
+from shardmill.dataset.parsing import Columns
 from shardmill.features.decoding import RecordValues, first_value, named_fact
 from shardmill.features.schema import Schema
 from shardmill.tasks.classification.examples import classification_schema
-from shardmill.tasks.records import REFERENCE_LENGTH, Facts, FeatureForms, TaskRecords
+from shardmill.tasks.records import REFERENCE_LENGTH, Facts, FeatureForms, TaskRecords, or_ignored
 
 
 def _has_label(features: FeatureForms, *dtypes: str | None) -> bool:
@@ -22,6 +23,11 @@ class _RowRecords(TaskRecords):
         "also_in_train": ("also in train", "{:,}"),
     }
     has_one_label = True
+
+    def transformers_inputs(self, batch: Columns) -> Columns:
+        labels = batch["label_ids"]
+        labels = or_ignored(labels, batch) if self.has_label_map else labels
+        return super().transformers_inputs(batch) | ({"labels": labels} if self.labelled else {})
 
     def merged_keys(self, manifests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         is_mixed = len({manifest.get("processor_type") for manifest in manifests}) > 1

@@ -9,7 +9,7 @@ import numpy as np
 from shardmill.builds.ledger import Receipt
 from shardmill.builds.manifest import overlap_warnings
 from shardmill.builds.tally import Tally
-from shardmill.errors import ShardmillError, conjugate, listing, quoted
+from shardmill.errors import ShardmillError, conjugate, quoted, quoted_list
 from shardmill.features.labels import is_placeholder, parse_number
 from shardmill.jit import Ints
 from shardmill.tasks.classification.tokenizing import RowTask
@@ -84,13 +84,13 @@ def warnings(
 def _label_warnings(counts: Mapping[str, int], given: bool) -> Iterator[str]:
     if given:
         if absent := [label for label, count in counts.items() if not count]:
-            yield f"No training row has the label {listing(absent)}."
+            yield f"No training row has the label {quoted_list(absent)}."
         return
     numbers = [parse_number(label).values() for label in counts]
     if len(counts) == 1:
-        yield f"Every training row has the label {listing(counts)}. Check --label_column."
+        yield f"Every training row has the label {quoted_list(counts)}. Check --label_column."
     elif all(numbers) and any(value % 1 for values in numbers for value in values):
-        yield f"The labels look like scores: {listing(counts)}. If they are, pass --regression."
+        yield f"The labels look like scores: {quoted_list(counts)}. If they are, pass --regression."
     elif len(counts) >= _FEW_LABELS and 2 * len(counts) > sum(counts.values()):
         yield (
             f"The labels look like ids: there are {len(counts):,} different ones in "
@@ -101,11 +101,11 @@ def _label_warnings(counts: Mapping[str, int], given: bool) -> Iterator[str]:
         doubtful.append("-1")
     if doubtful:
         yield (
-            f"{listing(doubtful)} often stands for no label, but is a class here. To leave those "
-            "rows out, list the real classes as --labels."
+            f"{quoted_list(doubtful)} often stands for no label, but is a class here. To leave "
+            "those rows out, list the real classes as --labels."
         )
     spellings = collections.defaultdict(list)
     for label in counts:
         spellings[label.casefold().lstrip("0")].append(label)
     if alike := next((labels for labels in spellings.values() if len(labels) > 1), None):
-        yield f"{listing(alike)} count as different labels. If they are one, spell them alike."
+        yield f"{quoted_list(alike)} count as different labels. If they are one, spell them alike."

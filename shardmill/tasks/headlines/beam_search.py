@@ -5,10 +5,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import tensorflow as tf
+import keras
+from keras import ops
 
 from shardmill.models.attention import MASK_VALUE
-from shardmill.models.layers import Tensor
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import as_float, take_per_example
 
 Step = Callable[[Tensor, Tensor, Any], tuple[Tensor, Any]]
 """From each beam's last piece, its place and a cache, to the next logits and cache."""
@@ -40,61 +42,58 @@ class BeamSearch:
 
         The tensors in `cache` have a row for each beam of each example.
         """
-        count = tf.shape(starts)[0]
+        count = ops.shape(starts)[0]
         first = _Beams(
-            place=tf.constant(0),
-            last=tf.tile(starts[:, None], (1, self.beams)),
-            ids=tf.zeros((count, self.beams, most), tf.int32),
-            sums=tf.tile(_only_first(self.beams)[None], (count, 1)),
-            lengths=tf.zeros((count, self.beams)),
-            ended=tf.zeros((count, self.beams), tf.bool),
-            best=tf.zeros((count, most), tf.int32),
-            best_rank=tf.fill((count,), MASK_VALUE),
+            place=ops.zeros((), "int32"),
+            last=ops.tile(starts[:, None], (1, self.beams)),
+            ids=ops.zeros((count, self.beams, most), "int32"),
+            sums=ops.tile(_only_first(self.beams)[None], (count, 1)),
+            lengths=ops.zeros((count, self.beams)),
+            ended=ops.zeros((count, self.beams), "bool"),
+            best=ops.zeros((count, most), "int32"),
+            best_rank=ops.zeros((count,)) + MASK_VALUE,
             cache=cache,
         )
-        (final,) = tf.while_loop(
-            lambda state: ~tf.reduce_all(state.ended),
-            functools.partial(self._advance, step, ends, most),
-            [first],
-            [tf.nest.map_structure(_any_rows, first)],
-        )
+        advance = functools.partial(self._advance, step, ends, most)
+        (final,) = ops.while_loop(lambda now: ~ops.all(now.ended), advance, (first,))
         return final.best
 
-    def _advance(self, step: Step, ends: Tensor, most: int, now: _Beams) -> list[_Beams]:
-        logits, cache = step(tf.reshape(now.last, (-1,)), now.place, now.cache)
-        count, width = tf.shape(ends)[0], min(self.beams, logits.shape[1])
-        top, pieces = tf.math.top_k(logits, width)
-        gains = top - tf.reduce_logsumexp(logits, axis=1, keepdims=True)
+    def _advance(self, step: Step, ends: Tensor, most: int, now: _Beams) -> tuple[_Beams]:
+        logits, cache = step(ops.reshape(now.last, (-1,)), now.place, now.cache)
+        count, width = ops.shape(ends)[0], min(self.beams, logits.shape[1])
+        top, pieces = ops.top_k(logits, width)
+        gains = top - ops.logsumexp(logits, axis=1, keepdims=True)
         # A beam that has ended has one way to go on, which is free and adds no length.
         ended, ways = now.ended[:, :, None], (count, self.beams, width)
-        totals = now.sums[:, :, None] + tf.where(ended, _only_first(width), tf.reshape(gains, ways))
-        pieces = tf.where(ended, 0, tf.reshape(pieces, ways))
-        lengths = now.lengths + tf.cast(~now.ended, tf.float32)
+        totals = now.sums[:, :, None] + ops.where(
+            ended, _only_first(width), ops.reshape(gains, ways)
+        )
+        pieces = ops.where(ended, 0, ops.reshape(pieces, ways))
+        lengths = now.lengths + as_float(~now.ended)
         penalties = ((5 + lengths[:, :, None]) / 6) ** self.length_penalty
 
         def flat(values: Tensor) -> Tensor:
-            return tf.reshape(values, (count, self.beams * width))
+            return ops.reshape(values, (count, self.beams * width))
 
-        ranks, chosen = tf.math.top_k(flat(totals / penalties), self.beams)
-        last, sums = (tf.gather(flat(own), chosen, batch_dims=1) for own in (pieces, totals))
+        ranks, chosen = ops.top_k(flat(totals / penalties), self.beams)
+        last, sums = (take_per_example(flat(own), chosen) for own in (pieces, totals))
         ids, lengths, ended = (
-            tf.gather(own, chosen // width, batch_dims=1) for own in (now.ids, lengths, now.ended)
+            take_per_example(own, chosen // width) for own in (now.ids, lengths, now.ended)
         )
-        ids = tf.where(tf.equal(tf.range(most), now.place), last[:, :, None], ids)
-        ended |= tf.equal(last, ends[:, None]) | (now.place + 1 >= most)
-        rows = tf.reshape(tf.range(count)[:, None] * self.beams + chosen // width, (-1,))
-        cache = tf.nest.map_structure(lambda own: tf.gather(own, rows), cache)
+        ids = ops.where(ops.equal(ops.arange(most), now.place), last[:, :, None], ids)
+        ended |= ops.equal(last, ends[:, None]) | (now.place + 1 >= most)
+        rows = ops.reshape(ops.arange(count)[:, None] * self.beams + chosen // width, (-1,))
+        cache = keras.tree.map_structure(lambda own: ops.take(own, rows, axis=0), cache)
 
-        ranks = tf.where(ended, ranks, MASK_VALUE)
-        leader, rank = tf.gather(ids, tf.argmax(ranks, 1), batch_dims=1), tf.reduce_max(ranks, 1)
-        best = tf.where((rank > now.best_rank)[:, None], leader, now.best)
-        rank = tf.maximum(rank, now.best_rank)
-        return [_Beams(now.place + 1, last, ids, sums, lengths, ended, best, rank, cache)]
+        ranks = ops.where(ended, ranks, MASK_VALUE)
+        leader, rank = (
+            take_per_example(ids, ops.argmax(ranks, axis=1)[:, None])[:, 0],
+            ops.max(ranks, 1),
+        )
+        best = ops.where((rank > now.best_rank)[:, None], leader, now.best)
+        rank = ops.maximum(rank, now.best_rank)
+        return (_Beams(now.place + 1, last, ids, sums, lengths, ended, best, rank, cache),)
 
 
 def _only_first(count: int) -> Tensor:
-    return tf.constant([0.0] + [MASK_VALUE] * (count - 1))
-
-
-def _any_rows(tensor: Tensor) -> Any:
-    return tf.TensorShape([None, *tensor.shape[1:]]) if tensor.shape.rank else tensor.shape
+    return ops.convert_to_tensor([0.0] + [MASK_VALUE] * (count - 1))

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from shardmill.models.attention import MASK_VALUE, Attention, padding_bias
+from shardmill.models.attention import MASK_VALUE, Attention, padding_mask
 from shardmill.models.config import EncoderConfig
+from shardmill.models.dropout import dropout, fold_in, split
 from shardmill.models.encoder import TransformerBlock
-from shardmill.models.layers import Dense, Tensor, dropout, embedding, fold_in, layer_norm
-from shardmill.models.matmul import matmul
+from shardmill.models.kernels import AttentionMask, Tensor, kernels
+from shardmill.models.layers import Dense, Embedding, as_float, layer_norm
 
 Cache = list[tuple[Tensor, Tensor]]
 """For each block that is applied, the keys and values of the tokens written so far."""
@@ -22,7 +23,7 @@ class EncoderOutputs:
     """Each block's keys and values for the articles, and their weights: [examples, articles]."""
 
     keys_and_values: Sequence[tuple[Tensor, Tensor]]
-    bias: Tensor
+    mask: AttentionMask
     document_weights: Tensor
 
 
@@ -37,11 +38,11 @@ class DocumentAttention(keras.layers.Layer):
     def call(self, firsts: Tensor, present: Tensor) -> Tensor:
         """Takes [examples, articles, width], and which articles have text."""
         queries, keys = (
-            tf.where(present[:, :, None], tf.cast(dense.of_tokens(firsts), tf.float32), 0.0)
+            ops.where(present[:, :, None], as_float(dense.of_tokens(firsts)), 0.0)
             for dense in (self.query, self.key)
         )
-        others = tf.reduce_sum(keys, axis=1, keepdims=True) - keys
-        return tf.nn.softmax(tf.where(present, tf.reduce_sum(queries * others, axis=2), MASK_VALUE))
+        others = ops.sum(keys, axis=1, keepdims=True) - keys
+        return ops.softmax(ops.where(present, ops.sum(queries * others, axis=2), MASK_VALUE))
 
 
 class DecoderBlock(TransformerBlock):
@@ -56,22 +57,18 @@ class DecoderBlock(TransformerBlock):
     def cross_attend(
         self, rows: Tensor, memory: EncoderOutputs, number: int, seed: Tensor | None
     ) -> Tensor:
-        """Attends to each article alone, and mixes the results by their votes."""
-        count, articles, width = (
-            tf.shape(memory.document_weights)[0],
-            memory.document_weights.shape[1],
-            rows.shape[1],
-        )
-        asking = tf.tile(tf.reshape(rows, (count, 1, -1, width)), (1, articles, 1, 1))
-        asking = tf.reshape(asking, (-1, width))
+        """Attends to each article alone, and mixes the results by their weights."""
+        (count, articles), width = ops.shape(memory.document_weights), rows.shape[1]
+        queries = ops.repeat(ops.reshape(rows, (count, 1, -1, width)), articles, axis=1)
+        keys, values = memory.keys_and_values[number]
         attended = self.cross_attention.attend(
-            asking, *memory.keys_and_values[number], memory.bias, seed
+            ops.reshape(queries, (-1, width)), keys, values, memory.mask, split(seed, articles)
         )
-        document_weights = tf.cast(memory.document_weights, attended.dtype)[:, :, None, None]
-        mixed = tf.reduce_sum(
-            tf.reshape(attended, (count, articles, -1, width)) * document_weights, axis=1
+        document_weights = ops.cast(memory.document_weights, attended.dtype)[:, :, None, None]
+        mixed = ops.sum(
+            ops.reshape(attended, (count, articles, -1, width)) * document_weights, axis=1
         )
-        return self.cross_attention.add_and_norm(rows, tf.reshape(mixed, (-1, width)), seed)
+        return self.cross_attention.add_and_norm(rows, ops.reshape(mixed, (-1, width)), seed)
 
 
 class Decoder(keras.layers.Layer):
@@ -83,7 +80,7 @@ class Decoder(keras.layers.Layer):
         super().__init__()
         self._config = config
         narrow, wide = config.embedding_size, config.hidden_size
-        self.position_embeddings = embedding(config.max_position_embeddings, narrow)
+        self.position_embeddings = Embedding(config.max_position_embeddings, narrow)
         self.norm = layer_norm(narrow, config.layer_norm_eps)
         albert = config.model_type == "albert"
         self.projection = Dense(narrow, wide) if albert else None
@@ -97,20 +94,22 @@ class Decoder(keras.layers.Layer):
         self, hidden: Tensor, mask: Tensor, document_weights: Tensor
     ) -> EncoderOutputs:
         """`hidden` and `mask` have a row for each article of each example."""
-        rows, count = tf.reshape(hidden, (-1, self._config.hidden_size)), tf.shape(mask)[0]
+        rows, count = ops.reshape(hidden, (-1, self._config.hidden_size)), ops.shape(mask)[0]
         keys_and_values = [block.cross_attention.project_kv(rows, count) for block in self.blocks]
-        return EncoderOutputs(keys_and_values, padding_bias(mask), document_weights)
+        return EncoderOutputs(
+            keys_and_values, AttentionMask(padding_mask(mask).bias), document_weights
+        )
 
     def teacher_forced(
         self, ids: Tensor, words: Any, memory: EncoderOutputs, seed: Tensor | None
     ) -> Tensor:
         """Returns the logits of the piece after each of `ids`: [examples x length, vocab_size]."""
-        count, places = tf.shape(ids)[0], tf.range(tf.shape(ids)[1])
+        count, places = ops.shape(ids)[0], ops.arange(ops.shape(ids)[1])
         rows = self._embed(words(ids) + self.position_embeddings(places), seed)
-        bias = tf.cast(places[None, :] > places[:, None], tf.float32) * MASK_VALUE
+        causal = AttentionMask(as_float(places[None, :] > places[:, None]) * MASK_VALUE)
         for place, number in enumerate(self._applied, 1):
             block, own = self.blocks[number], fold_in(seed, place)
-            attended = block.attend(rows, *block.project_kv(rows, count), bias, own)
+            attended = block.attend(rows, *block.project_kv(rows, count), causal, own)
             rows = block.cross_attend(
                 block.add_and_norm(rows, attended, own), memory, number, fold_in(own, 3)
             )
@@ -119,25 +118,23 @@ class Decoder(keras.layers.Layer):
 
     def empty_cache(self, count: Tensor, length: int) -> Cache:
         width, heads = self._config.hidden_size, self._config.num_attention_heads
-        zeros = tf.zeros((count, heads, length, width // heads), self.compute_dtype)
+        zeros = ops.zeros((count, length, heads, width // heads), self.compute_dtype)
         return [(zeros, zeros) for _ in self._applied]
 
     def step(
         self, ids: Tensor, place: Tensor, cache: Cache, words: Any, memory: EncoderOutputs
     ) -> tuple[Tensor, Cache]:
         """Does the same for one piece of each sequence. An example may have several in a row."""
-        count, places = tf.shape(ids)[0], tf.range(cache[0][0].shape[2])
+        count, places = ops.shape(ids)[0], ops.arange(cache[0][0].shape[1])
         rows = self._embed(words(ids) + self.position_embeddings(place[None]), None)
-        bias, here = (
-            tf.cast(places > place, tf.float32) * MASK_VALUE,
-            tf.equal(places, place)[:, None],
-        )
+        causal = AttentionMask(as_float(places > place) * MASK_VALUE)
+        here = (places == place)[:, None, None]
         grown = []
         for number, (keys, values) in zip(self._applied, cache, strict=True):
             block = self.blocks[number]
             key, value = block.project_kv(rows, count)
-            grown.append((tf.where(here, key, keys), tf.where(here, value, values)))
-            attended = block.attend(rows, *grown[-1], bias, None)
+            grown.append((ops.where(here, key, keys), ops.where(here, value, values)))
+            attended = block.attend(rows, *grown[-1], causal, None)
             rows = block.cross_attend(
                 block.add_and_norm(rows, attended, None), memory, number, None
             )
@@ -145,11 +142,11 @@ class Decoder(keras.layers.Layer):
         return self._logits(rows, words), grown
 
     def _embed(self, vectors: Tensor, seed: Tensor | None) -> Tensor:
-        rows = self.norm(tf.reshape(vectors, (-1, self._config.embedding_size)))
+        rows = self.norm(ops.reshape(vectors, (-1, self._config.embedding_size)))
         rows = dropout(rows, self._config.hidden_dropout_prob, seed)
         return rows if self.projection is None else self.projection(rows)
 
     def _logits(self, rows: Tensor, words: Any) -> Tensor:
         rows = rows if self.output_projection is None else self.output_projection(rows)
-        table = tf.cast(tf.convert_to_tensor(words.embeddings), rows.dtype)
-        return tf.cast(matmul(rows, tf.transpose(table)), tf.float32)
+        table = ops.cast(ops.convert_to_tensor(words.embeddings), rows.dtype)
+        return as_float(kernels().matmul(rows, ops.transpose(table)))

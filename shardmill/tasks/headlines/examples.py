@@ -14,7 +14,7 @@ from shardmill.features.text_pairs import TextPairs
 from shardmill.features.truncation import truncation_counts
 from shardmill.jit import Ints
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Texts, as_array, bounds_of
+from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 
 HEADLINE = "a"
 SNIPPET_BYTES = 4096
@@ -108,10 +108,10 @@ def tokenize_stories(
         snippets = list(map(_snippet, own))
         arrays |= {
             f"{letter}.ids": pairs.ids,
-            f"{letter}.bounds": bounds_of(pairs.sizes[:, 0]),
+            f"{letter}.bounds": offsets_from_lengths(pairs.sizes[:, 0]),
             f"{letter}.totals": pairs.totals,
             f"{letter}.text": as_array(b"".join(snippets)),
-            f"{letter}.text_bounds": bounds_of(list(map(len, snippets))),
+            f"{letter}.text_bounds": offsets_from_lengths(list(map(len, snippets))),
         }
     return arrays, counts
 

@@ -14,7 +14,7 @@ _NEEDLESS_SPACE = re.compile(
 )
 
 
-def headline_of(ids: Sequence[int], tokenizer: Tokenizer) -> str:
+def decode_headline(ids: Sequence[int], tokenizer: Tokenizer) -> str:
     """Decodes a headline, removing the clearly wrong spaces that WordPiece adds at punctuation."""
     end = ids.index(tokenizer.sep_id) if tokenizer.sep_id in ids else len(ids)
     text = unicodedata.normalize("NFC", tokenizer.decode(ids[:end]).strip())

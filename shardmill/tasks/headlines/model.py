@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Iterable, Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
-import tensorflow as tf
+import numpy as np
+from keras import ops
+from numpy.typing import NDArray
 
 from shardmill.config.inference import InferenceConfig
 from shardmill.config.settings import Config
@@ -13,7 +15,9 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.random_access import SplitRecords
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.models.config import EncoderConfig
-from shardmill.models.layers import Tensor, fold_in
+from shardmill.models.dropout import fold_in, split
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import as_float, take_per_example
 from shardmill.models.losses import smoothed_cross_entropy
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.headlines.beam_search import BeamSearch
@@ -28,7 +32,7 @@ from shardmill.tasks.headlines.config import (
 )
 from shardmill.tasks.headlines.decoder import Decoder, DocumentAttention, EncoderOutputs
 from shardmill.tasks.headlines.examples import article_letters
-from shardmill.tasks.headlines.metrics import headline_of, headline_scores
+from shardmill.tasks.headlines.metrics import decode_headline, headline_scores
 from shardmill.training.task_model import (
     BestMetric,
     EvalSubset,
@@ -120,30 +124,25 @@ class HeadlineModel(TaskModel):
         penalty = LENGTH_PENALTY if options.length_penalty is None else options.length_penalty
         self._search = BeamSearch(options.beam_size or BEAM_SIZE, penalty)
 
-    def lengths(self, features: Features) -> Tensor:
-        return tf.reduce_max(tf.reduce_sum(self._stacked(features, "input_mask"), axis=2), axis=1)
+    def lengths(self, batch: Outputs) -> NDArray[Any]:
+        return np.stack([batch[f"input_mask_{letter}"].sum(axis=1) for letter in self._letters], 1)
 
     def sample(self, split: Split, most: int | None) -> EvalSubset:
         """Takes the first stories, whose true headlines are then read in their order."""
         return EvalSubset(min(most or split.examples, split.examples))
 
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        return {
-            "loss": tf.reduce_sum(
-                self._losses(features, self.encode_articles(features, seed), seed)
-            )
-        }
+        return {"loss": ops.sum(self._losses(features, self.encode_articles(features, seed), seed))}
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
-        return {"loss": tf.reduce_sum(features["input_mask_a"][:, 1:])}
+        return {"loss": ops.sum(features["input_mask_a"][:, 1:])}
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
         memory = self.encode_articles(features, None)
         return {
             "headline_ids": self._generate(features, memory),
             "losses": self._losses(features, memory, None),
-            "targets": tf.reduce_sum(features["input_mask_a"][:, 1:], axis=1),
-            "example_id": features["example_id"],
+            "targets": ops.sum(features["input_mask_a"][:, 1:], axis=1),
         }
 
     def exported(self, features: Features) -> dict[str, Tensor]:
@@ -151,13 +150,16 @@ class HeadlineModel(TaskModel):
 
     def encode_articles(self, features: Features, seed: Tensor | None) -> EncoderOutputs:
         stacked = {name: self._stacked(features, name) for name in TaskModel.encoded_features}
-        count, _, length = tf.unstack(tf.shape(stacked["input_mask"]))
-        flat = {name: tf.reshape(rows, (-1, length)) for name, rows in stacked.items()}
-        hidden, document_weights = self.encoder(flat, seed=fold_in(seed, 0)), tf.ones((count, 1))
+        count, _, length = ops.shape(stacked["input_mask"])
+        flat = {name: ops.reshape(rows, (-1, length)) for name, rows in stacked.items()}
+        hidden, document_weights = (
+            self.encoder(flat, seed=split(fold_in(seed, 0), len(self._letters))),
+            ops.ones((count, 1)),
+        )
         if self.document_attention is not None:
-            firsts = tf.reshape(hidden[:, 0], (count, len(self._letters), hidden.shape[2]))
+            firsts = ops.reshape(hidden[:, 0], (count, len(self._letters), hidden.shape[2]))
             document_weights = self.document_attention(
-                firsts, tf.reduce_sum(stacked["input_mask"], axis=2) > 2
+                firsts, ops.sum(stacked["input_mask"], axis=2) > 2
             )
         return self.decoder.prepare_memory(hidden, flat["input_mask"], document_weights)
 
@@ -167,28 +169,30 @@ class HeadlineModel(TaskModel):
         )
 
     def _stacked(self, features: Features, name: str) -> Tensor:
-        return tf.stack([features[f"{name}_{letter}"] for letter in self._letters], axis=1)
+        return ops.stack([features[f"{name}_{letter}"] for letter in self._letters], axis=1)
 
     def _losses(self, features: Features, memory: EncoderOutputs, seed: Tensor | None) -> Tensor:
         """Returns each example's sum over the pieces of its headline."""
-        ids, used = features["input_ids_a"], tf.cast(features["input_mask_a"][:, 1:], tf.float32)
-        logits, targets = self.logits(ids[:, :-1], memory, seed), tf.reshape(ids[:, 1:], (-1,))
+        ids, used = features["input_ids_a"], as_float(features["input_mask_a"][:, 1:])
+        logits, targets = self.logits(ids[:, :-1], memory, seed), ops.reshape(ids[:, 1:], (-1,))
         losses = smoothed_cross_entropy(logits, targets, self.params.label_smoothing)
-        return tf.reduce_sum(tf.reshape(losses, tf.shape(used)) * used, axis=1)
+        return ops.sum(ops.reshape(losses, ops.shape(used)) * used, axis=1)
 
     def _generate(self, features: Features, memory: EncoderOutputs) -> Tensor:
         """An article starts and ends with the pieces that a headline does, in any vocabulary."""
-        ids, last = features["input_ids_b"], tf.reduce_sum(features["input_mask_b"], axis=1) - 1
+        ids, last = features["input_ids_b"], ops.sum(features["input_mask_b"], axis=1) - 1
         words, most = self.encoder.embeddings.word_embeddings, self.params.len_title - 1
-        cache = self.decoder.empty_cache(tf.shape(ids)[0] * self._search.beams, most)
+        cache = self.decoder.empty_cache(ops.shape(ids)[0] * self._search.beams, most)
         step = functools.partial(self.decoder.step, words=words, memory=memory)
-        return self._search.run(step, cache, ids[:, 0], tf.gather(ids, last, batch_dims=1), most)
+        return self._search.run(
+            step, cache, ids[:, 0], take_per_example(ids, last[:, None])[:, 0], most
+        )
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         written, loss, targets = list[str](), 0.0, 0
         for batch in batches:
             written += (
-                headline_of(ids, dataset.tokenizer) for ids in batch["headline_ids"].tolist()
+                decode_headline(ids, dataset.tokenizer) for ids in batch["headline_ids"].tolist()
             )
             loss, targets = loss + float(batch["losses"].sum()), targets + batch["targets"].sum()
         snippets = (

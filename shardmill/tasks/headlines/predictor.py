@@ -13,7 +13,7 @@ from shardmill.prediction.predictor import Prediction, Predictor
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.object_files import Inputs
 from shardmill.tasks.headlines.examples import HeadlineExamples, Story, StoryShape, tokenize_stories
-from shardmill.tasks.headlines.metrics import headline_of
+from shardmill.tasks.headlines.metrics import decode_headline
 from shardmill.tasks.headlines.model import HeadlineModel
 from shardmill.tasks.headlines.reader import StoryFile
 from shardmill.training.task_model import Outputs
@@ -48,7 +48,9 @@ class HeadlinePredictor(Predictor[HeadlineModel, Story]):
 
     def predictions(self, outputs: Outputs) -> Iterator[Prediction]:
         rows = zip(outputs["example_id"].tolist(), outputs["headline_ids"].tolist(), strict=True)
-        return ({"example_id": n, "headline": headline_of(ids, self.tokenizer)} for n, ids in rows)
+        return (
+            {"example_id": n, "headline": decode_headline(ids, self.tokenizer)} for n, ids in rows
+        )
 
     def open_file(self, file: InputFile, config: PredictConfig) -> StoryFile:
         return StoryFile.open(file)

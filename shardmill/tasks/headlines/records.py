@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
+import numpy as np
+
 from shardmill.dataset.manifest_schema import Count
+from shardmill.dataset.parsing import Columns
 from shardmill.features.decoding import DecodedRecord, RecordValues, TokenDecoder
-from shardmill.features.layout import suffixes_in
+from shardmill.features.layout import sequence_suffixes
 from shardmill.features.schema import Schema
 from shardmill.tasks.headlines.examples import StoryShape
 from shardmill.tasks.records import (
     BASE_FEATURES,
+    IGNORED,
     REFERENCE_LENGTH,
     FeatureForms,
     TaskRecords,
@@ -54,10 +58,16 @@ class HeadlineRecords(TaskRecords):
 
     def decode(self, values: RecordValues, tokenizer: Tokenizer) -> DecodedRecord:
         tokens, segments = 0, {}
-        for number, suffix in enumerate(sorted(suffixes_in(values))):
+        for number, suffix in enumerate(sorted(sequence_suffixes(values))):
             padded, mask = values.get(f"input_ids{suffix}", ()), values[f"input_mask{suffix}"]
             ids = [n for n, used in zip(padded, mask, strict=False) if used and isinstance(n, int)]
             tokens += len(ids)
             if text := TokenDecoder({"input_ids": ids}, tokenizer).passage(range(1, len(ids) - 1)):
                 segments[f"article {number}" if number else "headline"] = text
         return DecodedRecord(tokens, {}, segments)
+
+    def transformers_inputs(self, batch: Columns) -> Columns:
+        """An `EncoderDecoderModel` reads the first article, and writes what follows the [CLS]."""
+        inputs = super().transformers_inputs({name: batch[f"{name}_b"] for name in BASE_FEATURES})
+        labels = np.where(batch["input_mask_a"], batch["input_ids_a"], IGNORED)[:, 1:]
+        return inputs | ({"labels": labels} if self.labelled else {})

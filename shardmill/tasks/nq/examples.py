@@ -26,7 +26,7 @@ from shardmill.jit import Bools, Ids, Ints
 from shardmill.rng import key_for, uniform
 from shardmill.tasks.nq.config import MAX_CONTEXTS
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 
 ANSWER_TYPES = ("UNKNOWN", "YES", "NO", "SHORT", "LONG")
 _TYPES_BY_TAG = {"<p>": "Paragraph", "<table>": "Table"} | dict.fromkeys(
@@ -172,12 +172,12 @@ class NqConverter(WindowConverter[Page]):
     def _passage(self, page: Page, tokenizer: Tokenizer) -> _Passage:
         shown = list(itertools.islice(_with_markers(page), self.max_contexts - 1))
         firsts, stops = np.array([span[:2] for span, _ in shown], np.int64).reshape(-1, 2).T
-        reached = bounds_of(stops - firsts)
+        reached = offsets_from_lengths(stops - firsts)
         spanned = np.arange(reached[-1]) + np.repeat(firsts - reached[:-1], stops - firsts)
         is_word = ~page.html[spanned]
         words = spanned[is_word]
         tokens = tokenizer.encode_batch(page.words.select(words))
-        edges = tokens.bounds[bounds_of(is_word)[reached[:-1]]]
+        edges = tokens.bounds[offsets_from_lengths(is_word)[reached[:-1]]]
         at = np.repeat([0, *edges], 2)
         markers = [*_OPENING, *(marker for _, pair in shown for marker in pair)]
         return _Passage(
@@ -218,7 +218,7 @@ class NqConverter(WindowConverter[Page]):
 def _with_markers(page: Page) -> Iterator[tuple[Span, tuple[str, str]]]:
     """Yields the top-level candidates that have text, and do not overlap an earlier one."""
     seen: collections.Counter[str] = collections.Counter()
-    taken, words_before = bytearray(len(page.words)), bounds_of(~page.html)
+    taken, words_before = bytearray(len(page.words)), offsets_from_lengths(~page.html)
     firsts, stops = page.candidates[:, 0], page.candidates[:, 1]
     indexes = np.flatnonzero(page.top_level & (words_before[firsts] < words_before[stops]))
     spans = map(Span._make, page.candidates[indexes].tolist())
@@ -260,7 +260,7 @@ def _questions(pages: Sequence[Page], tokenizer: Tokenizer) -> Tokens:
 
 def _joined(passages: Sequence[_Passage]) -> Tokens:
     ids = np.concatenate([np.empty(0, np.int32), *(passage.ids for passage in passages)])
-    return Tokens(ids, bounds_of([len(passage.ids) for passage in passages]))
+    return Tokens(ids, offsets_from_lengths([len(passage.ids) for passage in passages]))
 
 
 def _key_of(page: Page) -> int:

@@ -4,11 +4,12 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset
 from shardmill.models.config import EncoderConfig
 from shardmill.models.heads import Classifier, Pooler
-from shardmill.models.layers import Tensor
+from shardmill.models.kernels import Tensor
+from shardmill.models.losses import cross_entropy
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.nq import answers, metrics
 from shardmill.tasks.nq.examples import ANSWER_TYPES
-from shardmill.training.span_model import QuestionWindows, SpanModel, cross_entropy
+from shardmill.training.span_model import QuestionWindows, SpanModel
 from shardmill.training.task_model import Features
 
 

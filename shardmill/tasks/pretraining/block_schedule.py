@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from shardmill.jit import Ints
 from shardmill.rng import derive, permuted
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 MAX_WEIGHED_VISITS = 1 << 20
 """With more visits than this, parts are balanced well enough by count, without block sizes."""
@@ -54,7 +54,9 @@ class BlockSchedule:
         by_count = cls(key, blocks, passes, np.array([0.0, passes * blocks]))
         if sizes is None:
             return by_count
-        reached = bounds_of(sizes[by_count._between(0, math.ceil(passes) * blocks) % blocks])
+        reached = offsets_from_lengths(
+            sizes[by_count._between(0, math.ceil(passes) * blocks) % blocks]
+        )
         amounts = np.linspace(0, passes * sizes.sum(), min(parts, _MAX_MARKS) + 1)
         return cls(key, blocks, passes, np.interp(amounts, reached, np.arange(len(reached))))
 

@@ -22,7 +22,7 @@ from shardmill.tasks.pretraining import pairing
 from shardmill.tasks.pretraining.block_schedule import ScheduleSlice
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 
 def schema_for(config: PretrainingConfig) -> Schema:
@@ -75,7 +75,7 @@ def _pairs_of(
     """
     places = np.searchsorted(schedule_slice.loaded, schedule_slice.blocks)
     counts = np.diff(firsts)[places]
-    bounds = bounds_of(counts)
+    bounds = offsets_from_lengths(counts)
     visited = np.repeat(firsts[places] - firsts[0] - bounds[:-1], counts) + np.arange(bounds[-1])
     passes = np.repeat(schedule_slice.passes, counts)
     pairs = _choose_pairs(config, packed, documents[firsts[0] : firsts[-1]], visited, passes)
@@ -125,8 +125,8 @@ class PretrainingExamples:
             columns.append((pairs[order], opening[order], sizes, np.full(count, source), places))
         pairs, opening, sizes, sources, places = map(np.concatenate, zip(*columns, strict=True))
         order = np.argsort(places, kind="stable")
-        self._sources, self._bounds = sources[order], bounds_of(sizes[order])
-        shifts = bounds_of(sizes)[order] - self._bounds[:-1]
+        self._sources, self._bounds = sources[order], offsets_from_lengths(sizes[order])
+        shifts = offsets_from_lengths(sizes)[order] - self._bounds[:-1]
         moved = np.repeat(shifts, sizes[order]) + np.arange(len(pairs))
         self._pairs, self._opening = pairs[moved], opening[moved]
         if config.dynamic and config.objective == "sop":

@@ -8,7 +8,7 @@ from shardmill.features.layout import base_schema
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.text_pairs import TextPairExamples, TextPairs
 from shardmill.tokenization.base import MASK, Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 
 MAX_MASKS = 16
 
@@ -45,4 +45,4 @@ def _encode_with_masks(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
     for text in texts:
         parts = tokenizer.encode_as_reference(Texts.of(text.split(MASK)))
         rows.append(np.insert(parts.ids, parts.bounds[1:-1], tokenizer.mask_id))
-    return Tokens(np.concatenate(rows), bounds_of(list(map(len, rows))))
+    return Tokens(np.concatenate(rows), offsets_from_lengths(list(map(len, rows))))

@@ -6,15 +6,16 @@ import logging
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from shardmill.config.corpus import UNNAMED
+from shardmill.config.corpus import DEFAULT_SOURCE
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.models.encoder import EXAMPLE_LENGTHS
 from shardmill.models.heads import Classifier, MaskedLM, Pooler
-from shardmill.models.layers import Tensor
-from shardmill.models.losses import soft_cross_entropy
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import as_float, take_per_example
+from shardmill.models.losses import cross_entropy, soft_cross_entropy
 from shardmill.models.spec import ModelSpec
 from shardmill.training import metrics
 from shardmill.training.logits import log_softmax
@@ -28,18 +29,17 @@ from shardmill.training.task_model import (
 _ALBERT_UPDATES, _ALBERT_BATCH, _ALBERT_LENGTH = 125_000, 4096, 512
 _SOURCE, _GUESSES = "source_id", 5
 _SLOTS = ("masked_lm_positions", "masked_lm_ids", "masked_lm_weights")
-_cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 
 _log = logging.getLogger(__name__)
 
 
 def _mean_over_tokens(hidden: Tensor, mask: Tensor) -> Tensor:
-    weights = tf.cast(mask, tf.float32)[:, :, None]
-    return tf.reduce_sum(tf.cast(hidden, tf.float32) * weights, 1) / tf.reduce_sum(weights, 1)
+    weights = as_float(mask)[:, :, None]
+    return ops.sum(as_float(hidden) * weights, 1) / ops.sum(weights, 1)
 
 
 def _losses(logits: Tensor, targets: Tensor) -> Tensor:
-    return tf.reshape(_cross_entropy(tf.reshape(targets, (-1,)), logits), tf.shape(targets))
+    return ops.reshape(cross_entropy(ops.reshape(targets, (-1,)), logits), ops.shape(targets))
 
 
 def _openings(hidden: Tensor, features: Features) -> Tensor:
@@ -47,13 +47,13 @@ def _openings(hidden: Tensor, features: Features) -> Tensor:
     if EXAMPLE_LENGTHS not in features:
         return hidden
     lengths = features[EXAMPLE_LENGTHS]
-    starts = tf.cumsum(lengths, axis=1, exclusive=True) * tf.sign(lengths)
-    return tf.reshape(tf.gather(hidden, starts, batch_dims=1), (-1, 1, hidden.shape[2]))
+    starts = (ops.cumsum(lengths, axis=1) - lengths) * ops.sign(lengths)
+    return ops.reshape(take_per_example(hidden, starts), (-1, 1, hidden.shape[2]))
 
 
 def _sentence_weights(features: Features) -> Tensor:
-    present = features.get(EXAMPLE_LENGTHS, tf.ones_like(features["next_sentence_labels"]))
-    return tf.cast(present > 0, tf.float32)
+    present = features.get(EXAMPLE_LENGTHS, ops.ones_like(features["next_sentence_labels"]))
+    return as_float(present > 0)
 
 
 class _Means:
@@ -107,27 +107,38 @@ class PretrainingModel(DistillableModel):
         return "masked_lm_accuracy"
 
     def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        words = tf.convert_to_tensor(self.encoder.embeddings.word_embeddings.embeddings)
+        words = ops.convert_to_tensor(self.encoder.embeddings.word_embeddings.embeddings)
         logits = {"pieces": self.masked_lm(hidden, features["masked_lm_positions"], words)}
         if self._paired:
             logits["sentence"] = self.sentence_order(self.pooler(_openings(hidden, features)))
         return logits
 
-    def trimmed_to_train(self, features: Features, bucket: int | None) -> Features:
-        """Short examples leave most slots for predictions empty, and each costs a softmax."""
-        if bucket is None:
-            return features
-        used = tf.reduce_max(tf.reduce_sum(tf.cast(features[_SLOTS[-1]] > 0, tf.int32), axis=1))
-        step = -(-features[_SLOTS[0]].shape[1] * bucket // self.spec.max_seq_length)
-        count = tf.maximum(1, (used + step - 1) // step) * step
-        return {**self.trimmed(features, bucket), **{n: features[n][:, :count] for n in _SLOTS}}
+    @property
+    def trimmed_features(self) -> tuple[str, ...]:
+        return (*self.token_features, *_SLOTS)
+
+    def without_empty_targets(self, batch: Outputs) -> Outputs:
+        """Short examples leave most slots for predictions empty, and each costs a softmax.
+
+        The slots shrink in step with the tokens, so that this makes no further shapes to compile.
+        """
+        weights, length = batch["masked_lm_weights"], batch["input_ids"].shape[1]
+        count = min(weights.shape[1], 1 + -(-weights.shape[1] * length // self.spec.max_seq_length))
+        if weights[:, count:].any():
+            return batch
+        return {**batch, **{name: batch[name][:, :count] for name in _SLOTS}}
+
+    def forward_flops(self, batch: Outputs) -> float:
+        config, targets = self.spec.encoder, np.count_nonzero(batch["masked_lm_weights"])
+        head = config.embedding_size * (config.hidden_size + config.vocab_size)
+        return super().forward_flops(batch) + 2.0 * head * int(targets)
 
     def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
         losses = _losses(logits["pieces"], features["masked_lm_ids"])
-        sums = {"masked_lm_loss": tf.reduce_sum(losses * features["masked_lm_weights"])}
+        sums = {"masked_lm_loss": ops.sum(losses * features["masked_lm_weights"])}
         if self._paired:
             losses = _losses(logits["sentence"], features["next_sentence_labels"])
-            sums["sentence_loss"] = tf.reduce_sum(losses * _sentence_weights(features))
+            sums["sentence_loss"] = ops.sum(losses * _sentence_weights(features))
         return sums
 
     def soft_loss(
@@ -136,39 +147,36 @@ class PretrainingModel(DistillableModel):
         own, theirs = logits["pieces"], teacher_logits["pieces"]
         shared = min(own.shape[1], theirs.shape[1])  # Either may have rows that no piece uses.
         losses = soft_cross_entropy(own[:, :shared], theirs[:, :shared], temperature)
-        return tf.reduce_sum(losses * tf.reshape(features["masked_lm_weights"], (-1,)))
+        return ops.sum(losses * ops.reshape(features["masked_lm_weights"], (-1,)))
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
-        weights = {"masked_lm_loss": tf.reduce_sum(features["masked_lm_weights"])}
+        weights = {"masked_lm_loss": ops.sum(features["masked_lm_weights"])}
         if self._paired:
-            weights["sentence_loss"] = tf.reduce_sum(_sentence_weights(features))
+            weights["sentence_loss"] = ops.sum(_sentence_weights(features))
         return weights
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
         logits, positions = self.all_logits(features, None), features["masked_lm_positions"]
         outputs = {
-            **{
-                name: features[name] for name in (*self.other_features, _SOURCE) if name in features
-            },
             "losses": _losses(logits["pieces"], features["masked_lm_ids"]),
-            "guesses": tf.reshape(tf.argmax(logits["pieces"], 1, tf.int32), tf.shape(positions)),
-            "shown": tf.gather(features["input_ids"], positions, batch_dims=1),
+            "guesses": ops.reshape(ops.argmax(logits["pieces"], axis=1), ops.shape(positions)),
+            "shown": take_per_example(features["input_ids"], positions),
         }
         if self._paired:
             outputs["sentence_weights"] = weights = _sentence_weights(features)
-            outputs["sentence_logits"] = tf.reshape(logits["sentence"], (-1, weights.shape[1], 2))
+            outputs["sentence_logits"] = ops.reshape(logits["sentence"], (-1, weights.shape[1], 2))
         return outputs
 
     def raw_outputs(self, features: Features) -> dict[str, Tensor]:
         """Returns the likeliest pieces at each position, and their `chances`."""
         hidden, positions = self.encode(features, None), features["masked_lm_positions"]
-        words = tf.convert_to_tensor(self.encoder.embeddings.word_embeddings.embeddings)
-        shares = tf.nn.softmax(self.masked_lm(hidden, positions, words))
+        words = ops.convert_to_tensor(self.encoder.embeddings.word_embeddings.embeddings)
+        shares = ops.softmax(self.masked_lm(hidden, positions, words))
         chances, guesses = (
-            tf.reshape(best, (-1, positions.shape[1], _GUESSES))
-            for best in tf.math.top_k(shares, _GUESSES)
+            ops.reshape(best, (-1, ops.shape(positions)[1], _GUESSES))
+            for best in ops.top_k(shares, _GUESSES)
         )
-        found = {"guesses": guesses, "chances": chances, "masked_lm_positions": positions}
+        found = {"guesses": guesses, "chances": chances}
         return found | {"embedding": _mean_over_tokens(hidden, features["input_mask"])}
 
     def exported(self, features: Features) -> dict[str, Tensor]:
@@ -182,7 +190,7 @@ class PretrainingModel(DistillableModel):
         `mask_unigram_entropy` is the least that it could be for a model that ignores context.
         Each named source has scores of its own, such as `loss/hi`.
         """
-        names = dataset.manifest.get("sources", [UNNAMED])
+        names = dataset.manifest.get("sources", [DEFAULT_SOURCE])
         whole, by_source = _Means(), collections.defaultdict[int, _Means](_Means)
         targets = np.zeros(self.spec.encoder.vocab_size)
         for batch in batches:
@@ -191,7 +199,7 @@ class PretrainingModel(DistillableModel):
             )
             np.add.at(targets, batch["masked_lm_ids"][hidden], 1)
             whole.add([*self._terms(batch), ("mask_loss", batch["losses"][hidden])])
-            for source in np.unique(batch[_SOURCE]).tolist() if names != [UNNAMED] else ():
+            for source in np.unique(batch[_SOURCE]).tolist() if names != [DEFAULT_SOURCE] else ():
                 own = batch[_SOURCE] == source
                 by_source[source].add(self._terms({key: rows[own] for key, rows in batch.items()}))
         shares = targets[targets > 0] / max(1, targets.sum())

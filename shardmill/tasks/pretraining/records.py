@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from shardmill.config.corpus import UNNAMED
+import numpy as np
+
+from shardmill.config.corpus import DEFAULT_SOURCE
+from shardmill.dataset.parsing import Columns
 from shardmill.features.decoding import DecodedRecord, RecordValues, TokenDecoder, named_fact
 from shardmill.features.masked_lm import pretraining_schema
 from shardmill.features.packing import LENGTHS
 from shardmill.features.schema import Schema
+from shardmill.jit import Ints
 from shardmill.tasks.pretraining.config import SENTENCE_LABELS
 from shardmill.tasks.records import (
     REFERENCE_LENGTH,
@@ -16,6 +20,8 @@ from shardmill.tasks.records import (
     FeatureForms,
     TaskRecords,
     has_integers,
+    masked_lm_labels,
+    or_ignored,
 )
 from shardmill.tokenization.base import Tokenizer
 
@@ -76,7 +82,27 @@ class PretrainingRecords(TaskRecords):
         return DecodedRecord(end, facts, segments)
 
     def facts(self, values: RecordValues) -> Facts:
-        if (sources := self.header.get("sources", [UNNAMED])) != [UNNAMED]:
+        if (sources := self.header.get("sources", [DEFAULT_SOURCE])) != [DEFAULT_SOURCE]:
             yield from named_fact("source", values, "source_id", sources)
         if self.header.get("objective") != "mlm":
             yield from named_fact("sentence label", values, self.label_feature, self.label_titles)
+
+    def transformers_inputs(self, batch: Columns) -> Columns:
+        """A packed sequence gets an attention mask and positions that keep its examples apart."""
+        inputs = super().transformers_inputs(batch) | {"labels": masked_lm_labels(batch)}
+        if batch["next_sentence_labels"].shape[1] > 1:
+            return inputs | _kept_apart(
+                batch[LENGTHS[0]] + batch[LENGTHS[1]], batch["input_ids"].shape[1]
+            )
+        if self.label_titles:  # BERT's and ALBERT's classes have different names for one label.
+            labels = or_ignored(batch["next_sentence_labels"], batch)
+            inputs |= {"next_sentence_label": labels, "sentence_order_label": labels}
+        return inputs
+
+
+def _kept_apart(lengths: Ints, width: int) -> Columns:
+    places, ends = np.arange(width), np.cumsum(lengths, axis=1)
+    examples = (ends[:, None, :] <= places[:, None]).sum(axis=2)
+    starts = np.take_along_axis(np.pad(ends, ((0, 0), (1, 0))), examples, axis=1)
+    apart = examples[:, None, :, None] != examples[:, None, None, :]
+    return {"attention_mask": apart * np.float32(-1e4), "position_ids": places - starts}

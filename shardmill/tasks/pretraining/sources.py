@@ -14,7 +14,7 @@ from shardmill.readers.corpora import filters
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.token_store import TokenStore
 from shardmill.tasks.pretraining.tokenizing import split_names
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 NO_NEGATIVE = "no_negative"
 _EXPECTED_DROPS = ("empty_document", "too_short", NO_NEGATIVE, *filters.REASONS, *dedup.REASONS)
@@ -73,7 +73,9 @@ def summarize_sources(
             if config.objective == "nsp" and source.documents == 1:
                 _drop_only_document(source)
     require_usable(build, totals_of(sources), _EXPECTED_DROPS)
-    return sources, {s: TokenStore(build.folder, s, bounds_of(n)) for s, n in blocks.items()}
+    return sources, {
+        s: TokenStore(build.folder, s, offsets_from_lengths(n)) for s, n in blocks.items()
+    }
 
 
 def totals_of(sources: Mapping[str, Sequence[SourceStats]]) -> dict[str, Tally]:

@@ -15,7 +15,7 @@ from shardmill import files
 from shardmill.builds.ledger import Attempt, ChecksumWriter
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.jit import Bools, Ids, Ints
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 _ID_BYTES = 4
 
@@ -36,7 +36,7 @@ class BlockWriter:
         if not wanted.any():
             return
         sizes = np.diff(bounds)
-        starts = self._output.size // _ID_BYTES + bounds_of(sizes[wanted])[:-1]
+        starts = self._output.size // _ID_BYTES + offsets_from_lengths(sizes[wanted])[:-1]
         stretches = starts // self._block_size
         self.starts += starts[np.diff(stretches, prepend=self._last_stretch) > 0].tolist()
         self._last_stretch = int(stretches[-1])
@@ -79,7 +79,7 @@ class TokenStore:
         edges = files.read_ranges([(tables[unit], 8 * at, 16) for unit, at in places])
         starts, ends = np.frombuffer(b"".join(edges), "<i8").reshape(-1, 2).T
 
-        bounds = bounds_of(ends - starts)
+        bounds = offsets_from_lengths(ends - starts)
         # An anonymous mapping is returned to the system when it is freed. On the heap, arrays of
         # this size can cause fragmentation, which raises a worker's peak memory.
         pages = mmap.mmap(-1, max(1, bounds[-1]) * _ID_BYTES, mmap.MAP_PRIVATE)

@@ -4,13 +4,15 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
 from shardmill.config.inference import InferenceConfig
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset
 from shardmill.models.heads import Classifier, Pooler
-from shardmill.models.layers import Tensor
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import as_float
+from shardmill.models.losses import binary_cross_entropy
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.squad import answers, metrics
 from shardmill.tasks.squad.config import NullAnswerOptions
@@ -64,8 +66,8 @@ class SquadModel(SpanModel):
         if not self._has_answerability:
             return span_losses / 2
         # BERT's records have `is_impossible` by question, and ALBERT's by window.
-        labels = tf.cast(features["start_positions"] == 0, tf.float32)
-        judged = tf.nn.sigmoid_cross_entropy_with_logits(labels, logits["unanswerable_logits"])
+        labels = as_float(features["start_positions"] == 0)
+        judged = binary_cross_entropy(labels, logits["unanswerable_logits"])
         return (span_losses + judged) / 2
 
     def soft_loss(
@@ -76,12 +78,12 @@ class SquadModel(SpanModel):
         if not self._has_answerability:
             return spans
         if "unanswerable_logits" in teacher_logits:
-            chances = tf.sigmoid(teacher_logits["unanswerable_logits"] / temperature)
+            chances = ops.sigmoid(teacher_logits["unanswerable_logits"] / temperature)
         else:
-            chances = tf.nn.softmax(teacher_logits["start_logits"] / temperature)[:, 0]
+            chances = ops.softmax(teacher_logits["start_logits"] / temperature)[:, 0]
         own = logits["unanswerable_logits"] / temperature
-        judged = tf.nn.sigmoid_cross_entropy_with_logits(chances, own)
-        return spans + temperature**2 * tf.reduce_sum(judged) / 2
+        judged = binary_cross_entropy(chances, own)
+        return spans + temperature**2 * ops.sum(judged) / 2
 
     def _score(self, asked: QuestionWindows, dataset: Dataset) -> dict[str, float]:
         version_2, marks = dataset.manifest["version_2_with_negative"], []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from shardmill.tasks.tables.features.cells import MOST_IDS
+from shardmill.tasks.tables.features.cells import MAX_TYPE_ID
 from shardmill.tasks.tables.features.questions import Arrays
 
 _GATHERED = 512  # Enough questions that later turns still fill their batches.
@@ -31,18 +31,18 @@ def predict_in_turns(
 
 def cells_of(chosen: np.ndarray) -> list[tuple[int, int]]:
     """Returns the rows and columns, from 0, in one example's `cells`."""
-    pairs = (divmod(code, MOST_IDS + 1) for code in np.unique(chosen[chosen >= 0]).tolist())
+    pairs = (divmod(code, MAX_TYPE_ID + 1) for code in np.unique(chosen[chosen >= 0]).tolist())
     return [(row - 1, column - 1) for row, column in pairs]
 
 
 def _answered(features: Arrays, ask: Callable[[Arrays], Arrays], told: bool) -> Arrays:
-    codes = features["row_ids"] * (MOST_IDS + 1) + features["column_ids"]
+    codes = features["row_ids"] * (MAX_TYPE_ID + 1) + features["column_ids"]
     follows = np.append(features["follows"] * (not told), 0) > 0
     cells, before = np.full(codes.shape, -1), features["prev_label_ids"] * told
     turn, turns, results = np.flatnonzero(~follows[:-1]), [], []
     while len(turn):
         outputs = dict(ask(_rows({**features, "prev_label_ids": before}, turn)))
-        cells[turn] = np.where(outputs.pop("chosen")[:, : codes.shape[1]], codes[turn], -1)
+        cells[turn] = np.where(outputs.pop("chosen"), codes[turn], -1)
         turns.append(turn)
         results.append(outputs)
         turn = turn[follows[turn + 1]] + 1

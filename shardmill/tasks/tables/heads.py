@@ -1,13 +1,15 @@
 """Scores for a table's tokens, cells and columns."""
 
 import functools
+from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from shardmill.models.config import EncoderConfig
-from shardmill.models.layers import Tensor
-from shardmill.tasks.tables.features.cells import MOST_IDS
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import as_float
+from shardmill.tasks.tables.features.cells import MAX_TYPE_ID
 
 
 class TokenScores(keras.layers.Layer):
@@ -20,7 +22,7 @@ class TokenScores(keras.layers.Layer):
         self.built = True
 
     def call(self, hidden: Tensor) -> Tensor:
-        return tf.reduce_sum(hidden * self.kernel, axis=-1) + self.bias
+        return ops.add(ops.sum(ops.multiply(hidden, self.kernel), axis=-1), self.bias)
 
 
 class CellIndex:
@@ -30,33 +32,37 @@ class CellIndex:
     """
 
     def __init__(self, column_ids: Tensor, row_ids: Tensor, mask: Tensor) -> None:
-        self.columns, self.mask = column_ids, tf.cast(mask, tf.float32)
-        keys = (row_ids * (MOST_IDS + 1) + column_ids) * 2 + mask
-        opens = tf.pad(tf.cast(keys[:, 1:] != keys[:, :-1], tf.int32), ((0, 0), (1, 0)))
-        self._count, length = tf.shape(mask)[0], tf.shape(mask)[1]
-        self._examples = tf.range(self._count)[:, None]
-        self._cells = self._examples * length + tf.cumsum(opens, axis=1)
+        self.columns, self.mask = column_ids, as_float(mask)
+        keys = (row_ids * (MAX_TYPE_ID + 1) + column_ids) * 2 + mask
+        opens = ops.pad(ops.cast(keys[:, 1:] != keys[:, :-1], "int32"), ((0, 0), (1, 0)))
+        self._count, length = ops.shape(mask)
+        self._size = self._count * length
+        self._examples = ops.arange(self._count)[:, None]
+        self._cells = self._examples * length + ops.cumsum(opens, axis=1)
 
     def cell_sums(self, values: Tensor) -> Tensor:
-        sums = tf.math.unsorted_segment_sum(values, self._cells, tf.size(self._cells))
-        return tf.gather(sums, self._cells)
+        return ops.take(_sums(values, self._cells, self._size), self._cells, axis=0)
 
     @functools.cached_property
     def shares(self) -> Tensor:
         """Weights that add up to 1 over each cell, and are 0 on padding."""
-        return self.mask / self.cell_sums(tf.ones_like(self.mask))
+        return self.mask / self.cell_sums(ops.ones_like(self.mask))
 
     def cell_means(self, values: Tensor) -> Tensor:
         return self.cell_sums(values * self.shares)
 
     def column_sums(self, values: Tensor) -> Tensor:
         """Returns a value by column."""
-        width = MOST_IDS + 1
+        width = MAX_TYPE_ID + 1
         columns = self._examples * width + self.columns
-        sums = tf.math.unsorted_segment_sum(values, columns, self._count * width)
-        return tf.reshape(sums, (self._count, width))
+        sums = _sums(values, columns, self._count * width)
+        return ops.reshape(sums, (self._count, width))
 
     def places_in_cells(self) -> Tensor:
-        places = tf.broadcast_to(tf.range(tf.shape(self._cells)[1]), tf.shape(self._cells))
-        firsts = tf.math.unsorted_segment_min(places, self._cells, tf.size(self._cells))
-        return places - tf.gather(firsts, self._cells)
+        places = as_float(ops.arange(ops.shape(self._cells)[1]))
+        opens = ops.pad(as_float(self._cells[:, 1:] != self._cells[:, :-1]), ((0, 0), (1, 0)))
+        return ops.cast(places - self.cell_sums(opens * places), "int32")
+
+
+def _sums(values: Tensor, groups: Tensor, count: Any) -> Tensor:
+    return ops.segment_sum(ops.reshape(values, (-1,)), ops.reshape(groups, (-1,)), count)

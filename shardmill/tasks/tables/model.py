@@ -2,18 +2,21 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
 from shardmill.config.inference import InferenceConfig
 from shardmill.config.settings import Config
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.models.config import EncoderConfig
+from shardmill.models.dropout import dropout, fold_in
 from shardmill.models.heads import Classifier, Pooler, label_outputs
-from shardmill.models.layers import Tensor, dropout, fold_in
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import as_float
+from shardmill.models.losses import cross_entropy
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.pretraining.model import PretrainingModel
 from shardmill.tasks.tables import conversations, losses, metrics
@@ -39,7 +42,6 @@ from shardmill.tasks.tables.features.layout import TYPE_FEATURES
 from shardmill.tasks.tables.heads import CellIndex, TokenScores
 from shardmill.tasks.tables.tapas import TapasConfig
 from shardmill.training.task_model import (
-    BatchRunner,
     BestMetric,
     EvalSubset,
     Features,
@@ -97,14 +99,14 @@ class TableModel(_TapasModel):
 
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
         each, _ = self.forward(features, seed)
-        return {name: tf.reduce_sum(values) for name, values in each.items()}
+        return {name: ops.sum(values) for name, values in each.items()}
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
-        return dict.fromkeys(self._loss_names(), tf.shape(features["input_mask"])[0])
+        return dict.fromkeys(self._loss_names(), ops.shape(features["input_mask"])[0])
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
         each, outputs = self.forward(features, None)
-        return {**outputs, "losses": tf.add_n(list(each.values()))}
+        return {**outputs, "losses": sum(each.values())}
 
     def sample(self, split: Split, most: int | None) -> EvalSubset:
         """Takes the first conversations."""
@@ -143,10 +145,10 @@ class TableEntailmentModel(TableModel):
     def forward(self, features: Features, seed: Tensor | None) -> tuple[Features, Features]:
         logits = self._logits(features, seed)
         labels = features["classification_class_index"][:, 0]
-        return {"loss": losses.cross_entropy(labels, logits)}, {"class_logits": logits}
+        return {"loss": cross_entropy(labels, logits)}, {"class_logits": logits}
 
     def exported(self, features: Features) -> dict[str, Tensor]:
-        return label_outputs(self._logits(features, None), LABELS)
+        return label_outputs(self._logits(features, None))
 
     def _logits(self, features: Features, seed: Tensor | None) -> Tensor:
         pooled = self.pooler(self.encode(features, fold_in(seed, 0)))
@@ -159,6 +161,7 @@ class TableEntailmentModel(TableModel):
 class TableQaModel(TableModel):
     token_features = (*_ENCODED, "label_ids", "numeric_values", "numeric_values_scale")
     other_features = ("answer", "aggregation_function_id")
+    token_outputs = ("chosen",)
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -183,13 +186,15 @@ class TableQaModel(TableModel):
     def configure(self, config: InferenceConfig) -> None:
         self._told = ConversationOptions.of(config).true_previous_answers
 
-    def infer(self, runner: BatchRunner) -> Iterator[Outputs]:
-        return conversations.predict_in_turns(runner.features(), runner.outputs_of, self._told)
+    def infer(
+        self, batches: Iterator[Outputs], outputs_of: Callable[[Outputs], Outputs]
+    ) -> Iterator[Outputs]:
+        return conversations.predict_in_turns(batches, outputs_of, self._told)
 
     def exported(self, features: Features) -> dict[str, Tensor]:
         """The labels serve only the losses, which the graph then leaves out."""
-        zeros = tf.zeros_like(features["input_ids"])
-        ones, none = tf.ones_like(zeros, tf.float32), zeros[:, :1]
+        zeros = ops.zeros_like(features["input_ids"])
+        ones, none = ops.ones_like(zeros, "float32"), zeros[:, :1]
         labels = {"label_ids": zeros, "numeric_values": ones, "numeric_values_scale": ones}
         labels |= {"answer": ones[:, :1], "aggregation_function_id": none}
         return dict(self.forward({**features, **labels}, None)[1])
@@ -199,21 +204,21 @@ class TableQaModel(TableModel):
         grid = CellIndex(features["column_ids"], features["row_ids"], features["input_mask"])
         tokens = dropout(hidden, self.spec.encoder.hidden_dropout_prob, seed, 1)
         logits = self.cells(tokens) / settings.temperature
-        labels = tf.cast(features["label_ids"], tf.float32)
+        labels = as_float(features["label_ids"])
         if settings.select_one_column:
             allow_none = settings.allow_empty_column_selection
             columns = losses.column_logits(self.columns(tokens), grid, allow_none)
             selection, logits = losses.within_one_column(logits, columns, labels, grid)
         else:
             selection = losses.token_by_token(logits, labels, grid, settings.positive_label_weight)
-        chances = tf.sigmoid(logits) * tf.cast(features["row_ids"] > 0, tf.float32)
+        chances = ops.sigmoid(logits) * as_float(features["row_ids"] > 0)
         each = {"selection_loss": selection}
         outputs = {"token_logits": logits, "chosen": grid.cell_means(chances) > 0.5}
         if settings.aggregation != NO_AGGREGATION:
             outputs["aggregation_logits"] = operators = self.aggregation(self.pooler(hidden))
         if settings.aggregation == LABELLED:
             true = features["aggregation_function_id"][:, 0]
-            each["aggregation_loss"] = losses.cross_entropy(true, operators)
+            each["aggregation_loss"] = cross_entropy(true, operators)
         elif settings.aggregation == WEAK:
             each = losses.weakly_supervised(
                 selection,
@@ -221,16 +226,13 @@ class TableQaModel(TableModel):
                 chances / features["numeric_values_scale"],
                 features["numeric_values"],
                 features["answer"][:, 0],
-                tf.reduce_max(labels, axis=1) > 0,
+                ops.max(labels, axis=1) > 0,
                 settings,
             )
         return each, outputs
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
-        """Replicas may have cut their batches to different lengths."""
         outputs = super().outputs(features)
-        chosen, longest = outputs["chosen"], self.spec.encoder.max_position_embeddings
-        outputs["chosen"] = tf.pad(chosen, ((0, 0), (0, longest - tf.shape(chosen)[1])))
         del outputs["token_logits"]
         return outputs
 

@@ -18,7 +18,7 @@ from shardmill.pipelines.prepare import (
 )
 from shardmill.pipelines.read.chunks import PrepareChunks
 from shardmill.tasks.tables.config import PRETRAINING, TablesConfig
-from shardmill.tasks.tables.features.cells import with_empty
+from shardmill.tasks.tables.features.cells import with_empty_token
 from shardmill.tasks.tables.plan import plan_tables
 from shardmill.tasks.tables.readers.opening import open_questions, other_files, released_files
 from shardmill.tasks.tables.tokenizing import CONVERT, convert_chunk
@@ -48,7 +48,7 @@ class PrepareTables(PrepareChunks[TablesConfig]):
         splits += ["dev"] * bool(config.dev_fraction)
 
         given = tokenizer_of(config)
-        tokenizer = with_empty(given)
+        tokenizer = with_empty_token(given)
         resolved = (
             {"max_predictions_per_seq": config.predictions}
             if config.task_name == PRETRAINING

@@ -23,7 +23,7 @@ from shardmill.tasks.tables.config import PRETRAINING, SUPERVISED, TABFACT, Tabl
 from shardmill.tasks.tables.features import converting, pretraining
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS
 from shardmill.tasks.tables.features.questions import QuestionExamples, question_schema
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 _EXPECTED_DROPS = {*converting.EXPECTED_DROPS, *pretraining.EXPECTED_DROPS}
 _MANY_DROPS = 0.2
@@ -136,7 +136,7 @@ def _passes(config: TablesConfig, split: str) -> int:
 
 def _in_parts(chunks: list[_Chunk], length: int) -> list[list[_Chunk]]:
     """Groups chunks into parts. Each part ends after a chunk with examples, so none is empty."""
-    reached = bounds_of([count for _, count in chunks])
+    reached = offsets_from_lengths([count for _, count in chunks])
     # A table's token takes three times the usual bytes.
     parts = count_parts(3 * length * int(reached[-1]))
     wanted = -(-reached[-1] * np.arange(1, parts + 1) // parts)

@@ -25,7 +25,7 @@ from shardmill.tasks.tables.cell_selection import (
     cell_selection_of,
 )
 from shardmill.tasks.tables.config import SQA, TableFileOptions
-from shardmill.tasks.tables.features.cells import EMPTY, with_empty
+from shardmill.tasks.tables.features.cells import EMPTY, with_empty_token
 from shardmill.tasks.tables.features.converting import ConversionOptions, convert
 from shardmill.tasks.tables.features.inputs import Conversation, Question, Table
 from shardmill.tasks.tables.features.questions import QuestionExamples, question_schema
@@ -38,7 +38,7 @@ from shardmill.tasks.tables.metrics import (
 from shardmill.tasks.tables.model import TableModel
 from shardmill.tasks.tables.readers.opening import open_questions
 from shardmill.tasks.tables.readers.table_files import read_table, regular_table
-from shardmill.training.failures import NOT_FINITE
+from shardmill.training.engines.base import NOT_FINITE
 from shardmill.training.model_loading import require_decodable
 
 FOR_SCORERS = "predictions.tsv"
@@ -80,7 +80,7 @@ class TablePredictor(Predictor[TableModel, Conversation]):
     ) -> dict[str, int]:
         require_decodable(self.model, split := splits[0])
         return _write(
-            job, self._selection, pair_with_outputs(split.inputs(), self.runner.run(split))
+            job, self._selection, pair_with_outputs(split.inputs(), self.runner.run(dataset, split))
         )
 
     def write_files(self, job: PredictJob) -> dict[str, int]:
@@ -119,7 +119,7 @@ class TablePredictor(Predictor[TableModel, Conversation]):
         return [Conversation("", table, own) for own in groups]
 
     def _run(self, conversations: Sequence[Conversation]) -> Replies:
-        spec, length, tokenizer = self.model.spec, self.length, with_empty(self.tokenizer)
+        spec, length, tokenizer = self.model.spec, self.length, with_empty_token(self.tokenizer)
         if tokenizer.vocab_size > spec.encoder.vocab_size:
             raise ShardmillError(f"The model's vocabulary has no {EMPTY}. Use TAPAS's own.")
         options = ConversionOptions(spec.objective or SQA, length, drop_rows=True, training=False)

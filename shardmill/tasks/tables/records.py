@@ -1,10 +1,14 @@
 """How the tools that look at a dataset read these records."""
 
+import abc
 import collections
 import math
 from collections.abc import Iterator
 from typing import ClassVar
 
+import numpy as np
+
+from shardmill.dataset.parsing import Columns
 from shardmill.features.decoding import (
     DecodedRecord,
     RecordValues,
@@ -23,9 +27,11 @@ from shardmill.tasks.records import (
     Limits,
     TaskRecords,
     has_integers,
+    masked_lm_labels,
+    or_ignored,
 )
 from shardmill.tasks.tables.config import SQA, SUPERVISED, TABFACT, WIKISQL, WTQ
-from shardmill.tasks.tables.features.cells import MOST_IDS
+from shardmill.tasks.tables.features.cells import MAX_TYPE_ID
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS
 from shardmill.tasks.tables.features.layout import TYPE_FEATURES, TYPE_SIZES, table_schema
 from shardmill.tasks.tables.features.pretraining import table_pretraining_schema
@@ -67,13 +73,23 @@ class _TableRecords(TaskRecords):
             if cell[1] > 0:
                 cells[cell].append(place)
         segments = decoder.segments(self.segment_titles, set().union(*cells.values()))
-        rows, columns = (sorted({cell[axis] for cell in cells})[: 2 * MOST_IDS] for axis in (0, 1))
+        rows, columns = (
+            sorted({cell[axis] for cell in cells})[: 2 * MAX_TYPE_ID] for axis in (0, 1)
+        )
         table = [[decoder.passage(cells[row, column]) for column in columns] for row in rows]
         return DecodedRecord(len(used), dict(self.facts(values)), segments, table or None)
 
     def facts(self, values: RecordValues) -> Facts:
         if (name := first_value(values, "question_id")) is not None:
             yield "id", name.decode(errors="replace") if isinstance(name, bytes) else name
+
+    def transformers_inputs(self, batch: Columns) -> Columns:
+        types = np.stack([batch[name] for name in ("segment_ids", *TYPE_FEATURES)], axis=2)
+        labels = self._labels(batch) if self.labelled else {}
+        return super().transformers_inputs(batch) | {"token_type_ids": types, **labels}
+
+    @abc.abstractmethod
+    def _labels(self, batch: Columns) -> Columns: ...
 
 
 class TableQaRecords(_TableRecords):
@@ -104,6 +120,15 @@ class TableQaRecords(_TableRecords):
         if isinstance(number := first_value(values, "answer"), float) and math.isfinite(number):
             yield "answer", float(f"{number:.7g}")
 
+    def _labels(self, batch: Columns) -> Columns:
+        labels = {"labels": batch["label_ids"]}
+        if self.header["task_name"] == SUPERVISED:
+            return labels | {"aggregation_labels": batch["aggregation_function_id"][:, 0]}
+        if self.header["task_name"] == SQA:
+            return labels
+        numbers = {name: batch[name] for name in ("numeric_values", "numeric_values_scale")}
+        return labels | numbers | {"float_answer": batch["answer"][:, 0]}
+
 
 class TableEntailmentRecords(_TableRecords):
     manifest_keys: ClassVar = {"labels": list[str]}
@@ -121,6 +146,9 @@ class TableEntailmentRecords(_TableRecords):
         if self.labelled:
             yield from named_fact("label", values, self.label_feature, self.header.get("labels"))
 
+    def _labels(self, batch: Columns) -> Columns:
+        return {"labels": or_ignored(batch[self.label_feature], batch)}
+
 
 class TablePretrainingRecords(_TableRecords):
     segment_titles = ("text",)
@@ -129,6 +157,5 @@ class TablePretrainingRecords(_TableRecords):
     def recognizes(cls, features: FeatureForms) -> bool:
         return "row_ids" in features and "masked_lm_ids" in features
 
-    @property
-    def title(self) -> str:
-        return "Pretraining"
+    def _labels(self, batch: Columns) -> Columns:
+        return {"labels": masked_lm_labels(batch)}

@@ -13,7 +13,8 @@ from shardmill.models.families.albert import ALBERT
 from shardmill.models.families.base import EncoderFamily
 from shardmill.models.families.bert import BERT, GOOGLE_BERT, HUGGING_FACE_BERT
 from shardmill.models.families.distilbert import DISTILBERT
-from shardmill.models.layers import Tensor, embedding
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import Embedding
 from shardmill.tasks.tables.features.layout import TYPE_FEATURES, TYPE_SIZES
 from shardmill.tasks.tables.heads import CellIndex
 from shardmill.tokenization.base import Tokenizer
@@ -46,7 +47,7 @@ class TapasEmbeddings(Embeddings):
 
     def __init__(self, config: TapasConfig) -> None:
         super().__init__(config)
-        self.table_embeddings = [embedding(size, config.embedding_size) for size in TYPE_SIZES]
+        self.table_embeddings = [Embedding(size, config.embedding_size) for size in TYPE_SIZES]
         self._positions_by_cell = config.reset_position_index_per_cell
 
     def position_ids(self, features: Mapping[str, Tensor]) -> Tensor:

@@ -14,7 +14,7 @@ from shardmill.config.tools import MergeConfig
 from shardmill.data.opening import open_dataset
 from shardmill.dataset.folder import BUILD, MANIFEST
 from shardmill.dataset.reading import Dataset, holds_build
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.files import InputFile
 from shardmill.readers.legacy_metadata import LegacyMetadata, read_legacy_metadata
 from shardmill.tools.record_files import RecordFile, as_records
@@ -94,7 +94,7 @@ def classify_inputs(config: MergeConfig) -> MergeInputs:
             "shardmill merge first second --output_dir=both"
         )
     if skipped:
-        _log.warning("Left out, as neither records nor meta_data: %s.", listing(skipped, 5))
+        _log.warning("Left out, as neither records nor meta_data: %s.", quoted_list(skipped, 5))
     return MergeInputs(members, legacy_metadata, used)
 
 

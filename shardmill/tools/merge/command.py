@@ -15,7 +15,7 @@ from shardmill.builds.output_dir import damaged_files, prepare_output_dir, requi
 from shardmill.config.tools import MergeConfig
 from shardmill.dataset.folder import DROPPED, ISSUES_PER_REASON, MANIFEST, TOKENIZER, DatasetFolder
 from shardmill.dataset.manifest import Manifest
-from shardmill.errors import ShardmillError, explaining_os_errors, listing
+from shardmill.errors import ShardmillError, explaining_os_errors, quoted_list
 from shardmill.features.labels import MAX_LABELS
 from shardmill.tasks import registry
 from shardmill.tokenization.base import Tokenizer
@@ -127,7 +127,7 @@ def _require_mergeable(given: MergeInputs, layouts: dict[RecordFileInput, Legacy
     for name, header in headers if unnamed else ():
         if (labels := header["labels"] or []) != list(map(str, range(len(labels)))):
             raise ShardmillError(
-                f"{name} has the labels {listing(labels)}, but {unnamed[0]} has only ids. Pass "
+                f"{name} has the labels {quoted_list(labels)}, but {unnamed[0]} has only ids. Pass "
                 "the names of those, in their order, as --labels."
             )
 
@@ -149,7 +149,7 @@ def _read_members(
     )
     for split in dict.fromkeys(one.split for one in layouts):
         names = [one.name for one in layouts if one.split == split]
-        _log.info("Adopting as %s: %s.", split, listing(names, 5))
+        _log.info("Adopting as %s: %s.", split, quoted_list(names, 5))
     stated = max(
         (metadata.number("num_labels") or 0 for metadata in given.legacy_metadata),
         default=0,

@@ -5,7 +5,7 @@ from typing import Any
 
 from shardmill.builds.outline import describe_tokenizer
 from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, Manifest
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.tasks import registry
 from shardmill.tools.merge.members import Member, as_hex, origins
 
@@ -43,7 +43,7 @@ def require_valid_source_name(name: str, source: str | None, header: Manifest) -
         raise ShardmillError(f"Only pretraining data has sources. Leave {source}= out.")
     if source and len(sources := header.get("sources", ())) > 1:
         raise ShardmillError(
-            f"{name} has several sources, {listing(sources)}, which keep their names. Leave "
+            f"{name} has several sources, {quoted_list(sources)}, which keep their names. Leave "
             f"{source}= out."
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill.dataset.manifest import SIZE_KEYS, Manifest
-from shardmill.errors import conjugate, listing
+from shardmill.errors import conjugate, quoted_list
 from shardmill.readers.legacy_metadata import LegacyMetadata
 
 _SHAPE_KEYS = ("max_seq_length", "max_predictions_per_seq")
@@ -31,7 +31,7 @@ def corrections(
     if unmatched and left_files:
         yield from _compare(unmatched, left_files)
     elif unmatched:
-        names = listing([one.name for one in unmatched], 5)
+        names = quoted_list([one.name for one in unmatched], 5)
         yield f"No adopted file is left for {names} to describe. Check that none is missing."
 
 
@@ -58,7 +58,7 @@ def _compare(
     metadata_files: Sequence[LegacyMetadata], adopted: Mapping[str, Manifest]
 ) -> Iterator[str]:
     names = [one.name for one in metadata_files]
-    who = f"{listing(names, 3)} {conjugate(len(names), 'give')}"
+    who = f"{quoted_list(names, 3)} {conjugate(len(names), 'give')}"
     for split, key in SIZE_KEYS.items():
         sizes = {
             n: m[key]
@@ -69,7 +69,7 @@ def _compare(
         if stated and sum(stated) != sum(sizes.values()):
             truth = f"no {split} file was given"
             if sizes:
-                truth = f"there are {sum(sizes.values()):,} in {listing(sizes, 3)}"
+                truth = f"there are {sum(sizes.values()):,} in {quoted_list(sizes, 3)}"
             yield f"{who} {key}={sum(stated):,}{' in all' * bool(names[1:])}, but {truth}."
     first = next(iter(adopted.values()))
     for one in metadata_files:

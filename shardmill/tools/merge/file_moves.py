@@ -18,7 +18,7 @@ from shardmill.dataset.records import encode_records, schema_of
 from shardmill.errors import MachineError
 from shardmill.jit import Ints
 from shardmill.tasks import registry
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 from shardmill.tools.merge.members import Member
 from shardmill.tools.merge.totals import SOURCE_FEATURE, has_source_ids, split_names
 from shardmill.tools.verify.invariants import Invariants
@@ -129,7 +129,7 @@ class FileMover:
         with writing_shard(attempt, move.name, self.header["compression"]) as shard:
             for block in (scanner := self._scanner(move)):
                 if not new_ids:
-                    shard.add(block.framed(), bounds_of(block.sizes), block.lengths)
+                    shard.add(block.framed(), offsets_from_lengths(block.sizes), block.lengths)
                     continue
                 old, zeros = block.columns, np.zeros(len(block.places), np.int64)
                 changed = {name: ids[old.get(name, zeros)] for name, ids in new_ids.items()}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.record_scanner import RecordBatch
-from shardmill.features.layout import suffixes_in
+from shardmill.features.layout import sequence_suffixes
 from shardmill.tasks import registry
 
 Digests = NDArray[np.uint64]
@@ -31,7 +31,9 @@ class Fingerprint:
 
     def add(self, block: RecordBatch) -> None:
         columns = block.columns
-        ids = np.hstack([columns[f"input_ids{suffix}"] for suffix in sorted(suffixes_in(columns))])
+        ids = np.hstack(
+            [columns[f"input_ids{suffix}"] for suffix in sorted(sequence_suffixes(columns))]
+        )
         digests = _mixed(ids.view(np.uint64) @ self._weights)
         self.sum_without_answers += int(digests.sum())
         if self._has_one_label:

@@ -9,7 +9,7 @@ from shardmill.config.tools import MergeConfig
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.manifest import PADDED, Manifest
 from shardmill.dataset.record_scanner import RecordScanner
-from shardmill.errors import ShardmillError, listing
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.features.packing import LENGTHS
 from shardmill.readers.examples import Example, read_example
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
@@ -50,7 +50,7 @@ def layout_of(
     task = task_of(found)
     if not (legacy := registry.task_named(task).legacy() if task else None):
         raise ShardmillError(
-            f"{path} has the features {listing(found, 8)}, which are not those of BERT's or "
+            f"{path} has the features {quoted_list(found, 8)}, which are not those of BERT's or "
             "ALBERT's scripts. Leave it out, or prepare its source again."
         )
     legacy.require_adoptable(path, given.split, found)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.config.corpus import UNNAMED
+from shardmill.config.corpus import DEFAULT_SOURCE
 from shardmill.config.tools import MergeConfig
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError
@@ -33,7 +33,7 @@ class Member:
 
     @property
     def sources(self) -> list[str]:
-        return [self.source] if self.source else self.manifest.get("sources", [UNNAMED])
+        return [self.source] if self.source else self.manifest.get("sources", [DEFAULT_SOURCE])
 
     def sums(self, split: str) -> list[int]:
         """Returns the fingerprint of each shard. Their sum modulo 2 ** 64 is the split's."""

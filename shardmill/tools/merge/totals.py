@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.config.corpus import UNNAMED
+from shardmill.config.corpus import DEFAULT_SOURCE
 from shardmill.dataset.manifest import FORMAT_VERSION, Manifest, split_sizes
 from shardmill.tasks import registry
 from shardmill.tools.merge.fingerprints import Digests
@@ -99,7 +99,7 @@ def _split(header: Manifest, members: Sequence[Member], name: str, placed: Entry
 
 
 def has_source_ids(header: Manifest) -> bool:
-    return bool(header.get("sources", [UNNAMED]) != [UNNAMED])
+    return bool(header.get("sources", [DEFAULT_SOURCE]) != [DEFAULT_SOURCE])
 
 
 def _stats(header: Manifest, parts: Sequence[Entry]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from shardmill.builds.manifest import OVERLAP_PHRASE, overlap_warnings, unknown_warnings
 from shardmill.dataset.manifest import Manifest
-from shardmill.errors import listing
+from shardmill.errors import quoted_list
 from shardmill.tasks import registry
 from shardmill.tools.merge.members import Member
 
@@ -28,8 +28,9 @@ def merge_warnings(
     for key in ("doc_stride", "max_query_length"):
         if len(values := {str(m.manifest[key]) for m in members if key in m.manifest}) > 1:
             yield (
-                f"The windows were cut with different values of {key}, {listing(sorted(values))}. "
-                f"A model trained on them reads new files with {header[key]}."
+                f"The windows were cut with different values of {key}, "
+                f"{quoted_list(sorted(values))}. A model trained on them reads new files with "
+                f"{header[key]}."
             )
     if registry.records_for(header).has_label_map:
         yield from itertools.islice(_mismatched_labels(members), 1)
@@ -45,8 +46,9 @@ def _mismatched_labels(members: Sequence[Member]) -> Iterator[str]:
         new, spellings = set(labels) - set(first), set(map(str.casefold, first))
         if len(new) == len(labels) or any(label.casefold() in spellings for label in new):
             yield (
-                f"{members[0].name} has the labels {listing(first, 5)}, and {member.name} has "
-                f"{listing(labels, 5)}. Those that are spelt differently stay different classes."
+                f"{members[0].name} has the labels {quoted_list(first, 5)}, and {member.name} has "
+                f"{quoted_list(labels, 5)}. Those that are spelt differently stay different "
+                "classes."
             )
 
 

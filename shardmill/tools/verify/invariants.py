@@ -7,7 +7,7 @@ import numpy as np
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.parsing import Columns
 from shardmill.features.labels import MAX_LABELS
-from shardmill.features.layout import count_tokens, suffixes_in
+from shardmill.features.layout import count_tokens, sequence_suffixes
 from shardmill.features.packing import LENGTHS, mask_and_segments
 from shardmill.jit import Bools
 from shardmill.tasks import registry
@@ -39,7 +39,7 @@ class Invariants:
 
     def violations(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
         """Yields, for each rule, a message and a mask of the records that violate it."""
-        suffixes = suffixes_in(columns)
+        suffixes = sequence_suffixes(columns)
         for name, column in columns.items():
             kind = name[:-2] if name[-2:] in suffixes else name
             if kind in self._limits and column.dtype == np.int64:

@@ -50,7 +50,7 @@ def distill(config: DistillConfig) -> dict[str, Any]:
     make_setup = functools.partial(_make_setup, context, plan, distillation_plan, teacher, copied)
     results = Trainer(context, plan).finish(make_setup)
     comparison = files.read_json(context.folder.path(COMPARISON))
-    if comparison and context.devices.chief:
+    if comparison and context.engine.chief:
         for line in comparing.lines_of(comparison):
             _log.info(line)
     return results | {"comparison": comparison}
@@ -96,9 +96,15 @@ def _of_layers(
         context.splits[-1],
         context.display.examples,
     )
-    inference = ModelRunner(student, context.devices, size, advance, distillation.layer_outputs)
+    read = [*distillation.weights().values(), *distillation.fixed_weights().values()]
+    inference = ModelRunner(
+        student, context.engine, size, advance, distillation.layer_outputs, read
+    )
 
     def score(*_: Any) -> dict[str, Any]:
-        return {"examples": split.examples, **distillation.layer_scores(inference.run(split))}
+        return {
+            "examples": split.examples,
+            **distillation.layer_scores(inference.run(context.dataset, split)),
+        }
 
     return TrainingSetup(distillation, kept, score)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardmill import files
-from shardmill.dataset.reading import Split
+from shardmill.dataset.reading import Dataset, Split
 from shardmill.training.distillation.teacher import Teacher
 from shardmill.training.inference import ModelRunner
 from shardmill.training.run_context import RunContext
@@ -29,27 +29,31 @@ def compare(
     """Writes `comparison.json`. `results` are the student's."""
     split, size = context.splits[-1], context.config.eval_batch_size
     metric = student.comparison_metric(context.dataset)
-    own, theirs = (ModelRunner(task, context.devices, size) for task in (student, teacher.task))
+    own, theirs = (ModelRunner(task, context.engine, size) for task in (student, teacher.task))
     _log.info("Comparing the student with its teacher.")
     scored = split.name != "train" and not teacher.lacking
     their_score = theirs.score(context.dataset, split)[metric] if scored else None
     comparison = {
         "metric": metric,
-        "student": _measure(own, kept_weights, split, results.get(metric)),
-        "teacher": _measure(theirs, teacher.trained_weights(), split, their_score),
+        "student": _measure(own, context.dataset, kept_weights, split, results.get(metric)),
+        "teacher": _measure(theirs, context.dataset, teacher.trained_weights(), split, their_score),
     }
-    if context.devices.chief:
+    if context.engine.chief:
         files.publish(context.folder.path(COMPARISON), files.json_bytes(comparison))
 
 
 def _measure(
-    inference: ModelRunner, weights: Mapping[str, Any], split: Split, score: float | None
+    inference: ModelRunner,
+    dataset: Dataset,
+    weights: Mapping[str, Any],
+    split: Split,
+    score: float | None,
 ) -> dict[str, Any]:
     """The speed is that of the best of three passes, since the first one compiles."""
     sample, seconds = EvalSubset(min(_TIMED_EXAMPLES, split.examples)), math.inf
     for _ in range(3):
         started = time.perf_counter()
-        for _ in inference.run(split, sample):
+        for _ in inference.run(dataset, split, sample):
             pass
         seconds = min(seconds, time.perf_counter() - started)
     return {

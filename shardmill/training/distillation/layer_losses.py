@@ -1,21 +1,22 @@
 """How far a student is from its teacher. Each function returns a sum for each example."""
 
-import tensorflow as tf
+from keras import ops
 
 from shardmill.models.encoder import EXAMPLE_LENGTHS, example_ids_and_positions
-from shardmill.models.layers import Tensor
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import as_float
 from shardmill.training.task_model import Features
 
 
 def state_errors(own: Tensor, theirs: Tensor, mask: Tensor) -> Tensor:
     """Adds up, over tokens, the mean squared error of vectors: [examples, length, width]."""
-    errors = tf.square(tf.cast(own, tf.float32) - tf.cast(theirs, tf.float32))
-    return tf.reduce_sum(tf.reduce_mean(errors, axis=2) * tf.cast(mask, tf.float32), axis=1)
+    errors = ops.square(as_float(own) - as_float(theirs))
+    return ops.sum(ops.mean(errors, axis=2) * as_float(mask), axis=1)
 
 
 def attention_errors(own: Tensor, theirs: Tensor, pairs: Tensor) -> Tensor:
     """The same over pairs of tokens, for scores before the softmax: [examples, heads, from, to]."""
-    return tf.reduce_sum(tf.reduce_mean(tf.square(own - theirs), axis=1) * pairs, axis=(1, 2))
+    return ops.sum(ops.mean(ops.square(own - theirs), axis=1) * pairs, axis=(1, 2))
 
 
 def pairs_in(features: Features) -> Tensor:
@@ -25,5 +26,5 @@ def pairs_in(features: Features) -> Tensor:
         if EXAMPLE_LENGTHS in features
         else features["input_mask"]
     )
-    together = tf.cast(owners[:, :, None] == owners[:, None, :], tf.float32)
-    return together * tf.cast(features["input_mask"], tf.float32)[:, :, None]
+    together = as_float(as_float(owners)[:, :, None] == as_float(owners)[:, None, :])
+    return together * as_float(features["input_mask"])[:, :, None]

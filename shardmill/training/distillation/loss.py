@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from shardmill.models.checkpoints.loading import initialize_weights
+from shardmill.models.dropout import fold_in
 from shardmill.models.encoder import EXAMPLE_LENGTHS
-from shardmill.models.layers import Dense, Tensor, fold_in, named_weights
+from shardmill.models.kernels import Tensor
+from shardmill.models.layers import Dense, as_float, named_weights
 from shardmill.training.distillation.layer_losses import attention_errors, pairs_in, state_errors
 from shardmill.training.distillation.plan import DistillationPlan
 from shardmill.training.task_model import DistillableModel, Features, Objective, Outputs
@@ -36,6 +38,12 @@ class DistillationLoss(Objective):
     def weights(self) -> dict[str, Any]:
         return self._student.weights() | self._projection_weights()
 
+    def fixed_weights(self) -> dict[str, Any]:
+        return {f"teacher.{name}": weight for name, weight in self._teacher.weights().items()}
+
+    def training_flops(self, batch: Outputs) -> float:
+        return self._student.training_flops(batch) + self._teacher.forward_flops(batch)
+
     def start_projections(self, seed: int) -> None:
         """Between equal widths they start as the identity, which keeps what layers have copied."""
         initialize_weights(
@@ -43,14 +51,14 @@ class DistillationLoss(Objective):
         )
         for dense in self._projections.values():
             if dense.kernel.shape[0] == dense.kernel.shape[1]:
-                dense.kernel.assign(tf.eye(dense.kernel.shape[0]))
+                dense.kernel.assign(np.eye(dense.kernel.shape[0]))
 
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
         student, teacher, distillation_plan = self._student, self._teacher, self._plan
         own = student.states(features, fold_in(seed, 0))
-        theirs = [tf.stop_gradient(state) for state in teacher.states(features, None)]
+        theirs = [ops.stop_gradient(state) for state in teacher.states(features, None)]
         errors = self._layer_errors(own, theirs, features)
-        sums = {name: tf.reduce_sum(values) for name, values in errors.items()}
+        sums = {name: ops.sum(values) for name, values in errors.items()}
         if distillation_plan.teaches_heads:
             logits = student.logits(own[-1], features, seed)
         if "logits" in distillation_plan.losses:
@@ -64,7 +72,7 @@ class DistillationLoss(Objective):
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
         counts = self._layer_counts(features)
-        weights = {name: tf.reduce_sum(values) for name, values in counts.items()}
+        weights = {name: ops.sum(values) for name, values in counts.items()}
         of_labels = self._student.loss_weights(features)
         if "logits" in self._plan.losses:
             weights["logits_loss"] = next(iter(of_labels.values()))
@@ -74,15 +82,15 @@ class DistillationLoss(Objective):
         of_layers = name.removesuffix("_loss") in self._plan.layer_losses
         weight = 1.0 if of_layers or name == "logits_loss" else self._plan.label_weight
         if not self._first_updates:
-            return tf.constant(weight)
-        return tf.where(tf.equal(done < self._first_updates, of_layers), weight, 0.0)
+            return weight
+        return weight * as_float((done < self._first_updates) == of_layers)
 
     def layer_outputs(self, features: Features) -> dict[str, Tensor]:
         """Returns, for each example, every layer loss's sum beside its number of terms."""
         own, theirs = (model.states(features, None) for model in (self._student, self._teacher))
         errors = self._layer_errors(own, theirs, features)
         counts = self._layer_counts(features)
-        return {name: tf.stack([errors[name], counts[name]], axis=1) for name in errors}
+        return {name: ops.stack([errors[name], counts[name]], axis=1) for name in errors}
 
     def layer_scores(self, batches: Iterable[Outputs]) -> dict[str, float]:
         totals = {f"{name}_loss": np.zeros(2) for name in self._plan.layer_losses}
@@ -124,10 +132,10 @@ class DistillationLoss(Objective):
         return errors
 
     def _layer_counts(self, features: Features) -> dict[str, Tensor]:
-        whole = tf.reduce_sum(features["input_mask"], axis=1, keepdims=True)
-        tokens = tf.cast(features.get(EXAMPLE_LENGTHS, whole), tf.float32)
+        whole = ops.sum(features["input_mask"], axis=1, keepdims=True)
+        tokens = as_float(features.get(EXAMPLE_LENGTHS, whole))
         return {
-            f"{name}_loss": tf.reduce_sum(tokens**2 if name == "attention" else tokens, axis=1)
+            f"{name}_loss": ops.sum(tokens**2 if name == "attention" else tokens, axis=1)
             for name in self._plan.layer_losses
         }
 

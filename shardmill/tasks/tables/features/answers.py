@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shardmill.errors import BadInput, counted, listing, quoted
+from shardmill.errors import BadInput, counted, quoted, quoted_list
 from shardmill.tasks.tables.config import TABFACT, WIKISQL, WTQ
 from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in, pieces_of
 from shardmill.tasks.tables.features.inputs import Answer, Cell, Question, Table
@@ -59,7 +59,7 @@ def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer
     if not (cells or computed or _is_empty_result(number)):
         if not answer.texts:
             raise BadInput(NOT_FOUND, "it has neither coordinates nor a text to find its cells by")
-        shown = listing(answer.texts, 3)
+        shown = quoted_list(answer.texts, 3)
         raise BadInput(
             NOT_FOUND, f"no cell of {table.id} holds {shown}" + ", nor is it a number" * weak
         )

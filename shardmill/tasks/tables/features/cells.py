@@ -13,11 +13,11 @@ from shardmill.jit import Bytes, Ids, Ints
 from shardmill.tasks.tables.features.inputs import Table
 from shardmill.tasks.tables.features.ranking import RankedValues, rank_columns
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, bounds_of, slices_by_size
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths, slices_by_size
 from shardmill.tokenization.wordpiece import WordPiece
 
 EMPTY, _EMPTY_SLOT = "[EMPTY]", "[unused0]"
-MOST_IDS = 255
+MAX_TYPE_ID = 255
 """The highest row, column or rank that has an embedding."""
 
 _ALPHANUMERIC = re.compile(r"[^\W_]")
@@ -47,7 +47,7 @@ class Cells(NamedTuple):
     inverse_ranks: Ids
 
 
-def with_empty(tokenizer: Tokenizer) -> Tokenizer:
+def with_empty_token(tokenizer: Tokenizer) -> Tokenizer:
     """Returns the tokenizer with TAPAS's `[EMPTY]` token, in TAPAS's slot if that is unused."""
     if EMPTY in tokenizer.pieces:
         return tokenizer
@@ -59,7 +59,7 @@ def with_empty(tokenizer: Tokenizer) -> Tokenizer:
 def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
     """Tokenizes with `WORD_START` bits. `n/a`, or text with no letter or digit, becomes `EMPTY`."""
     kept = Texts.of(texts)
-    telling, ends = bounds_of(_SURELY_NOT_EMPTY.take(kept.data)), kept.ends.copy()
+    telling, ends = offsets_from_lengths(_SURELY_NOT_EMPTY.take(kept.data)), kept.ends.copy()
     for number in np.flatnonzero(telling[kept.starts] == telling[ends]).tolist():
         if not _ALPHANUMERIC.search(texts[number]) or texts[number].strip().lower() == "n/a":
             ends[number] = kept.starts[number]
@@ -67,14 +67,16 @@ def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
     ids = tokens.ids + WORD_START * tokenizer.word_starts[tokens.ids].astype(np.int32)
     sizes = np.diff(tokens.bounds)
     ids = np.insert(ids, tokens.bounds[:-1][sizes == 0], tokenizer.id_of(EMPTY) + WORD_START)
-    bounds = bounds_of(np.maximum(sizes, 1))
+    bounds = offsets_from_lengths(np.maximum(sizes, 1))
     ids[bounds[:-1]] |= WORD_START
     return Tokens(ids, bounds, tokens.words, tokens.stripped_words)
 
 
 def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) -> Cells:
     """Encodes as much of each table as could fit in `length` tokens, but ranks whole columns."""
-    shapes = [(min(len(one.rows), MOST_IDS), min(len(one.header), MOST_IDS)) for one in tables]
+    shapes = [
+        (min(len(one.rows), MAX_TYPE_ID), min(len(one.header), MAX_TYPE_ID)) for one in tables
+    ]
     shapes = [(min(height, length), width) for height, width in shapes]
     texts: list[str] = []
     for table, (height, width) in zip(tables, shapes, strict=True):
@@ -88,8 +90,8 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
     kept = places < length
 
     heights, widths = np.array(shapes, np.int64).reshape(-1, 2).T.copy()
-    firsts = bounds_of((heights + 1) * widths)
-    bounds, ids = bounds_of(kept)[tokens.bounds], tokens.ids[kept]
+    firsts = offsets_from_lengths((heights + 1) * widths)
+    bounds, ids = offsets_from_lengths(kept)[tokens.bounds], tokens.ids[kept]
     values = _values(tables, firsts, widths, heights)
     return Cells(firsts, widths, heights, bounds, ids, places[kept].astype(np.int32), *values)
 
@@ -97,7 +99,7 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
 def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> RankedValues:
     """Returns each cell's value and ranks, which are zero for a cell without a value."""
     table_of = np.repeat(np.arange(len(tables)), widths)
-    column_of = np.arange(len(table_of)) - bounds_of(widths)[table_of]
+    column_of = np.arange(len(table_of)) - offsets_from_lengths(widths)[table_of]
     sizes = np.array([len(table.rows) for table in tables], np.int64)[table_of]
     every = [np.zeros(firsts[-1], kind) for kind in (np.uint8, np.float64, np.int32, np.int32)]
     for run in slices_by_size(sizes, _BATCH_CELLS):

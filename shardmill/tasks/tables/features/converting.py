@@ -17,7 +17,7 @@ from shardmill.tasks.tables.config import TABFACT
 from shardmill.tasks.tables.features import layout
 from shardmill.tasks.tables.features.answers import AMBIGUOUS, NOT_FOUND, answer_of
 from shardmill.tasks.tables.features.cells import (
-    MOST_IDS,
+    MAX_TYPE_ID,
     Cells,
     encode_tables,
     id_columns,
@@ -28,7 +28,7 @@ from shardmill.tasks.tables.features.inputs import Answer, Cell, Conversation, Q
 from shardmill.tasks.tables.features.numbers import as_float32, values_in
 from shardmill.tasks.tables.features.questions import Arrays
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Tokens, bounds_of
+from shardmill.tokenization.batches import Tokens, offsets_from_lengths
 
 TOO_LONG, TRIMMED = "too_long", "answer_trimmed"
 _PREVIOUS_TRIMMED, _UNLABELLED = "previous_answer_trimmed", "unlabelled"
@@ -92,7 +92,7 @@ class ConvertedBatch:
                 "answer": true,
             }
             if table is not before:
-                entry["rows"], before = table and table.rows[:MOST_IDS], table
+                entry["rows"], before = table and table.rows[:MAX_TYPE_ID], table
             yield entry
 
     def sidecar(self) -> bytes:
@@ -169,7 +169,7 @@ def _place(
         return
     number, _, size, rows, width, _ = placement
     wanted = 0 if rules.drop_rows else len(table.rows)
-    if rows < wanted or width > MOST_IDS:
+    if rows < wanted or width > MAX_TYPE_ID:
         header = layout.tokens_needed(cells, number, 0, cells.widths[number], 1)
         outcome.fault = _too_long(table, header, size, rows, rules)
         return
@@ -188,9 +188,9 @@ def _place(
 def _too_long(
     table: Table, header: int, size: int, rows: int, rules: ConversionOptions
 ) -> BadInput:
-    if len(table.header) > MOST_IDS:
+    if len(table.header) > MAX_TYPE_ID:
         name = table.id or "the table"
-        cause = f"{name} has {len(table.header):,} columns, and the limit is {MOST_IDS}"
+        cause = f"{name} has {len(table.header):,} columns, and the limit is {MAX_TYPE_ID}"
     elif rows < 0:
         cause = (
             f"it takes {size + 2:,} tokens and the header of {table.id} at least {header:,}, and "
@@ -235,5 +235,5 @@ def _arrays_of(kept: Sequence[ConvertedQuestion], cells: Cells, texts: Tokens) -
             )
         ]
         arrays[name] = np.fromiter(itertools.chain.from_iterable(shown_cells), np.int64)
-        arrays[f"{name}_bounds"] = bounds_of(list(map(len, shown_cells)))
+        arrays[f"{name}_bounds"] = offsets_from_lengths(list(map(len, shown_cells)))
     return arrays

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from shardmill.features.documents import WORD_START
 from shardmill.features.schema import Feature, Schema
 from shardmill.jit import Ids, Ints, compiled
-from shardmill.tasks.tables.features.cells import MOST_IDS, Cells
+from shardmill.tasks.tables.features.cells import MAX_TYPE_ID, Cells
 from shardmill.tasks.tables.features.value_spans import NUMBER
 from shardmill.tokenization.base import Tokenizer
 
@@ -23,7 +23,7 @@ TYPE_FEATURES = (
     *("column_ids", "row_ids", "prev_label_ids"),
     *("column_ranks", "inv_column_ranks", "numeric_relations"),
 )
-TYPE_SIZES = (MOST_IDS + 1, MOST_IDS + 1, 2, MOST_IDS + 1, MOST_IDS + 1, 10)
+TYPE_SIZES = (MAX_TYPE_ID + 1, MAX_TYPE_ID + 1, 2, MAX_TYPE_ID + 1, MAX_TYPE_ID + 1, 10)
 NO_CELL = NO_TABLE = -1
 
 
@@ -152,7 +152,7 @@ def _lay_out(
             for column in range(columns):
                 cell = cells.firsts[table] + row * width + column
                 rank, inverse = cells.ranks[cell], cells.inverse_ranks[cell]
-                if rank + inverse - 1 > MOST_IDS:
+                if rank + inverse - 1 > MAX_TYPE_ID:
                     shown = cells.ranks[cell - (row - 1) * width :: width][:rows]
                     rank, inverse = _rank_among(rank, shown)
                 kept, amount = kept_tokens(cells, cell, cap), cells.amounts[cell]

@@ -20,7 +20,7 @@ from shardmill.tasks.tables.features.inputs import Conversation
 from shardmill.tasks.tables.features.layout import tokens_needed
 from shardmill.tasks.tables.features.questions import Arrays, cells_in
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 EXPECTED_DROPS = (TOO_LONG, "text_too_short", "empty_table")
 
@@ -41,7 +41,7 @@ def convert_for_pretraining(
     tables = distinct_tables(conversations)
     cells = encode_tables(list(tables), tokenizer, config.max_seq_length)
     texts = tokenize([asked.text for one in conversations for asked in one.questions], tokenizer)
-    firsts = bounds_of([len(one.questions) for one in conversations]).tolist()
+    firsts = offsets_from_lengths([len(one.questions) for one in conversations]).tolist()
     faults: list[BadInput | None] = []
     kept = []
     for conversation, first, stop in zip(conversations, firsts, firsts[1:], strict=False):

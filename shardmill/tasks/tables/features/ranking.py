@@ -9,7 +9,7 @@ import numpy as np
 from shardmill.jit import Bools, Bytes, Ids, Ints
 from shardmill.tasks.tables.features.numbers import Amounts, date_with, values_in
 from shardmill.tasks.tables.features.value_spans import DAY, MONTH, NUMBER, YEAR
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 _TYPED_SHARE = 0.7
 
@@ -33,7 +33,7 @@ def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, RankedVa
     cells = np.flatnonzero((fields > 0) & ~np.isnan(amounts))
     cells = cells[np.lexsort((amounts[cells], column_of[cells]))]
     ranked = RankedValues(fields[cells], amounts[cells], *_ranks(column_of[cells], amounts[cells]))
-    return column_of[cells], cells - bounds_of(sizes)[column_of[cells]], ranked
+    return column_of[cells], cells - offsets_from_lengths(sizes)[column_of[cells]], ranked
 
 
 def _types(column_of: Ints, sizes: Ints, numbers: Amounts, dates: Amounts) -> Bytes:
@@ -68,6 +68,6 @@ def _ranks(column_of: Ints, amounts: Amounts) -> tuple[Ids, Ids]:
     """Returns the ascending and descending ranks of amounts that are sorted within each column."""
     new = np.ones(len(amounts), np.bool_)
     new[1:] = (column_of[1:] != column_of[:-1]) | (amounts[1:] != amounts[:-1])
-    bounds, reached = bounds_of(np.bincount(column_of[new])), np.cumsum(new)
+    bounds, reached = offsets_from_lengths(np.bincount(column_of[new])), np.cumsum(new)
     ranks, inverse = reached - bounds[column_of], bounds[column_of + 1] - reached + 1
     return ranks.astype(np.int32), inverse.astype(np.int32)

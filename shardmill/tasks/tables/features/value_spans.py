@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shardmill.jit import Bytes, Ints, compiled, compiled_without_refcounts
-from shardmill.tokenization.batches import bounds_of
+from shardmill.tokenization.batches import offsets_from_lengths
 
 DAY, MONTH, YEAR, NUMBER = 1, 2, 4, 8
 IN_DIGITS = -1
@@ -58,7 +58,7 @@ def plain_lines(texts: Sequence[str]) -> Bytes:
     distinct, numbers = np.unique(points[others], return_inverse=True)
     text = points.astype(np.uint8)
     text[others] = np.array([_stand_in(chr(point)) for point in distinct.tolist()])[numbers]
-    text[bounds_of(np.fromiter(map(len, lowered), np.int64) + 1)] = _NEWLINE
+    text[offsets_from_lengths(np.fromiter(map(len, lowered), np.int64) + 1)] = _NEWLINE
     return np.delete(text, np.flatnonzero((text[1:] == _SPACE) & (text[:-1] == _SPACE)))
 
 

@@ -1,0 +1,197 @@
+"""The loader: a split as batches of NumPy arrays that are ready for a model."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.data.dynamic_masking import masked
+from shardmill.data.fetching import Fetched, RecordFetcher
+from shardmill.data.order import LengthBuckets, Order, bucket_width
+from shardmill.dataset.reading import Dataset, Split
+from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.jit import Ints
+from shardmill.rng import keys_at
+from shardmill.tokenization.batches import offsets_from_lengths
+
+ArrayBatch = dict[str, NDArray[Any]]
+
+EXAMPLE_WEIGHT = "example_weight"
+_VALUES_AT_ONCE = 1 << 16  # Enough to hide Python's overhead, and few enough to stay in the cache.
+_SLOTS = ("masked_lm_positions", "masked_lm_ids", "masked_lm_weights")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LoaderOptions:
+    """The stream of examples ends before the position `stop`, or never."""
+
+    batch_size: int
+    seed: int | None
+    stop: int | None
+    rank: int = 0
+    world_size: int = 1
+    length_buckets: bool = False
+
+    def __post_init__(self) -> None:
+        if self.batch_size < 1:
+            raise ShardmillError(f"batch_size is {self.batch_size}, but it must be at least 1.")
+        if not 0 <= self.rank < self.world_size:
+            raise ShardmillError(
+                f"rank is {self.rank} and world_size is {self.world_size}, but ranks count from 0 "
+                "up to world_size - 1."
+            )
+
+    @property
+    def steps(self) -> int | None:
+        return None if self.stop is None else -(-self.stop // self.batch_size)
+
+
+class BatchReader:
+    """Makes one rank's share of the batch of any step. What a batch holds follows from its step.
+
+    `regroup` orders each batch's rows so that a rank's share lies in whole runs of records, which
+    saves requests. It does not change which examples a batch has.
+    """
+
+    def __init__(
+        self, dataset: Dataset, split: Split, options: LoaderOptions, regroup: bool = True
+    ) -> None:
+        if not split.examples:
+            raise ShardmillError(f"The split {split.name} has no examples. Choose another.")
+        self._split, self._options = split, options
+        self._length = dataset.manifest["max_seq_length"]
+        planned = math.inf if options.stop is None else options.stop / options.world_size
+        self._fetcher = RecordFetcher(split, planned)
+        buckets = LengthBuckets(bucket_width(self._length), self._fetcher.index.lengths_of)
+        size = options.batch_size
+        self._order = Order(split, options.seed, size, buckets if options.length_buckets else None)
+        lanes = self._order.lanes if regroup and options.seed is not None else 1
+        self._rows = -(-size // options.world_size)
+        self._offsets = np.arange(size).reshape(-1, lanes).T.ravel()
+
+    def read(self, first: int = 0, stride: int = 1) -> Iterator[tuple[ArrayBatch, Ints]]:
+        """Yields every `stride`-th batch from step `first` on, with the positions of its examples.
+
+        Rows beyond those positions are padding.
+        """
+        size, last = self._options.batch_size, self._options.steps or math.inf
+        while first < last:
+            stop = min(last, -(-self._order.window_end(first * size) // size))
+            steps = range(first, int(stop), stride)
+            with explaining_os_errors():
+                yield from self._read_window([self._positions(step) for step in steps])
+            first = steps[-1] + stride
+
+    def longest(self, step: int) -> int:
+        """Returns the tokens of the longest example in a step's batch, over all ranks."""
+        size, stop = self._options.batch_size, self._options.stop or math.inf
+        positions = np.arange(step * size, int(min((step + 1) * size, stop)))
+        return int(self._fetcher.index.lengths_of(self._order.numbers(positions)).max())
+
+    def trimmed(self, batch: ArrayBatch, step: int) -> ArrayBatch:
+        """Cuts off the padding that no rank needs, down to a multiple of the buckets' width."""
+        width = bucket_width(self._length)
+        length = -(-self.longest(step) // width) * width
+        return {
+            name: np.ascontiguousarray(rows[:, :length])
+            if rows.shape[1:] == (self._length,) and name not in _SLOTS
+            else rows
+            for name, rows in batch.items()
+        }
+
+    def _positions(self, step: int) -> Ints:
+        options = self._options
+        positions = step * options.batch_size + self._offsets
+        if options.stop is not None:
+            positions = positions[positions < options.stop]
+        return positions[options.rank * self._rows :][: self._rows]
+
+    def _read_window(self, batches: Sequence[Ints]) -> Iterator[tuple[ArrayBatch, Ints]]:
+        """Fetches the records of all these batches together, and parses a few batches at a time."""
+        positions, bounds = (
+            np.concatenate(batches),
+            offsets_from_lengths(list(map(len, batches))).tolist(),
+        )
+        fetched = self._fetcher.fetch(self._order.numbers(positions))
+        together = max(1, _VALUES_AT_ONCE // (self._length * self._rows))
+        for first in range(0, len(batches), together):
+            edges = bounds[first : first + together + 1]
+            span = slice(edges[0], edges[-1])
+            columns = self._examples(fetched[span], positions[span])
+            for start, end in itertools.pairwise(edges):
+                own = {
+                    n: rows[start - span.start : end - span.start] for n, rows in columns.items()
+                }
+                yield self._padded(own) if end - start < self._rows else own, positions[start:end]
+
+    def _examples(self, fetched: Fetched, positions: Ints) -> ArrayBatch:
+        """Lists of integers are int32. A single integer stays int64, since it may be an id."""
+        columns = self._fetcher.parse(fetched)
+        if masking := self._split.masking:
+            columns = masked(columns, keys_at(self._options.seed or 0, "masks", positions), masking)
+        for name, rows in columns.items():
+            if rows.dtype.kind in "ib":
+                is_list = math.prod(rows.shape[1:]) > 1
+                columns[name] = rows.astype(np.int32 if is_list else np.int64, copy=False)
+        return columns | {EXAMPLE_WEIGHT: np.ones(len(positions), np.float32)}
+
+    def _padded(self, batch: ArrayBatch) -> ArrayBatch:
+        padded = {}
+        for name, rows in batch.items():
+            filler = b"" if rows.dtype == object else 0
+            padded[name] = np.full((self._rows, *rows.shape[1:]), filler, rows.dtype)
+            padded[name][: len(rows)] = rows
+        return padded
+
+
+class Loader:
+    """Yields dicts of NumPy arrays. An iteration starts at the beginning, or at a loaded state."""
+
+    def __init__(self, dataset: Dataset, split: Split, options: LoaderOptions) -> None:
+        self._reader, self._options = BatchReader(dataset, split, options), options
+        self._stream = {
+            "data": dataset.digest_of(split),
+            **{name: getattr(options, name) for name in ("seed", "batch_size", "length_buckets")},
+        }
+        self._start = self._step = 0
+
+    def __iter__(self) -> Iterator[ArrayBatch]:
+        self._step, self._start = self._start, 0
+        return self._batches(self._step)
+
+    def __len__(self) -> int:
+        """Returns the number of batches in all epochs."""
+        if self._options.steps is None:
+            raise TypeError("A loader without a number of epochs has no length.")
+        return self._options.steps
+
+    def __bool__(self) -> bool:
+        return True
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the place after the last batch that was yielded. It is the same on every rank."""
+        return {"step": self._step, **self._stream}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next iteration go on from a state. The number of ranks may have changed."""
+        if type(step := state.get("step")) is not int or step < 0:
+            raise ShardmillError("This is no state of a loader. Pass what state_dict() returned.")
+        for name, own in self._stream.items():
+            if state.get(name) != own:
+                cause = (
+                    "other records" if name == "data" else f"{name}={state.get(name)}, not {own}"
+                )
+                raise ShardmillError(
+                    f"The state is that of a loader with {cause}, whose batches are others. Make "
+                    "this loader as that one was made."
+                )
+        self._start = self._step = step
+
+    def _batches(self, first: int) -> Iterator[ArrayBatch]:
+        for step, (batch, _) in enumerate(self._reader.read(first), first):
+            self._step = step + 1
+            yield self._reader.trimmed(batch, step) if self._options.length_buckets else batch

@@ -1,0 +1,60 @@
+"""The few operations for which an engine has something faster than `keras.ops`.
+
+An engine puts its own in force while it traces a model. Anything else, such as an export, gets the
+plain ones.
+"""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from keras import ops
+
+Tensor = Any
+
+
+class AttentionMask(NamedTuple):
+    """`bias` is added to the scores, and hides what a token must not see.
+
+    In self-attention, tokens see those with the same `example_ids`. Unless the sequence
+    `is_packed`, those are 1 on its one example and 0 on the padding.
+    """
+
+    bias: Tensor
+    example_ids: Tensor | None = None
+    is_packed: bool = False
+
+
+class Kernels:
+    def matmul(self, left: Tensor, right: Tensor) -> Tensor:
+        return ops.matmul(left, right)
+
+    def fused_attention(
+        self, qkv: Sequence[Tensor], mask: AttentionMask, dropout_rate: float, seed: Tensor | None
+    ) -> Tensor | None:
+        """Returns None if there is no kernel for these inputs.
+
+        The queries, keys, values and result are all [examples, length, heads, width].
+        """
+        return None
+
+    def recomputed(self, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+        """Returns a function that keeps no activations, and runs again for its gradient."""
+        return function
+
+    @contextlib.contextmanager
+    def in_force(self) -> Iterator[None]:
+        before = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(before)
+
+
+_PLAIN = Kernels()
+_current = contextvars.ContextVar("kernels", default=_PLAIN)
+
+
+def kernels() -> Kernels:
+    return _current.get()

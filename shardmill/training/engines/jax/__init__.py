@@ -1,0 +1,1 @@
+"""The JAX engine: one jitted step over a mesh of devices."""

@@ -1,0 +1,1 @@
+"""The TensorFlow engine, on `tf.distribute`."""

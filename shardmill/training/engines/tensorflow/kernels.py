@@ -1,0 +1,48 @@
+"""TensorFlow's faster ways to multiply on a CPU, and its way to recompute.
+
+On a CPU, XLA multiplies about twice as fast as TensorFlow's own kernel, but only matrices that are
+not transposed. So each product is compiled alone, and the gradient's transposes stay outside it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, cast
+
+import tensorflow as tf
+
+from shardmill.models.kernels import Kernels, Tensor
+
+_MATRIX = tf.TensorSpec((None, None), tf.float32)
+_MIN_WEIGHTS = 1 << 12  # For a smaller matrix, compiling takes longer than it saves.
+
+
+class TensorFlowKernels(Kernels):
+    def __init__(self, on_cpu: bool) -> None:
+        self._on_cpu = on_cpu
+
+    def matmul(self, left: Tensor, right: Tensor) -> Tensor:
+        if self._on_cpu and left.dtype == tf.float32 and math.prod(right.shape) >= _MIN_WEIGHTS:
+            return _with_gradient(left, right)
+        return tf.matmul(left, right)
+
+    def recomputed(self, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+        return cast(Callable[[Tensor], Tensor], tf.recompute_grad(lambda rows: function(rows)))
+
+
+@tf.function(input_signature=(_MATRIX, _MATRIX), jit_compile=True, autograph=False)
+def _compiled(left: Tensor, right: Tensor) -> Tensor:
+    return tf.matmul(left, right)
+
+
+def _plain(left: Tensor, right: Tensor) -> Tensor:
+    result = _compiled(tf.stop_gradient(left), tf.stop_gradient(right))
+    result.set_shape((left.shape[0], right.shape[1]))
+    return result
+
+
+@tf.custom_gradient
+def _with_gradient(left: Tensor, right: Tensor) -> Any:
+    def gradient(above: Tensor) -> Any:
+        return _plain(above, tf.transpose(right)), _plain(tf.transpose(left), above)
+
+    return _plain(left, right), gradient

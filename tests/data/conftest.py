@@ -1,0 +1,1 @@
+from tests.training.conftest import home, packed, prose, weather  # noqa: F401

@@ -1,0 +1,78 @@
+"""`torch_dataset` under PyTorch's `DataLoader`, `torchrun` and the `Trainer` of `transformers`."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import shardmill
+from tests.support import ROOT, oracle, slow
+
+
+def test_the_workers_of_a_data_loader_give_the_loaders_batches(prose):
+    options = {"batch_size": 100, "epochs": 2, "rank": 1, "world_size": 2}
+    expected = list(shardmill.open_dataset(prose).loader(**options))[3:]
+    asked = {"folder": prose, "options": options | {"start_step": 3}}
+    (found,) = oracle("torch_loading", {"calls": [("batches", asked)]})
+    for theirs, own in zip(found, expected, strict=True):
+        labels = np.full(own["input_ids"].shape, -100)
+        for row, slot in np.argwhere(own["masked_lm_weights"]):
+            labels[row, own["masked_lm_positions"][row, slot]] = own["masked_lm_ids"][row, slot]
+        real = own["example_weight"] > 0
+        assert np.array_equal(theirs["labels"], labels)
+        assert np.array_equal(theirs["input_ids"], own["input_ids"])
+        assert np.array_equal(theirs["token_type_ids"], own["segment_ids"])
+        assert np.array_equal(np.array(theirs["attention_mask"])[real], own["input_mask"][real])
+    assert not real.all() and set(np.array(theirs["next_sentence_label"])[~real]) == {-100}
+
+
+@slow
+def test_transformers_takes_every_tasks_batches_and_its_trainer_sees_each_example(
+    every_task, weather, packed
+):
+    classes = {
+        "sop": "AlbertForPreTraining",
+        "nsp": "BertForPreTraining",
+        "dynamic_packed": "BertForMaskedLM",
+        "classification": "BertForSequenceClassification",
+        "regression": "BertForSequenceClassification",
+        "squad": "BertForQuestionAnswering",
+        "tables_sqa": "TapasForQuestionAnswering",
+        "tables_tabfact": "TapasForSequenceClassification",
+        "tables_pretraining": "TapasForMaskedLM",
+    }
+    calls = [
+        ("loss", {"folder": every_task[0] / name, "kind": one}) for name, one in classes.items()
+    ]
+    calls += [("leak", {"folder": packed}), ("seen_by_trainer", {"folder": weather})]
+    *losses, leak, (first, second) = oracle("torch_loading", {"calls": calls})
+    assert all(0 < loss < 50 for loss in losses)
+    assert leak < 1e-5
+    (stored,) = shardmill.open_dataset(weather).loader(batch_size=303)
+    assert (
+        sorted(first) == sorted(second) == sorted(stored["input_ids"].tolist()) and first != second
+    )
+
+
+@slow
+def test_the_example_pretrains_under_torchrun_and_resumes_exactly(packed, tmp_path):
+    example = ROOT / "examples" / "pretrain_with_torch.py"
+
+    def updates(folder, count):
+        torchrun = ["-m", "torch.distributed.run", "--standalone", "--local_addr=127.0.0.1"]
+        command = [*torchrun, "--nproc_per_node=2", example, packed, tmp_path / folder, str(count)]
+        done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
+        return done.stdout.splitlines()
+
+    whole = updates("whole", 12)
+    assert updates("resumed", 7) + updates("resumed", 12) == whole and len(whole) == 12
+    assert float(whole[-1].split()[-1]) < float(whole[0].split()[-1]) - 0.5
+    saved = [(tmp_path / name / "model.safetensors").read_bytes() for name in ("whole", "resumed")]
+    assert saved[0] == saved[1] and len(example.read_text().splitlines()) < 60
+
+
+def test_options_of_batches_need_a_batch_size(prose):
+    with pytest.raises(shardmill.ShardmillError, match="Pass a batch_size too"):
+        shardmill.open_dataset(prose).torch_dataset(rank=1, world_size=2)
