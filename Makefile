@@ -4,7 +4,7 @@ INSTALLER ?= $(BIN)/python -m pip install --no-warn-conflicts
 INSTALL := $(INSTALLER) --quiet --constraint constraints.txt
 DATA ?= ../shared/data
 
-.PHONY: quickstart test lint docs benchmark servers
+.PHONY: quickstart test lint docs oracles benchmark servers
 
 quickstart: .venv/installed
 	mkdir -p quickstart
@@ -32,6 +32,12 @@ lint: .venv/installed-dev
 servers: .venv/installed
 	test -x .venv/servers/bin/minio || \
 		micromamba create --quiet --yes --prefix $(CURDIR)/.venv/servers --channel conda-forge minio-server
+
+# Asks the reference packages again for the answers that the tests keep.
+oracles: .venv/installed-dev
+	rm -rf tests/oracles/recorded
+	SHARDMILL_RECORD_ORACLES=1 SHARDMILL_TEST_EVERYTHING=1 $(BIN)/python -m pytest \
+		--numprocesses=2 --dist=loadfile $$(grep -rl '^from tests.recordings' tests --include='test_*.py')
 
 # Rewrites the reference tables that come from the configs and schemas.
 docs: .venv/installed

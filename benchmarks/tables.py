@@ -49,7 +49,6 @@ def main() -> None:
                 "folder": folder,
                 "files": FILES,
                 "mend": False,
-                "every": 1,
             }
             job |= {"vocab": out / "tokenizer" / "vocab.txt", "length": 512, "output": scratch}
             (theirs,) = oracle("tapas_features", {"jobs": [job]})

@@ -4,8 +4,6 @@ import os
 import random
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -16,15 +14,14 @@ from shardmill.cli.main import main
 from tests import release, servers
 from tests.questions import json_lines
 from tests.support import ROOT, Corpus, Outcome, slow, verified, write_vocab
+from tests.training.support import start_on_jax, words_for
 
 gc.set_threshold(50_000, 20)  # With so many libraries loaded, collecting took a tenth of the time.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning threads would slow the other tests.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # For a tiny model, optimizing the machine code takes longer than all of its updates.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
-)
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ |= servers.DUMMY_CREDENTIALS
 # A shell's background job ignores Ctrl-C, and so would every program that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -129,15 +126,11 @@ def run(capfd):
 @pytest.fixture(scope="session")
 def run_on_jax():
     """Does the same in a process that has JAX, eight CPU devices, and no TensorFlow."""
-    variables = os.environ | {"JAX_NUM_CPU_DEVICES": "8"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [sys.executable, "-m", "tests.training.jax_process"]
-    with subprocess.Popen(command, cwd=ROOT, env=variables, **pipes) as process:
+    with start_on_jax(JAX_NUM_CPU_DEVICES="8") as process:
 
         def run_on_jax(name, **flags):
             flags = flags if name == "export" else {"num_replicas": 1} | flags
-            words = [name, *(f"--{key}={value}" for key, value in flags.items())]
-            print(json.dumps(words), file=process.stdin, flush=True)
+            print(json.dumps(words_for(name, flags)), file=process.stdin, flush=True)
             return Outcome(*json.loads(process.stdout.readline()))
 
         yield run_on_jax

@@ -63,6 +63,9 @@ def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, 
     if way == "wheel":
         call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)
         (source,) = (tmp_path / "dist").glob("*.whl")
+        # uv puts the wheel's dependencies in place minutes sooner, and pip then checks them.
+        uv = (sys.executable, "-m", "uv", "pip", "install", "--python", programs / "python")
+        call(*uv, "--constraint", ROOT / "constraints.txt", source)
     pip = (programs / "python", "-m", "pip")
     call(*pip, "uninstall", "--yes", "shardmill", cwd=tmp_path)
     if way == "Dockerfile":
@@ -72,8 +75,8 @@ def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, 
     assert "tensorflow" not in call(*pip, "list", cwd=tmp_path)
 
     flags = (f"--input_file={manual}", f"--tokenizer={trained}", "--output_dir=out")
-    summary = call(
-        programs / "shardmill", "prepare_pretraining", *flags, "--num_workers=2", cwd=tmp_path
-    )
+    command = (programs / "shardmill", "prepare_pretraining", *flags, "--num_workers=2")
+    compiled = {"NUMBA_CACHE_DIR": str(ROOT / "shardmill" / "__pycache__")}
+    summary = call(*command, cwd=tmp_path, env=compiled | dict(os.environ))
     examples = json.loads((tmp_path / "out" / "meta_data.json").read_text())["train_data_size"]
     assert examples > 1000 and f"{examples:,}" in summary

@@ -264,7 +264,7 @@ def token_counts(
 
 @compiled
 def _max_context(segments: Ints, numbers: Ints, sizes: Ints, length: int, stride: int) -> Bools:
-    """Flags each token in the window where it has the most context, as BERT's SQuAD script does.
+    """Flags each token in the window where it has the most context, as BERT does.
 
     That is the window where the token's shorter side is longest. Ties go to the first.
     """

@@ -15,7 +15,7 @@ from shardmill.tasks.tables.features.numbers import values_in
 from shardmill.tasks.tables.features.ranking import rank_columns
 from shardmill.tasks.tables.features.value_spans import DAY, MONTH, NUMBER, YEAR
 from shardmill.tasks.tables.readers import delimited
-from tests.support import oracle
+from tests.recordings import recorded_oracle
 
 CELLS = ["x", "7", "-2.5 or 9", "1999", "2004", "May", "3 June", "May 2004", "2 May 1999"]
 FAULTS = {
@@ -57,7 +57,7 @@ def reference():
         ("values", {"texts": dated, "mend": True}),
         ("spellings", {"texts": spelled}),
     ]
-    faulty, values, spellings = oracle("tapas_parts", {"calls": calls})
+    faulty, values, spellings = recorded_oracle("tapas_parts", {"calls": calls})
     return faulty, zip(dated, values, strict=True), zip(spelled, spellings, strict=True)
 
 

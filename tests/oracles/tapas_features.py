@@ -1,6 +1,5 @@
 """TAPAS's own way from a task's released files to examples. It writes those of each split."""
 
-import collections
 import functools
 import itertools
 import json
@@ -36,9 +35,8 @@ def completed(task, folder, scratch):
     return str(scratch)
 
 
-def convert(task, folder, files, vocab, length, mend, output, every, remember=False):
-    """Takes one conversation of `every`. Returns the questions that it refused, how many
-    questions each file has and how many of them it took, and the CPU time.
+def convert(task, folder, files, vocab, length, mend, output, remember=False):
+    """Returns the CPU time and, for each file, how many questions it has and which were refused.
 
     To `remember` is to parse and tokenize each text once, which changes only the time.
     """
@@ -54,7 +52,7 @@ def convert(task, folder, files, vocab, length, mend, output, every, remember=Fa
         parsing.parse_text = functools.cache(parsing.parse_text)
         parsing._parse_date = functools.cache(parsing._parse_date)
         converter._tokenizer.tokenize = functools.cache(converter._tokenizer.tokenize)
-    refused, questions, taken = [], collections.Counter(), collections.Counter()
+    counts = {name: {"questions": 0, "refused": []} for name in files}
     with tempfile.TemporaryDirectory() as scratch:
         source, kind = completed(task, folder, Path(scratch, "in")), tapas("utils.tasks").Task[task]
         create = tapas("utils.task_utils").create_interactions
@@ -63,21 +61,17 @@ def convert(task, folder, files, vocab, length, mend, output, every, remember=Fa
         for name in files:
             records = tf.data.TFRecordDataset(f"{scratch}/interactions/{name}.tfrecord")
             with tf.io.TFRecordWriter(f"{output}/{name}.tfrecord") as writer:
-                for number, record in enumerate(records.as_numpy_iterator()):
+                for record in records.as_numpy_iterator():
                     interaction = tapas("protos.interaction_pb2").Interaction.FromString(record)
-                    questions[name] += len(interaction.questions)
-                    if number % every:
-                        continue
-                    taken[name] += len(interaction.questions)
+                    counts[name]["questions"] += len(interaction.questions)
                     numbers.add_numeric_values(interaction)
                     for index, question in enumerate(interaction.questions):
                         try:
                             writer.write(converter.convert(interaction, index).SerializeToString())
                         except ValueError:
-                            refused.append(f"{name} {question.id}")
+                            counts[name]["refused"].append(question.id)
             shutil.copy(f"{scratch}/interactions/{name}.tfrecord", f"{output}/{name}.interactions")
-    seconds = time.process_time() - started
-    return {"refused": refused, "questions": questions, "taken": taken, "seconds": seconds}
+    return counts | {"seconds": time.process_time() - started}
 
 
 if __name__ == "__main__":

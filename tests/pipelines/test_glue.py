@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import shardmill
+from tests.recordings import checksums, recorded
 from tests.support import (
     contents_of,
     dropped_in,
@@ -87,14 +88,20 @@ def test_every_task_equals_the_reference(every_task, data):
     splits = [(task, split) for task in ROWS for split in manifest_of(folder / task)["splits"]]
     splits += [("XNLI", "train"), ("XNLI", "dev")]
     request = {"vocab": vocab, "data": data, "splits": splits, "length": 128}
-    differing = set()
-    for (task, split), columns in zip(splits, oracle("glue_features", request), strict=True):
-        ours = records_of(folder / task, split)
-        for name, column in zip(COMPARED, columns, strict=True):
-            assert len(ours[name]) == len(column)
-            unequal = ours[name] != np.array(column, ours[name].dtype)
-            differing |= {(task, split, int(row)) for row in np.nonzero(unequal)[0]}
-    assert differing == set()
+    ours = [records_of(folder / task, split) for task, split in splits]
+
+    def ask():
+        return [
+            {
+                n: checksums(np.array(rows, own[n].dtype))
+                for n, rows in zip(COMPARED, columns, strict=True)
+            }
+            for own, columns in zip(ours, oracle("glue_features", request), strict=True)
+        ]
+
+    references = recorded("glue_features", request | {"data": [data / "glue", data / "xnli"]}, ask)
+    for split, own, theirs in zip(splits, ours, references, strict=True):
+        assert {name: checksums(own[name]) for name in COMPARED} == theirs, split
 
 
 def test_every_row_is_accounted_for(every_task):

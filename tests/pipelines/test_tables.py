@@ -13,13 +13,13 @@ import shardmill
 from shardmill import ShardmillError
 from shardmill.tasks.tables.features import converting
 from shardmill.tasks.tables.readers import grouping
+from tests.recordings import recorded_oracle
 from tests.support import (
     CLS,
     SEP,
     contents_of,
     dropped_in,
     manifest_of,
-    oracle,
     records_of,
     sidecar_of,
     slow,
@@ -441,7 +441,7 @@ def test_the_references_reader_reads_our_records(tabulate, data, bert):
         for folder, slots in zip(folders, (0, 20), strict=True)
     ]
     counts = [sum(one["examples"] for one in manifest_of(f)["splits"].values()) for f in folders]
-    assert oracle("tapas_parts", {"calls": calls}) == counts
+    assert recorded_oracle("tapas_parts", {"calls": calls}) == counts
     assert shardmill.load_tokenizer(folders[0]).pieces[1] == "[EMPTY]"
 
 

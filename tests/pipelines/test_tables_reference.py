@@ -1,12 +1,12 @@
 """Our tables' features beside those of TAPAS's own converter, with its listed faults mended."""
 
-import os
 import shutil
 
 import numpy as np
 import pytest
 
 import shardmill
+from tests.recordings import checksums, recorded
 from tests.support import dropped_in, manifest_of, oracle, parse_records, records_of, slow
 
 WTQ_FILES = {"train": "random-split-1-train", "dev": "random-split-1-dev", "test": "test"}
@@ -20,9 +20,17 @@ CASES = {
     "tabfact": ("tabfact", "tabfact", {"dev": "dev", "test": "test"}, 512),
 }
 QUICK = ("sqa", "wtq", "wikisql")
-STEPS = {"short": 12, "sqa": 3, "tabfact": 4}  # Their tables recur, and the reference is slow.
 RANKS = ("column_ranks", "inv_column_ranks")
-EVERYTHING = bool(os.environ.get("SHARDMILL_TEST_EVERYTHING"))
+
+
+def condensed(records, absent, unranked):
+    """Returns checksums of each feature in the order of the ids, without some questions."""
+    ids = [name.decode() for name in records["question_id"][:, 0]]
+    order = [row for row in np.argsort(ids, stable=True) if ids[row] not in absent]
+    ranked = [row for row in order if ids[row] not in unranked]
+    return {
+        name: checksums(rows[ranked if name in RANKS else order]) for name, rows in records.items()
+    }
 
 
 @pytest.mark.parametrize("case", [pytest.param(c, marks=() if c in QUICK else slow) for c in CASES])
@@ -36,33 +44,29 @@ def test_features_equal_the_references(data, bert, tmp_path, case):
     )
     splits = shardmill.prepare_tables(config, shardmill.RunOptions(num_workers=1))["splits"]
     job = {"task": task.upper(), "folder": folder, "files": list(files.values()), "mend": True}
-    job |= {"vocab": ours / "tokenizer" / "vocab.txt", "length": length, "output": tmp_path}
-    every = STEPS.get(case, 1) if EVERYTHING else 12
-    job |= {"every": every, "remember": True}
-    (counts,) = oracle("tapas_features", {"jobs": [job]})
+    job |= {"vocab": ours / "tokenizer" / "vocab.txt", "length": length, "remember": True}
+    features = {n: f for n, f in splits[next(iter(files))]["features"].items() if n != "follows"}
 
+    def ask():
+        (counts,), found = oracle("tapas_features", {"jobs": [job | {"output": tmp_path}]}), {}
+        for file in files.values():
+            theirs = parse_records([tmp_path / f"{file}.tfrecord"], features)
+            # The one listed fault that is not mended there: ranks beyond their embeddings.
+            beyond = np.maximum(*(theirs[name] for name in RANKS)).max(1) > 255
+            unranked = [name.decode() for name in theirs["question_id"][beyond, 0]]
+            found[file] = counts[file] | {"unranked": unranked}
+            found[file]["features"] = condensed(theirs, (), unranked)
+        return found
+
+    references = recorded("tapas_features", [job, features], ask)
     for split, file in files.items():
-        features = {n: f for n, f in splits[split]["features"].items() if n != "follows"}
-        theirs, own = (
-            parse_records([tmp_path / f"{file}.tfrecord"], features),
-            records_of(ours, split),
-        )
-        places = {name: place for place, name in enumerate(own["question_id"][:, 0])}
-        same = [places[name] for name in theirs["question_id"][:, 0]]
-        # The one listed fault that is not mended there: ranks beyond their embeddings.
-        fitting = np.maximum(*(theirs[name] for name in RANKS)).max(1) <= 255
-        assert fitting.mean() > 0.9 and max(own[name].max() for name in RANKS) <= 255
-        for feature, expected in theirs.items():
-            rows = fitting if feature in RANKS else slice(None)
-            np.testing.assert_array_equal(
-                own[feature][same][rows], expected[rows], f"{split} {feature}"
-            )
-        skipped = {
-            one.split()[1].encode() for one in counts["refused"] if one.startswith(f"{file} ")
-        }
-        assert skipped & places.keys() == (set() if split == "train" else skipped)
-        assert len(same) + len(skipped) == counts["taken"][file] > 0
-        assert splits[split]["inputs_read"] == counts["questions"][file]
+        theirs, own = references[file], records_of(ours, split)
+        refused, ids = set(theirs["refused"]), {name.decode() for name in own["question_id"][:, 0]}
+        assert splits[split]["inputs_read"] == theirs["questions"] == len(ids | refused)
+        assert refused & ids == (set() if split == "train" else refused)
+        assert len(theirs["unranked"]) < 0.1 * len(ids) and max(own[n].max() for n in RANKS) <= 255
+        own = {name: own[name] for name in features}
+        assert condensed(own, refused, theirs["unranked"]) == theirs["features"], split
     if case == "sqa":
         assert (splits["dev"]["inputs_read"], splits["dev"]["examples"]) == (2265, 2265)
         assert {drop["split"] for drop in dropped_in(ours)} <= {"train"}

@@ -3,11 +3,13 @@
 import math
 import random
 
+import numpy as np
 import pytest
 import sentencepiece
 
 from shardmill import load_tokenizer
 from shardmill.tokenization.batches import Texts
+from tests.recordings import checksums, recorded
 from tests.support import lists_of, oracle, slow
 
 LANGUAGES = ["ar", "de", "en", "hi", "ja", "th", "zh"]
@@ -20,11 +22,8 @@ TOKENIZERS = {
 # SentencePiece adds up a line's scores in 32 bits, so rounding decides between two spellings of a
 # word that score alike. These are the lines where that goes another way than for the word alone.
 TIES = {
-    "albert uncased": {
-        "ar.txt:1659",
-        *(f"en.txt:{n}" for n in (21641, 34661, 67892, 90649, 98820, 99509)),
-    },
-    "albert cased": {"ar.txt:1659", *(f"en.txt:{n}" for n in (67892, 80958, 99509))},
+    "albert uncased": {"ar": [1659], "en": [21641, 34661, 67892, 90649, 98820, 99509]},
+    "albert cased": {"ar": [1659], "en": [67892, 80958, 99509]},
 }
 AWKWARD = [
     *"abcABC .,'1990-#[]",
@@ -34,21 +33,15 @@ AWKWARD = [
 ]
 
 
-def differences(vocab, lower, strip, paths):
-    """Yields the file, line number, our ids and the reference's, wherever they differ."""
-    tokenizer = load_tokenizer(vocab, do_lower_case=lower, strip_accents=strip)
-    answers = oracle("token_ids", {"vocab": vocab, "lower": lower, "paths": paths})
-    for path, expected in zip(paths, answers, strict=True):
-        lines = path.read_bytes().decode().split("\n")
-        ours = lists_of(tokenizer.encode_batch(Texts.of(lines)))
-        for number, pair in enumerate(zip(ours, expected, strict=True), 1):
-            if pair[0] != pair[1]:
-                yield path.name, number, *([tokenizer.pieces[i] for i in ids] for ids in pair)
-
-
-def score(model_file, pieces):
-    model = sentencepiece.SentencePieceProcessor(model_file)
-    return math.fsum(model.get_score(model.piece_to_id(pieces)))
+def condensed(lines, ties, tokenizer, model_file):
+    """Takes each line's ids. Returns their checksums, but the text's and the score of each tie."""
+    tied = [lines[number - 1] for number in ties]
+    model = sentencepiece.SentencePieceProcessor(model_file) if ties else None
+    return {
+        "ids": checksums([ids for number, ids in enumerate(lines, 1) if number not in ties]),
+        "texts": checksums(["".join(tokenizer.pieces[token] for token in ids) for ids in tied]),
+        "scores": [math.fsum(model.get_score(ids)) for ids in tied],
+    }
 
 
 @slow
@@ -60,15 +53,18 @@ def test_ids_equal_the_reference_in_seven_languages_and_on_awkward_text(name, da
     lines = ("".join(rng.choices(AWKWARD, k=rng.randint(0, 12))) for _ in range(5000))
     awkward.write_bytes("\n".join(lines).encode())
     paths = [*(data / "corpus" / f"{language}.txt" for language in LANGUAGES), awkward]
-    if name.startswith("bert"):  # That reference is slow, and English is most of the text.
-        lines = paths[2].read_bytes().split(b"\n")
-        paths[2] = tmp_path / "en.txt"
-        paths[2].write_bytes(b"\n".join(lines[::8]))
+    vocab, ties = hub(model, file), TIES.get(name, {})
+    tokenizer = load_tokenizer(vocab, do_lower_case=lower, strip_accents=strip)
+    request = {"vocab": vocab, "lower": lower, "paths": paths}
 
-    found = list(differences(hub(model, file), lower, strip, paths))
+    def of_file(path, lines):
+        return condensed(lines, ties.get(path.stem, []), tokenizer, vocab)
 
-    assert {f"{path}:{line}" for path, line, *_ in found} <= TIES.get(name, set())
-    for *_, ours, theirs in found:
-        assert "".join(ours) == "".join(theirs)
-        ours, theirs = (score(hub(model, file), pieces) for pieces in (ours, theirs))
-        assert ours == pytest.approx(theirs, abs=1e-4) and ours >= theirs - 1e-9
+    references = recorded(
+        "token_ids", [request, ties], lambda: [*map(of_file, paths, oracle("token_ids", request))]
+    )
+    for path, theirs in zip(paths, references, strict=True):
+        lines = Texts.of(path.read_bytes().decode().split("\n"))
+        ours = of_file(path, lists_of(tokenizer.encode_batch(lines)))
+        assert (ours["ids"], ours["texts"]) == (theirs["ids"], theirs["texts"]), path.name
+        assert all(-1e-9 <= gap < 1e-4 for gap in np.subtract(ours["scores"], theirs["scores"]))

@@ -1,4 +1,4 @@
-"""Runs commands, one for each line of its input, as if only JAX were installed.
+"""Runs a command, or one for each line of its input, as if only JAX were installed.
 
 Keras keeps one backend for the life of a process, and the tests' own process has TensorFlow's.
 """
@@ -13,6 +13,8 @@ sys.modules.update(dict.fromkeys(("tensorflow", "tensorflow_text", "apache_beam"
 
 from shardmill.cli.main import main  # noqa: E402
 
+if sys.argv[1:]:
+    sys.exit(main())
 for line in sys.stdin:
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):

@@ -7,6 +7,9 @@ import time
 
 from safetensors.numpy import load_file
 
+from tests.support import ROOT
+from tests.training.forking import Forked
+
 TIMINGS = ("tokens_per_second", "model_flops_per_second", "input_wait_share")
 
 
@@ -38,18 +41,22 @@ def last_state_of(run):
     return load_file(max((run / "checkpoints").glob("step-*")))
 
 
+def words_for(command, flags):
+    return [command, *(f"--{name}={value}" for name, value in flags.items())]
+
+
 def start(command, environment=None, **flags):
     """Starts the program in a process of its own, where TensorFlow's devices are still open."""
-    arguments = [
-        sys.executable,
-        "-m",
-        "shardmill",
-        command,
-        *(f"--{k}={v}" for k, v in flags.items()),
-    ]
-    variables = {**os.environ, **(environment or {})}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(arguments, env=variables, text=True, **pipes)
+    return Forked(words_for(command, flags), {**os.environ, **(environment or {})})
+
+
+def start_on_jax(*arguments, **variables):
+    """Starts `jax_process`. XLA's newer code generator takes four times as long on tiny models."""
+    variables["XLA_FLAGS"] = f"{os.environ['XLA_FLAGS']} --xla_cpu_use_fusion_emitters=false"
+    command = [sys.executable, "-m", "tests.training.jax_process", *arguments]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    pipes["stderr"] = subprocess.PIPE if arguments else None
+    return subprocess.Popen(command, cwd=ROOT, env=os.environ | variables, **pipes)
 
 
 def start_workers(command, **flags):
@@ -63,7 +70,7 @@ def start_jax_workers(command, **flags):
     with socket.create_server(("127.0.0.1", 0)) as server:
         cluster = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{server.getsockname()[1]}"}
     places = (cluster | {"JAX_NUM_PROCESSES": "2", "JAX_PROCESS_ID": str(n)} for n in range(2))
-    return [start(command, place, engine="jax", **flags) for place in places]
+    return [start_on_jax(*words_for(command, flags), **place) for place in places]
 
 
 def finish(*processes, status=0):

@@ -10,7 +10,8 @@ from scipy.special import expit, log_softmax, softmax
 import shardmill
 from shardmill.training.distillation.loss import DistillationLoss
 from shardmill.training.distillation.plan import DistillationPlan
-from tests.support import oracle, slow
+from tests.recordings import recorded_oracle
+from tests.support import slow
 from tests.training.models import opened, random_model
 from tests.training.support import finish, last_state_of, log_of, start, weights_of
 from tests.training.test_readers import weather as rain_questions
@@ -42,7 +43,7 @@ def inner_workings(*folders):
     )
     rows = zip(batch()["input_ids"].numpy().tolist(), LENGTHS, strict=True)
     asked = {"folders": [*map(shardmill.export, configs)], "examples": [r[:n] for r, n in rows]}
-    return list(zip(*oracle("transformers_states", asked), strict=True))
+    return list(zip(*recorded_oracle("transformers_states", asked), strict=True))
 
 
 @pytest.mark.parametrize("family", [pytest.param("bert", marks=slow), "albert"])

@@ -13,6 +13,7 @@ from shardmill.models.checkpoints.model_folder import spec_to_json
 from shardmill.tasks.tables.cell_selection import cell_selection_of
 from shardmill.tokenization.batches import Texts
 from shardmill.training.model_loading import make_model
+from tests.recordings import recorded_oracle
 from tests.support import lists_of, oracle, slow
 from tests.tables import CITIES
 from tests.training.models import random_model
@@ -100,7 +101,7 @@ def test_transformers_loads_each_family_with_its_tokenizer_and_labels(letters, a
         folder = export(model, "huggingface", f"{model}-exported")
         cases.append((folder, question, CITIES if family == "tapas" else "The RAIN fell."))
     for (folder, *texts), theirs in zip(
-        cases, oracle("transformers_exports", {"cases": cases}), strict=True
+        cases, recorded_oracle("transformers_exports", {"cases": cases}), strict=True
     ):
         task, tokenizer = (
             task_in(folder.removesuffix("-exported")),

@@ -5,6 +5,8 @@ import json
 import re
 import signal
 import socket
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -15,7 +17,7 @@ from tests.questions import qa, squad
 from tests.support import slow
 from tests.tables import CITIES, delimited
 from tests.training.models import random_model
-from tests.training.support import start
+from tests.training.support import words_for
 
 PREDICT = "/v1/models/default:predict"
 CONTEXT = "The rain fell on Rome.\n\nIt was dry in Oslo, and the sun shone on Bern all day."
@@ -23,7 +25,10 @@ CONTEXT = "The rain fell on Rome.\n\nIt was dry in Oslo, and the sun shone on Be
 
 @contextlib.contextmanager
 def serving(model, **flags):
-    process = start("serve", model_dir=model, port=0, **flags)
+    words = words_for("serve", {"model_dir": model, "port": 0, **flags})
+    process = subprocess.Popen(
+        [sys.executable, "-m", "shardmill", *words], stderr=subprocess.PIPE, text=True
+    )
     try:
         (port,) = next(filter(None, (re.findall(r"127.0.0.1:(\d+)", x) for x in process.stderr)))
         yield int(port)

@@ -11,7 +11,8 @@ from scipy.special import log_softmax
 import shardmill
 from shardmill.tasks.headlines.beam_search import BeamSearch
 from shardmill.tasks.headlines.metrics import decode_headline, headline_scores
-from tests.support import oracle, slow, write_vocab
+from tests.recordings import recorded_oracle
+from tests.support import slow, write_vocab
 from tests.training.conftest import SMALL
 from tests.training.models import first_batch, opened, random_model
 from tests.training.support import finish, log_of, start, weights_of
@@ -57,7 +58,7 @@ def test_logits_and_loss_equal_model_gardens_on_what_its_readers_read(stories, l
         ("scored", shared | {"kind": kind, "weights": model / "model.safetensors"})
         for kind, model in zip(kinds, models, strict=True)
     ]
-    for task, theirs in zip(tasks, oracle("garden_nhnet", {"calls": calls}), strict=True):
+    for task, theirs in zip(tasks, recorded_oracle("garden_nhnet", {"calls": calls}), strict=True):
         features = features_of(folder, task)
         np.testing.assert_allclose(logits_of(task, features), theirs["logits"], atol=1e-4)
         loss = task.loss_sums(features, None)["loss"] / float(task.loss_weights(features)["loss"])
