@@ -95,15 +95,15 @@ def _parse_model(data: bytes, path: str) -> sentencepiece.SentencePieceProcessor
     return model
 
 
-def _model_beside(quoted_list: str) -> str:
-    model = os.path.splitext(quoted_list)[0] + ".model"
+def _model_beside(listing: str) -> str:
+    model = os.path.splitext(listing)[0] + ".model"
     if not files.exists(model):
         raise ShardmillError(
-            f"{quoted_list} is SentencePiece's listing of pieces and scores, which cannot "
+            f"{listing} is SentencePiece's listing of pieces and scores, which cannot "
             f"tokenize. Pass the model made with it, usually {os.path.basename(model)}, as "
             "--tokenizer."
         )
-    _log.info("%s only lists the pieces; using %s.", quoted_list, model)
+    _log.info("%s only lists the pieces; using %s.", listing, model)
     return model
 
 

@@ -81,13 +81,13 @@ def test_the_digest_covers_pieces_and_not_bytes(letters, codec, newline, tmp_pat
 
 def test_a_listing_leads_to_the_model_beside_it_or_asks_for_it(trained, tmp_path):
     model = sentencepiece.SentencePieceProcessor(str(trained / "spiece.model"))
-    quoted_list = tmp_path / "30k.vocab"
+    listing = tmp_path / "30k.vocab"
     rows = (f"{model.id_to_piece(i)}\t{model.get_score(i):g}\n" for i in range(len(model)))
-    quoted_list.write_text("".join(rows), encoding="utf-8")
+    listing.write_text("".join(rows), encoding="utf-8")
     with pytest.raises(ShardmillError, match=r"SentencePiece's listing.*30k\.model"):
-        load_tokenizer(quoted_list)
+        load_tokenizer(listing)
     shutil.copy(trained / "spiece.model", tmp_path / "30k.model")
-    assert load_tokenizer(quoted_list).identity() == load_tokenizer(trained).identity()
+    assert load_tokenizer(listing).identity() == load_tokenizer(trained).identity()
 
 
 def test_a_missing_mask_token_is_named_before_anything_is_written(run, manual, tmp_path):
