@@ -3,14 +3,18 @@
 `multiprocessing` would import the caller's main module again, and so run an unguarded script twice.
 """
 
+import contextlib
 import logging
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from shardmill.errors import MachineError, ShardmillError
+from shardmill.errors import Interrupted, MachineError, ShardmillError
 from shardmill.lazy import resolve
 from shardmill.process import may_tune, tune_process
 
@@ -25,6 +29,7 @@ def call_in_child(function: str, *arguments: Any) -> Any:
     with (
         open(ours, "rb") as messages,
         subprocess.Popen(command, stdin=subprocess.PIPE, env=variables, pass_fds=[theirs]) as child,
+        _passing_sigterm_to(child),
     ):
         os.close(theirs)
         assert child.stdin
@@ -38,6 +43,20 @@ def call_in_child(function: str, *arguments: Any) -> Any:
             child.terminate()  # A training run saves itself first.
             messages.read()
             raise
+
+
+@contextlib.contextmanager
+def _passing_sigterm_to(child: subprocess.Popen[bytes]) -> Iterator[None]:
+    """Otherwise this process would end at once, and leave the child running."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _outcome(messages: BinaryIO) -> Any:
@@ -67,7 +86,7 @@ def _serve(pipe: BinaryIO) -> None:
     logger.propagate = False
     try:
         pickle.dump((_RESULT, resolve(function)(*arguments)), pipe)
-    except ShardmillError as error:
+    except (ShardmillError, Interrupted) as error:
         pickle.dump((_ERROR, error), pipe)
     except KeyboardInterrupt as stop:
         pickle.dump((_ERROR, KeyboardInterrupt(str(stop))), pipe)

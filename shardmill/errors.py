@@ -35,6 +35,9 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(message)
         self.signal = signal
 
+    def __reduce__(self) -> tuple[type["Interrupted"], tuple[str, int]]:
+        return type(self), (str(self), self.signal)
+
 
 @contextlib.contextmanager
 def explaining_os_errors() -> Iterator[None]:

@@ -49,10 +49,9 @@ def load_framework(asked: str | None = None) -> str:
 @functools.cache
 def _load(name: str) -> None:
     require_installed((name, *_SHARED), _EXTRAS[name])
-    if name == "tensorflow":
-        import_tensorflow()
     wanted = os.environ.get("KERAS_BACKEND")
     with environment(KERAS_BACKEND=name), _quiet_tensorflow():  # Keras imports it if it is there.
+        importlib.import_module(name)
         importlib.import_module("keras")
     if wanted and wanted != name:
         _log.warning("KERAS_BACKEND is %s, but in this process Keras now runs on %s.", wanted, name)

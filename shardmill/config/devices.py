@@ -51,6 +51,11 @@ class DeviceConfig(Config):
     xla: bool = setting(
         False, help="Compile TensorFlow's step with XLA. JAX always does.", recorded=False
     )
+    fused_attention: bool = setting(
+        True,
+        help="With JAX on an NVIDIA GPU, in half precision, compute attention in fused kernels.",
+        recorded=False,
+    )
     eval_batch_size: int = setting(
         32, help="Examples that each replica evaluates at once.", minimum=1, recorded=False
     )

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -33,6 +34,7 @@ class SplitIndex:
         is_cheap = split.examples * INDEX_ENTRY.itemsize <= _MAX_HELD_SHARE * planned_bytes
         self._is_held = is_small(split) or (split.examples <= _MAX_HELD and is_cheap)
         self._blocks: dict[int, Ints] = {}
+        self._lock = threading.Lock()
 
     def shards_of(self, numbers: Ints) -> Ints:
         return np.searchsorted(self.firsts, numbers, "right") - 1
@@ -43,6 +45,10 @@ class SplitIndex:
     def entries(self, numbers: Ints) -> Ints:
         if self._is_held:
             return self._whole[numbers]
+        with self._lock:
+            return self._from_blocks(numbers)
+
+    def _from_blocks(self, numbers: Ints) -> Ints:
         if len(self._blocks) > _BLOCKS_KEPT:
             self._blocks.clear()
         wanted, places = np.unique(numbers // _BLOCK, return_inverse=True)

@@ -1,5 +1,6 @@
 """The loader: a split as batches of NumPy arrays that are ready for a model."""
 
+import concurrent.futures
 import dataclasses
 import itertools
 import math
@@ -16,13 +17,13 @@ from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.jit import Ints
 from shardmill.rng import keys_at
+from shardmill.tasks import registry
 from shardmill.tokenization.batches import offsets_from_lengths
 
 ArrayBatch = dict[str, NDArray[Any]]
 
 EXAMPLE_WEIGHT = "example_weight"
 _VALUES_AT_ONCE = 1 << 16  # Enough to hide Python's overhead, and few enough to stay in the cache.
-_SLOTS = ("masked_lm_positions", "masked_lm_ids", "masked_lm_weights")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,17 +55,24 @@ class BatchReader:
     """Makes one rank's share of the batch of any step. What a batch holds follows from its step.
 
     `regroup` orders each batch's rows so that a rank's share lies in whole runs of records, which
-    saves requests. It does not change which examples a batch has.
+    saves requests. It does not change which examples a batch has. `readers` is the number of
+    processes that take this rank's batches in turn.
     """
 
     def __init__(
-        self, dataset: Dataset, split: Split, options: LoaderOptions, regroup: bool = True
+        self,
+        dataset: Dataset,
+        split: Split,
+        options: LoaderOptions,
+        regroup: bool = True,
+        readers: int = 1,
     ) -> None:
         if not split.examples:
             raise ShardmillError(f"The split {split.name} has no examples. Choose another.")
         self._split, self._options = split, options
+        self._records = registry.records_for(dataset.manifest)
         self._length = dataset.manifest["max_seq_length"]
-        planned = math.inf if options.stop is None else options.stop / options.world_size
+        planned = math.inf if options.stop is None else options.stop / options.world_size / readers
         self._fetcher = RecordFetcher(split, planned)
         buckets = LengthBuckets(bucket_width(self._length), self._fetcher.index.lengths_of)
         size = options.batch_size
@@ -78,13 +86,15 @@ class BatchReader:
 
         Rows beyond those positions are padding.
         """
-        size, last = self._options.batch_size, self._options.steps or math.inf
-        while first < last:
-            stop = min(last, -(-self._order.window_end(first * size) // size))
-            steps = range(first, int(stop), stride)
-            with explaining_os_errors():
-                yield from self._read_window([self._positions(step) for step in steps])
-            first = steps[-1] + stride
+        pool = concurrent.futures.ThreadPoolExecutor(1, "loader")
+        windows = (pool.submit(self._fetch, steps) for steps in self._windows(first, stride))
+        try:
+            with explaining_os_errors():  # The next window is fetched while this one is used.
+                for window, _ in itertools.pairwise(itertools.chain(windows, [None])):
+                    assert window
+                    yield from self._batches(*window.result())
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def longest(self, step: int) -> int:
         """Returns the tokens of the longest example in a step's batch, over all ranks."""
@@ -97,11 +107,12 @@ class BatchReader:
         width = bucket_width(self._length)
         length = -(-self.longest(step) // width) * width
         return {
-            name: np.ascontiguousarray(rows[:, :length])
-            if rows.shape[1:] == (self._length,) and name not in _SLOTS
-            else rows
+            name: np.ascontiguousarray(rows[:, :length]) if self._is_by_token(name, rows) else rows
             for name, rows in batch.items()
         }
+
+    def _is_by_token(self, name: str, rows: NDArray[Any]) -> bool:
+        return rows.shape[1:] == (self._length,) and self._records.may_trim(name)
 
     def _positions(self, step: int) -> Ints:
         options = self._options
@@ -110,15 +121,26 @@ class BatchReader:
             positions = positions[positions < options.stop]
         return positions[options.rank * self._rows :][: self._rows]
 
-    def _read_window(self, batches: Sequence[Ints]) -> Iterator[tuple[ArrayBatch, Ints]]:
-        """Fetches the records of all these batches together, and parses a few batches at a time."""
-        positions, bounds = (
-            np.concatenate(batches),
-            offsets_from_lengths(list(map(len, batches))).tolist(),
-        )
-        fetched = self._fetcher.fetch(self._order.numbers(positions))
+    def _windows(self, first: int, stride: int) -> Iterator[range]:
+        """Yields the steps whose batches start in each window of the order."""
+        size, last = self._options.batch_size, self._options.steps or math.inf
+        while first < last:
+            stop = min(last, -(-self._order.window_end(first * size) // size))
+            yield (steps := range(first, int(stop), stride))
+            first = steps[-1] + stride
+
+    def _fetch(self, steps: range) -> tuple[Fetched, Ints, list[int]]:
+        """Returns these steps' records, their positions, and the bounds of each step's."""
+        batches = list(map(self._positions, steps))
+        positions, bounds = np.concatenate(batches), offsets_from_lengths(list(map(len, batches)))
+        return self._fetcher.fetch(self._order.numbers(positions)), positions, bounds.tolist()
+
+    def _batches(
+        self, fetched: Fetched, positions: Ints, bounds: Sequence[int]
+    ) -> Iterator[tuple[ArrayBatch, Ints]]:
+        """Parses a few batches at a time."""
         together = max(1, _VALUES_AT_ONCE // (self._length * self._rows))
-        for first in range(0, len(batches), together):
+        for first in range(0, len(bounds) - 1, together):
             edges = bounds[first : first + together + 1]
             span = slice(edges[0], edges[-1])
             columns = self._examples(fetched[span], positions[span])

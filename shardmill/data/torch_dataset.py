@@ -30,9 +30,14 @@ class TorchDataset(torch.utils.data.IterableDataset):
         self._dataset, self._split, self._batched = dataset, split, batched
         self._options = options if batched else dataclasses.replace(options, batch_size=_CHUNK)
         self._seed, self._start_step = options.seed, start_step
+        self._first_epoch: int | None = None
 
     def set_epoch(self, epoch: int) -> None:
-        """`Trainer` calls this before each pass, so that it gets a new order and new masks."""
+        """Gives the next pass its own order and masks. `start_step` holds for the first only."""
+        if self._first_epoch is None:
+            self._first_epoch = epoch
+        elif epoch != self._first_epoch:
+            self._start_step = 0
         if self._seed is not None:
             seed = key_for(self._seed, f"epoch {epoch}") if epoch else self._seed
             self._options = dataclasses.replace(self._options, seed=seed)
@@ -40,7 +45,7 @@ class TorchDataset(torch.utils.data.IterableDataset):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         worker = torch.utils.data.get_worker_info()
         offset, stride = (worker.id, worker.num_workers) if worker else (0, 1)
-        reader = BatchReader(self._dataset, self._split, self._options)
+        reader = BatchReader(self._dataset, self._split, self._options, readers=stride)
         records = registry.records_for(self._dataset.manifest | {"labelled": self._split.labelled})
         steps = itertools.count(first := self._start_step + offset, stride)
         for step, (batch, positions) in zip(steps, reader.read(first, stride), strict=False):

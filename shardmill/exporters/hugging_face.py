@@ -3,7 +3,7 @@
 import safetensors.numpy
 
 from shardmill import files
-from shardmill.exporters.renaming import carried, renamed
+from shardmill.exporters.renaming import renamed, round_trip_keys
 from shardmill.models.checkpoints.checkpoint import Checkpoint
 from shardmill.models.checkpoints.model_folder import CONFIG, WEIGHTS
 from shardmill.models.checkpoints.weight_names import HUGGING_FACE
@@ -22,7 +22,7 @@ def write_hugging_face(checkpoint: Checkpoint, folder: str) -> None:
         "architectures": [family.class_prefix + heads.hugging_face_head(spec, weights)],
         **family.hugging_face_config(spec.encoder),
         **heads.hugging_face_config(spec),
-        **carried(checkpoint),
+        **round_trip_keys(checkpoint),
     }
     files.publish(files.join(folder, CONFIG), files.json_bytes(config))
     safetensors.numpy.save_file(stored, files.join(folder, WEIGHTS), {"format": "pt"})

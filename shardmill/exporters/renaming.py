@@ -37,7 +37,7 @@ def renamed(checkpoint: Checkpoint, style: str) -> dict[str, tuple[str, Array]]:
     return found
 
 
-def carried(checkpoint: Checkpoint) -> dict[str, Any]:
+def round_trip_keys(checkpoint: Checkpoint) -> dict[str, Any]:
     """Returns the keys that a config needs for the model to be the same when it is read back."""
     spec, keys = spec_to_json(checkpoint.spec), ("task", *exported_keys(checkpoint.spec))
     own: dict[str, Any] = {"shardmill": {key: spec[key] for key in keys}}

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from shardmill import files
-from shardmill.exporters.renaming import carried, renamed
+from shardmill.exporters.renaming import renamed, round_trip_keys
 from shardmill.framework import import_tensorflow
 from shardmill.models.checkpoints.checkpoint import Checkpoint
 from shardmill.models.checkpoints.weight_names import GOOGLE
@@ -44,7 +44,7 @@ def write_checkpoint(
 def _config(checkpoint: Checkpoint) -> dict[str, Any]:
     """Google's gelu is the one with tanh. Only beside a `model_type` do we read it as exact."""
     encoder = checkpoint.spec.encoder
-    config = family_named(encoder.family).google_config(encoder) | carried(checkpoint)
+    config = family_named(encoder.family).google_config(encoder) | round_trip_keys(checkpoint)
     if encoder.hidden_act == "gelu":
         _log.warning(
             "The model uses the exact GELU, which Google's code approximates. Its outputs will "

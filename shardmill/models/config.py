@@ -41,7 +41,7 @@ class EncoderConfig:
         return self.model_type
 
     def to_json(self) -> dict[str, Any]:
-        """Format version 1 has two keys about tables in every config, here in their place."""
+        """Every stored config has the `TABLE_KEYS`, just before `hidden_act`."""
         values = dataclasses.asdict(self)
         earlier = itertools.takewhile(lambda pair: pair[0] != "hidden_act", values.items())
         return dict(earlier) | dict.fromkeys(TABLE_KEYS, False) | values
@@ -53,7 +53,7 @@ class EncoderConfig:
         return [group * inner + place for group in groups for place in range(inner)]
 
     def same_shape_as(self, other: "EncoderConfig") -> bool:
-        """Says whether one's weights mean the same in the other, the vocabulary's size aside."""
+        """Says whether both have the same family and sizes. The vocabulary's size may differ."""
         names = (field.name for field in dataclasses.fields(self) if field.type is int)
         counts = (getattr(self, n) == getattr(other, n) for n in names if n != "vocab_size")
         return (self.family, self.model_type) == (other.family, other.model_type) and all(counts)

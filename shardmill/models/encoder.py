@@ -96,14 +96,19 @@ class TransformerBlock(Attention):
 
 
 class Encoder(keras.layers.Layer):
-    """With `recompute`, training keeps only each block's input, and runs the block twice."""
+    """An encoder that `projects` has a dense layer between the embeddings and the first block.
 
-    def __init__(self, config: EncoderConfig, embeddings: Embeddings) -> None:
+    With `recompute`, training keeps only each block's input, and runs the block twice.
+    """
+
+    def __init__(
+        self, config: EncoderConfig, embeddings: Embeddings, projects: bool = False
+    ) -> None:
         super().__init__()
         self.config, self.recompute = config, False
         self.embeddings = embeddings
         sizes = (config.embedding_size, config.hidden_size)
-        self.projection = Dense(*sizes) if config.model_type == "albert" else None
+        self.projection = Dense(*sizes) if projects else None
         count = config.num_hidden_groups * config.inner_group_num
         self.blocks: list[Any] = [TransformerBlock(config) for _ in range(count)]
         self.built = True

@@ -5,6 +5,7 @@ from keras import ops
 
 from shardmill.models.config import EncoderConfig
 from shardmill.models.dropout import dropout
+from shardmill.models.families import family_named
 from shardmill.models.kernels import Tensor, kernels
 from shardmill.models.layers import Dense, activate, as_float, layer_norm, take_per_example
 
@@ -16,7 +17,7 @@ class Pooler(keras.layers.Layer):
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self._activation = "relu" if config.model_type == "distilbert" else "tanh"
+        self._activation = family_named(config.model_type).pooler_activation
         self.dense = Dense(config.hidden_size, config.hidden_size)
         self.built = True
 

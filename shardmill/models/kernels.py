@@ -1,6 +1,6 @@
 """The few operations for which an engine has something faster than `keras.ops`.
 
-An engine puts its own in force while it traces a model. Anything else, such as an export, gets the
+An engine activates its own while it traces a model. Anything else, such as an export, gets the
 plain ones.
 """
 
@@ -44,7 +44,7 @@ class Kernels:
         return function
 
     @contextlib.contextmanager
-    def in_force(self) -> Iterator[None]:
+    def activate(self) -> Iterator[None]:
         before = _current.set(self)
         try:
             yield

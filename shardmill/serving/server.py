@@ -20,7 +20,7 @@ def serve(config: ServeConfig) -> None:
 
     from shardmill.serving.app import make_app
 
-    with _bound(config) as door:
+    with _bound(config) as listener:
         model = LoadedModel(config)
         example = model.predictor.instance_format.example
         model.answer(model.predictor.read_instances([example]))  # This compiles the model.
@@ -31,25 +31,25 @@ def serve(config: ServeConfig) -> None:
                 access_log=False,
                 timeout_graceful_shutdown=_LAST_SECONDS,
             )
-            door.listen(settings.backlog)
-            host, port = door.getsockname()[:2]
+            listener.listen(settings.backlog)
+            host, port = listener.getsockname()[:2]
             _log.info("Serving on http://%s:%d/", f"[{host}]" if ":" in host else host, port)
             with contextlib.suppress(KeyboardInterrupt):
-                uvicorn.Server(settings).run([door])
+                uvicorn.Server(settings).run([listener])
 
 
 def _bound(config: ServeConfig) -> socket.socket:
     """Binding first finds a taken port before a model has been loaded."""
     family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
     # asyncio sends small answers at once only if the protocol is named.
-    door = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
-        door.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        door.bind((config.host, config.port))
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((config.host, config.port))
     except (OSError, UnicodeError) as error:
-        door.close()
+        listener.close()
         raise ShardmillError(
             f"Cannot listen on {config.host}, port {config.port}: "
             f"{getattr(error, 'strerror', error)}. Choose another --host or --port."
         ) from None
-    return door
+    return listener

@@ -14,19 +14,26 @@ if TYPE_CHECKING:
     from shardmill.errors import BadInput
     from shardmill.features.layout import base_schema
     from shardmill.features.schema import Feature
+    from shardmill.models.checkpoints.heads import CheckpointHeads
+    from shardmill.models.families.base import EncoderFamily
     from shardmill.models.layers import Dense
     from shardmill.pipelines.driver import run_build
     from shardmill.pipelines.read.json_lines import PrepareJsonLines
     from shardmill.prediction.predictor import Predictor
+    from shardmill.tasks.legacy import LegacyRecords
     from shardmill.tasks.records import TaskRecords
     from shardmill.tasks.registry import PrepareCommand, Task
-    from shardmill.training.task_model import BestMetric, TaskModel
+    from shardmill.training.task_model import BestMetric, DistillableModel, TaskModel
 
 __all__ = [
     "BadInput",
     "BestMetric",
+    "CheckpointHeads",
     "Dense",
+    "DistillableModel",
+    "EncoderFamily",
     "Feature",
+    "LegacyRecords",
     "Predictor",
     "PrepareCommand",
     "PrepareJsonLines",
@@ -48,12 +55,15 @@ __getattr__ = lazy_attributes(
         "shardmill.errors": "BadInput",
         "shardmill.features.layout": "base_schema",
         "shardmill.features.schema": "Feature",
+        "shardmill.models.checkpoints.heads": "CheckpointHeads",
+        "shardmill.models.families.base": "EncoderFamily",
         "shardmill.models.layers": "Dense",
         "shardmill.pipelines.driver": "run_build",
         "shardmill.pipelines.read.json_lines": "PrepareJsonLines",
         "shardmill.prediction.predictor": "Predictor",
+        "shardmill.tasks.legacy": "LegacyRecords",
         "shardmill.tasks.records": "TaskRecords",
         "shardmill.tasks.registry": "PrepareCommand Task",
-        "shardmill.training.task_model": "BestMetric TaskModel",
+        "shardmill.training.task_model": "BestMetric DistillableModel TaskModel",
     },
 )

@@ -128,8 +128,15 @@ class TaskRecords:
         """Whether the split that is being shown has labels."""
         return bool(self.header.get("labelled", True))
 
+    def may_trim(self, feature: str) -> bool:
+        """Says whether a feature as wide as `max_seq_length` has a value for each token."""
+        return not feature.startswith("masked_lm_")
+
     def transformers_inputs(self, batch: Columns) -> Columns:
-        """Returns a batch under the names that the task's model in `transformers` takes."""
+        """Returns a batch under the names that the task's model in `transformers` takes.
+
+        A task adds its labels to these.
+        """
         mask = batch["input_mask"].copy()
         mask[:, 0] = 1  # A row of padding needs one token to attend to.
         return {

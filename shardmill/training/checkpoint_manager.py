@@ -16,7 +16,7 @@ from shardmill.errors import ShardmillError
 from shardmill.models.checkpoints.metadata import metadata_of
 from shardmill.training.loss_monitor import LossMonitor
 
-_KEPT = 2
+_KEPT, _MONITOR_KEY = 2, "watch"
 _NAME = re.compile(r"step-\d{10}\.safetensors")
 
 _log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class TrainerState:
     pending: dict[str, float] | None = None
     unlogged: dict[str, float] = dataclasses.field(default_factory=dict)
     unlogged_steps: int = 0
-    watch: LossMonitor = dataclasses.field(default_factory=LossMonitor)
+    loss_monitor: LossMonitor = dataclasses.field(default_factory=LossMonitor)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +49,9 @@ class CheckpointManager:
         return [files.join(self.folder, name) for name in names]
 
     def save(self, progress: TrainerState, values: Mapping[str, NDArray[Any]]) -> None:
-        metadata = {"progress": json.dumps(dataclasses.asdict(progress))}
+        fields = dataclasses.asdict(progress)
+        fields[_MONITOR_KEY] = fields.pop("loss_monitor")
+        metadata = {"progress": json.dumps(fields)}
         path = self._path(progress)
         files.publish(path, safetensors.numpy.save(values, metadata))
         paths = self.paths()
@@ -62,7 +64,8 @@ class CheckpointManager:
         for path in reversed(paths):
             try:
                 fields = json.loads(metadata_of(path)["progress"])
-                return TrainerState(**fields | {"watch": LossMonitor(**fields["watch"])})
+                monitor = LossMonitor(**fields.pop(_MONITOR_KEY))
+                return TrainerState(**fields, loss_monitor=monitor)
             except (ValueError, KeyError, TypeError):
                 _log.warning("%s is damaged, and is passed over.", path)
         if paths:

@@ -74,7 +74,7 @@ class Loop:
                 steps = range(first, self._next_pause(pace))
                 rows = self.run_updates(map(self._next_update, steps)).tolist()
                 self._throughput.seconds += (elapsed := time.monotonic() - started)
-                (seconds,) = engine.agree(elapsed / len(steps))
+                (seconds,) = engine.all_mean(elapsed / len(steps))
                 pace = max(1, min(int(_CALL_SECONDS / seconds), _MAX_UPDATES_IN_A_CALL))
                 for row in rows:
                     self._note(report := dict(zip(self.train_step.report_names, row, strict=True)))
@@ -90,10 +90,10 @@ class Loop:
         return batch.on_devices, done, self.plan.rate(done + 1)
 
     def _stop_if_asked(self) -> None:
-        if self.engine.agree(len(self._signals)) != [0]:
+        if self.engine.all_mean(len(self._signals)) != [0]:
             self._save()
             self._writer.wait()
-            self.engine.agree(0)
+            self.engine.all_mean(0)
             raise Interrupted(
                 f"Stopped, with update {self.progress.step:,} saved. Run the same command again "
                 "to go on.",
@@ -114,10 +114,10 @@ class Loop:
         progress.unlogged_steps += 1
         for name in (name for name in report if name.endswith("loss")):
             progress.unlogged[name] = progress.unlogged.get(name, 0.0) + report[name]
-        if warning := progress.watch.add(loss):
+        if warning := progress.loss_monitor.add(loss):
             _log.warning("At update %d: %s", progress.step, warning)
         if progress.step == self.plan.first_phase:
-            progress.watch = LossMonitor()  # From here on it is another loss.
+            progress.loss_monitor = LossMonitor()  # From here on it is another loss.
 
     def _diverged(self, what: str, step: int) -> ShardmillError:
         self._writer.wait()
@@ -139,7 +139,7 @@ class Loop:
 
         scores, progress.pending = None, report
         if self.evaluate and step > plan.first_phase and due(plan.eval_steps):
-            scores = self._judge(self.evaluate(self._stop_if_asked))
+            scores = self._update_best(self.evaluate(self._stop_if_asked))
         progress.pending = None
         means = {name: total / progress.unlogged_steps for name, total in progress.unlogged.items()}
         if scores or due(plan.config.log_steps):
@@ -166,7 +166,7 @@ class Loop:
         if scores or due(plan.config.save_checkpoints_steps):
             self._save()
 
-    def _judge(self, scores: dict[str, Any]) -> dict[str, Any]:
+    def _update_best(self, scores: dict[str, Any]) -> dict[str, Any]:
         progress, metric = self.progress, self.best_metric.metric
         if not math.isfinite(scores["loss"]):
             raise self._diverged("dev loss", progress.step)
@@ -190,7 +190,7 @@ class Loop:
         self._saved, is_kept = self.progress.step, self._is_kept_model()
         if not self.metrics_writer:
             return
-        self.metrics_writer.secure()
+        self.metrics_writer.flush()
         progress = copy.deepcopy(self.progress)
 
         def write() -> None:

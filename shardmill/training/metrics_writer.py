@@ -62,9 +62,9 @@ class MetricsWriter:
         groups = (("train", train), ("eval", dev or {}))
         self._events.write(step, {f"{g}/{n}": v for g, values in groups for n, v in values.items()})
         if time.monotonic() - self._uploaded > _UPLOAD_SECONDS:
-            self.secure()
+            self.flush()
 
-    def secure(self) -> None:
+    def flush(self) -> None:
         """Sees to it that all lines so far would outlive this machine."""
         for name in files.sizes_under(self._root) if self._copy else ():
             with (
@@ -77,4 +77,4 @@ class MetricsWriter:
     def close(self) -> None:
         if self._copy:
             with self._copy:
-                self.secure()
+                self.flush()

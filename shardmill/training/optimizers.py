@@ -70,8 +70,8 @@ def global_norm(tensors: Iterable[Tensor]) -> Tensor:
     return ops.sqrt(ops.sum(ops.stack([ops.sum(tensor * tensor) for tensor in tensors])))
 
 
-def next_loss_scale(scale: Tensor, calm: Tensor, finite: Tensor) -> tuple[Tensor, Tensor]:
-    """Halves float16's loss scale on an overflow, and doubles it after many `calm` updates."""
-    calm = (calm + 1) * as_float(finite)
-    due = calm >= _UPDATES_BEFORE_DOUBLING
-    return scale * ops.where(finite, 1 + as_float(due), 0.5), calm * as_float(~due)
+def next_loss_scale(scale: Tensor, good_steps: Tensor, finite: Tensor) -> tuple[Tensor, Tensor]:
+    """Halves float16's loss scale on an overflow, and doubles it after many steps without one."""
+    good_steps = (good_steps + 1) * as_float(finite)
+    due = good_steps >= _UPDATES_BEFORE_DOUBLING
+    return scale * ops.where(finite, 1 + as_float(due), 0.5), good_steps * as_float(~due)

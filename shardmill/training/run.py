@@ -59,7 +59,7 @@ class Trainer:
             contextlib.ExitStack() as stack,
         ):
             task, setup, train_step = self._build(make_setup)
-            if engine.agree(self.progress.step) != [self.progress.step]:
+            if engine.all_mean(self.progress.step) != [self.progress.step]:
                 raise ShardmillError(
                     "The workers see different checkpoints. Put --output_dir where all can read it."
                 )
@@ -95,10 +95,10 @@ class Trainer:
         with context.engine.scope():
             task = make_model(spec, config.precision)
             setup, weights = make_setup(task), task.weights()
-            free = trainable(setup.objective.weights(), config.freeze, spec.encoder)
-            train_step = TrainStep(setup.objective, free, config)
+            trained = trainable(setup.objective.weights(), config.freeze, spec.encoder)
+            train_step = TrainStep(setup.objective, trained, config)
         task.encoder.recompute = config.gradient_checkpointing
-        parts = (weights.keys(), weights.keys() & free.keys())
+        parts = (weights.keys(), weights.keys() & trained.keys())
         sizes = [sum(math.prod(weights[name].shape) for name in names) for names in parts]
         _log.info(
             f"Model: {spec.encoder.family}, {counted(spec.encoder.num_hidden_layers, 'layer')} of "
@@ -189,7 +189,7 @@ class Trainer:
 
         if progress.best is None:  # There is no dev split, or the run was cut before its first use.
             save(progress, engine.fetch(train_step.weights))
-        engine.agree(0)
+        engine.all_mean(0)
         results = progress.best or {"step": progress.step, "examples": 0}
         step = step_of(folder)  # It differs if a checkpoint was lost.
         if dev and (results["examples"], results["step"]) != (dev[0].examples, step):
@@ -199,6 +199,6 @@ class Trainer:
         if engine.chief:
             save_spec(folder, spec_after(results))
             files.publish(context.folder.path(RESULTS), files.json_bytes(results))
-        engine.agree(0)
+        engine.all_mean(0)
         _log.info(f"The model of update {results['step']:,} is in {folder}.")
         return results

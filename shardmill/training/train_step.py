@@ -44,12 +44,12 @@ class Replica(Protocol):
 
 
 class TrainStep:
-    """Make it inside the engine's scope. It trains the weights that are `free`."""
+    """Make it inside the engine's scope. It changes only the `trainable` weights."""
 
     def __init__(
-        self, objective: Objective, free: Mapping[str, Any], config: TrainerConfig
+        self, objective: Objective, trainable: Mapping[str, Any], config: TrainerConfig
     ) -> None:
-        self._objective, self._free, self._config = objective, dict(free), config
+        self._objective, self._trainable, self._config = objective, dict(trainable), config
         self._optimizer = OPTIMIZERS[config.optimizer](config.weight_decay, config.adam_epsilon)
         self._scales_loss = config.precision == "mixed_float16"
         self._losses: list[str] = []
@@ -60,7 +60,7 @@ class TrainStep:
             **{
                 f"{kind}/{n}": _variable(w.shape)
                 for kind in Slots._fields[1:]
-                for n, w in free.items()
+                for n, w in trainable.items()
             },
             **{name: _variable(()) for name in _COUNTERS},
             LOSS_SCALE: _variable((), optimizers.FIRST_LOSS_SCALE),
@@ -105,7 +105,7 @@ class TrainStep:
         norm = global_norm(gradients) / scale
         factor = (ops.minimum(1.0, limit / norm) if limit else 1.0) / scale
         finite, changed = ops.isfinite(norm + losses[-1]), {"updates": state["updates"] + 1}
-        for name, gradient in zip(self._free, gradients, strict=True):
+        for name, gradient in zip(self._trainable, gradients, strict=True):
             keys = [f"{kind}/{name}" for kind in ("model", *Slots._fields[1:])]
             before = Slots(*(state[key] for key in keys))
             after = self._optimizer.update(before, gradient * factor, rate, changed["updates"])
@@ -118,7 +118,7 @@ class TrainStep:
 
     def _accumulate(self, replica: Replica, share: Features, factors: Tensor) -> list[Tensor]:
         """Returns the sums of the losses, and then of each gradient, over a device's share."""
-        count, free = self._config.gradient_accumulation_steps, list(self._free.values())
+        count, trainable = self._config.gradient_accumulation_steps, list(self._trainable.values())
 
         def of_part(part: Features) -> list[Tensor]:
             def loss() -> tuple[Tensor, Tensor]:
@@ -126,7 +126,7 @@ class TrainStep:
                 sums = ops.stack([by_name[name] for name in self._losses])
                 return ops.sum(sums * factors), sums
 
-            return replica.gradients(loss, free)
+            return replica.gradients(loss, trainable)
 
         if count == 1:
             return of_part(share)
@@ -139,7 +139,9 @@ class TrainStep:
             part = {name: rows[number] for name, rows in parts.items()}
             return list(map(operator.add, sums, of_part(part)))
 
-        return replica.repeat(count, add_part, [ops.zeros(like.shape) for like in (factors, *free)])
+        return replica.repeat(
+            count, add_part, [ops.zeros(like.shape) for like in (factors, *trainable)]
+        )
 
 
 def _variable(shape: Sequence[int], value: float = 0.0) -> Any:

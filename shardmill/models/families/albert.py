@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from shardmill.models.checkpoints.weight_names import ALBERT_TF2, GOOGLE, HUGGING_FACE
 from shardmill.models.config import TABLE_KEYS, EncoderConfig
+from shardmill.models.encoder import Embeddings, Encoder
 from shardmill.models.families.base import EncoderFamily, preset
 from shardmill.models.families.bert import GOOGLE_BERT, HUGGING_FACE_BERT, HUGGING_FACE_MODULES
 
@@ -73,6 +74,9 @@ class Albert(EncoderFamily):
     def config_fields(self, config: Mapping[str, Any], path: str) -> dict[str, Any]:
         own = {"embedding_size": 128, "num_hidden_groups": 1, "hidden_act": "gelu_new"}
         return super().config_fields(config, path) | own | dict(config)
+
+    def make_encoder(self, config: EncoderConfig, embeddings: Embeddings | None = None) -> Encoder:
+        return Encoder(config, embeddings or Embeddings(config), projects=True)
 
     def _unused_keys(self) -> tuple[str, ...]:
         return TABLE_KEYS

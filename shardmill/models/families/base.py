@@ -27,6 +27,7 @@ class EncoderFamily:
     """Whether `transformers` has a class with both the masked LM head and the sentence head."""
     added_weights: ClassVar[Mapping[str, str]] = {}
     """The prefix and the title of each part that may start fresh on another family's weights."""
+    pooler_activation: ClassVar[str] = "tanh"
     config_class: ClassVar[type[EncoderConfig]] = EncoderConfig
 
     def recognizes(self, config: Mapping[str, Any]) -> bool:
@@ -53,8 +54,8 @@ class EncoderFamily:
     def weight_names(self, config: EncoderConfig, style: str) -> WeightNames | None:
         return self.names.get(style)
 
-    def make_encoder(self, config: EncoderConfig) -> Encoder:
-        return Encoder(config, Embeddings(config))
+    def make_encoder(self, config: EncoderConfig, embeddings: Embeddings | None = None) -> Encoder:
+        return Encoder(config, embeddings or Embeddings(config))
 
     def hugging_face_config(self, config: EncoderConfig) -> dict[str, Any]:
         return self._exported(config) | {"model_type": self.name, "pad_token_id": 0}

@@ -42,6 +42,7 @@ class DistilBert(EncoderFamily):
     names: ClassVar = {HUGGING_FACE: _HUGGING_FACE_DISTILBERT}
     base_model_parts = ("encoder.",)
     has_pretraining_class = False
+    pooler_activation = "relu"
 
     def config_fields(self, config: Mapping[str, Any], path: str) -> dict[str, Any]:
         ours = {_FIELDS.get(name, name): value for name, value in config.items()}

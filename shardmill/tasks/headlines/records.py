@@ -66,6 +66,10 @@ class HeadlineRecords(TaskRecords):
                 segments[f"article {number}" if number else "headline"] = text
         return DecodedRecord(tokens, {}, segments)
 
+    def may_trim(self, feature: str) -> bool:
+        """The index has one length for all of a story's texts, which tells too little of each."""
+        return False
+
     def transformers_inputs(self, batch: Columns) -> Columns:
         """An `EncoderDecoderModel` reads the first article, and writes what follows the [CLS]."""
         inputs = super().transformers_inputs({name: batch[f"{name}_b"] for name in BASE_FEATURES})

@@ -83,6 +83,9 @@ class _TableRecords(TaskRecords):
         if (name := first_value(values, "question_id")) is not None:
             yield "id", name.decode(errors="replace") if isinstance(name, bytes) else name
 
+    def may_trim(self, feature: str) -> bool:
+        return super().may_trim(feature) and feature != "question_id_ints"
+
     def transformers_inputs(self, batch: Columns) -> Columns:
         types = np.stack([batch[name] for name in ("segment_ids", *TYPE_FEATURES)], axis=2)
         labels = self._labels(batch) if self.labelled else {}

@@ -140,8 +140,9 @@ class Tapas(EncoderFamily):
         """Other libraries have table embeddings only on BERT."""
         return super().weight_names(config, style) if config.model_type == "bert" else None
 
-    def make_encoder(self, config: EncoderConfig) -> Encoder:
-        return Encoder(config, TapasEmbeddings(TapasConfig.of(config)))
+    def make_encoder(self, config: EncoderConfig, embeddings: Embeddings | None = None) -> Encoder:
+        embeddings = embeddings or TapasEmbeddings(TapasConfig.of(config))
+        return _BASES[config.model_type].make_encoder(config, embeddings)
 
     def hugging_face_config(self, config: EncoderConfig) -> dict[str, Any]:
         values = super().hugging_face_config(config) | {"type_vocab_sizes": _ALL_TYPE_SIZES}

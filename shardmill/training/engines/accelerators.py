@@ -4,6 +4,7 @@ import contextlib
 import glob
 import logging
 import os
+import re
 from pathlib import Path
 
 # The dense bfloat16 TFLOP/s that the makers give. The first name that a device's own contains wins.
@@ -22,6 +23,7 @@ _PEAK_TFLOPS = {
     "TPU v5 lite": 197,
     "TPU v5": 459,
     "TPU v6 lite": 918,
+    "TPU7x": 1153,  # Each of a chip's two cores is a device.
 }
 _DEVICE_FILES = {"GPU": "/dev/nvidia[0-9]*", "TPU": "/dev/accel[0-9]*"}
 _PCI_DEVICES, _GOOGLE = "/sys/bus/pci/devices", "0x1ae0"
@@ -30,7 +32,8 @@ _log = logging.getLogger(__name__)
 
 
 def peak_flops(model: str) -> float | None:
-    return next((1e12 * peak for name, peak in _PEAK_TFLOPS.items() if name in model), None)
+    known = (peak for name, peak in _PEAK_TFLOPS.items() if re.search(rf"{name}(?!\d)", model))
+    return next((1e12 * peak for peak in known), None)
 
 
 def accelerator_present() -> str | None:

@@ -25,9 +25,10 @@ RunModel = Callable[[ArrayBatch], ArrayBatch]
 
 @dataclasses.dataclass(kw_only=True)
 class Engine(abc.ABC):
-    """Runs on `replicas` devices of one `kind`: CPU, GPU or TPU. `model` is their product name.
+    """A framework, and the devices on which it runs a model.
 
-    They are shared evenly among `workers` processes, of which this one is number `worker`.
+    There are `replicas` devices of one `kind`: CPU, GPU or TPU. `model` is their product name. They
+    are shared evenly among `workers` processes, of which this one is number `worker`.
     """
 
     title: ClassVar[str]
@@ -50,7 +51,7 @@ class Engine(abc.ABC):
         return f"{counted(self.replicas, f'{self.kind} replica')}{spread}{model}, with {self.title}"
 
     def trimmed_length(self, longest: int, length: int) -> int:
-        """Returns the length that a batch is cut to, from its longest example's and the most."""
+        """Rounds the length of a batch's `longest` example up, to at most the full `length`."""
         width = self.length_step(length)
         return min(length, -(-max(1, longest) // width) * width)
 
@@ -84,7 +85,7 @@ class Engine(abc.ABC):
         """Returns a function that takes a whole batch on every worker, and gives all outputs."""
 
     @abc.abstractmethod
-    def agree(self, *values: float) -> list[float]:
+    def all_mean(self, *values: float) -> list[float]:
         """Waits for every worker, and returns the means of their values."""
 
     @abc.abstractmethod
@@ -100,7 +101,8 @@ class Engine(abc.ABC):
             if cause == "memory":
                 raise MachineError(f"The device ran out of memory. {to_save_memory}") from error
             if cause == "peer":
-                raise MachineError(PEER_LOST) from error
+                said = str(error).strip().partition("\n")[0]
+                raise MachineError(f"{PEER_LOST} {self.title} says: {said}") from error
             raise
 
 

@@ -47,7 +47,7 @@ def start(config: DeviceConfig) -> JaxEngine:
         workers=jax.process_count(),
         worker=jax.process_index(),
         mesh=Mesh(np.array(devices), (AXIS,)),
-        kernels=JaxKernels(fuses=is_ampere_or_later),
+        kernels=JaxKernels(fuses=config.fused_attention and is_ampere_or_later),
         shard_state=config.shard_state,
     )
 
@@ -59,7 +59,11 @@ def _join_workers(must: bool) -> None:
         return
     jax.config.update("jax_enable_preemption_service", False)  # The loop answers SIGTERM itself.
     try:
-        jax.distributed.initialize(*(dataclasses.astuple(cluster) if cluster else ()))
+        if cluster:  # Otherwise JAX would still ask a scheduler, or a cloud's metadata server.
+            place = dataclasses.astuple(cluster)
+            jax.distributed.initialize(*place, cluster_detection_method="deactivate")
+        else:
+            jax.distributed.initialize()
     except (ValueError, RuntimeError) as error:
         if "before any JAX" in str(error):
             raise too_late("JAX", "join other workers") from None

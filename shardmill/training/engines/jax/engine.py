@@ -18,13 +18,15 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
 from shardmill.data.loader import ArrayBatch
-from shardmill.models.kernels import Kernels, Tensor
+from shardmill.models.kernels import Tensor
 from shardmill.training.engines.base import Engine, RunModel, RunUpdates, Update
+from shardmill.training.engines.jax.kernels import JaxKernels
 from shardmill.training.task_model import Features
 from shardmill.training.train_step import LOSS_SCALE, State, TrainStep
 
 AXIS = "data"
 _WHOLE, _BY_ROWS = PartitionSpec(), PartitionSpec(AXIS)
+_IN_FLIGHT = 3  # If the host ran further ahead, it would seem to wait for input that is not late.
 _PEER_WORDS = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "Gloo", "NCCL")
 
 
@@ -32,11 +34,15 @@ _PEER_WORDS = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "Gloo", "NCCL")
 class JaxEngine(Engine):
     title: ClassVar[str] = "JAX"
     mesh: Mesh
-    kernels: Kernels
+    kernels: JaxKernels
     shard_state: bool
 
     def describe(self) -> str:
         return super().describe() + ", the state sharded" * self.shard_state
+
+    def length_step(self, length: int) -> int:
+        tile = self.kernels.tile
+        return -(-super().length_step(length) // tile) * tile
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """Variables start on the host, since all of them together may fit no one device."""
@@ -65,7 +71,7 @@ class JaxEngine(Engine):
 
         def of_device(values: State, batch: Features, done: Tensor, scale: Tensor) -> list[Tensor]:
             replica = _Replica([(read[name], value) for name, value in values.items()])
-            with self.kernels.in_force():
+            with self.kernels.activate():
                 return step.gradients(replica, batch, done, scale)
 
         def update(state: State, fixed: State, batch: Features, done: Tensor, rate: Tensor) -> Any:
@@ -86,6 +92,7 @@ class JaxEngine(Engine):
                 for batch, done, rate in updates:
                     state, report = jitted(state, fixed, batch, np.int32(done), np.float32(rate))
                     reports.append(report)
+                    jax.block_until_ready(reports[-_IN_FLIGHT : 1 - _IN_FLIGHT])
             finally:  # The variables' old values were donated.
                 for name, value in state.items():
                     step.state[name].assign(value)
@@ -103,8 +110,8 @@ class JaxEngine(Engine):
 
         def of_device(values: Mapping[int, Tensor], batch: Features) -> Features:
             with (
-                _standing_in([(variables[n], one) for n, one in values.items()]),
-                self.kernels.in_force(),
+                _stateless_scope([(variables[n], one) for n, one in values.items()]),
+                self.kernels.activate(),
             ):
                 return compute(batch)
 
@@ -117,7 +124,7 @@ class JaxEngine(Engine):
 
         return run
 
-    def agree(self, *values: float) -> list[float]:
+    def all_mean(self, *values: float) -> list[float]:
         if self.workers == 1:
             return list(values)
         # JAX would round float64 to float32 on the way, so each value travels as two words.
@@ -165,7 +172,7 @@ def _divided(whole: NDArray[Any], sharding: NamedSharding) -> Tensor:
     return jax.make_array_from_callback(whole.shape, sharding, lambda part: whole[part])
 
 
-def _standing_in(values: Sequence[tuple[Any, Tensor]]) -> Any:
+def _stateless_scope(values: Sequence[tuple[Any, Tensor]]) -> Any:
     """Makes Keras's layers read traced values in place of their variables."""
     return keras.StatelessScope(values, initialize_variables=False)
 
@@ -182,8 +189,8 @@ class _Replica:
     def gradients(
         self, loss: Callable[[], tuple[Tensor, Tensor]], weights: Sequence[Any]
     ) -> list[Tensor]:
-        def loss_at(free: list[Tensor]) -> tuple[Tensor, Tensor]:
-            with _standing_in([*self.values, *zip(weights, free, strict=True)]):
+        def loss_at(trainable: list[Tensor]) -> tuple[Tensor, Tensor]:
+            with _stateless_scope([*self.values, *zip(weights, trainable, strict=True)]):
                 return loss()
 
         by_variable = {id(variable): value for variable, value in self.values}

@@ -17,6 +17,8 @@ class JaxKernels(Kernels):
 
     def __init__(self, fuses: bool) -> None:
         self._fuses = fuses
+        self.tile = 64 if fuses else 1
+        """Attention with dropout is fused only for the multiples of this length."""
 
     def fused_attention(
         self, qkv: Sequence[Tensor], mask: AttentionMask, dropout_rate: float, seed: Tensor | None

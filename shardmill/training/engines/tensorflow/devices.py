@@ -15,6 +15,7 @@ from shardmill.training.engines.base import require_enough, too_late
 from shardmill.training.engines.cluster import bad_tf_config, cluster_in_tf_config
 from shardmill.training.engines.tensorflow.engine import TensorFlowEngine
 
+_NEWEST_GPU = "sm_90"  # For a build that does not list its own, such as TensorFlow 2.22.
 _JAX_ADVICE = "Install shardmill's extra `{}`, and pass --engine=jax."
 
 _log = logging.getLogger(__name__)
@@ -72,14 +73,14 @@ def _usable_gpus(warn: bool) -> list[Any]:
         extra = "cuda" if kind == "GPU" else "tpu"
         warn_unusable(kind, "TensorFlow", f"{cause} {_JAX_ADVICE.format(extra)}")
     for gpu in gpus:
-        with contextlib.suppress(RuntimeError):  # The caller has started TensorFlow already.
+        with contextlib.suppress(RuntimeError, ValueError):  # The caller has set the GPU up.
             tf.config.experimental.set_memory_growth(gpu, True)
     for gpu in gpus[:1]:
         major, minor = tf.config.experimental.get_device_details(gpu).get(
             "compute_capability", (0, 0)
         )
-        built = re.findall(r"\d+", str(build.get("cuda_compute_capabilities", "")))
-        if built and major > max(map(int, built)) // 10:
+        built = re.findall(r"\d+", str(build.get("cuda_compute_capabilities", _NEWEST_GPU)))
+        if major > max(map(int, built), default=0) // 10:
             _log.warning(
                 f"TENSORFLOW HAS NO KERNELS FOR THIS GPU, whose compute capability is "
                 f"{major}.{minor}. It may compile for half an hour, or fail. "

@@ -64,7 +64,7 @@ class TensorFlowEngine(Engine):
         fused_apply = self._under_xla(apply, always=is_large)
 
         def update(batch: Features, done: Tensor, rate: Tensor) -> Tensor:
-            with self._kernels.in_force():
+            with self._kernels.activate():
                 scale = tf.convert_to_tensor(step.state[LOSS_SCALE].value)
                 return fused_apply(step.gradients(replica, _share(batch, local), done, scale), rate)
 
@@ -91,7 +91,7 @@ class TensorFlowEngine(Engine):
         compiled = self._under_xla(compute)
 
         def on_replica(batch: Features) -> Any:
-            with self._kernels.in_force():
+            with self._kernels.activate():
                 return compiled(_share(batch, self.replicas))
 
         def gathered(batch: Features) -> Features:
@@ -101,7 +101,7 @@ class TensorFlowEngine(Engine):
         traced = self._traced(gathered, trimmed, any_rows=True)
         return lambda batch: {name: rows.numpy() for name, rows in traced(self.put(batch)).items()}
 
-    def agree(self, *values: float) -> list[float]:
+    def all_mean(self, *values: float) -> list[float]:
         if self.workers == 1:
             return list(values)
         return list(self._mean(tf.constant(values, tf.float64)).numpy())
