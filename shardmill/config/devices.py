@@ -51,9 +51,9 @@ class DeviceConfig(Config):
     xla: bool = setting(
         False, help="Compile TensorFlow's step with XLA. JAX always does.", recorded=False
     )
-    fused_attention: bool = setting(
+    fused_kernels: bool = setting(
         True,
-        help="With JAX on an NVIDIA GPU, in half precision, compute attention in fused kernels.",
+        help="With JAX on an NVIDIA GPU, in half precision, fuse attention and layer norms into kernels of their own.",
         recorded=False,
     )
     eval_batch_size: int = setting(

@@ -9,7 +9,7 @@ from keras import ops
 from shardmill.models.config import EncoderConfig
 from shardmill.models.dropout import dropout, fold_in
 from shardmill.models.kernels import AttentionMask, Tensor, kernels
-from shardmill.models.layers import Dense, as_float, layer_norm
+from shardmill.models.layers import Dense, add_and_norm, as_float, layer_norm
 
 MASK_VALUE = -1e9
 
@@ -64,7 +64,7 @@ class Attention(keras.layers.Layer):
 
     def add_and_norm(self, rows: Tensor, attended: Tensor, seed: Tensor | None) -> Tensor:
         rate = self._config.hidden_dropout_prob
-        return self.attention_norm(rows + dropout(self.attention_output(attended), rate, seed, 1))
+        return add_and_norm(self.attention_norm, rows, self.attention_output(attended), rate, seed, 1)
 
     def _queries(self, rows: Tensor, keys: Tensor) -> Tensor:
         return ops.reshape(self.query(rows), (ops.shape(keys)[0], -1, *self._heads))

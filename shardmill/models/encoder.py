@@ -14,7 +14,7 @@ from shardmill.models.attention import Attention, packing_mask, padding_mask
 from shardmill.models.config import EncoderConfig
 from shardmill.models.dropout import dropout, fold_in
 from shardmill.models.kernels import AttentionMask, Tensor, kernels
-from shardmill.models.layers import Dense, Embedding, activate, as_float, layer_norm
+from shardmill.models.layers import Dense, Embedding, activate, add_and_norm, as_float, layer_norm
 
 EXAMPLE_LENGTHS = "example_lengths"
 """Only packed sequences have this feature: the tokens of each example, and then zeros."""
@@ -92,7 +92,7 @@ class TransformerBlock(Attention):
         changed = self.output_dense(
             activate(self._config.hidden_act, self.intermediate_dense(hidden))
         )
-        return self.output_norm(hidden + dropout(changed, rate, seed, 2))
+        return add_and_norm(self.output_norm, hidden, changed, rate, seed, 2)
 
 
 class Encoder(keras.layers.Layer):

@@ -39,6 +39,12 @@ class Kernels:
         """
         return None
 
+    def fused_norm(
+        self, norm: Any, residual: Tensor, update: Tensor, dropout_rate: float, seed: Tensor
+    ) -> Tensor | None:
+        """Returns `norm(residual + dropout(update))`, or None if there is no kernel for them."""
+        return None
+
     def recomputed(self, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
         """Returns a function that keeps no activations, and runs again for its gradient."""
         return function

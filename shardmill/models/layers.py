@@ -8,6 +8,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from shardmill.models.dropout import dropout, fold_in
 from shardmill.models.kernels import Tensor, kernels
 
 
@@ -44,6 +45,17 @@ def layer_norm(width: int, epsilon: float) -> Any:
     layer = keras.layers.LayerNormalization(epsilon=epsilon)
     layer.build((None, width))
     return layer
+
+
+def add_and_norm(
+    norm: Any, residual: Tensor, update: Tensor, rate: float, seed: Tensor | None, place: int
+) -> Tensor:
+    """Ends a part of a block whose norms come last. `place` tells its dropout from the others'."""
+    if seed is not None:
+        fused = kernels().fused_norm(norm, residual, update, rate, fold_in(seed, place))
+        if fused is not None:
+            return fused
+    return norm(residual + dropout(update, rate, seed, place))
 
 
 def activate(name: str, x: Tensor) -> Tensor:

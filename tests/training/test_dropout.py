@@ -1,4 +1,4 @@
-"""Dropout's masks, and the GPU kernel that computes the same ones."""
+"""Dropout's masks, and the GPU kernels that compute the same ones."""
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ import tensorflow as tf
 from shardmill.models.dropout import dropout, fold_in, mask_keys, threshold_of
 from shardmill.rng import keys_at
 from shardmill.training.engines.jax.flash_attention import FlashAttention, Tiling
+from shardmill.training.engines.jax.fused_norm import FusedNorm
 
 SEEDS = tf.constant(keys_at(0, "dropout", np.arange(64)).astype(np.uint32))
 
@@ -57,3 +58,23 @@ def test_the_fused_kernel_equals_plain_attention_with_that_dropout(ids):
         return [(output, *gradients(above)) for output, gradients in found]
 
     np.testing.assert_allclose(*both(), atol=2e-5)
+
+
+def test_the_fused_norm_equals_the_plain_one_with_that_dropout():
+    rng = np.random.default_rng(0)
+    residual, update, above = jnp.asarray(rng.normal(size=(3, 64, 384)), jnp.float32)
+    inputs = (residual, update, *jnp.asarray(rng.normal(size=(2, 384)), jnp.float32))
+    mask = dropout(tf.ones((64, 384)), 0.25, SEEDS[:2]).numpy()
+    keys = [jnp.asarray(one.numpy()) for one in mask_keys(fold_in(SEEDS[:2], 0), (32, 384))]
+    kernel = FusedNorm(threshold_of(0.25), 0.75, 1e-5, interpret=True)
+
+    def plain(residual, update, gamma, beta):
+        return jax.nn.standardize(residual + update * mask, epsilon=1e-5) * gamma + beta
+
+    @jax.jit
+    def both():
+        found = (jax.vjp(one, *inputs) for one in (plain, lambda *own: kernel(*own, keys)))
+        return [(output, *gradients(above)) for output, gradients in found]
+
+    for expected, found in zip(*both(), strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-5)

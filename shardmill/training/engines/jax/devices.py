@@ -47,7 +47,7 @@ def start(config: DeviceConfig) -> JaxEngine:
         workers=jax.process_count(),
         worker=jax.process_index(),
         mesh=Mesh(np.array(devices), (AXIS,)),
-        kernels=JaxKernels(fuses=config.fused_attention and is_ampere_or_later),
+        kernels=JaxKernels(fuses=config.fused_kernels and is_ampere_or_later),
         shard_state=config.shard_state,
     )
 

@@ -7,6 +7,7 @@ weights for the step, and each device updates only its own part.
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, cast
 
@@ -27,6 +28,8 @@ from shardmill.training.train_step import LOSS_SCALE, State, TrainStep
 AXIS = "data"
 _WHOLE, _BY_ROWS = PartitionSpec(), PartitionSpec(AXIS)
 _IN_FLIGHT = 3  # If the host ran further ahead, it would seem to wait for input that is not late.
+# cuBLAS is faster here than XLA's own matrix products, and needs no time for tuning.
+_GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
 _PEER_WORDS = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "Gloo", "NCCL")
 
 
@@ -84,7 +87,7 @@ class JaxEngine(Engine):
 
         layout = {name: self._sharding(variable.shape) for name, variable in step.state.items()}
         whole = NamedSharding(self.mesh, _WHOLE)
-        jitted = jax.jit(update, donate_argnums=0, out_shardings=(layout, whole))
+        jitted = jax.jit(update, donate_argnums=0, out_shardings=(layout, whole), compiler_options=self._options)
 
         def run(updates: Iterable[Update]) -> NDArray[Any]:
             state, fixed, reports = self._placed(step.state), self._placed(step.fixed_weights), []
@@ -137,6 +140,12 @@ class JaxEngine(Engine):
         if "RESOURCE_EXHAUSTED" in str(error):
             return "memory"
         return "peer" if self.workers > 1 and any(w in str(error) for w in _PEER_WORDS) else None
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        """Leaves those to the user that `XLA_FLAGS` names."""
+        given, options = os.environ.get("XLA_FLAGS", ""), _GPU_OPTIONS if self.kind == "GPU" else {}
+        return {name: value for name, value in options.items() if name not in given}
 
     def _on_each_device(self, function: Callable[..., Any], inputs: Any, outputs: Any) -> Any:
         return jax.shard_map(

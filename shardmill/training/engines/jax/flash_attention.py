@@ -29,7 +29,7 @@ class Tiling:
     outer: int = 64
     inner: int = 64
     warps: int = 4
-    stages: int = 2
+    stages: int = 3
 
 
 @dataclasses.dataclass(frozen=True)
