@@ -14,7 +14,13 @@ from shardmill.config.serving import ExportConfig, LoadedModelConfig, ServeConfi
 from shardmill.config.settings import Config
 from shardmill.config.training import TrainConfig
 from shardmill.errors import ShardmillError, quoted_list
-from shardmill.framework import choose_engine, engine_in_use, load_framework, require_installed
+from shardmill.framework import (
+    choose_engine,
+    engine_in_use,
+    load_framework,
+    require_engine,
+    require_installed,
+)
 from shardmill.lazy import resolve
 from shardmill.tasks import registry
 
@@ -79,6 +85,7 @@ def load_model(path: str | os.PathLike[str], **settings: Any) -> "Model":
 def _run(function: str, config: Config, engine: str | None) -> Any:
     engine = choose_engine(engine)
     if engine_in_use() not in (None, engine):
+        require_engine(engine)
         return call_in_child(f"{__name__}:_run", function, config, engine)
     load_framework(engine)
     return resolve(function)(config)

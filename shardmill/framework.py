@@ -48,13 +48,17 @@ def load_framework(asked: str | None = None) -> str:
 
 @functools.cache
 def _load(name: str) -> None:
-    require_installed((name, *_SHARED), _EXTRAS[name])
+    require_engine(name)
     wanted = os.environ.get("KERAS_BACKEND")
     with environment(KERAS_BACKEND=name), _quiet_tensorflow():  # Keras imports it if it is there.
         importlib.import_module(name)
         importlib.import_module("keras")
     if wanted and wanted != name:
         _log.warning("KERAS_BACKEND is %s, but in this process Keras now runs on %s.", wanted, name)
+
+
+def require_engine(name: str) -> None:
+    require_installed((name, *_SHARED), _EXTRAS[name])
 
 
 def require_installed(modules: Sequence[str], extra: str, who: str = "This") -> None:

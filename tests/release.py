@@ -78,7 +78,8 @@ def write_inputs(home):
     write_lines("stories.jsonl", stories)
     write_rows("table.csv", [("sun", "wind"), ("rain", 7), ("plain", 28)], ",")
     columns = "id annotator position question table_file answer_coordinates answer_text class_index"
-    asked = [(n, 0, 0, text(9, 12), "table.csv", ["(1, 1)"], ["28"], n % 2) for n in range(6)]
+    cells = [(["(1, 1)"], ["28"]), (["(1, 0)"], ["plain"])]
+    asked = [(n, 0, 0, text(9, 12), "table.csv", *cells[n // 3], n % 2) for n in range(6)]
     write_rows("questions.tsv", [columns.split(), *asked], "\t")
 
 

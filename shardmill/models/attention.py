@@ -64,7 +64,9 @@ class Attention(keras.layers.Layer):
 
     def add_and_norm(self, rows: Tensor, attended: Tensor, seed: Tensor | None) -> Tensor:
         rate = self._config.hidden_dropout_prob
-        return add_and_norm(self.attention_norm, rows, self.attention_output(attended), rate, seed, 1)
+        return add_and_norm(
+            self.attention_norm, rows, self.attention_output(attended), rate, seed, 1
+        )
 
     def _queries(self, rows: Tensor, keys: Tensor) -> Tensor:
         return ops.reshape(self.query(rows), (ops.shape(keys)[0], -1, *self._heads))

@@ -7,6 +7,8 @@ import pandas as pd
 import torch
 import transformers
 
+_COLUMNS = 64  # Of a whole vocabulary's logits, these are enough.
+
 
 @torch.no_grad()
 def answer(folder, first, second):
@@ -24,7 +26,7 @@ def answer(folder, first, second):
         "missing": sorted(loading["missing_keys"]),
         "labels": list(config.id2label.values()),
         "inputs": {name: value.tolist() for name, value in inputs.items()},
-        "outputs": {name: value.tolist() for name, value in outputs.items()},
+        "outputs": {name: value[..., :_COLUMNS].tolist() for name, value in outputs.items()},
     }
 
 

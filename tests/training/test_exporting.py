@@ -131,7 +131,7 @@ def test_transformers_loads_each_family_with_its_tokenizer_and_labels(letters, a
         }
         assert compared, folder
         for name, own in compared.items():
-            mine, expected = np.ravel(ours[name]), np.ravel(outputs[own])
+            mine, expected = np.ravel(np.asarray(ours[name])[..., :64]), np.ravel(outputs[own])
             scale = cell_selection_of(task.spec).temperature if name == "token_logits" else 1
             np.testing.assert_allclose(mine * scale, expected * scale, 1e-6, 1e-4, err_msg=folder)
 

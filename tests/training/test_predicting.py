@@ -168,6 +168,9 @@ def test_a_loaded_model_is_on_one_machine_and_shows_only_its_api(weather, tuned,
     monkeypatch.setenv("TF_CONFIG", "not read")
     for opened, members in (
         (shardmill.load_model(tuned), ["predict", "task"]),
-        (shardmill.open_dataset(weather), ["manifest", "records", "tf_dataset", "tokenizer"]),
+        (
+            shardmill.open_dataset(weather),
+            ["loader", "manifest", "records", "tf_dataset", "tokenizer", "torch_dataset"],
+        ),
     ):
         assert [name for name in dir(opened) if not name.startswith("_")] == members

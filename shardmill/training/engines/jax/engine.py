@@ -87,7 +87,9 @@ class JaxEngine(Engine):
 
         layout = {name: self._sharding(variable.shape) for name, variable in step.state.items()}
         whole = NamedSharding(self.mesh, _WHOLE)
-        jitted = jax.jit(update, donate_argnums=0, out_shardings=(layout, whole), compiler_options=self._options)
+        jitted = jax.jit(
+            update, donate_argnums=0, out_shardings=(layout, whole), compiler_options=self._options
+        )
 
         def run(updates: Iterable[Update]) -> NDArray[Any]:
             state, fixed, reports = self._placed(step.state), self._placed(step.fixed_weights), []

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -78,7 +78,8 @@ class TensorFlowEngine(Engine):
                 (batch, tf.constant(done), tf.constant(float(rate)))
                 for batch, done, rate in updates
             )
-            return np.stack([traced(*one) for one in scalars])
+            with _without_arithmetic_optimizer():
+                return np.stack([traced(*one) for one in scalars])
 
         return run
 
@@ -150,6 +151,18 @@ class TensorFlowEngine(Engine):
         return call
 
 
+@contextlib.contextmanager
+def _without_arithmetic_optimizer() -> Iterator[None]:
+    """That pass of Grappler would merge the sums of pairs in a gradient back into an AddN."""
+    name, optimizer = "arithmetic_optimization", tf.config.optimizer
+    before = optimizer.get_experimental_options().get(name)
+    optimizer.set_experimental_options({name: False})
+    try:
+        yield
+    finally:
+        optimizer.set_experimental_options({name: before})
+
+
 def _share(batch: Features, parts: int) -> Features:
     """Returns this replica's rows of a batch that so many replicas share."""
     if parts == 1:
@@ -174,10 +187,12 @@ class _Replica:
         variables = [weight.value for weight in weights]
 
         def compute() -> list[Tensor]:
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch(variables)
-                total, extra = loss()
-            gradients = tape.gradient(total, variables, unconnected_gradients="zero")
+            total, extra = loss()
+            # A tape adds three or more terms with AddN, whose order depends on the threads' timing.
+            in_pairs = tf.AggregationMethod.EXPERIMENTAL_TREE
+            gradients = tf.gradients(
+                total, variables, aggregation_method=in_pairs, unconnected_gradients="zero"
+            )
             # An embedding's gradient lists a row once for each use. Adam must square their sum.
             pairs = zip(map(tf.convert_to_tensor, gradients), weights, strict=True)
             return [extra, *(tf.ensure_shape(dense, weight.shape) for dense, weight in pairs)]
