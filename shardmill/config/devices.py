@@ -53,7 +53,8 @@ class DeviceConfig(Config):
     )
     fused_kernels: bool = setting(
         True,
-        help="With JAX on an NVIDIA GPU, in half precision, fuse attention and layer norms into kernels of their own.",
+        help="With JAX on an NVIDIA GPU, in half precision, use fused kernels for attention and "
+        "layer norms.",
         recorded=False,
     )
     eval_batch_size: int = setting(
