@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from shardmill.config.inference import EvaluateConfig, PredictConfig
     from shardmill.config.prepare import RunOptions
     from shardmill.config.serving import ExportConfig, ServeConfig
-    from shardmill.config.tools import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
+    from shardmill.config.tools import (
+        ExportDatasetConfig,
+        InspectConfig,
+        MergeConfig,
+        ReportConfig,
+        VerifyConfig,
+    )
     from shardmill.config.training import TrainConfig
     from shardmill.config.vocab import VocabConfig
     from shardmill.dataset_api import open_dataset
@@ -34,6 +40,7 @@ if TYPE_CHECKING:
     from shardmill.tasks.tables.config import TablesConfig
     from shardmill.tasks.tables.pipeline import prepare_tables
     from shardmill.tokenization.loading import load_tokenizer
+    from shardmill.tools.export_dataset.command import export_dataset
     from shardmill.tools.inspect.command import inspect
     from shardmill.tools.merge.command import merge
     from shardmill.tools.report.command import report
@@ -45,6 +52,7 @@ __all__ = [
     "DistillConfig",
     "EvaluateConfig",
     "ExportConfig",
+    "ExportDatasetConfig",
     "GlueConfig",
     "HeadlinesConfig",
     "InspectConfig",
@@ -65,6 +73,7 @@ __all__ = [
     "distill",
     "evaluate",
     "export",
+    "export_dataset",
     "inspect",
     "load_model",
     "load_tokenizer",
@@ -92,7 +101,8 @@ __getattr__ = lazy_attributes(
         "shardmill.config.distillation": "DistillConfig",
         "shardmill.config.prepare": "RunOptions",
         "shardmill.config.serving": "ExportConfig",
-        "shardmill.config.tools": "InspectConfig MergeConfig ReportConfig VerifyConfig",
+        "shardmill.config.tools": "ExportDatasetConfig InspectConfig MergeConfig ReportConfig "
+        "VerifyConfig",
         "shardmill.config.vocab": "VocabConfig",
         "shardmill.dataset_api": "open_dataset",
         "shardmill.entry_points": "distill evaluate export load_model predict serve train",
@@ -113,6 +123,7 @@ __getattr__ = lazy_attributes(
         "shardmill.tasks.tables.config": "TablesConfig",
         "shardmill.tasks.tables.pipeline": "prepare_tables",
         "shardmill.tokenization.loading": "load_tokenizer",
+        "shardmill.tools.export_dataset.command": "export_dataset",
         "shardmill.tools.inspect.command": "inspect",
         "shardmill.tools.merge.command": "merge",
         "shardmill.tools.report.command": "report",

@@ -7,10 +7,10 @@ from typing import Any
 
 from shardmill.builds.tally import Tally
 from shardmill.dataset.manifest import (
-    FORMAT_VERSION,
     PADDED,
     Manifest,
     feature_entries,
+    format_version_of,
     split_sizes,
 )
 from shardmill.features.schema import Schema
@@ -34,6 +34,7 @@ def make_manifest(
     description: TaskMetadata,
     config: Mapping[str, Any],
     tokenizer: Mapping[str, Any],
+    tokenizer_source: Mapping[str, str] | None,
     schemas: Mapping[str, Schema],
     tallies: Mapping[str, Tally],
     shards: Mapping[str, Sequence[dict[str, Any]]],
@@ -60,13 +61,14 @@ def make_manifest(
             "stats": _common_stats(tally, length) | description.stats[name],
         }
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": format_version_of({**description.header, "tokenizer": tokenizer}),
         **description.header,
         "max_seq_length": length,
         **split_sizes(splits),
         "record_layout": description.header.get("record_layout", PADDED),
         "compression": config["compression"],
         "tokenizer": dict(tokenizer),
+        **({"tokenizer_source": dict(tokenizer_source)} if tokenizer_source else {}),
         "config": dict(config),
         "warnings": [*_common_warnings(Tally.sum(tallies.values()), shards), *description.warnings],
         "splits": splits,

@@ -11,7 +11,13 @@ from shardmill.config.distillation import DistillConfig
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.serving import ExportConfig
 from shardmill.config.settings import Config, Setting
-from shardmill.config.tools import InspectConfig, MergeConfig, ReportConfig, VerifyConfig
+from shardmill.config.tools import (
+    ExportDatasetConfig,
+    InspectConfig,
+    MergeConfig,
+    ReportConfig,
+    VerifyConfig,
+)
 from shardmill.config.vocab import VocabConfig
 from shardmill.tasks import registry
 
@@ -79,6 +85,12 @@ def _shared_commands() -> tuple[Command, ...]:
             "out run --output_file=report.html",
         ),
         Command("merge", MergeConfig, printing.merge, "first second --output_dir=both"),
+        Command(
+            "export_dataset",
+            ExportDatasetConfig,
+            printing.path_from("export_dataset"),
+            "out --format=megatron --output_dir=for_megatron",
+        ),
         Command(
             "train",
             shardmill.TrainConfig,

@@ -13,7 +13,7 @@ def sequence_length(default: int) -> int:
     """Declares `max_seq_length`, whose default differs by task."""
     field: int = setting(
         default,
-        help="Maximum tokens in an example, including [CLS] and [SEP].",
+        help="Maximum tokens in an example, including the special tokens.",
         minimum=5,
         maximum=65536,
     )
@@ -26,7 +26,8 @@ class PrepareConfig(EncodingConfig):
 
     output_dir: str = setting(help="Folder for the dataset: local, s3:// or gs://.", recorded=False)
     tokenizer: str = setting(
-        help="The tokenizer: a Hugging Face name, a folder, a vocab.txt or a SentencePiece model.",
+        help="The tokenizer: a Hugging Face name or name@revision, a folder, a tokenizer.json, a "
+        "vocab.txt or a SentencePiece model.",
         aliases=("vocab_file", "spm_model_file"),
         recorded=False,
     )

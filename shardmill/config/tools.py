@@ -154,3 +154,20 @@ class MergeConfig(ScanConfig):
         "Only shardmill's own files are removed.",
         recorded=False,
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportDatasetConfig(Config):
+    """Writes a dataset as Parquet, or as Megatron's .bin and .idx files."""
+
+    data_dir: str = setting(help="Dataset folder that a prepare_* command wrote.", positional=True)
+    output_dir: str = setting(help="Folder for the files: local, s3:// or gs://.")
+    format: str = setting(
+        "parquet",
+        help="parquet keeps every feature. megatron keeps only the ids, without masks or padding.",
+        choices=("parquet", "megatron"),
+    )
+    split: str | None = _split()
+    overwrite: bool = setting(
+        False, help="Write into a folder that holds files, replacing an earlier export."
+    )

@@ -6,7 +6,7 @@ from shardmill.config.devices import JobConfig
 from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
 
-ADAM_EPSILON = 1e-6
+ADAM_EPSILON, ADAM_BETA2 = 1e-6, 0.999
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class TrainerConfig(JobConfig):
         recorded=False,
     )
     optimizer: str = setting(
-        "adamw", help="The optimizer to train with.", choices=("adamw", "lamb")
+        "adamw", help="The optimizer to train with.", choices=("adamw", "stable_adamw", "lamb")
     )
     learning_rate: float | None = setting(
         None,
@@ -56,7 +56,17 @@ class TrainerConfig(JobConfig):
         maximum=1,
     )
     decay: str = setting(
-        "linear", help="How the learning rate decays after the warm-up.", choices=("linear", "none")
+        "linear",
+        help="How the learning rate decays after the warm-up. With wsd, for warmup-stable-decay, it "
+        "stays at its peak, and falls as 1 - sqrt over the last --decay_proportion of the updates.",
+        choices=("linear", "none", "wsd"),
+    )
+    decay_proportion: float = setting(
+        0.1,
+        help="Fraction of the updates over which --decay=wsd lowers the learning rate.",
+        minimum=0,
+        maximum=1,
+        recorded_if_given=True,
     )
     weight_decay: float = setting(
         0.01,
@@ -66,9 +76,16 @@ class TrainerConfig(JobConfig):
     )
     adam_epsilon: float = setting(
         ADAM_EPSILON,
-        help="The epsilon in the denominator of AdamW and LAMB.",
+        help="The epsilon in the denominator of each optimizer.",
         minimum=1e-30,
         maximum=1,
+    )
+    adam_beta2: float = setting(
+        ADAM_BETA2,
+        help="How slowly the optimizer's second moment forgets. RoBERTa and ModernBERT use 0.98.",
+        minimum=0,
+        maximum=0.999999,
+        recorded_if_given=True,
     )
     max_grad_norm: float | None = setting(
         None,

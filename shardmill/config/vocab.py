@@ -11,7 +11,7 @@ REPORT_FILE = "vocab_report.json"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VocabConfig(CorpusConfig):
-    """Trains a SentencePiece or WordPiece vocabulary on a sample of a corpus."""
+    """Trains a SentencePiece, WordPiece or byte-level BPE vocabulary on a sample of a corpus."""
 
     output_dir: str = setting(help="Folder for the model; pass it as --tokenizer.", recorded=False)
     vocab_size: int = setting(
@@ -19,8 +19,9 @@ class VocabConfig(CorpusConfig):
     )
     model_type: str = setting(
         "unigram",
-        help="Kind of vocabulary: SentencePiece's unigram or bpe, or BERT's wordpiece.",
-        choices=("unigram", "bpe", "wordpiece"),
+        help="Kind of vocabulary: SentencePiece's unigram or bpe, BERT's wordpiece, or the "
+        "byte_bpe of RoBERTa and GPT-2.",
+        choices=("unigram", "bpe", "wordpiece", "byte_bpe"),
     )
     byte_fallback: bool = setting(
         False,
@@ -44,7 +45,8 @@ class VocabConfig(CorpusConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.byte_fallback and self.model_type == "wordpiece":
+        if self.byte_fallback and self.model_type in ("wordpiece", "byte_bpe"):
+            kind = "WordPiece" if self.model_type == "wordpiece" else "Byte-level BPE"
             raise ShardmillError(
-                "WordPiece has no --byte_fallback. Leave it out, or choose another --model_type."
+                f"{kind} has no --byte_fallback. Leave it out, or choose another --model_type."
             )

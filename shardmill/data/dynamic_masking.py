@@ -15,8 +15,10 @@ def masked(stored: Columns, keys: Ints, masking: Masking) -> Columns:
     """Returns the features that static records have. Each record has one of the `keys`."""
     a, b = (stored[name].copy() for name in LENGTHS)
     example_keys = derive_each(keys, np.arange(a.shape[1]))
+    template = masking.recipe.template
+    shape = template.b_prefix_size, template.second_segment, template.pad_id
     ids, segments, swapped = _lay_out(
-        stored["input_ids"], stored["token_boundary"], a, b, example_keys, masking.swaps
+        stored["input_ids"], stored["token_boundary"], a, b, example_keys, masking.swaps, shape
     )
     masks, _ = masked_columns(ids, a, b, example_keys, masking.recipe)
     features = {**stored, **masks, "input_ids": ids, "segment_ids": segments}
@@ -28,13 +30,20 @@ def masked(stored: Columns, keys: Ints, masking: Masking) -> Columns:
 
 @compiled
 def _lay_out(
-    stored: Ints, boundaries: Ints, a_lengths: Ints, b_lengths: Ints, keys: Ints, swaps: bool
+    stored: Ints,
+    boundaries: Ints,
+    a_lengths: Ints,
+    b_lengths: Ints,
+    keys: Ints,
+    swaps: bool,
+    shape: tuple[int, int, int],
 ) -> tuple[Ids, Ids, Ids]:
     """Marks the word starts in the ids, and turns half the pairs into `[CLS] B [SEP] A [SEP]`.
 
     It changes the lengths in place. Returns the ids, the segment ids, and which pairs it swapped.
     """
-    ids, segments = np.zeros(stored.shape, np.int32), np.zeros(stored.shape, np.int32)
+    opening, second_segment, pad_id = shape
+    ids, segments = np.full(stored.shape, pad_id, np.int32), np.zeros(stored.shape, np.int32)
     swapped, marked = np.zeros(keys.shape, np.int32), np.empty(stored.shape[1], np.int32)
     for row in range(len(stored)):
         for place in range(len(marked)):
@@ -46,15 +55,16 @@ def _lay_out(
                 a_lengths[row, example:], b_lengths[row, example:] = 0, 0
                 break
             end = start + a + b
-            if swaps and derive(keys[row, example], -2) & 1:
+            if swaps and b >= opening and derive(keys[row, example], -2) & 1:
                 own[start] = marked[start]
-                _copy(marked[start + a : end], own[start + 1 :])
+                _copy(marked[start + a + opening : end], own[start + 1 :])
+                _copy(marked[start + a : start + a + opening], own[start + 1 + b - opening :])
                 _copy(marked[start + 1 : start + a], own[start + 1 + b :])
-                a_lengths[row, example], b_lengths[row, example] = b + 1, a - 1
+                a_lengths[row, example], b_lengths[row, example] = b + 1 - opening, a - 1 + opening
                 swapped[row, example] = 1
             else:
                 _copy(marked[start:end], own[start:])
-            segments[row, start + a_lengths[row, example] : end], start = 1, end
+            segments[row, start + a_lengths[row, example] : end], start = second_segment, end
     return ids, segments, swapped
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from shardmill.features.schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest version. A dataset gets it only if version 1's readers would misread it."""
 Manifest = dict[str, Any]
 
 # The older scripts' keys. Each gives the size of the first split whose name has that prefix.
@@ -20,6 +21,11 @@ RECORD_LAYOUTS = {
 """The layouts' names, keyed by (masking is dynamic, examples are packed)."""
 DYNAMIC_AND_PACKED = {name: both for both, name in RECORD_LAYOUTS.items()}
 MASKING_KEYS = ("masked_lm_prob", "ngram", "do_whole_word_mask")
+
+
+def format_version_of(header: Mapping[str, Any]) -> int:
+    """`header` has the manifest's `tokenizer` and any `objective`."""
+    return 2 if "template" in header["tokenizer"] or header.get("objective") == "causal" else 1
 
 
 def split_sizes(splits: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:

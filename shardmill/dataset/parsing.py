@@ -16,6 +16,7 @@ from shardmill.errors import counted
 from shardmill.features.packing import LENGTHS, mask_and_segments
 from shardmill.jit import Bools, Bytes, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.batches import as_array, offsets_from_lengths
+from shardmill.tokenization.template import Template
 
 FeatureSpecs = Mapping[str, Mapping[str, Any]]
 """Each feature's `dtype` and `shape`, as a manifest has them."""
@@ -45,11 +46,12 @@ class ParsedRecords:
 class ExampleParser:
     """Parses batches of messages, best about `batch_size` at a time. Strings become `bytes`.
 
-    An unpadded record is padded with zeros, and its `input_mask` and `segment_ids` are derived.
+    An unpadded record is padded, and its `input_mask` and `segment_ids` are derived. Without a
+    `template`, that is done as for BERT.
     """
 
-    def __init__(self, features: FeatureSpecs) -> None:
-        self._features = features
+    def __init__(self, features: FeatureSpecs, template: Template | None = None) -> None:
+        self._features, self._template = features, template or Template(second_segment=1)
         self._kinds = np.array([_KINDS[one["dtype"]] for one in features.values()], np.int64)
         self._widths = np.array([math.prod(one["shape"]) for one in features.values()], np.int64)
         self._unpadded = np.array([not one.get("padded", True) for one in features.values()])
@@ -79,8 +81,12 @@ class ExampleParser:
                 column = np.array([data[at : at + size].tobytes() for at, size in spans], object)
             columns[name] = column.reshape(len(values), *feature["shape"])
         if self._unpadded.any():
-            derived = mask_and_segments(columns, columns["input_ids"].shape[1])
-            columns["input_mask"], columns["segment_ids"] = derived
+            mask, segments = mask_and_segments(columns, columns["input_ids"].shape[1])
+            if self._template.pad_id:
+                columns["input_ids"][mask == 0] = self._template.pad_id
+            if not self._template.second_segment:
+                segments[:] = 0
+            columns["input_mask"], columns["segment_ids"] = mask, segments
         return ParsedRecords(columns, valid, counts, expected)
 
     def explain(self, parsed: ParsedRecords, message: int) -> str:

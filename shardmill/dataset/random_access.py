@@ -30,7 +30,7 @@ class SplitRecords:
     """The records of a split. Each is a dict from a feature's name to its array."""
 
     def __init__(self, split: Split) -> None:
-        self._split, self._parser = split, ExampleParser(split.features)
+        self._split, self._parser = split, ExampleParser(split.features, split.template)
         self._firsts = offsets_from_lengths([shard["examples"] for shard in split.shards])
 
     def __len__(self) -> int:
@@ -88,7 +88,9 @@ class SplitRecords:
     def _blocks(self) -> Iterator[Columns]:
         split = self._split
         for shard in split.shards:
-            scanner = RecordScanner(self._path(shard), split.gzipped, split.features)
+            scanner = RecordScanner(
+                self._path(shard), split.gzipped, split.features, template=split.template
+            )
             with explaining_os_errors():
                 for block in scanner:
                     if scanner.faults:

@@ -24,6 +24,7 @@ from shardmill.errors import ShardmillError, quoted_list, require_version
 from shardmill.features.masking import MaskingParams
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
+from shardmill.tokenization.template import Template
 
 _WAY_OUT = "Copy the dataset again, or run its prepare command again."
 
@@ -51,6 +52,11 @@ class Split:
     labelled: bool = True
     sidecars: Sequence[Mapping[str, Any]] = ()
     masking: Masking | None = None
+
+    @property
+    def template(self) -> Template | None:
+        """What a parser needs to fill dynamic records up."""
+        return self.masking.recipe.template if self.masking else None
 
     @property
     def examples(self) -> int:
@@ -161,6 +167,7 @@ class Dataset:
             slots=self.manifest["max_predictions_per_seq"],
             mask_id=self.tokenizer.mask_id,
             ordinary_ids=self.tokenizer.ordinary_ids,
+            template=self.tokenizer.template,
             whole_words=stated["do_whole_word_mask"],
             ngram=stated["ngram"],
         )

@@ -13,6 +13,7 @@ from shardmill.dataset.scanning import DAMAGE_MESSAGES, INTACT, Frames, FrameSca
 from shardmill.features.layout import count_tokens
 from shardmill.jit import Bools, Bytes, Ints
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
+from shardmill.tokenization.template import Template
 
 DAMAGED, WRONG_FEATURES, INVALID = "damaged_record", "wrong_features", "invalid_value"
 BATCH_PADDING = "batch_padding"
@@ -82,9 +83,10 @@ class RecordScanner:
         gzipped: bool,
         features: FeatureSpecs | None = None,
         invariants: RecordChecks | None = None,
+        template: Template | None = None,
     ) -> None:
         self.scan, self._invariants = FrameScan(path, gzipped), invariants
-        self._parser = ExampleParser(features) if features else None
+        self._parser = ExampleParser(features, template) if features else None
         self.counts = collections.Counter[str]()
         self.faults: list[BadRecord] = []
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tensorflow_text as tf_text
 
 from shardmill.models.kernels import Tensor
-from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.bert_style import BertStyleTokenizer
 from shardmill.tokenization.normalizing import LOWER
 from shardmill.tokenization.replacements import Replacements
 from shardmill.tokenization.sentence_piece import SentencePiece
@@ -21,7 +21,7 @@ _BYTES_PER_CHAR, _STAND_IN = 4, "\U0010ffff"
 
 
 class GraphTokenizer(tf.Module):
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: BertStyleTokenizer) -> None:
         super().__init__()
         self._steps, self._whole_lines = tokenizer.normalizing_steps, tokenizer.kind != "wordpiece"
         self._specials = tokenizer.cls_id, tokenizer.sep_id

@@ -15,12 +15,15 @@ def write_hugging_face(checkpoint: Checkpoint, folder: str) -> None:
     spec, weights = checkpoint.spec, renamed(checkpoint, HUGGING_FACE)
     family, heads = family_named(spec.encoder.family), registry.task_named(spec.task).heads()
     stored = {
-        f"{family.name}.{theirs}" if ours.startswith(family.base_model_parts) else theirs: value
+        f"{family.base_model_prefix}.{theirs}"
+        if ours.startswith(family.base_model_parts)
+        else theirs: value
         for ours, (theirs, value) in weights.items()
     }
     config = {
         "architectures": [family.class_prefix + heads.hugging_face_head(spec, weights)],
         **family.hugging_face_config(spec.encoder),
+        **(family.token_ids(checkpoint.tokenizer) if checkpoint.tokenizer else {}),
         **heads.hugging_face_config(spec),
         **round_trip_keys(checkpoint),
     }

@@ -22,14 +22,18 @@ def renamed(checkpoint: Checkpoint, style: str) -> dict[str, tuple[str, Array]]:
     load_weights(
         weights, checkpoint.spec, checkpoint, quietly=True
     )  # It refuses a config that does not fit.
-    if not (naming := family_named(encoder.family).weight_names(encoder, style)):
+    family = family_named(encoder.family)
+    if not (naming := family.weight_names(encoder, style)):
         raise ShardmillError(f"{style}'s format has no {encoder.family}. Choose another --format.")
     naming = naming.with_exact(registry.task_named(checkpoint.spec.task).heads().names_in(style))
-    found = {}
-    for name in dict.fromkeys([*weights, *_POOLER]):
+    found: dict[str, tuple[str, Array]] = {}
+    for name in dict.fromkeys([*weights, *_POOLER * ("pooler." in family.base_model_parts)]):
         if (value := checkpoint.read(name)) is None:
             continue
-        if not (theirs := naming.find(name, encoder)):
+        theirs = naming.find(name, encoder)
+        if theirs and any(theirs[0] == taken for taken, _ in found.values()):
+            theirs = naming.with_spares().find(name, encoder)
+        if not theirs:
             raise ShardmillError(
                 f"{style}'s {encoder.family} has no place for {name}. Choose another --format."
             )

@@ -1,5 +1,6 @@
 """A SavedModel with its tokenizer inside, which needs no shardmill to run."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,10 +13,13 @@ from shardmill.models.checkpoints.checkpoint import Checkpoint
 from shardmill.models.checkpoints.loading import load_weights
 from shardmill.models.checkpoints.vocabularies import tokenizer_of
 from shardmill.models.kernels import Tensor
+from shardmill.tokenization.bert_style import BertStyleTokenizer
 from shardmill.training.model_loading import make_model, raw_length, require_trained
 from shardmill.training.task_model import TaskModel
 
 _ONLY_FROM_IDS = ("token_embeddings", "logits")
+
+_log = logging.getLogger(__name__)
 
 
 def write_saved_model(checkpoint: Checkpoint, folder: str, max_seq_length: int | None) -> None:
@@ -34,10 +38,16 @@ def write_saved_model(checkpoint: Checkpoint, folder: str, max_seq_length: int |
 
     ids = _signature(from_ids, task.encoded_features, (None, None), tf.int32)
     signatures = {"serving_default": ids, "ids": ids}
-    if task.reads_text:
-        module.tokenizer = GraphTokenizer(tokenizer_of(checkpoint))
+    tokenizer = tokenizer_of(checkpoint) if task.reads_text else None
+    if isinstance(tokenizer, BertStyleTokenizer):
+        module.tokenizer = GraphTokenizer(tokenizer)
         length = raw_length(max_seq_length, spec)
         signatures |= _text_signatures(task, module.tokenizer, length)
+    elif tokenizer:
+        _log.warning(
+            "TensorFlow's ops cannot run this tokenizer, so the SavedModel takes only ids. Make "
+            "them with assets.extra/tokenizer.json."
+        )
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, folder, signatures, options)
     if checkpoint.tokenizer:

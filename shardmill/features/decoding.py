@@ -55,11 +55,14 @@ class TokenDecoder:
         self, titles: Sequence[str] = (), skipped: Container[int] = ()
     ) -> dict[str, TextSpans]:
         """Returns the first and the second segment by their titles, without special tokens."""
-        specials = (self._tokenizer.cls_id, self._tokenizer.sep_id)
+        template, used = self._tokenizer.template, self.used_positions()
+        specials, types = template.special_ids, self._values["segment_ids"]
+        if not template.second_segment and template.middle and not any(types):
+            closing = (n for n in used[1:] if self._ids[n] == template.middle[0])
+            end = next(closing, len(used))
+            types = [n > end for n in used]
         segments: list[list[int]] = [[], []]
-        for position, segment in zip(
-            self.used_positions(), self._values["segment_ids"], strict=False
-        ):
+        for position, segment in zip(used, types, strict=False):
             if position not in skipped and (
                 position in self._targets or self._ids[position] not in specials
             ):

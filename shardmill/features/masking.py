@@ -12,6 +12,7 @@ from shardmill.features.schema import Feature, Schema
 from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.rng import derive
 from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.template import Template
 
 # Each half of 64 random bits is a draw, from 0 up to `DRAWS`.
 DRAWS = 1 << 32
@@ -27,12 +28,13 @@ class MaskingParams:
     slots: int
     mask_id: int
     ordinary_ids: Ids
+    template: Template
     whole_words: bool = True
     ngram: int = 1
 
     @classmethod
     def of(cls, config: MaskingConfig, tokenizer: Tokenizer, **units: Any) -> Self:
-        ids = (tokenizer.mask_id, tokenizer.ordinary_ids)
+        ids = (tokenizer.mask_id, tokenizer.ordinary_ids, tokenizer.template)
         return cls(config.masked_lm_prob, config.predictions, *ids, **units)
 
     @property
@@ -71,13 +73,14 @@ def masked_columns(
     The lengths and keys have a column for each example of a row. `closed` says that an example's
     last token is `[SEP]`.
     """
-    boundaries = take_boundaries(input_ids, a_lengths, b_lengths, closed)
+    opening = recipe.template.b_prefix_size * closed
+    boundaries = take_boundaries(input_ids, a_lengths, b_lengths, opening, closed)
     positions, targets, bare = _mask(
         input_ids,
         boundaries,
         (a_lengths, b_lengths, recipe.budgets(a_lengths + b_lengths), keys),
         recipe.whole_words,
-        closed,
+        (opening, closed),
         recipe.thresholds,
         recipe.slots,
         recipe.mask_id,
@@ -93,8 +96,13 @@ def masked_columns(
 
 
 @compiled
-def take_boundaries(input_ids: Ids, a_lengths: Ints, b_lengths: Ints, closed: bool) -> Bools:
-    """Clears the bits that say where words start, and returns them, set on special tokens too."""
+def take_boundaries(
+    input_ids: Ids, a_lengths: Ints, b_lengths: Ints, opening: int, closed: bool
+) -> Bools:
+    """Clears the bits that say where words start, and returns them, set on special tokens too.
+
+    `opening` is the number of special tokens that open B.
+    """
     boundaries = np.empty(input_ids.shape, np.bool_)
     for row in range(len(input_ids)):
         ids, boundary, start = input_ids[row], boundaries[row], 0
@@ -104,6 +112,7 @@ def take_boundaries(input_ids: Ids, a_lengths: Ints, b_lengths: Ints, closed: bo
         for a_length, b_length in zip(a_lengths[row], b_lengths[row]):  # noqa: B905
             if a_length:
                 boundary[start] = boundary[start + a_length - 1] = True
+                boundary[start + a_length : start + a_length + min(opening, b_length)] = True
                 start += a_length + b_length
                 boundary[start - 1] |= closed
     return boundaries
@@ -115,7 +124,7 @@ def _mask(
     boundaries: Bools,
     examples: tuple[Ints, Ints, Ints, Ints],
     whole_words: bool,
-    closed: bool,
+    around_b: tuple[int, bool],
     thresholds: Ints,
     slots: int,
     mask_id: int,
@@ -134,6 +143,7 @@ def _mask(
         np.empty(room, np.uint8),
     )
     chosen, bare = np.empty(room, np.int64), 0
+    opening, closed = around_b
     for row in range(rows):
         start = slot = 0
         for example in range(a_lengths.shape[1]):
@@ -146,7 +156,7 @@ def _mask(
             last = middle
             if len(ids) > a_length:
                 last = _list_units(
-                    boundary, whole_words, a_length, len(ids) - closed, units, middle + 1
+                    boundary, whole_words, a_length + opening, len(ids) - closed, units, middle + 1
                 )
             _choose(units, middle, last, budgets[row, example], thresholds, key, order, taken)
             count = 0

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from shardmill.features.layout import fit_pair, lay_out
+from shardmill.features.layout import fit_pair, lay_out, too_short
 from shardmill.features.schema import Batch
 from shardmill.features.truncation import truncation_counts
 from shardmill.jit import Bools, Ids, Ints, compiled
@@ -41,7 +41,11 @@ class TextPairs:
 
     @classmethod
     def fit(cls, a: Tokens, b: Tokens, length: int, tokenizer: Tokenizer) -> Self:
-        return cls(*_fit(a.ids, a.bounds, b.ids, b.bounds, length, tokenizer.unk_id))
+        template = tokenizer.template
+        rooms = length - template.single_size, length - template.pair_size
+        if rooms[1] < 2 and len(b.ids):
+            raise too_short(length, template.pair_size + 2)
+        return cls(*_fit(a.ids, a.bounds, b.ids, b.bounds, rooms, tokenizer.unk_id))
 
     @classmethod
     def join(cls, runs: Sequence[Self]) -> Self:
@@ -67,13 +71,13 @@ class TextPairExamples:
 
     def batch(self, start: int, stop: int) -> Batch:
         segments, lost = self._segments[start:stop], self._lost[start:stop]
-        columns, lengths = lay_out(self._ids, segments, self._length, self._tokenizer)
+        columns, lengths = lay_out(self._ids, segments, self._length, self._tokenizer.template)
         return Batch(columns, lengths, truncation_counts(lost))
 
 
 @compiled
 def _fit(
-    a_ids: Ids, a_bounds: Ints, b_ids: Ids, b_bounds: Ints, length: int, unk_id: int
+    a_ids: Ids, a_bounds: Ints, b_ids: Ids, b_bounds: Ints, rooms: tuple[int, int], unk_id: int
 ) -> tuple[Ids, Ints, Ints, Ints, Ints]:
     count = len(a_bounds) - 1
     ids, sizes = np.empty(len(a_ids) + len(b_ids), np.int32), np.empty((count, 2), np.int64)
@@ -82,7 +86,7 @@ def _fit(
     at = 0
     for row in range(count):
         a, b = a_ids[a_bounds[row] : a_bounds[row + 1]], b_ids[b_bounds[row] : b_bounds[row + 1]]
-        sizes[row, 0], sizes[row, 1] = fit_pair(len(a), len(b), length - (3 if len(b) else 2))
+        sizes[row, 0], sizes[row, 1] = fit_pair(len(a), len(b), rooms[1] if len(b) else rooms[0])
         totals[row], digest = len(a) + len(b), len(a)
         for side, tokens in enumerate((a, b)):
             for place in range(len(tokens)):

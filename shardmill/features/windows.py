@@ -13,12 +13,13 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.features.layout import A_SIZE, B_SIZE, B_START, base_schema, lay_out
+from shardmill.features.layout import B_SIZE, B_START, base_schema, lay_out, too_short
 from shardmill.features.schema import Batch, Feature, Schema
 from shardmill.features.truncation import truncation_counts
 from shardmill.jit import Bools, Ids, Ints, compiled
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Tokens, offsets_from_lengths
+from shardmill.tokenization.template import Template
 
 Input = TypeVar("Input", contravariant=True)
 Columns = dict[str, NDArray[Any]]
@@ -44,7 +45,7 @@ class Windows:
     The other arrays have a row for each window. `questions` is its question's index, and `numbers`
     its index among that question's windows. `passage_sizes` is the whole passage's length, and
     `lost` counts the tokens truncated from the question. `positions` holds the answer's first and
-    last token, or 0. The task's converter may use `kinds` and `keys` as it likes.
+    last token, or 0. `firsts` is the position of the first passage token, and `rooms` the most that fit. The task's converter may use `kinds` and `keys` as it likes.
     """
 
     ids: Ids
@@ -57,6 +58,8 @@ class Windows:
     positions: Ints
     kinds: Ints
     keys: Ints
+    firsts: Ints
+    rooms: Ints
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -70,6 +73,7 @@ class Windows:
         passage_of: Ints,
         answers: Ints,
         window_shape: WindowShape,
+        template: Template,
     ) -> Self:
         """Cuts each question's passage into windows.
 
@@ -77,9 +81,11 @@ class Windows:
         passage gets a window, so that its question gets a prediction.
         """
         question_size = np.diff(questions.bounds)
-        kept = np.minimum(question_size, window_shape.max_query_length)
+        if (shared := window_shape.max_seq_length - template.pair_size) < 2:
+            raise too_short(window_shape.max_seq_length, template.pair_size + 2)
+        kept = np.minimum(question_size, min(window_shape.max_query_length, shared - 1))
         sizes = np.diff(passages.bounds)
-        room = window_shape.max_seq_length - kept - 3
+        room = shared - kept
         step = np.minimum(room, window_shape.doc_stride)
         counts = 1 + np.maximum(0, -((room - sizes[passage_of]) // step))
 
@@ -93,6 +99,7 @@ class Windows:
         )
         within = answers[question_of] - first[:, None]
         holds = (within[:, 0] >= 0) & (within[:, 1] < size)
+        firsts = kept[question_of] + template.before_b
         return cls(
             np.concatenate([passages.ids, questions.ids]),
             origins,
@@ -101,9 +108,11 @@ class Windows:
             numbers,
             sizes[passage],
             (question_size - kept)[question_of],
-            (within + kept[question_of, None] + 2) * holds[:, None],
+            (within + firsts[:, None]) * holds[:, None],
             holds.astype(np.int64),
             np.zeros(len(question_of), np.int64),
+            firsts,
+            room[question_of],
         )
 
     def select(self, which: slice | Bools) -> Self:
@@ -116,14 +125,15 @@ class Windows:
 
     def in_passage(self, length: int) -> Bools:
         """Returns a mask of the positions in each window that hold passage tokens."""
-        question_size, shown = self.segments[:, [A_SIZE, B_SIZE]].astype(np.int32).T[..., None]
-        places = np.arange(-2, length - 2, dtype=np.int32)
-        return np.asarray((places >= question_size) & (places < question_size + shown))
+        first, shown = np.array([self.firsts, self.segments[:, B_SIZE]], np.int32)[..., None]
+        places = np.arange(length, dtype=np.int32)
+        return np.asarray((places >= first) & (places < first + shown))
 
     def max_context(self, window_shape: WindowShape) -> Bools:
         """Marks the passage tokens that have more context here than in any other window."""
         length, stride = window_shape.max_seq_length, window_shape.doc_stride
-        return _max_context(self.segments, self.numbers, self.passage_sizes, length, stride)
+        by_window = self.numbers, self.passage_sizes, self.firsts, self.rooms
+        return _max_context(self.segments, *by_window, length, stride)
 
     def count_unreachable_answers(self, answers: Ints) -> int:
         """Counts the `answers`, as passed to `cut`, that no single window contains in full."""
@@ -219,7 +229,7 @@ class WindowConverter(abc.ABC, Generic[Input]):
         number of its windows that precede `windows`.
         """
         length = self.window_shape.max_seq_length
-        columns, lengths = lay_out(windows.ids, windows.segments, length, tokenizer)
+        columns, lengths = lay_out(windows.ids, windows.segments, length, tokenizer.template)
         columns |= {
             "start_positions": windows.positions[:, 0],
             "end_positions": windows.positions[:, 1],
@@ -263,15 +273,16 @@ def token_counts(
 
 
 @compiled
-def _max_context(segments: Ints, numbers: Ints, sizes: Ints, length: int, stride: int) -> Bools:
+def _max_context(
+    segments: Ints, numbers: Ints, sizes: Ints, firsts: Ints, rooms: Ints, length: int, stride: int
+) -> Bools:
     """Flags each token in the window where it has the most context, as BERT does.
 
     That is the window where the token's shorter side is longest. Ties go to the first.
     """
     marks = np.zeros((len(numbers), length), np.bool_)
     for window in range(len(numbers)):
-        question_size, number, size = segments[window, A_SIZE], numbers[window], sizes[window]
-        room = length - question_size - 3
+        number, size, room = numbers[window], sizes[window], rooms[window]
         step = min(room, stride)
         last = max(0, -((room - size) // step))
         for place in range(segments[window, B_SIZE]):
@@ -281,5 +292,5 @@ def _max_context(segments: Ints, numbers: Ints, sizes: Ints, length: int, stride
                 score = min(left, width - 1 - left) + 0.01 * width
                 if score > best_score:
                     best, best_score = other, score
-            marks[window, question_size + 2 + place] = best == number
+            marks[window, firsts[window] + place] = best == number
     return marks

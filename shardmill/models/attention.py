@@ -1,6 +1,6 @@
 """Multi-head attention. Tokens come as the rows of one matrix, example after example."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import keras
@@ -49,17 +49,13 @@ class Attention(keras.layers.Layer):
 
     def scores(self, rows: Tensor, keys: Tensor) -> Tensor:
         """Returns [examples, heads, from, to], before the mask and the softmax."""
-        return _scores(self._queries(rows, keys), keys)
+        return attention_scores(self._queries(rows, keys), keys)
 
     def attend(
         self, rows: Tensor, keys: Tensor, values: Tensor, mask: AttentionMask, seed: Tensor | None
     ) -> Tensor:
         queries, rate = self._queries(rows, keys), self._config.attention_probs_dropout_prob
-        attended = kernels().fused_attention((queries, keys, values), mask, rate, fold_in(seed, 0))
-        if attended is None:
-            weights = ops.cast(ops.softmax(_scores(queries, keys) + mask.bias), values.dtype)
-            by_head = ops.matmul(dropout(weights, rate, seed, 0), _heads_first(values))
-            attended = _heads_first(by_head)
+        attended = attend((queries, keys, values), mask, rate, seed)
         return ops.reshape(attended, (-1, self._config.hidden_size))
 
     def add_and_norm(self, rows: Tensor, attended: Tensor, seed: Tensor | None) -> Tensor:
@@ -72,7 +68,18 @@ class Attention(keras.layers.Layer):
         return ops.reshape(self.query(rows), (ops.shape(keys)[0], -1, *self._heads))
 
 
-def _scores(queries: Tensor, keys: Tensor) -> Tensor:
+def attend(
+    qkv: Sequence[Tensor], mask: AttentionMask, dropout_rate: float, seed: Tensor | None
+) -> Tensor:
+    """The queries, keys, values and result are all [examples, length, heads, width]."""
+    if (fused := kernels().fused_attention(qkv, mask, dropout_rate, fold_in(seed, 0))) is not None:
+        return fused
+    queries, keys, values = qkv
+    weights = ops.cast(ops.softmax(attention_scores(queries, keys) + mask.bias), values.dtype)
+    return _heads_first(ops.matmul(dropout(weights, dropout_rate, seed, 0), _heads_first(values)))
+
+
+def attention_scores(queries: Tensor, keys: Tensor) -> Tensor:
     scaled = _heads_first(queries * queries.shape[3] ** -0.5)
     return as_float(ops.matmul(scaled, ops.transpose(keys, (0, 2, 3, 1))))
 

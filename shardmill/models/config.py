@@ -4,6 +4,9 @@ import dataclasses
 import itertools
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 ALBERT_KEYS = ("embedding_size", "num_hidden_groups", "inner_group_num")
 TABLE_KEYS = ("table_embeddings", "reset_position_index_per_cell")
 DROPOUT_RATES = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout_prob")
@@ -14,7 +17,7 @@ class EncoderConfig:
     """Named as in Hugging Face's configs, where `gelu` is exact and `gelu_new` uses tanh.
 
     The layers are divided among `num_hidden_groups`, and those of one group share their weights.
-    Each layer applies `inner_group_num` blocks.
+    Each layer applies `inner_group_num` blocks. The first token has the position `position_offset`.
     """
 
     model_type: str
@@ -34,15 +37,33 @@ class EncoderConfig:
     hidden_dropout_prob: float = 0.1
     attention_probs_dropout_prob: float = 0.1
     classifier_dropout_prob: float = 0.1
+    position_offset: int = 0
 
     @property
     def family(self) -> str:
         """The name of the `EncoderFamily` that builds this encoder and names its weights."""
         return self.model_type
 
+    @property
+    def max_length(self) -> int:
+        return self.max_position_embeddings - self.position_offset
+
+    @property
+    def pools_by_mean(self) -> bool:
+        """Whether a classifier reads the mean of all tokens, instead of the first."""
+        return False
+
+    def forward_flops(self, lengths: NDArray[Any]) -> float:
+        """Returns the operations of the matrix products on examples of these lengths."""
+        width, blocks = self.hidden_size, self.num_hidden_layers * self.inner_group_num
+        dense = width * (4 * width + 2 * self.intermediate_size) * lengths.sum(dtype=float)
+        return float(2 * blocks * (dense + 2 * width * np.square(lengths, dtype=float).sum()))
+
     def to_json(self) -> dict[str, Any]:
         """Every stored config has the `TABLE_KEYS`, just before `hidden_act`."""
         values = dataclasses.asdict(self)
+        if not self.position_offset:
+            del values["position_offset"]
         earlier = itertools.takewhile(lambda pair: pair[0] != "hidden_act", values.items())
         return dict(earlier) | dict.fromkeys(TABLE_KEYS, False) | values
 

@@ -14,13 +14,6 @@ MAX_CONFIG_BYTES = 8 << 20
 _MAX_LAYERS, _MAX_WEIGHTS = 256, 2 * 10**10
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 
-# Settings of Hugging Face's configs that change the outputs, and the values that we implement.
-_IMPLEMENTED = {
-    "position_embedding_type": "absolute",
-    "tie_word_embeddings": True,
-    "is_decoder": False,
-}
-
 
 def encoder_config_named(name: str) -> EncoderConfig:
     """Returns what `--model_config` stands for."""
@@ -48,7 +41,7 @@ def parse_encoder_config(config: Mapping[str, Any], path: str) -> EncoderConfig:
     family = next((one for one in reversed(all_families()) if one.recognizes(given)), None)
     if family is None:
         raise _not_implemented(path, "model_type", given["model_type"])
-    for name, value in _IMPLEMENTED.items():
+    for name, value in family.implemented.items():
         if given.get(name, value) != value:
             raise _not_implemented(path, name, given[name])
     return _checked(family.config_class, family.config_fields(given, path), path)
@@ -86,7 +79,7 @@ def _checked(kind: type[EncoderConfig], given: Mapping[str, Any], path: str) -> 
             value = int(value)
         values[field.name] = value
         if field.type is int:
-            least = int(not field.name.endswith("vocab_size"))
+            least = int(not field.name.endswith(("vocab_size", "offset")))
             valid, wanted = type(value) is int and value >= least, f"a whole number from {least}"
         elif field.type is bool:
             valid, wanted = type(value) is bool, "true or false"

@@ -1,4 +1,4 @@
-"""The Transformer encoder of BERT, ALBERT and DistilBERT.
+"""The Transformer encoder of BERT, which the other families adapt.
 
 Between blocks, all tokens of a batch are the rows of one matrix, which multiplies fastest.
 """
@@ -18,6 +18,8 @@ from shardmill.models.layers import Dense, Embedding, activate, add_and_norm, as
 
 EXAMPLE_LENGTHS = "example_lengths"
 """Only packed sequences have this feature: the tokens of each example, and then zeros."""
+Block = Callable[..., Tensor]
+"""Takes the rows of a batch's tokens and a `seed`, and returns the new rows."""
 
 
 def example_ids_and_positions(features: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
@@ -32,6 +34,19 @@ def example_ids_and_positions(features: Mapping[str, Tensor]) -> tuple[Tensor, T
     return ops.cast(found[0], "int32"), ops.cast(found[1], "int32")
 
 
+def positions_of(features: Mapping[str, Tensor]) -> Tensor:
+    """Returns each token's place in its example."""
+    if EXAMPLE_LENGTHS in features:
+        return example_ids_and_positions(features)[1]
+    return ops.arange(ops.shape(features["input_ids"])[1])
+
+
+def attention_mask(features: Mapping[str, Tensor]) -> AttentionMask:
+    if EXAMPLE_LENGTHS in features:
+        return packing_mask(example_ids_and_positions(features)[0])
+    return padding_mask(features["input_mask"])
+
+
 class Embeddings(keras.layers.Layer):
     stored_names: ClassVar[Mapping[str, str]] = {
         "word_embeddings": "words",
@@ -42,6 +57,7 @@ class Embeddings(keras.layers.Layer):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
         width, types = config.embedding_size, config.type_vocab_size
+        self._offset, self._types = config.position_offset, types
         self.word_embeddings = Embedding(config.vocab_size, width)
         self.position_embeddings = Embedding(config.max_position_embeddings, width)
         self.token_type_embeddings = Embedding(types, width) if types else None
@@ -53,16 +69,15 @@ class Embeddings(keras.layers.Layer):
         return self.norm(ops.reshape(total, (-1, total.shape[2])))
 
     def position_ids(self, features: Mapping[str, Tensor]) -> Tensor:
-        if EXAMPLE_LENGTHS in features:
-            return example_ids_and_positions(features)[1]
-        return ops.arange(ops.shape(features["input_ids"])[1])
+        return positions_of(features)
 
     def total(self, features: Mapping[str, Tensor]) -> Tensor:
         """Returns the sum of each token's embeddings."""
         total = self.word_embeddings(features["input_ids"])
-        total += self.position_embeddings(self.position_ids(features))
-        if self.token_type_embeddings is not None:
-            total += self.token_type_embeddings(features["segment_ids"])
+        total += self.position_embeddings(self.position_ids(features) + self._offset)
+        if self.token_type_embeddings is not None:  # A single row serves every segment.
+            segments = features["segment_ids"] if self._types > 1 else ops.zeros((1,), "int32")
+            total += self.token_type_embeddings(segments)
         return total
 
 
@@ -102,7 +117,11 @@ class Encoder(keras.layers.Layer):
     """
 
     def __init__(
-        self, config: EncoderConfig, embeddings: Embeddings, projects: bool = False
+        self,
+        config: EncoderConfig,
+        embeddings: Embeddings,
+        projects: bool = False,
+        blocks: Sequence[Any] = (),
     ) -> None:
         super().__init__()
         self.config, self.recompute = config, False
@@ -110,7 +129,8 @@ class Encoder(keras.layers.Layer):
         sizes = (config.embedding_size, config.hidden_size)
         self.projection = Dense(*sizes) if projects else None
         count = config.num_hidden_groups * config.inner_group_num
-        self.blocks: list[Any] = [TransformerBlock(config) for _ in range(count)]
+        self.blocks: list[Any] = list(blocks) or [TransformerBlock(config) for _ in range(count)]
+        self._add_final_layers()
         self.built = True
 
     def call(self, features: Mapping[str, Tensor], seed: Tensor | None = None) -> Tensor:
@@ -119,25 +139,17 @@ class Encoder(keras.layers.Layer):
 
     def states(self, features: Mapping[str, Tensor], seed: Tensor | None) -> list[Tensor]:
         """Returns such vectors for the embeddings, and after each block that is applied."""
-        config, mask = self.config, features["input_mask"]
-        hidden = self.embeddings(features)
-        hidden = dropout(hidden, config.hidden_dropout_prob, seed)
-        if self.projection is not None:
-            hidden = self.projection(hidden)
-        packed, states = EXAMPLE_LENGTHS in features, [hidden]
-        seen = (
-            packing_mask(example_ids_and_positions(features)[0]) if packed else padding_mask(mask)
-        )
-        applied = config.blocks_of(range(config.num_hidden_layers))
-        for place, number in enumerate(applied, 1):
-            block: Callable[[Tensor], Tensor] = functools.partial(
-                self.blocks[number].transform, mask=seen, seed=fold_in(seed, place)
-            )
+        states = [self._embed(features, seed)]
+        for place, step in enumerate(self._steps(features), 1):
+            block: Callable[[Tensor], Tensor] = functools.partial(step, seed=fold_in(seed, place))
             if self.recompute and seed is not None:
                 block = kernels().recomputed(block)
             states.append(block(states[-1]))
-        shape = (*ops.shape(mask), config.hidden_size)
+        shape = (*ops.shape(features["input_mask"]), self.config.hidden_size)
         return [ops.reshape(state, shape) for state in states]
+
+    def scale_fresh_weights(self) -> None:
+        """Adjusts weights that were all just drawn with the same deviation."""
 
     def state_after(self, states: Sequence[Tensor], layer: int) -> Tensor:
         """Returns the state after a layer. They count from 1, and 0 is the embeddings."""
@@ -149,3 +161,16 @@ class Encoder(keras.layers.Layer):
         block, state = self.blocks[applied[-1]], states[len(applied) - 1]
         rows = ops.reshape(state, (-1, self.config.hidden_size))
         return block.scores(rows, block.project_kv(rows, ops.shape(state)[0])[0])
+
+    def _add_final_layers(self) -> None:
+        """Makes any layers that follow the blocks."""
+
+    def _embed(self, features: Mapping[str, Tensor], seed: Tensor | None) -> Tensor:
+        hidden = dropout(self.embeddings(features), self.config.hidden_dropout_prob, seed)
+        return hidden if self.projection is None else self.projection(hidden)
+
+    def _steps(self, features: Mapping[str, Tensor]) -> list[Block]:
+        """Returns the blocks in the order in which they are applied, ready for this batch."""
+        mask, config = attention_mask(features), self.config
+        applied = config.blocks_of(range(config.num_hidden_layers))
+        return [functools.partial(self.blocks[number].transform, mask=mask) for number in applied]

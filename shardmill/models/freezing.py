@@ -24,6 +24,7 @@ def trainable(weights: Mapping[str, Any], freeze: str, encoder: EncoderConfig) -
             "Pass --freeze=embeddings or --freeze=encoder."
         )
     fixed = (
+        *["encoder."] * (count == total),
         "encoder.embeddings.",
         "encoder.projection.",
         *(f"encoder.blocks.{n}." for n in frozen),

@@ -13,15 +13,15 @@ from shardmill.models.kernels import Tensor, kernels
 
 
 class Dense(keras.layers.Layer):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, use_bias: bool = True) -> None:
         super().__init__()
         self.kernel = self.add_weight(shape=(inputs, outputs), initializer="zeros")
-        self.bias = self.add_weight(shape=(outputs,), initializer="zeros")
+        self.bias = self.add_weight(shape=(outputs,), initializer="zeros") if use_bias else None
         self.built = True
 
     def call(self, rows: Tensor) -> Tensor:
-        kernel, bias = map(ops.convert_to_tensor, (self.kernel, self.bias))
-        return kernels().matmul(rows, kernel) + bias
+        product = kernels().matmul(rows, ops.convert_to_tensor(self.kernel))
+        return product if self.bias is None else product + ops.convert_to_tensor(self.bias)
 
     def of_tokens(self, hidden: Tensor) -> Tensor:
         """Does the same for [examples, length, inputs]."""
@@ -41,8 +41,8 @@ class Embedding(keras.layers.Layer):
         return ops.cast(ops.take(self.embeddings, ids, axis=0), self.compute_dtype)
 
 
-def layer_norm(width: int, epsilon: float) -> Any:
-    layer = keras.layers.LayerNormalization(epsilon=epsilon)
+def layer_norm(width: int, epsilon: float, use_bias: bool = True) -> Any:
+    layer = keras.layers.LayerNormalization(epsilon=epsilon, center=use_bias)
     layer.build((None, width))
     return layer
 
@@ -74,6 +74,11 @@ def take_per_example(values: Tensor, indexes: Tensor) -> Tensor:
     count, places, *rest = ops.shape(values)
     offsets = ops.arange(count, dtype="int32")[:, None] * places
     return ops.take(ops.reshape(values, (-1, *rest)), indexes + offsets, axis=0)
+
+
+def mean_over_tokens(hidden: Tensor, mask: Tensor) -> Tensor:
+    weights = as_float(mask)[:, :, None]
+    return ops.sum(as_float(hidden) * weights, 1) / ops.sum(weights, 1)
 
 
 def as_float(values: Tensor) -> Tensor:

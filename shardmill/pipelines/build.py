@@ -17,6 +17,7 @@ from shardmill.errors import MachineError
 from shardmill.files import InputFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
+from shardmill.tokenization.template import Template
 from shardmill.version import VERSION
 
 BuildConfig = TypeVar("BuildConfig", bound=PrepareConfig, covariant=True)
@@ -29,6 +30,7 @@ _LIBRARIES = (
     "pyarrow",
     "sentencepiece",
     "sentencex",
+    "tokenizers",
     "zlib-ng",
 )
 _loaded: dict[str, Tokenizer] = {}
@@ -47,6 +49,8 @@ class Build(Generic[BuildConfig]):
     tokenizer_digest: str
     versions: dict[str, str]
     ledger: Ledger
+    template: Template
+    tokenizer_source: dict[str, str] | None = None
 
     @property
     def folder(self) -> DatasetFolder:
@@ -114,4 +118,6 @@ def describe_build(
     versions = dict(_versions())
     job = describe_job(command, settings, splits, tokenizer, config.tokenizer, inputs, versions)
     ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), job["fingerprint"])
-    return Build(config, settings, identity, files_digest(tokenizer), versions, ledger), job
+    digest = files_digest(tokenizer)
+    about = tokenizer.template, tokenizer.hub_source
+    return Build(config, settings, identity, digest, versions, ledger, *about), job

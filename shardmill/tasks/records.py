@@ -139,11 +139,11 @@ class TaskRecords:
         """
         mask = batch["input_mask"].copy()
         mask[:, 0] = 1  # A row of padding needs one token to attend to.
-        return {
-            "input_ids": batch["input_ids"],
-            "attention_mask": mask,
-            "token_type_ids": batch["segment_ids"],
-        }
+        inputs = {"input_ids": batch["input_ids"], "attention_mask": mask}
+        template = self.header["tokenizer"].get("template")
+        if template and not (template["second_segment"] and template["middle"]):
+            return inputs
+        return inputs | {"token_type_ids": batch["segment_ids"]}
 
     def merged_keys(self, manifests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """Returns the top-level keys of a merge that are not simply the first dataset's."""

@@ -1,33 +1,25 @@
-"""The base class of the WordPiece and SentencePiece tokenizers."""
+"""What every kind of tokenizer offers."""
 
 import abc
 import dataclasses
 import functools
 import hashlib
-import itertools
 import json
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from shardmill import files
 from shardmill.errors import ShardmillError
 from shardmill.jit import Bools, Ids, Ints
-from shardmill.tokenization import offsets
-from shardmill.tokenization.batches import Texts, Tokens, interleaved, offsets_from_lengths
-from shardmill.tokenization.normalizing import Normalizer, Step
-from shardmill.tokenization.word_cache import SEPARATORS, WordCache
+from shardmill.tokenization.batches import Texts, Tokens
+from shardmill.tokenization.template import NO_TOKEN, Template
 
 CLS, SEP, MASK = "[CLS]", "[SEP]", "[MASK]"
-SETTINGS_FILE = "tokenizer_config.json"
+SETTINGS_FILE, COMBINED_FILE = "tokenizer_config.json", "tokenizer.json"
 
 Span = tuple[int, int]
-_WORD = re.compile(f"[^{SEPARATORS}]+")
-_MAX_CACHED_WORD_CHARS = 32
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,51 +31,108 @@ class Encoding:
 
 
 class Tokenizer(abc.ABC):
-    """Turns text into ids. Input such as "[CLS]" is tokenized as text, not as a special token."""
+    """Turns text into ids. Input such as "[CLS]" is tokenized as text, not as a special token.
 
-    kind: ClassVar[str]
-    model_file: ClassVar[str]
+    A special token that it lacks has the id -1. `hub_source` has the `name` and the `revision` of
+    one that came from Hugging Face.
+    """
 
+    kind: str
+    template: Template
     unk_id: int
+    cls_id: int
+    sep_id: int
+    mask_id: int
+    eos_id: int
+    hub_source: dict[str, str] | None = None
 
-    def __init__(self, pieces: Sequence[str], normalizer: Normalizer) -> None:
+    def __init__(self, pieces: Sequence[str]) -> None:
         self.pieces = tuple(pieces)
-        self._normalizer = normalizer
-        self._ids = {piece: number for number, piece in enumerate(pieces)}
-        self.cls_id, self.sep_id, self.mask_id = (self._ids[name] for name in (CLS, SEP, MASK))
-        self._cache = WordCache(self._encode_words)
-        self._cached_offsets = functools.lru_cache(1 << 14)(lambda word: self.encode(word).offsets)
 
     @property
-    def do_lower_case(self) -> bool:
-        return self._normalizer.do_lower_case
+    @abc.abstractmethod
+    def do_lower_case(self) -> bool: ...
 
     @property
-    def strip_accents(self) -> bool:
-        return self._normalizer.strip_accents
+    @abc.abstractmethod
+    def strip_accents(self) -> bool: ...
+
+    @property
+    def pad_id(self) -> int:
+        return self.template.pad_id
+
+    @abc.abstractmethod
+    def encode(self, text: str) -> Encoding:
+        """Returns the ids of `text`, and the characters that each came from."""
+
+    @abc.abstractmethod
+    def encode_batch(self, texts: Texts) -> Tokens:
+        """Returns the ids that `encode` gives for each text, far faster."""
+
+    @abc.abstractmethod
+    def encode_with_offsets(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:
+        """Returns what `encode` gives for each text, with a row of offsets per id."""
+
+    @abc.abstractmethod
+    def encode_passages(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:
+        """Does the same with offsets that suit answers.
+
+        They leave out the space before a token, and include any marks stripped from its end.
+        """
+
+    def in_running_text(self, texts: Texts, continues: Bools) -> Texts:
+        """Prepares words or sentences for `encode_batch`. Those marked follow another, and a space.
+
+        That matters only if the space is a part of the next token, as in byte-level BPE.
+        """
+        return texts
+
+    def starts_of_words(self, texts: Texts, tokens: Tokens) -> Bools:
+        """Marks the `tokens` of `texts` that start a word, as far as spaces show that."""
+        return self.word_starts.take(tokens.ids)
+
+    @abc.abstractmethod
+    def normalized(self, text: str) -> str:
+        """Returns `text` normalized as it appears in the pieces, except for whitespace."""
+
+    @abc.abstractmethod
+    def as_files(self, **more_settings: Any) -> dict[str, bytes]:
+        """Returns the files of a folder that loads as this tokenizer."""
+
+    def require_mask(self, job: str) -> None:
+        if self.mask_id == NO_TOKEN:
+            raise ShardmillError(
+                f"The tokenizer has no mask token, which {job} needs. Use an encoder's tokenizer, "
+                "or name a mask_token in its tokenizer_config.json. For a decoder, pass "
+                "--objective=causal to prepare_pretraining."
+            )
+        if not self.template.encloses_texts:
+            raise ShardmillError(
+                f"The tokenizer does not open and close a text with one special token each, which "
+                f"{job} needs. Give its tokenizer.json the post_processor of BERT or RoBERTa."
+            )
+
+    def enclosing_template(self, job: str) -> Template:
+        """Returns BERT's layout in this tokenizer's ids, for a task that has no other."""
+        if NO_TOKEN in (self.cls_id, self.sep_id):
+            raise ShardmillError(
+                f"The tokenizer has no special token to end a text, which {job} needs. Name an "
+                "eos_token in its tokenizer_config.json."
+            )
+        return Template.of_bert(self.cls_id, self.sep_id, self.pad_id)
+
+    @property
+    def _is_like_bert(self) -> bool:
+        """Whether it is one of the tokenizers that format version 1 allows."""
+        return False
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return {piece: number for number, piece in enumerate(self.pieces)}
 
     @property
     def vocab_size(self) -> int:
         return len(self.pieces)
-
-    def encode(self, text: str) -> Encoding:
-        """Returns the ids of `text`, and the characters that each came from."""
-        encoding = Encoding([], [])
-        for positions in self._units(text):
-            unit = "".join(text[position] for position in positions)
-            origins = [position for position in positions for _ in self._normalizer(text[position])]
-            for token, (start, end) in self._segment(
-                self._normalizer(self._without_newlines(unit))
-            ):
-                encoding.ids.append(token)
-                encoding.offsets.append(self._original_span(text, origins, start, end))
-        return encoding
-
-    def encode_batch(self, texts: Texts) -> Tokens:
-        """Returns the ids that `encode` gives for each text, far faster."""
-        if self._word_by_word:
-            return self._cache.encode(texts)
-        return self._encode_whole(texts)
 
     def encode_as_reference(self, texts: Texts) -> Tokens:
         """Tokenizes like `encode_batch`, but breaks ties as the original BERT or ALBERT code does.
@@ -92,21 +141,6 @@ class Tokenizer(abc.ABC):
         """
         return self.encode_batch(texts)
 
-    def encode_with_offsets(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:
-        """Returns what `encode` gives for each text, far faster, with a row of offsets per id."""
-        # UTF-8 cannot encode a lone surrogate. A zero-width space keeps the offsets right.
-        texts = [text if text.isascii() else _SURROGATE.sub("\u200b", text) for text in texts]
-        if self._word_by_word:
-            return offsets.encode_words(
-                texts, self.encode_batch, self._piece_sizes, self._normalizer, self._offsets_of
-            )
-        encodings = [self.encode(text) for text in texts]
-        ids = np.array([token for one in encodings for token in one.ids], np.int32)
-        spans = np.array([span for one in encodings for span in one.offsets], np.int64)
-        return Tokens(
-            ids, offsets_from_lengths([len(one.ids) for one in encodings])
-        ), spans.reshape(-1, 2)
-
     def id_of(self, piece: str) -> int:
         """Returns a piece's id, or the unknown token's if there is no such piece."""
         return self._ids.get(piece, self.unk_id)
@@ -114,34 +148,6 @@ class Tokenizer(abc.ABC):
     @abc.abstractmethod
     def with_markers(self, markers: Sequence[str]) -> Self:
         """Returns this tokenizer with `markers` appended as pieces that no text can produce."""
-
-    def _offsets_of(self, word: str) -> list[Span]:
-        """Returns the offsets of a word's tokens, from a cache if the word is short.
-
-        In a script without spaces, a "word" can be a whole paragraph, which is unlikely to recur.
-        """
-        return (
-            self._cached_offsets(word)
-            if len(word) <= _MAX_CACHED_WORD_CHARS
-            else self.encode(word).offsets
-        )
-
-    @functools.cached_property
-    def _piece_sizes(self) -> Ints:
-        sizes = np.fromiter(map(len, self.piece_texts), np.int64)
-        sizes[[self.unk_id, *self.byte_pieces]] = offsets.UNKNOWN_SIZE
-        return sizes
-
-    def _encode_whole(self, texts: Texts) -> Tokens:
-        """Tokenizes each text as a whole, without the word cache."""
-        lines = [" ".join(text.split()) for text in texts.strings()]
-        words = sum(line.count(" ") + 1 for line in lines if line)
-        mixed = (word for line in lines if not line.isascii() for word in line.split())
-        non_ascii = "\n".join([*itertools.filterfalse(str.isascii, mixed), ""])
-        tokens = self._encode_lines(self._normalizer("\n".join([*lines, ""])))
-        return Tokens(
-            tokens.ids, tokens.bounds, words, int(self._normalizer.stripped(non_ascii).sum())
-        )
 
     @functools.cached_property
     def word_starts(self) -> Bools:
@@ -158,36 +164,18 @@ class Tokenizer(abc.ABC):
         """Maps the id of each byte-fallback piece to its byte."""
         return {}
 
+    @abc.abstractmethod
     def decode(self, ids: Iterable[int]) -> str:
         """Returns the text of `ids`, with a space before each token that starts a word."""
-        text, raw = bytearray(), self.byte_pieces
-        for token in ids:
-            if token in raw:
-                text.append(raw[token])
-            elif 0 <= token < self.vocab_size:
-                piece = self.pieces[token]
-                needs_space = self._starts_word(piece) or (piece.startswith("[") and len(piece) > 2)
-                text += f"{' ' * needs_space}{self._text_of(piece)}".encode(errors="replace")
-            else:
-                text += f" <id {token}>".encode()
-        return text.decode(errors="replace")
 
-    spell = decode
-    """A public alias of `decode`, kept for compatibility with the first release."""
+    def spell(self, ids: Iterable[int]) -> str:
+        """An alias of `decode`, kept for compatibility with the first release."""
+        return self.decode(ids)
 
     @property
-    def normalizing_steps(self) -> list[Step]:
-        return self._normalizer.steps()
-
-    def normalized(self, text: str) -> str:
-        """Returns `text` normalized as it appears in the pieces, except for whitespace."""
-        return self._normalizer(text)
-
-    @functools.cached_property
+    @abc.abstractmethod
     def ordinary_ids(self) -> Ids:
         """The ids that stand for text, which excludes special tokens and unused slots."""
-        ordinary = [n for n in range(self.vocab_size) if not self._is_special(n)]
-        return np.array(ordinary, np.int32)
 
     def identity(self) -> dict[str, Any]:
         """Returns the tokenizer's entry in a manifest."""
@@ -197,67 +185,12 @@ class Tokenizer(abc.ABC):
             "vocab_size": self.vocab_size,
             "do_lower_case": self.do_lower_case,
             "strip_accents": self.strip_accents,
+            **({} if self._is_like_bert else {"template": self.template.to_json()}),
         }
 
     def write_to(self, folder: str) -> None:
         for name, data in self.as_files().items():
             files.publish(files.join(folder, name), data)
-
-    def as_files(self, **more_settings: Any) -> dict[str, bytes]:
-        """Returns the files of a folder that loads as this tokenizer."""
-        settings = {"do_lower_case": self.do_lower_case, **self._settings(), **more_settings}
-        return {
-            self.model_file: self._model_bytes(),
-            SETTINGS_FILE: (json.dumps(settings, indent=2) + "\n").encode(),
-        }
-
-    def _units(self, text: str) -> Iterator[Sequence[int]]:
-        """Yields the character positions of each part of `text` that is tokenized separately."""
-        if self._word_by_word:
-            yield from (range(*word.span()) for word in _WORD.finditer(text))
-        else:
-            words = re.finditer(r"\S+\s?", text.rstrip())
-            yield [position for word in words for position in range(*word.span())]
-
-    @staticmethod
-    def _without_newlines(unit: str) -> str:
-        return unit.replace("\n", " ")
-
-    def _original_span(self, text: str, origins: list[int], start: int, end: int) -> Span:
-        """Maps a span of the normalized text back to `text`, including stripped combining marks."""
-        first = origins[min(start, len(origins) - 1)]
-        if end <= start:
-            return first, first
-        last = origins[end - 1] + 1
-        following = origins[end] if end < len(origins) else len(text)
-        while last < following and unicodedata.category(text[last]).startswith("M"):
-            last += 1
-        return first, last
-
-    def _encode_words(self, words: Texts) -> tuple[Tokens, Bools]:
-        """Returns each word's ids, and whether stripping accents changed the word.
-
-        ASCII words are processed separately, because nearly every step is faster for them.
-        """
-        is_ascii = words.highest_bytes() < 0x80
-        ascii_words, others = words.select(is_ascii).lines(), words.select(~is_ascii).lines()
-        stripped = np.zeros(len(words), np.bool_)
-        stripped[~is_ascii] = self._normalizer.stripped(others)
-        both = (self._encode_lines(self._normalizer(lines)) for lines in (ascii_words, others))
-        return interleaved(is_ascii, *both), stripped
-
-    @property
-    def _word_by_word(self) -> bool:
-        """Whether a word's ids are independent of the words around it."""
-        return True
-
-    @abc.abstractmethod
-    def _encode_lines(self, normalized: str) -> Tokens:
-        """Returns the ids of each line. Every line must end in a newline."""
-
-    @abc.abstractmethod
-    def _segment(self, normalized: str) -> list[tuple[int, Span]]:
-        """Returns the ids of one line, each with its span in that line."""
 
     @abc.abstractmethod
     def _starts_word(self, piece: str) -> bool: ...
@@ -267,24 +200,5 @@ class Tokenizer(abc.ABC):
         """Returns a piece without its "##" or "▁" prefix."""
 
     @abc.abstractmethod
-    def _is_special(self, token: int) -> bool: ...
-
-    @abc.abstractmethod
     def _digest_contents(self) -> Sequence[Any]:
         """Returns the values that the SHA-256 in `identity` is computed from."""
-
-    @abc.abstractmethod
-    def _model_bytes(self) -> bytes: ...
-
-    @abc.abstractmethod
-    def _settings(self) -> dict[str, Any]:
-        """Returns the settings particular to this kind, under Hugging Face's names."""
-
-
-def require_pieces(
-    pieces: Sequence[str], required: Sequence[str], source: str, advice: str
-) -> None:
-    """Raises an error if a special token is missing, since it would be encoded as unknown."""
-    missing = [name for name in required if name not in pieces]
-    if missing:
-        raise ShardmillError(f"The vocabulary of {source} lacks {', '.join(missing)}. {advice}")

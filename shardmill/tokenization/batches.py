@@ -85,6 +85,11 @@ class Texts:
         """Returns the texts as one string, with a newline after each."""
         return str(_as_lines(self.data, self.starts, self.ends).data, "utf-8")
 
+    def compacted(self) -> "Texts":
+        """Returns a copy that holds little besides these texts."""
+        bounds = offsets_from_lengths(self.ends - self.starts + 1)
+        return Texts(_as_lines(self.data, self.starts, self.ends), bounds[:-1], bounds[1:] - 1)
+
     def highest_bytes(self) -> Bytes:
         highest = np.empty(len(self), np.uint8)
         _find_highest(self.data, self.starts, self.ends, highest)
@@ -121,6 +126,11 @@ class Tokens:
     bounds: Ints
     words: int = 0
     stripped_words: int = 0
+
+
+def flattened(lines: list[list[int]]) -> Tokens:
+    bounds = offsets_from_lengths(np.fromiter(map(len, lines), np.int64, len(lines)))
+    return Tokens(np.fromiter(itertools.chain.from_iterable(lines), np.int32, bounds[-1]), bounds)
 
 
 def interleaved(chosen: Bools, tokens: Tokens, others: Tokens) -> Tokens:

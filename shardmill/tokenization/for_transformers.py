@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardmill import files
-from shardmill.tokenization.base import CLS, MASK, SEP, SETTINGS_FILE, Tokenizer
-from shardmill.tokenization.locating import COMBINED_FILE
+from shardmill.tokenization.base import CLS, COMBINED_FILE, MASK, SEP, SETTINGS_FILE, Tokenizer
+from shardmill.tokenization.bert_style import BertStyleTokenizer
 from shardmill.tokenization.model_proto import character_map_in, is_bpe
 from shardmill.tokenization.sentence_piece import MARKER, SentencePiece
 from shardmill.tokenization.wordpiece import MAX_WORD_CHARS
@@ -24,8 +24,11 @@ _METASPACE = {"type": "Metaspace", "replacement": MARKER, "prepend_scheme": "alw
 
 
 def files_for_transformers(tokenizer: Tokenizer, **more_settings: Any) -> dict[str, bytes]:
-    pad, unk = tokenizer.pieces[0], tokenizer.pieces[tokenizer.unk_id]
+    if not isinstance(tokenizer, BertStyleTokenizer):
+        return tokenizer.as_files(**more_settings)
+    pad, unk = tokenizer.pieces[tokenizer.pad_id], tokenizer.pieces[tokenizer.unk_id]
     roles = {"pad": pad, "unk": unk, "cls": CLS, "sep": SEP, "mask": MASK}
+    roles = {role: token for role, token in roles.items() if token in tokenizer.pieces}
     settings = json.loads(tokenizer.as_files()[SETTINGS_FILE]) | {
         "tokenizer_class": "PreTrainedTokenizerFast",
         **{f"{role}_token": token for role, token in roles.items()},

@@ -1,30 +1,37 @@
-"""Reads a tokenizer from its files."""
+"""Reads a tokenizer from its files, and chooses which of our two implementations runs it.
 
+BERT's and ALBERT's vocabularies keep the ids of their original scripts, unless tokens were added to
+them or their template is another. Everything else follows its `tokenizer.json`.
+"""
+
+import contextlib
+import dataclasses
 import json
 import logging
 import os
-import re
+from collections.abc import Iterator
 from typing import Any
 
-import sentencepiece
+import msgspec
 
 from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
-from shardmill.tokenization.base import SETTINGS_FILE, Tokenizer
-from shardmill.tokenization.casing import choose_normalizer
-from shardmill.tokenization.locating import VOCAB_FILES, locate_vocabulary
-from shardmill.tokenization.normalizing import SentencePieceNormalizer, WordPieceNormalizer
-from shardmill.tokenization.sentence_piece import SentencePiece, pieces_of
+from shardmill.tokenization import tokenizer_json
+from shardmill.tokenization.base import COMBINED_FILE, SETTINGS_FILE, Tokenizer
+from shardmill.tokenization.bert_style import BertStyleTokenizer
+from shardmill.tokenization.fast_tokenizer import FastTokenizer
+from shardmill.tokenization.for_transformers import files_for_transformers
+from shardmill.tokenization.locating import (
+    ADDED_FILE,
+    MERGES_FILE,
+    ROLES_FILE,
+    VOCAB_FILES,
+    locate_vocabulary,
+)
+from shardmill.tokenization.special_tokens import OWN_KEY, SpecialTokens
+from shardmill.tokenization.tokenizer_json import Json
+from shardmill.tokenization.vocab_files import read_bert_style, read_limited
 from shardmill.tokenization.wordpiece import WordPiece
-
-MAX_FILE_BYTES = 64 * 2**20
-_LISTING_LINE = re.compile(r"[^\t]+\t(-?0|-[\d.]+(e[-+]?\d+)?)\s*")
-# These Hugging Face settings change the ids, and we implement only these values.
-_FIXED_SETTINGS = {
-    "do_basic_tokenize": True,
-    "tokenize_chinese_chars": True,
-    "word_tokenizer_type": "basic",
-}
 
 _log = logging.getLogger(__name__)
 
@@ -35,10 +42,9 @@ def load_tokenizer(
     do_lower_case: bool | None = None,
     strip_accents: bool | None = None,
 ) -> Tokenizer:
-    """Loads WordPiece or SentencePiece from a file, a folder or a Hugging Face name.
+    """Loads a tokenizer from a file, a folder, or a Hugging Face `name` or `name@revision`.
 
-    A setting left as None is read from the tokenizer's `tokenizer_config.json`, or else inferred
-    from its pieces.
+    A setting left as None is read from the tokenizer's files, or else inferred from its pieces.
     """
     source = os.fspath(source)
     tokenizer, choices = read_tokenizer(source, do_lower_case, strip_accents)
@@ -51,97 +57,122 @@ def read_tokenizer(
 ) -> tuple[Tokenizer, str]:
     """Returns the tokenizer, and a description of how its settings were chosen."""
     path = locate_vocabulary(source)
-    model, recorded = _read_vocabulary(path)
-    # If the user named a file with an unusual name, the settings next to it may belong to another
-    # tokenizer.
-    if os.path.basename(path) in VOCAB_FILES or files.locate(source) != path:
-        recorded |= _read_settings(files.join(os.path.dirname(path), SETTINGS_FILE))
-    settings = (recorded, do_lower_case, strip_accents)
-    if isinstance(model, list):
-        for_words, choices = choose_normalizer(WordPieceNormalizer, model, *settings)
-        return WordPiece(model, for_words, source), choices
-    for_model, choices = choose_normalizer(SentencePieceNormalizer, pieces_of(model), *settings)
-    return SentencePiece(model, for_model, source), choices
+    found = _TokenizerFiles(path, source, (do_lower_case, strip_accents))
+    tokenizer, choices = found.read()
+    if not files.exists(files.locate(source)):
+        revision = os.path.basename(found.folder)
+        tokenizer.hub_source = {"name": source.partition("@")[0], "revision": revision}
+    return tokenizer, choices
 
 
-def _read_vocabulary(path: str) -> tuple[Any, dict[str, Any]]:
-    """Returns WordPiece's pieces or a SentencePiece model, and any settings in the same file."""
-    data = files.read_bytes(path, MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise ShardmillError(
-            f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for a vocabulary. "
-            "Check that --tokenizer names a vocab.txt or a SentencePiece model."
+@dataclasses.dataclass(frozen=True)
+class _TokenizerFiles:
+    """`path` is the vocabulary that `source` stands for. `casing` has what the caller asked for."""
+
+    path: str
+    source: str
+    casing: tuple[bool | None, bool | None]
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.path)
+
+    def read(self) -> tuple[Tokenizer, str]:
+        settings, description = (
+            self._beside(ROLES_FILE) | self._beside(SETTINGS_FILE),
+            self._description(),
         )
-    # A SentencePiece model starts with its first piece: protobuf field 1, a length, field 1.
-    if path.endswith(".model") or (data[0:3:2] == b"\n\n" and b"\x15" in data[:64]):
-        return _parse_model(data, path), {}
-    text = text_encoding.decode(data, path)
-    if path.endswith(".json"):
-        return _parse_combined(text, path)
-    lines = text.rstrip().split("\n")
-    if sum(_LISTING_LINE.fullmatch(line) is not None for line in lines) > 0.9 * len(lines):
-        return _read_vocabulary(_model_beside(path))
-    return [next(iter(line.split()), "") for line in lines], {}
+        if description and OWN_KEY in settings and self.path.endswith(".json"):
+            return self._fast(description, settings)
+        try:
+            own, choices = read_bert_style(self.path, self.source, settings, *self.casing)
+        except ShardmillError:
+            if not description:
+                raise
+            return self._fast(description, settings)
+        with self._refusing_damage():
+            if added := {} if description else self._added_tokens(settings):
+                converted = json.loads(files_for_transformers(own)[COMBINED_FILE])
+                description = tokenizer_json.with_added(
+                    converted, [added[n] for n in sorted(added)]
+                )
+            is_same = not description or _describes(description, settings, own)
+        if not is_same:
+            return self._fast(description, settings)
+        own.excludes_marks = bool(description) and not added
+        return own, choices
 
-
-def _parse_model(data: bytes, path: str) -> sentencepiece.SentencePieceProcessor:
-    model = sentencepiece.SentencePieceProcessor()
-    try:
-        model.load_from_serialized_proto(data)
-    except (RuntimeError, ValueError) as error:
-        raise ShardmillError(
-            f"{path} is not a whole SentencePiece model. Download or copy it again."
-        ) from error
-    return model
-
-
-def _model_beside(listing: str) -> str:
-    model = os.path.splitext(listing)[0] + ".model"
-    if not files.exists(model):
-        raise ShardmillError(
-            f"{listing} is SentencePiece's listing of pieces and scores, which cannot "
-            f"tokenize. Pass the model made with it, usually {os.path.basename(model)}, as "
-            "--tokenizer."
+    def _fast(self, description: Json, settings: Json) -> tuple[Tokenizer, str]:
+        with self._refusing_damage():
+            tokenizer = FastTokenizer(description, settings)
+            own = tokenizer.do_lower_case, tokenizer.strip_accents
+            changes = [
+                None if asked == now else asked for asked, now in zip(self.casing, own, strict=True)
+            ]
+            if changes != [None, None]:
+                tokenizer = FastTokenizer(
+                    tokenizer_json.with_casing(description, *changes), settings
+                )
+        lower, strips = (
+            str(one).lower() for one in (tokenizer.do_lower_case, tokenizer.strip_accents)
         )
-    _log.info("%s only lists the pieces; using %s.", listing, model)
-    return model
+        return tokenizer, f"do_lower_case={lower}, strip_accents={strips}; {tokenizer.method}"
 
-
-def _parse_combined(text: str, path: str) -> tuple[list[str], dict[str, Any]]:
-    """Reads a WordPiece vocabulary out of Hugging Face's tokenizer.json."""
-    try:
-        combined = json.loads(text)
-        ids, normalizer = combined["model"]["vocab"], combined["normalizer"]
-        usable = (
-            combined["model"]["continuing_subword_prefix"] == "##"
-            and normalizer["type"] == "BertNormalizer"
-            and normalizer["handle_chinese_chars"]
-            and sorted(ids.values()) == list(range(len(ids)))
-        )
-        recorded = {
-            "do_lower_case": normalizer["lowercase"],
-            "strip_accents": normalizer["strip_accents"],
-        }
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        usable = False
-    if not usable:
-        raise ShardmillError(
-            f"{path} does not describe BERT's WordPiece tokenizer. "
-            "Pass a vocab.txt or a SentencePiece model as --tokenizer."
-        )
-    return sorted(ids, key=ids.get), recorded
-
-
-def _read_settings(path: str) -> dict[str, Any]:
-    if not files.exists(path):
-        return {}
-    settings = files.read_json(path)
-    if not isinstance(settings, dict):
-        raise ShardmillError(f"{path} is not a JSON object. Mend it or remove it.")
-    for name, supported in _FIXED_SETTINGS.items():
-        if settings.get(name, supported) != supported:
-            raise ShardmillError(
-                f"{path} sets {name} to {settings[name]!r}, which shardmill does not implement: "
-                "its ids would differ from the model's. Use another tokenizer."
+    def _description(self) -> Json:
+        """Returns the contents of the `tokenizer.json`, or nothing if there is none."""
+        if os.path.basename(self.path) == MERGES_FILE:
+            lines = text_encoding.decode(read_limited(self.path), self.path).splitlines()
+            merges = [line for line in lines if line and not line.startswith("#version")]
+            return tokenizer_json.of_byte_bpe(
+                _read_object(files.join(self.folder, "vocab.json")), merges
             )
-    return settings
+        if self.path.endswith(".json"):
+            return _read_object(self.path)
+        return self._beside(COMBINED_FILE) if files.locate(self.source) != self.path else {}
+
+    def _added_tokens(self, settings: Json) -> dict[int, Json]:
+        """Older versions of `transformers` kept these beside a vocabulary, by their ids."""
+        if files.locate(self.source) == self.path:
+            return {}
+        listed = {n: {"content": text} for text, n in self._beside(ADDED_FILE).items()}
+        listed |= {int(n): one for n, one in (settings.get("added_tokens_decoder") or {}).items()}
+        return {
+            n: {"special": False, "normalized": True, **one, "id": n} for n, one in listed.items()
+        }
+
+    def _beside(self, name: str) -> Json:
+        """If the user named a file of an unusual name, those next to it may be another's."""
+        is_usual = (
+            os.path.basename(self.path) in VOCAB_FILES or files.locate(self.source) != self.path
+        )
+        path = files.join(self.folder, name)
+        return _read_object(path) if is_usual and files.exists(path) else {}
+
+    @contextlib.contextmanager
+    def _refusing_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise ShardmillError(
+                f"{self.source} does not describe a whole tokenizer: {cause}. Pass a "
+                f"{COMBINED_FILE} as `tokenizers` saves it, a vocab.txt or a SentencePiece model."
+            ) from error
+
+
+def _describes(description: Json, settings: Json, own: BertStyleTokenizer) -> bool:
+    """Says whether a `tokenizer.json` has neither tokens nor a template that `own` lacks."""
+    special, pieces = SpecialTokens.of(description, settings), set(own.pieces)
+    template = dataclasses.replace(tokenizer_json.template_of(description), pad_id=own.pad_id)
+    # SentencePiece finds its user-defined symbols itself, and `transformers` lists them as added.
+    has_added = special.added if isinstance(own, WordPiece) else set(special.added) - pieces
+    has_template = template.special_ids and template != own.template
+    return not (has_added or has_template or special.hidden - pieces)
+
+
+def _read_object(path: str) -> dict[str, Any]:
+    text = text_encoding.decode(read_limited(path), path)
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(found := msgspec.json.decode(text), dict):
+            return found
+    raise ShardmillError(f"{path} is not a JSON object. Mend it, or download it again.")

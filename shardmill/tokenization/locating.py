@@ -2,10 +2,11 @@
 
 from shardmill import files, hub
 from shardmill.errors import ShardmillError
-from shardmill.tokenization.base import SETTINGS_FILE
+from shardmill.tokenization.base import COMBINED_FILE, SETTINGS_FILE
 
-COMBINED_FILE = "tokenizer.json"
-VOCAB_FILES = ("spiece.model", "vocab.txt", COMBINED_FILE)
+MERGES_FILE, ADDED_FILE, ROLES_FILE = "merges.txt", "added_tokens.json", "special_tokens_map.json"
+VOCAB_FILES = ("spiece.model", "vocab.txt", COMBINED_FILE, MERGES_FILE)
+HUB_FILES = ("vocab.txt", "*.model", COMBINED_FILE, SETTINGS_FILE, ADDED_FILE, ROLES_FILE)
 _FILE_SUFFIXES = (".txt", ".model", ".json", ".vocab")
 
 
@@ -45,7 +46,7 @@ def _vocabulary_in(folder: str, source: str) -> str:
 
 
 def _download(name: str) -> str:
-    folder = hub.download(name, ("vocab.txt", "*.model", SETTINGS_FILE), "tokenizer")
-    if any(n == "vocab.txt" or n.endswith(".model") for n in files.list_folder(folder)):
+    folder = hub.download(name, HUB_FILES, "tokenizer")
+    if any(n in VOCAB_FILES or n.endswith(".model") for n in files.list_folder(folder)):
         return folder
-    return hub.download(name, (COMBINED_FILE, SETTINGS_FILE), "tokenizer")
+    return hub.download(name, ("vocab.json", MERGES_FILE), "tokenizer")

@@ -6,6 +6,7 @@ pieces' lengths. Only the other words are traced character by character, which i
 
 import dataclasses
 import functools
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
@@ -17,8 +18,14 @@ from shardmill.tokenization.normalizing import Normalizer
 from shardmill.tokenization.replacements import code_points
 from shardmill.tokenization.word_cache import find_words
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 UNKNOWN_SIZE = 1 << 32
 """The size to give the unknown token, which stands for any number of characters."""
+
+
+def without_surrogates(text: str) -> str:
+    """UTF-8 cannot encode a lone surrogate. A zero-width space keeps the offsets right."""
+    return text if text.isascii() else _SURROGATE.sub("\u200b", text)
 
 
 def encode_words(

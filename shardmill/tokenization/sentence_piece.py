@@ -1,7 +1,6 @@
 """ALBERT's tokenizer: a SentencePiece model, with ALBERT's rule for numbers before commas."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,8 +8,15 @@ import numpy as np
 import sentencepiece
 
 from shardmill.jit import Bools
-from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
-from shardmill.tokenization.batches import Texts, Tokens, interleaved, offsets_from_lengths
+from shardmill.tokenization.base import CLS, MASK, SEP, Span
+from shardmill.tokenization.batches import (
+    Texts,
+    Tokens,
+    flattened,
+    interleaved,
+    offsets_from_lengths,
+)
+from shardmill.tokenization.bert_style import BertStyleTokenizer, require_pieces
 from shardmill.tokenization.model_proto import (
     has_standard_rules,
     is_unigram,
@@ -32,7 +38,7 @@ def pieces_of(model: sentencepiece.SentencePieceProcessor) -> list[str]:
     return list(model.id_to_piece(list(range(len(model)))))
 
 
-class SentencePiece(Tokenizer):
+class SentencePiece(BertStyleTokenizer):
     kind = "sentencepiece"
     model_file = "spiece.model"
 
@@ -47,7 +53,7 @@ class SentencePiece(Tokenizer):
             "Make a model with `shardmill train_vocab`, or give SentencePiece "
             "--control_symbols=[CLS],[SEP],[MASK]."
         )
-        require_pieces(pieces, (CLS, SEP, MASK), source, advice)
+        require_pieces(pieces, (CLS, SEP), source, advice)
         super().__init__(pieces, normalizer)
         self._model = model
         self.unk_id = model.unk_id()
@@ -112,7 +118,7 @@ class SentencePiece(Tokenizer):
         places = np.flatnonzero(self._respelled.take(tokens.ids))
         if not len(places):
             return tokens
-        spellings = _flatten(
+        spellings = flattened(
             [self.piece_replacements[token] for token in tokens.ids[places].tolist()]
         )
         sizes = np.ones(len(tokens.ids), np.int64)
@@ -137,13 +143,13 @@ class SentencePiece(Tokenizer):
             or not self._unigram
             or not (lines := self._normalize_lines(text))
         ):
-            return _flatten(self._model.encode(text.split("\n")[:-1], num_threads=1))
+            return flattened(self._model.encode(text.split("\n")[:-1], num_threads=1))
         tokens, ambiguous = self._unigram.encode(lines)
         if not len(numbers := np.flatnonzero(ambiguous)):
             return tokens
         bounds = np.append(0, np.flatnonzero(code_points(text) == ord("\n")) + 1)
         edges = zip(bounds[numbers].tolist(), bounds[numbers + 1].tolist(), strict=True)
-        rest = _flatten(self._model.encode([text[a : b - 1] for a, b in edges], num_threads=1))
+        rest = flattened(self._model.encode([text[a : b - 1] for a, b in edges], num_threads=1))
         unambiguous = Tokens(tokens.ids, tokens.bounds[np.append(~ambiguous, True)])
         return interleaved(ambiguous, rest, unambiguous)
 
@@ -203,8 +209,3 @@ class SentencePiece(Tokenizer):
 def _are_plain_words(lines: str) -> bool:
     """Says whether every line is non-empty and has only visible ASCII characters."""
     return not lines.encode().translate(None, _VISIBLE) and "\n\n" not in f"\n{lines}"
-
-
-def _flatten(lines: list[list[int]]) -> Tokens:
-    bounds = offsets_from_lengths(np.fromiter(map(len, lines), np.int64, len(lines)))
-    return Tokens(np.fromiter(itertools.chain.from_iterable(lines), np.int32, bounds[-1]), bounds)

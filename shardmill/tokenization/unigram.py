@@ -1,7 +1,7 @@
 """Runs a unigram model's Viterbi search on many lines at once.
 
 For a single word, calling SentencePiece costs more than the search itself. A line is flagged as
-ambiguous, and left to SentencePiece, if it has a near tie, an unknown character or a user-defined
+ambiguous, and left to the library, if it has a near tie, an unknown character or a user-defined
 symbol, since the result could then depend on the library's own rules.
 """
 
@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
-from shardmill.tokenization.batches import Tokens, offsets_from_lengths
+from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
+from shardmill.tokenization.characters import SCRIPTS, SPACE, code_at
 from shardmill.tokenization.model_proto import NORMAL, USER_DEFINED
 from shardmill.tokenization.replacements import code_points
 
@@ -19,7 +20,7 @@ from shardmill.tokenization.replacements import code_points
 # each child's code point modulo 32, which avoids most lookups of missing children.
 _PARENT, _CODE, _TOKEN, _CHILD_BITS = range(4)
 _FREE, _NO_TOKEN, _AMBIGUOUS = -1, -1, -2
-_NEWLINE = 10
+_NEWLINE, _SPACE, _MARKER = 10, 32, 0x2581
 _ROUNDING = 2.0**-22  # Four times the relative rounding error of one float32 addition.
 
 
@@ -49,6 +50,30 @@ class Unigram:
         """Returns the ids of normalized lines, and flags the ambiguous ones, which get no ids."""
         ids, bounds, ambiguous = _viterbi(code_points(lines), self._trie, self._scores)
         return Tokens(ids, bounds), ambiguous
+
+    def encode_words(self, words: Texts) -> tuple[Tokens, Bools]:
+        """Does the same for words that lack their marker. Each may open with one space."""
+        codes, irregular = _marked(words.data, words.starts, words.ends, SCRIPTS)
+        ids, bounds, ambiguous = _viterbi(codes, self._trie, self._scores)
+        return Tokens(ids, bounds), ambiguous | irregular
+
+
+@compiled
+def _marked(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes) -> tuple[Ids, Bools]:
+    """Returns a line for each word. It is empty, and flagged, unless the word is just one word."""
+    codes, count = np.empty((ends - starts).sum() + 2 * len(starts), np.int32), 0
+    irregular = np.empty(len(starts), np.bool_)
+    for word in range(len(starts)):
+        at, end, first = starts[word], ends[word], count
+        at += at < end and data[at] == _SPACE
+        codes[count], count, irregular[word] = _MARKER, count + 1, at == end
+        while at < end:
+            code, at = code_at(data, at)
+            codes[count], count = code, count + 1
+            irregular[word] |= scripts[code] == SPACE or code == _MARKER
+        count = first if irregular[word] else count
+        codes[count], count = _NEWLINE, count + 1
+    return codes[:count], irregular
 
 
 @compiled_without_refcounts

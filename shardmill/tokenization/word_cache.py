@@ -13,6 +13,7 @@ from shardmill.unaligned import load_up_to
 
 EncodeWords = Callable[[Texts], tuple[Tokens, Bools]]
 """Returns each word's ids, and whether it lost an accent. Neither may depend on other words."""
+FindWords = Callable[[Bytes, Ints, Ints], tuple[Ints, Ints, Ints]]
 
 SEPARATORS = " \t\r\n"
 _IS_SEPARATOR = np.isin(np.arange(256), list(SEPARATORS.encode()))
@@ -26,9 +27,13 @@ class WordCache:
     """A bounded map from words to ids. Past either limit, it keeps only the most used words."""
 
     def __init__(
-        self, encode_words: EncodeWords, max_words: int = 560_000, max_bytes: int = 7_000_000
+        self,
+        encode_words: EncodeWords,
+        max_words: int = 560_000,
+        max_bytes: int = 7_000_000,
+        find: FindWords | None = None,
     ) -> None:
-        self._encode_words = encode_words
+        self._encode_words, self._find = encode_words, find or find_words
         self._max_words, self._max_bytes = max_words, max_bytes
         self._lock = threading.Lock()  # Some runners share one process among many threads.
         self._rows = word_rows.empty_table((max_words + _CHUNK_SIZE) * 3 // 2)
@@ -40,7 +45,7 @@ class WordCache:
         return self._size
 
     def encode(self, texts: Texts) -> Tokens:
-        starts, ends, first_words = find_words(texts.data, texts.starts, texts.ends)
+        starts, ends, first_words = self._find(texts.data, texts.starts, texts.ends)
         words = Texts(texts.data, starts, ends)
         ids, bounds, stripped = [np.empty(0, np.int32)], np.zeros(len(words) + 1, np.int64), 0
         for first in range(0, len(words), _CHUNK_SIZE):

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from shardmill.jit import Bytes, Ids, Ints, compiled
-from shardmill.tokenization.base import CLS, MASK, SEP, Span, Tokenizer, require_pieces
+from shardmill.tokenization.base import CLS, SEP, Span
 from shardmill.tokenization.batches import Texts, Tokens, as_array
+from shardmill.tokenization.bert_style import BertStyleTokenizer, require_pieces
 from shardmill.tokenization.normalizing import WordPieceNormalizer
 from shardmill.tokenization.string_table import ABSENT, StringTable, slot_of
 
@@ -21,13 +22,13 @@ _SPACE, _NEWLINE = 32, 10
 _RESERVED = re.compile(r"\[.+\]|<.+>|")
 
 
-class WordPiece(Tokenizer):
+class WordPiece(BertStyleTokenizer):
     kind = "wordpiece"
     model_file = "vocab.txt"
 
     def __init__(self, pieces: Sequence[str], normalizer: WordPieceNormalizer, source: str) -> None:
         advice = "Add each on a line of its own, or use the vocabulary of a BERT model."
-        require_pieces(pieces, (UNK, CLS, SEP, MASK), source, advice)
+        require_pieces(pieces, (UNK, CLS, SEP), source, advice)
         super().__init__(pieces, normalizer)
         self.unk_id = self._ids[UNK]
 

@@ -12,7 +12,9 @@ import numpy as np
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled_without_refcounts
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
+from shardmill.tokenization.byte_words import ByteAligner
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
+from shardmill.tokenization.fast_tokenizer import BYTE_BPE
 from shardmill.tokenization.icu import word_breaks
 from shardmill.tokenization.replacements import Replacements, code_points
 
@@ -25,9 +27,12 @@ _RESYNC_TOKENS, _RESYNC_CHARS = 8, 2048
 
 
 def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Bools:
-    starts = tokenizer.word_starts.take(tokens.ids)
-    lines = unspaced_lines(texts)
-    if len(lines):
+    starts = tokenizer.starts_of_words(texts, tokens)
+    if not len(lines := unspaced_lines(texts)):
+        return starts
+    if tokenizer.kind == BYTE_BPE:
+        _byte_aligner_for(tokenizer).correct(starts, tokens, lines)
+    else:
         _aligner_for(tokenizer).correct(starts, texts.select(lines).strings(), tokens, lines)
     return starts
 
@@ -59,7 +64,7 @@ class _WordAligner:
             offsets_from_lengths(list(map(len, pieces))),
         )
         self._kinds = np.full(len(pieces), _KNOWN, np.uint8)
-        self._kinds[tokenizer.unk_id] = _UNKNOWN
+        self._kinds[np.arange(len(pieces)) == tokenizer.unk_id] = _UNKNOWN
         for token, byte in tokenizer.byte_pieces.items():
             self._kinds[token] = _LATER_BYTE if byte & 0xC0 == 0x80 else _FIRST_BYTE
 
@@ -95,6 +100,9 @@ class _WordAligner:
 @functools.lru_cache(1)
 def _aligner_for(tokenizer: Tokenizer) -> _WordAligner:
     return _WordAligner(tokenizer)
+
+
+_byte_aligner_for = functools.lru_cache(1)(ByteAligner)
 
 
 def _normal_form(text: str) -> str:

@@ -11,6 +11,7 @@ from shardmill.models.checkpoints.checkpoint import Checkpoint
 from shardmill.models.checkpoints.loading import load_weights
 from shardmill.models.checkpoints.vocabularies import require_same_vocabulary
 from shardmill.models.config import EncoderConfig
+from shardmill.models.families import family_named
 from shardmill.models.layers import dtype_policy
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks import registry
@@ -19,7 +20,7 @@ from shardmill.training.task_model import TaskModel
 
 
 def require_positions(length: int, encoder: EncoderConfig, flag: str = "max_seq_length") -> None:
-    if length > (most := encoder.max_position_embeddings):
+    if length > (most := encoder.max_length):
         raise ShardmillError(
             f"The examples have length {length}, but the model has only {most} positions. "
             f"Prepare them with --{flag}={most} or less."
@@ -63,6 +64,8 @@ def spec_to_train(
 ) -> ModelSpec:
     if checkpoint:
         require_same_vocabulary(checkpoint, dataset)
+    else:
+        encoder = family_named(encoder.family).for_tokenizer(encoder, dataset.tokenizer)
     require_room(dataset, encoder)
     size = max(dataset.tokenizer.vocab_size, encoder.vocab_size if checkpoint else 0)
     encoder = dataclasses.replace(encoder, vocab_size=size)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from keras import ops
 
-from shardmill.config.training import ADAM_EPSILON
+from shardmill.config.training import ADAM_BETA2, ADAM_EPSILON
 from shardmill.models.kernels import Tensor
 from shardmill.models.layers import as_float
 
-BETA_1, BETA_2 = 0.9, 0.999
+BETA_1 = 0.9
 FIRST_LOSS_SCALE, _UPDATES_BEFORE_DOUBLING = 2.0**15, 1000
 
 
@@ -30,13 +30,17 @@ class Optimizer(abc.ABC):
 
     weight_decay: float
     epsilon: float = ADAM_EPSILON
+    beta_2: float = ADAM_BETA2
 
     def update(self, before: Slots, gradient: Tensor, rate: Tensor, count: Tensor) -> Slots:
         """Makes update number `count`, from 1."""
-        first = before.first + (gradient - before.first) * (1 - BETA_1)
-        second = before.second + (gradient * gradient - before.second) * (1 - BETA_2)
+        first, second = self._moments(before, gradient)
         direction = first / (ops.sqrt(second) + self.epsilon)
         return Slots(self._moved(before.weight, direction, rate, count), first, second)
+
+    def _moments(self, before: Slots, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        first = before.first + (gradient - before.first) * (1 - BETA_1)
+        return first, before.second + (gradient * gradient - before.second) * (1 - self.beta_2)
 
     @abc.abstractmethod
     def _moved(self, weight: Tensor, direction: Tensor, rate: Tensor, count: Tensor) -> Tensor: ...
@@ -48,7 +52,23 @@ class AdamW(Optimizer):
     def _moved(self, weight: Tensor, direction: Tensor, rate: Tensor, count: Tensor) -> Tensor:
         if len(weight.shape) > 1 and self.weight_decay:
             weight *= 1 - rate * self.weight_decay
-        return weight - direction * (rate * ops.sqrt(1 - BETA_2**count) / (1 - BETA_1**count))
+        return weight - direction * (rate * ops.sqrt(1 - self.beta_2**count) / (1 - BETA_1**count))
+
+
+class StableAdamW(Optimizer):
+    """AdamW that slows a weight down while its gradient is larger than its second moment expects."""
+
+    def update(self, before: Slots, gradient: Tensor, rate: Tensor, count: Tensor) -> Slots:
+        first, second = self._moments(before, gradient)
+        expected = second / (1 - self.beta_2**count)
+        surprise = ops.sqrt(ops.mean(gradient * gradient / ops.maximum(expected, self.epsilon**2)))
+        direction = first / (1 - BETA_1**count) / (ops.sqrt(expected) + self.epsilon)
+        moved = self._moved(before.weight, direction, rate / ops.maximum(surprise, 1.0), count)
+        return Slots(moved, first, second)
+
+    def _moved(self, weight: Tensor, direction: Tensor, rate: Tensor, count: Tensor) -> Tensor:
+        decay = self.weight_decay if len(weight.shape) > 1 else 0
+        return weight - rate * (direction + decay * weight)
 
 
 class Lamb(Optimizer):
@@ -62,7 +82,7 @@ class Lamb(Optimizer):
         return weight - rate * direction
 
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {"adamw": AdamW, "lamb": Lamb}
+OPTIMIZERS: dict[str, type[Optimizer]] = {"adamw": AdamW, "stable_adamw": StableAdamW, "lamb": Lamb}
 
 
 def global_norm(tensors: Iterable[Tensor]) -> Tensor:

@@ -101,6 +101,10 @@ class TrainingPlan:
             return self.peak_rate * update / warmup
         if self.config.decay == "none":
             return self.peak_rate
+        if self.config.decay == "wsd":
+            falling = min(round(self.config.decay_proportion * length), length - warmup)
+            gone = max(0, update - (length - falling)) / (falling + 1)
+            return self.peak_rate * (1 - math.sqrt(gone))
         return self.peak_rate * (length - update + 1) / (length - warmup)
 
     def sentences(self, dataset: Dataset, engine: Engine) -> Iterator[str]:
@@ -125,7 +129,8 @@ class TrainingPlan:
             asked = config.num_train_epochs or self._model.default_epochs
             seen = f"{counted(asked or 0, 'epoch')} x {counted(self.examples, unit)}"
             yield f"Updates: {seen} / {size:,} = {self.updates:,}."
-        then = "falling to zero" if config.decay == "linear" else "constant"
+        late = f"constant, and falling to zero over the last {config.decay_proportion:.0%}"
+        then = {"linear": "falling to zero", "none": "constant", "wsd": late}[config.decay]
         yield (
             f"Optimizer: {config.optimizer}, its rate reaching {self.peak_rate:g} at update "
             f"{max(1, self._warmup(self.first_phase or self.updates)):,}, then {then}."

@@ -117,6 +117,7 @@ class Trainer:
                 initialize_weights(
                     task.random_weights(), spec.encoder.initializer_range, config.random_seed
                 )
+                task.encoder.scale_fresh_weights()
                 if context.checkpoint:
                     task.warm_start(load_weights(weights, spec, context.checkpoint))
                 setup.start()

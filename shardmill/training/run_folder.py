@@ -22,7 +22,7 @@ COMPARISON = "comparison.json"
 # A run can go on with another value of these. With any other change it would be another run.
 _ADJUSTABLE = (
     *("learning_rate", "warmup_proportion", "decay", "weight_decay", "adam_epsilon"),
-    *("max_grad_norm", "dropout", "classifier_dropout"),
+    *("max_grad_norm", "dropout", "classifier_dropout", "adam_beta2", "decay_proportion"),
 )
 
 

@@ -209,10 +209,7 @@ class TaskModel(Objective):
 
     def forward_flops(self, batch: Outputs) -> float:
         """Returns the operations of the matrix products on a batch's real tokens."""
-        config, lengths = self.spec.encoder, batch.get(EXAMPLE_LENGTHS, self.lengths(batch))
-        width, blocks = config.hidden_size, config.num_hidden_layers * config.inner_group_num
-        dense = width * (4 * width + 2 * config.intermediate_size) * lengths.sum(dtype=float)
-        return float(2 * blocks * (dense + 2 * width * np.square(lengths, dtype=float).sum()))
+        return self.spec.encoder.forward_flops(batch.get(EXAMPLE_LENGTHS, self.lengths(batch)))
 
     def training_flops(self, batch: Outputs) -> float:
         return 3 * self.forward_flops(batch)

@@ -50,7 +50,9 @@ class TrainStep:
         self, objective: Objective, trainable: Mapping[str, Any], config: TrainerConfig
     ) -> None:
         self._objective, self._trainable, self._config = objective, dict(trainable), config
-        self._optimizer = OPTIMIZERS[config.optimizer](config.weight_decay, config.adam_epsilon)
+        self._optimizer = OPTIMIZERS[config.optimizer](
+            config.weight_decay, config.adam_epsilon, config.adam_beta2
+        )
         self._scales_loss = config.precision == "mixed_float16"
         self._losses: list[str] = []
         self.weights = {f"model/{name}": weight for name, weight in objective.weights().items()}

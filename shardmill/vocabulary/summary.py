@@ -10,7 +10,12 @@ from shardmill.config.vocab import REPORT_FILE, VocabConfig
 from shardmill.errors import printable
 from shardmill.tokenization.base import Tokenizer
 
-_TITLES = {"unigram": "SentencePiece", "bpe": "SentencePiece BPE", "wordpiece": "WordPiece"}
+_TITLES = {
+    "unigram": "SentencePiece",
+    "bpe": "SentencePiece BPE",
+    "wordpiece": "WordPiece",
+    "byte_bpe": "Byte-level BPE",
+}
 
 
 def print_vocabulary(tokenizer: Tokenizer, config: VocabConfig, console: Console) -> None:

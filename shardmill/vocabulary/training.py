@@ -1,4 +1,4 @@
-"""Trains a SentencePiece model with ALBERT's special ids, or a WordPiece vocabulary from BPE."""
+"""Trains each kind of vocabulary, with ALBERT's special ids."""
 
 import collections
 import functools
@@ -21,6 +21,7 @@ from shardmill.tokenization.normalizing import SentencePieceNormalizer, WordPiec
 from shardmill.tokenization.sentence_piece import MARKER, SentencePiece, pieces_of
 from shardmill.tokenization.wordpiece import UNK, WordPiece
 from shardmill.tokenization.words import unspaced_lines
+from shardmill.vocabulary.byte_bpe import LEAST_SIZE, train_byte_bpe
 
 # The trainer skips long lines, so they are cut into chunks, at a space if there is one.
 _LINE_CHUNK = re.compile(r".{1,1000}(?: |$)|.{1000}")
@@ -50,6 +51,8 @@ def character_rules() -> sentencepiece.SentencePieceNormalizer:
 def train_tokenizer(lines: Sequence[str], config: VocabConfig) -> Tokenizer:
     if config.model_type == "wordpiece":
         return _train_word_piece(lines, config)
+    if config.model_type == "byte_bpe":
+        return _train_byte_bpe(lines, config)
     normalizer = SentencePieceNormalizer(config.do_lower_case, config.strip_accents)
     model = _train(
         map(normalizer, _mark_boundaries(lines)),
@@ -76,6 +79,19 @@ def _mark_boundaries(lines: Sequence[str]) -> Iterator[str]:
             if number in unspaced:
                 line = " ".join(_BOUNDARY.join(words_of(part)) for part in line.split())
             yield _BEFORE_COMMA.sub(_BOUNDARY, line)
+
+
+def _train_byte_bpe(lines: Sequence[str], config: VocabConfig) -> Tokenizer:
+    if config.vocab_size < LEAST_SIZE:
+        raise ShardmillError(
+            f"--vocab_size is {config.vocab_size}, but the bytes and the special tokens alone need "
+            f"{LEAST_SIZE} pieces. Raise it."
+        )
+    parts = (part for line in _mark_boundaries(lines) for part in line.split(_BOUNDARY))
+    made = train_byte_bpe(parts, config.vocab_size, config.do_lower_case, config.strip_accents)
+    if made.vocab_size < config.vocab_size:
+        raise ShardmillError(_too_large(config.vocab_size, made.vocab_size))
+    return made
 
 
 def _train_word_piece(lines: Sequence[str], config: VocabConfig) -> WordPiece:

@@ -20,8 +20,10 @@ Array = NDArray[Any]
 
 # Optimizers' state, buffers, and second names of tied weights.
 _NO_WEIGHT = re.compile(
-    r"(/adam_[mv]|global_step|position_ids|predictions\.decoder\.\w+|vocab_projector\.weight)$"
+    r"(/adam_[mv]|global_step|position_ids|(predictions|lm_head)\.decoder\.\w+"
+    r"|(vocab_projector|^decoder)\.weight)$"
 )
+_TIED_BIASES = ("predictions.decoder.bias", "lm_head.decoder.bias")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +55,7 @@ def _archive(path: str, readers: dict[str, Callable[[], Array]]) -> Archive:
 
 def open_safetensors(paths: Sequence[str], *, ours: bool) -> Archive:
     readers: dict[str, Callable[[], Array]] = {}
-    families = "|".join(family.name for family in all_families())
+    families = "|".join(family.base_model_prefix for family in all_families())
     for path in paths:
         with _refusing_damage(path):
             file = safetensors.safe_open(path, "numpy")
@@ -63,7 +65,7 @@ def open_safetensors(paths: Sequence[str], *, ours: bool) -> Archive:
                 plain = re.sub(rf"^({families})\.", "", name)
                 plain = re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", plain))
             readers[plain] = functools.partial(file.get_tensor, name)
-    for name in [name for name in readers if name.endswith("predictions.decoder.bias")]:
+    for name in [name for name in readers if name.endswith(_TIED_BIASES)]:
         # It is meant to be tied. Where a file has two values, transformers computes with this one.
         readers[name.replace("decoder.", "")] = readers[name]
     return _archive(paths[0], readers)

@@ -65,7 +65,7 @@ class Checkpoint:
 
     def with_task(self, task: str, length: int | None = None, **fields: Any) -> ModelSpec:
         """Returns the spec for a task, at its usual `length` if the model is that long."""
-        most = self.spec.encoder.max_position_embeddings
+        most = self.spec.encoder.max_length
         length = min(length or self.spec.max_seq_length, most)
         return dataclasses.replace(self.spec, task=task, max_seq_length=length, **fields)
 
@@ -99,7 +99,9 @@ def open_checkpoint(name: str, model_config: str | None = None) -> Checkpoint:
     if ours:
         spec = dataclasses.replace(spec_from_json(config, config_path), encoder=encoder)
     elif shared := family_named(encoder.family).weight_names(encoder, style):
+        shared = shared.for_architecture(str(config.get("architectures")))
         names = [shared.with_exact(task.heads().names_in(style)) for task in registry.all_tasks()]
+        names.insert(0, shared.with_spares())
         spec = ModelSpec(task="", encoder=encoder, max_seq_length=_USUAL_LENGTH)
     else:
         raise ShardmillError(
@@ -131,7 +133,7 @@ def _adjusted(own: EncoderConfig, given: EncoderConfig, path: str) -> EncoderCon
 def _as_exported(
     checkpoint: Checkpoint, spec: ModelSpec, config: dict[str, Any], path: str
 ) -> ModelSpec:
-    """Takes back what `export` noted, unless the model has since been given another head."""
+    """Restores the settings that `export` saved in the config, if the model has the same task."""
     noted = config.get("shardmill")
     if not isinstance(noted, dict) or noted.get("task") != spec.task:
         return spec

@@ -61,7 +61,9 @@ def load_weights(
         loaded.add(checkpoint.own_name(name))
     unused = checkpoint.archive.readers.keys() - loaded
     blocks = spec.encoder.num_hidden_groups * spec.encoder.inner_group_num
-    if checkpoint.own_name(f"encoder.blocks.{blocks}.query.kernel") in unused:
+    last, beyond = (f"encoder.blocks.{number}." for number in (blocks - 1, blocks))
+    further = (name.replace(last, beyond) for name in weights if name.startswith(last))
+    if not unused.isdisjoint(map(checkpoint.own_name, further)):
         raise ShardmillError(
             f"{checkpoint.name} has more layers than its config says. Use the checkpoint's own "
             "config."

@@ -7,6 +7,7 @@ from shardmill import files, hub
 from shardmill.dataset.folder import RUN
 from shardmill.errors import ShardmillError, quoted_list
 from shardmill.models.checkpoints.model_folder import CONFIG
+from shardmill.tokenization.locating import HUB_FILES
 
 MODEL = "model"
 _PICKLES = (".bin", ".pt", ".pth", ".pkl")
@@ -32,8 +33,10 @@ def locate_weights(source: str) -> tuple[str, list[str]]:
         raise _unreadable(source, [os.path.basename(path)])
     if not hub.could_be_name(source) or source.endswith((".ckpt", ".h5", ".safetensors")):
         raise ShardmillError(f"The model {source} does not exist. Check the path.")
-    wanted = (CONFIG, "model*.safetensors", "vocab.txt", "*.model", "tokenizer*.json")
-    return _inside(hub.download(source, wanted, "model"), source)
+    folder = hub.download(source, (CONFIG, "model*.safetensors", *HUB_FILES), "model")
+    if not any(name.endswith(".safetensors") for name in files.list_folder(folder)):
+        raise _unreadable(source, hub.files_of(source))
+    return _inside(folder, source)
 
 
 def latest_checkpoint(folder: str) -> str | None:
@@ -68,8 +71,9 @@ def _inside(folder: str, source: str) -> tuple[str, list[str]]:
 def _unreadable(source: str, names: list[str]) -> ShardmillError:
     if any(name.endswith(_PICKLES) for name in names):
         return ShardmillError(
-            f"{source} has its weights as a PyTorch pickle, which could run code when read. If you "
-            "trust it, load it with transformers, and call save_pretrained to get safetensors."
+            f"{source} has its weights only as a PyTorch pickle, such as a .bin file, which could run "
+            "code when read. If you trust it,"
+            " load it with transformers, and call save_pretrained to get safetensors."
         )
     return ShardmillError(
         f"{source} has no weights: no model.safetensors, TensorFlow checkpoint or tf2_model.h5. "

@@ -22,13 +22,26 @@ class EncoderFamily:
     names: ClassVar[Mapping[str, WeightNames]]
     """The names of its weights in each checkpoint format that has this family."""
     base_model_parts: ClassVar[tuple[str, ...]] = ("encoder.", "pooler.")
-    """Our modules that `transformers` keeps inside its base model, under the family's name."""
+    """Our modules that `transformers` keeps inside its base model, under `base_model_prefix`."""
     has_pretraining_class: ClassVar[bool] = True
     """Whether `transformers` has a class with both the masked LM head and the sentence head."""
     added_weights: ClassVar[Mapping[str, str]] = {}
     """The prefix and the title of each part that may start fresh on another family's weights."""
+    implemented: ClassVar[Mapping[str, Any]] = {
+        "position_embedding_type": "absolute",
+        "tie_word_embeddings": True,
+        "is_decoder": False,
+    }
+    """The settings of `transformers` that change the outputs, and the values that we implement."""
+    reads_segments: ClassVar[bool] = True
     pooler_activation: ClassVar[str] = "tanh"
+    transforms_in_every_head: ClassVar[bool] = False
+    """Whether every head starts as the masked LM's does, and all of them without biases."""
     config_class: ClassVar[type[EncoderConfig]] = EncoderConfig
+
+    @property
+    def base_model_prefix(self) -> str:
+        return self.name
 
     def recognizes(self, config: Mapping[str, Any]) -> bool:
         return bool(config["model_type"] == self.name)
@@ -51,6 +64,10 @@ class EncoderFamily:
         """Corrects a config if a checkpoint's weights show it to be of this family."""
         return config
 
+    def for_tokenizer(self, config: EncoderConfig, tokenizer: Tokenizer) -> EncoderConfig:
+        """Adapts the config of a model that is to be trained from scratch."""
+        return config
+
     def weight_names(self, config: EncoderConfig, style: str) -> WeightNames | None:
         return self.names.get(style)
 
@@ -60,11 +77,17 @@ class EncoderFamily:
     def hugging_face_config(self, config: EncoderConfig) -> dict[str, Any]:
         return self._exported(config) | {"model_type": self.name, "pad_token_id": 0}
 
+    def token_ids(self, tokenizer: Tokenizer) -> dict[str, int]:
+        """Returns the ids that its config in `transformers` must have."""
+        return {"pad_token_id": tokenizer.pad_id}
+
     def google_config(self, config: EncoderConfig) -> dict[str, Any]:
         return self._exported(config)
 
     def tokenizer_files(self, tokenizer: Tokenizer, **settings: Any) -> dict[str, bytes]:
         """Returns the files with which `transformers` gives the same ids."""
+        if not self.reads_segments:
+            settings["model_input_names"] = ["input_ids", "attention_mask"]
         return tokenizer.as_files() | files_for_transformers(tokenizer, **settings)
 
     def _exported(self, config: EncoderConfig) -> dict[str, Any]:

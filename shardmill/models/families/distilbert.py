@@ -8,7 +8,6 @@ from shardmill.models.checkpoints.weight_names import HUGGING_FACE
 from shardmill.models.config import EncoderConfig
 from shardmill.models.families.base import EncoderFamily, preset
 from shardmill.models.families.bert import HUGGING_FACE_BERT, HUGGING_FACE_MODULES
-from shardmill.tokenization.base import Tokenizer
 
 _FIELDS = {
     "dim": "hidden_size",
@@ -41,7 +40,7 @@ class DistilBert(EncoderFamily):
     presets: ClassVar = {"distilbert-base": preset("distilbert", 6, 768, 12, type_vocab_size=0)}
     names: ClassVar = {HUGGING_FACE: _HUGGING_FACE_DISTILBERT}
     base_model_parts = ("encoder.",)
-    has_pretraining_class = False
+    has_pretraining_class = reads_segments = False
     pooler_activation = "relu"
 
     def config_fields(self, config: Mapping[str, Any], path: str) -> dict[str, Any]:
@@ -52,10 +51,6 @@ class DistilBert(EncoderFamily):
         theirs = {ours: name for name, ours in _FIELDS.items()}
         values = super().hugging_face_config(config)
         return {theirs.get(name, name): value for name, value in values.items()}
-
-    def tokenizer_files(self, tokenizer: Tokenizer, **settings: Any) -> dict[str, bytes]:
-        inputs = ["input_ids", "attention_mask"]
-        return super().tokenizer_files(tokenizer, **settings, model_input_names=inputs)
 
     def _unused_keys(self) -> tuple[str, ...]:
         return (*super()._unused_keys(), "type_vocab_size")

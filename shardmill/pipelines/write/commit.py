@@ -69,6 +69,7 @@ def _describe(
         plan.describe(tallies),
         build.settings,
         build.tokenizer_identity,
+        build.tokenizer_source,
         plan.schemas,
         tallies,
         {split: list(by_name.values()) for split, by_name in entries.items()},

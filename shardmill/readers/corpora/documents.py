@@ -114,3 +114,18 @@ class DocumentBuilder:
             group.append(found)
             size += len(found[0])
         yield Documents.of(group, next_line).with_issues(self.dropped, self.repaired)
+
+
+def whole(documents: Documents) -> Documents:
+    """Makes each document one text, from its first line to its last, with LF between them."""
+    lines, firsts = documents.sentences, documents.first_sentences
+    filled = np.diff(firsts) > 0
+    starts, ends = lines.starts[firsts[:-1][filled]], lines.ends[firsts[1:][filled] - 1]
+    data = lines.data
+    if len(returns := np.flatnonzero((data[:-1] == ord("\r")) & (data[1:] == ord("\n")))):
+        starts, ends = (edges - np.searchsorted(returns, edges) for edges in (starts, ends))
+        data = np.delete(data, returns)
+    texts = Texts(data, starts, ends)
+    return dataclasses.replace(
+        documents, sentences=texts, first_sentences=offsets_from_lengths(filled)
+    )

@@ -38,7 +38,8 @@ class _SequenceModel(DistillableModel):
         self.classifier = Classifier(spec.encoder, outputs, spec.encoder.classifier_dropout_prob)
 
     def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        return {"logits": self.classifier(self.pooler(hidden), seed=fold_in(seed, 1))}
+        pooled = self.pooler(hidden, features["input_mask"])
+        return {"logits": self.classifier(pooled, seed=fold_in(seed, 1))}
 
     def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
         return {"loss": ops.sum(self._losses(logits["logits"], features["label_ids"]))}

@@ -105,7 +105,7 @@ class Decoder(keras.layers.Layer):
     ) -> Tensor:
         """Returns the logits of the piece after each of `ids`: [examples x length, vocab_size]."""
         count, places = ops.shape(ids)[0], ops.arange(ops.shape(ids)[1])
-        rows = self._embed(words(ids) + self.position_embeddings(places), seed)
+        rows = self._embed(words(ids) + self._positions(places), seed)
         causal = AttentionMask(as_float(places[None, :] > places[:, None]) * MASK_VALUE)
         for place, number in enumerate(self._applied, 1):
             block, own = self.blocks[number], fold_in(seed, place)
@@ -126,7 +126,7 @@ class Decoder(keras.layers.Layer):
     ) -> tuple[Tensor, Cache]:
         """Does the same for one piece of each sequence. An example may have several in a row."""
         count, places = ops.shape(ids)[0], ops.arange(cache[0][0].shape[1])
-        rows = self._embed(words(ids) + self.position_embeddings(place[None]), None)
+        rows = self._embed(words(ids) + self._positions(place[None]), None)
         causal = AttentionMask(as_float(places > place) * MASK_VALUE)
         here = (places == place)[:, None, None]
         grown = []
@@ -140,6 +140,9 @@ class Decoder(keras.layers.Layer):
             )
             rows = block.feed_forward(rows, None)
         return self._logits(rows, words), grown
+
+    def _positions(self, places: Tensor) -> Tensor:
+        return self.position_embeddings(places + self._config.position_offset)
 
     def _embed(self, vectors: Tensor, seed: Tensor | None) -> Tensor:
         rows = self.norm(ops.reshape(vectors, (-1, self._config.embedding_size)))

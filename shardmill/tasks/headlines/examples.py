@@ -97,9 +97,13 @@ def tokenize_stories(
     """Returns the arrays of `HeadlineExamples`, and token counts. Missing articles are empty."""
     arrays: dict[str, NDArray[Any]] = {}
     counts = dict.fromkeys(("words", "stripped_words", "input_tokens", "unknown_tokens"), 0)
+    spare = (
+        tokenizer.template.single_size
+        - tokenizer.enclosing_template("prepare_headlines").single_size
+    )
     for place, (letter, length) in enumerate(shape.lengths.items()):
         texts = Texts.of(own := [_text_at(story, place) for story in stories])
-        pairs, words = TextPairs.tokenize(texts, None, tokenizer, length)
+        pairs, words = TextPairs.tokenize(texts, None, tokenizer, length + spare)
         words |= {
             "input_tokens": int(pairs.totals.sum()),
             "unknown_tokens": int(pairs.unknown.sum()),
@@ -145,6 +149,7 @@ class HeadlineExamples:
     def batch(self, start: int, stop: int) -> Batch:
         rows = np.asarray(self.rows[start:stop])
         columns: dict[str, NDArray[Any]] = {"example_id": self.example_ids[rows]}
+        template = self.tokenizer.enclosing_template("prepare_headlines")
         lengths, lost = np.zeros((2, len(rows)), np.int64)
         for letter, length in self.shape.lengths.items():
             ids, bounds, totals = (
@@ -152,7 +157,7 @@ class HeadlineExamples:
             )
             sizes = bounds[rows + 1] - bounds[rows]
             segments = np.stack([bounds[rows], sizes, 0 * sizes, 0 * sizes], axis=1)
-            own, tokens = lay_out(ids, segments, length, self.tokenizer)
+            own, tokens = lay_out(ids, segments, length, template)
             own["text_snippet"] = np.array(list(self._snippets(letter, rows)), np.bytes_)
             columns |= {f"{name}_{letter}": column for name, column in own.items()}
             lengths, lost = lengths + tokens, lost + totals[rows] - sizes

@@ -149,6 +149,7 @@ class NqConverter(WindowConverter[Page]):
             pages,
             answers,
             self.window_shape,
+            tokenizer.template,
         )
         windows = dataclasses.replace(
             windows,
@@ -176,7 +177,9 @@ class NqConverter(WindowConverter[Page]):
         spanned = np.arange(reached[-1]) + np.repeat(firsts - reached[:-1], stops - firsts)
         is_word = ~page.html[spanned]
         words = spanned[is_word]
-        tokens = tokenizer.encode_batch(page.words.select(words))
+        tokens = tokenizer.encode_batch(
+            tokenizer.in_running_text(page.words.select(words), np.ones(len(words), np.bool_))
+        )
         edges = tokens.bounds[offsets_from_lengths(is_word)[reached[:-1]]]
         at = np.repeat([0, *edges], 2)
         markers = [*_OPENING, *(marker for _, pair in shown for marker in pair)]

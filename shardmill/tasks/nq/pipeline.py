@@ -1,4 +1,4 @@
-"""`prepare_nq`: Natural Questions, for any BERT or ALBERT vocabulary."""
+"""`prepare_nq`: Natural Questions, for any vocabulary."""
 
 import functools
 import logging
@@ -34,7 +34,8 @@ class PrepareNq(PrepareWindows[NqConfig]):
         tokenizer = tokenizer_of(config)
         if added := missing_markers(tokenizer):
             _log.info("Adding %d markers to the vocabulary, such as %s.", len(added), added[-1])
-            tokenizer = tokenizer.with_markers(added)
+            source, tokenizer = tokenizer.hub_source, tokenizer.with_markers(added)
+            tokenizer.hub_source = source
         converter = NqConverter(
             window_shape_of(config),
             config.max_contexts,

@@ -8,26 +8,28 @@ from shardmill.config.prepare import sequence_length
 from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
 
+CAUSAL = "causal"
 SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
 """The names of the two sentence labels, for each objective that has them."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PretrainingConfig(CorpusConfig, MaskingConfig):
-    """Turns a corpus into examples for a masked language model."""
+    """Turns a corpus into examples for a masked or a causal language model."""
 
     max_seq_length: int = sequence_length(512)
     objective: str = setting(
         "sop",
         help="The objective beside masked LM: sop for sentence order, nsp for next sentence, or "
-        "mlm for none.",
-        choices=("sop", "nsp", "mlm"),
+        "mlm for none. causal masks nothing, and joins the documents with the end token, for a "
+        "decoder.",
+        choices=("sop", "nsp", "mlm", CAUSAL),
     )
     dupe_factor: int = setting(
         10,
         help="Number of passes over the text, each with its own pairs and masks. With weighted "
-        "--sampling, it sets the total number of tokens. Dynamic masking always makes one "
-        "pass.",
+        "--sampling, it sets the total number of tokens. Dynamic masking and the causal "
+        "objective always make one pass.",
         minimum=1,
     )
     masking: str = setting(
@@ -66,15 +68,33 @@ class PretrainingConfig(CorpusConfig, MaskingConfig):
 
     @property
     def dynamic(self) -> bool:
-        return self.masking == "dynamic"
+        return self.masking == "dynamic" and not self.causal
+
+    @property
+    def causal(self) -> bool:
+        return self.objective == CAUSAL
+
+    @property
+    def packed(self) -> bool:
+        """Whether a record holds several examples that must not see each other."""
+        return self.pack and not self.causal
+
+    @property
+    def has_pairs(self) -> bool:
+        return self.objective in SENTENCE_LABELS
+
+    @property
+    def makes_one_pass(self) -> bool:
+        return self.dynamic or self.causal
 
     @property
     def passes(self) -> int:
-        return 1 if self.dynamic else self.dupe_factor
+        return 1 if self.makes_one_pass else self.dupe_factor
 
     def warnings(self) -> list[str]:
         found = super().warnings()
-        overruling = "--token_budget" if self.token_budget else "--masking=dynamic" * self.dynamic
+        overruling = "--objective=causal" if self.causal else "--masking=dynamic" * self.dynamic
+        overruling = "--token_budget" if self.token_budget else overruling
         if overruling and self.dupe_factor not in (1, PretrainingConfig.dupe_factor):
             found.append(f"--dupe_factor has no effect beside {overruling}.")
         return found

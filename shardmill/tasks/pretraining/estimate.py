@@ -57,7 +57,9 @@ def _project(
     found, stores = summarize_sources(build, receipts)
     sources, dev = found["train"], config.dev_fraction
     sampled = tokens_in(sources)
-    mix = mix_for_training(config, sources, sampled * factors * (1 - dev), stores["train"])
+    mix = mix_for_training(
+        config, build.template, sources, sampled * factors * (1 - dev), stores["train"]
+    )
     if mix.limited:
         _log.warning("--max_epochs allows fewer tokens than were asked for.")
     if len(sources) > 1:

@@ -1,20 +1,19 @@
 """Pretraining examples: pairs of segments from tokenized documents, shuffled and masked."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from shardmill.features import packing
 from shardmill.features.documents import count_tokens, find_documents
 from shardmill.features.layout import lay_out, lengths_of
-from shardmill.features.masked_lm import pretraining_schema
 from shardmill.features.masking import (
     MaskingParams,
     masked_columns,
     take_boundaries,
 )
-from shardmill.features.schema import Batch, Schema
+from shardmill.features.schema import Batch
 from shardmill.features.truncation import truncation_counts
 from shardmill.jit import Bools, Ids, Ints
 from shardmill.rng import derive, key_for, permuted, uniform
@@ -23,12 +22,7 @@ from shardmill.tasks.pretraining.block_schedule import ScheduleSlice
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import offsets_from_lengths
-
-
-def schema_for(config: PretrainingConfig) -> Schema:
-    return pretraining_schema(
-        config.max_seq_length, config.predictions, config.dynamic, config.pack
-    )
+from shardmill.tokenization.template import Template
 
 
 def source_count(what: str, source: int) -> str:
@@ -36,19 +30,43 @@ def source_count(what: str, source: int) -> str:
     return f"{what}/{source}"
 
 
-def token_expansion(config: PretrainingConfig, packed: Ids, passes: int) -> float:
+def source_counts(sources: Ints, tokens: Ints, documents: Ints) -> dict[str, int]:
+    """Adds up each sequence's tokens, and the documents that it opens, by its source."""
+    counts = {}
+    for what, weights in {"examples": None, "tokens": tokens, "documents": documents}.items():
+        sums = enumerate(np.bincount(sources, weights).tolist())
+        counts |= {source_count(what, source): int(total) for source, total in sums if total}
+    return counts
+
+
+def room_for_text(config: PretrainingConfig, template: Template) -> int:
+    return config.max_seq_length - (
+        template.pair_size if config.has_pairs else template.single_size
+    )
+
+
+def token_expansion(
+    config: PretrainingConfig, template: Template, packed: Ids, passes: int
+) -> float:
     """Returns the ratio of tokens written to tokens read in a pass over these documents.
 
     Special tokens and negatives raise it, and truncation lowers it.
     """
     documents = find_documents(packed)
     numbers, visited = np.divmod(np.arange(passes * len(documents)), len(documents))
-    pairs = _choose_pairs(config, packed, documents, visited, numbers)
-    return float(np.sum(lengths_of(pairs)) / (passes * count_tokens(packed, documents)))
+    if config.causal:
+        return 1 + len(documents) / count_tokens(packed, documents)
+    pairs = _choose_pairs(config, template, packed, documents, visited, numbers)
+    return float(np.sum(lengths_of(pairs, template)) / (passes * count_tokens(packed, documents)))
 
 
 def _choose_pairs(
-    config: PretrainingConfig, packed: Ids, documents: Ints, visited: Ints, passes: Ints
+    config: PretrainingConfig,
+    template: Template,
+    packed: Ids,
+    documents: Ints,
+    visited: Ints,
+    passes: Ints,
 ) -> Ints:
     return pairing.choose_pairs(
         packed,
@@ -57,13 +75,30 @@ def _choose_pairs(
         passes,
         key_for(config.random_seed, "examples"),
         pairing.OBJECTIVES.index(config.objective),
-        config.max_seq_length,
+        room_for_text(config, template),
         config.short_seq_prob,
     )
 
 
+def pairs_by_source(
+    config: PretrainingConfig,
+    template: Template,
+    packed: Ids,
+    block_bounds: Ints,
+    schedule_slices: Mapping[int, ScheduleSlice],
+) -> Iterator[tuple[int, Ints, Bools]]:
+    """Yields each source with what `_pairs_of` gives for its schedule slice."""
+    documents = find_documents(packed)
+    firsts = np.searchsorted(documents, block_bounds)
+    for source, schedule_slice in schedule_slices.items():
+        blocks = len(schedule_slice.loaded)
+        own, firsts = firsts[: blocks + 1], firsts[blocks:]
+        yield source, *_pairs_of(config, template, packed, documents, own, schedule_slice)
+
+
 def _pairs_of(
     config: PretrainingConfig,
+    template: Template,
     packed: Ids,
     documents: Ints,
     firsts: Ints,
@@ -78,7 +113,9 @@ def _pairs_of(
     bounds = offsets_from_lengths(counts)
     visited = np.repeat(firsts[places] - firsts[0] - bounds[:-1], counts) + np.arange(bounds[-1])
     passes = np.repeat(schedule_slice.passes, counts)
-    pairs = _choose_pairs(config, packed, documents[firsts[0] : firsts[-1]], visited, passes)
+    pairs = _choose_pairs(
+        config, template, packed, documents[firsts[0] : firsts[-1]], visited, passes
+    )
 
     visit_numbers = pairs[:, pairing.VISIT]
     opening = (np.diff(visit_numbers, prepend=-1) > 0) & (passes[visit_numbers] == 0)
@@ -109,15 +146,10 @@ class PretrainingExamples:
     ) -> None:
         self._config, self._tokenizer, self._packed = config, tokenizer, packed
         self._most = packing.max_examples(config.max_seq_length) if config.pack else 1
-        documents = find_documents(packed)
-        firsts = np.searchsorted(documents, block_bounds)
-        columns = []
-        for source, schedule_slice in schedule_slices.items():
-            own, firsts = (
-                firsts[: len(schedule_slice.loaded) + 1],
-                firsts[len(schedule_slice.loaded) :],
-            )
-            pairs, opening = _pairs_of(config, packed, documents, own, schedule_slice)
+        self._template, columns = tokenizer.template, []
+        for source, pairs, opening in pairs_by_source(
+            config, self._template, packed, block_bounds, schedule_slices
+        ):
             key = derive(shuffle_key, source)
             order, sizes = self._into_sequences(pairs, derive(key, -2))
             count = len(sizes)
@@ -137,7 +169,7 @@ class PretrainingExamples:
         if not self._config.pack:
             return np.arange(len(pairs)), np.ones(len(pairs), np.int64)
         shuffled = permuted(key, len(pairs), 0, len(pairs))
-        lengths = np.add(*lengths_of(pairs))[shuffled]
+        lengths = np.add(*lengths_of(pairs, self._template))[shuffled]
         order, sizes = packing.pack(lengths, self._config.max_seq_length, self._most)
         return shuffled[order], sizes
 
@@ -149,12 +181,12 @@ class PretrainingExamples:
         own, sizes, sources = slice(*bounds[[0, -1]]), np.diff(bounds), self._sources[start:stop]
         pairs = self._pairs[own]
         columns, lengths = lay_out(
-            self._packed, pairs, config.max_seq_length, self._tokenizer, sizes
+            self._packed, pairs, config.max_seq_length, self._template, sizes
         )
         a, b, labels, keys, opening = (
             packing.by_sequence(values, sizes, self._most)
             for values in (
-                *lengths_of(pairs),
+                *lengths_of(pairs, self._template),
                 *pairs[:, [pairing.LABEL, pairing.MASK_KEY]].T,
                 self._opening[own],
             )
@@ -171,10 +203,9 @@ class PretrainingExamples:
             columns |= masks
             counts |= masked | {"tried_pairs": len(pairs), "tried_tokens": int(lengths.sum())}
         if config.dynamic:
-            columns["token_boundary"] = take_boundaries(columns["input_ids"], a, b, True)
+            columns["token_boundary"] = take_boundaries(
+                columns["input_ids"], a, b, self._template.b_prefix_size, True
+            )
         columns |= {"a_lengths": a, "b_lengths": b, "next_sentence_labels": labels}
-        amounts = {"examples": None, "tokens": lengths, "documents": opening.sum(axis=1)}
-        for what, weights in amounts.items():
-            sums = enumerate(np.bincount(sources, weights).tolist())
-            counts |= {source_count(what, source): int(total) for source, total in sums if total}
+        counts |= source_counts(sources, lengths, opening.sum(axis=1))
         return Batch(columns | {"source_id": sources}, lengths, counts)

@@ -1,5 +1,6 @@
 """Examples from text in which a user has written [MASK] for the words to fill in."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,9 +41,16 @@ class FillMaskExamples:
         return Batch({**rows.columns, "masked_lm_positions": positions}, rows.lengths, rows.counts)
 
 
+def split_at_masks(text: str, tokenizer: Tokenizer) -> list[str]:
+    """Takes [MASK] and the tokenizer's own mask token. Either stands for the space before it too."""
+    names = {MASK, tokenizer.pieces[tokenizer.mask_id]}
+    *before, last = re.split("|".join(map(re.escape, names)), text)
+    return [*(part.rstrip() for part in before), last]
+
+
 def _encode_with_masks(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
     rows = []
     for text in texts:
-        parts = tokenizer.encode_as_reference(Texts.of(text.split(MASK)))
+        parts = tokenizer.encode_as_reference(Texts.of(split_at_masks(text, tokenizer)))
         rows.append(np.insert(parts.ids, parts.bounds[1:-1], tokenizer.mask_id))
     return Tokens(np.concatenate(rows), offsets_from_lengths(list(map(len, rows))))

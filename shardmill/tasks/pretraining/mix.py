@@ -13,6 +13,7 @@ from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.examples import token_expansion
 from shardmill.tasks.pretraining.sources import SourceStats
 from shardmill.tasks.pretraining.token_store import TokenStore
+from shardmill.tokenization.template import Template
 
 _MEASURED_TOKENS, _MIN_MEASURED_BLOCKS, _MAX_MEASURED_PASSES = 1 << 22, 256, 16
 
@@ -31,7 +32,11 @@ class Mix:
 
 
 def mix_for_training(
-    config: PretrainingConfig, sources: Sequence[SourceStats], sizes: Amounts, store: TokenStore
+    config: PretrainingConfig,
+    template: Template,
+    sources: Sequence[SourceStats],
+    sizes: Amounts,
+    store: TokenStore,
 ) -> Mix:
     """Returns the passes over each source that give the wanted shares and token budget.
 
@@ -40,10 +45,13 @@ def mix_for_training(
     most = config.max_epochs or math.inf
     if config.sampling == "natural" and not config.token_budget:
         return Mix.even(sizes, min(config.passes, most))
-    yields = np.array([_measure_expansion(config, source, store) for source in sources]) * sizes
+    yields = (
+        np.array([_measure_expansion(config, template, source, store) for source in sources])
+        * sizes
+    )
     limits = most * np.maximum(yields, 1)
     budget = config.token_budget or config.dupe_factor * yields.sum()
-    if config.dynamic and not config.token_budget:
+    if config.makes_one_pass and not config.token_budget:
         budget = min_budget_for(yields, sizes, config.alpha, limits)
     amounts = allocate_budget(budget, sizes, config.alpha, limits)
     passes = np.round(amounts / np.maximum(yields, 1), 12)
@@ -51,7 +59,9 @@ def mix_for_training(
     return Mix(passes.tolist(), (amounts / amounts.sum()).tolist(), limited)
 
 
-def _measure_expansion(config: PretrainingConfig, source: SourceStats, store: TokenStore) -> float:
+def _measure_expansion(
+    config: PretrainingConfig, template: Template, source: SourceStats, store: TokenStore
+) -> float:
     """Returns the ratio of tokens written to tokens read in a pass, from a sample of blocks."""
     if not source.documents:
         return 0
@@ -60,4 +70,4 @@ def _measure_expansion(config: PretrainingConfig, source: SourceStats, store: To
     blocks = np.sort(permuted(key, source.blocks, 0, min(wanted, source.blocks)))
     packed, _ = store.read(source.first_block + blocks)
     passes = min(max(1, _MEASURED_TOKENS // len(packed)), _MAX_MEASURED_PASSES)
-    return token_expansion(config, packed, passes)
+    return token_expansion(config, template, packed, passes)

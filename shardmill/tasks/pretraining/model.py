@@ -11,12 +11,14 @@ from keras import ops
 from shardmill.config.corpus import DEFAULT_SOURCE
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
+from shardmill.errors import ShardmillError
 from shardmill.models.encoder import EXAMPLE_LENGTHS
 from shardmill.models.heads import Classifier, MaskedLM, Pooler
 from shardmill.models.kernels import Tensor
-from shardmill.models.layers import as_float, take_per_example
+from shardmill.models.layers import as_float, mean_over_tokens, take_per_example
 from shardmill.models.losses import cross_entropy, soft_cross_entropy
 from shardmill.models.spec import ModelSpec
+from shardmill.tasks.pretraining.config import CAUSAL
 from shardmill.training import metrics
 from shardmill.training.logits import log_softmax
 from shardmill.training.task_model import (
@@ -31,11 +33,6 @@ _SOURCE, _GUESSES = "source_id", 5
 _SLOTS = ("masked_lm_positions", "masked_lm_ids", "masked_lm_weights")
 
 _log = logging.getLogger(__name__)
-
-
-def _mean_over_tokens(hidden: Tensor, mask: Tensor) -> Tensor:
-    weights = as_float(mask)[:, :, None]
-    return ops.sum(as_float(hidden) * weights, 1) / ops.sum(weights, 1)
 
 
 def _losses(logits: Tensor, targets: Tensor) -> Tensor:
@@ -86,8 +83,17 @@ class PretrainingModel(DistillableModel):
             self.sentence_order = Classifier(spec.encoder, 2, dropout_rate=0)
 
     @classmethod
+    def objective_for(cls, manifest: Manifest) -> str | None:
+        if manifest.get("objective") == CAUSAL:
+            raise ShardmillError(
+                "The dataset is for a causal language model, and shardmill trains only encoders. "
+                "Read it with open_dataset(...).torch_dataset(), or use `shardmill export_dataset`."
+            )
+        return super().objective_for(manifest)
+
+    @classmethod
     def for_dataset(cls, spec: ModelSpec, manifest: Manifest) -> ModelSpec:
-        if spec.objective == manifest["objective"]:
+        if spec.objective == cls.objective_for(manifest):
             return spec
         _log.info(
             "The model's objective is %s and the dataset's %s, so only the masked words count.",
@@ -177,11 +183,11 @@ class PretrainingModel(DistillableModel):
             for best in ops.top_k(shares, _GUESSES)
         )
         found = {"guesses": guesses, "chances": chances}
-        return found | {"embedding": _mean_over_tokens(hidden, features["input_mask"])}
+        return found | {"embedding": mean_over_tokens(hidden, features["input_mask"])}
 
     def exported(self, features: Features) -> dict[str, Tensor]:
         hidden = self.encode(features, None)
-        embedding = _mean_over_tokens(hidden, features["input_mask"])
+        embedding = mean_over_tokens(hidden, features["input_mask"])
         return {"embedding": embedding, "token_embeddings": hidden}
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:

@@ -15,8 +15,8 @@ from shardmill.features.layout import A_SIZE, A_START, B_SIZE, B_START, fit_pair
 from shardmill.jit import Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.rng import below, derive, uniform
 
-OBJECTIVES = ("sop", "nsp", "mlm")
-_SOP, _NSP, _MLM = range(3)
+OBJECTIVES = ("sop", "nsp", "mlm", "causal")
+_SOP, _NSP, _MLM, _CAUSAL = range(4)
 
 LABEL, MASK_KEY, TRUNCATED, VISIT = range(4, 8)
 """The columns that follow `layout`'s four in a table of pairs."""
@@ -33,14 +33,14 @@ def choose_pairs(
     passes: Ints,
     seed_key: int,
     objective: int,
-    length: int,
+    room: int,
     short_seq_prob: float,
 ) -> Ints:
     """Returns a table with the examples of pass `passes[i]` over `documents[visited[i]]`.
 
-    `documents` says where each starts in `packed`; negatives come from any of them.
+    `documents` says where each starts in `packed`; negatives come from any of them. An example has
+    `room` for so many tokens of text. For the causal objective, it is a whole document.
     """
-    room = length - (2 if objective == _MLM else 3)
     rows = [(0, 0, 0, 0, 0, 0, 0) for _ in range(0)]
     firsts = np.empty(len(visited) + 1, np.int64)
     for visit in range(len(visited)):
@@ -48,6 +48,9 @@ def choose_pairs(
         own = visited[visit]
         ends, tokens, base = open_at(packed, documents[own])
         visit_key = derive(derive(seed_key, digest_at(packed, documents[own])), passes[visit])
+        if objective == _CAUSAL:
+            rows.append((base, len(tokens), 0, 0, 0, 0, 0))
+            continue
         target = room
         if uniform(visit_key, -1) < short_seq_prob:
             target = 2 + below(visit_key, -2, room - 1)

@@ -9,17 +9,20 @@ from shardmill.config.corpus import BYTES_PER_TOKEN
 from shardmill.config.prepare import RunOptions
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import explaining_os_errors
+from shardmill.features.layout import too_short
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
-from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage, inputs_of
+from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage, inputs_of, tokenizer_of
 from shardmill.pipelines.read import dedup
 from shardmill.pipelines.read.chunks import SCAN
 from shardmill.pipelines.read.corpus import SliceCorpus
 from shardmill.readers.corpora.sampling import by_source, peek
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.estimate import sample_corpus
+from shardmill.tasks.pretraining.examples import room_for_text
 from shardmill.tasks.pretraining.plan import plan_pretraining
 from shardmill.tasks.pretraining.tokenizing import TOKENIZE, split_names, tokenize_slice
+from shardmill.tokenization.base import Tokenizer
 
 _PASS_COST = 0.2  # The cost of a pass over tokenized text, relative to tokenizing it.
 
@@ -49,7 +52,9 @@ class PreparePretraining(Prepare[PretrainingConfig]):
         resolved["dupe_factor"] = config.passes
         self._listing_stages = (SCAN, *(dedup.STAGES if config.dedup != "none" else ()))
         reading = ReadStage(TOKENIZE, tokenize_slice, plan_pretraining)
-        super().__init__(config, inputs, split_names(config), resolved, reading)
+        tokenizer = tokenizer_of(config)
+        _require_tokens(config, tokenizer)
+        super().__init__(config, inputs, split_names(config), resolved, reading, tokenizer)
         for warning in config.warnings():
             _log.warning(warning)
 
@@ -78,6 +83,15 @@ class PreparePretraining(Prepare[PretrainingConfig]):
 
     def _sample(self, scratch: Build[PretrainingConfig]) -> InputSample:
         return sample_corpus(scratch, self._sources)
+
+
+def _require_tokens(config: PretrainingConfig, tokenizer: Tokenizer) -> None:
+    if config.causal:
+        tokenizer.enclosing_template("--objective=causal")
+        return
+    tokenizer.require_mask(f"--objective={config.objective}")
+    if (room := room_for_text(config, tokenizer.template)) < 2:
+        raise too_short(config.max_seq_length, config.max_seq_length - room + 2)
 
 
 def prepare_pretraining(config: PretrainingConfig, options: RunOptions | None = None) -> Manifest:

@@ -10,14 +10,17 @@ from shardmill.builds.ledger import Receipts
 from shardmill.builds.manifest import TaskMetadata
 from shardmill.builds.shard_writer import Part
 from shardmill.builds.tally import Tally
+from shardmill.features.masked_lm import pretraining_schema
 from shardmill.features.mixing import Amounts
+from shardmill.features.schema import Examples, Schema
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.parts import WritePlan, count_parts
 from shardmill.rng import key_for
 from shardmill.tasks.pretraining import statistics as report
 from shardmill.tasks.pretraining.block_schedule import MAX_WEIGHED_VISITS, BlockSchedule
+from shardmill.tasks.pretraining.causal import CausalExamples, causal_schema
 from shardmill.tasks.pretraining.config import PretrainingConfig
-from shardmill.tasks.pretraining.examples import PretrainingExamples, schema_for
+from shardmill.tasks.pretraining.examples import PretrainingExamples
 from shardmill.tasks.pretraining.mix import Mix, mix_for_training
 from shardmill.tasks.pretraining.sources import SourceStats, summarize_sources, totals_of
 from shardmill.tasks.pretraining.token_store import TokenStore
@@ -35,7 +38,7 @@ class PretrainingPlan(WritePlan):
     mixes: dict[str, Mix]
     schedule: dict[str, dict[int, BlockSchedule]]
 
-    def examples(self, part: Part) -> PretrainingExamples:
+    def examples(self, part: Part) -> Examples:
         config, sources = self.build.config, self.sources[part.split]
         schedule_slices = {
             number: schedule.slice_for(part.number, part.parts, config.objective == "nsp")
@@ -44,9 +47,8 @@ class PretrainingPlan(WritePlan):
         blocks = [sources[n].first_block + own.loaded for n, own in schedule_slices.items()]
         packed, bounds = self.stores[part.split].read(np.concatenate(blocks))
         key = key_for(config.random_seed, f"{part.split} part {part.number}")
-        return PretrainingExamples(
-            config, self.build.tokenizer, packed, bounds, schedule_slices, key
-        )
+        kind = CausalExamples if config.causal else PretrainingExamples
+        return kind(config, self.build.tokenizer, packed, bounds, schedule_slices, key)
 
     def count_late_drops(self, tallies: Mapping[str, Tally]) -> None:
         for split, tally in tallies.items():
@@ -62,7 +64,9 @@ def plan_pretraining(build: Build[PretrainingConfig], receipts: Receipts) -> Pre
     sources, stores = summarize_sources(build, receipts)
     mixes = {split: Mix.even(tokens_in(own), 1) for split, own in sources.items()}
     train = sources["train"]
-    mixes["train"] = mix_for_training(build.config, train, tokens_in(train), stores["train"])
+    mixes["train"] = mix_for_training(
+        build.config, build.template, train, tokens_in(train), stores["train"]
+    )
     return plan_for(build, sources, stores, mixes)
 
 
@@ -79,7 +83,7 @@ def plan_for(
     config, parts, schedule = build.config, {}, {}
     # Even a tiny document fills a padded example, and an unpadded one still takes some memory.
     least = config.max_seq_length
-    least = min(least, _UNPADDED_SLOTS) if config.dynamic or config.pack else least
+    least = min(least, _UNPADDED_SLOTS) if config.makes_one_pass or config.pack else least
     for split, own in sources.items():
         contributing = [
             (n, own[n], passes) for n, passes in enumerate(mixes[split].passes) if passes
@@ -96,6 +100,14 @@ def plan_for(
     schemas = dict.fromkeys(sources, schema_for(config))
     return PretrainingPlan(
         schemas, totals_of(sources), parts, build, stores, sources, mixes, schedule
+    )
+
+
+def schema_for(config: PretrainingConfig) -> Schema:
+    if config.causal:
+        return causal_schema(config.max_seq_length)
+    return pretraining_schema(
+        config.max_seq_length, config.predictions, config.dynamic, config.pack
     )
 
 

@@ -10,7 +10,12 @@ from shardmill.errors import BadInput
 from shardmill.prediction.instances import InstanceFormat
 from shardmill.prediction.predictor import Prediction, Predictor
 from shardmill.tasks.pretraining.config import SENTENCE_LABELS
-from shardmill.tasks.pretraining.fill_mask import MAX_MASKS, FillMaskExamples, fill_mask_schema
+from shardmill.tasks.pretraining.fill_mask import (
+    MAX_MASKS,
+    FillMaskExamples,
+    fill_mask_schema,
+    split_at_masks,
+)
 from shardmill.tasks.pretraining.model import PretrainingModel
 from shardmill.tokenization.base import MASK
 from shardmill.training.logits import label_and_probabilities
@@ -25,14 +30,14 @@ class PretrainingPredictor(Predictor[PretrainingModel, tuple[str, str]]):
 
     def parse_instance(self, instance: dict[str, Any]) -> tuple[str, str]:
         texts = instance["text"], instance["text_pair"]
-        if _count_masks(texts) > MAX_MASKS:
+        if self._count_masks(texts) > MAX_MASKS:
             raise BadInput("", f"it has more than {MAX_MASKS} of {MASK}")
         return texts
 
     def predict(self, instances: Sequence[tuple[str, str]]) -> Iterator[Prediction]:
         first, second = zip(*instances, strict=True)
         examples = FillMaskExamples(first, second, self.length, self.tokenizer)
-        counts = map(_count_masks, instances)
+        counts = map(self._count_masks, instances)
         for outputs in self.runner.run_examples(examples, fill_mask_schema(self.length)):
             for row, count in zip(range(len(outputs["embedding"])), counts, strict=False):
                 yield self._filled_in({name: rows[row] for name, rows in outputs.items()}, count)
@@ -73,6 +78,5 @@ class PretrainingPredictor(Predictor[PretrainingModel, tuple[str, str]]):
         ]
         return found[0] if len(real) == 1 else {"examples": found}
 
-
-def _count_masks(texts: Iterable[str]) -> int:
-    return sum(text.count(MASK) for text in texts)
+    def _count_masks(self, texts: Iterable[str]) -> int:
+        return sum(len(split_at_masks(text, self.tokenizer)) - 1 for text in texts)

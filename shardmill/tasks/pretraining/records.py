@@ -12,8 +12,10 @@ from shardmill.features.masked_lm import pretraining_schema
 from shardmill.features.packing import LENGTHS
 from shardmill.features.schema import Schema
 from shardmill.jit import Ints
-from shardmill.tasks.pretraining.config import SENTENCE_LABELS
+from shardmill.tasks.pretraining.causal import causal_schema
+from shardmill.tasks.pretraining.config import CAUSAL, SENTENCE_LABELS
 from shardmill.tasks.records import (
+    IGNORED,
     REFERENCE_LENGTH,
     REFERENCE_PREDICTIONS,
     Facts,
@@ -44,6 +46,7 @@ class PretrainingRecords(TaskRecords):
             "A packed record with static masks has the features of the first table, with its "
             "examples end to end, and the three features that have K values here."
         )
+        yield from ("### Causal", causal_schema(REFERENCE_LENGTH))
 
     @classmethod
     def recognizes(cls, features: FeatureForms) -> bool:
@@ -54,8 +57,12 @@ class PretrainingRecords(TaskRecords):
         return super().can_decode(features) or has_integers(features, "input_ids", *LENGTHS)
 
     @property
-    def label_feature(self) -> str:
-        return "next_sentence_labels"
+    def label_feature(self) -> str | None:
+        return None if self._is_causal else "next_sentence_labels"
+
+    @property
+    def _is_causal(self) -> bool:
+        return self.header.get("objective") == CAUSAL
 
     @property
     def label_titles(self) -> Sequence[str] | None:
@@ -63,6 +70,11 @@ class PretrainingRecords(TaskRecords):
 
     def decode(self, values: RecordValues, tokenizer: Tokenizer) -> DecodedRecord:
         """A dynamic or packed record gives the lengths of its examples. Several are numbered."""
+        if self._is_causal:
+            used = (decoder := TokenDecoder(values, tokenizer)).used_positions()
+            return DecodedRecord(
+                len(used), dict(self.facts(values)), {"text": decoder.passage(used)}
+            )
         if not all(name in values for name in LENGTHS):
             return super().decode(values, tokenizer)
         decoder, size = TokenDecoder(values, tokenizer), len(values["input_ids"])
@@ -76,7 +88,9 @@ class PretrainingRecords(TaskRecords):
             tag = f" {number + 1}" * (len(lengths) > 1)
             segments[f"{'A' if b else 'text'}{tag}"] = decoder.passage(range(start + 1, middle - 1))
             if b:
-                segments[f"B{tag}"] = decoder.passage(range(middle, end - 1))
+                segments[f"B{tag}"] = decoder.passage(
+                    range(middle + tokenizer.template.b_prefix_size, end - 1)
+                )
             own = self.facts({**values, "next_sentence_labels": labels[number : number + 1]})
             facts |= {key + tag * (key != "source"): fact for key, fact in own}
         return DecodedRecord(end, facts, segments)
@@ -85,15 +99,24 @@ class PretrainingRecords(TaskRecords):
         if (sources := self.header.get("sources", [DEFAULT_SOURCE])) != [DEFAULT_SOURCE]:
             yield from named_fact("source", values, "source_id", sources)
         if self.header.get("objective") != "mlm":
-            yield from named_fact("sentence label", values, self.label_feature, self.label_titles)
+            yield from named_fact(
+                "sentence label", values, "next_sentence_labels", self.label_titles
+            )
 
     def transformers_inputs(self, batch: Columns) -> Columns:
         """A packed sequence gets an attention mask and positions that keep its examples apart."""
-        inputs = super().transformers_inputs(batch) | {"labels": masked_lm_labels(batch)}
+        inputs = super().transformers_inputs(batch)
+        if self._is_causal:  # A model for causal LM shifts its labels itself.
+            return inputs | {"labels": np.where(batch["input_mask"], batch["input_ids"], IGNORED)}
+        inputs["labels"] = masked_lm_labels(batch)
         if batch["next_sentence_labels"].shape[1] > 1:
-            return inputs | _kept_apart(
+            inputs |= _kept_apart(
                 batch[LENGTHS[0]] + batch[LENGTHS[1]], batch["input_ids"].shape[1]
             )
+            template = self.header["tokenizer"].get("template")
+            if template and len(template["middle"]) == 2:  # RoBERTa counts from its padding id.
+                inputs["position_ids"] += template["pad_id"] + 1
+            return inputs
         if self.label_titles:  # BERT's and ALBERT's classes have different names for one label.
             labels = or_ignored(batch["next_sentence_labels"], batch)
             inputs |= {"next_sentence_label": labels, "sentence_order_label": labels}

@@ -36,9 +36,9 @@ def describe(
         "task": "pretraining",
         "task_type": "albert_pretraining",
         "objective": config.objective,
-        "max_predictions_per_seq": config.predictions,
+        **({} if config.causal else {"max_predictions_per_seq": config.predictions}),
         "sources": list(config.sources()),
-        "record_layout": RECORD_LAYOUTS[config.dynamic, config.pack],
+        "record_layout": RECORD_LAYOUTS[config.dynamic, config.packed],
     }
     if config.dynamic:
         header["masking"] = {name: getattr(config, name) for name in MASKING_KEYS}
@@ -68,10 +68,10 @@ def describe(
 def _example_stats(config: PretrainingConfig, tally: Tally) -> Iterator[tuple[str, Any]]:
     """Yields the examples' statistics, except for masks and labels that the trainer will draw."""
     examples, negatives = tally.counts["pairs"], tally.counts["negatives"]
-    if config.pack:
+    if config.packed:
         yield "packed_examples", examples
         yield "truncation_rate", tally.rate("truncated_examples", "pairs")
-    if not config.dynamic:
+    if not config.makes_one_pass:
         yield "masked_tokens", tally.counts["masked_tokens"]
         yield "mask_rate", tally.rate("masked_tokens", "tokens")
     if config.objective == "nsp" or (config.objective == "sop" and not config.dynamic):
@@ -115,7 +115,8 @@ def _text_warnings(config: PretrainingConfig, train: Tally) -> Iterator[str]:
     reachable = min(config.masked_lm_prob, config.predictions / config.max_seq_length)
     # The config already warns about this case.
     capped = config.pack and reachable < config.masked_lm_prob
-    if config.do_whole_word_mask and (rate < 0.8 * reachable or (bare > 0.05 and not capped)):
+    is_low = rate < 0.8 * reachable or (bare > 0.05 and not capped)
+    if config.do_whole_word_mask and is_low and not config.causal:
         yield (
             f"{rate:.1%} of the tokens are masked, and {bare:.1%} of the examples have no mask, "
             "because whole words do not fit the budget. Pass --do_whole_word_mask=false, or use "
@@ -128,7 +129,7 @@ def _text_warnings(config: PretrainingConfig, train: Tally) -> Iterator[str]:
             "will see them. A higher --max_seq_length loses fewer, --masking=static cuts anew in "
             "each pass, and --objective=mlm loses none."
         )
-    if config.objective != "mlm" and train.counts["inputs_used"]:
+    if config.has_pairs and train.counts["inputs_used"]:
         kept = train.counts["inputs_used"] + train.dropped.counts[NOT_SAMPLED]
         if (single := train.counts["single_sentences"] / kept) > 0.9:
             yield (

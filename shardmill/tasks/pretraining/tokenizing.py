@@ -14,7 +14,7 @@ from shardmill.features import documents as packing
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.read.dedup import Duplicates
-from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora.documents import Documents, whole
 from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
 from shardmill.rng import key_for
 from shardmill.tasks.pretraining.config import PretrainingConfig
@@ -51,15 +51,20 @@ def tokenize_slice(
             for documents in passages:
                 _count_issues(documents, place, tallies["train"])
                 if len(documents):
-                    sentences = in_sentences(documents, extent.origin, language)
-                    _store(build, sentences, place, writers, tallies)
+                    texts = (
+                        whole(documents)
+                        if config.causal
+                        else in_sentences(documents, extent.origin, language)
+                    )
+                    _store(build, texts, place, writers, tallies)
                 lines[name] = place.lines_before + documents.next_line
             attempt.amount += extent.size
     return {
         "source": unit.source,
         "formats": {one.origin.format: one.origin.file.name for one in reversed(unit.extents)},
         "doubtful": [one.origin.file.name for one in unit.extents if one.origin.doubtful][:1],
-        "split_sentences": any(extent.origin.split_sentences for extent in unit.extents),
+        "split_sentences": not config.causal
+        and any(extent.origin.split_sentences for extent in unit.extents),
         "lines": lines,
         "blocks": {split: len(writer.starts) for split, writer in writers.items()},
         "tallies": {split: tally.to_json() for split, tally in tallies.items()},
@@ -96,8 +101,15 @@ def _store(
     tallies: Mapping[str, Tally],
 ) -> None:
     config, tokenizer = build.config, build.tokenizer
-    tokens = tokenizer.encode_batch(documents.sentences)
-    word_starts = find_word_starts(tokenizer, documents.sentences, tokens)
+    if config.causal:
+        tokens = tokenizer.encode_batch(documents.sentences)
+        word_starts = np.zeros(len(tokens.ids), np.bool_)
+    else:
+        continues = np.ones(len(documents.sentences) + 1, np.bool_)
+        continues[documents.first_sentences] = False
+        sentences = tokenizer.in_running_text(documents.sentences, continues)
+        tokens = tokenizer.encode_batch(sentences)
+        word_starts = find_word_starts(tokenizer, sentences, tokens)
     packed, bounds = packing.pack(tokens.ids, word_starts, tokens.bounds, documents.first_sentences)
     sizes, unknown, cuttable, dev = packing.document_stats(
         packed,
@@ -106,7 +118,7 @@ def _store(
         key_for(config.random_seed, "dev"),
         config.dev_fraction,
     )
-    usable = sizes > 0 if config.objective == "mlm" else cuttable
+    usable = cuttable if config.has_pairs else sizes > 0
     for split, tally in tallies.items():
         ours = (dev & (sizes > 0)) == (split == "dev")
         used = ours & usable

@@ -61,7 +61,7 @@ class SquadConverter(WindowConverter[Question]):
             inputs = [q if q.answers else replace(q, answers=None, impossible=None) for q in inputs]
         contexts: dict[str, int] = {}
         passage_of = np.array([contexts.setdefault(q.context, len(contexts)) for q in inputs], int)
-        passages, offsets = tokenizer.encode_with_offsets(list(contexts))
+        passages, offsets = tokenizer.encode_passages(list(contexts))
         questions = tokenizer.encode_batch(Texts.of(question.text for question in inputs))
         starts, ends = (edges.data for edges in np.ascontiguousarray(offsets.T))
 
@@ -87,7 +87,9 @@ class SquadConverter(WindowConverter[Question]):
 
         answers = np.array(spans, np.int64).reshape(-1, 2)
         origins = offsets[:0] if training else offsets
-        windows = Windows.cut(questions, passages, origins, passage_of, answers, self.window_shape)
+        windows = Windows.cut(
+            questions, passages, origins, passage_of, answers, self.window_shape, tokenizer.template
+        )
         used = np.ones(len(inputs), np.bool_)
         used[[fault.place for fault in faults]] = not training
         counts["answers_in_no_window"] = windows.count_unreachable_answers(answers)

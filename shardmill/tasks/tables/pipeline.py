@@ -49,6 +49,10 @@ class PrepareTables(PrepareChunks[TablesConfig]):
 
         given = tokenizer_of(config)
         tokenizer = with_empty_token(given)
+        tokenizer.hub_source = given.hub_source
+        tokenizer.enclosing_template("prepare_tables")
+        if config.task_name == PRETRAINING:
+            tokenizer.require_mask("pretraining on tables")
         resolved = (
             {"max_predictions_per_seq": config.predictions}
             if config.task_name == PRETRAINING

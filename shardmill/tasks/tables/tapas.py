@@ -13,14 +13,16 @@ from shardmill.models.families.albert import ALBERT
 from shardmill.models.families.base import EncoderFamily
 from shardmill.models.families.bert import BERT, GOOGLE_BERT, HUGGING_FACE_BERT
 from shardmill.models.families.distilbert import DISTILBERT
+from shardmill.models.families.roberta import ROBERTA, XLM_ROBERTA
 from shardmill.models.kernels import Tensor
 from shardmill.models.layers import Embedding
 from shardmill.tasks.tables.features.layout import TYPE_FEATURES, TYPE_SIZES
 from shardmill.tasks.tables.heads import CellIndex
 from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.wordpiece import WordPiece
 
 _ALL_TYPE_SIZES = [3, *TYPE_SIZES]
-_BASES = {family.name: family for family in (BERT, ALBERT, DISTILBERT)}
+_BASES = {family.name: family for family in (BERT, ALBERT, DISTILBERT, ROBERTA, XLM_ROBERTA)}
 _LAST_TYPE_IN_GOOGLES_FORMAT = "bert/embeddings/token_type_embeddings_6"
 
 
@@ -37,6 +39,11 @@ class TapasConfig(EncoderConfig):
 
     @classmethod
     def of(cls, config: EncoderConfig, **changes: Any) -> Self:
+        if config.model_type not in _BASES:
+            raise ShardmillError(
+                f"The table tasks add embeddings to a model's own for positions, which "
+                f"{config.model_type} does not have. Start from one of {', '.join(_BASES)}."
+            )
         return cls(**dataclasses.asdict(config) | changes)
 
 
@@ -154,7 +161,7 @@ class Tapas(EncoderFamily):
 
     def tokenizer_files(self, tokenizer: Tokenizer, **settings: Any) -> dict[str, bytes]:
         """Only TAPAS's own tokenizer class lays out tables, and it reads only WordPiece."""
-        if tokenizer.kind != "wordpiece":
+        if not isinstance(tokenizer, WordPiece):
             return super().tokenizer_files(tokenizer, **settings)
         return tokenizer.as_files(**settings, tokenizer_class="TapasTokenizer")
 

@@ -170,7 +170,7 @@ def _write(
 ) -> Manifest:
     ledger.open()
     header, moves = totals.merged_header(members), list(list_moves(members))
-    mover = FileMover(header, tokenizer.cls_id, config.link)
+    mover = FileMover(header, tokenizer.template, config.link)
 
     def place(numbered: tuple[int, FileMove]) -> dict[str, Any]:
         return ledger.once(_PLACE, numbered[0], functools.partial(mover.place, numbered[1])).result

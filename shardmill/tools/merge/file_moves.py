@@ -19,6 +19,7 @@ from shardmill.errors import MachineError
 from shardmill.jit import Ints
 from shardmill.tasks import registry
 from shardmill.tokenization.batches import offsets_from_lengths
+from shardmill.tokenization.template import Template
 from shardmill.tools.merge.members import Member
 from shardmill.tools.merge.totals import SOURCE_FEATURE, has_source_ids, split_names
 from shardmill.tools.verify.invariants import Invariants
@@ -62,7 +63,7 @@ class FileMover:
     """Transfers files. `header` is the merged manifest's top level, and `link` is --link."""
 
     header: Manifest
-    cls_id: int
+    template: Template
     link: bool | None
 
     def place(self, move: FileMove, attempt: Attempt) -> dict[str, Any]:
@@ -118,7 +119,7 @@ class FileMover:
             manifest["splits"][move.split]["features"],
             manifest["compression"] == "gzip",
         )
-        return RecordScanner(move.path, gzipped, features, Invariants(manifest, self.cls_id))
+        return RecordScanner(move.path, gzipped, features, Invariants(manifest, self.template))
 
     def _rewrite(
         self, move: FileMove, attempt: Attempt, new_ids: Mapping[str, Ints]

@@ -63,7 +63,7 @@ def read_file(
 ) -> LegacyFileStats:
     file, header = given.file, layout.header
     scanner = RecordScanner(
-        file.path, file.gzipped, layout.features, Invariants(header, tokenizer.cls_id)
+        file.path, file.gzipped, layout.features, Invariants(header, tokenizer.template)
     )
     found = LegacyFileStats(given, layout, scanner, Fingerprint(header))
     for block in scanner:

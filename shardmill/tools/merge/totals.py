@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shardmill.config.corpus import DEFAULT_SOURCE
-from shardmill.dataset.manifest import FORMAT_VERSION, Manifest, split_sizes
+from shardmill.dataset.manifest import Manifest, format_version_of, split_sizes
 from shardmill.tasks import registry
 from shardmill.tools.merge.fingerprints import Digests
 from shardmill.tools.merge.members import Member, origins
@@ -60,7 +60,7 @@ def merged_manifest(
     first, *others = [m.manifest["config"] for m in members if m.manifest["config"]] or [{}]
     shared = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": format_version_of(header),
         **header,
         **split_sizes(splits),
         "config": shared | {key: header[key] for key in ("max_seq_length", "compression")},

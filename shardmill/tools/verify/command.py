@@ -76,11 +76,11 @@ def check_dataset(
     manifest = dataset.manifest
     problems = [Problem(MANIFEST, text) for text in _wrong_sums(manifest)]
     try:
-        cls_id = dataset.tokenizer.cls_id
+        template = dataset.tokenizer.template
     except ShardmillError:
-        cls_id = None
+        template = None
         problems.append(_tokenizer_problem(dataset))
-    invariants = Invariants(manifest, cls_id) if parse else None
+    invariants = Invariants(manifest, template) if parse else None
     shards = [(split, shard) for split in splits for shard in split.shards]
     sizes = [shard["bytes"] for _, shard in shards]
 

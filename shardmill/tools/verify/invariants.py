@@ -12,6 +12,7 @@ from shardmill.features.packing import LENGTHS, mask_and_segments
 from shardmill.jit import Bools
 from shardmill.tasks import registry
 from shardmill.tasks.records import BINARY
+from shardmill.tokenization.template import Template
 
 _BINARY_FEATURES = (
     *("input_mask", "segment_ids", "next_sentence_labels", "is_impossible"),
@@ -20,10 +21,18 @@ _BINARY_FEATURES = (
 
 
 class Invariants:
-    """Checks records against `header`, a manifest's top level. `cls_id=None` skips [CLS] checks."""
+    """Checks records against `header`, a manifest's top level.
 
-    def __init__(self, header: Manifest, cls_id: int | None) -> None:
-        self._cls_id, size = cls_id, header["tokenizer"]["vocab_size"]
+    Without a `template`, it skips the checks of special tokens.
+    """
+
+    def __init__(self, header: Manifest, template: Template | None) -> None:
+        is_enclosed = template and template.prefix and header.get("objective") != "causal"
+        self._cls_id = template.prefix[0] if template and is_enclosed else None
+        self._has_segments, size = (
+            template and template.second_segment,
+            header["tokenizer"]["vocab_size"],
+        )
         vocabulary = (size, f"the vocabulary of {size:,} pieces")
         labels = len(header.get("labels") or ()) or MAX_LABELS
         self._limits = {
@@ -70,7 +79,9 @@ class Invariants:
     def _length_violations(self, columns: Columns) -> Iterator[tuple[str, Bools]]:
         (a, b), ids = (columns[name] for name in LENGTHS), columns["input_ids"]
         mask, segments = mask_and_segments(columns, ids.shape[1])
-        wrong = ((mask != columns["input_mask"]) | (segments != columns["segment_ids"])).any(axis=1)
+        wrong = (mask != columns["input_mask"]).any(axis=1)
+        if self._has_segments:
+            wrong |= (segments != columns["segment_ids"]).any(axis=1)
         wrong |= ((a < 3 * (a + b != 0)) | (b < 0) | (b == 1)).any(axis=1)
         wrong |= ((a[:, 1:] > 0) & (a[:, :-1] == 0)).any(axis=1)
         wrong |= (a + b).sum(axis=1) != mask.sum(axis=1)

@@ -63,7 +63,9 @@ def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
     for number in np.flatnonzero(telling[kept.starts] == telling[ends]).tolist():
         if not _ALPHANUMERIC.search(texts[number]) or texts[number].strip().lower() == "n/a":
             ends[number] = kept.starts[number]
-    tokens = tokenizer.encode_batch(Texts(kept.data, kept.starts, ends))
+    tokens = tokenizer.encode_batch(
+        tokenizer.in_running_text(Texts(kept.data, kept.starts, ends), np.ones(len(kept), np.bool_))
+    )
     ids = tokens.ids + WORD_START * tokenizer.word_starts[tokens.ids].astype(np.int32)
     sizes = np.diff(tokens.bounds)
     ids = np.insert(ids, tokens.bounds[:-1][sizes == 0], tokenizer.id_of(EMPTY) + WORD_START)

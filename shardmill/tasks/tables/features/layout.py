@@ -29,7 +29,7 @@ NO_CELL = NO_TABLE = -1
 
 def table_schema(length: int) -> Schema:
     described = {
-        "input_ids": "`[CLS] text [SEP]`, the header and the rows, padded with 0.",
+        "input_ids": "`[CLS] text [SEP]`, the header and the rows, then padding.",
         "input_mask": "1 on tokens, 0 on padding.",
         "segment_ids": "1 on the table.",
         "column_ids": "The column, from 1.",
@@ -119,9 +119,12 @@ def lay_out(
     specials = (tokenizer.cls_id + WORD_START, tokenizer.sep_id + WORD_START)
     ints, floats, lengths = _lay_out(cells, texts, placements, length, *specials)
     ids, owners, columns, rows, ranks, inverse_ranks = ints
+    mask = np.arange(length) < lengths[:, None]
+    if tokenizer.pad_id:
+        ids[~mask] = tokenizer.pad_id
     found = {
         "input_ids": ids,
-        "input_mask": np.arange(length) < lengths[:, None],
+        "input_mask": mask,
         "segment_ids": columns > 0,
         "column_ids": columns,
         "row_ids": rows,

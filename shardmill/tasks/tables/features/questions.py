@@ -47,6 +47,7 @@ def padding_examples(
         )
         for name, form in features.items()
     }
+    columns["input_ids"][:] = tokenizer.pad_id
     columns["input_ids"][:, :2] = tokenizer.cls_id, tokenizer.sep_id
     columns["input_mask"][:, :2] = columns["numeric_values_scale"][:] = 1
     columns["numeric_values"][:] = columns["answer"][:] = np.nan

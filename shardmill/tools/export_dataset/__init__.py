@@ -1,0 +1,1 @@
+"""`export_dataset`: a dataset in the formats of other training stacks."""
