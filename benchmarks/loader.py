@@ -58,18 +58,21 @@ def over_read(url: str, proxy: servers.FlakyProxy, world_size: int) -> float:
 
 
 def reading(text: Path, home: Path, _: int) -> None:
+    kinds = {
+        "small": ("--masking=dynamic",),
+        "large": ("--dupe_factor=12",),
+        "large-gzip": ("--dupe_factor=12", "--compression=gzip"),
+    }
+    # `measure` waits for every child process, so the server starts after it.
+    datasets = {name: prepare(text, home / name, *flags) for name, flags in kinds.items()}
     with servers.minio(ROOT / ".venv/servers/bin/minio", home) as port:
         proxy = servers.FlakyProxy(port)
         os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{proxy.server_port}"
         boto3.client("s3").create_bucket(Bucket="bucket")
         print("\n| bytes fetched for each byte used | MB | 1 rank | 7 ranks | 8 ranks |")
         print("|---|--:|--:|--:|--:|")
-        for name, flags in (
-            ("small", ("--masking=dynamic",)),
-            ("large", ("--dupe_factor=12",)),
-            ("large-gzip", ("--dupe_factor=12", "--compression=gzip")),
-        ):
-            url = upload(data := prepare(text, home / name, *flags), f"s3://bucket/{name}")
+        for name, data in datasets.items():
+            url = upload(data, f"s3://bucket/{name}")
             size = sum(path.stat().st_size for path in data.glob("train-*")) / 1e6
             ratios = (f"{over_read(url, proxy, ranks):.2f}" for ranks in (1, 7, 8))
             print(f"| {name} | {size:,.0f} | {' | '.join(ratios)} |", flush=True)
