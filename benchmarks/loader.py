@@ -47,14 +47,17 @@ def speed(text: Path, home: Path, repeats: int) -> None:
 
 
 def over_read(url: str, proxy: servers.FlakyProxy, world_size: int) -> float:
-    """Returns the bytes that all ranks fetch in one epoch, over the bytes of the shards."""
+    """Returns the bytes that all ranks fetch in one epoch, over the bytes of the shards.
+
+    It counts the shards and their indexes, but not the manifest and the tokenizer.
+    """
     proxy.requests.clear()
     for rank in range(world_size):
         data = shardmill.open_dataset(url)
         for _ in data.loader("train", BATCH, rank=rank, world_size=world_size):
             pass
     used = sum(shard["bytes"] for shard in data.manifest["splits"]["train"]["shards"])
-    return sum(size for _, _, size in proxy.requests) / used
+    return sum(size for _, path, size in proxy.requests if "/train-" in path) / used
 
 
 def reading(text: Path, home: Path, _: int) -> None:

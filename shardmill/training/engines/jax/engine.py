@@ -29,7 +29,8 @@ AXIS = "data"
 _WHOLE, _BY_ROWS = PartitionSpec(), PartitionSpec(AXIS)
 _IN_FLIGHT = 3  # If the host ran further ahead, it would seem to wait for input that is not late.
 # cuBLAS is faster here than XLA's own matrix products, and needs no time for tuning.
-_GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
+# Merging the products for queries, keys and values costs more in copies than it saves.
+_GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
 _PEER_WORDS = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "Gloo", "NCCL")
 
 
