@@ -47,6 +47,7 @@ benchmark: .venv/installed-dev servers
 	$(INSTALL) --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.dynamic --corpus=$(DATA)/corpus
+	$(BIN)/python -m benchmarks.tokenizers --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.profiling --data=$(DATA)
 	$(BIN)/python -m benchmarks.languages --corpus=$(DATA)/corpus
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
@@ -67,5 +68,5 @@ $(BIN)/pip:
 
 .venv/installed-dev: .venv/installed tests/oracles.txt
 	$(INSTALL) --editable '.[dev]'
-	$(INSTALL) --no-deps --requirement tests/oracles.txt
+	$(INSTALL) --no-deps --requirement tests/oracles.txt megatron-core
 	touch $@

@@ -54,6 +54,9 @@ def export(config: ExportConfig) -> str:
     if config.format == "saved_model":
         require_installed(("tensorflow", "tensorflow_text"), "train", "A SavedModel")
         engine = "tensorflow"
+    if config.format == "onnx":
+        require_installed(("tensorflow", "tf2onnx", "onnxruntime"), "onnx", "An ONNX export")
+        engine = "tensorflow"
     return str(_run("shardmill.exporters.command:export", config, engine))
 
 

@@ -34,8 +34,9 @@ def download(name: str, patterns: Sequence[str], what: str) -> str:
     repository, _, revision = name.partition("@")
     try:
         with disable_progress_bars():
-            wanted = {"revision": revision or None, "allow_patterns": list(patterns)}
-            return str(huggingface_hub.snapshot_download(repository, **wanted))
+            return huggingface_hub.snapshot_download(
+                repository, revision=revision or None, allow_patterns=list(patterns)
+            )
     except Exception as error:  # The hub passes on the errors of whichever HTTP client it uses.
         causes = (error, error.__cause__)
         kinds = {kind.__name__ for cause in causes for kind in type(cause).__mro__}

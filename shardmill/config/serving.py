@@ -14,9 +14,20 @@ class ExportConfig(TrainedModelConfig):
     output_dir: str = setting(help="Folder for the exported model: local, s3:// or gs://.")
     format: str = setting(
         "saved_model",
-        help="What to write: a SavedModel that takes raw text, a folder for transformers, or a "
-        "checkpoint for Google's TF1 code.",
-        choices=("saved_model", "huggingface", "tf1"),
+        help="What to write: a SavedModel that takes raw text, a folder for transformers, an "
+        "ONNX model, or a checkpoint for Google's TF1 code.",
+        choices=("saved_model", "huggingface", "onnx", "tf1"),
+    )
+    quantize: str = setting(
+        "none",
+        help="With int8, an ONNX model's weights take a quarter of the space. Its dev score is "
+        "reported before and after.",
+        choices=("none", "int8"),
+    )
+    data_dir: str | None = setting(
+        None,
+        help="The dataset on whose dev split --quantize scores the model. By default, the one that "
+        "its run trained on.",
     )
     max_seq_length: int | None = setting(
         None,
@@ -32,6 +43,10 @@ class ExportConfig(TrainedModelConfig):
         super().__post_init__()
         if self.max_seq_length and self.format != "saved_model":
             raise ShardmillError("--max_seq_length is only for --format=saved_model. Leave it out.")
+        if self.quantize != "none" and self.format != "onnx":
+            raise ShardmillError("--quantize is only for --format=onnx. Pass that too.")
+        if self.data_dir and self.quantize == "none":
+            raise ShardmillError("--data_dir is only for --quantize. Leave it out.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -57,8 +57,8 @@ class TrainerConfig(JobConfig):
     )
     decay: str = setting(
         "linear",
-        help="How the learning rate decays after the warm-up. With wsd, for warmup-stable-decay, it "
-        "stays at its peak, and falls as 1 - sqrt over the last --decay_proportion of the updates.",
+        help="How the learning rate decays after the warm-up. With wsd, for warmup-stable-decay, "
+        "it stays at its peak, and falls as 1 - sqrt over the last --decay_proportion.",
         choices=("linear", "none", "wsd"),
     )
     decay_proportion: float = setting(

@@ -16,7 +16,7 @@ from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.models.checkpoints.vocabularies import refuse_stand_in
 
 # A reader takes a folder for complete once it has one of these.
-_LAST = ("saved_model.pb", "model.safetensors", ".index")
+_LAST = ("saved_model.pb", "model.safetensors", "model.onnx", ".index")
 
 _log = logging.getLogger(__name__)
 
@@ -41,6 +41,10 @@ def export(config: ExportConfig) -> str:
         )
         if not os.path.basename(folder).isdecimal():
             _log.info("For TensorFlow Serving, name the folder by a version number, as in model/1.")
+    elif config.format == "onnx":
+        from shardmill.exporters.onnx_export import export_onnx
+
+        publish_folder(folder, lambda aside: export_onnx(source, aside, config))
     else:
         write = write_tf1 if config.format == "tf1" else write_hugging_face
         publish_folder(folder, lambda aside: write(source, aside))
@@ -48,7 +52,10 @@ def export(config: ExportConfig) -> str:
 
 
 def publish_folder(folder: str, write: Callable[[str], None]) -> None:
-    """Has `write` fill a local folder, and copies that. The old last files go first."""
+    """Has `write` fill a local folder, and copies that to `folder`.
+
+    The files that mark a model as complete are removed first, and copied last.
+    """
     with tempfile.TemporaryDirectory(prefix="shardmill-") as aside:
         write(aside)
         names = sorted(files.sizes_under(aside), key=lambda name: list(map(name.endswith, _LAST)))

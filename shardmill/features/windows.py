@@ -45,7 +45,8 @@ class Windows:
     The other arrays have a row for each window. `questions` is its question's index, and `numbers`
     its index among that question's windows. `passage_sizes` is the whole passage's length, and
     `lost` counts the tokens truncated from the question. `positions` holds the answer's first and
-    last token, or 0. `firsts` is the position of the first passage token, and `rooms` the most that fit. The task's converter may use `kinds` and `keys` as it likes.
+    last token, or 0. `firsts` is the position of the first passage token, and `rooms` the most that
+    would fit. The task's converter may use `kinds` and `keys` as it likes.
     """
 
     ids: Ids

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,6 +79,6 @@ class EncoderConfig:
         counts = (getattr(self, n) == getattr(other, n) for n in names if n != "vocab_size")
         return (self.family, self.model_type) == (other.family, other.model_type) and all(counts)
 
-    def with_dropout(self, rate: float) -> "EncoderConfig":
+    def with_dropout(self, rate: float) -> Self:
         rates: dict[str, Any] = dict.fromkeys(DROPOUT_RATES, rate)
         return dataclasses.replace(self, **rates)

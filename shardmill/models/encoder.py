@@ -145,6 +145,7 @@ class Encoder(keras.layers.Layer):
             if self.recompute and seed is not None:
                 block = kernels().recomputed(block)
             states.append(block(states[-1]))
+        states[-1] = self._finish(states[-1])
         shape = (*ops.shape(features["input_mask"]), self.config.hidden_size)
         return [ops.reshape(state, shape) for state in states]
 
@@ -164,6 +165,10 @@ class Encoder(keras.layers.Layer):
 
     def _add_final_layers(self) -> None:
         """Makes any layers that follow the blocks."""
+
+    def _finish(self, rows: Tensor) -> Tensor:
+        """Applies those layers."""
+        return rows
 
     def _embed(self, features: Mapping[str, Tensor], seed: Tensor | None) -> Tensor:
         hidden = dropout(self.embeddings(features), self.config.hidden_dropout_prob, seed)

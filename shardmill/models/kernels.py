@@ -30,6 +30,9 @@ class Kernels:
     def matmul(self, left: Tensor, right: Tensor) -> Tensor:
         return ops.matmul(left, right)
 
+    def gelu(self, x: Tensor) -> Tensor:
+        return ops.gelu(x, approximate=False)
+
     def fused_attention(
         self, qkv: Sequence[Tensor], mask: AttentionMask, dropout_rate: float, seed: Tensor | None
     ) -> Tensor | None:

@@ -62,11 +62,7 @@ def activate(name: str, x: Tensor) -> Tensor:
     if name == "gelu_new":  # (1 + tanh(u)) / 2 is sigmoid(2u), in fewer passes over memory.
         scale = 2 * math.sqrt(2 / math.pi)
         return x * ops.sigmoid(x * (scale + scale * 0.044715 * (x * x)))
-    return (
-        ops.gelu(x, approximate=False)
-        if name == "gelu"
-        else {"relu": ops.relu, "tanh": ops.tanh}[name](x)
-    )
+    return {"gelu": kernels().gelu, "relu": ops.relu, "tanh": ops.tanh}[name](x)
 
 
 def take_per_example(values: Tensor, indexes: Tensor) -> Tensor:

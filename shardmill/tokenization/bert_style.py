@@ -30,9 +30,9 @@ class BertStyleTokenizer(Tokenizer):
     model_file: ClassVar[str]
     excludes_marks = False
 
-    def __init__(self, pieces: Sequence[str], normalizer: Normalizer) -> None:
+    def __init__(self, pieces: Sequence[str], normalizer: Normalizer, source: str) -> None:
         super().__init__(pieces)
-        self._normalizer = normalizer
+        self._normalizer, self._source = normalizer, source
         self.cls_id, self.sep_id = self._ids[CLS], self._ids[SEP]
         self.mask_id = self._ids.get(MASK, NO_TOKEN)
         self.eos_id, pad_id = self.sep_id, self._ids.get("[PAD]", self._ids.get("<pad>", 0))
@@ -103,6 +103,13 @@ class BertStyleTokenizer(Tokenizer):
             else:
                 text += f" <id {token}>".encode()
         return text.decode(errors="replace")
+
+    def require_mask(self, job: str) -> None:
+        if self.mask_id == NO_TOKEN:
+            raise ShardmillError(
+                f"The vocabulary of {self._source} lacks {MASK}, the mask token that {job} needs. "
+                "Add it, or make a vocabulary with `shardmill train_vocab`."
+            )
 
     def as_files(self, **more_settings: Any) -> dict[str, bytes]:
         settings = {"do_lower_case": self.do_lower_case, **self._settings(), **more_settings}
@@ -226,6 +233,6 @@ def require_pieces(
     pieces: Sequence[str], required: Sequence[str], source: str, advice: str
 ) -> None:
     """Raises an error if a special token is missing, since it would be encoded as unknown."""
-    missing = [name for name in required if name not in pieces]
-    if missing:
+    if not set(required) <= set(pieces):
+        missing = [name for name in (*required, MASK) if name not in pieces]
         raise ShardmillError(f"The vocabulary of {source} lacks {', '.join(missing)}. {advice}")

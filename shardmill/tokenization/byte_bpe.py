@@ -98,7 +98,7 @@ def _run_end(data: Bytes, at: int, end: int, classes: Bytes) -> int:
         for ending in range(len(_ENDINGS)):
             first, second = _ENDINGS[ending, 0], _ENDINGS[ending, 1]
             if data[at + 1] == first and (not second or (at + 2 < end and data[at + 2] == second)):
-                return at + 2 + (second > 0)
+                return at + (3 if second else 2)
     start = last = at
     code, at = code_at(data, at)
     kind = classes[code]

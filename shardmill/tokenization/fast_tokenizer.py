@@ -56,9 +56,7 @@ class FastTokenizer(Tokenizer):
         self._is_byte_level = "ByteLevel" in splitters
         self.kind = tokenizer_json.model_type(model).lower()
         self.kind = BYTE_BPE if self._is_byte_level and self.kind == "bpe" else self.kind
-        ids = {
-            role: self._library.token_to_id(HIDING + name) for role, name in special.roles.items()
-        }
+        ids = {role: self._hidden_id(name) for role, name in special.roles.items()}
         self.unk_id, self.mask_id, self.eos_id, self.cls_id, self.sep_id, pad_id = (
             ids.get(f"{role}_token", NO_TOKEN)
             for role in ("unk", "mask", "eos", "cls", "sep", "pad")
@@ -130,13 +128,13 @@ class FastTokenizer(Tokenizer):
     def starts_of_words(self, texts: Texts, tokens: Tokens) -> Bools:
         """If the pieces do not show where words start, the library must be asked."""
         if self._prefix or self._is_byte_level or self._has_marker:
-            return super().starts_of_words(texts, tokens)
-        words = (
-            self._library.encode(one, add_special_tokens=False).word_ids for one in texts.strings()
-        )
-        starts = np.diff(flattened(list(words)).ids, prepend=-1) != 0
+            starts = super().starts_of_words(texts, tokens)
+        else:
+            encodings = (self._library.encode(one, add_special_tokens=False) for one in texts.strings())
+            words = np.array([word for one in encodings for word in one.word_ids], np.int64)
+            starts = np.diff(words, prepend=-1) != 0
         starts[tokens.bounds[:-1][np.diff(tokens.bounds) > 0]] = True
-        return np.asarray(starts)
+        return starts
 
     @functools.cached_property
     def piece_bytes(self) -> list[bytes]:
@@ -163,7 +161,7 @@ class FastTokenizer(Tokenizer):
             for n, piece in enumerate(self.pieces)
             if piece[:2] in ("[u", "") and _UNUSED_SLOT.fullmatch(piece)
         )
-        special = (self._library.token_to_id(HIDING + one) for one in self._special.hidden)
+        special = (self._hidden_id(one) for one in self._special.hidden)
         return np.delete(
             np.arange(self.vocab_size, dtype=np.int32), [*self._added, *unused, *special]
         )
@@ -199,6 +197,9 @@ class FastTokenizer(Tokenizer):
         with contextlib.suppress(Exception):  # A model without an unknown token may refuse these.
             return self.encode("a").ids + self.encode("a").ids != self.encode("a a").ids
         return False
+
+    def _hidden_id(self, name: str) -> int:
+        return self._library.token_to_id(HIDING + name) or 0
 
     def _bytes_of(self, token: int) -> bytes:
         piece = self.pieces[token]

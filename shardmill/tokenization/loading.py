@@ -99,7 +99,7 @@ class _TokenizerFiles:
             is_same = not description or _describes(description, settings, own)
         if not is_same:
             return self._fast(description, settings)
-        own.excludes_marks = bool(description) and not added
+        own.excludes_marks = (description.get("normalizer") or {}).get("type") == "BertNormalizer"
         return own, choices
 
     def _fast(self, description: Json, settings: Json) -> tuple[Tokenizer, str]:

@@ -54,7 +54,7 @@ class SentencePiece(BertStyleTokenizer):
             "--control_symbols=[CLS],[SEP],[MASK]."
         )
         require_pieces(pieces, (CLS, SEP), source, advice)
-        super().__init__(pieces, normalizer)
+        super().__init__(pieces, normalizer, source)
         self._model = model
         self.unk_id = model.unk_id()
 

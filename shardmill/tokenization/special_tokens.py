@@ -72,7 +72,7 @@ class SpecialTokens:
         reserved = {*roles.values(), *placed.values(), *markers}
         added = [t["content"] for t in tokens if t["content"] not in reserved and _is_typed(t, own)]
         hidden = reserved | {token["content"] for token in tokens} - set(added)
-        return cls(roles, markers, frozenset(hidden), added)
+        return cls(dict(sorted(roles.items())), markers, frozenset(hidden), added)
 
     def with_markers(self, markers: Sequence[str]) -> Self:
         return dataclasses.replace(self, markers=[*self.markers, *markers])
@@ -103,7 +103,7 @@ class SpecialTokens:
 def _is_typed(token: Json, own: Mapping[str, int]) -> bool:
     """Says whether an added token without a role is meant to be found in text.
 
-    People add markers such as [E1] as special tokens, in order to type them. So such a token counts,
+    People add markers such as [E1] as special tokens, in order to type them. Such a token counts,
     unless it is in the model's own vocabulary, or has the form of <|im_start|>.
     """
     text = token["content"]

@@ -38,7 +38,7 @@ def replaced(tokens: Tokens, which: Bools, others: Tokens) -> Tokens:
 
 
 class WordEncoder:
-    """`description` is that of the `library`, and `splitting` is what `splitting_of` gave for it."""
+    """`description` describes the `library`, and `splitting` is what `splitting_of` found."""
 
     def __init__(self, description: Json, library: tokenizers.Tokenizer, splitting: str) -> None:
         self._library, self._splitting = library, splitting

@@ -29,7 +29,7 @@ class WordPiece(BertStyleTokenizer):
     def __init__(self, pieces: Sequence[str], normalizer: WordPieceNormalizer, source: str) -> None:
         advice = "Add each on a line of its own, or use the vocabulary of a BERT model."
         require_pieces(pieces, (UNK, CLS, SEP), source, advice)
-        super().__init__(pieces, normalizer)
+        super().__init__(pieces, normalizer, source)
         self.unk_id = self._ids[UNK]
 
     def with_markers(self, markers: Sequence[str]) -> Self:

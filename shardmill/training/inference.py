@@ -11,7 +11,7 @@ from shardmill.data.loader import BatchReader, LoaderOptions
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.features.schema import Examples, Schema
 from shardmill.models.encoder import EXAMPLE_LENGTHS
-from shardmill.training.engines.base import Engine
+from shardmill.training.engines.base import Runtime
 from shardmill.training.model_inputs import POSITION, for_devices, select
 from shardmill.training.task_model import EvalSubset, Features, Outputs, TaskModel
 
@@ -27,7 +27,7 @@ class ModelRunner:
     def __init__(
         self,
         model: TaskModel,
-        engine: Engine,
+        engine: Runtime,
         batch_size: int,
         advance: Callable[[int, int], None] = lambda done, count: None,
         compute: Callable[[Features], Features] | None = None,

@@ -76,7 +76,9 @@ def trained_model(
     checkpoint: Checkpoint, dataset: Dataset | None, engine: Engine, config: InferenceConfig
 ) -> TaskModel:
     """Returns the model in `checkpoint`, which must have every weight that `dataset` calls for."""
-    spec = apply_options(_for_dataset(checkpoint, dataset) if dataset else checkpoint.spec, config)
+    spec = apply_options(
+        spec_for_dataset(checkpoint, dataset) if dataset else checkpoint.spec, config
+    )
     with engine.scope():
         task = make_model(spec, config.precision)
         require_trained(checkpoint, load_weights(task.weights(), spec, checkpoint))
@@ -106,7 +108,7 @@ def require_decodable(task: TaskModel, split: Split) -> None:
         )
 
 
-def _for_dataset(checkpoint: Checkpoint, dataset: Dataset) -> ModelSpec:
+def spec_for_dataset(checkpoint: Checkpoint, dataset: Dataset) -> ModelSpec:
     spec, manifest = checkpoint.spec, dataset.manifest
     if spec.task != manifest["task"]:
         raise ShardmillError(

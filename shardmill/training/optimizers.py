@@ -56,7 +56,7 @@ class AdamW(Optimizer):
 
 
 class StableAdamW(Optimizer):
-    """AdamW that slows a weight down while its gradient is larger than its second moment expects."""
+    """AdamW that lowers the rate for a weight whose gradient outgrows its second moment."""
 
     def update(self, before: Slots, gradient: Tensor, rate: Tensor, count: Tensor) -> Slots:
         first, second = self._moments(before, gradient)

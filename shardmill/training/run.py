@@ -143,6 +143,7 @@ class Trainer:
             "updates": self.plan.updates,
             "first_phase_updates": self.plan.first_phase,
             "data": self.context.digests,
+            "data_dir": self.context.dataset.root,
             "model": spec_to_json(self.plan.spec),
         }
 

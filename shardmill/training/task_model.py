@@ -102,6 +102,8 @@ class TaskModel(Objective):
     """Whether it learns from unlabelled text, so that its encoder matters more than its heads."""
     reads_text: ClassVar[bool] = False
     """Whether its input is a text or a pair of texts, which a SavedModel can then tokenize."""
+    generates: ClassVar[bool] = False
+    """Whether its output comes from a loop that writes one token after another."""
     can_distill: ClassVar[bool] = False
     """Whether `distill` takes it. It must then be a `DistillableModel`."""
 
@@ -226,8 +228,8 @@ class TaskModel(Objective):
         return self.outputs(features)
 
     def exported(self, features: Features) -> dict[str, Tensor]:
-        """Returns a SavedModel's outputs, from the `encoded_features` alone."""
-        raise ShardmillError(f"A model for {self.spec.task} has no SavedModel form.")
+        """Returns what a SavedModel or an ONNX model gives, from the `encoded_features` alone."""
+        raise ShardmillError(f"A model for {self.spec.task} has no SavedModel or ONNX form.")
 
     @abc.abstractmethod
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:

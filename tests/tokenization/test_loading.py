@@ -113,7 +113,7 @@ def test_a_missing_mask_token_is_named_before_anything_is_written(run, manual, t
         ("spiece.model", b"version https://git-lfs", "not a whole SentencePiece model"),
         ("spiece.model", b"", "not a whole SentencePiece model"),
         ("vocab.txt", b"", r"lacks \[UNK\], \[CLS\], \[SEP\], \[MASK\]"),
-        ("tokenizer.json", b'{"model": {"type": "BPE"}}', "does not describe BERT's WordPiece"),
+        ("tokenizer.json", b'{"model": {"type": "BPE"}}', "does not describe a whole tokenizer"),
         ("notes.md", b"", "holds no vocab.txt"),
     ],
 )

@@ -34,13 +34,18 @@ SPECS = {
     "table_entailment": {"objective": "tabfact", "labels": ("refuted", "entailed")},
     "table_pretraining": {"objective": "mlm"},
 }
+_OF_FAMILY = {
+    "roberta": {"pad_token_id": 0, "type_vocab_size": 1, "max_position_embeddings": 65},
+    "modernbert": {"local_attention": 8, "classifier_pooling": "mean"},
+}
+_OF_FAMILY["xlm-roberta"] = _OF_FAMILY["roberta"]
 
 
 def random_model(folder, tokenizer, task, family="bert", length=64, sizes=None, **changes):
     tokenizer = shardmill.load_tokenizer(tokenizer)
     tokenizer = tokenizer.with_markers(MARKERS) if task == "nq" else tokenizer
     config = SMALL | {"model_type": family, "max_position_embeddings": length, "embedding_size": 8}
-    config |= sizes or {}
+    config |= _OF_FAMILY.get(family, {}) | (sizes or {})
     if task.startswith("table_"):
         tokenizer, config["model_type"] = with_empty_token(tokenizer), "tapas"
     encoder = parse_encoder_config(config | {"vocab_size": tokenizer.vocab_size}, "")

@@ -28,6 +28,8 @@ FAMILIES = [
     *(("albert", task) for task in ("classification", "pretraining", "squad")),
     *(("distilbert", task) for task in ("classification", "pretraining", "squad")),
     *(("tapas", task) for task in ("table_qa", "table_entailment", "table_pretraining")),
+    *((family, task) for family in ("roberta", "modernbert") for task in ("classification", "pretraining", "squad")),
+    ("xlm-roberta", "regression"),
 ]
 
 
@@ -64,8 +66,8 @@ def test_exporting_and_importing_again_changes_nothing(
 ):
     model = random_model(tmp_path / "model", letters, task, family)
     said = run("export", model_dir=model, format=format, output_dir=tmp_path / "out")
-    if (format, family) == ("tf1", "distilbert"):
-        assert "Google's format has no distilbert" in said.error
+    if format == "tf1" and family not in ("bert", "albert", "tapas"):
+        assert f"Google's format has no {family}" in said.error
         return
     before, after = task_in(model), task_in(tmp_path / "out")
     assert after.spec == before.spec

@@ -71,9 +71,9 @@ def _inside(folder: str, source: str) -> tuple[str, list[str]]:
 def _unreadable(source: str, names: list[str]) -> ShardmillError:
     if any(name.endswith(_PICKLES) for name in names):
         return ShardmillError(
-            f"{source} has its weights only as a PyTorch pickle, such as a .bin file, which could run "
-            "code when read. If you trust it,"
-            " load it with transformers, and call save_pretrained to get safetensors."
+            f"{source} has its weights only as a PyTorch pickle, such as a .bin file, which could "
+            "run code when read. If you trust it, load it with transformers, and call "
+            "save_pretrained to get safetensors."
         )
     return ShardmillError(
         f"{source} has no weights: no model.safetensors, TensorFlow checkpoint or tf2_model.h5. "

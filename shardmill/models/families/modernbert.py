@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import keras
 import numpy as np
@@ -85,8 +85,8 @@ class ModernBertConfig(EncoderConfig):
     def is_global(self, layer: int) -> bool:
         return layer % self.global_attn_every_n_layers == 0
 
-    def with_dropout(self, rate: float) -> "ModernBertConfig":
-        return dataclasses.replace(cast(Any, super().with_dropout(rate)), embedding_dropout=rate)
+    def with_dropout(self, rate: float) -> Self:
+        return dataclasses.replace(super().with_dropout(rate), embedding_dropout=rate)
 
     def forward_flops(self, lengths: NDArray[Any]) -> float:
         width, layers = self.hidden_size, self.num_hidden_layers
@@ -96,7 +96,7 @@ class ModernBertConfig(EncoderConfig):
         return float(2 * width * (lengths * (dense + 2.0 * seen)).sum())
 
 
-class _Embeddings(Embeddings):
+class ModernBertEmbeddings(Embeddings):
     def __init__(self, config: EncoderConfig) -> None:
         keras.layers.Layer.__init__(self)
         self.word_embeddings = Embedding(config.vocab_size, config.hidden_size)
@@ -107,7 +107,7 @@ class _Embeddings(Embeddings):
         return self.word_embeddings(features["input_ids"])
 
 
-class _Block(keras.layers.Layer):
+class ModernBertBlock(keras.layers.Layer):
     """Its norms come first. The first block has none, since the embeddings end with one."""
 
     def __init__(self, config: ModernBertConfig, is_first: bool) -> None:
@@ -149,12 +149,12 @@ class _Block(keras.layers.Layer):
         return rows + self.mlp_output(dropout(gated, config.hidden_dropout_prob, seed, 2))
 
 
-class _Encoder(Encoder):
+class ModernBertEncoder(Encoder):
     config: ModernBertConfig
 
     def __init__(self, config: ModernBertConfig) -> None:
-        blocks = [_Block(config, is_first=n == 0) for n in range(config.num_hidden_layers)]
-        super().__init__(config, _Embeddings(config), blocks=blocks)
+        blocks = [ModernBertBlock(config, is_first=n == 0) for n in range(config.num_hidden_layers)]
+        super().__init__(config, ModernBertEmbeddings(config), blocks=blocks)
 
     def _add_final_layers(self) -> None:
         self.final_norm = layer_norm(
@@ -168,10 +168,6 @@ class _Encoder(Encoder):
         ):
             dense.kernel.assign(np.asarray(dense.kernel.numpy()) / math.sqrt(2 * len(self.blocks)))
 
-    def states(self, features: Mapping[str, Tensor], seed: Tensor | None) -> list[Tensor]:
-        *earlier, last = super().states(features, seed)
-        return [*earlier, self.final_norm(last)]
-
     def attention_scores(self, states: Sequence[Tensor], layer: int) -> Tensor:
         """A local layer's scores are those of all pairs too."""
         state = states[layer - 1]
@@ -180,6 +176,9 @@ class _Encoder(Encoder):
         return attention_scores(
             *self.blocks[layer - 1].project(rows, ops.shape(state)[0], rotation)[:2]
         )
+
+    def _finish(self, rows: Tensor) -> Tensor:
+        return self.final_norm(rows)
 
     def _embed(self, features: Mapping[str, Tensor], seed: Tensor | None) -> Tensor:
         return dropout(self.embeddings(features), self.config.embedding_dropout, seed)
@@ -266,7 +265,7 @@ class ModernBert(EncoderFamily):
         return fields | {"type_vocab_size": 0, "inner_group_num": 1}
 
     def make_encoder(self, config: EncoderConfig, embeddings: Embeddings | None = None) -> Encoder:
-        return _Encoder(cast(ModernBertConfig, config))
+        return ModernBertEncoder(cast(ModernBertConfig, config))
 
     def hugging_face_config(self, config: EncoderConfig) -> dict[str, Any]:
         theirs, values = (
@@ -287,7 +286,7 @@ class ModernBert(EncoderFamily):
 
     def _in_older_keys(self, config: Mapping[str, Any], path: str) -> dict[str, Any]:
         """`transformers` 5 lists each layer's kind, and nests the rotary settings by kind."""
-        found, ropes = {}, config.get("rope_parameters", {})
+        found, ropes = dict[str, Any](), config.get("rope_parameters", {})
         for kind, name in _THETAS.items():
             rope = ropes.get(kind) or {} if isinstance(ropes, dict) else None
             if (

@@ -25,7 +25,12 @@ _HUGGING_FACE_ROBERTA = dataclasses.replace(
 
 def _presets(name: str) -> dict[str, EncoderConfig]:
     positions = {"max_position_embeddings": 514, "position_offset": 2}
-    own = {"type_vocab_size": 1, "hidden_act": "gelu", "layer_norm_eps": 1e-5, **positions}
+    own: dict[str, Any] = {
+        "type_vocab_size": 1,
+        "hidden_act": "gelu",
+        "layer_norm_eps": 1e-5,
+        **positions,
+    }
     sizes = {"tiny": (2, 128, 2), "base": (12, 768, 12), "large": (24, 1024, 16)}
     return {f"{name}-{size}": preset(name, *shape, **own) for size, shape in sizes.items()}
 

@@ -63,6 +63,7 @@ class HeadlineModel(TaskModel):
     other_features = ("input_ids_a", "input_mask_a")
     optional_features = ("example_id",)
     default_epochs = 5
+    generates = True
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)

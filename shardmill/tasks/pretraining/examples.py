@@ -32,7 +32,7 @@ def source_count(what: str, source: int) -> str:
 
 def source_counts(sources: Ints, tokens: Ints, documents: Ints) -> dict[str, int]:
     """Adds up each sequence's tokens, and the documents that it opens, by its source."""
-    counts = {}
+    counts: dict[str, int] = {}
     for what, weights in {"examples": None, "tokens": tokens, "documents": documents}.items():
         sums = enumerate(np.bincount(sources, weights).tolist())
         counts |= {source_count(what, source): int(total) for source, total in sums if total}
@@ -77,6 +77,7 @@ def _choose_pairs(
         pairing.OBJECTIVES.index(config.objective),
         room_for_text(config, template),
         config.short_seq_prob,
+        config.pack,
     )
 
 

@@ -42,7 +42,7 @@ class FillMaskExamples:
 
 
 def split_at_masks(text: str, tokenizer: Tokenizer) -> list[str]:
-    """Takes [MASK] and the tokenizer's own mask token. Either stands for the space before it too."""
+    """Splits at [MASK] and at the tokenizer's own mask token, and drops the space before it."""
     names = {MASK, tokenizer.pieces[tokenizer.mask_id]}
     *before, last = re.split("|".join(map(re.escape, names)), text)
     return [*(part.rstrip() for part in before), last]

@@ -35,11 +35,13 @@ def choose_pairs(
     objective: int,
     room: int,
     short_seq_prob: float,
+    fills: bool,
 ) -> Ints:
     """Returns a table with the examples of pass `passes[i]` over `documents[visited[i]]`.
 
     `documents` says where each starts in `packed`; negatives come from any of them. An example has
-    `room` for so many tokens of text. For the causal objective, it is a whole document.
+    `room` for so many tokens of text. For the causal objective, it is a whole document. One
+    without a second segment ends with a sentence or, if it `fills` its room, with a word.
     """
     rows = [(0, 0, 0, 0, 0, 0, 0) for _ in range(0)]
     firsts = np.empty(len(visited) + 1, np.int64)
@@ -59,7 +61,9 @@ def choose_pairs(
             key = derive(visit_key, start)
             end = _chunk_end(ends, tokens, start, target, room)
             if objective == _MLM:
-                if end - start > room:
+                if end - start > room and fills:
+                    end = _last_word_end(tokens, start, room)
+                elif end - start > room:
                     end = ends[_sentences_before(ends, end) - 1]
                 rows.append((base + start, end - start, 0, 0, 0, derive(key, 0), 0))
                 start = end
@@ -129,6 +133,12 @@ def _chunk_end(ends: Ids, tokens: Ids, start: int, target: int, room: int) -> in
     last = min(_sentences_before(ends, start + target), len(ends) - 1)
     if ends[last] - max(start, ends[last - 1] if last else 0) <= room:
         return int(ends[last])
+    return _last_word_end(tokens, start, room)
+
+
+@compiled_without_refcounts
+def _last_word_end(tokens: Ids, start: int, room: int) -> int:
+    """Returns where the words that fit in `room` end. More tokens than that must follow `start`."""
     for end in range(start + room, start, -1):
         if starts_word(tokens[end]):
             return end

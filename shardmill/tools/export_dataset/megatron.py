@@ -1,7 +1,7 @@
 """Megatron's indexed dataset: all ids end to end in a `.bin`, and their bounds in an `.idx`.
 
-It holds ids alone, without padding or masks. An example is a document of one sequence, or of several
-if its record has several. The causal objective's documents are put together again.
+It holds ids alone, without padding or masks. An example is a document, with a sequence for each
+that its record has. The causal objective's documents are put together again.
 """
 
 import struct

@@ -21,7 +21,7 @@ _TOKENS_IN_A_ROW_GROUP = 1 << 20
 
 
 def write_split(dataset: Dataset, split: Split, folder: str) -> str:
-    """Returns what was written, for the log. The manifest's top level is in each file's metadata."""
+    """Returns what was written, for the log. Each file's metadata has the manifest's header."""
     header = {key: value for key, value in dataset.manifest.items() if key != "splits"}
     fields = [(name, _type_of(form)) for name, form in split.features.items()]
     schema = pa.schema(fields, {"shardmill": json.dumps(header)})

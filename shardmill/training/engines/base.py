@@ -4,7 +4,7 @@ import abc
 import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from numpy.typing import NDArray
 
@@ -21,6 +21,22 @@ Update = tuple[Any, int, float]
 RunUpdates = Callable[[Iterable[Update]], NDArray[Any]]
 """Makes some updates, and returns a row with the report of each."""
 RunModel = Callable[[ArrayBatch], ArrayBatch]
+
+
+class Runtime(Protocol):
+    """The part of an `Engine` that inference needs."""
+
+    @property
+    def replicas(self) -> int: ...
+
+    def trimmed_length(self, longest: int, length: int) -> int: ...
+
+    def compile_model(
+        self,
+        compute: Callable[[Features], Features],
+        weights: Sequence[Any],
+        trimmed: Collection[str],
+    ) -> RunModel: ...
 
 
 @dataclasses.dataclass(kw_only=True)
