@@ -16,18 +16,24 @@ def trained(model, trainer, splitter, normalizer=None, processor=None):
     if normalizer:
         library.normalizer = normalizer
     library.train_from_iterator(TEXT, trainer)
-    library.post_processor = processor or processors.RobertaProcessing(("</s>", EOS), ("<s>", BOS), add_prefix_space=False)
+    library.post_processor = processor or processors.RobertaProcessing(
+        ("</s>", EOS), ("<s>", BOS), add_prefix_space=False
+    )
     return library
 
 
 def byte_bpe(splitter=None, specials=SPECIALS, **others):
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=700, special_tokens=specials, initial_alphabet=alphabet, show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=700, special_tokens=specials, initial_alphabet=alphabet, show_progress=False
+    )
     return trained(models.BPE(), trainer, splitter or pre_tokenizers.ByteLevel(False), **others)
 
 
 def unigram(splitter, normalizer):
-    trainer = trainers.UnigramTrainer(vocab_size=400, special_tokens=SPECIALS, unk_token="<unk>", show_progress=False)
+    trainer = trainers.UnigramTrainer(
+        vocab_size=400, special_tokens=SPECIALS, unk_token="<unk>", show_progress=False
+    )
     return trained(models.Unigram(), trainer, splitter, normalizer)
 
 
@@ -42,18 +48,46 @@ def with_added(library, *tokens):
 
 
 _MARKING = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
-_COLLAPSING = [normalizers.Nmt(), normalizers.NFKC(), normalizers.Strip(left=False), normalizers.Replace(Regex(" {2,}"), "▁")]
-_QUOTING = [normalizers.Replace("''", '"'), normalizers.NFKD(), normalizers.StripAccents(), normalizers.Lowercase()]
-_OWN_PATTERN = [pre_tokenizers.Split(Regex(r"\p{L}+ ?|\p{N}{1,3}"), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
+_COLLAPSING = [
+    normalizers.Nmt(),
+    normalizers.NFKC(),
+    normalizers.Strip(left=False),
+    normalizers.Replace(Regex(" {2,}"), "▁"),
+]
+_QUOTING = [
+    normalizers.Replace("''", '"'),
+    normalizers.NFKD(),
+    normalizers.StripAccents(),
+    normalizers.Lowercase(),
+]
+_OWN_PATTERN = [
+    pre_tokenizers.Split(Regex(r"\p{L}+ ?|\p{N}{1,3}"), "isolated"),
+    pre_tokenizers.ByteLevel(False, use_regex=False),
+]
 COMPILED, BY_WORD, WHOLE = "compiled", "each distinct word", "each whole text"
 KINDS = {
     "roberta": (COMPILED, byte_bpe),
-    "gpt2": (COMPILED, lambda: byte_bpe(specials=["<|endoftext|>"], processor=processors.ByteLevel())),
-    "prefix space": (COMPILED, lambda: byte_bpe(pre_tokenizers.ByteLevel(True), normalizer=normalizers.NFKC())),
-    "added": (COMPILED, lambda: with_added(byte_bpe(normalizer=normalizers.NFC()), "  ", "the", "é")),
+    "gpt2": (
+        COMPILED,
+        lambda: byte_bpe(specials=["<|endoftext|>"], processor=processors.ByteLevel()),
+    ),
+    "prefix space": (
+        COMPILED,
+        lambda: byte_bpe(pre_tokenizers.ByteLevel(True), normalizer=normalizers.NFKC()),
+    ),
+    "added": (
+        COMPILED,
+        lambda: with_added(byte_bpe(normalizer=normalizers.NFC()), "  ", "the", "é"),
+    ),
     "xlm-r": (COMPILED, lambda: unigram(_MARKING, normalizers.NFKC())),
-    "albert": (COMPILED, lambda: with_added(unigram(_MARKING, normalizers.Sequence(_QUOTING)), "AB")),
-    "only metaspace": (COMPILED, lambda: unigram(pre_tokenizers.Metaspace(), normalizers.Sequence(_COLLAPSING))),
+    "albert": (
+        COMPILED,
+        lambda: with_added(unigram(_MARKING, normalizers.Sequence(_QUOTING)), "AB"),
+    ),
+    "only metaspace": (
+        COMPILED,
+        lambda: unigram(pre_tokenizers.Metaspace(), normalizers.Sequence(_COLLAPSING)),
+    ),
     "plain bpe": (BY_WORD, plain_bpe),
     "own pattern": (WHOLE, lambda: byte_bpe(pre_tokenizers.Sequence(_OWN_PATTERN))),
     "added phrase": (WHOLE, lambda: with_added(byte_bpe(), "a b")),

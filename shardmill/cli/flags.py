@@ -86,7 +86,8 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
     given, others = read(command.name, command.settings(), arguments)
     if (bare := command.positional) and (words := [w for w in others if not w.startswith("-")]):
         others = [word for word in others if word.startswith("-")]
-        given[bare.name] = (*words, *items_of(given.get(bare.name)))
+        paths = (*words, *items_of(given.get(bare.name)))
+        given[bare.name] = paths if len(paths) > 1 else paths[0]
     known = [flag for one in command.settings() for flag in (one.name, *one.rules.aliases)]
     refuse_unknown_flags(
         command.name, _without_beam_flags(others) if command.pipeline else others, known

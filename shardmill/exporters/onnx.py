@@ -31,6 +31,10 @@ class _OnnxKernels(Kernels):
         """TensorFlow's own uses erfc, which ONNX lacks."""
         return x * (tf.math.erf(x / math.sqrt(2)) + 1) * 0.5
 
+    def argmax(self, rows: Tensor) -> Tensor:
+        """Keras reads the sign bit of each zero, which ONNX cannot."""
+        return tf.argmax(rows, axis=1, output_type=tf.int32)
+
 
 def write_onnx(task: TaskModel, checkpoint: Checkpoint, folder: str, quantize: bool) -> None:
     """The inputs are int64, under the names of `transformers`. The tokenizer lies beside it."""

@@ -33,6 +33,9 @@ class Kernels:
     def gelu(self, x: Tensor) -> Tensor:
         return ops.gelu(x, approximate=False)
 
+    def argmax(self, rows: Tensor) -> Tensor:
+        return ops.argmax(rows, axis=1)
+
     def fused_attention(
         self, qkv: Sequence[Tensor], mask: AttentionMask, dropout_rate: float, seed: Tensor | None
     ) -> Tensor | None:

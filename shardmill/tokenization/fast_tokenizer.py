@@ -130,7 +130,9 @@ class FastTokenizer(Tokenizer):
         if self._prefix or self._is_byte_level or self._has_marker:
             starts = super().starts_of_words(texts, tokens)
         else:
-            encodings = (self._library.encode(one, add_special_tokens=False) for one in texts.strings())
+            encodings = (
+                self._library.encode(one, add_special_tokens=False) for one in texts.strings()
+            )
             words = np.array([word for one in encodings for word in one.word_ids], np.int64)
             starts = np.diff(words, prepend=-1) != 0
         starts[tokens.bounds[:-1][np.diff(tokens.bounds) > 0]] = True

@@ -17,7 +17,9 @@ def built(tmp_path_factory):
 
 
 def exported(source, format, folder, **settings):
-    config = shardmill.ExportDatasetConfig(data_dir=source, format=format, output_dir=folder, **settings)
+    config = shardmill.ExportDatasetConfig(
+        data_dir=source, format=format, output_dir=folder, **settings
+    )
     return shardmill.export_dataset(config)
 
 
@@ -25,8 +27,11 @@ def test_parquet_has_every_feature_of_every_task(built, tmp_path):
     for name in ("sop", "dynamic_packed", "regression", "squad", "headlines", "tables_wtq"):
         exported(source := built / name, "parquet", tmp_path / name)
         for split in manifest_of(source)["splits"]:
-            table = parquet.read_table(sorted((tmp_path / name).glob(f"{split}-*.parquet"))).to_pydict()
-            assert table.keys() == (records := records_of(source, split)).keys()
+            table = parquet.read_table(
+                sorted((tmp_path / name).glob(f"{split}-*.parquet"))
+            ).to_pydict()
+            records = records_of(source, split)
+            assert table.keys() == records.keys()
             for feature, rows in records.items():
                 if rows.dtype == object:
                     assert table[feature] == [text.decode() for text in rows.flat]
@@ -41,7 +46,10 @@ def test_a_folder_with_files_is_not_written_into(built, run, tmp_path):
     source = built / "sop"
     assert run("export_dataset", source, split="dev", output_dir=tmp_path).out == f"{tmp_path}\n"
     assert "--overwrite" in run("export_dataset", source, output_dir=tmp_path).error
-    assert "is a file or a dataset" in run("export_dataset", source, output_dir=source, overwrite=True).error
+    assert (
+        "is a file or a dataset"
+        in run("export_dataset", source, output_dir=source, overwrite=True).error
+    )
 
 
 @slow
@@ -50,10 +58,14 @@ def test_megatron_reads_examples_and_whole_documents(built, pretrain, tmp_path):
     wide = write_vocab(tmp_path / "vocab.txt", [*(f"w{n}" for n in range(70_000)), "a"])
     sources = {
         **{name: built / name for name in ("sop", "dynamic_packed", "headlines")},
-        "causal": pretrain("\n\n".join(texts), tokenizer=saved("gpt2", tmp_path), objective="causal"),
+        "causal": pretrain(
+            "\n\n".join(texts), tokenizer=saved("gpt2", tmp_path), objective="causal"
+        ),
         "wide": pretrain("a a\n", tokenizer=wide, objective="mlm"),
     }
-    prefixes = [f"{exported(one, 'megatron', tmp_path / name)}/train" for name, one in sources.items()]
+    prefixes = [
+        f"{exported(one, 'megatron', tmp_path / name)}/train" for name, one in sources.items()
+    ]
     sop, packed, headlines, causal, wide = oracle("megatron_reader", prefixes)
     records = records_of(sources["sop"])
     rows = zip(unmasked(records), records["input_mask"], strict=True)
@@ -61,7 +73,9 @@ def test_megatron_reads_examples_and_whole_documents(built, pretrain, tmp_path):
     assert (sop["dtype"], sop["documents"]) == ("uint16", list(range(len(sop["sequences"]) + 1)))
     examples = examples_in(records_of(sources["dynamic_packed"]))
     assert packed["sequences"] == [[2, *a, 3, *b, 3] for a, b, _ in examples]
-    assert headlines["documents"] == list(range(0, len(headlines["sequences"]) + 1, len(headlines["sequences"]) // 9))
+    assert headlines["documents"] == list(
+        range(0, len(headlines["sequences"]) + 1, len(headlines["sequences"]) // 9)
+    )
     decode = shardmill.open_dataset(sources["causal"]).tokenizer.decode
     assert sorted(decode(ids[:-1]) for ids in causal["sequences"]) == sorted(texts)
     assert (wide["dtype"], wide["sequences"]) == ("int32", [[2, 70_005, 70_005, 3]])

@@ -7,7 +7,9 @@ import types
 
 # Importing the package would import its whole trainer, so only its folder is made known.
 core = types.ModuleType("megatron.core")
-core.__path__ = [f"{folder}/core" for folder in importlib.util.find_spec("megatron").submodule_search_locations]
+core.__path__ = [
+    f"{folder}/core" for folder in importlib.util.find_spec("megatron").submodule_search_locations
+]
 utils = types.SimpleNamespace(log_single_rank=lambda *_, **__: None)
 sys.modules.update({"megatron.core": core, "megatron.core.utils": utils})
 

@@ -1,4 +1,7 @@
-"""The masked LM logits of `transformers`, at every 16th position and every 499th piece."""
+"""The masked LM logits of `transformers`, at every 16th position and every 499th piece.
+
+It answers with both of its attention kernels, whose difference shows how far float32 rounds.
+"""
 
 import json
 import sys
@@ -8,10 +11,13 @@ import transformers
 
 
 @torch.no_grad()
-def logits(folder, examples):
-    model, loading = transformers.AutoModelForMaskedLM.from_pretrained(folder, output_loading_info=True)
+def logits(folder, examples, kernel):
+    model, loading = transformers.AutoModelForMaskedLM.from_pretrained(
+        folder, output_loading_info=True, attn_implementation=kernel
+    )
     assert not loading["missing_keys"]
     return [model.eval()(torch.tensor([ids])).logits[0, ::16, ::499].tolist() for ids in examples]
 
 
-print(json.dumps(logits(**json.load(sys.stdin))))
+request = json.load(sys.stdin)
+print(json.dumps([logits(**request, kernel=kernel) for kernel in ("sdpa", "eager")]))

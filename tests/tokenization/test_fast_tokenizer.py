@@ -14,8 +14,24 @@ from tests.support import lists_of, slow
 from tests.tokenizers_of_today import KINDS, library_of, saved
 
 SPACES = "     \t\n\r\xa0\u3000\u200b\u0301\x01▁\x85\x1c"
-BITS = [*"abAB1,.é", "the", "'s", "'ll", "'", "``", "''", "|||IP_ADDRESS|||", "[unused3]", "x" * 1100]
-MODELS = ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base", "gpt2"]
+BITS = [
+    *"abAB1,.é",
+    "the",
+    "'s",
+    "'ll",
+    "'",
+    "``",
+    "''",
+    "|||IP_ADDRESS|||",
+    "[unused3]",
+    "x" * 1100,
+]
+MODELS = [
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "answerdotai/ModernBERT-base",
+    "gpt2",
+]
 
 
 def random_texts(count):
@@ -56,7 +72,10 @@ def test_each_kind_of_pipeline_gives_the_librarys_ids_and_the_log_says_how(kind,
 @slow
 @pytest.mark.parametrize("name", MODELS)
 def test_published_tokenizers_give_the_librarys_ids_and_offsets(name, hub, data):
-    library, ours = tokenizers.Tokenizer.from_file(hub(name, "tokenizer.json")), shardmill.load_tokenizer(name)
+    library, ours = (
+        tokenizers.Tokenizer.from_file(hub(name, "tokenizer.json")),
+        shardmill.load_tokenizer(name),
+    )
     assert ours.method == "compiled"
     check(ours, library, real_lines(data, 40_000) + random_texts(4000))
     pair, template = library.encode("a", "b"), ours.template
@@ -104,15 +123,22 @@ def test_added_tokens_count(layout, hub, bert, tmp_path):
 @pytest.mark.parametrize("kind", ["roberta", "xlm-r", "plain bpe"])
 def test_word_starts_are_found_with_and_without_spaces(kind, tmp_path):
     ours = shardmill.load_tokenizer(saved(kind, tmp_path))
-    for text, words in (("unquestionably wet raindrops", None), ("東京は晴れです", ["東京", "は", "晴れ", "です"])):
+    for text, words in (
+        ("unquestionably wet raindrops", None),
+        ("東京は晴れです", ["東京", "は", "晴れ", "です"]),
+    ):
         tokens = ours.encode_batch(texts := Texts.of([text]))
         starts = find_word_starts(ours, texts, tokens)
         found = np.split(tokens.ids, np.flatnonzero(starts[1:]) + 1)
-        assert [ours.decode(ids.tolist()).replace(" ", "") for ids in found] == (words or text.split())
+        assert [ours.decode(ids.tolist()).replace(" ", "") for ids in found] == (
+            words or text.split()
+        )
 
 
 def test_the_casing_can_be_overruled(tmp_path):
-    lowering = shardmill.load_tokenizer(saved("roberta", tmp_path), do_lower_case=True, strip_accents=True)
+    lowering = shardmill.load_tokenizer(
+        saved("roberta", tmp_path), do_lower_case=True, strip_accents=True
+    )
     assert lowering.decode(lowering.encode("The Café").ids) == "the cafe"
     cased = shardmill.load_tokenizer(saved("albert", tmp_path), do_lower_case=False)
     assert (cased.do_lower_case, cased.strip_accents) == (False, True)
@@ -120,7 +146,10 @@ def test_the_casing_can_be_overruled(tmp_path):
 
 def test_vocab_json_with_merges_txt_gets_robertas_template(tmp_path):
     library_of("roberta").model.save(str(tmp_path))
-    ours, whole = shardmill.load_tokenizer(tmp_path), shardmill.load_tokenizer(saved("roberta", tmp_path / "whole"))
+    ours, whole = (
+        shardmill.load_tokenizer(tmp_path),
+        shardmill.load_tokenizer(saved("roberta", tmp_path / "whole")),
+    )
     assert (ours.template, ours.mask_id) == (whole.template, whole.mask_id)
     assert ours.encode("The rain.") == whole.encode("The rain.")
 
@@ -138,16 +167,23 @@ def test_vocab_json_with_merges_txt_gets_robertas_template(tmp_path):
     ids=str,
 )
 def test_a_damaged_file_gets_one_message(damage, tmp_path):
-    (tmp_path / "tokenizer.json").write_text(json.dumps(json.loads(library_of("roberta").to_str()) | damage))
+    (tmp_path / "tokenizer.json").write_text(
+        json.dumps(json.loads(library_of("roberta").to_str()) | damage)
+    )
     with pytest.raises(shardmill.ShardmillError, match="does not describe a whole tokenizer"):
         shardmill.load_tokenizer(tmp_path)
 
 
 def test_train_vocab_makes_byte_level_bpe_that_loses_nothing(manual, run, tmp_path):
     flags = {"input_file": manual, "model_type": "byte_bpe", "do_lower_case": False}
-    assert "Byte-level BPE model" in run("train_vocab", vocab_size=900, output_dir=tmp_path, **flags).out
+    assert (
+        "Byte-level BPE model"
+        in run("train_vocab", vocab_size=900, output_dir=tmp_path, **flags).out
+    )
     ours, texts = shardmill.load_tokenizer(tmp_path), random_texts(300)
     check(ours, tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")), texts)
     assert [ours.decode(ours.encode(text).ids) for text in texts] == texts
     assert (ours.vocab_size, ours.template.prefix, ours.mask_id, ours.pad_id) == (900, (2,), 4, 0)
-    assert "need 261" in run("train_vocab", vocab_size=99, output_dir=tmp_path / "no", **flags).error
+    assert (
+        "need 261" in run("train_vocab", vocab_size=99, output_dir=tmp_path / "no", **flags).error
+    )

@@ -28,7 +28,11 @@ FAMILIES = [
     *(("albert", task) for task in ("classification", "pretraining", "squad")),
     *(("distilbert", task) for task in ("classification", "pretraining", "squad")),
     *(("tapas", task) for task in ("table_qa", "table_entailment", "table_pretraining")),
-    *((family, task) for family in ("roberta", "modernbert") for task in ("classification", "pretraining", "squad")),
+    *(
+        (family, task)
+        for family in ("roberta", "modernbert")
+        for task in ("classification", "pretraining", "squad")
+    ),
     ("xlm-roberta", "regression"),
 ]
 

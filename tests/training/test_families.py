@@ -1,8 +1,10 @@
 """RoBERTa, XLM-R and ModernBERT: against `transformers`, on both engines, and in every task."""
 
 import dataclasses
+import functools
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -25,11 +27,17 @@ CONFIGS = {
     "roberta": {"model_type": "roberta", "type_vocab_size": 1, "max_position_embeddings": 66},
     "modernbert": {"model_type": "modernbert", "local_attention": 8, "classifier_pooling": "mean"},
 }
-PUBLISHED = {"FacebookAI/roberta-base": 512, "FacebookAI/xlm-roberta-base": 512, "answerdotai/ModernBERT-base": 2048}
+PUBLISHED = {
+    "FacebookAI/roberta-base": 512,
+    "FacebookAI/xlm-roberta-base": 512,
+    "answerdotai/ModernBERT-base": 2048,
+}
 
 
 def config_file(folder, family):
-    (folder / "model.json").write_text(json.dumps(SMALL | {"initializer_range": 0.2} | CONFIGS[family]))
+    (folder / "model.json").write_text(
+        json.dumps(SMALL | {"initializer_range": 0.2} | CONFIGS[family])
+    )
     return folder / "model.json"
 
 
@@ -47,23 +55,36 @@ def logits_of(task, *examples):
 
 @slow
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_published_models_give_the_logits_of_transformers(name, hub, manual):
+def test_published_models_give_the_logits_of_transformers(name, hub, manual, run, tmp_path):
+    """At a few positions `transformers`' own two kernels differ by up to 6e-3 in float32."""
     hub(name, "model.safetensors")
     task, tokenizer = opened(name), shardmill.load_tokenizer(name)
     ids = tokenizer.encode(manual.read_text()[:20_000]).ids
     sizes = (40, 200, PUBLISHED[name] - 2)
     examples = [[tokenizer.cls_id, *ids[size : 2 * size], tokenizer.sep_id] for size in sizes]
-    request = {"folder": name, "examples": examples}
-    theirs = recorded("transformers_logits", [request, tokenizer.hub_source], lambda: oracle("transformers_logits", request))
+    exported = tmp_path / "exported"
+    assert run("export", model_dir=name, format="huggingface", output_dir=exported).status == 0
     ours = [*(logits_of(task, one)[0] for one in examples), *logits_of(task, *examples[:2])]
-    print([float(np.abs(own - expected).max()) for own, expected in zip(ours, [*theirs, *theirs[:2]], strict=True)])
-    for own, expected in zip(ours, [*theirs, *theirs[:2]], strict=True):
-        np.testing.assert_allclose(own, expected, atol=1e-4, rtol=0)
+    for folder in (name, str(exported)):
+        request = {"folder": folder, "examples": examples}
+        theirs = recorded(
+            "transformers_logits",
+            [request, tokenizer.hub_source],
+            functools.partial(oracle, "transformers_logits", request),
+        )
+        for own, example in zip(ours, (0, 1, 2, 0, 1), strict=True):
+            sdpa, eager = (np.array(kernel[example]) for kernel in theirs)
+            gaps, rounding = (np.abs(other - sdpa).max(axis=1) for other in (own, eager))
+            assert np.median(gaps) < 1e-4
+            np.testing.assert_array_less(gaps, 1e-4 + 3 * rounding)
+    shutil.rmtree(exported)
 
 
 @pytest.mark.parametrize("family", CONFIGS)
 def test_no_token_of_a_packed_sequence_sees_another_example(family, tmp_path):
-    config = dataclasses.replace(encoder_config_named(str(config_file(tmp_path, family))), vocab_size=50)
+    config = dataclasses.replace(
+        encoder_config_named(str(config_file(tmp_path, family))), vocab_size=50
+    )
     encoder, rng = family_named(family).make_encoder(config), np.random.default_rng(0)
     for weight in encoder.weights:
         weight.assign(rng.normal(0, 0.3, weight.shape))
@@ -73,13 +94,17 @@ def test_no_token_of_a_packed_sequence_sees_another_example(family, tmp_path):
         return encoder({"input_ids": ids, "input_mask": tf.ones_like(ids), **more})[0].numpy()
 
     examples = [rng.integers(50, size=size).tolist() for size in (3, 17, 9)]
-    packed = hidden([t for one in examples for t in one], example_lengths=tf.constant([[3, 17, 9, 0]]))
+    packed = hidden(
+        [t for one in examples for t in one], example_lengths=tf.constant([[3, 17, 9, 0]])
+    )
     np.testing.assert_allclose(packed, np.concatenate(list(map(hidden, examples))), atol=1e-5)
 
 
 @slow
 @pytest.mark.parametrize("family", CONFIGS)
-def test_pretraining_and_fine_tuning_are_the_same_on_both_engines(family, run, run_on_jax, tmp_path):
+def test_pretraining_and_fine_tuning_are_the_same_on_both_engines(
+    family, run, run_on_jax, tmp_path
+):
     release.write_inputs(tmp_path)
     tokenizer, start = saved("roberta", tmp_path), {"model_config": config_file(tmp_path, family)}
     recipe = {"optimizer": "stable_adamw", "adam_beta2": 0.98, "decay": "wsd", "dropout": 0.1}
@@ -99,7 +124,12 @@ def test_pretraining_and_fine_tuning_are_the_same_on_both_engines(family, run, r
 @slow
 @pytest.mark.parametrize(
     ("family", "name"),
-    [("roberta", "tables_sqa"), ("roberta", "headlines"), ("modernbert", "headlines"), ("modernbert", "squad")],
+    [
+        ("roberta", "tables_sqa"),
+        ("roberta", "headlines"),
+        ("modernbert", "headlines"),
+        ("modernbert", "squad"),
+    ],
 )
 def test_the_other_tasks_train_on_them(family, name, run, tmp_path):
     release.write_inputs(tmp_path)
@@ -123,16 +153,28 @@ def test_modernbert_refuses_tables_and_settings_that_it_lacks(every_task, run, t
 
 
 def test_warmup_stable_decay(train, tmp_path):
-    train(decay="wsd", decay_proportion=0.3, warmup_proportion=0.2, learning_rate=0.01, num_train_steps=10)
+    train(
+        decay="wsd",
+        decay_proportion=0.3,
+        warmup_proportion=0.2,
+        learning_rate=0.01,
+        num_train_steps=10,
+    )
     shares = [0.5, *[1] * 6, *(1 - (n / 4) ** 0.5 for n in (1, 2, 3))]
-    assert [line["learning_rate"] / 0.01 for line in log_of(tmp_path / "run")] == pytest.approx(shares)
+    assert [line["learning_rate"] / 0.01 for line in log_of(tmp_path / "run")] == pytest.approx(
+        shares
+    )
 
 
 def test_stable_adamw_equals_optimis():
     rng = random.Random(0)
-    start, *gradients = ([[rng.gauss(0, size) for _ in range(3)] for _ in range(2)] for size in (1, 0.1, 0.1, 9, 0.1))
+    start, *gradients = (
+        [[rng.gauss(0, size) for _ in range(3)] for _ in range(2)] for size in (1, 0.1, 0.1, 9, 0.1)
+    )
     expected = recorded_oracle("optimi_steps", {"start": start, "gradients": gradients})
     slots = Slots(tf.constant(start), tf.zeros((2, 3)), tf.zeros((2, 3)))
     for count, gradient in enumerate(gradients, 1):
-        slots = StableAdamW(0.1, 1e-6, 0.98).update(slots, tf.constant(gradient), 0.05, float(count))
+        slots = StableAdamW(0.1, 1e-6, 0.98).update(
+            slots, tf.constant(gradient), 0.05, float(count)
+        )
     np.testing.assert_allclose(slots.weight, expected, atol=1e-6)

@@ -21,7 +21,9 @@ OTHERS = [
     ("family", "task"),
     [("modernbert", "classification"), *(pytest.param(*one, marks=slow) for one in OTHERS)],
 )
-def test_onnx_runtime_gives_our_outputs_at_any_batch_size_and_length(family, task, run, letters, tmp_path):
+def test_onnx_runtime_gives_our_outputs_at_any_batch_size_and_length(
+    family, task, run, letters, tmp_path
+):
     model = random_model(tmp_path / "model", letters, task, family)
     assert run("export", model_dir=model, format="onnx", output_dir=tmp_path / "out").status == 0
     session, ours = onnxruntime.InferenceSession(tmp_path / "out" / "model.onnx"), opened(model)
@@ -29,13 +31,18 @@ def test_onnx_runtime_gives_our_outputs_at_any_batch_size_and_length(family, tas
     for size, length in ((1, 7), (3, 41)):
         mask = np.arange(length) < np.linspace(length, 5, size)[:, None]
         inputs = {one.name: rng.integers(2, size=mask.shape) * mask for one in session.get_inputs()}
-        inputs |= {"input_ids": rng.integers(5, 60, mask.shape), "attention_mask": mask.astype(np.int64)}
+        inputs |= {
+            "input_ids": rng.integers(5, 60, mask.shape),
+            "attention_mask": mask.astype(np.int64),
+        }
         features = dict.fromkeys(ours.encoded_features, tf.zeros(mask.shape, tf.int32))
-        expected = ours.exported(features | {NAMES.get(n, n): tf.constant(rows, tf.int32) for n, rows in inputs.items()})
+        expected = ours.exported(
+            features | {NAMES.get(n, n): tf.constant(rows, tf.int32) for n, rows in inputs.items()}
+        )
         assert {one.name for one in session.get_outputs()} == expected.keys()
         for name, found in zip(expected, session.run(list(expected), inputs), strict=True):
             np.testing.assert_allclose(found, expected[name], atol=1e-4, rtol=1e-6, err_msg=name)
-    assert (tmp_path / "out" / "tokenizer.json").exists()
+    assert (tmp_path / "out" / ("vocab.txt" if family == "tapas" else "tokenizer.json")).exists()
 
 
 def test_int8_is_scored_before_and_after_on_the_runs_own_dev_split(run, tuned, weather, tmp_path):
@@ -52,13 +59,22 @@ def test_int8_is_scored_before_and_after_on_the_runs_own_dev_split(run, tuned, w
 @pytest.mark.parametrize("name", ["dynamic_packed", "squad", "tables_wtq"])
 def test_every_kind_of_metric_is_reported(name, every_task, train, run, tmp_path):
     train(data_dir=every_task[0] / name, num_train_steps=1)
-    run("export", model_dir=tmp_path / "run", format="onnx", quantize="int8", output_dir=tmp_path / "out")
+    run(
+        "export",
+        model_dir=tmp_path / "run",
+        format="onnx",
+        quantize="int8",
+        output_dir=tmp_path / "out",
+    )
     scores = json.loads((tmp_path / "out" / "quantization.json").read_text())
     expected = json.loads((tmp_path / "run" / "eval_results.json").read_text())
     assert scores["float32"]["loss"] == pytest.approx(expected["loss"], abs=1e-4)
 
 
 def test_what_cannot_be_exported_is_refused(run, letters, tmp_path):
-    flags = {"model_dir": random_model(tmp_path / "model", letters, "headlines"), "output_dir": tmp_path / "out"}
+    flags = {
+        "model_dir": random_model(tmp_path / "model", letters, "headlines"),
+        "output_dir": tmp_path / "out",
+    }
     assert "generates text" in run("export", format="onnx", **flags).error
     assert "only for --format=onnx" in run("export", quantize="int8", **flags).error

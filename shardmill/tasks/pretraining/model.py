@@ -14,7 +14,7 @@ from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
 from shardmill.models.encoder import EXAMPLE_LENGTHS
 from shardmill.models.heads import Classifier, MaskedLM, Pooler
-from shardmill.models.kernels import Tensor
+from shardmill.models.kernels import Tensor, kernels
 from shardmill.models.layers import as_float, mean_over_tokens, take_per_example
 from shardmill.models.losses import cross_entropy, soft_cross_entropy
 from shardmill.models.spec import ModelSpec
@@ -165,7 +165,7 @@ class PretrainingModel(DistillableModel):
         logits, positions = self.all_logits(features, None), features["masked_lm_positions"]
         outputs = {
             "losses": _losses(logits["pieces"], features["masked_lm_ids"]),
-            "guesses": ops.reshape(ops.argmax(logits["pieces"], axis=1), ops.shape(positions)),
+            "guesses": ops.reshape(kernels().argmax(logits["pieces"]), ops.shape(positions)),
             "shown": take_per_example(features["input_ids"], positions),
         }
         if self._paired:

@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from shardmill.models.kernels import Tensor
+from shardmill.models.kernels import Tensor, kernels
 from shardmill.models.layers import as_float
 from shardmill.models.losses import binary_cross_entropy, cross_entropy
 from shardmill.tasks.tables.cell_selection import CellSelectionConfig
@@ -29,11 +29,11 @@ def within_one_column(
 
     The true column is the one with the most tokens of the answer.
     """
-    by_cell, true = grid.cell_means(logits), ops.argmax(grid.column_sums(labels), axis=1)
+    by_cell, true = grid.cell_means(logits), kernels().argmax(grid.column_sums(labels))
     weights = grid.shares * as_float((grid.columns == true[:, None]) & (grid.columns > 0))
     in_column = ops.sum(binary_cross_entropy(labels, by_cell) * weights, 1)
     losses = cross_entropy(true, columns) + in_column / (ops.sum(weights, 1) + _TINY)
-    chosen = (grid.columns == ops.argmax(columns, axis=1)[:, None]) & (grid.columns > 0)
+    chosen = (grid.columns == kernels().argmax(columns)[:, None]) & (grid.columns > 0)
     return losses, by_cell + _NEVER * as_float(~chosen)
 
 
@@ -67,6 +67,8 @@ def weakly_supervised(
     total = ops.sum(chances * numbers, axis=1)
     results = ops.stack([total, total / (count + _TINY), count], axis=1)
     expected = ops.sum(results * ops.softmax(operator_logits[:, 1:]), axis=1)
+    # ONNX's `where` multiplies, and would let a NaN through, unless its condition is `isnan`.
+    answers = ops.where(ops.isnan(answers), 0.0, answers)
     misses = ops.abs(expected - ops.where(aggregated, answers, 0.0))
     misses = ops.where(aggregated, misses, 0.0)
     near = ops.minimum(misses, settings.huber_loss_delta)
