@@ -78,7 +78,9 @@ def _feature_table(schema: Schema) -> str:
 def _records() -> Iterator[str]:
     yield "# Records"
     yield (
-        "A record is a `tf.train.Example` in a TFRecord file, padded with zeros to fixed shapes. "
+        "A record is a `tf.train.Example` in a TFRecord file, padded to fixed shapes. "
+        "The tables show BERT's special tokens, segment ids and padding id of 0. Another tokenizer "
+        "brings [its own](../how-to/tokenizers.md#special-and-added-tokens). "
         "L is `max_seq_length` and P is `max_predictions_per_seq`. "
         "[The manifest](format.md#meta_datajson) lists each split's features."
     )

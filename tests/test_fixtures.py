@@ -1,6 +1,7 @@
 """What earlier releases stored still opens, whole."""
 
 import json
+import re
 import shutil
 
 import google_crc32c
@@ -24,6 +25,23 @@ def test_a_stored_dataset_has_its_records_and_its_tokenizer(folder):
         for shard in split["shards"]:
             checksum = google_crc32c.value((folder / shard["file"]).read_bytes())
             assert f"{checksum:08x}" == shard["crc32c"]
+
+
+def test_the_datasets_of_version_2_decode_and_its_runs_give_their_scores(run):
+    causal = shardmill.open_dataset(FIXTURES / "v2" / "causal")
+    text = causal.tokenizer.decode(causal.records()[:]["input_ids"].ravel().tolist())
+    assert sorted(filter(None, map(str.strip, re.split("</s>|<pad>", text)))) == [
+        "rain",
+        "sun shines",
+    ]
+    for name in ("roberta_run", "modernbert_run"):
+        stored = json.loads((FIXTURES / "v2" / name / "eval_results.json").read_text())
+        del stored["step"]
+        flags = {
+            "model_dir": FIXTURES / "v2" / name,
+            "data_dir": FIXTURES / "v2" / "classification",
+        }
+        assert json.loads(run("evaluate", **flags).out) == pytest.approx(stored, abs=1e-5)
 
 
 def test_the_rows_of_version_1_are_as_they_were_written():

@@ -30,6 +30,7 @@ LIMITS = {
     "num_train_steps": 2,
     "train_batch_size": 8,
     "gradient_accumulation_steps": 2,
+    "max_seq_length": 512,
     "vocab_size": 2000,
     "token_budget": 50_000,
 }
@@ -37,6 +38,7 @@ TINY = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num
 MODELS = (
     "albert/albert-base-v2",
     "google/bert_uncased_L-2_H-128_A-2",
+    *("distilroberta-base", "gpt2", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"),
     *(f"google-bert/bert-base-{kind}" for kind in ("uncased", "multilingual-cased")),
 )
 

@@ -82,7 +82,8 @@ class _TokenizerFiles:
             self._beside(ROLES_FILE) | self._beside(SETTINGS_FILE),
             self._description(),
         )
-        if description and OWN_KEY in settings and self.path.endswith(".json"):
+        is_saved_by_us = OWN_KEY in settings and self.path.endswith(".json")
+        if description and (is_saved_by_us or _has_robertas_template(description)):
             return self._fast(description, settings)
         try:
             own, choices = read_bert_style(self.path, self.source, settings, *self.casing)
@@ -158,6 +159,11 @@ class _TokenizerFiles:
                 f"{self.source} does not describe a whole tokenizer: {cause}. Pass a "
                 f"{COMBINED_FILE} as `tokenizers` saves it, a vocab.txt or a SentencePiece model."
             ) from error
+
+
+def _has_robertas_template(description: Json) -> bool:
+    """This spares reading the SentencePiece model beside it, which takes a while for XLM-R."""
+    return b'"<s>"' in msgspec.json.encode(description.get("post_processor"))
 
 
 def _describes(description: Json, settings: Json, own: BertStyleTokenizer) -> bool:

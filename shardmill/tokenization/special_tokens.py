@@ -45,7 +45,8 @@ class SpecialTokens:
         own = tokenizer_json.vocabulary_of(model)
         ids = own | {token["content"]: token["id"] for token in tokens}
         template = tokenizer_json.template_of(description)
-        placed = {n: piece for piece, n in ids.items() if n in template.special_ids}
+        special_ids = template.special_ids
+        placed = {n: piece for piece, n in ids.items() if n in special_ids}
         closing = placed.get(next(iter(template.suffix), -1))
         unknown = model["vocab"][model["unk_id"]][0] if model.get("unk_id") is not None else None
         # The pipeline's own choices come first, then those of the settings, then the usual names.

@@ -29,9 +29,9 @@ class Unigram:
         self, pieces: Sequence[str], scores: Sequence[float], types: Sequence[int]
     ) -> None:
         used = {n: pieces[n] for n, kind in enumerate(types) if kind in (NORMAL, USER_DEFINED)}
-        joined = set("".join(piece for piece in used.values() if len(piece) > 1))
+        joined = "".join(piece for piece in used.values() if len(piece) > 1)
         self._scores, tokens = np.array(scores, np.float32), np.array(list(used), np.int32)
-        for place, (token, piece) in enumerate(used.items()):
+        for place, (token, piece) in enumerate(used.items() if USER_DEFINED in types else ()):
             # The score of a user-defined symbol differs between SentencePiece versions. It does not
             # matter if the symbol is the only way to encode its character.
             if types[token] == USER_DEFINED:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import unicodedata
 
 import numpy as np
 import pytest
@@ -84,10 +85,14 @@ def test_published_tokenizers_give_the_librarys_ids_and_offsets(name, hub, data)
 
 
 @slow
-def test_e5_keeps_berts_ids_which_are_the_librarys_on_real_text(hub, data):
+def test_e5_keeps_berts_ids_which_are_the_librarys_but_for_rare_characters(hub, data):
+    def is_settled(char):
+        return unicodedata.ucd_3_2_0.category(char) == unicodedata.category(char) != "Co"
+
     library = tokenizers.Tokenizer.from_file(hub("intfloat/e5-small-v2", "tokenizer.json"))
     ours = shardmill.load_tokenizer("intfloat/e5-small-v2")
-    check(ours, library, real_lines(data, 40_000))
+    settled = ["".join(filter(is_settled, text.replace("Σ", ""))) for text in random_texts(4000)]
+    check(ours, library, real_lines(data, 40_000) + settled)
     assert ours.encode("\ue000").ids == [ours.unk_id]  # The library drops private-use characters.
 
 
