@@ -32,6 +32,9 @@ def build(pretrain, corpus):
 
 @pytest.mark.parametrize("objective", ["sop", "nsp", "mlm"])
 def test_every_layout_has_the_examples_of_one_static_pass(build, objective):
+    def tokens_in(examples):
+        return sorted(token for text, _, _ in examples for token in text)
+
     static = records_of(build(objective=objective))
     labels = static["next_sentence_labels"][:, 0].tolist()
     drawn = [(*pair, label) for pair, label in zip(segments_of(static), labels, strict=True)]
@@ -41,11 +44,16 @@ def test_every_layout_has_the_examples_of_one_static_pass(build, objective):
         manifest, records = manifest_of(folder), records_of(folder)
         stats = manifest["splits"]["train"]["stats"]
         swapped_later = objective == "sop" and "dynamic" in layout
-        assert sorted(examples_in(records)) == sorted(in_order if swapped_later else drawn)
+        found = examples_in(records)
+        if objective == "mlm" and "packed" in layout:  # Examples are cut to fill the sequences.
+            assert tokens_in(found) == tokens_in(drawn)
+        else:
+            assert sorted(found) == sorted(in_order if swapped_later else drawn)
         assert manifest["record_layout"] == layout
         assert manifest["train_data_size"] == len(records["input_ids"])
-        assert stats.get("packed_examples", manifest["train_data_size"]) == len(drawn)
-        assert stats["tokens"] == np.sum(records["input_ids"] > 0) == static["input_mask"].sum()
+        assert stats.get("packed_examples", manifest["train_data_size"]) == len(found)
+        tokens = static["input_mask"].sum() + 2 * (len(found) - len(drawn))
+        assert stats["tokens"] == np.sum(records["input_ids"] > 0) == tokens
         assert (
             ("dynamic" in layout) == (0 not in records["input_ids"]) == ("mask_rate" not in stats)
         )

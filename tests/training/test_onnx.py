@@ -24,7 +24,8 @@ OTHERS = [
 def test_onnx_runtime_gives_our_outputs_at_any_batch_size_and_length(
     family, task, run, letters, tmp_path
 ):
-    model = random_model(tmp_path / "model", letters, task, family)
+    sizes = {"num_attention_heads": 1} if task == "regression" else {}
+    model = random_model(tmp_path / "model", letters, task, family, sizes=sizes)
     assert run("export", model_dir=model, format="onnx", output_dir=tmp_path / "out").status == 0
     session, ours = onnxruntime.InferenceSession(tmp_path / "out" / "model.onnx"), opened(model)
     rng = np.random.default_rng(0)

@@ -288,7 +288,7 @@ def test_another_vocabulary_is_refused_and_a_longer_one_grows_the_model(
         (json.dumps({"hidden_size": 16}), "lacks intermediate_size"),
         (json.dumps(SMALL | {"hidden_size": "16"}), "sets hidden_size to '16'"),
         (json.dumps(SMALL | {"num_attention_heads": 3}), "must divide hidden_size"),
-        (json.dumps(SMALL | {"model_type": "roberta"}), "model_type to 'roberta'"),
+        (json.dumps(SMALL | {"model_type": "deberta"}), "model_type to 'deberta'"),
         (json.dumps(SMALL | {"num_hidden_layers": 10**9}), "the limit"),
         (json.dumps(SMALL | {"max_position_embeddings": 8}), "only 8 positions"),
     ],
