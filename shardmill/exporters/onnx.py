@@ -75,7 +75,7 @@ def convert(
         lambda *inputs: compute(dict(zip(specs, inputs, strict=True))), autograph=False
     )
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
-    with _OnnxKernels().activate(), mock.patch.dict(tf2onnx.optimizer._optimizers) as passes:
+    with _OnnxKernels().activate(), mock.patch.dict("tf2onnx.optimizer._optimizers") as passes:
         # With one attention head, this pass makes reshapes that fail on a batch of several rows.
         del passes["optimize_transpose"]
         model, _ = tf2onnx.convert.from_function(function, list(specs.values()), opset=_OPSET)

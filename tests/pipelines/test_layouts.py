@@ -44,7 +44,7 @@ def test_every_layout_has_the_examples_of_one_static_pass(build, objective):
         manifest, records = manifest_of(folder), records_of(folder)
         stats = manifest["splits"]["train"]["stats"]
         swapped_later = objective == "sop" and "dynamic" in layout
-        found = examples_in(records)
+        found = list(examples_in(records))
         if objective == "mlm" and "packed" in layout:  # Examples are cut to fill the sequences.
             assert tokens_in(found) == tokens_in(drawn)
         else:
