@@ -90,6 +90,17 @@ KINDS = {
     ),
     "plain bpe": (BY_WORD, plain_bpe),
     "own pattern": (WHOLE, lambda: byte_bpe(pre_tokenizers.Sequence(_OWN_PATTERN))),
+    "first only": (
+        WHOLE,
+        lambda: unigram(pre_tokenizers.Metaspace(prepend_scheme="first"), normalizers.Nmt()),
+    ),
+    "blanked": (
+        WHOLE,
+        lambda: unigram(
+            pre_tokenizers.Metaspace(),
+            normalizers.Sequence([normalizers.Replace(Regex("[.,]"), " "), *_COLLAPSING]),
+        ),
+    ),
     "added phrase": (WHOLE, lambda: with_added(byte_bpe(), "a b")),
 }
 

@@ -14,6 +14,7 @@ from shardmill.exporters.hugging_face import write_hugging_face
 from shardmill.exporters.tf1 import write_tf1
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.models.checkpoints.vocabularies import refuse_stand_in
+from shardmill.tokenization.locating import VOCAB_FILES
 
 # A reader takes a folder for complete once it has one of these.
 _LAST = ("saved_model.pb", "model.safetensors", "model.onnx", ".index")
@@ -60,6 +61,8 @@ def publish_folder(folder: str, write: Callable[[str], None]) -> None:
         write(aside)
         names = sorted(files.sizes_under(aside), key=lambda name: list(map(name.endswith, _LAST)))
         files.remove(files.join(folder, name) for name in names if name.endswith(_LAST))
+        if set(names) & set(VOCAB_FILES):  # An earlier export's could be loaded instead.
+            files.remove(files.join(folder, name) for name in VOCAB_FILES)
         for name in names:
             with (
                 files.open_file(files.join(aside, name)) as source,

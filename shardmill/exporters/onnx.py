@@ -97,5 +97,6 @@ def quantized(model: Any) -> Any:
     with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
         before, after = (os.path.join(scratch, name) for name in ("float.onnx", "int8.onnx"))
         onnx.save(model, before)
-        quantization.quantize_dynamic(before, after, per_channel=True, reduce_range=True)
+        with mock.patch.object(logging.getLogger(), "disabled", True):  # It warns of every node.
+            quantization.quantize_dynamic(before, after, per_channel=True, reduce_range=True)
         return onnx.load(after)

@@ -67,6 +67,10 @@ class EncoderConfig:
         earlier = itertools.takewhile(lambda pair: pair[0] != "hidden_act", values.items())
         return dict(earlier) | dict.fromkeys(TABLE_KEYS, False) | values
 
+    def layer_type(self, layer: int) -> str:
+        """Returns a layer's kind of attention, as `transformers` names it. Layers count from 0."""
+        return "full_attention"
+
     def blocks_of(self, layers: range) -> list[int]:
         """Returns the numbers of the blocks that these layers apply, in order."""
         groups = (layer * self.num_hidden_groups // self.num_hidden_layers for layer in layers)

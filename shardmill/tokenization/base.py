@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -129,6 +129,11 @@ class Tokenizer(abc.ABC):
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
         return {piece: number for number, piece in enumerate(self.pieces)}
+
+    @property
+    def added_ids(self) -> Collection[int]:
+        """The ids of a `tokenizer.json`'s added tokens."""
+        return ()
 
     @property
     def vocab_size(self) -> int:

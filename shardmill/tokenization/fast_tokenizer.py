@@ -6,7 +6,7 @@ import functools
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -40,7 +40,7 @@ class FastTokenizer(Tokenizer):
             {"dropout": None} if "dropout" in description["model"] else {}
         )
         self._special = special = SpecialTokens.of(description, settings)
-        self._description = description = special.completing(description) | {
+        self._description = description = special.with_default_template(description) | {
             "model": model,
             "padding": None,
             "truncation": None,
@@ -70,6 +70,10 @@ class FastTokenizer(Tokenizer):
         splitting = splitting_of(hidden)
         self._words = WordEncoder(hidden, self._library, splitting) if splitting else None
         self._cache = WordCache(self._words, find=find_spaced_words) if self._words else None
+
+    @property
+    def added_ids(self) -> Collection[int]:
+        return self._added.keys()
 
     @property
     def method(self) -> str:
@@ -102,10 +106,12 @@ class FastTokenizer(Tokenizer):
         tokens = self._cache.encode(texts)
         if tokens.ids.min(initial=0) != IN_CONTEXT:
             return tokens
-        whole = (
+        in_context = (
             np.diff(np.searchsorted(np.flatnonzero(tokens.ids == IN_CONTEXT), tokens.bounds)) > 0
         )
-        exact = replaced(tokens, whole, library_ids(self._library, texts.select(whole).strings()))
+        exact = replaced(
+            tokens, in_context, library_ids(self._library, texts.select(in_context).strings())
+        )
         return dataclasses.replace(tokens, ids=exact.ids, bounds=exact.bounds)
 
     def encode_with_offsets(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:

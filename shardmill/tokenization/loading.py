@@ -82,8 +82,7 @@ class _TokenizerFiles:
             self._beside(ROLES_FILE) | self._beside(SETTINGS_FILE),
             self._description(),
         )
-        is_saved_by_us = OWN_KEY in settings and self.path.endswith(".json")
-        if description and (is_saved_by_us or _has_robertas_template(description)):
+        if description and (OWN_KEY in settings or _has_robertas_template(description)):
             return self._fast(description, settings)
         try:
             own, choices = read_bert_style(self.path, self.source, settings, *self.casing)
@@ -100,6 +99,12 @@ class _TokenizerFiles:
             is_same = not description or _describes(description, settings, own)
         if not is_same:
             return self._fast(description, settings)
+        splitter = (description.get("pre_tokenizer") or {}).get("type", "BertPreTokenizer")
+        if isinstance(own, WordPiece) and splitter != "BertPreTokenizer":
+            _log.warning(
+                f"{self.source} is read by BERT's rules, so its pre_tokenizer ({splitter}) is not "
+                f'used. To use it, put "{OWN_KEY}": [] into a {SETTINGS_FILE} beside it.'
+            )
         own.excludes_marks = (description.get("normalizer") or {}).get("type") == "BertNormalizer"
         return own, choices
 

@@ -59,11 +59,13 @@ class SpecialTokens:
             "eos_token": closing,
             "pad_token": (description.get("padding") or {}).get("pad_token"),
         }
-        roles = {}
+        roles, marked = {}, {token["content"] for token in tokens if token.get("special")}
         for role, usual in _USUAL_NAMES.items():
             named = settings.get(role)
             named = named.get("content") if isinstance(named, dict) else named
-            options = (used.get(role), named, likely.get(role), *usual)
+            # An ordinary added token, such as HTML's <s>, gets no role from its name alone.
+            guesses = (name for among in (marked, own) for name in usual if name in among)
+            options = (used.get(role), named, likely.get(role), *guesses)
             if found := [name for name in options if isinstance(name, str) and name in ids]:
                 roles[role] = found[0]
         for role, others in _STAND_INS.items():
@@ -71,7 +73,11 @@ class SpecialTokens:
                 roles[role] = found[0]
         markers = list(settings.get(OWN_KEY) or ())
         reserved = {*roles.values(), *placed.values(), *markers}
-        added = [t["content"] for t in tokens if t["content"] not in reserved and _is_typed(t, own)]
+        added = [
+            t["content"]
+            for t in tokens
+            if t["content"] not in reserved and _is_found_in_text(t, own)
+        ]
         hidden = reserved | {token["content"] for token in tokens} - set(added)
         return cls(dict(sorted(roles.items())), markers, frozenset(hidden), added)
 
@@ -81,7 +87,7 @@ class SpecialTokens:
     def settings(self) -> dict[str, Any]:
         return {**self.roles, OWN_KEY: list(self.markers)}
 
-    def completing(self, description: Json) -> Json:
+    def with_default_template(self, description: Json) -> Json:
         """Gives an encoder's tokenizer that has no template the one that its tokens suggest."""
         names = [self.roles.get(f"{role}_token", "") for role in ("cls", "sep", "mask")]
         if not all(names) or tokenizer_json.template_of(description).pair_size:
@@ -101,7 +107,7 @@ class SpecialTokens:
         return description | {"post_processor": {"type": "Sequence", "processors": steps}}
 
 
-def _is_typed(token: Json, own: Mapping[str, int]) -> bool:
+def _is_found_in_text(token: Json, own: Mapping[str, int]) -> bool:
     """Says whether an added token without a role is meant to be found in text.
 
     People add markers such as [E1] as special tokens, in order to type them. Such a token counts,

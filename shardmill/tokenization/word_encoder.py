@@ -66,9 +66,9 @@ class WordEncoder:
         if self._strips_accents:
             stripped[others] = list(map(_has_marks, words.select(others).strings()))
         if self._splitting == word_rules.METASPACE:
-            leaning = np.zeros(len(words), np.bool_)
-            leaning[others] = list(map(self._needs_context, words.select(others).strings()))
-            tokens = replaced(tokens, leaning, flattened([[IN_CONTEXT]] * int(leaning.sum())))
+            in_context = np.zeros(len(words), np.bool_)
+            in_context[others] = list(map(self._needs_context, words.select(others).strings()))
+            tokens = replaced(tokens, in_context, flattened([[IN_CONTEXT]] * int(in_context.sum())))
         return tokens, stripped
 
     def normalized(self, text: str) -> str:

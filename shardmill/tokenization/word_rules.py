@@ -26,10 +26,11 @@ def splitting_of(description: Json) -> str | None:
     splitters = list(steps_of(description.get("pre_tokenizer")))
     types = [step["type"] for step in splitters]
     steps = list(steps_of(description.get("normalizer")))
+    prepends_once = any(step.get("prepend_scheme") == "first" for step in splitters)
+    adds_spaces = any(re.search(r"\s", one["content"]) for one in added)
     if types and types[0] in _SPLITTING_AT_WHITESPACE:
-        prepends_once = any(step.get("prepend_scheme") == "first" for step in splitters)
         is_local = all(_is_local(step, (" ",)) for step in steps)
-        return WHITESPACE if is_local and not prepends_once else None
+        return WHITESPACE if is_local and not (prepends_once or adds_spaces) else None
     if (
         types == ["Metaspace"]
         and splitters[0].get("split", True)
@@ -37,7 +38,9 @@ def splitting_of(description: Json) -> str | None:
     ):
         strips_left = any(step.get("strip_left") for step in steps)
         is_local = all(_is_local(step, (" ", "▁")) for step in steps)
-        return METASPACE if is_local and not strips_left else None
+        # The library tells a text's start by its offset, which a deleted character would move.
+        is_unsure = strips_left or (prepends_once and steps) or any(map(_blanks_ascii, steps))
+        return METASPACE if is_local and not is_unsure else None
     if types[-1:] == ["ByteLevel"] and all(one in _SPLITTING_INSIDE_WORDS for one in types[:-1]):
         joins = any(step.get("behavior", "Isolated") != "Isolated" for step in splitters)
         keeps_spaces = all(step["type"] in _KEEPING_SPACES for step in steps)
@@ -53,6 +56,13 @@ def replaced_strings(description: Json) -> list[str]:
     """Returns the strings that the normalizer does not change character by character."""
     patterns = (step.get("pattern", {}) for step in steps_of(description.get("normalizer")))
     return [pattern["String"] for pattern in patterns if "String" in pattern]
+
+
+def _blanks_ascii(step: Json) -> bool:
+    """Says whether a step may turn visible ASCII into a space, or into nothing."""
+    if step["type"] != "Replace" or step["content"].strip(" ▁"):
+        return False
+    return bool(step["pattern"].get("Regex") != _SPACES)
 
 
 def _is_local(step: Json, spaces: tuple[str, ...]) -> bool:

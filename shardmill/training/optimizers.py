@@ -61,9 +61,9 @@ class StableAdamW(Optimizer):
     def update(self, before: Slots, gradient: Tensor, rate: Tensor, count: Tensor) -> Slots:
         first, second = self._moments(before, gradient)
         expected = second / (1 - self.beta_2**count)
-        surprise = ops.sqrt(ops.mean(gradient * gradient / ops.maximum(expected, self.epsilon**2)))
+        rms = ops.sqrt(ops.mean(gradient * gradient / ops.maximum(expected, self.epsilon**2)))
         direction = first / (1 - BETA_1**count) / (ops.sqrt(expected) + self.epsilon)
-        moved = self._moved(before.weight, direction, rate / ops.maximum(surprise, 1.0), count)
+        moved = self._moved(before.weight, direction, rate / ops.maximum(rms, 1.0), count)
         return Slots(moved, first, second)
 
     def _moved(self, weight: Tensor, direction: Tensor, rate: Tensor, count: Tensor) -> Tensor:

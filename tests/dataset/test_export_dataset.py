@@ -52,6 +52,13 @@ def test_a_folder_with_files_is_not_written_into(built, run, tmp_path):
     )
 
 
+def test_an_earlier_exports_tokenizer_is_replaced(built, pretrain, tmp_path):
+    newer = pretrain("a b\nc d\n", tokenizer=saved("roberta", tmp_path))
+    for source in (built / "sop", newer):
+        exported(source, "parquet", tmp_path / "both", overwrite=True)
+    assert shardmill.load_tokenizer(tmp_path / "both" / "tokenizer").kind == "byte_bpe"
+
+
 @slow
 def test_megatron_reads_examples_and_whole_documents(built, pretrain, tmp_path):
     texts = [f"Story {number} {'goes on ' * number}".strip() for number in range(40)]

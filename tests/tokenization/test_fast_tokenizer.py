@@ -140,6 +140,14 @@ def test_word_starts_are_found_with_and_without_spaces(kind, tmp_path):
         )
 
 
+def test_an_ordinary_added_token_gets_no_role_from_its_name(tmp_path):
+    library = tokenizers.Tokenizer.from_str(library_of("gpt2").to_str())
+    library.add_tokens(["<s>", "</s>"])
+    library.save(str(tmp_path / "tokenizer.json"))
+    check(ours := shardmill.load_tokenizer(tmp_path), library, ["<s>struck</s> out"])
+    assert ours.pieces[ours.eos_id] == "<|endoftext|>"
+
+
 def test_the_casing_can_be_overruled(tmp_path):
     lowering = shardmill.load_tokenizer(
         saved("roberta", tmp_path), do_lower_case=True, strip_accents=True

@@ -178,3 +178,11 @@ def test_stable_adamw_equals_optimis():
             slots, tf.constant(gradient), 0.05, float(count)
         )
     np.testing.assert_allclose(slots.weight, expected, atol=1e-6)
+
+
+def test_a_dataset_without_the_checkpoints_added_tokens_still_trains(train, tuned, tmp_path):
+    folder = shutil.copytree(tuned / "model", tmp_path / "start")
+    size = shardmill.load_tokenizer(folder).vocab_size
+    (folder / "added_tokens.json").write_text(json.dumps({"covid19": size}))
+    outcome = train(init_checkpoint=folder, model_config=None, num_train_steps=1)
+    assert outcome.status == 0 and "without the added tokens" in outcome.err

@@ -64,7 +64,14 @@ def require_same_vocabulary(checkpoint: Checkpoint, dataset: Dataset) -> None:
                 f"{checkpoint.name} has another vocabulary than the dataset: id {token} is "
                 f"{quoted(their_piece)} there and {quoted(our_piece)} here. {way}."
             )
-    if not all(map(_UNUSED_SLOT.fullmatch, theirs.pieces[ours.vocab_size :])):
+    beyond = range(ours.vocab_size, theirs.vocab_size)
+    lacking = [token for token in beyond if not _UNUSED_SLOT.fullmatch(theirs.pieces[token])]
+    if lacking and all(token in theirs.added_ids for token in lacking):
+        _log.warning(
+            f"The dataset was prepared without the added tokens of {checkpoint.name}, such as "
+            f"{quoted(theirs.pieces[lacking[0]])}. To use them, prepare it again."
+        )
+    elif lacking:
         raise ShardmillError(
             f"{checkpoint.name} has {theirs.vocab_size:,} pieces, but the dataset's tokenizer only "
             f"{ours.vocab_size:,}. {way}."

@@ -33,6 +33,7 @@ class EncoderFamily:
         "is_decoder": False,
     }
     """The settings of `transformers` that change the outputs, and the values that we implement."""
+    has_position_embeddings: ClassVar[bool] = True
     reads_segments: ClassVar[bool] = True
     pooler_activation: ClassVar[str] = "tanh"
     transforms_in_every_head: ClassVar[bool] = False

@@ -85,6 +85,9 @@ class ModernBertConfig(EncoderConfig):
     def is_global(self, layer: int) -> bool:
         return layer % self.global_attn_every_n_layers == 0
 
+    def layer_type(self, layer: int) -> str:
+        return "full_attention" if self.is_global(layer) else "sliding_attention"
+
     def with_dropout(self, rate: float) -> Self:
         return dataclasses.replace(super().with_dropout(rate), embedding_dropout=rate)
 
@@ -247,7 +250,7 @@ class ModernBert(EncoderFamily):
         "is_causal": False,
     }
     base_model_parts = ("encoder.",)
-    has_pretraining_class = reads_segments = False
+    has_pretraining_class = has_position_embeddings = reads_segments = False
     transforms_in_every_head = True
 
     @property

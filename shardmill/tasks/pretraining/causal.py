@@ -1,4 +1,4 @@
-"""Examples for a decoder: whole documents, joined with the end token and cut into sequences."""
+"""Examples for a decoder: documents, joined with the end token and cut into sequences."""
 
 from collections.abc import Mapping
 

@@ -9,11 +9,9 @@ from shardmill.errors import ShardmillError
 from shardmill.models.checkpoints.weight_names import GOOGLE, HUGGING_FACE, WeightNames
 from shardmill.models.config import ALBERT_KEYS, EncoderConfig
 from shardmill.models.encoder import Embeddings, Encoder
-from shardmill.models.families.albert import ALBERT
+from shardmill.models.families import all_families
 from shardmill.models.families.base import EncoderFamily
-from shardmill.models.families.bert import BERT, GOOGLE_BERT, HUGGING_FACE_BERT
-from shardmill.models.families.distilbert import DISTILBERT
-from shardmill.models.families.roberta import ROBERTA, XLM_ROBERTA
+from shardmill.models.families.bert import GOOGLE_BERT, HUGGING_FACE_BERT
 from shardmill.models.kernels import Tensor
 from shardmill.models.layers import Embedding
 from shardmill.tasks.tables.features.layout import TYPE_FEATURES, TYPE_SIZES
@@ -22,8 +20,13 @@ from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.wordpiece import WordPiece
 
 _ALL_TYPE_SIZES = [3, *TYPE_SIZES]
-_BASES = {family.name: family for family in (BERT, ALBERT, DISTILBERT, ROBERTA, XLM_ROBERTA)}
 _LAST_TYPE_IN_GOOGLES_FORMAT = "bert/embeddings/token_type_embeddings_6"
+
+
+def _bases() -> dict[str, EncoderFamily]:
+    """Returns the families to which table embeddings can be added."""
+    others = (family for family in all_families() if not isinstance(family, Tapas))
+    return {family.name: family for family in others if family.has_position_embeddings}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,10 +42,10 @@ class TapasConfig(EncoderConfig):
 
     @classmethod
     def of(cls, config: EncoderConfig, **changes: Any) -> Self:
-        if config.model_type not in _BASES:
+        if config.model_type not in _bases():
             raise ShardmillError(
                 f"The table tasks add embeddings to a model's own for positions, which "
-                f"{config.model_type} does not have. Start from one of {', '.join(_BASES)}."
+                f"{config.model_type} does not have. Start from one of {', '.join(_bases())}."
             )
         return cls(**dataclasses.asdict(config) | changes)
 
@@ -112,7 +115,7 @@ class Tapas(EncoderFamily):
     added_weights: ClassVar = {"encoder.embeddings.tables.": "table embeddings"}
 
     def recognizes(self, config: Mapping[str, Any]) -> bool:
-        ours = config.get("table_embeddings") and config["model_type"] in _BASES
+        ours = config.get("table_embeddings") and config["model_type"] in _bases()
         return bool(ours) or self._is_foreign(config)
 
     def _is_foreign(self, config: Mapping[str, Any]) -> bool:
@@ -121,7 +124,7 @@ class Tapas(EncoderFamily):
     def config_fields(self, config: Mapping[str, Any], path: str) -> dict[str, Any]:
         """In Hugging Face's config, positions restart in each cell unless it says otherwise."""
         if not self._is_foreign(config):
-            return _BASES[config["model_type"]].config_fields(config, path)
+            return _bases()[config["model_type"]].config_fields(config, path)
         sizes = config.get("type_vocab_sizes", config.get("type_vocab_size", _ALL_TYPE_SIZES))
         if sizes != _ALL_TYPE_SIZES:
             raise ShardmillError(
@@ -149,7 +152,7 @@ class Tapas(EncoderFamily):
 
     def make_encoder(self, config: EncoderConfig, embeddings: Embeddings | None = None) -> Encoder:
         embeddings = embeddings or TapasEmbeddings(TapasConfig.of(config))
-        return _BASES[config.model_type].make_encoder(config, embeddings)
+        return _bases()[config.model_type].make_encoder(config, embeddings)
 
     def hugging_face_config(self, config: EncoderConfig) -> dict[str, Any]:
         values = super().hugging_face_config(config) | {"type_vocab_sizes": _ALL_TYPE_SIZES}

@@ -10,6 +10,7 @@ from shardmill.dataset.folder import MANIFEST, TOKENIZER
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.lazy import resolve
 from shardmill.tokenization.for_transformers import files_for_transformers
+from shardmill.tokenization.locating import VOCAB_FILES
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ def export_dataset(config: ExportDatasetConfig) -> str:
         for split in dataset.splits(name):
             _log.info("%s: %s.", split.name, write(dataset, split, folder))
     saved = dataset.tokenizer.as_files() | files_for_transformers(dataset.tokenizer)
+    files.remove(files.join(folder, TOKENIZER, name) for name in VOCAB_FILES)
     for name, data in saved.items():
         files.publish(files.join(folder, TOKENIZER, name), data)
     return folder

@@ -1,6 +1,7 @@
 """Opens a teacher for a dataset, and makes students from its layers."""
 
 import dataclasses
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -16,6 +17,8 @@ from shardmill.training.model_loading import make_model, model_class
 from shardmill.training.task_model import DistillableModel
 
 _BLOCK = re.compile(r"(?<=^encoder\.blocks\.)\d+")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +36,12 @@ class Teacher:
         """Gives a student these layers, and the other weights that both have."""
         trained, encoder = self.trained_weights(), self.task.spec.encoder
         blocks = [block for n in layers for block in encoder.blocks_of(range(n - 1, n))]
+        for own, source in enumerate(layers):
+            if (kind := encoder.layer_type(own)) != encoder.layer_type(source - 1):
+                _log.warning(
+                    f"The student's layer {own + 1} has {kind}, unlike the teacher's layer "
+                    f"{source} that it starts from. Choose --teacher_layers that keep the pattern."
+                )
         for name, weight in student.items():
             if (theirs := _BLOCK.sub(lambda own: str(blocks[int(own[0])]), name)) in trained:
                 weight.assign(trained[theirs])
