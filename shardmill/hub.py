@@ -44,8 +44,8 @@ def download(name: str, patterns: Sequence[str], what: str) -> str:
             raise ShardmillError(f"The {what} {name} {known.format(here=os.getcwd())}") from error
         raise ShardmillError(
             f"The {what} {name} is no file or folder in {os.getcwd()}, and Hugging Face did not "
-            f"supply it ({type(error).__name__}). Check the name and the network, or download the "
-            f"{what} and pass its folder."
+            f"supply it ({type(error).__name__}). Check the name, any @revision and the network, "
+            f"or download the {what} and pass its folder."
         ) from error
 
 

@@ -97,4 +97,7 @@ class PretrainingConfig(CorpusConfig, MaskingConfig):
         overruling = "--token_budget" if self.token_budget else overruling
         if overruling and self.dupe_factor not in (1, PretrainingConfig.dupe_factor):
             found.append(f"--dupe_factor has no effect beside {overruling}.")
+        unused = ("masking", "pack", "masked_lm_prob", "ngram", "do_whole_word_mask") * self.causal
+        changed = (name for name in unused if getattr(self, name) != getattr(type(self), name))
+        found += [f"--{name} has no effect beside --objective=causal." for name in changed]
         return found

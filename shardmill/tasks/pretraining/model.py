@@ -241,6 +241,6 @@ class PretrainingModel(DistillableModel):
         )
         shown = f"{float(f'{share:.2g}') * 100:g}%" if share >= 1e-6 else "under 0.0001%"
         yield (
-            f"ALBERT made {_ALBERT_UPDATES:,} updates of {_ALBERT_BATCH:,} examples at length "
-            f"{_ALBERT_LENGTH}. This run has {shown} as many tokens."
+            f"For scale, ALBERT made {_ALBERT_UPDATES:,} updates of {_ALBERT_BATCH:,} examples at "
+            f"length {_ALBERT_LENGTH}. This run has {shown} as many tokens."
         )
