@@ -44,7 +44,9 @@ class ExportConfig(TrainedModelConfig):
         if self.max_seq_length and self.format != "saved_model":
             raise ShardmillError("--max_seq_length is only for --format=saved_model. Leave it out.")
         if self.quantize != "none" and self.format != "onnx":
-            raise ShardmillError("--quantize is only for --format=onnx. Pass that format, or leave it out.")
+            raise ShardmillError(
+                "--quantize is only for --format=onnx. Pass that format, or leave it out."
+            )
         if self.data_dir and self.quantize == "none":
             raise ShardmillError("--data_dir is only for --quantize. Leave it out.")
 
