@@ -1,5 +1,8 @@
-"""For tools that want a setup script, such as Beam's --setup_file. See pyproject.toml."""
+"""Refuses a platform before pip tries to build the dependencies. The rest is in pyproject.toml."""
+
+import runpy
 
 from setuptools import setup
 
+runpy.run_path("shardmill/platforms.py")["require_supported_platform"]()
 setup()

@@ -20,7 +20,7 @@ from shardmill.builds.tally import InputIssue, Tally
 from shardmill.dataset.folder import ISSUES_PER_REASON
 from shardmill.files import describe
 from shardmill.pipelines import PreparePretraining
-from shardmill.pipelines.prepare import job_of
+from shardmill.pipelines.prepare import start_job
 from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.pipelines.write import shards
@@ -64,7 +64,7 @@ def main() -> None:
             output_dir=f"{folder}/out",
         )
     )
-    job_of(task).start()
+    start_job(task, None)
     build, (real,) = task._build, describe([text])
     extent = Extent(CorpusFile(real, SENTENCES, real.size), 3, 4, WINDOW_BYTES)
     window = tokenize_slice(

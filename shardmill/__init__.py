@@ -6,7 +6,10 @@ Each name is imported at its first use, since many need Beam, Numba or a framewo
 from typing import TYPE_CHECKING
 
 from shardmill.lazy import lazy_attributes
+from shardmill.platforms import require_supported_platform
 from shardmill.version import VERSION as __version__
+
+require_supported_platform()
 
 if TYPE_CHECKING:
     from shardmill.config.distillation import DistillConfig

@@ -39,15 +39,21 @@ def below(key: int, number: int, limit: int) -> int:
 
 
 @compiled
+def _half_bits(size: int) -> int:
+    half = 1
+    while 1 << (2 * half) < size:
+        half += 1
+    return half
+
+
+@compiled
 def permuted(key: int, size: int, start: int, stop: int) -> Ints:
     """Returns `[start:stop]` of a random permutation of `range(size)`, without making the rest.
 
     A Feistel network permutes the next power of four, and is applied again until it lands
     inside the range.
     """
-    half = 1
-    while 1 << (2 * half) < size:
-        half += 1
+    half = _half_bits(size)
     low = (1 << half) - 1
     values = np.empty(stop - start, np.int64)
     for position in range(start, stop):
@@ -61,6 +67,25 @@ def permuted(key: int, size: int, start: int, stop: int) -> Ints:
                 break
         values[position - start] = value
     return values
+
+
+@compiled
+def positions_in_permuted(key: int, size: int, values: Ints) -> Ints:
+    """Returns where `permuted` puts each of the values, by running its network backward."""
+    half = _half_bits(size)
+    low = (1 << half) - 1
+    positions = np.empty(len(values), np.int64)
+    for number in range(len(values)):
+        position = values[number]
+        while True:
+            left, right = position >> half, position & low
+            for step in range(5, -1, -1):
+                left, right = right ^ (derive(key, left * 6 + step) & low), left
+            position = left << half | right
+            if position < size:
+                break
+        positions[number] = position
+    return positions
 
 
 @compiled

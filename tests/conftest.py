@@ -1,5 +1,6 @@
 import gc
 import json
+import math
 import os
 import random
 import shutil
@@ -10,8 +11,10 @@ from pydoc_data.topics import topics
 import pytest
 
 import shardmill
+from shardmill import files
 from shardmill.cli.main import main
 from tests import release, servers
+from tests.gcs_mock import GcsMock
 from tests.questions import json_lines
 from tests.support import ROOT, Corpus, Outcome, slow, verified, write_vocab
 from tests.training.support import start_on_jax, words_for
@@ -234,21 +237,30 @@ def minio(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def gcs(tmp_path_factory):
+def gcs_emulator(tmp_path_factory):
     with servers.gcs_emulator(tmp_path_factory.mktemp("gcs")) as port:
-        proxy = servers.FlakyProxy(port)
-        os.environ["STORAGE_EMULATOR_HOST"] = f"http://127.0.0.1:{proxy.server_port}"
-        yield proxy
+        yield servers.FlakyProxy(port)
+
+
+@pytest.fixture(scope="session")
+def gcs_mock():
+    return servers.FlakyProxy(GcsMock().server_port)
 
 
 @pytest.fixture(params=["s3", "gs"])
-def bucket(request, tmp_path):
-    """The URL of an empty folder in a store, and the proxy before it."""
-    proxy = request.getfixturevalue({"s3": "minio", "gs": "gcs"}[request.param])
+def bucket(request, tmp_path, monkeypatch):
+    """The URL of an empty folder in a store, and the proxy before it. `emulated` is `gs` too."""
+    servers = {"s3": "minio", "gs": "gcs_mock", "emulated": "gcs_emulator"}
+    proxy, scheme = request.getfixturevalue(servers[request.param]), request.param
+    if scheme != "s3":
+        scheme = "gs"
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{proxy.server_port}")
+    files.access._storage.cache_clear()
     proxy.requests.clear()
     proxy.failures.clear()
-    yield f"{request.param}://bucket/{tmp_path.name}", proxy
-    proxy.rate = 0
+    yield f"{scheme}://bucket/{tmp_path.name}", proxy
+    proxy.rate, proxy.per_second = 0, math.inf
+    files.access._storage.cache_clear()
 
 
 @pytest.fixture

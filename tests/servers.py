@@ -4,6 +4,7 @@ import collections
 import contextlib
 import http.client
 import http.server
+import math
 import os
 import random
 import socket
@@ -85,7 +86,10 @@ def gcs_emulator(folder):
 
 
 class FlakyProxy(http.server.ThreadingHTTPServer):
-    """Fails a `rate` of the requests, each in one of the ways that real stores and networks do."""
+    """Fails a `rate` of the requests, each in one of the ways that real stores and networks do.
+
+    It throttles beyond `per_second`, and answers nothing until the time `dark_until`.
+    """
 
     WAYS = ("refused", "cut before", "cut after", "cut half-way")
     request_queue_size = 128
@@ -94,10 +98,22 @@ class FlakyProxy(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.target, self.rate, self.rng = target, 0.0, random.Random(0)
         self.failures, self.requests = collections.Counter(), []
+        self.per_second, self.dark_until, self._by_second = math.inf, 0, collections.Counter()
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def way_to_fail(self):
+        if (now := time.monotonic()) < self.dark_until:
+            return "dark"
+        self._by_second[int(now)] += 1
+        if self._by_second[int(now)] > self.per_second:
+            return "throttled"
+        return self.rng.choice(self.WAYS) if self.rng.random() < self.rate else None
 
     def handle_error(self, request, client_address):
         """Killed clients are expected."""
+
+
+_CODES = {"refused": "ServiceUnavailable", "throttled": "SlowDown"}
 
 
 class _Relay(http.server.BaseHTTPRequestHandler):
@@ -106,13 +122,14 @@ class _Relay(http.server.BaseHTTPRequestHandler):
 
     def relay(self):
         proxy, size = self.server, int(self.headers.get("Content-Length", 0))
-        way = proxy.rng.choice(proxy.WAYS) if proxy.rng.random() < proxy.rate else None
+        way = proxy.way_to_fail()
         proxy.failures.update([way] if way else [])
         body = self.rfile.read(size)
         self.close_connection = bool(way)
-        if way == "refused":
+        if way in ("refused", "throttled"):
+            self.error_message_format = f"<Error><Code>{_CODES[way]}</Code></Error>"
             self.send_error(503)
-        if way in ("refused", "cut before") or len(body) < size:
+        if way in ("refused", "throttled", "dark", "cut before") or len(body) < size:
             return
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", proxy.target)) as link:
             link.request(self.command, self.path, body, dict(self.headers))

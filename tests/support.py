@@ -234,7 +234,6 @@ def _s3():
     return boto3.client("s3", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
 
 
-@functools.cache
 def _gcs():
     from google.cloud import storage
 

@@ -99,7 +99,8 @@ def test_what_cannot_run_is_refused_before_anything_is_written(
     assert not any(tmp_path.iterdir())
 
 
-def test_dataflows_job_graph_has_all_that_the_job_needs(gcs, corpus, tmp_path, monkeypatch):
+@pytest.mark.parametrize("bucket", ["emulated"], indirect=True)
+def test_dataflows_job_graph_has_all_that_the_job_needs(bucket, corpus, tmp_path, monkeypatch):
     for number in range(50):
         (tmp_path / f"file{number}.txt").write_text(corpus.texts[number])
     url, results = upload(tmp_path, "gs://bucket/dataflow/in"), []
@@ -123,7 +124,7 @@ def test_dataflows_job_graph_has_all_that_the_job_needs(gcs, corpus, tmp_path, m
         f"shardmill-{shardmill.__version__}-py3-none-any.whl" in staged and "requirements" in staged
     )
     steps = {step.unique_name.partition("/")[2]: step for step in graph.transforms.values()}
-    for stage in ("Tokenize", "WriteDataset/Write", "WriteDataset/Join"):
+    for stage in ("Tokenize", "Shuffle_1", "WriteDataset/Write", "WriteDataset/Join"):
         spread = steps[f"{stage}/Spread"]
         assert spread.spec.urn == "beam:transform:group_by_key:v1"
         assert set(spread.outputs.values()) <= set(steps[f"{stage}/Run"].inputs.values())

@@ -10,7 +10,7 @@ import shardmill
 from shardmill import files
 from shardmill.beam_runner import choose_runner
 from shardmill.builds.ledger import BuildSuperseded, Ledger
-from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.folder import STAGING, WORK, DatasetFolder
 from shardmill.pipelines import PreparePretraining, build
 from shardmill.pipelines.write import commit
 from shardmill.pipelines.write import shards as writing
@@ -188,8 +188,8 @@ def test_a_working_file_that_is_damaged_inside_is_made_again(prepare, unfinished
     prepare()
     whole = contents_of(tmp_path)
     unfinished(overwrite=True)
-    shutil.rmtree(tmp_path / WORK / "receipts" / "write")
-    (ids,) = (tmp_path / WORK / "tokens").glob("*.ids")
+    shutil.rmtree(tmp_path / STAGING / WORK / "receipts" / "write")
+    (ids,) = (tmp_path / STAGING / WORK / "tokens").glob("*.ids")
     ids.write_bytes((data := ids.read_bytes())[:4096] + bytes(64) + data[4160:])
     assert prepare().status == 0
     assert contents_of(tmp_path) == whole

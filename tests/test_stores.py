@@ -1,17 +1,19 @@
 """Builds and runs on S3 and Cloud Storage."""
 
+import gc
 import io
 import json
 import random
 import shutil
 import time
 
+import boto3
 import pytest
 
 import shardmill
 from shardmill import ShardmillError, files
 from shardmill.data import order
-from shardmill.files import locks, objects
+from shardmill.files import locks, objects, s3
 from tests.questions import qa, squad
 from tests.support import contents_of, manifest_of, objects_in, slow, upload
 from tests.training.conftest import SMALL
@@ -23,6 +25,8 @@ only_s3 = pytest.mark.parametrize("bucket", ["s3"], indirect=True)
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     monkeypatch.setattr(objects, "FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("shardmill.files.s3.CLIENT_ATTEMPTS", 1)
+    monkeypatch.setattr("shardmill.files.gcs.CLIENT_SECONDS", 0.1)
 
 
 def test_globs_match_as_on_a_disk(bucket, tmp_path):
@@ -54,7 +58,7 @@ def test_globs_match_as_on_a_disk(bucket, tmp_path):
     (file,) = files.describe(files.match(f"{url}/a.txt"))
     files.publish(file.path, b"A.TXT")
     with pytest.raises(ShardmillError, match="changed during the job"):
-        files.open_input(file)
+        files.open_input(file).read()
 
 
 def test_reads_are_ranged_and_equal_a_files_even_when_requests_fail(bucket):
@@ -74,7 +78,7 @@ def test_reads_are_ranged_and_equal_a_files_even_when_requests_fail(bucket):
         assert ours.seek(0) == 0 and b"".join(ours) == data
 
 
-def test_an_upload_that_fails_half_way_leaves_the_old_object(bucket):
+def test_an_upload_that_fails_half_way_leaves_the_old_object(bucket, monkeypatch):
     url, proxy = bucket
     files.publish(f"{url}/file", b"old")
     with pytest.raises(ZeroDivisionError), files.publishing(f"{url}/file") as stream:
@@ -82,34 +86,80 @@ def test_an_upload_that_fails_half_way_leaves_the_old_object(bucket):
         raise ZeroDivisionError
     assert objects_in(url) == {"file": b"old"}
     proxy.rate = 1
-    with pytest.raises(OSError, match="10 times over"):
+    monkeypatch.setattr(objects, "RETRY_SECONDS", 0.3)
+    with pytest.raises(OSError, match=r"for 0\.3 seconds"):
         files.read_bytes(f"{url}/file")
 
 
-@only_s3
-def test_a_large_object_goes_up_in_parts_and_appears_whole_or_not_at_all(bucket, monkeypatch):
-    (url, proxy), data = bucket, random.Random(0).randbytes(11 << 20)
-    monkeypatch.setattr("shardmill.files.s3.PART_BYTES", 5 << 20)
+def test_a_large_object_is_streamed_and_appears_whole_or_not_at_all(bucket, monkeypatch):
+    (url, proxy), piece = bucket, random.Random(0).randbytes(1 << 20)
+    monkeypatch.setattr(files.access.storage_of(url), "part_bytes", 5 << 20)
+
+    def write(piece, replace=True):
+        with files.publishing(f"{url}/file", replace=replace) as stream:
+            for _ in range(11):
+                stream.write(piece)
+            assert sum(method == "PUT" for method, _, _ in proxy.requests) >= 2
+            assert piece[0], "Stop here."
+
     proxy.rate = 0.3
-    files.publish(f"{url}/file", data)
+    write(piece)
     proxy.rate = 0
-
-    class Dying(io.BytesIO):
-        def read(self, size):
-            return 1 / 0 if self.tell() else super().read(size)
-
-    with pytest.raises(ZeroDivisionError):
-        files.access.storage_of(url)._put(*f"{url}/file".split("/", 3)[2:], Dying(data), len(data))
-    assert objects_in(url) == {"file": data}
+    with pytest.raises(AssertionError, match="Stop here"):
+        write(bytes(1 << 20))
+    with pytest.raises(FileExistsError):
+        write(piece[::-1], replace=False)
+    gc.collect()
+    assert objects_in(url) == {"file": piece * 11}
 
 
-def test_a_live_lock_keeps_others_out_and_a_dead_one_does_not(bucket, monkeypatch):
-    url, _ = bucket
-    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.25)
-    files.publish(f"{url}/{files.LOCKS}/killed", b"")
-    with files.locked(url), pytest.raises(ShardmillError, match="Another job"), files.locked(url):
+@only_s3
+def test_the_client_itself_waits_out_throttling(bucket, monkeypatch):
+    url, proxy = bucket
+    monkeypatch.setattr(s3, "CLIENT_ATTEMPTS", 10)
+    monkeypatch.setattr(objects, "RETRY_SECONDS", 0)
+    proxy.per_second = 8
+    for _ in files.in_parallel(url, lambda n: files.publish(f"{url}/{n}", b""), range(17)):
         pass
-    assert objects_in(url) == {}
+    assert len(files.list_folder(url)) == 17 and proxy.failures["throttled"]
+
+
+def test_an_outage_is_waited_out_with_a_warning(bucket, monkeypatch, caplog):
+    url, proxy = bucket
+    files.publish(f"{url}/file", b"text")
+    monkeypatch.setattr(objects, "_QUIET_SECONDS", 0.05)
+    proxy.dark_until = time.monotonic() + 0.5
+    assert files.read_bytes(f"{url}/file") == b"text"
+    assert "is busy or out of reach" in caplog.text
+
+
+@only_s3
+def test_a_public_bucket_is_read_without_credentials(bucket, monkeypatch, tmp_path):
+    client, (url, _) = boto3.client("s3"), bucket
+    client.create_bucket(Bucket="public")
+    client.put_object(Bucket="public", Key="a.txt", Body=b"rain")
+    rule = {"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:ListBucket"]}
+    rule["Resource"] = ["arn:aws:s3:::public", "arn:aws:s3:::public/*"]
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+    client.put_bucket_policy(Bucket="public", Policy=policy)
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+    (file,) = files.describe(files.match("s3://public/*.txt"))
+    assert files.open_input(file).read() == b"rain"
+    with pytest.raises(OSError, match="there are no AWS credentials"):
+        files.list_folder(url)
+
+
+@pytest.mark.parametrize("bucket", ["gs"], indirect=True)
+def test_a_bucket_that_charges_its_readers_needs_the_flag(bucket, run, letters, monkeypatch):
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "mine")
+    files.publish("gs://requester@paid/in/a.txt", b"a rain\nthe rain\n")
+    flags = {"input_file": "gs://paid/in", "tokenizer": letters, "output_dir": bucket[0]}
+    assert "pass --requester_pays" in run("prepare_pretraining", **flags).error
+    assert run("prepare_pretraining", "--requester_pays", **flags).status == 0
+    assert not [path for _, path, _ in bucket[1].requests if "/bucket/" in path and "mine" in path]
 
 
 @only_s3
@@ -149,6 +199,7 @@ COMMANDS = {
 }
 
 
+@pytest.mark.parametrize("bucket", ["s3", "gs", "emulated"], indirect=True)
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_store_that_fails_one_request_in_ten_gets_the_local_bytes(
     bucket, run, inputs, command, tmp_path

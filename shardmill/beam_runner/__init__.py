@@ -12,9 +12,10 @@ from shardmill.beam_runner.dataflow import Dataflow
 from shardmill.beam_runner.flink import Flink
 from shardmill.beam_runner.local import Local
 from shardmill.beam_runner.mailbox import with_error_reporting
+from shardmill.beam_runner.prism import Prism, on_all_workers
 from shardmill.config.prepare import RunOptions
 
-__all__ = ["beam_parser", "choose_runner", "with_error_reporting"]
+__all__ = ["beam_parser", "choose_runner", "on_all_workers", "with_error_reporting"]
 
 _RUNNERS: dict[str, type[Runner]] = {
     "direct": Local,
@@ -22,6 +23,7 @@ _RUNNERS: dict[str, type[Runner]] = {
     "dask": Dask,
     "dataflow": Dataflow,
     "flink": Flink,
+    "prism": Prism,
 }
 
 

@@ -52,7 +52,7 @@ class Dataflow(Runner):
         for name in ("temp_location", "staging_location"):
             if not (getattr(cloud, name) or "gs://").startswith("gs://"):
                 raise ShardmillError(f"--{name} is {getattr(cloud, name)}. Put it in gs://.")
-        if not importlib.util.find_spec("apitools"):
+        if not importlib.util.find_spec("google.cloud.dataflow"):
             raise missing_extra_error("dataflow")
 
     def _run(self, transform: Any) -> None:
@@ -97,12 +97,11 @@ class Dataflow(Runner):
         Its dependencies are added too, unless the user gave a container image or a requirements
         file.
         """
-        arguments = [*self._arguments(), f"--extra_package={shipping.write_wheel(folder)}"]
-        given = PipelineOptions(arguments)
-        if not (
-            given.view_as(WorkerOptions).sdk_container_image
-            or given.view_as(SetupOptions).requirements_file
-        ):
+        given = PipelineOptions(self._arguments())
+        image = given.view_as(WorkerOptions).sdk_container_image
+        wheel = shipping.write_wheel(folder, with_pins=not image)
+        arguments = [*self._arguments(), f"--extra_package={wheel}"]
+        if not (image or given.view_as(SetupOptions).requirements_file):
             arguments.append(f"--requirements_file={shipping.write_requirements(folder)}")
         return arguments
 

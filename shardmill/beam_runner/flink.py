@@ -20,6 +20,10 @@ class Flink(Runner):
         if not options.view_as(PortableOptions).job_endpoint and not shutil.which(java):
             raise ShardmillError(f"Flink's job server needs Java, and {java} is not on the PATH.")
 
+    def _arguments(self) -> list[str]:
+        """By default all slots of a task manager share one Python process, and so one core."""
+        return ["--sdk_worker_parallelism=0", *super()._arguments()]
+
     def _run(self, transform: Any) -> None:
         try:
             super()._run(transform)

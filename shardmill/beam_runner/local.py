@@ -21,7 +21,7 @@ from shardmill.cores import usable_cores
 from shardmill.errors import MachineError, decode_error, encode_error
 
 _POLL_SECONDS, _SHUTDOWN_SECONDS = 0.05, 2
-_WORKER_DIED = MachineError(
+WORKER_DIED = MachineError(
     "A worker process died, perhaps for lack of memory. Run the same command again, "
     "with a lower --num_workers if it recurs."
 )
@@ -36,7 +36,12 @@ class Local(Runner):
         if workers == 1:
             run_pipeline(transform, self._create_beam_runner(), self.options.beam_args)
         else:
-            _run_on_workers(transform, workers, list(self.options.beam_args))
+            arguments = [f"--direct_num_workers={workers}", *self.options.beam_args]
+            run_with_workers(lambda command: run_pipeline(transform, _runner(command), arguments))
+
+
+def _runner(command: str) -> Any:
+    return FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
 
 
 @contextlib.contextmanager
@@ -59,19 +64,20 @@ def _worker_command(mailbox: str) -> str:
         "OPENBLAS_NUM_THREADS=1",
     )
     worker = shlex.join(["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"])
-    report_death = f"echo {shlex.quote(encode_error(_WORKER_DIED))} >{shlex.quote(mailbox)}/died"
+    report_death = f"echo {shlex.quote(encode_error(WORKER_DIED))} >{shlex.quote(mailbox)}/died"
     # Only the driver handles Ctrl-C. The shell itself prints nothing, and never fails.
     return f"trap '' INT; exec 3>&2 2>/dev/null; ({worker} 2>&3) || {report_death} || :"
 
 
-def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
-    """Runs on local processes and watches them, since Beam would wait forever for a dead one."""
-    arguments = [f"--direct_num_workers={workers}", *arguments]
+def run_with_workers(run: Callable[[str], None]) -> None:
+    """Watches local workers, since Beam would wait forever for a dead one.
+
+    `run` runs the pipeline, given the shell command that starts a worker.
+    """
     with contextlib.ExitStack() as stack:
         mailbox = stack.enter_context(_open_mailbox())
         earlier_hook = _silence_abandoned_threads()
-        runner = FnApiRunner(SubprocessSDKEnvironment.from_command_string(_worker_command(mailbox)))
-        outcome = _in_background(lambda: run_pipeline(transform, runner, arguments))
+        outcome = _in_background(lambda: run(_worker_command(mailbox)))
         try:
             finished = False
             while not finished:
@@ -80,7 +86,7 @@ def _run_on_workers(transform: Any, workers: int, arguments: list[str]) -> None:
                     if failure := decode_error(error_file.read_text()):
                         raise failure
             if outcome.exception() and "closed prematurely" in str(outcome.exception()):
-                raise _WORKER_DIED  # Beam noticed before the worker's shell could write.
+                raise WORKER_DIED  # Beam noticed before the worker's shell could write.
         except BaseException:
             stack.close()  # The workers exit, and Beam usually gives up soon after.
             concurrent.futures.wait([outcome], _SHUTDOWN_SECONDS)

@@ -37,11 +37,12 @@ def write_requirements(folder: str) -> str:
     return str(path)
 
 
-def write_wheel(folder: str) -> str:
+def write_wheel(folder: str, with_pins: bool = True) -> str:
+    """Without pins, installing it leaves the libraries of a worker's image alone."""
     package, path = Path(__file__).parents[1], Path(folder, f"{_NAME}-{VERSION}-{_TAG}.whl")
     metadata = ["Metadata-Version: 2.1", f"Name: {_NAME}", f"Version: {VERSION}"]
     descriptions = {
-        "METADATA": [*metadata, *(f"Requires-Dist: {pin}" for pin in pins())],
+        "METADATA": [*metadata, *(f"Requires-Dist: {pin}" for pin in pins() * with_pins)],
         "WHEEL": ["Wheel-Version: 1.0", "Root-Is-Purelib: true", f"Tag: {_TAG}"],
     }
     with WheelFile(path, "w") as wheel:

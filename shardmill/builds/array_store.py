@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt
-from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.folder import DatasetFolder, work_name
 from shardmill.tokenization.batches import as_array, offsets_from_lengths
 
 
@@ -66,4 +66,4 @@ class StoredArrays:
 
 
 def _name(unit: int) -> str:
-    return f"{WORK}/arrays/{unit}"
+    return work_name("arrays", str(unit))

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import hashlib
 import json
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ def describe_job(
     """Returns the contents of `build.json`. Its `fingerprint` covers what affects the output."""
     named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
     hashed = [command, settings, splits, files_digest(tokenizer), named_inputs, versions]
+    hashed += [] if inputs else [uuid.uuid4().hex]  # A collection may differ in every run.
     return {
         "shardmill": VERSION,
         "command": command,
@@ -59,7 +61,9 @@ def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Ite
         {(e["name"], e["split"]): (e["size"], e["modified_ns"], e.get("etag", "")) for e in one}
         for one in (earlier["inputs"], build["inputs"])
     )
-    if changed := sorted(old_inputs.items() ^ new_inputs.items()):
+    if not new_inputs:
+        yield "a PCollection cannot be compared with its input"
+    elif changed := sorted(old_inputs.items() ^ new_inputs.items()):
         key = changed[0][0]
         yield f"the input {key[0]} {_how_it_changed(old_inputs.get(key), new_inputs.get(key))}"
     elif list(old_inputs) != list(new_inputs):

@@ -3,6 +3,9 @@
 import contextlib
 import dataclasses
 import json
+import math
+import sys
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
@@ -10,12 +13,16 @@ from typing import Any, BinaryIO
 import google_crc32c
 
 from shardmill import files
-from shardmill.dataset.folder import BUILD, WORK, DatasetFolder, checksum_of
+from shardmill.builds.replacing import swap_in
+from shardmill.dataset.folder import BUILD, MANIFEST, WORK, DatasetFolder, checksum_of, work_name
+from shardmill.dataset.manifest import Manifest
 from shardmill.errors import MachineError
 from shardmill.jit import Bytes
 
 _CURRENT = f"{WORK}/current"
 _READ_BYTES = 1 << 22
+_TRUSTED_SECONDS = 15
+_last_found_open: dict["Ledger", float] = {}
 
 
 class BuildSuperseded(MachineError):
@@ -75,7 +82,7 @@ class ChecksumWriter:
             self.checksum = google_crc32c.extend(self.checksum, data)
 
     def copy(self, path: str) -> None:
-        with files.open_file(path) as stream:
+        with files.open_file(path, sys.maxsize) as stream:
             while block := stream.read(_READ_BYTES):
                 self.write(block)
 
@@ -84,19 +91,24 @@ class Attempt:
     """One attempt at a unit of work. It publishes the unit's files, and lists them for the receipt.
 
     `guard` is called before a file is started and before it is published, and may raise an error.
+    Without `replace`, an object store refuses a file that is already there.
     """
 
     def __init__(
-        self, folder: DatasetFolder, unit: int, guard: Callable[[], None] = lambda: None
+        self,
+        folder: DatasetFolder,
+        unit: int,
+        guard: Callable[[], None] = lambda: None,
+        replace: bool = True,
     ) -> None:
-        self.folder, self.unit, self._guard = folder, unit, guard
+        self.folder, self.unit, self._guard, self._replace = folder, unit, guard, replace
         self.amount = 0
         self.outputs: dict[str, dict[str, Any]] = {}
 
     @contextlib.contextmanager
     def publishing(self, name: str) -> Iterator[ChecksumWriter]:
         self._guard()
-        with files.publishing(self.folder.path(name), self.folder.scratch) as stream:
+        with files.publishing(self.folder.path(name), self.folder.scratch, self._replace) as stream:
             output = ChecksumWriter(stream)
             yield output
             self._guard()
@@ -116,10 +128,12 @@ class Ledger:
 
     A cluster may run a unit twice, or after the job has ended. While the build is open, both
     attempts write the same bytes. Once it is closed, or another build is open, they write nothing.
+    If the driver holds a `lock` until the end, the build is open only while it does.
     """
 
     folder: DatasetFolder
     fingerprint: str
+    lock: files.Lock | None = None
 
     def open(self) -> None:
         self.folder.publish(_CURRENT, self.fingerprint.encode())
@@ -129,15 +143,29 @@ class Ledger:
         description = files.read_json(self.folder.path(BUILD))
         return isinstance(description, dict) and description.get("fingerprint") == self.fingerprint
 
+    def manifest(self) -> Manifest:
+        """Returns this build's manifest, or nothing if it has none yet."""
+        is_swapped_in = files.size(self.folder.path(BUILD)) is None
+        own = dataclasses.replace(self, folder=self.folder.final) if is_swapped_in else self
+        manifest = files.read_json(own.folder.path(MANIFEST))
+        return manifest if manifest and own.holds_folder() else {}
+
     def close(self) -> None:
-        """Ends the build, and removes its working files."""
+        """Ends the build, removes its working files, and puts a staged dataset in its place."""
+        self._require_lock()
+        _last_found_open.pop(self, None)
         files.remove([self.folder.path(_CURRENT)])
         self.folder.remove_work()
+        if self.folder != self.folder.final:
+            swap_in(self.folder, self._require_lock)
 
     def require_open(self) -> None:
+        self._require_lock()
         with contextlib.suppress(FileNotFoundError):
             if files.read_bytes(self.folder.path(_CURRENT)) == self.fingerprint.encode():
+                _last_found_open[self] = time.monotonic()
                 return
+        _last_found_open.pop(self, None)
         raise BuildSuperseded(
             f"Another job has finished or replaced the build in {self.folder.root}, or its working "
             "files were removed. Run the command again to see what is there."
@@ -149,24 +177,39 @@ class Ledger:
 
     def announce(self, stage: Stage, units: int) -> None:
         """Records how many units a stage has, for the progress display."""
-        self.publish(f"{self._receipts(stage)}.units", b"%d" % units)
+        self._publish_note(f"{self._receipts(stage)}.units", b"%d" % units)
 
     def announced_units(self, stage: Stage) -> int | None:
         units = files.read_json(self.folder.path(f"{self._receipts(stage)}.units"))
         return units if isinstance(units, int) else None
 
-    def once(self, stage: Stage, unit: int, work: Callable[[Attempt], dict[str, Any]]) -> Receipt:
-        """Returns a unit's receipt, doing the work unless an earlier attempt finished it."""
-        if (receipt := self.complete_receipt(stage, unit)) and self._work_files_intact(receipt):
+    def once(
+        self,
+        stage: Stage,
+        unit: int,
+        work: Callable[[Attempt], dict[str, Any]],
+        may_be_done: bool = True,
+    ) -> Receipt:
+        """Returns a unit's receipt, doing the work unless an earlier attempt finished it.
+
+        In an object store, the first try only creates files. So a job that has lost its lock cannot
+        overwrite its successor's, and no request is spent on checking before each write.
+        """
+        if receipt := self._reusable(stage, unit) if may_be_done else None:
             return receipt
-        attempt = Attempt(self.folder, unit, self.require_open)
-        result = work(attempt)
+        try:
+            result = work(attempt := Attempt(self.folder, unit, self._require_recently_open, False))
+        except FileExistsError:
+            self.require_open()
+            if receipt := self._reusable(stage, unit):
+                return receipt
+            result = work(attempt := Attempt(self.folder, unit, self.require_open))
         receipt = Receipt(self.fingerprint, unit, attempt.amount, attempt.outputs, result)
-        self.publish(f"{self._receipts(stage)}/{unit}", json.dumps(vars(receipt)).encode())
+        self._publish_note(self._receipt_name(stage, unit), json.dumps(vars(receipt)).encode())
         return receipt
 
     def receipt(self, stage: Stage, unit: int) -> Receipt | None:
-        fields = files.read_json(self.folder.path(self._receipts(stage), str(unit)))
+        fields = files.read_json(self.folder.path(self._receipt_name(stage, unit)))
         ours = isinstance(fields, Mapping) and fields.get("fingerprint") == self.fingerprint
         return Receipt(**fields) if ours else None
 
@@ -181,7 +224,31 @@ class Ledger:
 
     def units_with_receipts(self, stage: Stage) -> set[int]:
         names = files.list_folder(self.folder.path(self._receipts(stage)))
-        return {int(name) for name in names if name.isdigit()}
+        numbers = (name.rpartition("-")[2] for name in names)
+        return {int(number) for number in numbers if number.isdigit()}
+
+    def _require_lock(self) -> None:
+        if self.lock:
+            self.lock.require_held()
+
+    def _require_recently_open(self) -> None:
+        since = time.monotonic() - _last_found_open.get(self, -math.inf)
+        if since > _TRUSTED_SECONDS or not files.is_remote(self.folder.root):
+            self.require_open()
+
+    def _publish_note(self, name: str, data: bytes) -> None:
+        """Writes a file that would do no harm to another build."""
+        self._require_recently_open()
+        self.folder.publish(name, data)
+
+    def _reusable(self, stage: Stage, unit: int) -> Receipt | None:
+        receipt = self.complete_receipt(stage, unit)
+        return receipt if receipt and self._work_files_intact(receipt) else None
+
+    def _receipt_name(self, stage: Stage, unit: int) -> str:
+        if files.is_remote(self.folder.root):
+            return work_name(f"receipts/{stage.name}", str(unit))
+        return f"{self._receipts(stage)}/{unit}"
 
     def _work_files_intact(self, receipt: Receipt) -> bool:
         """Verifies the checksums of a unit's working files, whose damage would reach the shards.

@@ -1,23 +1,18 @@
 """Decides whether a build may use, resume or replace the contents of its output folder."""
 
 import logging
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from shardmill import files
 from shardmill.builds.fingerprint import changes_between, version_changes_between
+from shardmill.builds.replacing import discard, remove_build, swap_in
 from shardmill.dataset.folder import (
     BUILD,
-    CARD,
-    CROISSANT,
-    DROPPED,
     MANIFEST,
     REJECTED,
     REPAIR,
-    SHARD_SUFFIX,
-    SHARDED_FOLDERS,
-    TOKENIZER,
+    STAGING,
     WORK,
     DatasetFolder,
     listed_sizes,
@@ -34,11 +29,33 @@ class ConflictingBuild(ShardmillError):
 
 def prepare_output_dir(
     folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
-) -> Manifest | None:
-    """Prepares a locked folder for a build, and writes its description `build` to `build.json`.
+) -> tuple[DatasetFolder, Manifest | None]:
+    """Prepares a locked folder for a build, and returns the folder to build in.
 
-    If the folder already holds this build, complete and undamaged, it returns the manifest instead.
+    That is its staging folder if a finished dataset is to be replaced. If the folder already holds
+    this build, complete and undamaged, its manifest is returned too.
     """
+    if _is_description(staged := files.read_json(folder.staging.path(BUILD))):
+        is_ours = not any(changes_between(staged, build))
+        if files.size(folder.staging.path(MANIFEST)) is None:
+            overwrite |= is_ours
+        else:
+            _log.info("Putting in place the dataset that an interrupted job has finished.")
+            swap_in(folder.staging)
+            overwrite &= not is_ours
+    if overwrite and files.size(folder.path(MANIFEST)) is not None:
+        _log.info("The dataset in %s stays as it is until the new one is complete.", folder.root)
+        if not _is_description(staged):
+            discard(folder.staging)
+        return folder.staging, _claim(folder.staging, build, overwrite)
+    finished = _claim(folder, build, overwrite)
+    if staged is None or not finished:
+        files.remove_folder(folder.staging.root)
+    return folder, finished
+
+
+def _claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> Manifest | None:
+    """Writes the description `build` to `build.json`, or returns the manifest if it is done."""
     earlier = files.read_json(folder.path(BUILD))
     if not _is_description(earlier):
         if not overwrite:
@@ -48,7 +65,7 @@ def prepare_output_dir(
         manifest: Manifest | None = files.read_json(folder.path(MANIFEST))
         damaged = damaged_files(folder, manifest)
         if _should_replace(folder, earlier, build, overwrite, complete=damaged == []):
-            _remove_build(folder, earlier)
+            remove_build(folder, earlier)
         elif damaged == []:
             return manifest
         elif damaged:
@@ -67,7 +84,8 @@ def require_usable_output_dir(
     folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
 ) -> None:
     """Raises the errors that `prepare_output_dir` would raise, without changing anything."""
-    if overwrite:
+    staged = files.read_json(folder.staging.path(BUILD))
+    if overwrite or (_is_description(staged) and not any(changes_between(staged, build))):
         files.list_folder(folder.root)  # This fails if, for example, the bucket does not exist.
     elif _is_description(earlier := files.read_json(folder.path(BUILD))):
         _should_replace(
@@ -93,7 +111,7 @@ def _should_replace(
     if not (changes or complete):  # A complete dataset is kept, whichever versions made it.
         changes = list(version_changes_between(earlier, build))
     if not changes:  # An interrupted --overwrite resumes like any other job.
-        return overwrite and files.exists(folder.path(MANIFEST))
+        return False
     if not (overwrite or files.exists(folder.path(REJECTED))):
         raise ConflictingBuild(
             f"{folder.root} holds another build: {'; '.join(changes)}. Change that back to go on "
@@ -108,8 +126,12 @@ def mark_rejected(folder: DatasetFolder) -> None:
 
     A folder that already holds a shard is not marked, and so still needs it.
     """
-    if not any(name.endswith(".tfrecord") for name in files.list_folder(folder.root)):
+    if any(name.endswith(".tfrecord") for name in files.list_folder(folder.root)):
+        return
+    if folder == folder.final:
         folder.publish(REJECTED, b"")
+    else:
+        discard(folder)
 
 
 def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:
@@ -129,23 +151,10 @@ def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:
 
 
 def require_empty(folder: str) -> None:
-    ours = (WORK, files.LOCKS, "lost+found")
+    ours = (WORK, STAGING, files.LOCKS, "lost+found")
     if names := [name for name in files.list_folder(folder) if name not in ours]:
         listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
         raise ShardmillError(
             f"{folder} already holds files ({listed}). Choose another --output_dir, or pass "
             "--overwrite to write beside them, replacing only files of the same name."
         )
-
-
-def _remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
-    """Removes only the files that `build` wrote, starting with the manifest."""
-    splits = "|".join(map(re.escape, build.get("splits", ())))
-    ours = re.compile(f"({splits}){SHARD_SUFFIX}")
-    files.remove([folder.path(MANIFEST)])
-    folder.remove_work()
-    for place in (folder.root, *map(folder.path, SHARDED_FOLDERS)):
-        files.remove(files.join(place, n) for n in files.list_folder(place) if ours.fullmatch(n))
-    copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(folder.path(TOKENIZER))}
-    files.remove([folder.path(DROPPED), *(folder.path(TOKENIZER, name) for name in copied)])
-    files.remove(folder.path(name) for name in (CARD, CROISSANT) if folder.is_generated(name))

@@ -16,6 +16,7 @@ from shardmill.builds.ledger import Ledger, Stage
 
 _POLL_SECONDS = 0.2
 _PLAIN_LINE_SECONDS = 10
+_STORE_POLL_SECONDS, _STORE_RECEIPTS_READ = 4, 2
 _MAX_RECEIPTS_CHECKED, _MAX_RECEIPTS_READ = 2000, 50
 
 
@@ -27,6 +28,7 @@ class StageProgress:
 
     def __init__(self, ledger: Ledger, stage: Stage) -> None:
         self._ledger, self.stage = ledger, stage
+        self.is_remote = files.is_remote(ledger.folder.root)
         self.units: int | None = None
         self.seconds, self._started = 0.0, time.monotonic()
         self._amounts: list[int] = []
@@ -47,11 +49,14 @@ class StageProgress:
             self.units = self._ledger.announced_units(self.stage)
             self._started = time.monotonic()
         new = list(self._ledger.units_with_receipts(self.stage) - self.done)
-        for unit in new[:_MAX_RECEIPTS_READ]:
-            if receipt := self._ledger.complete_receipt(self.stage, unit):
+        most, read = _MAX_RECEIPTS_READ, self._ledger.complete_receipt
+        if self.is_remote:  # The units are of about one size, so a few give the rate.
+            most, read = _STORE_RECEIPTS_READ - len(self._amounts), self._ledger.receipt
+        for unit in new[:most]:
+            if receipt := read(self.stage, unit):
                 self.done.add(unit)
                 self._amounts.append(receipt.amount)
-        self.done.update(new[_MAX_RECEIPTS_READ:])
+        self.done.update(new[most:])
         self.seconds = time.monotonic() - self._started
 
     def describe_reuse(self) -> str:
@@ -129,12 +134,12 @@ def showing_progress(states: Sequence[StageProgress], console: Console) -> Itera
             pending.pop(0)
 
     def watch() -> None:
-        pause = _POLL_SECONDS
+        pause = least = _STORE_POLL_SECONDS if states[0].is_remote else _POLL_SECONDS
         while not stopped.wait(pause):
             started = time.monotonic()
             with contextlib.suppress(OSError):  # The workers will report it.
                 update()
-            pause = max(_POLL_SECONDS, 20 * (time.monotonic() - started))
+            pause = max(least, 20 * (time.monotonic() - started))
 
     watcher = threading.Thread(target=watch, name="progress", daemon=True)
     with display.showing():

@@ -25,6 +25,7 @@ from shardmill.dataset.folder import (
     index_name,
     shard_name,
     sidecar_name,
+    work_name,
 )
 from shardmill.dataset.records import encode_records
 from shardmill.features.schema import Examples, Schema
@@ -50,7 +51,9 @@ class Part:
         for shard in range(start // self.parts, -(-end // self.parts)):
             low, high = max(start, shard * self.parts), min(end, (shard + 1) * self.parts)
             name = shard_name(self.split, shard, self.shards)
-            file = name if high - low == self.parts else f"{WORK}/pieces/{self.number}-{name}"
+            file = (
+                name if high - low == self.parts else work_name("pieces", f"{self.number}-{name}")
+            )
             first, stop = (-(-(edge - start) * examples // self.shards) for edge in (low, high))
             yield name, file, range(first, stop)
 

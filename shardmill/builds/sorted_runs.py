@@ -16,7 +16,7 @@ import numpy as np
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt
-from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.folder import DatasetFolder, work_name
 from shardmill.jit import Records
 
 RUN_BYTES = 32 << 20
@@ -84,7 +84,7 @@ class RunWriter:
         records, self._buffer, self._buffer_bytes = np.concatenate(self._buffer), [], 0
         buckets = self._keys.bucket_of(records["key"]).astype(np.uint16)
         table = np.cumsum([0, *np.bincount(buckets, minlength=2**_BUCKET_BITS)], dtype="<u4")
-        name = f"{WORK}/{self._kind}/{self._attempt.unit}-{len(self._runs)}"
+        name = work_name(self._kind, f"{self._attempt.unit}-{len(self._runs)}")
         with self._attempt.publishing(name) as output:
             output.write(table.tobytes())
             output.write(records[np.argsort(buckets, kind="stable")].view(np.uint8))

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping
 
-from shardmill.config.encoding import EncodingConfig
+from shardmill.config.inputs import InputConfig
 from shardmill.config.settings import Names, items_of, setting
 from shardmill.errors import ShardmillError, quoted_list
 
@@ -19,7 +19,7 @@ _DEFAULT_ALPHA = 0.3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CorpusConfig(EncodingConfig):
+class CorpusConfig(InputConfig):
     input_file: Names | None = setting(
         None,
         help="Comma-separated globs of the corpus files. For several sources, use --source "
@@ -123,12 +123,9 @@ class CorpusConfig(EncodingConfig):
                 ],
             )
         super().__post_init__()
-        if bool(self.input_file) == bool(self.source):
-            raise ShardmillError(
-                f"There is {'both --input_file and --source' if self.source else 'no input'}. "
-                "Pass --input_file=GLOB, or --source=NAME=GLOB for each of several sources."
-            )
-        self.languages()
+        if self.input_file or self.source or not self._takes_collections:
+            self.require_input()
+            self.languages()
         if self.sampling == "unimax" and not self.max_epochs:
             raise ShardmillError(
                 "--sampling=unimax limits how often a source repeats. Give that as --max_epochs."
@@ -137,6 +134,13 @@ class CorpusConfig(EncodingConfig):
             raise ShardmillError(
                 "--min_document_chars is above --max_document_chars, so no document could pass. "
                 "Change one."
+            )
+
+    def require_input(self) -> None:
+        if bool(self.input_file) == bool(self.source):
+            raise ShardmillError(
+                f"There is {'both --input_file and --source' if self.source else 'no input'}. "
+                "Pass --input_file=GLOB, or --source=NAME=GLOB for each of several sources."
             )
 
     def sources(self) -> dict[str, Names]:

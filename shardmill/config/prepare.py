@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from shardmill.config.encoding import EncodingConfig
+from shardmill.config.inputs import InputConfig
 from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
 
@@ -21,7 +21,7 @@ def sequence_length(default: int) -> int:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PrepareConfig(EncodingConfig):
+class PrepareConfig(InputConfig):
     """What to write, and with which tokenizer."""
 
     output_dir: str = setting(help="Folder for the dataset: local, s3:// or gs://.", recorded=False)
@@ -83,9 +83,10 @@ class SplitFilesConfig(PrepareConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_input()
+        if not self._takes_collections:
+            self.require_input()
 
-    def _require_input(self) -> None:
+    def require_input(self) -> None:
         if not self.files_by_split():
             raise ShardmillError("There is no input. Pass --train_file, --dev_file or --test_file.")
 
@@ -111,8 +112,8 @@ class RunOptions(Config):
     progress: bool = setting(True, help="Show progress on standard error.")
     dry_run: bool = setting(
         False,
-        help="Write nothing, and estimate the examples, bytes and CPU time from a sample of the "
-        "input.",
+        help="Write nothing, and estimate the examples, bytes, time and requests from a sample of "
+        "the input.",
     )
     beam_args: Sequence[str] = ()
     """Beam's own pipeline options, as on a command line."""

@@ -1,7 +1,9 @@
 """The layout of a dataset's folder."""
 
 import dataclasses
+import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -18,6 +20,8 @@ SIDECARS = "sidecars"
 INTERACTIONS = "interactions"
 TOKENIZER = "tokenizer"
 WORK = ".shardmill-work"
+STAGING = ".shardmill-next"
+"""Holds a build that is to replace the finished dataset around it."""
 REJECTED = ".shardmill-rejected"
 REPAIR = f"{WORK}/repair.json"
 """Holds a finished dataset's `manifest` while its damaged `files` are written again."""
@@ -41,6 +45,11 @@ _OWN_NAME = re.compile(rf"{SHARDED_NAME.pattern}|{TOKENIZER}/[^/]+|{MANIFEST}|{B
 CARD, CROISSANT = "README.md", "croissant.json"
 SIGNATURE = "Written by shardmill from meta_data.json"
 """Marks a generated card or Croissant file. Without it near the start, the file is the user's."""
+
+
+def work_name(kind: str, name: str) -> str:
+    """Names a working file. A store can share out its load only if names do not count upward."""
+    return f"{WORK}/{kind}/{zlib.crc32(name.encode()) >> 16:04x}-{name}"
 
 
 def shard_name(split: str, number: int, count: int) -> str:
@@ -75,6 +84,16 @@ class DatasetFolder:
     @property
     def scratch(self) -> str:
         return self.path(WORK, "attempts")
+
+    @property
+    def staging(self) -> "DatasetFolder":
+        return DatasetFolder(self.path(STAGING))
+
+    @property
+    def final(self) -> "DatasetFolder":
+        """The folder in which this one's dataset ends up: itself, unless it is for staging."""
+        parent, name = os.path.split(self.root)
+        return DatasetFolder(parent) if name == STAGING else self
 
     def owns(self, path: str) -> bool:
         """Says whether a path is one that a build in this folder writes."""

@@ -4,6 +4,7 @@ No other module touches users' folders.
 """
 
 from shardmill.files.access import (
+    copy,
     exists,
     fetched,
     in_parallel,
@@ -19,12 +20,16 @@ from shardmill.files.access import (
     publishing,
     read_bytes,
     read_json,
+    read_nearby,
     read_ranges,
     remove,
     remove_folder,
     remove_temp_files,
+    requests_to_remove,
+    requests_to_upload,
     size,
     sizes_under,
+    with_requester_paying,
 )
 from shardmill.files.inputs import (
     InputFile,
@@ -33,11 +38,15 @@ from shardmill.files.inputs import (
     match,
     open_input,
 )
-from shardmill.files.locks import LOCKS, locked
+from shardmill.files.locks import LOCKS, Lock, locked
+from shardmill.files.streams import MAX_READ_BYTES
 
 __all__ = [
     "LOCKS",
+    "MAX_READ_BYTES",
     "InputFile",
+    "Lock",
+    "copy",
     "describe",
     "describe_splits",
     "exists",
@@ -58,10 +67,14 @@ __all__ = [
     "publishing",
     "read_bytes",
     "read_json",
+    "read_nearby",
     "read_ranges",
     "remove",
     "remove_folder",
     "remove_temp_files",
+    "requests_to_remove",
+    "requests_to_upload",
     "size",
     "sizes_under",
+    "with_requester_paying",
 ]

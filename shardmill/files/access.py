@@ -3,7 +3,9 @@
 import contextlib
 import errno
 import functools
+import itertools
 import json
+import math
 import os
 import shutil
 import tempfile
@@ -11,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from shardmill.errors import ShardmillError
-from shardmill.files.base import Item, Result, Storage
+from shardmill.files.base import REQUESTER, Item, Result, Storage
 from shardmill.files.disk import ATTEMPT, Disk
 
 join = os.path.join
@@ -34,6 +36,11 @@ def locate(path: str) -> str:
             "gs://BUCKET/..."
         )
     return f"{scheme.lower()}://{rest.rstrip('/')}"
+
+
+def with_requester_paying(path: str) -> str:
+    """Returns the URL under which a bucket's requests are billed to us. A path stays as it is."""
+    return path if f"://{REQUESTER}" in path else path.replace("://", f"://{REQUESTER}")
 
 
 def storage_of(path: str) -> Storage:
@@ -91,8 +98,9 @@ def sizes_under(folder: str) -> dict[str, int]:
     return {path[len(folder) + 1 :]: found.size for path, found in storage_of(folder).walk(folder)}
 
 
-def open_file(path: str) -> BinaryIO:
-    return storage_of(path).open(path)
+def open_file(path: str, expected: int = 0) -> BinaryIO:
+    """If `expected` says how many bytes will be read in a row, a store needs fewer requests."""
+    return storage_of(path).open(path, expected)
 
 
 def read_bytes(path: str, limit: int | None = None) -> bytes:
@@ -109,6 +117,24 @@ def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
         if len(data) != count:
             raise OSError(errno.EIO, "The file was cut short", path)
         yield data
+
+
+def read_nearby(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+    """Like `read_ranges`, but one request to a store serves ascending ranges that lie close."""
+    if not (ranges and is_remote(ranges[0][0])):
+        return read_ranges(ranges)
+    groups: list[list[tuple[str, int, int]]] = []
+    for path, start, count in ranges:
+        if not groups or path != groups[-1][0][0] or start + count > groups[-1][0][1] + _COPY_BYTES:
+            groups.append([])
+        groups[-1].append((path, start, count))
+
+    def read(group: Sequence[tuple[str, int, int]]) -> list[bytes]:
+        (path, first, _), stop = group[0], max(start + count for _, start, count in group)
+        (data,) = read_ranges([(path, first, stop - first)])
+        return [data[start - first : start - first + count] for _, start, count in group]
+
+    return itertools.chain.from_iterable(in_parallel(ranges[0][0], read, groups))
 
 
 def read_json(path: str) -> Any:
@@ -141,14 +167,15 @@ def fetched(paths: Sequence[str]) -> Iterator[list[str]]:
 
 
 def publishing(
-    path: str, scratch: str | None = None
+    path: str, scratch: str | None = None, replace: bool = True
 ) -> contextlib.AbstractContextManager[BinaryIO]:
     """Opens a stream whose bytes appear at `path` atomically, or not at all.
 
     Concurrent writers of the same file cannot disturb each other. On a disk, the temporary file is
-    in `scratch`, which defaults to the folder of `path`.
+    in `scratch`, which defaults to the folder of `path`. Without `replace`, an object store raises
+    `FileExistsError` if the path is taken.
     """
-    return storage_of(path).publishing(path, scratch or os.path.dirname(path))
+    return storage_of(path).publishing(path, scratch or os.path.dirname(path), replace)
 
 
 def publish(path: str, data: bytes, scratch: str | None = None) -> None:
@@ -161,10 +188,26 @@ def link(source: str, path: str, scratch: str) -> bool:
     return not (is_remote(source) or is_remote(path)) and Disk().link(source, path, scratch)
 
 
+def copy(source: str, path: str, size: int, scratch: str) -> None:
+    """Atomically copies a file of `size` bytes, as a hard link or within its store."""
+    storage_of(path).copy(source, path, size, scratch)
+
+
 def remove(paths: Iterable[str]) -> None:
-    listed = list(paths)
-    for _ in in_parallel("".join(listed[:1]), lambda path: storage_of(path).remove(path), listed):
-        pass
+    """Removes files of one disk or bucket, in no particular order."""
+    if listed := list(paths):
+        storage_of(listed[0]).remove(listed)
+
+
+def requests_to_upload(place: str, size: float) -> int:
+    """Returns how many requests a file of that size takes in the store at `place`."""
+    parts = math.ceil(size / storage_of(place).part_bytes)
+    return 1 if parts <= 1 else parts + 2
+
+
+def requests_to_remove(place: str, count: float) -> float:
+    """Returns how many requests it takes to list and remove that many files."""
+    return count / 1000 + count / storage_of(place).deletes_at_once
 
 
 def remove_temp_files(folder: str) -> None:

@@ -6,16 +6,31 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple, TypeVar
 
+from shardmill.errors import MachineError
+
+REQUESTER = "requester@"
+"""Precedes the name of a bucket that charges whoever reads it."""
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class FileStatus(NamedTuple):
-    """A file's size and version: its mtime on a disk, or its `etag` in an object store."""
+    """What shows whether a file has changed: on a disk its mtime, and in a store its `etag`.
+
+    `version` is for a conditional request. Unlike the `etag`, it may differ between equal uploads.
+    """
 
     size: int
     modified_ns: int = 0
     etag: str = ""
+    version: str = ""
+
+
+def changed_error(path: str) -> MachineError:
+    return MachineError(
+        f"{path} changed during the job. Run the command again once it is complete."
+    )
 
 
 class Storage(abc.ABC):
@@ -23,6 +38,8 @@ class Storage(abc.ABC):
 
     threads = 1
     """How many requests are worth making at once."""
+    part_bytes, deletes_at_once = 64 << 20, 1000
+    """How much one request to an object store uploads or removes."""
 
     @abc.abstractmethod
     def status(self, path: str) -> FileStatus | None:
@@ -44,20 +61,33 @@ class Storage(abc.ABC):
         """Yields the files that match a glob or lie in a matching folder, except hidden ones."""
 
     @abc.abstractmethod
-    def open(self, path: str) -> BinaryIO:
-        """Opens a file for reading. If it is missing, the error may come only at the first read."""
+    def open(self, path: str, expected: int = 0, status: FileStatus | None = None) -> BinaryIO:
+        """Opens a file to read about `expected` bytes in a row, if that is known.
+
+        It is an error if the file is missing, or no longer has the `status`. That error may come
+        only at the first read.
+        """
 
     @abc.abstractmethod
     def read(self, path: str, start: int = 0, count: int | None = None) -> bytes:
         """Returns `count` bytes, or fewer at the file's end."""
 
     @abc.abstractmethod
-    def publishing(self, path: str, scratch: str) -> contextlib.AbstractContextManager[BinaryIO]:
-        """Opens a stream whose bytes appear at `path` atomically, or not at all."""
+    def publishing(
+        self, path: str, scratch: str, replace: bool = True
+    ) -> contextlib.AbstractContextManager[BinaryIO]:
+        """Opens a stream whose bytes appear at `path` atomically, or not at all.
+
+        Without `replace`, an object store raises `FileExistsError` if the path is taken.
+        """
 
     @abc.abstractmethod
-    def remove(self, path: str) -> None:
-        """Removes a file, if it is there."""
+    def copy(self, source: str, path: str, size: int, scratch: str) -> None:
+        """Atomically copies a file of `size` bytes, without reading it if that can be done."""
+
+    @abc.abstractmethod
+    def remove(self, paths: Sequence[str]) -> None:
+        """Removes those of the files that are there."""
 
     @abc.abstractmethod
     def remove_folder(self, folder: str) -> None: ...

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from shardmill.files.base import FileStatus, Storage
+from shardmill.files.base import FileStatus, Storage, changed_error
 
 ATTEMPT = re.compile(r"\.[0-9a-f]{32}\.attempt")
 
@@ -49,7 +49,9 @@ class Disk(Storage):
             else:
                 yield hit, None
 
-    def open(self, path: str) -> BinaryIO:
+    def open(self, path: str, expected: int = 0, status: FileStatus | None = None) -> BinaryIO:
+        if status and self.status(path) not in (status, None):
+            raise changed_error(path)
         return open(path, "rb")
 
     def read(self, path: str, start: int = 0, count: int | None = None) -> bytes:
@@ -67,7 +69,7 @@ class Disk(Storage):
                 )
 
     @contextlib.contextmanager
-    def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:
+    def publishing(self, path: str, scratch: str, replace: bool = True) -> Iterator[BinaryIO]:
         """Writes to a uniquely named file in `scratch`, and renames it to `path` at the end."""
         attempt = _attempt_at(path, scratch)
         try:
@@ -79,8 +81,13 @@ class Disk(Storage):
         except BaseException as error:
             if isinstance(error, OSError) and error.filename in (None, attempt):
                 error.filename = path
-            self.remove(attempt)
+            self.remove([attempt])
             raise
+
+    def copy(self, source: str, path: str, size: int, scratch: str) -> None:
+        if not self.link(source, path, scratch):
+            with open(source, "rb") as stream, self.publishing(path, scratch) as target:
+                shutil.copyfileobj(stream, target)
 
     def link(self, source: str, path: str, scratch: str) -> bool:
         attempt = _attempt_at(path, scratch)
@@ -89,12 +96,13 @@ class Disk(Storage):
         except OSError:
             return False
         os.replace(attempt, path)
-        self.remove(attempt)  # The rename does nothing if both names link to the same file.
+        self.remove([attempt])  # The rename does nothing if both names link to the same file.
         return True
 
-    def remove(self, path: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(path)
+    def remove(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(path)
 
     def remove_folder(self, folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,46 +1,66 @@
 """Google Cloud Storage, with the application's default credentials."""
 
 import functools
-from typing import Any, BinaryIO
+import os
+from collections.abc import Sequence
+from typing import Any
 
 import google.api_core.exceptions as errors
 import google.auth.exceptions
 import requests.exceptions
 import urllib3.exceptions
 from google.cloud import storage
+from google.cloud.storage.retry import DEFAULT_RETRY
 
+from shardmill.files import objects
 from shardmill.files.base import FileStatus
-from shardmill.files.objects import ListingPage, ObjectStore, RequestFailure
+from shardmill.files.objects import ListingPage, ObjectName, ObjectStore, RequestFailure
+from shardmill.files.streams import Upload
 
-_CHUNK_BYTES = 32 << 20
+CLIENT_SECONDS = 25.0
 _CONNECTION_ERRORS = (
     ConnectionError,
-    errors.RetryError,
     google.auth.exceptions.TransportError,
     requests.exceptions.RequestException,
     storage.exceptions.DataCorruption,
     urllib3.exceptions.HTTPError,
 )
+_LOG_IN = "run `gcloud auth application-default login`"
 
 
 class Gcs(ObjectStore):
     threads = 10  # The size of the client's connection pool.
+    part_bytes = 32 << 20  # The client keeps two more copies of a part.
+    deletes_at_once = 1
 
     @functools.cached_property
     def _client(self) -> Any:
-        return storage.Client(project=None)
+        try:
+            return storage.Client(project=None)
+        except google.auth.exceptions.DefaultCredentialsError:
+            if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+                raise
+            return storage.Client.create_anonymous_client()
 
-    def _blob(self, bucket: str, key: str) -> Any:
-        return self._client.bucket(bucket).blob(key)
+    @functools.cached_property
+    def _billed_project(self) -> str:
+        if project := os.environ.get("GOOGLE_CLOUD_PROJECT") or google.auth.default()[1]:
+            return str(project)
+        raise ValueError("--requester_pays needs a project to bill; set GOOGLE_CLOUD_PROJECT")
 
-    def _head(self, bucket: str, key: str) -> FileStatus:
-        blob = self._blob(bucket, key)
-        blob.reload(retry=None)
+    def _bucket(self, name: ObjectName) -> Any:
+        return self._client.bucket(name.bucket, self._billed_project if name.we_pay else None)
+
+    def _blob(self, name: ObjectName) -> Any:
+        return self._bucket(name).blob(name.key)
+
+    def _head(self, name: ObjectName) -> FileStatus:
+        (blob := self._blob(name)).reload(**_options())
         return _status_of(blob)
 
-    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> ListingPage:
-        found = self._client.list_blobs(
-            bucket, prefix=prefix, delimiter=None if deep else "/", page_token=token, retry=None
+    def _list(self, name: ObjectName, deep: bool, token: str | None) -> ListingPage:
+        found = self._bucket(name).list_blobs(
+            prefix=name.key, delimiter=None if deep else "/", page_token=token, **_options()
         )
         blobs = next(found.pages)
         entries: list[tuple[str, FileStatus | None]] = [(b.name, _status_of(b)) for b in blobs]
@@ -48,42 +68,84 @@ class Gcs(ObjectStore):
             [*entries, *((name, None) for name in blobs.prefixes)], found.next_page_token
         )
 
-    def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes:
-        last = None if count is None else start + count - 1
+    def _get(self, name: ObjectName, start: int, count: int | None, version: str | None) -> bytes:
+        span = {"start": start or None, "end": None if count is None else start + count - 1}
         try:
-            # Without `raw_download`, an object with a Content-Encoding would differ from its listed
-            # size.
-            return bytes(
-                self._blob(bucket, key).download_as_bytes(
-                    start=start or None, end=last, raw_download=True, retry=None
-                )
+            # Unless it is raw, an object with a Content-Encoding differs from its listed size.
+            found = self._blob(name).download_as_bytes(
+                raw_download=True, **span, **_options(version)
             )
         except errors.RequestRangeNotSatisfiable:
             return b""
+        return bytes(found)
 
-    def _put(self, bucket: str, key: str, data: BinaryIO, size: int) -> None:
-        blob = self._blob(bucket, key)
-        if size <= _CHUNK_BYTES:
-            blob.upload_from_file(data, size=size, retry=None)
-        else:  # Here the client's own retries are better, since they repeat only one chunk.
-            blob.chunk_size = _CHUNK_BYTES
-            blob.upload_from_file(data, size=size)
+    def _put(self, name: ObjectName, data: bytes, version: str | None) -> str:
+        blob = self._blob(name)
+        blob.upload_from_string(data, "application/octet-stream", **_options(version))
+        return str(blob.generation)
 
-    def _delete(self, bucket: str, key: str) -> None:
-        self._blob(bucket, key).delete(retry=None)
+    def _start_upload(self, path: str, version: str | None) -> Upload:
+        return _ResumableUpload(self, path, version)
+
+    def _copy(self, name: ObjectName, source: ObjectName, size: int) -> None:
+        rewrite = functools.partial(self._blob(name).rewrite, self._blob(source), **_options())
+        token = rewrite()[0]
+        while token:
+            token = rewrite(token=token)[0]
+
+    def _delete(self, name: ObjectName, keys: Sequence[str]) -> None:
+        self._blob(name).delete(**_options())
 
     def _failure_of(self, error: Exception) -> RequestFailure | None:
+        if isinstance(error, errors.RetryError):
+            return self._failure_of(error.cause)
+        if isinstance(error, storage.exceptions.InvalidResponse):
+            error = errors.from_http_response(error.response)
         if isinstance(error, errors.GoogleAPICallError):
-            return RequestFailure(error.code, f"Cloud Storage answered {error}")
+            advice = f"; {_LOG_IN}" * (error.code == 401)
+            advice += "; pass --requester_pays" * ("requester pays" in str(error).lower())
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            return RequestFailure(error.code, f"Cloud Storage answered {cause}{advice}")
         if isinstance(error, _CONNECTION_ERRORS):
             return RequestFailure(
                 None, f"Cloud Storage gave no whole answer ({type(error).__name__})"
             )
         if isinstance(error, google.auth.exceptions.GoogleAuthError):
-            advice = "run `gcloud auth application-default login`"
-            return RequestFailure(401, f"There are no usable Google credentials; {advice}")
+            return RequestFailure(401, f"There are no usable Google credentials; {_LOG_IN}")
         return RequestFailure(400, str(error)) if isinstance(error, ValueError) else None
 
 
+class _ResumableUpload:
+    """Only the client can repeat a part, so it gets all the time that a request may take."""
+
+    def __init__(self, store: Gcs, path: str, version: str | None) -> None:
+        self._explained = functools.partial(store.explaining_failures, path)
+        with self._explained():
+            options = _options(version, objects.RETRY_SECONDS)
+            self._writer = store._blob(ObjectName.of(path)).open("wb", store.part_bytes, **options)
+
+    def send(self, part: bytes) -> None:
+        with self._explained():
+            self._writer.write(part)
+
+    def finish(self) -> None:
+        with self._explained():
+            self._writer.close()
+
+    def abort(self) -> None:
+        try:
+            self._writer.terminate()
+        finally:  # Once collected, an open writer would finish the upload.
+            self._writer._buffer.close()
+
+
+def _options(version: str | None = None, seconds: float = 0) -> dict[str, Any]:
+    retry = DEFAULT_RETRY.with_delay(objects.FIRST_PAUSE_SECONDS, objects.LONGEST_PAUSE_SECONDS)
+    condition = {} if version is None else {"if_generation_match": int(version)}
+    return {"retry": retry.with_timeout(seconds or CLIENT_SECONDS), **condition}
+
+
 def _status_of(blob: Any) -> FileStatus:
-    return FileStatus(blob.size, etag=blob.crc32c)
+    """A bucket with a customer-managed key lists no checksums."""
+    generation = str(blob.generation)
+    return FileStatus(blob.size, etag=blob.crc32c or generation, version=generation)

@@ -7,8 +7,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO
 
-from shardmill.errors import MachineError, ShardmillError
-from shardmill.files.access import is_remote, locate, storage_of
+from shardmill.errors import ShardmillError
+from shardmill.files.access import is_remote, locate, storage_of, with_requester_paying
 from shardmill.files.base import FileStatus
 
 MatchedPaths = Mapping[str, FileStatus | None]
@@ -31,10 +31,13 @@ class InputFile:
     split: str = ""
     etag: str = ""
     encoding: str | None = None
+    version: str = ""
 
 
 def match(
-    patterns: str | Sequence[str], skip: Callable[[str], bool] = lambda _: False
+    patterns: str | Sequence[str],
+    skip: Callable[[str], bool] = lambda _: False,
+    requester_pays: bool = False,
 ) -> MatchedPaths:
     """Expands comma-separated globs, in order and without repeats. A folder means its files."""
     if isinstance(patterns, str):
@@ -44,6 +47,7 @@ def match(
     for pattern in patterns:
         remote = is_remote(pattern)
         located = locate(pattern) if remote else os.path.expanduser(pattern)
+        located = with_requester_paying(located) if requester_pays else located
         hits = [hit for hit in storage_of(located).matches(located) if not skip(hit[0])]
         if not hits:
             where = "" if remote else f" (looked from {os.getcwd()})"
@@ -76,19 +80,17 @@ def describe_splits(
                 split_paths[path] if isinstance(split_paths, Mapping) else None
             ) or _status_of(path)
             name = os.fsencode("/".join(path.split("/")[shared:])).decode(errors="backslashreplace")
+            size, modified_ns, etag, version = status
             described.append(
-                InputFile(path, name, status.size, status.modified_ns, split, status.etag, encoding)
+                InputFile(path, name, size, modified_ns, split, etag, encoding, version)
             )
     return described
 
 
-def open_input(file: InputFile) -> BinaryIO:
-    """Opens an input, or raises an error if it has changed since the job was planned."""
-    if _status_of(file.path) != (file.size, file.modified_ns, file.etag):
-        raise MachineError(
-            f"{file.path} changed during the job. Run the command again once it is complete."
-        )
-    return storage_of(file.path).open(file.path)
+def open_input(file: InputFile, expected: int = 0) -> BinaryIO:
+    """Opens an input. Reading it is an error if it has changed since the job was planned."""
+    status = FileStatus(file.size, file.modified_ns, file.etag, file.version)
+    return storage_of(file.path).open(file.path, expected, status)
 
 
 def _status_of(path: str) -> FileStatus:

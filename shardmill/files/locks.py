@@ -1,6 +1,7 @@
 """Keeps a second job out of a folder. A lock expires soon after its process dies."""
 
 import contextlib
+import dataclasses
 import fcntl
 import logging
 import os
@@ -9,8 +10,9 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from shardmill.errors import ShardmillError
+from shardmill.errors import MachineError, ShardmillError
 from shardmill.files import access
+from shardmill.files.objects import ABSENT, ObjectStore
 
 LOCKS = ".shardmill-locks"
 HEARTBEAT_SECONDS, _MISSED_HEARTBEATS = 3.0, 4
@@ -18,8 +20,34 @@ HEARTBEAT_SECONDS, _MISSED_HEARTBEATS = 3.0, 4
 _log = logging.getLogger(__name__)
 
 
-def locked(folder: str) -> contextlib.AbstractContextManager[None]:
-    return _leased(folder) if access.is_remote(folder) else _flocked(folder)
+@dataclasses.dataclass(frozen=True)
+class Lock:
+    """A job's lock on a folder, which its workers can check. On a disk it has no `holder`."""
+
+    folder: str
+    holder: str = ""
+
+    @property
+    def path(self) -> str:
+        return access.join(self.folder, LOCKS, "lock")
+
+    def is_held(self) -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            return not self.holder or access.read_bytes(self.path).startswith(self.holder.encode())
+        return False
+
+    def require_held(self) -> None:
+        if not self.is_held():
+            raise MachineError(
+                f"This job lost its lock on {self.folder}, and stops. Another job takes a lock "
+                f"that is not renewed for {HEARTBEAT_SECONDS * _MISSED_HEARTBEATS:g} seconds. "
+                "Run the command again to see what is there."
+            )
+
+
+def locked(folder: str) -> contextlib.AbstractContextManager[Lock]:
+    store = access.storage_of(folder)
+    return _Lease(store, folder).held() if isinstance(store, ObjectStore) else _flocked(folder)
 
 
 def _locked_error(folder: str) -> ShardmillError:
@@ -29,7 +57,7 @@ def _locked_error(folder: str) -> ShardmillError:
 
 
 @contextlib.contextmanager
-def _flocked(folder: str) -> Iterator[None]:
+def _flocked(folder: str) -> Iterator[Lock]:
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise ShardmillError(f"--output_dir names the file {folder}. Name a folder.")
     os.makedirs(folder, exist_ok=True)
@@ -45,45 +73,66 @@ def _flocked(folder: str) -> Iterator[None]:
                 "on, but nothing keeps a second one out: start no other in this folder.",
                 *(folder, error.strerror),
             )
-        yield
+        yield Lock(folder)
     finally:
         os.close(handle)
 
 
-@contextlib.contextmanager
-def _leased(folder: str) -> Iterator[None]:
-    """Locks a folder in an object store with a lease.
+class _Lease:
+    """A lock in an object store: one object, which its holder keeps rewriting.
 
-    Each job keeps rewriting its own object as a heartbeat, and then looks for other jobs' objects
-    that change. If two jobs start together, at least one sees the other. No clocks are compared.
+    Every write is conditional on the version that the writer last saw, so only one job wins. A
+    rival takes over a version that stays the same for several heartbeats. No clocks are compared.
     """
-    leases = access.join(folder, LOCKS)
-    lease, released = access.join(leases, uuid.uuid4().hex), threading.Event()
 
-    def beat() -> None:
-        while not released.wait(HEARTBEAT_SECONDS):
-            with contextlib.suppress(OSError):
-                access.publish(lease, uuid.uuid4().hex.encode())
+    def __init__(self, store: ObjectStore, folder: str) -> None:
+        self._store, self._lock, self._version = store, Lock(folder, uuid.uuid4().hex), ABSENT
+        self._released = threading.Event()
 
-    def others() -> dict[str, str]:
-        listed = access.storage_of(leases).walk(leases)
-        return {path: status.etag for path, status in listed if path != lease}
+    @contextlib.contextmanager
+    def held(self) -> Iterator[Lock]:
+        self._take()
+        heartbeat = threading.Thread(target=self._renew_until_released, name="lease", daemon=True)
+        heartbeat.start()
+        try:
+            yield self._lock
+        finally:
+            self._released.set()
+            heartbeat.join(HEARTBEAT_SECONDS * _MISSED_HEARTBEATS)  # The store may be down.
 
-    others()  # List first, because only a listing reports a missing bucket as such.
-    access.publish(lease, b"")
-    heartbeat = threading.Thread(target=beat, name="lease", daemon=True)
-    heartbeat.start()
-    try:
-        if seen := others():
-            _log.info("%s has the lock of another job. Waiting to see whether it lives.", folder)
+    def _take(self) -> None:
+        self._version = seen = self._current_version()
+        if seen != ABSENT:
+            _log.info("%s is locked. Waiting to see whether that job lives.", self._lock.folder)
             for _ in range(2 * _MISSED_HEARTBEATS):
                 time.sleep(HEARTBEAT_SECONDS / 2)
-                if any(seen.get(path, etag) != etag for path, etag in others().items()):
-                    raise _locked_error(folder)
-            access.remove(seen)
-        yield
-    finally:
-        released.set()
-        heartbeat.join()
+                if (current := self._current_version()) != seen:
+                    self._version = ABSENT if current == ABSENT else seen
+                    break
+        if not self._write():
+            raise _locked_error(self._lock.folder)
+
+    def _renew_until_released(self) -> None:
+        while not self._released.wait(HEARTBEAT_SECONDS):
+            with contextlib.suppress(OSError):
+                if not self._write():
+                    return
         with contextlib.suppress(OSError):
-            access.remove([lease])
+            if self._lock.is_held():
+                access.remove([self._lock.path])
+
+    def _write(self) -> bool:
+        """Returns whether this job holds the lock afterwards."""
+        text = f"{self._lock.holder} {uuid.uuid4().hex}".encode()
+        try:
+            self._version = self._store.put_if(self._lock.path, text, self._version)
+        except (FileExistsError, FileNotFoundError):
+            # A write of our own may have succeeded, and its answer been lost.
+            self._version = self._current_version()
+            return self._lock.is_held()
+        return True
+
+    def _current_version(self) -> str:
+        """Uses a listing, because only that reports a missing bucket as such."""
+        listed = dict(self._store.walk(os.path.dirname(self._lock.path)))
+        return listed[self._lock.path].version if self._lock.path in listed else ABSENT

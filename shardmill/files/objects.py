@@ -3,22 +3,38 @@
 import abc
 import contextlib
 import errno
+import functools
 import io
+import logging
 import re
-import tempfile
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, NamedTuple, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple, Self, cast
 
 import tenacity
 from wcmatch import glob
 
-from shardmill.files.base import FileStatus, Result, Storage
+from shardmill.files.base import REQUESTER, FileStatus, Result, Storage, changed_error
+from shardmill.files.streams import PartWriter, RangedReader, Upload
 
-MAX_ATTEMPTS, FIRST_PAUSE_SECONDS = 10, 0.05
-_IN_MEMORY_BYTES = 8 << 20
-_MIN_READ_AHEAD, _MAX_READ_AHEAD = 16 << 10, 8 << 20
+RETRY_SECONDS, FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 600.0, 0.05, 20.0
+ABSENT = "0"
+"""The version of an object that does not exist."""
+_HEAD_BYTES, _QUIET_SECONDS = 9 << 18, 15
 _RETRYABLE_STATUSES = (None, 408, 429, 500, 502, 503, 504)
 _WILDCARD = re.compile(r"[*?[]")
+
+_log = logging.getLogger(__name__)
+
+
+class ObjectName(NamedTuple):
+    bucket: str
+    key: str
+    we_pay: bool
+
+    @classmethod
+    def of(cls, path: str) -> Self:
+        bucket, _, key = path.partition("://")[2].partition("/")
+        return cls(bucket.removeprefix(REQUESTER), key, bucket.startswith(REQUESTER))
 
 
 class ListingPage(NamedTuple):
@@ -36,13 +52,13 @@ class RequestFailure(NamedTuple):
 
 
 class ObjectStore(Storage):
-    """The base of the object stores. Subclasses make single requests, and this class retries."""
+    """The base of the object stores. Subclasses make the requests."""
 
     threads = 32
 
     def status(self, path: str) -> FileStatus | None:
         try:
-            return self._request(self._head, path) if _split(path)[1] else None
+            return self.request(self._head, path) if ObjectName.of(path).key else None
         except FileNotFoundError:
             return None
 
@@ -69,95 +85,163 @@ class ObjectStore(Storage):
             if fits(path[root:]):
                 yield path, status
 
-    def open(self, path: str) -> BinaryIO:
-        return cast(BinaryIO, io.BufferedReader(_RangedReader(self, path)))
+    def open(self, path: str, expected: int = 0, status: FileStatus | None = None) -> BinaryIO:
+        def size() -> int:
+            if found := status or self.status(path):
+                return found.size
+            raise FileNotFoundError(errno.ENOENT, "No such object", path)
+
+        def read(start: int, count: int) -> bytes:
+            if not status:
+                return self.read(path, start, count)
+            if min(start + count, status.size) <= _HEAD_BYTES:
+                return _head_of(self, path, status)[start : start + count]
+            return self._read_version(path, start, count, status)
+
+        return cast(BinaryIO, io.BufferedReader(RangedReader(path, read, size, expected)))
 
     def read(self, path: str, start: int = 0, count: int | None = None) -> bytes:
-        return b"" if count == 0 else self._request(self._get, path, start, count)
+        return b"" if count == 0 else self.request(self._get, path, start, count, None)
 
     @contextlib.contextmanager
-    def publishing(self, path: str, scratch: str) -> Iterator[BinaryIO]:
-        """Buffers the bytes locally, then uploads them. A failed upload leaves no object."""
+    def publishing(self, path: str, scratch: str, replace: bool = True) -> Iterator[BinaryIO]:
+        version = None if replace else ABSENT
+        writer = PartWriter(
+            self.part_bytes,
+            lambda data: self.put_if(path, data, version),
+            lambda: self._start_upload(path, version),
+        )
+        try:
+            yield cast(BinaryIO, writer)
+            writer.finish()
+        except BaseException:
+            with contextlib.suppress(Exception):
+                writer.abort()
+            raise
 
-        def upload(bucket: str, key: str) -> None:
-            size = spool.seek(0, io.SEEK_END)
-            spool.seek(0)
-            self._put(bucket, key, cast(BinaryIO, spool), size)
+    def put_if(self, path: str, data: bytes, version: str | None) -> str:
+        """Returns the new version. Raises `FileExistsError` if the old one is not `version`."""
+        return self.request(self._put, path, data, version)
 
-        with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
-            yield cast(BinaryIO, spool)
-            self._request(upload, path)
+    def copy(self, source: str, path: str, size: int, scratch: str) -> None:
+        self.request(self._copy, path, ObjectName.of(source), size)
 
-    def remove(self, path: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self._request(self._delete, path)
+    def remove(self, paths: Sequence[str]) -> None:
+        def delete(first: int) -> None:
+            keys = [ObjectName.of(path).key for path in paths[first : first + self.deletes_at_once]]
+            with contextlib.suppress(FileNotFoundError):
+                self.request(self._delete, paths[first], keys)
+
+        for _ in self.map(delete, range(0, len(paths), self.deletes_at_once)):
+            pass
 
     def remove_folder(self, folder: str) -> None:
-        for _ in self.map(self.remove, [path for path, _ in self.walk(folder)]):
-            pass
+        self.remove([path for path, _ in self.walk(folder)])
+
+    def request(self, request: Callable[..., Result], path: str, *more: Any) -> Result:
+        """Calls `request(name, *more)`, for up to `RETRY_SECONDS` if it fails transiently.
+
+        Each client backs off and retries by itself. This goes on where they give up: when a body is
+        cut short, and in a long outage.
+        """
+
+        def warn(state: tenacity.RetryCallState) -> None:
+            if (state.seconds_since_start or 0) > _QUIET_SECONDS:
+                _log.warning(
+                    "%s is busy or out of reach. Each request is tried for up to %d minutes.",
+                    *(_root_of(path), RETRY_SECONDS // 60),
+                )
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(self._is_retryable),
+            stop=tenacity.stop_after_delay(RETRY_SECONDS),
+            wait=tenacity.wait_random_exponential(FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS),
+            before_sleep=warn,
+            reraise=True,
+        )
+        with self.explaining_failures(path):
+            return retrying(request, ObjectName.of(path), *more)
+
+    @contextlib.contextmanager
+    def explaining_failures(self, path: str) -> Iterator[None]:
+        """Turns the client's errors into `OSError`s."""
+        try:
+            yield
+        except Exception as error:
+            if not (failure := self._failure_of(error)):
+                raise
+            if failure.status == 404:
+                raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
+            if failure.status == 412:
+                raise FileExistsError(errno.EEXIST, "Another job has written it", path) from error
+            cause = failure.cause.strip().partition("\n")[0].rstrip(".")
+            after = f", for {RETRY_SECONDS:g} seconds" * self._is_retryable(error)
+            raise OSError(errno.EIO, f"{cause}{after}", path) from error
+
+    def _read_version(self, path: str, start: int, count: int, status: FileStatus) -> bytes:
+        if (count := min(count, status.size - start)) <= 0:
+            return b""
+        try:
+            return self.request(self._get, path, start, count, status.version)
+        except FileExistsError:
+            raise changed_error(path) from None
 
     def _files(self, prefix: str) -> Iterator[tuple[str, FileStatus]]:
         listed = self._listing(prefix, deep=True)
         return ((path, status) for path, status in listed if status and not path.endswith("/"))
 
     def _listing(self, prefix: str, deep: bool) -> Iterator[tuple[str, FileStatus | None]]:
-        root, token = "/".join(prefix.split("/")[:3]), None
+        root, token = _root_of(prefix), None
         while True:
             try:
-                entries, token = self._request(self._list, prefix, deep, token)
+                entries, token = self.request(self._list, prefix, deep, token)
             except FileNotFoundError:
                 raise OSError(errno.ENXIO, "There is no such bucket", root) from None
             yield from ((f"{root}/{key}", status) for key, status in entries)
             if not token:
                 return
 
-    def _request(self, request: Callable[..., Result], path: str, *more: Any) -> Result:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(self._is_retryable),
-            stop=tenacity.stop_after_attempt(MAX_ATTEMPTS),
-            # The pause doubles with each attempt, and is multiplied by a random 0.5 to 1.5.
-            wait=tenacity.wait_exponential(FIRST_PAUSE_SECONDS / 2)
-            + tenacity.wait_random_exponential(FIRST_PAUSE_SECONDS),
-            reraise=True,
-        )
-        try:
-            return retrying(request, *_split(path), *more)
-        except Exception as error:
-            if not (failure := self._failure_of(error)):
-                raise
-            if failure.status == 404:
-                raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
-            cause = failure.cause.strip().partition("\n")[0].rstrip(".")
-            after = f", {MAX_ATTEMPTS} times over" * self._is_retryable(error)
-            raise OSError(errno.EIO, f"{cause}{after}", path) from error
-
     def _is_retryable(self, error: BaseException) -> bool:
         failure = self._failure_of(error) if isinstance(error, Exception) else None
         return failure is not None and failure.status in _RETRYABLE_STATUSES
 
     @abc.abstractmethod
-    def _head(self, bucket: str, key: str) -> FileStatus: ...
+    def _head(self, name: ObjectName) -> FileStatus: ...
 
     @abc.abstractmethod
-    def _list(self, bucket: str, prefix: str, deep: bool, token: str | None) -> ListingPage: ...
+    def _list(self, name: ObjectName, deep: bool, token: str | None) -> ListingPage: ...
 
     @abc.abstractmethod
-    def _get(self, bucket: str, key: str, start: int, count: int | None) -> bytes: ...
+    def _get(
+        self, name: ObjectName, start: int, count: int | None, version: str | None
+    ) -> bytes: ...
 
     @abc.abstractmethod
-    def _put(self, bucket: str, key: str, data: BinaryIO, size: int) -> None: ...
+    def _put(self, name: ObjectName, data: bytes, version: str | None) -> str: ...
 
     @abc.abstractmethod
-    def _delete(self, bucket: str, key: str) -> None: ...
+    def _start_upload(self, path: str, version: str | None) -> Upload: ...
+
+    @abc.abstractmethod
+    def _copy(self, name: ObjectName, source: ObjectName, size: int) -> None: ...
+
+    @abc.abstractmethod
+    def _delete(self, name: ObjectName, keys: Sequence[str]) -> None:
+        """`name` is the first of the `keys`."""
 
     @abc.abstractmethod
     def _failure_of(self, error: Exception) -> RequestFailure | None:
         """Translates an error of the store's client, or returns None for any other error."""
 
 
-def _split(path: str) -> tuple[str, str]:
-    bucket, _, key = path.partition("://")[2].partition("/")
-    return bucket, key
+@functools.lru_cache(2)
+def _head_of(store: ObjectStore, path: str, status: FileStatus) -> bytes:
+    """An input's start is read many times over while its format is detected."""
+    return store._read_version(path, 0, _HEAD_BYTES, status)
+
+
+def _root_of(path: str) -> str:
+    return "/".join(path.split("/")[:3])
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
@@ -168,37 +252,3 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
     patterns = [pattern, f"{pattern}/**" if pattern else "**"]
     escaped = [one.replace("\\", "\\\\").replace("[^", "[\\^") for one in patterns]
     return glob.compile(escaped, flags=glob.GLOBSTAR | glob.FORCEUNIX).match
-
-
-class _RangedReader(io.RawIOBase):
-    """Reads an object with range requests. The read-ahead grows while reading is sequential."""
-
-    def __init__(self, store: ObjectStore, path: str) -> None:
-        self._store, self.name = store, path
-        self._at, self._start, self._buffer, self._ended = 0, -1, b"", False
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_END:
-            if not (status := self._store.status(self.name)):
-                raise FileNotFoundError(errno.ENOENT, "No such object", self.name)
-            offset += status.size
-        self._at = offset + self._at * (whence == io.SEEK_CUR)
-        return self._at
-
-    def readinto(self, target: Any) -> int:
-        end = self._start + len(self._buffer)
-        if not (self._start <= self._at < end or (self._at == end and self._ended)):
-            ahead = min(2 * len(self._buffer), _MAX_READ_AHEAD) if self._at == end else 0
-            count = max(len(target) + _MIN_READ_AHEAD, ahead)
-            self._start, self._buffer = self._at, self._store.read(self.name, self._at, count)
-            self._ended = len(self._buffer) < count
-        part = memoryview(self._buffer)[self._at - self._start :][: len(target)]
-        target[: len(part)] = part
-        self._at += len(part)
-        return len(part)

@@ -13,12 +13,12 @@ from shardmill.builds.detected_encodings import report_encodings
 from shardmill.builds.output_dir import mark_rejected, require_usable_output_dir
 from shardmill.builds.progress import StageProgress, showing_progress
 from shardmill.config.prepare import RunOptions
+from shardmill.cores import usable_cores
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
-from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.estimate import estimate, warn_if_disk_too_small
-from shardmill.pipelines.prepare import BuildJob, Prepare, job_of
+from shardmill.pipelines.prepare import BuildJob, Prepare, job_of, start_job
 from shardmill.pipelines.write.shards import JOIN, WRITE
 
 # Starting workers takes about as long as one process needs for this much text.
@@ -53,11 +53,13 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
                 require_usable_output_dir(build.folder, job.description, build.config.overwrite)
         except ShardmillError as refusal:
             _log.warning("The real run would stop. %s", refusal)
-        return estimate(job)
+        return estimate(job, options.num_workers or usable_cores())
     runner = beam_runner.choose_runner(options, small=job.workload < _SMALL_BYTES)
     runner.check_can_run([build.folder.root, *(file.path for file in job.inputs)])
-    with files.locked(build.folder.root):
-        if finished := job.start():
+    with files.locked(build.folder.final.root) as lock:
+        job, finished = start_job(transform, None if runner.outlives_driver else lock)
+        build = job.build
+        if finished:
             _log.info(
                 "%s already holds this build; there is nothing to do.", build.config.output_dir
             )
@@ -68,23 +70,19 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
                 runner.run(_StartedJob(job, clean_up=runner.outlives_driver))
         except ShardmillError as error:
             # A late retry can fail a job whose dataset is already complete.
-            if not _own_manifest(build):
+            if not build.ledger.manifest():
                 if not isinstance(error, MachineError) and build.ledger.holds_folder():
-                    mark_rejected(build.folder)
                     report_encodings(build.ledger)
+                    mark_rejected(build.folder)
                 raise
         report_encodings(build.ledger)
-        if manifest := _own_manifest(build):
+        if manifest := build.ledger.manifest():
             build.ledger.close()
         else:
             build.ledger.require_open()
-            _log.info("The job goes on. It is done when %s appears.", build.folder.path(MANIFEST))
+            last = build.folder.final.path(MANIFEST)
+            _log.info("The job goes on. It is done when it has written %s.", last)
     return manifest
-
-
-def _own_manifest(build: Build[Any]) -> Manifest:
-    manifest = files.read_json(build.folder.path(MANIFEST))
-    return manifest if manifest and build.ledger.holds_folder() else {}
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ import apache_beam as beam
 
 from shardmill import files
 from shardmill.builds.cards import write_cards
-from shardmill.builds.ledger import Receipts, Stage
+from shardmill.builds.ledger import Ledger, Receipts, Stage
 from shardmill.builds.output_dir import prepare_output_dir
 from shardmill.config.prepare import PrepareConfig
 from shardmill.config.settings import Names
@@ -19,7 +19,9 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build, BuildConfig, describe_build
+from shardmill.pipelines.plan.costs import StageCosts
 from shardmill.pipelines.plan.parts import WritePlan
+from shardmill.pipelines.read.elements import WriteElements
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.pipelines.write.shards import WriteDataset
 from shardmill.tokenization.base import Tokenizer
@@ -47,12 +49,14 @@ class InputSample:
     """A few units that represent the whole input, for estimating a build.
 
     They are read with `changes` applied to the config, and `plan` turns their receipts into a plan
-    of the sample. Reading the whole input takes `factor` times as long.
+    of the sample. Reading the whole input takes `factor` times as long. `costs` describes the whole
+    build's stages, given that plan, its scales and each split's examples.
     """
 
     units: Sequence[Any]
     plan: Callable[[Build[Any], Receipts], tuple[WritePlan, SplitScales]]
     factor: float
+    costs: Callable[[Any, SplitScales, Mapping[str, int]], StageCosts]
     changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
@@ -76,20 +80,6 @@ class BuildJob(Generic[BuildConfig]):
     size_bound: float
     sample: Callable[[Build[Any]], InputSample]
 
-    def start(self) -> Manifest | None:
-        """Claims the locked output folder. Returns the manifest if the build is already done."""
-        build = self.build
-        finished = prepare_output_dir(build.folder, self.description, build.config.overwrite)
-        for name, data in self.tokenizer.as_files().items():
-            if not finished or files.size(build.folder.path(TOKENIZER, name)) != len(data):
-                build.folder.publish(f"{TOKENIZER}/{name}", data)
-        if finished:
-            write_cards(build.folder, finished, replace=False)
-            build.ledger.close()
-        else:
-            build.ledger.open()
-        return finished
-
     def expand(self, root: Any, clean_up: bool) -> Any:
         """Adds a started job to a pipeline. With `clean_up`, it removes its own working files."""
         return self.plan(root) | WriteDataset(self.build, clean_up)
@@ -99,11 +89,14 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
     """A root transform that builds a dataset, and outputs a collection of one manifest.
 
     Constructing it checks the inputs and the tokenizer, so that most mistakes are found before any
-    worker starts. Applying it claims the output folder.
+    worker starts. Applying it claims the output folder. If the config names no files, a task that
+    has `_describe_collections` can be applied to a collection, or to a dict of them.
     """
 
     _command: str
     _listing_stages: tuple[Stage, ...] = ()
+    _later_stages: tuple[Stage, ...] = ()
+    _waiting: BuildConfig | None = None
 
     def __init__(
         self,
@@ -115,7 +108,7 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         tokenizer: Tokenizer | None = None,
     ) -> None:
         super().__init__()
-        self._inputs, self._reading = inputs, reading
+        self._inputs, self._reading, self._waiting = inputs, reading, None
         self._tokenizer = tokenizer or tokenizer_of(config)
         self._build: Build[BuildConfig]
         self._build, self._description = describe_build(
@@ -123,12 +116,28 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         )
 
     def expand(self, root: Any) -> Any:
-        job = job_of(self)
-        with explaining_os_errors(), files.locked(job.build.folder.root):
-            finished = job.start()
+        with explaining_os_errors():
+            if has_elements := not isinstance(root, beam.pvalue.PBegin):
+                collections, fields = self._describe_collections(root)
+            with files.locked(job_of(self).build.folder.final.root):
+                job, finished = start_job(self, None)
         if finished:
             return root | "AlreadyBuilt" >> beam.Create([finished])
+        if has_elements:
+            root = collections | WriteElements(job.build.ledger, fields)
         return job.expand(root, clean_up=True)
+
+    def _await_collections(self, config: Any) -> None:
+        """Takes the place of `__init__` if the config names no files."""
+        super().__init__()
+        self._waiting = config
+
+    def _describe_collections(self, given: Any) -> tuple[dict[str, Any], Sequence[str]]:
+        """Calls `__init__`. Returns the collections by split or source, and the fields to keep."""
+        raise ShardmillError(
+            f"This {type(self).__name__} reads the files in its config, so apply it to the "
+            "pipeline and not to a PCollection."
+        )
 
     def _plan(self, root: Any) -> Any:
         build, reading = self._build, self._reading
@@ -161,6 +170,8 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
 
 
 def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
+    if transform._waiting:
+        transform._waiting.require_input()
     return BuildJob(
         label=type(transform).__name__,
         build=transform._build,
@@ -168,7 +179,7 @@ def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
         tokenizer=transform._tokenizer,
         inputs=transform._inputs,
         reading=transform._reading,
-        stages=(*transform._listing_stages, transform._reading.stage),
+        stages=(*transform._listing_stages, transform._reading.stage, *transform._later_stages),
         plan=transform._plan,
         workload=transform._workload(),
         size_bound=transform._size_bound(),
@@ -176,16 +187,45 @@ def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
     )
 
 
+def start_job(
+    transform: Prepare[BuildConfig], lock: files.Lock | None
+) -> tuple[BuildJob[BuildConfig], Manifest | None]:
+    """Claims the locked output folder. Returns the manifest too if the build is already done.
+
+    `lock` is given if it will be held until the job ends.
+    """
+    build = transform._build
+    folder, finished = prepare_output_dir(
+        build.folder.final, transform._description, build.config.overwrite
+    )
+    ledger = Ledger(folder, build.ledger.fingerprint, lock)
+    transform._build = dataclasses.replace(build, ledger=ledger)
+    for name, data in transform._tokenizer.as_files().items():
+        if not finished or files.size(folder.path(TOKENIZER, name)) != len(data):
+            folder.publish(f"{TOKENIZER}/{name}", data)
+    if finished:
+        write_cards(folder, finished, replace=False)
+        ledger.close()
+    else:
+        ledger.open()
+    return job_of(transform), finished
+
+
 def inputs_of(config: PrepareConfig, patterns: Mapping[str, Names]) -> list[InputFile]:
     """Finds each split's files. The build's own output is skipped if a glob matches it."""
     output = DatasetFolder(files.locate(config.output_dir))
-    found = {split: files.match(own, output.owns) for split, own in patterns.items()}
+    found = {
+        split: files.match(own, output.owns, config.requester_pays)
+        for split, own in patterns.items()
+    }
     return files.describe_splits(found, config.encoding)
 
 
-def require_folder(flag: str, path: str) -> str:
+def require_folder(config: PrepareConfig, flag: str, path: str) -> str:
     """Returns the resolved path that a flag gives, or raises if it is not a folder."""
-    if not files.is_folder(folder := files.locate(path)):
+    folder = files.locate(path)
+    folder = files.with_requester_paying(folder) if config.requester_pays else folder
+    if not files.is_folder(folder):
         raise ShardmillError(f"--{flag} is {folder}, which is not a folder. Check the path.")
     return folder
 

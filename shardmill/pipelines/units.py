@@ -10,7 +10,8 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.beam_runner import with_error_reporting
+from shardmill import files
+from shardmill.beam_runner import on_all_workers, with_error_reporting
 from shardmill.builds.detected_encodings import saving_encodings
 from shardmill.builds.ledger import Ledger, Receipts, Stage
 
@@ -20,6 +21,13 @@ _NO_UNIT = -1  # A placeholder unit, so that an empty stage still outputs its `R
 def MapSingleton(function: Callable[..., Any], *context: Any) -> Any:
     """Maps `function` over a singleton collection, with singleton side inputs as `context`."""
     return beam.Map(with_error_reporting(function), *map(beam.pvalue.AsSingleton, context))
+
+
+def start_from(root: Any, make: Callable[[], Any]) -> Any:
+    """Outputs `make()`. `root` is the pipeline's start, or a singleton collection to wait for."""
+    if isinstance(root, beam.pvalue.PBegin):
+        root |= "Start" >> beam.Create([None])
+    return root | "Begin" >> MapSingleton(lambda _: make())
 
 
 class RunUnits(beam.PTransform):
@@ -38,13 +46,14 @@ class RunUnits(beam.PTransform):
     def expand(self, units: Any) -> Any:
         announce = functools.partial(_announce, self._ledger, self._stage)
         run = functools.partial(_run_unit, self._ledger, self._stage, self._work)
-        return (
+        spread = (
             units
             | "Announce" >> beam.FlatMap(with_error_reporting(announce))
             # Without a grouping, the worker that listed the units would run them all.
             | "Spread" >> beam.GroupByKey()
-            | "Run"
-            >> beam.Map(with_error_reporting(run), *map(beam.pvalue.AsSingleton, self._context))
+        )
+        return (
+            on_all_workers(spread, lambda: MapSingleton(run, *self._context))
             | "Gather" >> beam.GroupByKey()
             | "Order" >> beam.Map(_in_order)
         )
@@ -54,18 +63,21 @@ def _announce(ledger: Ledger, stage: Stage, units: Any) -> Iterator[tuple[int, A
     """Records the stage's number of units for the progress display, and numbers the units."""
     ledger.announce(stage, len(units))
     if not len(units):
-        return iter([(_NO_UNIT, None)])
-    return iter(units.items()) if isinstance(units, dict) else enumerate(units)
+        return iter([(_NO_UNIT, (None, False))])
+    # On a disk, looking for a receipt costs nothing, and spares a retried unit its work.
+    done = ledger.units_with_receipts(stage) if files.is_remote(ledger.folder.root) else None
+    numbered = units.items() if isinstance(units, dict) else enumerate(units)
+    return ((number, (unit, done is None or number in done)) for number, unit in numbered)
 
 
 def _run_unit(
     ledger: Ledger, stage: Stage, work: Callable[..., dict[str, Any]], group: Any, *context: Any
 ) -> tuple[int, tuple[int, bytes]]:
-    number, (unit, *_) = group
+    number, ((unit, may_be_done), *_) = group
     if number == _NO_UNIT:
         return 0, (number, b"")
     with saving_encodings(ledger, f"{stage.name}-{number}"):
-        receipt = ledger.once(stage, number, lambda attempt: work(attempt, unit, *context))
+        receipt = ledger.once(stage, number, lambda own: work(own, unit, *context), may_be_done)
     # Automatic collections are rare here, and a small reference cycle can keep a unit's large
     # arrays alive.
     gc.collect(1)

@@ -4,6 +4,7 @@ import bz2
 import codecs
 import contextlib
 import dataclasses
+import functools
 import lzma
 import re
 from collections.abc import Callable, Iterator
@@ -36,17 +37,21 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[BinaryIO], Any]]] = {
 }
 
 
+@functools.lru_cache(256)
 def compression_of(file: InputFile) -> str | None:
     """Returns a file's compression format, or None. It goes by magic bytes, not by the name."""
-    head = files.read_bytes(file.path, _MAGIC_BYTES)
+    with files.open_input(file) as stream:
+        head = stream.read(_MAGIC_BYTES)
     return next((name for name, (magic, _) in _COMPRESSIONS.items() if re.match(magic, head)), None)
 
 
 @contextlib.contextmanager
-def unpacking(file: InputFile) -> Iterator[BinaryIO]:
-    """Opens a file, and decompresses it if it needs that."""
-    with files.open_input(file) as stream, decompressing(stream, file) as unpacked:
-        yield unpacked
+def unpacking(file: InputFile, start: int = 0, whole: bool = False) -> Iterator[BinaryIO]:
+    """Opens a file at `start`, and decompresses it if it needs that. `whole` reads far ahead."""
+    with files.open_input(file, whole * file.size) as stream:
+        stream.seek(start)
+        with decompressing(stream, file) as unpacked:
+            yield unpacked
 
 
 @contextlib.contextmanager

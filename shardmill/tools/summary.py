@@ -12,7 +12,7 @@ from shardmill.builds import outline
 from shardmill.builds.progress import format_duration
 from shardmill.dataset.folder import DROPPED
 from shardmill.dataset.manifest import Manifest
-from shardmill.errors import printable, quoted_list
+from shardmill.errors import counted, printable, quoted_list
 
 _SPLITS_IN_A_TABLE = 5
 _UNLISTED = {"not_sampled", "no_negative"}
@@ -60,10 +60,12 @@ def print_estimate(estimate: Mapping[str, Any], location: str, console: Console)
     console.print(_table(rows))
     size, working = (filesize.decimal(estimate[key]) for key in ("bytes", "working_bytes"))
     console.out(f"Disk: {size}, and {working} of working files until the end.", highlight=False)
-    console.out(
-        f"CPU time: about {format_duration(estimate['cpu_seconds'])} on this machine.",
-        highlight=False,
-    )
+    cpu, duration = (format_duration(estimate[key]) for key in ("cpu_seconds", "seconds"))
+    workers = counted(estimate["workers"], "worker")
+    console.out(f"CPU time: about {cpu} on this machine.", highlight=False)
+    console.out(f"Time with {workers}: about {duration}.", highlight=False)
+    if estimate["requests"]:
+        console.out(f"Requests to the store: about {estimate['requests']:,}.", highlight=False)
 
 
 def _print_sources(manifest: Manifest, console: Console) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import Interrupted, ShardmillError
+from shardmill.files import Lock
 from shardmill.training.background_writer import BackgroundWriter
 from shardmill.training.checkpoint_manager import CheckpointManager, TrainerState
 from shardmill.training.display import ProgressDisplay
@@ -56,6 +57,7 @@ class Loop:
     evaluate: Callable[[Callable[[], None]], dict[str, Any]] | None
     best_metric: BestMetric
     save_model: Callable[[TrainerState, Mapping[str, NDArray[Any]]], None]
+    lock: Lock
     """Takes the progress and the values of the state at one moment."""
 
     def run(self) -> None:
@@ -194,6 +196,7 @@ class Loop:
         progress = copy.deepcopy(self.progress)
 
         def write() -> None:
+            self.lock.require_held()
             self.checkpoints.save(progress, self.train_step.stored(values))
             if is_kept:
                 self.save_model(progress, values)

@@ -63,9 +63,9 @@ class Trainer:
                 raise ShardmillError(
                     "The workers see different checkpoints. Put --output_dir where all can read it."
                 )
-            metrics_writer = None
+            metrics_writer, self._lock = None, files.Lock(context.folder.root)
             if engine.chief:
-                stack.enter_context(files.locked(context.folder.root))
+                self._lock = stack.enter_context(files.locked(context.folder.root))
                 if context.folder.checkpoints.paths() != context.checkpoints_seen:
                     raise context.folder.another_run("it was saved while this one was starting")
                 context.folder.claim(self._description(), self.progress.step)
@@ -164,6 +164,7 @@ class Trainer:
 
         def save(then: TrainerState, state: Mapping[str, NDArray[Any]]) -> None:
             if engine.chief:
+                self._lock.require_held()
                 weights = {name: state[f"model/{name}"] for name in setup.kept_weights}
                 save_model(folder, spec_after(then.best), tokenizer, weights, then.step)
 
@@ -187,6 +188,7 @@ class Trainer:
                 else None,
                 best_metric=task.best_metric(context.dataset),
                 save_model=save,
+                lock=self._lock,
             ).run()
 
         if progress.best is None:  # There is no dev split, or the run was cut before its first use.
@@ -199,6 +201,7 @@ class Trainer:
             results = {"step": step, **setup.score()}
         setup.conclude(results)
         if engine.chief:
+            self._lock.require_held()
             save_spec(folder, spec_after(results))
             files.publish(context.folder.path(RESULTS), files.json_bytes(results))
         engine.all_mean(0)

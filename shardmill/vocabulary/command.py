@@ -29,7 +29,10 @@ _log = logging.getLogger(__name__)
 @explaining_os_errors()
 def train_vocab(config: VocabConfig) -> Tokenizer:
     """Trains a vocabulary on a bounded sample, saves it with a report, and returns it."""
-    found = {name: files.match(patterns) for name, patterns in config.sources().items()}
+    found = {
+        name: files.match(patterns, requester_pays=config.requester_pays)
+        for name, patterns in config.sources().items()
+    }
     inputs = files.describe_splits(found, config.encoding)
     folder = files.locate(config.output_dir)
     if not config.overwrite:

@@ -18,6 +18,7 @@ from shardmill.builds.shard_writer import Part
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan.costs import StageCost, requests_for, seconds_for
 from shardmill.pipelines.plan.parts import WritePlan
 from shardmill.pipelines.prepare import BuildJob, InputSample
 from shardmill.pipelines.write.shards import write_part
@@ -27,8 +28,8 @@ _PARTS_TO_WRITE = 4
 _log = logging.getLogger(__name__)
 
 
-def estimate(job: BuildJob[Any]) -> dict[str, Any]:
-    """Returns the estimated examples, bytes and inputs of each split, and the disk and CPU cost."""
+def estimate(job: BuildJob[Any], workers: int = 1) -> dict[str, Any]:
+    """Returns the estimated examples, bytes and inputs of each split, and what the build costs."""
     with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
         ledger = Ledger(DatasetFolder(folder), "estimate")
         ledger.open()
@@ -37,10 +38,12 @@ def estimate(job: BuildJob[Any]) -> dict[str, Any]:
         build = dataclasses.replace(job.build, ledger=ledger)
         sample = job.sample(build)
         config = dataclasses.replace(build.config, max_bad_fraction=1, **sample.changes)
-        return _extrapolate(job, dataclasses.replace(build, config=config), sample)
+        return _extrapolate(job, dataclasses.replace(build, config=config), sample, workers)
 
 
-def _extrapolate(job: BuildJob[Any], build: Build[Any], sample: InputSample) -> dict[str, Any]:
+def _extrapolate(
+    job: BuildJob[Any], build: Build[Any], sample: InputSample, workers: int
+) -> dict[str, Any]:
     reading, receipts, seconds = job.reading, [], []
 
     def read(unit: Any, attempt: Attempt) -> dict[str, Any]:
@@ -52,11 +55,11 @@ def _extrapolate(job: BuildJob[Any], build: Build[Any], sample: InputSample) -> 
         seconds.append(time.process_time() - started)
     working = sample.factor * sum(_size_of(receipt.outputs.values()) for receipt in receipts)
     # The first unit also loads compiled code, and fills the word cache.
-    cpu_seconds = sum(seconds) + (sample.factor - 1) * len(seconds) * np.median(seconds or [0])
+    read_seconds = sum(seconds) + (sample.factor - 1) * len(seconds) * np.median(seconds or [0])
 
     plan, weights = sample.plan(build, Receipts((one.unit, one.packed()) for one in receipts))
     written = {split: _write(build, plan, split) for split in plan.parts}
-    splits = {}
+    splits, write_seconds = {}, 0.0
     for name, (sampled_split, input_scale, example_scale) in weights.items():
         counts, (examples, size, seconds_written) = (
             plan.inputs[sampled_split].counts,
@@ -68,15 +71,30 @@ def _extrapolate(job: BuildJob[Any], build: Build[Any], sample: InputSample) -> 
             "examples": round(example_scale * examples),
             "bytes": round(example_scale * size),
         }
-        cpu_seconds += example_scale * seconds_written
+        write_seconds += example_scale * seconds_written
+    size, output = sum(split["bytes"] for split in splits.values()), job.build.folder.root
+    costs = sample.costs(plan, weights, {name: one["examples"] for name, one in splits.items()})
+    stages = [
+        *costs.before,
+        dataclasses.replace(costs.read, bytes_written=working, cpu_seconds=float(read_seconds)),
+        *costs.between,
+        dataclasses.replace(costs.write, bytes_written=size, cpu_seconds=write_seconds),
+    ]
     if build.config.num_shards and "train" in splits:  # Parts may be kept until they are joined.
-        working += splits["train"]["bytes"]
+        joined, pieces = splits["train"]["bytes"], costs.write.units + build.config.num_shards
+        reads = 2 * pieces + joined / files.MAX_READ_BYTES
+        stages.append(StageCost(build.config.num_shards, reads, 2, joined, joined))
+    is_remote = files.is_remote(output)
+    duration = seconds_for(stages, workers, is_remote)
     return {
         "dry_run": True,
         "packed": bool(build.settings.get("pack")),
         **{key: sum(split[key] for split in splits.values()) for key in ("examples", "bytes")},
-        "working_bytes": round(working),
-        "cpu_seconds": round(float(cpu_seconds), 1),
+        "working_bytes": round(sum(stage.bytes_written for stage in stages) - size),
+        "cpu_seconds": round(sum(stage.cpu_seconds for stage in stages), 1),
+        "workers": workers,
+        "seconds": round(duration, 1),
+        "requests": round(requests_for(stages, workers, duration, output)) if is_remote else 0,
         "sampled_share": round(1 / sample.factor, 6),
         "splits": splits,
     }

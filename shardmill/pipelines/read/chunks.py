@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic
 
@@ -13,9 +14,11 @@ import pyarrow as pa
 from shardmill import files
 from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.tally import InputIssue, Tally
-from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.folder import DatasetFolder, work_name
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build, BuildConfig
+from shardmill.pipelines.plan.costs import StageCost, StageCosts
+from shardmill.pipelines.plan.parts import count_parts
 from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers import text_files
@@ -80,12 +83,16 @@ class PrepareChunks(Prepare[BuildConfig]):
         self._sources = list(sources)
 
     def _units(self, root: Any) -> Any:
+        sources = self._open_sources(root)
         return (
-            root
-            | "Inputs" >> beam.Create([self._sources])
+            sources
             | RunUnits(self._build.ledger, SCAN, _scan)
-            | "ListChunks" >> MapSingleton(functools.partial(_list_chunks, self._sources))
+            | "ListChunks" >> MapSingleton(_list_chunks, sources)
         )
+
+    def _open_sources(self, root: Any) -> Any:
+        """Returns a collection of one list of the `ChunkedFile`s."""
+        return root | "Inputs" >> beam.Create([self._sources])
 
     def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
         """Scans some files of each split, and samples chunks from all over them."""
@@ -102,7 +109,20 @@ class PrepareChunks(Prepare[BuildConfig]):
             factor = text / max(1, sum(len(chunk.data) for _, chunk in kept))
             weights[split], whole = (split, factor, factor), whole + text
         factor, plan = max(1, whole / max(1, sum(unit.size for unit in units))), self._reading.plan
-        return InputSample(units, lambda build, receipts: (plan(build, receipts), weights), factor)
+        costs = functools.partial(self._costs, math.ceil(factor * len(units)), whole)
+        return InputSample(
+            units, lambda build, receipts: (plan(build, receipts), weights), factor, costs
+        )
+
+    def _costs(
+        self, chunks: int, size: float, _: Any, __: Any, examples: Mapping[str, int]
+    ) -> StageCosts:
+        """A chunk is read from the input once, and its arrays by each part that overlaps it."""
+        length, count = self._build.config.max_seq_length, len(self._sources)
+        parts = sum(count_parts(own * length) for own in examples.values())
+        scan = StageCost(count, 2 * count + size / files.MAX_READ_BYTES, bytes_read=size)
+        read, write = StageCost(chunks, chunks, 1, size), StageCost(parts, chunks + parts, 2)
+        return StageCosts([scan], read, [], write)
 
 
 def tally_of(file: InputFile, dropped: Iterable[LineIssue], repaired: Iterable[LineIssue]) -> Tally:
@@ -160,7 +180,7 @@ def _store(attempt: Attempt, chunks: Iterable[Chunk]) -> dict[str, Any]:
             offset, stored = chunk.offset, chunk.data
             if offset is None:
                 if copy is None:
-                    copy = f"{WORK}/copies/{attempt.unit}"
+                    copy = work_name("copies", str(attempt.unit))
                     output = stack.enter_context(attempt.publishing(copy))
                 offset, stored = output.size, pa.compress(chunk.data, _CODEC, asbytes=True)
                 output.write(stored)
@@ -169,7 +189,7 @@ def _store(attempt: Attempt, chunks: Iterable[Chunk]) -> dict[str, Any]:
 
 
 def _list_chunks(
-    sources: Sequence[ChunkedFile[Parsed]], receipts: Receipts
+    receipts: Receipts, sources: Sequence[ChunkedFile[Parsed]]
 ) -> list[ChunkLocation[Parsed]]:
     chunks = []
     for receipt, source in zip(receipts, sources, strict=True):

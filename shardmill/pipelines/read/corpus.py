@@ -1,6 +1,5 @@
 """Scans a corpus's files, and divides them into the slices that workers read."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -9,19 +8,22 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.builds.ledger import Attempt, Receipts
+from shardmill import files
+from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.config.corpus import CorpusConfig
-from shardmill.dataset.folder import WORK
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.read import copies
 from shardmill.pipelines.read.chunks import SCAN
-from shardmill.pipelines.units import MapSingleton, RunUnits
-from shardmill.readers import text_files
-from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
+from shardmill.pipelines.read.copies import UNPACK, Unpacked
+from shardmill.pipelines.units import MapSingleton, RunUnits, start_from
+from shardmill.readers.corpora import members
 from shardmill.readers.corpora.corpus_files import CorpusFile, Extent, group_extents
 from shardmill.readers.corpora.detecting import detect_format, reconcile_formats, refine_format
-from shardmill.readers.corpora.seekable import write_copy
 
+ScanUnit = Sequence[tuple[InputFile, Unpacked]]
+
+_MAX_SLICE_BYTES, _SLICES_IN_A_STORE = 1 << 27, 16
 _MAX_FILES = 256
 
 
@@ -29,13 +31,15 @@ _MAX_FILES = 256
 class CorpusSlice:
     """One worker's share of a source's text.
 
-    Extents are numbered across the whole corpus, and this slice's start at `first_extent`.
+    Extents are numbered across the whole corpus, and this slice's start at `first_extent`. If it
+    joins several slices, `seams` has the places in `extents` at which the later ones begin.
     """
 
     source: str
     extents: list[Extent]
     first_extent: int
     block_size: int
+    seams: tuple[int, ...] = ()
 
 
 class SliceCorpus(beam.PTransform):
@@ -45,23 +49,34 @@ class SliceCorpus(beam.PTransform):
     workers can share it in later stages.
     """
 
-    def __init__(self, build: Build[Any]) -> None:
+    def __init__(self, build: Build[Any], stages: Sequence[Stage]) -> None:
         super().__init__()
-        self._build = build
+        self._build, self._stages = build, stages
+
+    @staticmethod
+    def stages_for(inputs: Iterable[InputFile]) -> tuple[Stage, ...]:
+        return (UNPACK, SCAN) if any(map(members.is_large, inputs)) else (SCAN,)
 
     def expand(self, root: Any) -> Any:
+        build, ledger = self._build, self._build.ledger
+        unpacked = start_from(root, functools.partial(Receipts, ()))
+        if UNPACK in self._stages:
+            unpacked = (
+                unpacked
+                | "ListShares" >> MapSingleton(lambda _: copies.list_shares(build))
+                | RunUnits(ledger, UNPACK, functools.partial(build.run_checked, copies.unpack))
+            )
         return (
-            root
-            | "Start" >> beam.Create([self._build])
-            | "ListFiles" >> MapSingleton(_list_files)
-            | RunUnits(self._build.ledger, SCAN, functools.partial(self._build.run_checked, scan))
-            | "ListSlices" >> MapSingleton(functools.partial(list_slices, self._build))
+            unpacked
+            | "ListFiles" >> MapSingleton(functools.partial(_list_files, build))
+            | RunUnits(ledger, SCAN, functools.partial(build.run_checked, scan))
+            | "ListSlices" >> MapSingleton(functools.partial(list_slices, build))
         )
 
 
 def slice_bytes_for(size: int) -> int:
     """Returns a slice size that aims at 64 to 128 slices, whatever the number of workers."""
-    return min(max(1 << (size // 128).bit_length(), 1 << 20), 1 << 27)
+    return min(max(1 << (size // 128).bit_length(), 1 << 20), _MAX_SLICE_BYTES)
 
 
 def slices_of(
@@ -80,51 +95,51 @@ def block_size_for(size: int) -> int:
     return min(slice_bytes_for(size) // 512, 1 << 15)
 
 
-def _list_files(build: Build[Any]) -> list[list[InputFile]]:
+def joined_bytes_for(size: int) -> int:
+    """Returns how much of a corpus a worker takes at once, if each unit costs several requests."""
+    return min(size // _SLICES_IN_A_STORE, _MAX_SLICE_BYTES)
+
+
+def _joined(slices: Iterable[CorpusSlice], max_bytes: int) -> Iterator[CorpusSlice]:
+    held, size = None, 0
+    for one in slices:
+        own = sum(extent.size for extent in one.extents)
+        if held and held.source == one.source and size + own <= max_bytes:
+            seams = (*held.seams, len(held.extents))
+            held = dataclasses.replace(held, extents=held.extents + one.extents, seams=seams)
+        else:
+            yield from [held] if held else []
+            held, size = one, 0
+        size += own
+    yield from [held] if held else []
+
+
+def _list_files(build: Build[Any], receipts: Receipts) -> list[ScanUnit]:
     """Groups the input files into units of work, so that small files share one."""
-    inputs, units = build.inputs(), list[list[InputFile]]()
+    inputs, units = build.inputs(), list[Any]()
+    unpacked, nothing = copies.unpacked_by_file(build, receipts), Unpacked()
     most, free = slice_bytes_for(sum(file.size for file in inputs)), -1
-    for file in inputs:
+    for number, file in enumerate(inputs):
         if file.size > free or len(units[-1]) == _MAX_FILES:
             units.append([])
             free = most
-        units[-1].append(file)
+        units[-1].append((file, unpacked.get(number, nothing)))
         free -= file.size
     return units
 
 
-def scan(config: CorpusConfig, attempt: Attempt, unit: Sequence[InputFile]) -> dict[str, Any]:
-    origins = list(_copied(attempt, [detect_format(file, config) for file in unit]))
-    attempt.amount = sum(file.size for file in unit)
-    return {"files": [refine_format(origin, config).to_json() for origin in origins]}
-
-
-def _copied(attempt: Attempt, origins: Sequence[CorpusFile]) -> Iterator[CorpusFile]:
-    name, output = _copy_name(attempt.unit), None
-    with contextlib.ExitStack() as stack:
-        for origin in origins:
-            if needs_copy(origin):
-                output = output or stack.enter_context(attempt.publishing(name))
-                with text_files.unpacking(origin.file) as stream:
-                    blocks = blocks_to_copy(origin, stream)
-                    table, length = write_copy(blocks, output.write, output.size)
-                origin = with_copy(origin, attempt.folder.path(name), table, length)
-            yield origin
-
-
-def _copy_name(unit: int) -> str:
-    return f"{WORK}/copies/{unit}"
+def scan(config: CorpusConfig, attempt: Attempt, unit: ScanUnit) -> dict[str, Any]:
+    detected = [(detect_format(file, config), unpacked) for file, unpacked in unit]
+    origins = list(copies.copied(attempt, detected))
+    attempt.amount = sum(file.size for file, _ in unit)
+    return {"files": [refine_format(one, config).to_json(attempt.folder.root) for one in origins]}
 
 
 def list_slices(build: Build[Any], receipts: Receipts) -> list[CorpusSlice]:
-    found = (
-        (entry, build.folder.path(_copy_name(receipt.unit)))
-        for receipt in receipts
-        for entry in receipt.result["files"]
-    )
+    found = (entry for receipt in receipts for entry in receipt.result["files"])
     origins = [
-        CorpusFile.from_json(entry, file, copy)
-        for file, (entry, copy) in zip(build.inputs(), found, strict=True)
+        CorpusFile.from_json(entry, file, build.folder.root)
+        for file, entry in zip(build.inputs(), found, strict=True)
     ]
     size = sum(origin.size for origin in origins)
     most = slice_bytes_for(size)
@@ -136,4 +151,6 @@ def list_slices(build: Build[Any], receipts: Receipts) -> list[CorpusSlice]:
         ]
         for source, own in itertools.groupby(origins, lambda origin: origin.file.split)
     }
-    return slices_of(extents, most, block_size_for(size))
+    slices = slices_of(extents, most, block_size_for(size))
+    is_remote = files.is_remote(build.folder.root)
+    return list(_joined(slices, joined_bytes_for(size))) if is_remote else slices

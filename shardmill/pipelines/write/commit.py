@@ -28,8 +28,7 @@ def commit_dataset(
 
     An earlier attempt may have written the manifest already, and died while cleaning up.
     """
-    manifest: Manifest = files.read_json(build.folder.path(MANIFEST))
-    if not (manifest and build.ledger.holds_folder()):
+    if not (manifest := build.ledger.manifest()):
         repair = files.read_json(build.folder.path(REPAIR))
         manifest = repair["manifest"] if repair else _describe(build, joined, written, plan)
         if damaged := damaged_files(build.folder, manifest):

@@ -5,11 +5,12 @@ byte does not show whether it starts a character.
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from shardmill.readers import text_files
 from shardmill.readers.corpora.corpus_files import CorpusFile
+from shardmill.readers.corpora.seekable import Piece
 from shardmill.text_encoding import TextFormat
 
 
@@ -23,9 +24,10 @@ def blocks_to_copy(origin: CorpusFile, unpacked: BinaryIO) -> Iterator[bytes]:
     return text_files.blocks_of(unpacked)
 
 
-def with_copy(origin: CorpusFile, path: str, table: int, length: int) -> CorpusFile:
+def with_copy(origin: CorpusFile, pieces: Sequence[Piece]) -> CorpusFile:
     """Returns the file as it is to be read from the copy of its `blocks_to_copy`."""
     form = (
         TextFormat(lone_returns=origin.form.lone_returns) if origin.form.transcode else origin.form
     )
-    return dataclasses.replace(origin, form=form, length=length, copy=(path, table))
+    length = sum(piece.length for piece in pieces)
+    return dataclasses.replace(origin, form=form, length=length, copy=tuple(pieces))

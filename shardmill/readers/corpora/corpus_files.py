@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Self
 
 from shardmill import files
 from shardmill.files import InputFile
-from shardmill.readers.corpora.seekable import open_copy
+from shardmill.readers.corpora.seekable import Piece, open_copy
 from shardmill.text_encoding import TextFormat
 
 WINDOW_BYTES = 256 * 1024
@@ -27,8 +27,8 @@ _MAX_SAMPLED_GROUPS = 64
 class CorpusFile:
     """A file of a corpus, with everything that was detected about how to read it.
 
-    A compressed file, or one in a legacy encoding, is read from a `copy`, given as a path and the
-    offset of its block table. `length` is the file's size, or the uncompressed size of that copy.
+    A compressed file, or one in a legacy encoding, is read from the pieces of a `copy`.
+    `length` is the file's size, or the uncompressed size of that copy.
     `groups` has the rows and bytes of text in each Parquet row group. `in_paragraphs` is the
     fraction of the text that is in lines of several sentences. A `doubtful` file is small and has
     no blank line, so it could be one document or one on each line.
@@ -41,7 +41,7 @@ class CorpusFile:
     in_paragraphs: float = 0.0
     doubtful: bool = False
     split_sentences: bool = False
-    copy: tuple[str, int] | None = None
+    copy: tuple[Piece, ...] = ()
     groups: tuple[tuple[int, int], ...] = ()
 
     @property
@@ -53,8 +53,11 @@ class CorpusFile:
     def windows(self) -> int:
         return -(-self.length // WINDOW_BYTES)
 
-    def open(self) -> BinaryIO:
-        return open_copy(*self.copy, self.length) if self.copy else files.open_input(self.file)
+    def open(self, expected: int = 0) -> BinaryIO:
+        """`expected` is how many bytes will be read in a row, if that is known."""
+        return (
+            open_copy(self.copy, expected) if self.copy else files.open_input(self.file, expected)
+        )
 
     def extents(self, max_bytes: int) -> Iterator["Extent"]:
         """Yields extents of about `max_bytes` that cover the whole file."""
@@ -87,16 +90,17 @@ class CorpusFile:
         alone = dataclasses.replace(self, groups=())  # A unit of work need not carry them all.
         return Extent(alone, first, stop, size * stop // rows - size * first // rows, group)
 
-    def to_json(self) -> dict[str, Any]:
-        """Returns the fields as JSON, without the file and the copy's path, which may move."""
-        found = dataclasses.asdict(self) | {"copy": self.copy and self.copy[1]}
-        return {name: value for name, value in found.items() if name != "file"}
+    def to_json(self, folder: str) -> dict[str, Any]:
+        """Returns the fields as JSON, without the file and the copy's `folder`, which may move."""
+        found = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)[1:]}
+        copy = [(path.removeprefix(f"{folder}/"), *rest) for path, *rest in self.copy]
+        return found | {"form": dataclasses.asdict(self.form), "copy": copy}
 
     @classmethod
-    def from_json(cls, value: Mapping[str, Any], file: InputFile, copy_path: str) -> Self:
+    def from_json(cls, value: Mapping[str, Any], file: InputFile, folder: str) -> Self:
         fields = {
             "form": TextFormat(**value["form"]),
-            "copy": None if value["copy"] is None else (copy_path, value["copy"]),
+            "copy": tuple(Piece(files.join(folder, name), *rest) for name, *rest in value["copy"]),
             "groups": tuple(map(tuple, value["groups"])),
         }
         return cls(file, **{**value, **fields})

@@ -133,7 +133,8 @@ def _first_documents(origin: CorpusFile, config: CorpusConfig) -> Documents:
     """Returns a file's first documents, or raises if its first rows all lack the text field."""
     lacking = []
     for extent in itertools.islice(origin.extents(origin.size), 1):
-        for documents in read_documents(extent, config):
+        # Its size would make the reader fetch far more than the first documents.
+        for documents in read_documents(dataclasses.replace(extent, size=0), config):
             if len(documents):
                 return documents
             lacking += [drop for drop in documents.dropped if drop.reason == "missing_field"]

@@ -18,7 +18,7 @@ from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
 from shardmill.readers.corpora.corpus_files import CorpusFile, Extent
 from shardmill.readers.corpora.detecting import detect_format, reconcile_formats, refine_format
-from shardmill.readers.corpora.seekable import write_copy
+from shardmill.readers.corpora.seekable import Piece, write_copy
 
 # A decompressor reads ahead, so a shorter prefix would not show the compression ratio.
 _MIN_UNPACKED = 2 << 20
@@ -88,7 +88,7 @@ def peek(
             blocks = itertools.islice(blocks_to_copy(origin, unpacked), most_blocks)
             table, length = write_copy(_until(blocks, stream, limit, file.size), copy.write, 0)
             stored = stream.tell()
-        origin = with_copy(origin, path, table, length)
+        origin = with_copy(origin, [Piece(path, table, length)])
     return refine_format(origin, config), stored
 
 

@@ -1,12 +1,14 @@
 """Writes and reads seekable copies of files in which workers cannot seek.
 
-A copy is a sequence of separately compressed blocks, followed by a table of their offsets. One file
-may hold many copies.
+A copy is in one or more pieces. A piece is a sequence of separately compressed blocks, followed by
+a table of their offsets. One file may hold many pieces.
 """
 
+import bisect
 import io
-from collections.abc import Callable, Iterable
-from typing import Any, BinaryIO, cast
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +19,18 @@ from shardmill.readers import text_files
 _CODEC = "zstd"
 
 
+class Piece(NamedTuple):
+    """The file that holds a piece, the offset of its table, and its uncompressed length."""
+
+    path: str
+    table: int
+    length: int
+
+
 def write_copy(
     blocks: Iterable[bytes], write: Callable[[bytes], object], start: int
 ) -> tuple[int, int]:
-    """Writes a copy, and returns the offset of its table and its uncompressed length.
+    """Writes a piece, and returns the offset of its table and its uncompressed length.
 
     All blocks but the last must be full.
     """
@@ -33,14 +43,17 @@ def write_copy(
     return bounds[-1], length
 
 
-def open_copy(path: str, table: int, length: int) -> BinaryIO:
-    return cast(BinaryIO, io.BufferedReader(_Copy(path, table, length)))
+def open_copy(pieces: Sequence[Piece], expected: int = 0) -> BinaryIO:
+    """`expected` is how many bytes will be read in a row, if that is known."""
+    return cast(BinaryIO, io.BufferedReader(_Copy(pieces, expected)))
 
 
 class _Copy(io.RawIOBase):
-    def __init__(self, path: str, table: int, length: int) -> None:
-        self._path, self._table, self._length = path, table, length
-        self._at, self._held, self._block = 0, -1, memoryview(b"")
+    def __init__(self, pieces: Sequence[Piece], expected: int) -> None:
+        self._pieces, self._expected, self._at = pieces, expected, 0
+        self._starts = [0, *itertools.accumulate(piece.length for piece in pieces)]
+        self._stored: dict[tuple[int, int], bytes] = {}
+        self._held, self._block = (-1, -1), memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -49,23 +62,32 @@ class _Copy(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._length)[whence]
+        self._at = offset + (0, self._at, self._starts[-1])[whence]
         return self._at
 
     def readinto(self, buffer: Any) -> int:
-        if self._at >= self._length:
+        if self._at >= self._starts[-1]:
             return 0
-        number, inside = divmod(self._at, text_files.BLOCK_BYTES)
-        if number != self._held:
-            self._held, self._block = number, memoryview(self._fetch(number))
+        place = bisect.bisect(self._starts, self._at) - 1
+        number, inside = divmod(self._at - self._starts[place], text_files.BLOCK_BYTES)
+        if (key := (place, number)) != self._held:
+            stored = self._stored.get(key) or self._fetch(place, number, inside)
+            rest = self._pieces[place].length - number * text_files.BLOCK_BYTES
+            block = pa.decompress(stored, min(text_files.BLOCK_BYTES, rest), _CODEC, asbytes=True)
+            self._held, self._block = key, memoryview(block)
         data = self._block[inside : inside + len(buffer)]
         buffer[: len(data)] = data
-        self._at += len(data)
+        self._at, self._expected = self._at + len(data), max(0, self._expected - len(data))
         return len(data)
 
-    def _fetch(self, number: int) -> bytes:
-        (bounds,) = files.read_ranges([(self._path, self._table + 8 * number, 16)])
-        start, end = np.frombuffer(bounds, "<i8").tolist()
-        (stored,) = files.read_ranges([(self._path, start, end - start)])
-        size = min(text_files.BLOCK_BYTES, self._length - number * text_files.BLOCK_BYTES)
-        return bytes(pa.decompress(stored, size, _CODEC, asbytes=True))
+    def _fetch(self, place: int, number: int, inside: int) -> bytes:
+        """Fetches a block, together with those after it that are expected."""
+        piece, size = self._pieces[place], text_files.BLOCK_BYTES
+        ahead = min(self._expected, files.MAX_READ_BYTES * 2) if files.is_remote(piece.path) else 0
+        count = min((inside + ahead) // size + 1, -(-piece.length // size) - number)
+        (table,) = files.read_ranges([(piece.path, piece.table + 8 * number, 8 * (count + 1))])
+        first, *_, last = bounds = np.frombuffer(table, "<i8").tolist()
+        (data,) = files.read_ranges([(piece.path, first, last - first)])
+        spans = enumerate(itertools.pairwise(bounds), number)
+        self._stored = {(place, n): data[a - first : b - first] for n, (a, b) in spans}
+        return self._stored[place, number]

@@ -49,7 +49,7 @@ def read_passages(extent: Extent) -> Iterator[Passage]:
     origin = extent.origin
     document_end = _DOCUMENT_ENDS[origin.format]
     to_last = re.compile(rb".*" + document_end.pattern, re.DOTALL)
-    with origin.open() as stream:
+    with _open(extent) as stream:
         rest, natural, at_line = b"", True, True
         for number in range(max(extent.first - 1, 0), extent.stop):
             window = _read_window(stream, number, origin.form)
@@ -63,6 +63,14 @@ def read_passages(extent: Extent) -> Iterator[Passage]:
                 cuts = not opened_naturally and not document_end.match(data + b"\n")
                 yield Passage(data, cuts, cuts and not opened_at_line, not natural)
             rest = window[end:]
+
+
+def _open(extent: Extent) -> BinaryIO:
+    """Starts to read a window early, so that one request to a store covers all that is needed."""
+    stream = extent.origin.open(extent.size + 2 * corpus_files.WINDOW_BYTES)
+    stream.seek(max(extent.first - 1, 0) * corpus_files.WINDOW_BYTES)
+    stream.read(1)
+    return stream
 
 
 def _best_end(window: bytes, to_last: re.Pattern[bytes]) -> tuple[int, bool, bool]:
@@ -88,7 +96,7 @@ def has_blank_lines(origin: corpus_files.CorpusFile) -> bool:
 def read_whole_lines(extent: Extent) -> Iterator[Passage]:
     """Yields passages of whole lines. Of a line over `MAX_ROW_BYTES`, it keeps enough to tell."""
     origin = extent.origin
-    with origin.open() as stream:
+    with _open(extent) as stream:
         rest: list[bytes] = []
         held, opened = 0, False
         for number in range(extent.first, extent.stop):

@@ -44,6 +44,8 @@ class GlueConfig(PrepareConfig):
 class ClassificationConfig(SplitFilesConfig):
     """Turns your own TSV, CSV, JSON or Parquet files into labelled examples."""
 
+    _takes_collections = True
+
     text_columns: Names | None = setting(
         None,
         help="The one or two text columns, by name or by number from 0. By default, columns with a "

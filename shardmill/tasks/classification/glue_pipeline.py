@@ -67,7 +67,7 @@ def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
     tasks = [glue.task_named(name) for name in names if name.lower() != "all"]
     if not config.several_tasks:
         return {tasks[0].name: config}
-    data_dir = require_folder("data_dir", config.data_dir)
+    data_dir = require_folder(config, "data_dir", config.data_dir)
     present = [task for task in glue.TASKS if glue.own_folder(task, data_dir)]
     absent = ", ".join(t.name for t in tasks or glue.TASKS[:-1] if t not in present)
     if not present or (tasks and absent):
@@ -86,7 +86,7 @@ def _by_task(config: GlueConfig) -> dict[str, GlueConfig]:
 
 
 def _folder_of(task: glue.GlueTask, config: GlueConfig) -> str:
-    data_dir = require_folder("data_dir", config.data_dir)
+    data_dir = require_folder(config, "data_dir", config.data_dir)
     folder = glue.own_folder(task, data_dir)
     if not folder and (other := glue.task_of_folder(data_dir)):
         raise ShardmillError(

@@ -15,12 +15,15 @@ from shardmill.files import InputFile
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.prepare import ReadStage, inputs_of
 from shardmill.pipelines.read.chunks import PrepareChunks
+from shardmill.pipelines.units import start_from
 from shardmill.readers.tabular.columns import LABEL, A, B, ColumnRequest, key_of
 from shardmill.readers.tabular.row_files import open_rows
 from shardmill.readers.tabular.rows import RowFile
 from shardmill.tasks.classification.config import ClassificationConfig
 from shardmill.tasks.classification.plan import plan_classification
 from shardmill.tasks.classification.tokenizing import TOKENIZE_ROWS, RowTask, tokenize_chunk
+
+_SPLITS = ("train", "dev", "test")
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +42,8 @@ class PrepareRows(PrepareChunks[RowConfig]):
         resolved: Mapping[str, Any],
     ) -> None:
         warnings = tuple(warning for source in sources for warning in source.warnings)
-        task = dataclasses.replace(task, texts=1 + (B in sources[0].names), warnings=warnings)
+        texts = 1 + (B in sources[0].names) if sources else task.texts
+        task = dataclasses.replace(task, texts=texts, warnings=warnings)
         read = functools.partial(tokenize_chunk, task)
         plan = functools.partial(plan_classification, task)
         super().__init__(
@@ -57,20 +61,48 @@ class PrepareClassification(PrepareRows[ClassificationConfig]):
 
     @explaining_os_errors()
     def __init__(self, config: ClassificationConfig) -> None:
-        labels = tuple(map(label_of, items_of(config.labels)))
+        labels = _labels_of(config)
         if "" in labels or len(set(labels)) < len(labels):
             raise ShardmillError(f"--labels is {quoted_list(labels)}. Name each label once.")
-        patterns = config.files_by_split()
-        inputs = inputs_of(config, patterns)
-        sources = _open_all(inputs, _wanted(config, labels))
-        names = sources[0].names
+        if patterns := config.files_by_split():
+            sources = _open_all(inputs_of(config, patterns), _wanted(config))
+            self._describe(config, sources, sources[0].names)
+        else:
+            self._await_collections(config)
+
+    def _describe_collections(self, given: Any) -> tuple[dict[str, Any], Sequence[str]]:
+        if not (config := self._waiting):
+            return super()._describe_collections(given)
+        given = given if isinstance(given, dict) else {"train": given}
+        if not given.keys() <= set(_SPLITS):
+            raise ShardmillError(
+                f"The PCollections are named {quoted_list(given)}. Name each train, dev or test."
+            )
+        texts, label = items_of(config.text_columns) or ("text",), config.label_column or "label"
+        patterns: dict[str, Any] = {f"{split}_file": split for split in given}
+        config = dataclasses.replace(config, text_columns=texts, label_column=label, **patterns)
+        self._describe(config, [], {**dict(zip((A, B), texts, strict=False)), LABEL: label})
+        return {split: given[split] for split in _SPLITS if split in given}, (*texts, label)
+
+    def _open_sources(self, root: Any) -> Any:
+        if self._sources:
+            return super()._open_sources(root)
+        build = self._build
+        return start_from(root, lambda: _open_all(build.inputs(), _wanted(build.config)))
+
+    def _describe(
+        self, config: ClassificationConfig, sources: Sequence[RowFile], names: Mapping[str, str]
+    ) -> None:
+        labels, splits = _labels_of(config), tuple(config.files_by_split())
         resolved = {
             "text_columns": [names[role] for role in (A, B) if role in names],
             "label_column": names.get(LABEL),
             "labels": list(labels) or None,
         }
         rules = LabelRules(config.regression, labels, decimal_mark=config.decimal_mark)
-        super().__init__(config, RowTask("CUSTOM", tuple(patterns), rules), sources, resolved)
+        super().__init__(
+            config, RowTask("CUSTOM", splits, rules, texts=1 + (B in names)), sources, resolved
+        )
 
 
 def prepare_classification(
@@ -80,11 +112,15 @@ def prepare_classification(
     return run_build(PrepareClassification(config), options)
 
 
-def _wanted(config: ClassificationConfig, labels: tuple[str, ...]) -> ColumnRequest:
+def _labels_of(config: ClassificationConfig) -> tuple[str, ...]:
+    return tuple(map(label_of, items_of(config.labels)))
+
+
+def _wanted(config: ClassificationConfig) -> ColumnRequest:
     return ColumnRequest.by_flags(
         items_of(config.text_columns),
         config.label_column,
-        labels=labels,
+        labels=_labels_of(config),
         regression=config.regression,
         has_header=config.has_header,
         quoted_tsv=config.quoted_tsv,

@@ -12,7 +12,7 @@ import numpy as np
 from shardmill import files
 from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.tally import InputIssue, Tally
-from shardmill.dataset.folder import WORK, DatasetFolder
+from shardmill.dataset.folder import WORK, DatasetFolder, work_name
 from shardmill.files import InputFile
 from shardmill.jit import Records
 from shardmill.pipelines.build import Build
@@ -126,4 +126,4 @@ def _digest(url: str, query: bool) -> bytes:
 
 
 def _texts_of(unit: int) -> str:
-    return f"{WORK}/articles/texts-{unit}"
+    return work_name("articles", f"texts-{unit}")

@@ -46,7 +46,7 @@ class PrepareHeadlines(PrepareChunks[HeadlinesConfig]):
         patterns: dict[str, Names] = config.files_by_split()
         splits = list(patterns)
         if folder := config.crawled_articles:
-            require_folder("crawled_articles", folder)
+            require_folder(config, "crawled_articles", folder)
             patterns[ARTICLES] = [files.join(folder, "**", "*.json")]
             self._listing_stages = (SCAN, COLLECT)
         inputs = inputs_of(config, patterns)

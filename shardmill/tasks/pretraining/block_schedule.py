@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.jit import Ints
-from shardmill.rng import derive, permuted
+from shardmill.jit import Ints, compiled
+from shardmill.rng import derive, permuted, positions_in_permuted
 from shardmill.tokenization.batches import offsets_from_lengths
 
 MAX_WEIGHED_VISITS = 1 << 20
@@ -61,16 +61,43 @@ class BlockSchedule:
         return cls(key, blocks, passes, np.interp(amounts, reached, np.arange(len(reached))))
 
     def slice_for(self, part: int, parts: int, negatives: bool) -> ScheduleSlice:
-        places = np.array([part, part + 1]) * (len(self.marks) - 1) / parts
-        low, high = np.interp(places, np.arange(len(self.marks)), self.marks).tolist()
+        low, high = self._edges(range(part, part + 1), parts).tolist()
         first = math.floor(low)
         stop = max(first + 1, math.ceil(high))
         passes, blocks = np.divmod(self._between(first, stop), self.blocks)
         loaded = np.unique(blocks)
         if negatives and len(loaded) < _MIN_LOADED:
-            others = permuted(derive(self.key, part), self.blocks, 0, min(self.blocks, _MIN_LOADED))
-            loaded = np.union1d(loaded, others)
+            loaded = np.union1d(loaded, _extra_blocks(self.key, self.blocks, np.array([part])))
         return ScheduleSlice(blocks, passes, loaded, low - first, high - (stop - 1))
+
+    def readers_of(
+        self, blocks: Ints, among: range, parts: int, negatives: bool
+    ) -> tuple[Ints, Ints]:
+        """Returns pairs of one of the `blocks` and a part that loads it, or that might."""
+        edges = self._edges(among, parts)
+        firsts = np.floor(edges[:-1]).astype(np.int64)
+        stops = np.maximum(firsts + 1, np.ceil(edges[1:]).astype(np.int64))
+        complete = math.floor(self.passes)
+        visits = (np.arange(complete)[:, None] * self.blocks + blocks).ravel()
+        whole = positions_in_permuted(self.key, complete * self.blocks, visits)
+        rest = positions_in_permuted(derive(self.key, -1), self.blocks, blocks)
+        places = np.concatenate([whole, complete * self.blocks + rest])
+        low, high = (np.searchsorted(bounds, places, "right") for bounds in (stops, firsts))
+        counts = np.maximum(high - low, 0)
+        readers = np.repeat(low - offsets_from_lengths(counts)[:-1], counts) + np.arange(
+            counts.sum()
+        )
+        found = np.repeat(np.tile(blocks, complete + 1), counts)
+        # With more visits than this, a slice is sure to have enough different blocks.
+        short = np.flatnonzero(negatives & (stops - firsts < _MIN_LOADED * (complete + 1)))
+        extra = _extra_blocks(self.key, self.blocks, short + among.start)
+        rows, columns = np.isin(extra, blocks).nonzero()
+        return np.append(found, extra[rows, columns]), np.append(readers, short[rows]) + among.start
+
+    def _edges(self, among: range, parts: int) -> NDArray[np.float64]:
+        """Returns where in the order each of some parts starts, and where the last one ends."""
+        places = np.arange(among.start, among.stop + 1) * (len(self.marks) - 1) / parts
+        return np.asarray(np.interp(places, np.arange(len(self.marks)), self.marks))
 
     def _between(self, first: int, stop: int) -> Ints:
         """Returns visits `first` up to `stop`, each encoded as `pass * self.blocks + block`."""
@@ -82,3 +109,15 @@ class BlockSchedule:
                 whole + permuted(derive(self.key, -1), self.blocks, *rest),
             ]
         )
+
+
+@compiled
+def _extra_blocks(key: int, blocks: int, parts: Ints) -> Ints:
+    """Returns, for each part, the blocks that it loads if it has too few for its negatives."""
+    extra = np.empty((len(parts), min(blocks, _MIN_LOADED)), np.int64)
+    for row in range(len(parts)):
+        for column, block in enumerate(
+            permuted(derive(key, parts[row]), blocks, 0, extra.shape[1])
+        ):
+            extra[row, column] = block
+    return extra

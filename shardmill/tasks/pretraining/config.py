@@ -17,6 +17,8 @@ SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
 class PretrainingConfig(CorpusConfig, MaskingConfig):
     """Turns a corpus into examples for a masked or a causal language model."""
 
+    _takes_collections = True
+
     max_seq_length: int = sequence_length(512)
     objective: str = setting(
         "sop",

@@ -8,17 +8,20 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from shardmill import files
 from shardmill.builds.ledger import Receipts
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.plan.parts import WritePlan
+from shardmill.pipelines.plan.costs import StageCost, StageCosts
+from shardmill.pipelines.plan.parts import WritePlan, count_parts
 from shardmill.pipelines.prepare import InputSample, SplitScales
 from shardmill.pipelines.read.corpus import block_size_for, slices_of
 from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.sampling import sample_source
 from shardmill.tasks.pretraining.config import PretrainingConfig
+from shardmill.tasks.pretraining.costs import reading_costs, shuffling_costs
 from shardmill.tasks.pretraining.mix import mix_for_training
-from shardmill.tasks.pretraining.plan import plan_for, tokens_in
+from shardmill.tasks.pretraining.plan import PretrainingPlan, plan_for, slots_of, tokens_in
 from shardmill.tasks.pretraining.sources import summarize_sources
 from shardmill.tasks.pretraining.tokenizing import split_names
 
@@ -43,8 +46,34 @@ def sample_corpus(
     units = slices_of(extents, corpus_files.WINDOW_BYTES, block_size_for(int(whole)))
     factor = max(1, whole / max(1, sum(sample.size for sample in samples.values())))
     project = functools.partial(_project, config, [one.factor for one in samples.values()])
+    inputs = [file for own in sources.values() for file in own]
+    is_copied = any(extent.origin.copy for own in extents.values() for extent in own)
+    is_remote, splits = files.is_remote(config.output_dir), len(split_names(config))
+    reading = reading_costs(inputs, whole, is_copied, splits, is_remote)
+    costs = functools.partial(_costs, reading, factor, is_remote)
     # A sample may be too small to have a dev split of its own.
-    return InputSample(units, project, factor, {"dev_fraction": 0})
+    return InputSample(units, project, factor, costs, {"dev_fraction": 0})
+
+
+def _costs(
+    reading: Sequence[StageCost],
+    factor: float,
+    is_remote: bool,
+    plan: PretrainingPlan,
+    scales: SplitScales,
+    _: Mapping[str, int],
+) -> StageCosts:
+    sources, mix = plan.sources["train"], plan.mixes["train"]
+    slots, sampled = slots_of(plan.build.config, sources, mix), tokens_in(sources)
+    parts = {split: count_parts(int(scale * slots)) for split, (_, _, scale) in scales.items()}
+    whole = sum(inputs for _, inputs, _ in scales.values())
+    tokens = {
+        split: (factor * sampled.sum() * inputs / whole, scale * float(sampled @ mix.passes))
+        for split, (_, inputs, scale) in scales.items()
+    }
+    *between, last = shuffling_costs(reading[-1].units, tokens, parts)
+    write = dataclasses.replace(last, units=sum(parts.values()), files=2)
+    return StageCosts(reading[:-1], reading[-1], between * is_remote, write)
 
 
 def _project(

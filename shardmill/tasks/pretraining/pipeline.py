@@ -1,30 +1,40 @@
 """`prepare_pretraining`: slices a corpus, deduplicates and tokenizes it, and writes examples."""
 
+import dataclasses
 import functools
 import logging
 import tempfile
+from collections.abc import Sequence
 from typing import Any
 
-from shardmill.config.corpus import BYTES_PER_TOKEN
+from shardmill import files
+from shardmill.builds.shuffle import levels_for
+from shardmill.config.corpus import BYTES_PER_TOKEN, DEFAULT_SOURCE
 from shardmill.config.prepare import RunOptions
+from shardmill.config.settings import items_of
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import explaining_os_errors
 from shardmill.features.layout import too_short
+from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
+from shardmill.pipelines.plan.parts import count_parts
 from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage, inputs_of, tokenizer_of
 from shardmill.pipelines.read import dedup
-from shardmill.pipelines.read.chunks import SCAN
 from shardmill.pipelines.read.corpus import SliceCorpus
+from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.corpora.sampling import by_source, peek
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.estimate import sample_corpus
 from shardmill.tasks.pretraining.examples import room_for_text
 from shardmill.tasks.pretraining.plan import plan_pretraining
+from shardmill.tasks.pretraining.shuffling import ShuffleLevel
 from shardmill.tasks.pretraining.tokenizing import TOKENIZE, split_names, tokenize_slice
 from shardmill.tokenization.base import Tokenizer
 
 _PASS_COST = 0.2  # The cost of a pass over tokenized text, relative to tokenizing it.
+
+_UNKNOWN_BYTES = 10**12  # What a collection is taken to hold.
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +50,20 @@ class PreparePretraining(Prepare[PretrainingConfig]):
 
     @explaining_os_errors()
     def __init__(self, config: PretrainingConfig) -> None:
-        inputs = inputs_of(config, config.sources())
+        if sources := config.sources():
+            self._describe(config, inputs_of(config, sources))
+        else:
+            self._await_collections(config)
+
+    def _describe_collections(self, given: Any) -> tuple[dict[str, Any], Sequence[str]]:
+        if not (config := self._waiting):
+            return super()._describe_collections(given)
+        given = dict(sorted(given.items())) if isinstance(given, dict) else {DEFAULT_SOURCE: given}
+        sources = [f"{name}=PCollection" for name in given]
+        self._describe(dataclasses.replace(config, source=sources, input_format="jsonl"), [])
+        return given, items_of(config.text_field)
+
+    def _describe(self, config: PretrainingConfig, inputs: Sequence[InputFile]) -> None:
         self._sources, self._text_bytes = by_source(inputs), 0.0
         # The wrong kind of file is refused before anything is written.
         with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
@@ -48,18 +71,35 @@ class PreparePretraining(Prepare[PretrainingConfig]):
                 origin, stored = peek(own[0], config, 0, scratch)
                 expansion = max(1, origin.size / max(1, stored))
                 self._text_bytes += expansion * sum(file.size for file in own)
-        resolved = {"max_predictions_per_seq": config.predictions, "source": list(self._sources)}
+        resolved = {"max_predictions_per_seq": config.predictions, "source": list(config.sources())}
         resolved["dupe_factor"] = config.passes
-        self._listing_stages = (SCAN, *(dedup.STAGES if config.dedup != "none" else ()))
+        self._listing_stages = SliceCorpus.stages_for(inputs)
+        self._listing_stages += dedup.STAGES if config.dedup != "none" else ()
         reading = ReadStage(TOKENIZE, tokenize_slice, plan_pretraining)
         tokenizer = tokenizer_of(config)
         _require_tokens(config, tokenizer)
         super().__init__(config, inputs, split_names(config), resolved, reading, tokenizer)
+        # A part has more than a byte of text for each slot, so this errs toward more levels.
+        count = levels_for(count_parts(int(self._bytes_passed_over) if inputs else _UNKNOWN_BYTES))
+        is_remote = files.is_remote(self._build.folder.root)
+        self._levels = [ShuffleLevel(number, count) for number in range(count * is_remote)]
+        self._later_stages = tuple(level.stage for level in self._levels)
         for warning in config.warnings():
             _log.warning(warning)
 
+    def _plan(self, root: Any) -> Any:
+        plan = super()._plan(root)
+        for level in self._levels:
+            plan = (
+                plan
+                | f"ListShuffle{level.number + 1}" >> MapSingleton(level.units)
+                | RunUnits(self._build.ledger, level.stage, level.run, plan)
+                | f"PlanShuffled{level.number + 1}" >> MapSingleton(level.after, plan)
+            )
+        return plan
+
     def _units(self, root: Any) -> Any:
-        return root | SliceCorpus(self._build)
+        return root | SliceCorpus(self._build, self._listing_stages)
 
     def _context(self, units: Any) -> list[Any]:
         return (

@@ -1,6 +1,7 @@
 """Divides a tokenized corpus among parts, so that each part is a sample of the whole mix."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -9,10 +10,12 @@ import numpy as np
 from shardmill.builds.ledger import Receipts
 from shardmill.builds.manifest import TaskMetadata
 from shardmill.builds.shard_writer import Part
+from shardmill.builds.shuffle import Segments
 from shardmill.builds.tally import Tally
 from shardmill.features.masked_lm import pretraining_schema
 from shardmill.features.mixing import Amounts
 from shardmill.features.schema import Examples, Schema
+from shardmill.jit import Ints
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.parts import WritePlan, count_parts
 from shardmill.rng import key_for
@@ -23,20 +26,24 @@ from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.examples import PretrainingExamples
 from shardmill.tasks.pretraining.mix import Mix, mix_for_training
 from shardmill.tasks.pretraining.sources import SourceStats, summarize_sources, totals_of
-from shardmill.tasks.pretraining.token_store import TokenStore
+from shardmill.tasks.pretraining.token_store import TokenStore, decompressed
 
 _BLOCKS_PER_PART, _UNPADDED_SLOTS = 256, 64
 
 
 @dataclasses.dataclass(frozen=True)
 class PretrainingPlan(WritePlan):
-    """A plan whose dicts are by split. `schedule` has the sources that contribute, by their ids."""
+    """A plan whose dicts are by split. `schedule` has the sources that contribute, by their ids.
+
+    If a split's blocks were `shuffled`, its parts read those instead of the token store.
+    """
 
     build: Build[PretrainingConfig]
     stores: dict[str, TokenStore]
     sources: dict[str, list[SourceStats]]
     mixes: dict[str, Mix]
     schedule: dict[str, dict[int, BlockSchedule]]
+    shuffled: dict[str, Segments] = dataclasses.field(default_factory=dict)
 
     def examples(self, part: Part) -> Examples:
         config, sources = self.build.config, self.sources[part.split]
@@ -45,10 +52,24 @@ class PretrainingPlan(WritePlan):
             for number, schedule in self.schedule[part.split].items()
         }
         blocks = [sources[n].first_block + own.loaded for n, own in schedule_slices.items()]
-        packed, bounds = self.stores[part.split].read(np.concatenate(blocks))
+        read = self.stores[part.split].read
+        if segments := self.shuffled.get(part.split):
+            read = functools.partial(decompressed, segments.of_range(part.number).read())
+        packed, bounds = read(np.concatenate(blocks))
         key = key_for(config.random_seed, f"{part.split} part {part.number}")
         kind = CausalExamples if config.causal else PretrainingExamples
         return kind(config, self.build.tokenizer, packed, bounds, schedule_slices, key)
+
+    def readers_of(self, split: str, blocks: Ints, among: range) -> tuple[Ints, Ints]:
+        """Returns pairs of one of the token store's `blocks` and a part that may load it."""
+        found, negatives = [np.empty((2, 0), np.int64)], self.build.config.objective == "nsp"
+        for number, schedule in self.schedule[split].items():
+            first = self.sources[split][number].first_block
+            if len(own := blocks[(blocks >= first) & (blocks < first + schedule.blocks)] - first):
+                numbers, parts = schedule.readers_of(own, among, self.parts[split], negatives)
+                found.append(np.stack([first + numbers, parts]))
+        numbers, parts = np.hstack(found)
+        return numbers, parts
 
     def count_late_drops(self, tallies: Mapping[str, Tally]) -> None:
         for split, tally in tallies.items():
@@ -81,16 +102,11 @@ def plan_for(
     mixes: dict[str, Mix],
 ) -> PretrainingPlan:
     config, parts, schedule = build.config, {}, {}
-    # Even a tiny document fills a padded example, and an unpadded one still takes some memory.
-    least = config.max_seq_length
-    least = min(least, _UNPADDED_SLOTS) if config.makes_one_pass or config.pack else least
     for split, own in sources.items():
         contributing = [
             (n, own[n], passes) for n, passes in enumerate(mixes[split].passes) if passes
         ]
-        slots = sum(
-            passes * (one.tokens + one.documents * least) for _, one, passes in contributing
-        )
+        slots = slots_of(config, own, mixes[split])
         count = math.ceil(sum(passes * source.blocks for _, source, passes in contributing))
         parts[split] = min(count_parts(int(slots), count // _BLOCKS_PER_PART), count)
         schedule[split] = {
@@ -101,6 +117,14 @@ def plan_for(
     return PretrainingPlan(
         schemas, totals_of(sources), parts, build, stores, sources, mixes, schedule
     )
+
+
+def slots_of(config: PretrainingConfig, sources: Sequence[SourceStats], mix: Mix) -> float:
+    # Even a tiny document fills a padded example, and an unpadded one still takes some memory.
+    least = config.max_seq_length
+    least = min(least, _UNPADDED_SLOTS) if config.makes_one_pass or config.pack else least
+    each = zip(sources, mix.passes, strict=True)
+    return sum(passes * (one.tokens + one.documents * least) for one, passes in each)
 
 
 def schema_for(config: PretrainingConfig) -> Schema:

@@ -46,7 +46,9 @@ def tokenize_slice(
             split: stack.enter_context(writing_blocks(attempt, split, unit.block_size))
             for split in tallies
         }
-        for extent, passages in zip(unit.extents, readings, strict=True):
+        for number, (extent, passages) in enumerate(zip(unit.extents, readings, strict=True)):
+            for writer in writers.values() if number in unit.seams else ():
+                writer.start_slice()
             place = _FilePosition(name := extent.origin.file.name, lines[name])
             for documents in passages:
                 _count_issues(documents, place, tallies["train"])

@@ -77,7 +77,7 @@ class TablesConfig(MaskingConfig, SplitFilesConfig):
                     f"--{entry.name} is only for --task_name=pretraining. Leave it out."
                 )
 
-    def _require_input(self) -> None:
+    def require_input(self) -> None:
         if not (self.data_dir or self.files_by_split()):
             raise ShardmillError(
                 "There is no input. Pass --data_dir, or --train_file, --dev_file or --test_file."

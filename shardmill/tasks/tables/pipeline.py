@@ -36,7 +36,7 @@ class PrepareTables(PrepareChunks[TablesConfig]):
 
     @explaining_os_errors()
     def __init__(self, config: TablesConfig) -> None:
-        folder = config.data_dir and require_folder("data_dir", config.data_dir)
+        folder = config.data_dir and require_folder(config, "data_dir", config.data_dir)
         patterns = config.files_by_split() or released_files(config.task_name, folder or "")
         sources = [open_questions(file, folder) for file in inputs_of(config, patterns)]
         # The tables count as inputs too, so that changing one changes the build's fingerprint.

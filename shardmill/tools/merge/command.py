@@ -78,8 +78,9 @@ def merge(config: MergeConfig) -> Manifest:
     warnings += corrections(
         given.legacy_metadata, adopted, {member.name: member.root for member in members}
     )
-    with files.locked(ledger.folder.root):
-        finished = prepare_output_dir(ledger.folder, job, config.overwrite)
+    with files.locked(ledger.folder.root) as lock:
+        folder, finished = prepare_output_dir(ledger.folder, job, config.overwrite)
+        ledger = Ledger(folder, ledger.fingerprint, lock)
         return finished or _write(ledger, members, tokenizer, warnings, config)
 
 

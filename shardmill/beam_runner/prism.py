@@ -1,0 +1,88 @@
+"""Runs a job on Prism, Beam's own portable runner, which speaks to its workers as Dataflow does."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions, PortableOptions
+
+from shardmill.beam_runner import shipping
+from shardmill.beam_runner.base import Runner, run_pipeline
+from shardmill.beam_runner.local import WORKER_DIED, run_with_workers
+from shardmill.cores import usable_cores
+from shardmill.errors import MachineError, ShardmillError, decode_error
+
+_WORKERS, _RESTARTS = "shardmill_workers", 3
+# Prism passes --id='ID' and --provision_endpoint=URL, and serves everything at that URL.
+_LAUNCHER = """#!/bin/sh
+WORKER_ID=$(echo "${{1#--id=}}" | tr -d "'")
+CONTROL_API_SERVICE_DESCRIPTOR="url: '${{2#--provision_endpoint=}}'"
+export WORKER_ID CONTROL_API_SERVICE_DESCRIPTOR
+{command}
+"""
+
+_log = logging.getLogger(__name__)
+
+
+class Prism(Runner):
+    def _run(self, transform: Any) -> None:
+        """Prism fails a job that loses a worker. The receipts make it cheap to start again."""
+        for restarts_left in reversed(range(_RESTARTS + 1)):
+            try:
+                self._run_once(transform)
+                return
+            except Exception as error:
+                if not _is_lost_worker(error):
+                    raise _explained(error) from error
+                if not restarts_left:
+                    raise WORKER_DIED from error
+                _log.warning("A worker died. The job starts again, and keeps its finished work.")
+
+    def _run_once(self, transform: Any) -> None:
+        def run(*arguments: str) -> None:
+            workers = f"--experiments={_WORKERS}={self.options.num_workers or usable_cores()}"
+            flags = [workers, *arguments, *self.options.beam_args]
+            run_pipeline(transform, self._create_beam_runner(), flags)
+
+        def run_locally(command: str) -> None:
+            (launcher := Path(folder, "worker")).write_text(_LAUNCHER.format(command=command))
+            launcher.chmod(0o700)
+            run("--environment_type=PROCESS", f"--environment_option=process_command={launcher}")
+
+        given = PipelineOptions(list(self.options.beam_args)).view_as(PortableOptions)
+        with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
+            if given.environment_type:
+                run(f"--extra_package={shipping.write_wheel(folder, with_pins=False)}")
+            else:
+                run_with_workers(run_locally)
+
+
+def on_all_workers(elements: Any, make_step: Callable[[], Any]) -> Any:
+    """Applies a step to elements whose keys are numbers.
+
+    Prism starts one worker for each environment. So there, the elements are divided among copies of
+    the step, each with a resource hint of its own.
+    """
+    count = int(elements.pipeline.options.view_as(DebugOptions).lookup_experiment(_WORKERS, 1))
+    if count == 1:
+        return elements | "Run" >> make_step()
+    shares = elements | "Divide" >> beam.Partition(lambda pair, count: pair[0] % count, count)
+    steps = [make_step(), *(make_step().with_resource_hints(min_ram=n) for n in range(1, count))]
+    return [shares[n] | f"Run{n}" >> step for n, step in enumerate(steps)] | beam.Flatten()
+
+
+def _is_lost_worker(error: Exception) -> bool:
+    return str(error) == str(WORKER_DIED) or "disconnected" in str(error)
+
+
+def _explained(error: Exception) -> ShardmillError:
+    if own := error if isinstance(error, ShardmillError) else decode_error(str(error)):
+        return own
+    cause = " ".join(str(error).split())[-1500:].rstrip(".")
+    return MachineError(
+        f"Prism did not finish the job: {cause}. If Beam could not download Prism, pass its "
+        "program as --prism_location."
+    )

@@ -1,0 +1,62 @@
+"""What a build's stages cost in time and in requests, given how much they have to do."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+from shardmill import files
+
+_START_SECONDS, _STORE_BYTES_A_SECOND = 5, 100e6
+_REQUESTS_OF_A_JOB, _REQUESTS_OF_A_STAGE, _REQUESTS_OF_A_WORKER = 40, 8, 10
+# The driver renews its lock and polls for progress. Each worker checks that the job is still open.
+_DRIVER_REQUESTS_A_SECOND, _WORKER_REQUESTS_A_SECOND = 0.6, 0.13
+
+
+@dataclasses.dataclass(frozen=True)
+class StageCost:
+    """The totals of one stage. `reads` counts requests, and each unit writes `files` files."""
+
+    units: float
+    reads: float = 0
+    files: int = 0
+    bytes_read: float = 0
+    bytes_written: float = 0
+    cpu_seconds: float = 0
+
+    def requests(self, output_dir: str) -> float:
+        """A unit also writes a receipt. Only its largest file may have to go up in parts."""
+        upload = files.requests_to_upload(output_dir, self.bytes_written / max(1, self.units))
+        return self.reads + self.units * (self.files + upload)
+
+
+@dataclasses.dataclass(frozen=True)
+class StageCosts:
+    """A task's stages. The estimate adds what it measures to `read` and `write`."""
+
+    before: Sequence[StageCost]
+    read: StageCost
+    between: Sequence[StageCost]
+    write: StageCost
+
+
+def seconds_for(stages: Sequence[StageCost], workers: int, is_remote: bool) -> float:
+    """A stage ends with its last unit, so it takes a whole number of turns."""
+    seconds = float(_START_SECONDS)
+    for stage in (one for one in stages if one.units):
+        moving = is_remote * (stage.bytes_read + stage.bytes_written) / _STORE_BYTES_A_SECOND
+        units = math.ceil(stage.units)
+        seconds += (stage.cpu_seconds + moving) / units * math.ceil(units / workers)
+    return seconds
+
+
+def requests_for(
+    stages: Sequence[StageCost], workers: int, seconds: float, output_dir: str
+) -> float:
+    working_files = sum(one.units * (one.files + 1) for one in stages[:-1]) + stages[-1].units
+    return (
+        _REQUESTS_OF_A_JOB
+        + sum(_REQUESTS_OF_A_STAGE + stage.requests(output_dir) for stage in stages)
+        + workers * (_REQUESTS_OF_A_WORKER + seconds * _WORKER_REQUESTS_A_SECOND)
+        + seconds * _DRIVER_REQUESTS_A_SECOND
+        + files.requests_to_remove(output_dir, working_files)
+    )

@@ -1,0 +1,74 @@
+"""`--overwrite` keeps the old dataset whole until the new one is."""
+
+import itertools
+
+import pytest
+
+import shardmill
+from shardmill import files
+from shardmill.dataset.folder import STAGING
+from shardmill.pipelines.write import shards
+from tests.support import contents_of, objects_in
+
+
+@pytest.fixture
+def classify_into(run, letters, tmp_path):
+    def build(folder, rows, **flags):
+        (path := tmp_path / f"{len(rows)}.csv").exists() or path.write_text(rows)
+        return run(
+            "prepare_classification", train_file=path, tokenizer=letters, output_dir=folder, **flags
+        )
+
+    return build
+
+
+OLD, NEW = "text,label\na,x\nb,y\n", "text,label\nthe rain,wet\nb c,dry\na,dry\n"
+
+
+def test_a_job_that_fails_leaves_the_old_dataset(classify_into, tmp_path, monkeypatch):
+    classify_into(out := tmp_path / "out", OLD, num_shards=2)
+    before = contents_of(out)
+    assert classify_into(
+        out, "text,label\n" + "a,x,y,z\n" * 50 + "a,x\n" * 99, overwrite=True
+    ).error
+    assert contents_of(out) == before
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shards, "commit_dataset", lambda *_: (tmp_path / "no").read_text())
+        assert classify_into(out, NEW, overwrite=True).error
+    assert {n: data for n, data in contents_of(out).items() if STAGING not in n} == before
+    assert shardmill.verify(shardmill.VerifyConfig(data_dir=out))["problems"] == []
+    assert "nothing to do" in classify_into(out, OLD, num_shards=2).err
+    assert "writing shards 1 of 1" in classify_into(out, NEW).err
+    classify_into(tmp_path / "fresh", NEW)
+    assert contents_of(out) == contents_of(tmp_path / "fresh")
+
+
+def test_a_swap_resumes_wherever_it_is_interrupted(classify_into, tmp_path, monkeypatch):
+    def failing(function, calls, moment):
+        def wrapped(*arguments):
+            if (out / STAGING / "meta_data.json").exists() and next(calls) == moment:
+                raise OSError(5, "Struck")
+            return function(*arguments)
+
+        return wrapped
+
+    classify_into(tmp_path / "fresh", NEW)
+    for moment in itertools.count():
+        classify_into(out := tmp_path / str(moment), OLD, num_shards=2)
+        with monkeypatch.context() as patch:
+            calls = itertools.count()
+            for name in ("copy", "remove", "publish"):
+                patch.setattr(files, name, failing(getattr(files, name), calls, moment))
+            if classify_into(out, NEW, overwrite=True).status == 0:
+                break
+        assert "Tokenizing" not in (again := classify_into(out, NEW, overwrite=True)).err
+        assert again.status == 0 and contents_of(out) == contents_of(tmp_path / "fresh")
+    assert moment > 10
+
+
+def test_in_a_store_the_new_files_are_copied_there(bucket, classify_into, tmp_path):
+    classify_into(tmp_path / "fresh", NEW)
+    classify_into(bucket[0], OLD, num_shards=2)
+    assert classify_into(bucket[0], NEW, overwrite=True).status == 0
+    assert objects_in(bucket[0]) == contents_of(tmp_path / "fresh")
