@@ -2,6 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 INSTALLER ?= $(BIN)/python -m pip install --no-warn-conflicts
 INSTALL := $(INSTALLER) --quiet --constraint constraints.txt
+BEAM := $(shell sed -n 's/^apache-beam==//p' constraints.txt)
 DATA ?= ../shared/data
 
 .PHONY: quickstart test lint docs oracles benchmark servers
@@ -28,10 +29,12 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
 
-# The S3 server for the tests, which skip without it.
+# An S3 server and Beam's portable runner for the tests, which skip without them. This needs Go.
 servers: .venv/installed
 	test -x .venv/servers/bin/minio || \
 		micromamba create --quiet --yes --prefix $(CURDIR)/.venv/servers --channel conda-forge minio-server
+	test -x .venv/servers/bin/prism || GOBIN=$(CURDIR)/.venv/servers/bin CGO_ENABLED=0 \
+		go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM)
 
 # Asks the reference packages again for the answers that the tests keep.
 oracles: .venv/installed-dev
@@ -55,6 +58,7 @@ benchmark: .venv/installed-dev servers
 	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables
 	$(BIN)/python -m benchmarks.checking --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
+	$(BIN)/python -m benchmarks.buckets --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.loader --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --glue=$(DATA)/glue
 	$(BIN)/python -m benchmarks.serving --sst2=$(DATA)/glue/SST-2

@@ -97,7 +97,7 @@ class FlakyProxy(http.server.ThreadingHTTPServer):
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.target, self.rate, self.rng = target, 0.0, random.Random(0)
-        self.failures, self.requests = collections.Counter(), []
+        self.failures, self.requests, self.uploads = collections.Counter(), [], []
         self.per_second, self.dark_until, self._by_second = math.inf, 0, collections.Counter()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -136,6 +136,7 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             answer = link.getresponse()
             data = answer.read()
         proxy.requests.append((self.command, self.path, len(data)))
+        proxy.uploads += [(self.path, size)] * (self.command == "PUT")
         if way == "cut after":
             return
         self.send_response(answer.status)

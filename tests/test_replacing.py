@@ -1,11 +1,13 @@
 """`--overwrite` keeps the old dataset whole until the new one is."""
 
 import itertools
+import shutil
 
 import pytest
 
 import shardmill
 from shardmill import files
+from shardmill.builds import ledger
 from shardmill.dataset.folder import STAGING
 from shardmill.pipelines.write import shards
 from tests.support import contents_of, objects_in
@@ -54,8 +56,12 @@ def test_a_swap_resumes_wherever_it_is_interrupted(classify_into, tmp_path, monk
         return wrapped
 
     classify_into(tmp_path / "fresh", NEW)
+    classify_into(tmp_path / "staged", OLD, num_shards=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(ledger, "swap_in", lambda *_: None)
+        classify_into(tmp_path / "staged", NEW, overwrite=True)
     for moment in itertools.count():
-        classify_into(out := tmp_path / str(moment), OLD, num_shards=2)
+        out = shutil.copytree(tmp_path / "staged", tmp_path / str(moment))
         with monkeypatch.context() as patch:
             calls = itertools.count()
             for name in ("copy", "remove", "publish"):

@@ -24,8 +24,8 @@ def build(transform, elements):
 def test_documents_give_the_same_bytes_in_any_order(corpus, tmp_path, monkeypatch):
     monkeypatch.setattr("shardmill.pipelines.read.elements.FILE_BYTES", 9000)
     texts = [*corpus.texts[:30], corpus.texts[0], "", b"\xff" + corpus.texts[31].encode()]
-    rows = [*random.Random(0).sample([{"text": text, "id": 7} for text in texts], len(texts))]
-    for name, elements in (("texts", [*texts, {}]), ("rows", [beam.Row(other=1), *rows])):
+    rows = random.Random(0).sample([{"text": text, "id": 7} for text in texts], len(texts))
+    for name, elements in (("texts", [*texts, {}]), ("rows", [{"other": 1}, *rows])):
         config = shardmill.PretrainingConfig(tokenizer=corpus.vocab, output_dir=tmp_path / name)
         build(PreparePretraining(config), elements)
     assert contents_of(verified(tmp_path / "texts")) == contents_of(tmp_path / "rows")
@@ -45,7 +45,7 @@ def test_a_dict_of_collections_gives_sources_or_splits(corpus, letters, tmp_path
     config = shardmill.ClassificationConfig(
         tokenizer=letters, output_dir=tmp_path / "pairs", text_columns="a,b", label_column="y"
     )
-    build(PrepareClassification(config), {"test": [{"a": "d", "b": "a"}], "train": rows})
+    build(PrepareClassification(config), {"test": [beam.Row(a="d", b="a")], "train": rows})
     assert sorted(rows_of(verified(tmp_path / "pairs"))) == [("a|d", "z"), ("b|c", "x")]
     assert json.loads((tmp_path / "pairs" / "meta_data.json").read_text())["test_data_size"] == 1
 

@@ -57,7 +57,7 @@ def test_the_shares_cover_the_file_and_give_the_plain_files_dataset(kind, build,
 
 def test_what_only_looks_like_a_member_does_no_harm(build, corpus):
     text = corpus.path.read_bytes()
-    inner = gzip.compress(random.Random(0).randbytes(90_000), mtime=0)
+    inner = gzip.compress(text[:100] * 2000, mtime=0)
     head, middle = gzip.compress(text), text[:20_000] + inner + text[:20_000]
     _, found, starts = build(head + gzip.compress(middle, 0) + head)
     assert len(starts) == 1 and found == build(text + middle + text)[1]

@@ -80,7 +80,7 @@ class ClassificationConfig(SplitFilesConfig):
             raise ShardmillError(
                 "--labels names classes, and --regression has none. Pass only one."
             )
-        if not (self.train_file or self.labels or self.regression):
+        if self.files_by_split() and not (self.train_file or self.labels or self.regression):
             raise ShardmillError(
                 "The labels' ids come from the training data. Pass --train_file, or else --labels "
                 "or --regression."
