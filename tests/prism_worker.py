@@ -3,6 +3,8 @@
 The arguments are a folder for its files, and then Prism's. It needs Beam on its path.
 """
 
+import contextlib
+import importlib.util
 import os
 import sys
 import tempfile
@@ -30,5 +32,8 @@ for staged in provision.GetProvisionInfo(GetProvisionInfoRequest()).info.depende
         with open("package.whl", "wb") as wheel:
             wheel.writelines(piece.data for piece in pieces)
 zipfile.ZipFile("package.whl").extractall("site")
-sys.path.insert(0, os.path.abspath("site"))
+with contextlib.suppress(OSError):  # All use the first copy, so that its code is compiled only once.
+    os.rename("site", f"{home}/site")
+assert not importlib.util.find_spec("shardmill")
+sys.path.insert(0, f"{home}/site")
 sdk_worker_main.main([])

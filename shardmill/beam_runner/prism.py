@@ -1,8 +1,9 @@
 """Runs a job on Prism, Beam's own portable runner, which speaks to its workers as Dataflow does."""
 
+import contextlib
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ class Prism(Runner):
         def run(*arguments: str) -> None:
             workers = f"--experiments={_WORKERS}={self.options.num_workers or usable_cores()}"
             flags = [workers, *arguments, *self.options.beam_args]
-            run_pipeline(transform, self._create_beam_runner(), flags)
+            run_pipeline(transform, runner, flags)
 
         def run_locally(command: str) -> None:
             (launcher := Path(folder, "worker")).write_text(_LAUNCHER.format(command=command))
@@ -53,11 +54,34 @@ class Prism(Runner):
             run("--environment_type=PROCESS", f"--environment_option=process_command={launcher}")
 
         given = PipelineOptions(list(self.options.beam_args)).view_as(PortableOptions)
-        with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
+        with tempfile.TemporaryDirectory(prefix="shardmill-") as folder, _own_server() as runner:
             if given.environment_type:
                 run(f"--extra_package={shipping.write_wheel(folder, with_pins=False)}")
             else:
                 run_with_workers(run_locally)
+
+
+@contextlib.contextmanager
+def _own_server() -> Iterator[Any]:
+    """Yields a runner whose server ends with the job. Beam's would take over the Ctrl-C handler."""
+    from apache_beam.runners.portability.prism_runner import PrismJobServer, PrismRunner
+
+    class JobServer(PrismJobServer):
+        def prism_arguments(self, port: int) -> list[Any]:  # In case the driver is killed.
+            return [*super().prism_arguments(port), "--idle_shutdown_timeout=1m"]
+
+    class OwnRunner(PrismRunner):
+        def default_job_server(self, options: Any) -> Any:
+            stack.callback(_stop, server := JobServer(options))
+            return server
+
+    with contextlib.ExitStack() as stack:
+        yield OwnRunner()
+
+
+def _stop(server: Any) -> None:
+    with contextlib.suppress(AttributeError):  # It may never have started.
+        server.stop()
 
 
 def on_all_workers(elements: Any, make_step: Callable[[], Any]) -> Any:
