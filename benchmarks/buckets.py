@@ -1,11 +1,10 @@
 """`python -m benchmarks.buckets --text=FILE`: builds on MinIO, behind a proxy that counts.
 
-It needs `make servers`, and 50 GB of disk.
+It needs `make servers`, and 55 GB of disk.
 """
 
 import argparse
 import bz2
-import collections
 import contextlib
 import json
 import os
@@ -26,7 +25,7 @@ from tests import servers
 from tests.support import ROOT, contents_of, objects_in
 
 ALBERT, FILE_BYTES = "albert/albert-base-v2", 130_000_000
-BUILDS = [("dynamic", 10), ("dynamic", 100), ("static", 0.4), ("static", 4)]
+BUILDS = [("dynamic", 12), ("dynamic", 120), ("static", 0.46), ("static", 4.6)]
 
 
 class Bench:
@@ -57,7 +56,7 @@ class Bench:
 
     def corpus(self, count: float) -> str:
         """Uploads `count` files' worth of text."""
-        size = int(FILE_BYTES * min(1, count))
+        size = int(FILE_BYTES * count / max(1, int(count)))
         text = write_corpus(self.text, self.home / "corpus.txt", size)
         for number in range(max(1, int(count))):
             self.client.upload_file(str(text), "bucket", f"in/{number}.txt")
@@ -65,9 +64,8 @@ class Bench:
 
     def requests(self) -> None:
         measured = ("requests", "GB of scratch", "seconds")
-        print(
-            f"\n| masking | GB | requests per GB |{''.join(f' {m} | estimated |' for m in measured)}"
-        )
+        titles = "".join(f" {title} | estimated |" for title in measured)
+        print(f"\n| masking | GB | requests per GB |{titles}")
         print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
         for masking, count in BUILDS:
             guess = self.estimate(corpus := self.corpus(count), masking)
@@ -75,14 +73,13 @@ class Bench:
             self.proxy.uploads.clear()
             seconds = self.build(corpus, "s3://bucket/out", f"--masking={masking}")
             made = len(self.proxy.requests)
-            kinds = collections.Counter(_kind_of(*one[:2]) for one in self.proxy.requests)
             scratch = sum(size for path, size in self.proxy.uploads if "shardmill-work" in path)
             train = shardmill.open_dataset("s3://bucket/out").manifest["splits"]["train"]
             size = sum(shard["bytes"] for shard in train["shards"]) / 1e9
             print(
-                f"| {masking} | {size:.1f} | {made / size:.0f} | {made:,} | {guess['requests']:,} | "
-                f"{scratch / 1e9:.2f} | {guess['working_bytes'] / 1e9:.2f} | {seconds:.0f} | "
-                f"{guess['seconds']:.0f} |\n{dict(kinds.most_common())}",
+                f"| {masking} | {size:.1f} | {made / size:.0f} | {made:,} | "
+                f"{guess['requests']:,} | {scratch / 1e9:.2f} | "
+                f"{guess['working_bytes'] / 1e9:.2f} | {seconds:.0f} | {guess['seconds']:.0f} |",
                 flush=True,
             )
             for folder in ("in", "out"):
@@ -172,14 +169,6 @@ class Bench:
 def _workers_of(job: subprocess.Popen[str]) -> list[psutil.Process]:
     family = psutil.Process(job.pid).children(recursive=True)
     return [one for one in family if one.name().startswith("python")]
-
-
-def _kind_of(method: str, path: str) -> str:
-    if "list-type" in path:
-        return "LIST"
-    names = path.partition("?")[0].split("/")[2:]
-    name = names[2] if names[1:2] == [".shardmill-work"] else "/".join(names[:2]).partition("-0")[0]
-    return f"{method} {'input' if names[:1] == ['in'] else name}"
 
 
 def _shards(contents: dict[str, bytes]) -> dict[str, bytes]:

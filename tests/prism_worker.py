@@ -13,7 +13,7 @@ import zipfile
 import grpc
 from apache_beam.portability.api import beam_artifact_api_pb2 as artifacts
 from apache_beam.portability.api import beam_artifact_api_pb2_grpc, beam_provision_api_pb2_grpc
-from apache_beam.portability.api.beam_provision_api_pb2 import GetProvisionInfoRequest
+from apache_beam.portability.api import beam_provision_api_pb2 as provisions
 from apache_beam.runners.worker import sdk_worker_main
 from apache_beam.runners.worker.worker_id_interceptor import WorkerIdInterceptor
 
@@ -26,13 +26,15 @@ tempfile.tempdir = None
 channel = grpc.intercept_channel(grpc.insecure_channel(endpoint), WorkerIdInterceptor(worker))
 provision = beam_provision_api_pb2_grpc.ProvisionServiceStub(channel)
 retrieval = beam_artifact_api_pb2_grpc.ArtifactRetrievalServiceStub(channel)
-for staged in provision.GetProvisionInfo(GetProvisionInfoRequest()).info.dependencies:
+for staged in provision.GetProvisionInfo(provisions.GetProvisionInfoRequest()).info.dependencies:
     if staged.role_payload.endswith(b".whl"):
         pieces = retrieval.GetArtifact(artifacts.GetArtifactRequest(artifact=staged))
         with open("package.whl", "wb") as wheel:
             wheel.writelines(piece.data for piece in pieces)
 zipfile.ZipFile("package.whl").extractall("site")
-with contextlib.suppress(OSError):  # All use the first copy, so that its code is compiled only once.
+with contextlib.suppress(
+    OSError
+):  # All use the first copy, so that its code is compiled only once.
     os.rename("site", f"{home}/site")
 assert not importlib.util.find_spec("shardmill")
 sys.path.insert(0, f"{home}/site")

@@ -1,6 +1,7 @@
 """Prism, Beam's portable runner, with workers that are separate processes."""
 
 import concurrent.futures
+import json
 import os
 import shutil
 import signal
@@ -39,12 +40,14 @@ def test_local_workers_give_the_same_bytes_or_one_message(prism, run, corpus, tm
 
 @pytest.fixture(scope="module")
 def cluster(prism, tmp_path_factory):
-    """The flags for workers that see our libraries but not the checkout, and those workers' home."""
+    """The flags for workers that see our libraries but not the checkout, and their home."""
     home, python = tmp_path_factory.mktemp("cluster"), sys._base_executable
-    command = f"PYTHONPATH={sysconfig.get_path('purelib')} exec {python} -P {ROOT}/tests/prism_worker.py"
+    command = (
+        f"PYTHONPATH={sysconfig.get_path('purelib')} exec {python} -P {ROOT}/tests/prism_worker.py"
+    )
     (home / "start").write_text(f'#!/bin/sh\n{command} {home} "$@"\n')
     (home / "start").chmod(0o700)
-    start = f"--environment_option=process_command={home}/start"
+    start = f"--environment_config={json.dumps({'command': f'{home}/start'})}"
     return [*prism, "--environment_type=PROCESS", start], home
 
 
@@ -68,7 +71,9 @@ def test_three_workers_with_only_the_staged_package_lose_one_and_give_the_local_
     prepare(config(output_dir=tmp_path / "local", **settings))
 
     for key, value in settings.items():
-        settings[key] = str(value).replace(str(inputs), f"{url}/in") if isinstance(value, Path) else value
+        settings[key] = (
+            str(value).replace(str(inputs), f"{url}/in") if isinstance(value, Path) else value
+        )
     options = shardmill.RunOptions(runner="PrismRunner", num_workers=3, beam_args=flags[1:])
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         earlier, struck = set(home.glob("worker-*")), pool.submit(strike)

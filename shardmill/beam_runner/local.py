@@ -54,7 +54,7 @@ def _open_mailbox() -> Iterator[str]:
         yield mailbox
 
 
-def _worker_command(mailbox: str) -> str:
+def _worker_command(mailbox: str, own: str | None) -> str:
     """Returns a shell command that runs a worker, and reports to the mailbox if it dies."""
     # Workers must find the modules that the driver found, wherever it was started. They multiply no
     # matrices, so OpenBLAS need not start a busy thread on every core.
@@ -63,21 +63,24 @@ def _worker_command(mailbox: str) -> str:
         f"PYTHONPATH={os.pathsep.join(sys.path)}",
         "OPENBLAS_NUM_THREADS=1",
     )
-    worker = shlex.join(["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"])
+    worker = own or shlex.join(
+        ["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"]
+    )
     report_death = f"echo {shlex.quote(encode_error(WORKER_DIED))} >{shlex.quote(mailbox)}/died"
     # Only the driver handles Ctrl-C. The shell itself prints nothing, and never fails.
     return f"trap '' INT; exec 3>&2 2>/dev/null; ({worker} 2>&3) || {report_death} || :"
 
 
-def run_with_workers(run: Callable[[str], None]) -> None:
+def run_with_workers(run: Callable[[str], None], own_command: str | None = None) -> None:
     """Watches local workers, since Beam would wait forever for a dead one.
 
-    `run` runs the pipeline, given the shell command that starts a worker.
+    `run` runs the pipeline, given the shell command that starts a worker. `own_command` starts
+    another program than our worker.
     """
     with contextlib.ExitStack() as stack:
         mailbox = stack.enter_context(_open_mailbox())
         earlier_hook = _silence_abandoned_threads()
-        outcome = _in_background(lambda: run(_worker_command(mailbox)))
+        outcome = _in_background(lambda: run(_worker_command(mailbox, own_command)))
         try:
             finished = False
             while not finished:

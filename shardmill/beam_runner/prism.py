@@ -1,7 +1,10 @@
 """Runs a job on Prism, Beam's own portable runner, which speaks to its workers as Dataflow does."""
 
 import contextlib
+import copy
+import json
 import logging
+import shlex
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -33,32 +36,44 @@ class Prism(Runner):
         """Prism fails a job that loses a worker. The receipts make it cheap to start again."""
         for restarts_left in reversed(range(_RESTARTS + 1)):
             try:
-                self._run_once(transform)
+                self._run_once(copy.copy(transform))  # A transform is tied to its first pipeline.
                 return
             except Exception as error:
                 if not _is_lost_worker(error):
-                    raise _explained(error) from error
+                    raise _explained(error) from None
                 if not restarts_left:
-                    raise WORKER_DIED from error
+                    raise WORKER_DIED from None
                 _log.warning("A worker died. The job starts again, and keeps its finished work.")
 
     def _run_once(self, transform: Any) -> None:
-        def run(*arguments: str) -> None:
-            workers = f"--experiments={_WORKERS}={self.options.num_workers or usable_cores()}"
-            flags = [workers, *arguments, *self.options.beam_args]
-            run_pipeline(transform, runner, flags)
+        """Prism would wait forever for a worker that died while idle, so processes are watched."""
 
-        def run_locally(command: str) -> None:
+        def run(*more: str) -> None:
+            workers = f"--experiments={_WORKERS}={self.options.num_workers or usable_cores()}"
+            run_pipeline(transform, runner, [workers, *arguments, *more])
+
+        def run_watched(command: str) -> None:
             (launcher := Path(folder, "worker")).write_text(_LAUNCHER.format(command=command))
             launcher.chmod(0o700)
-            run("--environment_type=PROCESS", f"--environment_option=process_command={launcher}")
+            process = json.dumps(own | {"command": str(launcher)})
+            run("--environment_type=PROCESS", f"--environment_config={process}")
 
-        given = PipelineOptions(list(self.options.beam_args)).view_as(PortableOptions)
+        arguments = list(self.options.beam_args)
+        given = PipelineOptions(arguments).view_as(PortableOptions)
+        own = (
+            json.loads(given.environment_config or "{}")
+            if given.environment_type == "PROCESS"
+            else {}
+        )
         with tempfile.TemporaryDirectory(prefix="shardmill-") as folder, _own_server() as runner:
             if given.environment_type:
-                run(f"--extra_package={shipping.write_wheel(folder, with_pins=False)}")
+                arguments.append(f"--extra_package={shipping.write_wheel(folder, with_pins=False)}")
+            if own or not given.environment_type:
+                run_with_workers(
+                    run_watched, f'{shlex.quote(own["command"])} "$@"' if own else None
+                )
             else:
-                run_with_workers(run_locally)
+                run()
 
 
 @contextlib.contextmanager
@@ -94,8 +109,27 @@ def on_all_workers(elements: Any, make_step: Callable[[], Any]) -> Any:
     if count == 1:
         return elements | "Run" >> make_step()
     shares = elements | "Divide" >> beam.Partition(lambda pair, count: pair[0] % count, count)
-    steps = [make_step(), *(make_step().with_resource_hints(min_ram=n) for n in range(1, count))]
-    return [shares[n] | f"Run{n}" >> step for n, step in enumerate(steps)] | beam.Flatten()
+    done = [shares[0] | "Run" >> make_step()]
+    for number in range(1, count):
+        entered = beam.ParDo(_OwnMetricIds(number)).with_resource_hints(min_ram=number)
+        step = make_step().with_resource_hints(min_ram=number)
+        done.append(shares[number] | f"Enter{number}" >> entered | f"Run{number}" >> step)
+    return done | beam.Flatten()
+
+
+class _OwnMetricIds(beam.DoFn):
+    """Each worker numbers its metrics from 1, and Prism would take one's for another's and fail."""
+
+    def __init__(self, worker: int) -> None:
+        self._first_id = worker << 32
+
+    def setup(self) -> None:
+        from apache_beam.runners.worker.sdk_worker import SHORT_ID_CACHE
+
+        SHORT_ID_CACHE._last_short_id = max(SHORT_ID_CACHE._last_short_id, self._first_id)
+
+    def process(self, element: Any) -> Iterator[Any]:
+        yield element
 
 
 def _is_lost_worker(error: Exception) -> bool:

@@ -23,7 +23,8 @@ from shardmill.pipelines.plan.parts import WritePlan
 from shardmill.pipelines.prepare import BuildJob, InputSample
 from shardmill.pipelines.write.shards import write_part
 
-_PARTS_TO_WRITE = 4
+_PARTS_TO_WRITE = _UNITS_READ_AGAIN = 4
+_HEAPS_EXPONENT, _LEAST_NEW_WORDS = -0.4, 0.2
 
 _log = logging.getLogger(__name__)
 
@@ -54,8 +55,19 @@ def _extrapolate(
         receipts.append(build.ledger.once(reading.stage, number, work))
         seconds.append(time.process_time() - started)
     working = sample.factor * sum(_size_of(receipt.outputs.values()) for receipt in receipts)
-    # The first unit also loads compiled code, and fills the word cache.
-    read_seconds = sum(seconds) + (sample.factor - 1) * len(seconds) * np.median(seconds or [0])
+    again = []
+    for number, unit in list(enumerate(sample.units))[-_UNITS_READ_AGAIN:]:
+        started = time.process_time()
+        read(unit, Attempt(build.folder, number))
+        again.append(min(1, (time.process_time() - started) / max(1e-9, seconds[number])))
+    # The time that a second reading saves went into words that the cache lacked. A longer text has
+    # fewer of those.
+    saved = 1 - np.median(again or [1])
+    pace = 1 - saved * (1 - max(_LEAST_NEW_WORDS, sample.factor**_HEAPS_EXPONENT))
+    # The first unit also loads compiled code, hence the median.
+    read_seconds = sum(seconds) + (sample.factor - 1) * len(seconds) * pace * np.median(
+        seconds or [0]
+    )
 
     plan, weights = sample.plan(build, Receipts((one.unit, one.packed()) for one in receipts))
     written = {split: _write(build, plan, split) for split in plan.parts}

@@ -21,7 +21,13 @@ from shardmill.readers.corpora.sampling import sample_source
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.costs import reading_costs, shuffling_costs
 from shardmill.tasks.pretraining.mix import mix_for_training
-from shardmill.tasks.pretraining.plan import PretrainingPlan, plan_for, slots_of, tokens_in
+from shardmill.tasks.pretraining.plan import (
+    BLOCKS_PER_PART,
+    PretrainingPlan,
+    plan_for,
+    slots_of,
+    tokens_in,
+)
 from shardmill.tasks.pretraining.sources import summarize_sources
 from shardmill.tasks.pretraining.tokenizing import split_names
 
@@ -50,7 +56,7 @@ def sample_corpus(
     is_copied = any(extent.origin.copy for own in extents.values() for extent in own)
     is_remote, splits = files.is_remote(config.output_dir), len(split_names(config))
     reading = reading_costs(inputs, whole, is_copied, splits, is_remote)
-    costs = functools.partial(_costs, reading, factor, is_remote)
+    costs = functools.partial(_costs, reading, factor, block_size_for(int(whole)), is_remote)
     # A sample may be too small to have a dev split of its own.
     return InputSample(units, project, factor, costs, {"dev_fraction": 0})
 
@@ -58,6 +64,7 @@ def sample_corpus(
 def _costs(
     reading: Sequence[StageCost],
     factor: float,
+    block_size: int,
     is_remote: bool,
     plan: PretrainingPlan,
     scales: SplitScales,
@@ -65,7 +72,11 @@ def _costs(
 ) -> StageCosts:
     sources, mix = plan.sources["train"], plan.mixes["train"]
     slots, sampled = slots_of(plan.build.config, sources, mix), tokens_in(sources)
-    parts = {split: count_parts(int(scale * slots)) for split, (_, _, scale) in scales.items()}
+    visits = float(sampled @ mix.passes) / block_size
+    parts = {
+        split: count_parts(int(scale * slots), int(scale * visits) // BLOCKS_PER_PART)
+        for split, (_, _, scale) in scales.items()
+    }
     whole = sum(inputs for _, inputs, _ in scales.values())
     tokens = {
         split: (factor * sampled.sum() * inputs / whole, scale * float(sampled @ mix.passes))

@@ -28,7 +28,7 @@ from shardmill.tasks.pretraining.mix import Mix, mix_for_training
 from shardmill.tasks.pretraining.sources import SourceStats, summarize_sources, totals_of
 from shardmill.tasks.pretraining.token_store import TokenStore, decompressed
 
-_BLOCKS_PER_PART, _UNPADDED_SLOTS = 256, 64
+BLOCKS_PER_PART, _UNPADDED_SLOTS = 256, 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +108,7 @@ def plan_for(
         ]
         slots = slots_of(config, own, mixes[split])
         count = math.ceil(sum(passes * source.blocks for _, source, passes in contributing))
-        parts[split] = min(count_parts(int(slots), count // _BLOCKS_PER_PART), count)
+        parts[split] = min(count_parts(int(slots), count // BLOCKS_PER_PART), count)
         schedule[split] = {
             number: _schedule_blocks(config, source, passes, stores[split], parts[split])
             for number, source, passes in contributing
