@@ -30,11 +30,13 @@ lint: .venv/installed-dev
 	$(BIN)/hadolint Dockerfile
 
 # An S3 server and Beam's portable runner for the tests, which skip without them. This needs Go.
-servers: .venv/installed
-	test -x .venv/servers/bin/minio || \
-		micromamba create --quiet --yes --prefix $(CURDIR)/.venv/servers --channel conda-forge minio-server
-	test -x .venv/servers/bin/prism || GOBIN=$(CURDIR)/.venv/servers/bin CGO_ENABLED=0 \
-		go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM)
+servers: .venv/servers/bin/prism
+	test -x .venv/servers/minio/bin/minio || micromamba create --quiet --yes \
+		--prefix $(CURDIR)/.venv/servers/minio --channel conda-forge minio-server
+	ln -sf ../minio/bin/minio .venv/servers/bin/minio
+
+.venv/servers/bin/prism: constraints.txt
+	GOBIN=$(CURDIR)/$(@D) CGO_ENABLED=0 go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM)
 
 # Asks the reference packages again for the answers that the tests keep.
 oracles: .venv/installed-dev

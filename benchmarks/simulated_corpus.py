@@ -18,7 +18,7 @@ from shardmill.beam_runner import choose_runner
 from shardmill.builds.ledger import Attempt
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.dataset.folder import ISSUES_PER_REASON
-from shardmill.files import describe
+from shardmill.files import Lock, describe
 from shardmill.pipelines import PreparePretraining
 from shardmill.pipelines.prepare import start_job
 from shardmill.pipelines.read.corpus import CorpusSlice
@@ -64,7 +64,7 @@ def main() -> None:
             output_dir=f"{folder}/out",
         )
     )
-    start_job(task, None)
+    start_job(task, Lock(f"{folder}/out"), keeps_lock=False)
     build, (real,) = task._build, describe([text])
     extent = Extent(CorpusFile(real, SENTENCES, real.size), 3, 4, WINDOW_BYTES)
     window = tokenize_slice(

@@ -50,7 +50,7 @@ def _flags() -> Iterator[str]:
     yield _flag_table(shared)
     yield (
         "`prepare_headlines` has lengths of its own, and no `--max_seq_length`. "
-        "[Beam's own flags](../how-to/large-builds.md#dataflow) are passed on to Beam. Where "
+        "[Beam's own flags](../how-to/clusters.md) are passed on to Beam. Where "
         "a name is both Beam's and ours, it is ours."
     )
     yield "## `train`, `distill`, `evaluate`, `predict` and `serve`"

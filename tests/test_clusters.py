@@ -148,6 +148,14 @@ def test_the_shipped_wheel_is_this_package_at_these_versions(tmp_path):
     }
 
 
+def test_a_custom_image_gets_no_pins_to_install(tmp_path):
+    flags = [*CLOUD, "--sdk_container_image=mine"]
+    runner = dataflow.Dataflow(shardmill.RunOptions(beam_args=flags))
+    (staged,) = runner._with_package(str(tmp_path))[len(flags) :]
+    wheel = zipfile.Path(staged.partition("=")[2], f"shardmill-{shardmill.__version__}.dist-info/")
+    assert "Requires-Dist" not in (wheel / "METADATA").read_text()
+
+
 def test_ctrl_c_says_that_a_dataflow_job_goes_on_and_how_to_stop_it():
     result = mock.Mock(
         job_id=lambda: "job-7", **{"wait_until_finish.side_effect": KeyboardInterrupt}

@@ -41,6 +41,14 @@ def programs(tmp_path_factory):
     return folder / "bin"
 
 
+@pytest.mark.parametrize("python", ["3.12", "3.13"])
+def test_the_constraints_resolve_on_newer_pythons(python):
+    uv = (sys.executable, "-m", "uv", "pip", "compile", "--python-version", python)
+    extras = (f"--extra={name}" for name in ("dask", "dataflow", "jax", "onnx", "serve"))
+    found = call(*uv, *extras, "--constraint", "constraints.txt", "pyproject.toml", cwd=ROOT)
+    assert "apache-beam==" in found
+
+
 def follow_dockerfile(context, folder, programs):
     """Runs the steps that both images share, with nothing but the files that they copy."""
     text = (context / "Dockerfile").read_text()

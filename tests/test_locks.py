@@ -19,9 +19,10 @@ def quick_heartbeat(monkeypatch):
     monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.25)
 
 
-def test_a_live_lock_keeps_others_out_and_a_dead_one_does_not(bucket):
+@pytest.mark.parametrize("name", ["lock", "of-version-0.1.0"])
+def test_a_live_lock_keeps_others_out_and_a_dead_one_does_not(bucket, name):
     url, _ = bucket
-    files.publish(files.Lock(url).path, b"killed")
+    files.publish(f"{url}/{files.LOCKS}/{name}", b"killed")
     with files.locked(url), pytest.raises(ShardmillError, match="Another job"), files.locked(url):
         pass
     assert objects_in(url) == {}

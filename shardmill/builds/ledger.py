@@ -156,8 +156,16 @@ class Ledger:
         _last_found_open.pop(self, None)
         files.remove([self.folder.path(_CURRENT)])
         self.folder.remove_work()
-        if self.folder != self.folder.final:
-            swap_in(self.folder, self._require_lock)
+        if self.folder == self.folder.final:
+            return
+        # Whoever else holds the lock will finish the swap.
+        with contextlib.suppress(files.FolderLocked), contextlib.ExitStack() as stack:
+            lock = self.lock or stack.enter_context(files.locked(self.folder.final.root))
+            if not swap_in(self.folder, lock) and files.size(self.folder.path(MANIFEST)):
+                raise MachineError(
+                    f"A file in {self.folder.root} was removed or changed during the job. Run the "
+                    "same command again."
+                )
 
     def require_open(self) -> None:
         self._require_lock()

@@ -6,7 +6,7 @@ from typing import Any
 
 from shardmill import files
 from shardmill.builds.fingerprint import changes_between, version_changes_between
-from shardmill.builds.replacing import discard, remove_build, swap_in
+from shardmill.builds.replacing import CLEARED, discard, remove_build, swap_in
 from shardmill.dataset.folder import (
     BUILD,
     MANIFEST,
@@ -15,7 +15,7 @@ from shardmill.dataset.folder import (
     STAGING,
     WORK,
     DatasetFolder,
-    listed_sizes,
+    damaged_files,
 )
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, counted
@@ -28,25 +28,26 @@ class ConflictingBuild(ShardmillError):
 
 
 def prepare_output_dir(
-    folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
+    lock: files.Lock, build: Mapping[str, Any], overwrite: bool
 ) -> tuple[DatasetFolder, Manifest | None]:
     """Prepares a locked folder for a build, and returns the folder to build in.
 
     That is its staging folder if a finished dataset is to be replaced. If the folder already holds
     this build, complete and undamaged, its manifest is returned too.
     """
+    folder = DatasetFolder(lock.folder)
     if _is_description(staged := files.read_json(folder.staging.path(BUILD))):
         is_ours = not any(changes_between(staged, build))
-        if files.size(folder.staging.path(MANIFEST)) is None:
-            overwrite |= is_ours
-        else:
-            _log.info("Putting in place the dataset that an interrupted job has finished.")
-            swap_in(folder.staging)
+        if swap_in(folder.staging, lock):
+            _log.info("The dataset that an interrupted job had finished is now in its place.")
             overwrite &= not is_ours
+        else:
+            overwrite |= is_ours
     if overwrite and files.size(folder.path(MANIFEST)) is not None:
         _log.info("The dataset in %s stays as it is until the new one is complete.", folder.root)
         if not _is_description(staged):
             discard(folder.staging)
+        files.remove([folder.staging.path(CLEARED)])
         return folder.staging, _claim(folder.staging, build, overwrite)
     finished = _claim(folder, build, overwrite)
     if staged is None or not finished:
@@ -132,22 +133,6 @@ def mark_rejected(folder: DatasetFolder) -> None:
         folder.publish(REJECTED, b"")
     else:
         discard(folder)
-
-
-def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:
-    """Returns the files whose size differs from the manifest's, or None if it is malformed."""
-    try:
-        listed = [
-            entry
-            for split in manifest["splits"].values()
-            for entry in listed_sizes(split["shards"], split.get("sidecars", ()))
-        ]
-    except (KeyError, TypeError, AttributeError):
-        return None
-    if files.is_remote(folder.root):  # One listing request returns the sizes of a thousand files.
-        sizes = files.sizes_under(folder.root)
-        return [name for name, size in listed if sizes.get(name) != size]
-    return [name for name, size in listed if files.size(folder.path(name)) != size]
 
 
 def require_empty(folder: str) -> None:

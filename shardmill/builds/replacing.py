@@ -4,7 +4,7 @@ The staged dataset stays whole until the new manifest is in place, so a swap can
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from shardmill import files
@@ -19,39 +19,45 @@ from shardmill.dataset.folder import (
     SHARDED_FOLDERS,
     TOKENIZER,
     DatasetFolder,
+    damaged_files,
 )
 
-_CLEARED = ".cleared"
+CLEARED = ".cleared"
 """Marks that the old dataset's files are gone, so that any in their place are the new one's."""
+_COPIES_BETWEEN_CHECKS = 256
 
 
-def swap_in(staging: DatasetFolder, guard: Callable[[], None] = lambda: None) -> None:
-    """Does nothing unless the staged dataset is complete. `guard` may prevent the commit."""
+def swap_in(staging: DatasetFolder, lock: files.Lock) -> bool:
+    """Returns False, having changed nothing, unless the staged dataset is complete and whole."""
     folder, manifest = staging.final, files.read_json(staging.path(MANIFEST))
-    if not manifest:
-        return
+    if damaged_files(staging, manifest) != []:
+        return False
     sizes = {
         name: size
         for name, size in files.sizes_under(staging.root).items()
         if not name.startswith(".") and name not in (MANIFEST, CARD, CROISSANT)
     }
-    if files.size(staging.path(_CLEARED)) is None:
+    lock.require_held()
+    if files.size(staging.path(CLEARED)) is None:
         earlier = files.read_json(folder.path(BUILD))
         remove_build(folder, earlier if isinstance(earlier, dict) else {})
         files.remove(map(folder.path, sizes.keys() & files.sizes_under(folder.root).keys()))
-        staging.publish(_CLEARED, b"")
+        staging.publish(CLEARED, b"")
 
     def copy(name: str) -> None:
         files.copy(staging.path(name), folder.path(name), sizes[name], staging.scratch)
 
     present = files.sizes_under(folder.root)
-    for _ in files.in_parallel(folder.root, copy, [name for name in sizes if name not in present]):
-        pass
-    guard()
+    lacking = [name for name, size in sizes.items() if present.get(name) != size]
+    for first in range(0, len(lacking), _COPIES_BETWEEN_CHECKS):
+        lock.require_held()
+        list(files.in_parallel(folder.root, copy, lacking[first : first + _COPIES_BETWEEN_CHECKS]))
+    lock.require_held()
     write_cards(folder, manifest)
     folder.publish(MANIFEST, files.json_bytes(manifest))
     folder.remove_work()
     discard(staging)
+    return True
 
 
 def discard(staging: DatasetFolder) -> None:

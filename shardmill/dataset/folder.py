@@ -113,6 +113,22 @@ class DatasetFolder:
         files.remove_folder(self.path(WORK))
 
 
+def damaged_files(folder: DatasetFolder, manifest: Any) -> list[str] | None:
+    """Returns the files whose size differs from the manifest's, or None if it is malformed."""
+    try:
+        listed = [
+            entry
+            for split in manifest["splits"].values()
+            for entry in listed_sizes(split["shards"], split.get("sidecars", ()))
+        ]
+    except (KeyError, TypeError, AttributeError):
+        return None
+    if files.is_remote(folder.root):  # One listing request returns the sizes of a thousand files.
+        sizes = files.sizes_under(folder.root)
+        return [name for name, size in listed if sizes.get(name) != size]
+    return [name for name, size in listed if files.size(folder.path(name)) != size]
+
+
 ISSUES_PER_REASON = 100
 """The most inputs that `dropped.jsonl` lists for each reason."""
 

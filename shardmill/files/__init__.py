@@ -38,12 +38,13 @@ from shardmill.files.inputs import (
     match,
     open_input,
 )
-from shardmill.files.locks import LOCKS, Lock, locked
+from shardmill.files.locks import LOCKS, FolderLocked, Lock, locked
 from shardmill.files.streams import MAX_READ_BYTES
 
 __all__ = [
     "LOCKS",
     "MAX_READ_BYTES",
+    "FolderLocked",
     "InputFile",
     "Lock",
     "copy",

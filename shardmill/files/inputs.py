@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from shardmill.errors import ShardmillError
 from shardmill.files.access import is_remote, locate, storage_of, with_requester_paying
-from shardmill.files.base import FileStatus
+from shardmill.files.base import REQUESTER, FileStatus
 
 MatchedPaths = Mapping[str, FileStatus | None]
 """Paths in order, each with its status if the listing provided one."""
@@ -48,7 +48,11 @@ def match(
         remote = is_remote(pattern)
         located = locate(pattern) if remote else os.path.expanduser(pattern)
         located = with_requester_paying(located) if requester_pays else located
-        hits = [hit for hit in storage_of(located).matches(located) if not skip(hit[0])]
+        hits = [
+            hit
+            for hit in storage_of(located).matches(located)
+            if not skip(hit[0].replace(f"://{REQUESTER}", "://"))
+        ]
         if not hits:
             where = "" if remote else f" (looked from {os.getcwd()})"
             raise ShardmillError(f"No file matches {pattern!r}{where}. Check the pattern.")

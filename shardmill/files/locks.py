@@ -20,6 +20,10 @@ HEARTBEAT_SECONDS, _MISSED_HEARTBEATS = 3.0, 4
 _log = logging.getLogger(__name__)
 
 
+class FolderLocked(ShardmillError):
+    """Raised when another job holds the lock."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Lock:
     """A job's lock on a folder, which its workers can check. On a disk it has no `holder`."""
@@ -50,8 +54,8 @@ def locked(folder: str) -> contextlib.AbstractContextManager[Lock]:
     return _Lease(store, folder).held() if isinstance(store, ObjectStore) else _flocked(folder)
 
 
-def _locked_error(folder: str) -> ShardmillError:
-    return ShardmillError(
+def _locked_error(folder: str) -> FolderLocked:
+    return FolderLocked(
         f"Another job is writing to {folder}. Wait for it, or choose another --output_dir."
     )
 
@@ -101,16 +105,19 @@ class _Lease:
             heartbeat.join(HEARTBEAT_SECONDS * _MISSED_HEARTBEATS)  # The store may be down.
 
     def _take(self) -> None:
-        self._version = seen = self._current_version()
-        if seen != ABSENT:
+        """Version 0.1.0 names its lock otherwise, so every object in the folder is watched."""
+        if seen := self._versions():
             _log.info("%s is locked. Waiting to see whether that job lives.", self._lock.folder)
-            for _ in range(2 * _MISSED_HEARTBEATS):
-                time.sleep(HEARTBEAT_SECONDS / 2)
-                if (current := self._current_version()) != seen:
-                    self._version = ABSENT if current == ABSENT else seen
-                    break
+        for _ in range(2 * _MISSED_HEARTBEATS * bool(seen)):
+            time.sleep(HEARTBEAT_SECONDS / 2)
+            if not (current := self._versions()).items() <= seen.items():
+                raise _locked_error(self._lock.folder)
+            if not (seen := current):
+                break
+        self._version = seen.pop(self._lock.path, ABSENT)
         if not self._write():
             raise _locked_error(self._lock.folder)
+        access.remove(seen)
 
     def _renew_until_released(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
@@ -128,11 +135,11 @@ class _Lease:
             self._version = self._store.put_if(self._lock.path, text, self._version)
         except (FileExistsError, FileNotFoundError):
             # A write of our own may have succeeded, and its answer been lost.
-            self._version = self._current_version()
+            self._version = self._versions().get(self._lock.path, ABSENT)
             return self._lock.is_held()
         return True
 
-    def _current_version(self) -> str:
+    def _versions(self) -> dict[str, str]:
         """Uses a listing, because only that reports a missing bucket as such."""
-        listed = dict(self._store.walk(os.path.dirname(self._lock.path)))
-        return listed[self._lock.path].version if self._lock.path in listed else ABSENT
+        listed = self._store.walk(os.path.dirname(self._lock.path))
+        return {path: status.version for path, status in listed}

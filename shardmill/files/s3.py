@@ -129,7 +129,9 @@ class _MultipartUpload:
                 raise
 
     def abort(self) -> None:
-        self._call("abort_multipart_upload", UploadId=self._id)
+        """This is not worth waiting out an outage for."""
+        name = ObjectName.of(self._path)
+        self._store._client.abort_multipart_upload(**_object(name), UploadId=self._id)
 
     def _call(self, operation: str, **more: Any) -> Any:
         def request(name: ObjectName) -> Any:

@@ -1,6 +1,7 @@
 """Runs a build from the driver, the process in which the command was started."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Iterator
 from typing import Any
@@ -57,7 +58,7 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
     runner = beam_runner.choose_runner(options, small=job.workload < _SMALL_BYTES)
     runner.check_can_run([build.folder.root, *(file.path for file in job.inputs)])
     with files.locked(build.folder.final.root) as lock:
-        job, finished = start_job(transform, None if runner.outlives_driver else lock)
+        job, finished = start_job(transform, lock, keeps_lock=not runner.outlives_driver)
         build = job.build
         if finished:
             _log.info(
@@ -77,7 +78,7 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
                 raise
         report_encodings(build.ledger)
         if manifest := build.ledger.manifest():
-            build.ledger.close()
+            dataclasses.replace(build.ledger, lock=lock).close()
         else:
             build.ledger.require_open()
             last = build.folder.final.path(MANIFEST)

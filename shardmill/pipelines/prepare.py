@@ -119,8 +119,8 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         with explaining_os_errors():
             if has_elements := not isinstance(root, beam.pvalue.PBegin):
                 collections, fields = self._describe_collections(root)
-            with files.locked(job_of(self).build.folder.final.root):
-                job, finished = start_job(self, None)
+            with files.locked(job_of(self).build.folder.final.root) as lock:
+                job, finished = start_job(self, lock, keeps_lock=False)
         if finished:
             return root | "AlreadyBuilt" >> beam.Create([finished])
         if has_elements:
@@ -188,24 +188,22 @@ def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
 
 
 def start_job(
-    transform: Prepare[BuildConfig], lock: files.Lock | None
+    transform: Prepare[BuildConfig], lock: files.Lock, keeps_lock: bool
 ) -> tuple[BuildJob[BuildConfig], Manifest | None]:
     """Claims the locked output folder. Returns the manifest too if the build is already done.
 
-    `lock` is given if it will be held until the job ends.
+    `keeps_lock` says that the lock will be held until the job ends.
     """
     build = transform._build
-    folder, finished = prepare_output_dir(
-        build.folder.final, transform._description, build.config.overwrite
-    )
-    ledger = Ledger(folder, build.ledger.fingerprint, lock)
+    folder, finished = prepare_output_dir(lock, transform._description, build.config.overwrite)
+    ledger = Ledger(folder, build.ledger.fingerprint, lock if keeps_lock else None)
     transform._build = dataclasses.replace(build, ledger=ledger)
     for name, data in transform._tokenizer.as_files().items():
         if not finished or files.size(folder.path(TOKENIZER, name)) != len(data):
             folder.publish(f"{TOKENIZER}/{name}", data)
     if finished:
         write_cards(folder, finished, replace=False)
-        ledger.close()
+        dataclasses.replace(ledger, lock=lock).close()
     else:
         ledger.open()
     return job_of(transform), finished

@@ -56,8 +56,8 @@ class Loop:
     display: ProgressDisplay
     evaluate: Callable[[Callable[[], None]], dict[str, Any]] | None
     best_metric: BestMetric
-    save_model: Callable[[TrainerState, Mapping[str, NDArray[Any]]], None]
     lock: Lock
+    save_model: Callable[[TrainerState, Mapping[str, NDArray[Any]]], None]
     """Takes the progress and the values of the state at one moment."""
 
     def run(self) -> None:

@@ -37,6 +37,7 @@ def build(run, corpus, tmp_path, monkeypatch):
 
     starts, unpacking = [], text_files.unpacking
     monkeypatch.setattr(members, "SHARE_BYTES", 9000)
+    monkeypatch.setattr("shardmill.pipelines.read.copies._MOST_PIECES_IN_A_UNIT", 3)
     monkeypatch.setattr(text_files, "unpacking", spy)
     return build
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import time
 from collections.abc import Sequence
 
 from shardmill import files
@@ -39,11 +40,21 @@ class StageCosts:
     write: StageCost
 
 
-def seconds_for(stages: Sequence[StageCost], workers: int, is_remote: bool) -> float:
+def seconds_to_move_a_byte(inputs: Sequence[files.InputFile]) -> float:
+    """Times one large read of an input in a store, if there is one."""
+    file = max(inputs, key=lambda file: file.size * files.is_remote(file.path))
+    if not files.is_remote(file.path) or file.size < files.MAX_READ_BYTES:
+        return 1 / _STORE_BYTES_A_SECOND
+    started = time.monotonic()
+    files.read_bytes(file.path, files.MAX_READ_BYTES)
+    return (time.monotonic() - started) / files.MAX_READ_BYTES
+
+
+def seconds_for(stages: Sequence[StageCost], workers: int, seconds_a_byte: float) -> float:
     """A stage ends with its last unit, so it takes a whole number of turns."""
     seconds = float(_START_SECONDS)
     for stage in (one for one in stages if one.units):
-        moving = is_remote * (stage.bytes_read + stage.bytes_written) / _STORE_BYTES_A_SECOND
+        moving = (stage.bytes_read + stage.bytes_written) * seconds_a_byte
         units = math.ceil(stage.units)
         seconds += (stage.cpu_seconds + moving) / units * math.ceil(units / workers)
     return seconds

@@ -18,7 +18,12 @@ from shardmill.builds.shard_writer import Part
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.plan.costs import StageCost, requests_for, seconds_for
+from shardmill.pipelines.plan.costs import (
+    StageCost,
+    requests_for,
+    seconds_for,
+    seconds_to_move_a_byte,
+)
 from shardmill.pipelines.plan.parts import WritePlan
 from shardmill.pipelines.prepare import BuildJob, InputSample
 from shardmill.pipelines.write.shards import write_part
@@ -97,7 +102,7 @@ def _extrapolate(
         reads = 2 * pieces + joined / files.MAX_READ_BYTES
         stages.append(StageCost(build.config.num_shards, reads, 2, joined, joined))
     is_remote = files.is_remote(output)
-    duration = seconds_for(stages, workers, is_remote)
+    duration = seconds_for(stages, workers, seconds_to_move_a_byte(job.inputs) if is_remote else 0)
     return {
         "dry_run": True,
         "packed": bool(build.settings.get("pack")),

@@ -17,9 +17,10 @@ from shardmill.readers.corpora import members
 from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
 from shardmill.readers.corpora.corpus_files import CorpusFile
 from shardmill.readers.corpora.detecting import detect_format
-from shardmill.readers.corpora.seekable import Piece, write_copy
+from shardmill.readers.corpora.seekable import Piece, write_copy, write_list
 
 UNPACK = Stage("unpack", "Unpacking", "bytes")
+_MOST_PIECES_IN_A_UNIT = 256  # Each of a file's slices names its copy.
 
 
 @dataclasses.dataclass
@@ -45,7 +46,7 @@ def list_shares(build: Build[Any]) -> list[tuple[int, InputFile, int]]:
 
 def unpack(_: CorpusConfig, attempt: Attempt, unit: tuple[int, InputFile, int]) -> dict[str, Any]:
     number, file, offset = unit
-    share, name = members.Share(file, offset), work_name("unpacked", str(attempt.unit))
+    share, name = members.Share(file, offset), work_name("copies", f"share-{attempt.unit}")
     attempt.amount = min(members.SHARE_BYTES, file.size - offset)
     if share.start is None:
         return {}
@@ -75,11 +76,15 @@ def copied(
     """Copies whatever is not unpacked yet. The copies can be read once all are yielded."""
     name, output = work_name("copies", str(attempt.unit)), None
     with contextlib.ExitStack() as stack:
-        for origin, done in origins:
+        for number, (origin, done) in enumerate(origins):
             pieces = list(done.pieces)
             if needs_copy(origin) and done.stop < origin.file.size:
                 output = output or stack.enter_context(attempt.publishing(name))
                 with text_files.unpacking(origin.file, done.stop, whole=True) as stream:
                     written = write_copy(blocks_to_copy(origin, stream), output.write, output.size)
                 pieces.append(Piece(attempt.folder.path(name), *written))
+            if len(pieces) > _MOST_PIECES_IN_A_UNIT:
+                listing = work_name("copies", f"list-{attempt.unit}-{number}")
+                with attempt.publishing(listing) as own:
+                    pieces = [write_list(pieces, own.write, attempt.folder.path(listing))]
             yield with_copy(origin, pieces) if pieces else origin

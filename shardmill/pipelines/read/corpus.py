@@ -104,7 +104,8 @@ def _joined(slices: Iterable[CorpusSlice], max_bytes: int) -> Iterator[CorpusSli
     held, size = None, 0
     for one in slices:
         own = sum(extent.size for extent in one.extents)
-        if held and held.source == one.source and size + own <= max_bytes:
+        is_full = size + own > max_bytes or (held and len(held.extents) >= _MAX_FILES)
+        if held and held.source == one.source and not is_full:
             seams = (*held.seams, len(held.extents))
             held = dataclasses.replace(held, extents=held.extents + one.extents, seams=seams)
         else:

@@ -7,10 +7,9 @@ from shardmill import files
 from shardmill.builds.cards import write_cards
 from shardmill.builds.ledger import Receipts
 from shardmill.builds.manifest import dropped_lines, make_manifest
-from shardmill.builds.output_dir import damaged_files
 from shardmill.builds.tally import Tally
 from shardmill.config.prepare import PrepareConfig
-from shardmill.dataset.folder import DROPPED, MANIFEST, REPAIR
+from shardmill.dataset.folder import DROPPED, MANIFEST, REPAIR, damaged_files
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import MachineError
 from shardmill.pipelines.build import Build

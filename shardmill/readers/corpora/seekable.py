@@ -7,6 +7,8 @@ a table of their offsets. One file may hold many pieces.
 import bisect
 import io
 import itertools
+import json
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO, NamedTuple, cast
 
@@ -17,6 +19,7 @@ from shardmill import files
 from shardmill.readers import text_files
 
 _CODEC = "zstd"
+_LISTED = -1
 
 
 class Piece(NamedTuple):
@@ -43,8 +46,20 @@ def write_copy(
     return bounds[-1], length
 
 
+def write_list(pieces: Sequence[Piece], write: Callable[[bytes], object], path: str) -> Piece:
+    """Lists many pieces in the file `path` beside them, and returns one that stands for all."""
+    write(json.dumps([(os.path.basename(own), *rest) for own, *rest in pieces]).encode())
+    return Piece(path, _LISTED, sum(piece.length for piece in pieces))
+
+
 def open_copy(pieces: Sequence[Piece], expected: int = 0) -> BinaryIO:
     """`expected` is how many bytes will be read in a row, if that is known."""
+    if pieces[0].table == _LISTED:
+        folder, listed = (
+            os.path.dirname(pieces[0].path),
+            json.loads(files.read_bytes(pieces[0].path)),
+        )
+        pieces = [Piece(files.join(folder, name), *rest) for name, *rest in listed]
     return cast(BinaryIO, io.BufferedReader(_Copy(pieces, expected)))
 
 

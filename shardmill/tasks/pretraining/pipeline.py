@@ -88,12 +88,12 @@ class PreparePretraining(Prepare[PretrainingConfig]):
             _log.warning(warning)
 
     def _plan(self, root: Any) -> Any:
-        plan = super()._plan(root)
+        plan = unshuffled = super()._plan(root)
         for level in self._levels:
             plan = (
                 plan
                 | f"ListShuffle{level.number + 1}" >> MapSingleton(level.units)
-                | RunUnits(self._build.ledger, level.stage, level.run, plan)
+                | RunUnits(self._build.ledger, level.stage, level.run, unshuffled)
                 | f"PlanShuffled{level.number + 1}" >> MapSingleton(level.after, plan)
             )
         return plan

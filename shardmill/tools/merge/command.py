@@ -11,9 +11,16 @@ from shardmill import files
 from shardmill.builds.cards import write_cards
 from shardmill.builds.fingerprint import describe_job
 from shardmill.builds.ledger import Ledger, Stage
-from shardmill.builds.output_dir import damaged_files, prepare_output_dir, require_usable_output_dir
+from shardmill.builds.output_dir import prepare_output_dir, require_usable_output_dir
 from shardmill.config.tools import MergeConfig
-from shardmill.dataset.folder import DROPPED, ISSUES_PER_REASON, MANIFEST, TOKENIZER, DatasetFolder
+from shardmill.dataset.folder import (
+    DROPPED,
+    ISSUES_PER_REASON,
+    MANIFEST,
+    TOKENIZER,
+    DatasetFolder,
+    damaged_files,
+)
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors, quoted_list
 from shardmill.features.labels import MAX_LABELS
@@ -79,7 +86,7 @@ def merge(config: MergeConfig) -> Manifest:
         given.legacy_metadata, adopted, {member.name: member.root for member in members}
     )
     with files.locked(ledger.folder.root) as lock:
-        folder, finished = prepare_output_dir(ledger.folder, job, config.overwrite)
+        folder, finished = prepare_output_dir(lock, job, config.overwrite)
         ledger = Ledger(folder, ledger.fingerprint, lock)
         return finished or _write(ledger, members, tokenizer, warnings, config)
 
