@@ -99,7 +99,8 @@ def test_what_cannot_run_is_refused_before_anything_is_written(
     assert not any(tmp_path.iterdir())
 
 
-def test_dataflows_job_graph_has_all_that_the_job_needs(gcs, corpus, tmp_path, monkeypatch):
+@pytest.mark.parametrize("bucket", ["emulated"], indirect=True)
+def test_dataflows_job_graph_has_all_that_the_job_needs(bucket, corpus, tmp_path, monkeypatch):
     for number in range(50):
         (tmp_path / f"file{number}.txt").write_text(corpus.texts[number])
     url, results = upload(tmp_path, "gs://bucket/dataflow/in"), []
@@ -123,7 +124,7 @@ def test_dataflows_job_graph_has_all_that_the_job_needs(gcs, corpus, tmp_path, m
         f"shardmill-{shardmill.__version__}-py3-none-any.whl" in staged and "requirements" in staged
     )
     steps = {step.unique_name.partition("/")[2]: step for step in graph.transforms.values()}
-    for stage in ("Tokenize", "WriteDataset/Write", "WriteDataset/Join"):
+    for stage in ("Tokenize", "Shuffle_1", "WriteDataset/Write", "WriteDataset/Join"):
         spread = steps[f"{stage}/Spread"]
         assert spread.spec.urn == "beam:transform:group_by_key:v1"
         assert set(spread.outputs.values()) <= set(steps[f"{stage}/Run"].inputs.values())
@@ -145,6 +146,14 @@ def test_the_shipped_wheel_is_this_package_at_these_versions(tmp_path):
         *pins,
         f"apache-beam=={importlib.metadata.version('apache-beam')}",
     }
+
+
+def test_a_custom_image_gets_no_pins_to_install(tmp_path):
+    flags = [*CLOUD, "--sdk_container_image=mine"]
+    runner = dataflow.Dataflow(shardmill.RunOptions(beam_args=flags))
+    (staged,) = runner._with_package(str(tmp_path))[len(flags) :]
+    wheel = zipfile.Path(staged.partition("=")[2], f"shardmill-{shardmill.__version__}.dist-info/")
+    assert "Requires-Dist" not in (wheel / "METADATA").read_text()
 
 
 def test_ctrl_c_says_that_a_dataflow_job_goes_on_and_how_to_stop_it():

@@ -44,6 +44,8 @@ class GlueConfig(PrepareConfig):
 class ClassificationConfig(SplitFilesConfig):
     """Turns your own TSV, CSV, JSON or Parquet files into labelled examples."""
 
+    _takes_collections = True
+
     text_columns: Names | None = setting(
         None,
         help="The one or two text columns, by name or by number from 0. By default, columns with a "
@@ -78,7 +80,7 @@ class ClassificationConfig(SplitFilesConfig):
             raise ShardmillError(
                 "--labels names classes, and --regression has none. Pass only one."
             )
-        if not (self.train_file or self.labels or self.regression):
+        if self.files_by_split() and not (self.train_file or self.labels or self.regression):
             raise ShardmillError(
                 "The labels' ids come from the training data. Pass --train_file, or else --labels "
                 "or --regression."
