@@ -16,12 +16,14 @@ MAX_ROW_BYTES = 8 << 20
 
 
 class LineIssue(NamedTuple):
-    """Why the input at `line` was dropped or repaired."""
+    """Why the input at `line` was dropped or repaired. `text` is the start of a document."""
 
     reason: str
     line: int
     detail: str = ""
     id: str | None = None
+    language: str | None = None
+    text: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """A batch of documents, each a sequence of lines, stored as flat arrays."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,17 @@ from shardmill.readers.corpora.windows import BLANK
 from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 
 _MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3])
+_EXCERPT_CHARS, _NAMED = 200, ("id", "language")
+
+
+class Document(NamedTuple):
+    """Valid UTF-8 text that starts at `line`. It is a `piece` if it was cut from a longer one."""
+
+    text: bytes
+    line: int
+    piece: bool = False
+    id: str = ""
+    url: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +34,8 @@ class Documents:
 
     `lines` has each document's first line, counting from 0 at the start of the extent, and
     `next_line` is the first line of the next passage. `pieces` marks the documents that were cut
-    from a longer one. Those in `dropped` have already been removed.
+    from a longer one. Those in `dropped` have already been removed. `metadata` may have each
+    document's id, url and language.
     """
 
     sentences: Texts
@@ -31,21 +45,38 @@ class Documents:
     next_line: int
     dropped: Sequence[LineIssue] = ()
     repaired: Sequence[LineIssue] = ()
+    metadata: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, found: Sequence[tuple[bytes, int, bool]], next_line: int) -> "Documents":
-        """Builds a batch from (valid UTF-8 text, first line, is a piece) tuples."""
-        texts, lines, pieces = zip(*found, strict=True) if found else ((), (), ())
-        data = b"\n".join([*texts, b""])
-        sentences = (whole := lines_in(as_array(data))).select(non_blank(whole))
-        starts = offsets_from_lengths([len(text) + 1 for text in texts])
-        firsts = np.searchsorted(sentences.starts, starts)
-        return cls(
-            sentences, firsts, np.array(lines, np.int64), np.array(pieces, np.bool_), next_line
-        )
+    def of(cls, found: Sequence[Document], next_line: int) -> "Documents":
+        texts, lines, pieces, ids, urls = zip(*found, strict=True) if found else [()] * 5
+        metadata = {name: own for name, own in (("id", ids), ("url", urls)) if any(own)}
+        places = np.array(lines, np.int64), np.array(pieces, np.bool_), next_line
+        return cls(*_lines_of(texts), *places, metadata=metadata)
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def column(self, name: str) -> Sequence[str]:
+        """Returns each document's id, url or language, which is empty if it is not known."""
+        return self.metadata.get(name) or [""] * len(self)
+
+    def texts(self) -> Texts:
+        """Returns each document from its first line to its last, with LF between the lines."""
+        lines, firsts = self.sentences, self.first_sentences
+        filled = np.diff(firsts) > 0
+        starts, ends = np.zeros((2, len(self)), np.int64)
+        starts[filled] = lines.starts[firsts[:-1][filled]]
+        ends[filled] = lines.ends[firsts[1:][filled] - 1]
+        data = lines.data
+        if len(returns := np.flatnonzero((data[:-1] == ord("\r")) & (data[1:] == ord("\n")))):
+            starts, ends = (edges - np.searchsorted(returns, edges) for edges in (starts, ends))
+            data = np.delete(data, returns)
+        return Texts(data, starts, ends)
+
+    def with_texts(self, texts: Sequence[bytes]) -> "Documents":
+        sentences, firsts = _lines_of(texts)
+        return dataclasses.replace(self, sentences=sentences, first_sentences=firsts)
 
     def with_issues(
         self, dropped: Sequence[LineIssue], repaired: Sequence[LineIssue]
@@ -60,14 +91,34 @@ class Documents:
             return self
         kept, sizes = np.ones(len(self), np.bool_), np.diff(self.first_sentences)
         kept[[place for place, _, _ in drops]] = False
-        issues = [LineIssue(why, int(self.lines[at]), detail) for at, why, detail in sorted(drops)]
+        issues = [self.issue(*drop) for drop in sorted(drops)]
         return dataclasses.replace(
             self.with_issues(issues, ()),
             sentences=self.sentences.select(np.repeat(kept, sizes)),
             first_sentences=offsets_from_lengths(sizes[kept]),
             lines=self.lines[kept],
             pieces=self.pieces[kept],
+            metadata={k: list(itertools.compress(v, kept)) for k, v in self.metadata.items()},
         )
+
+    def issue(self, place: int, reason: str, detail: str) -> LineIssue:
+        """Describes a document that is dropped."""
+        first, stop = self.first_sentences[place : place + 2].tolist()
+        start, end = (0, 0)
+        if first < stop:
+            start, end = self.sentences.starts[first], self.sentences.ends[stop - 1]
+        opening = self.sentences.data.data[start : min(end, start + 4 * _EXCERPT_CHARS)]
+        id, language = (self.metadata[n][place] if n in self.metadata else "" for n in _NAMED)
+        text = str(opening, "utf-8", "ignore")[:_EXCERPT_CHARS]
+        return LineIssue(reason, int(self.lines[place]), detail, id or None, language or None, text)
+
+
+def _lines_of(texts: Sequence[bytes]) -> tuple[Texts, Ints]:
+    """Returns the lines that are not blank, and the first of them in each text."""
+    lines = lines_in(as_array(b"\n".join([*texts, b""])))
+    sentences = lines.select(non_blank(lines))
+    starts = offsets_from_lengths([len(text) + 1 for text in texts])
+    return sentences, np.searchsorted(sentences.starts, starts)
 
 
 def non_blank(lines: Texts) -> Bools:
@@ -85,14 +136,16 @@ class DocumentBuilder:
         self.dropped: list[LineIssue] = []
         self.repaired: list[LineIssue] = []
         self.size = 0
-        self._found: list[tuple[bytes, int, bool]] = []
+        self._found: list[Document] = []
 
-    def add(self, text: bytes, line: int, long: bool = False) -> None:
+    def add(self, text: bytes, line: int, long: bool = False, id: str = "", url: str = "") -> None:
         """Adds a document. `long` means that the text is only a part of its document."""
         long, self.size = long or len(text) > corpus_files.WINDOW_BYTES, self.size + len(text) + 1
         pieces = [piece for piece in self._cut(text, line) if piece.strip()] if long else [text]
         self.repaired += [LineIssue("document_cut", line)] * max(0, len(pieces) - 1)
-        self._found += [(piece, line, long) for piece in pieces]
+        for number, piece in enumerate(pieces):
+            own_id = f"{id}#{number + 1}" if id and number else id
+            self._found.append(Document(piece, line, long, own_id, url))
 
     def _cut(self, text: bytes, line: int) -> Iterator[bytes]:
         start, most = 0, corpus_files.WINDOW_BYTES
@@ -105,27 +158,19 @@ class DocumentBuilder:
 
     def documents(self, next_line: int) -> Iterator[Documents]:
         """Yields the documents in batches of at most about two windows, however long a text was."""
-        group: list[tuple[bytes, int, bool]] = []
+        group: list[Document] = []
         size = 0
         for found in self._found:
             if size > 2 * corpus_files.WINDOW_BYTES:
                 yield Documents.of(group, next_line)
                 group, size = [], 0
             group.append(found)
-            size += len(found[0])
+            size += len(found.text)
         yield Documents.of(group, next_line).with_issues(self.dropped, self.repaired)
 
 
 def whole(documents: Documents) -> Documents:
-    """Makes each document one text, from its first line to its last, with LF between them."""
-    lines, firsts = documents.sentences, documents.first_sentences
-    filled = np.diff(firsts) > 0
-    starts, ends = lines.starts[firsts[:-1][filled]], lines.ends[firsts[1:][filled] - 1]
-    data = lines.data
-    if len(returns := np.flatnonzero((data[:-1] == ord("\r")) & (data[1:] == ord("\n")))):
-        starts, ends = (edges - np.searchsorted(returns, edges) for edges in (starts, ends))
-        data = np.delete(data, returns)
-    texts = Texts(data, starts, ends)
-    return dataclasses.replace(
-        documents, sentences=texts, first_sentences=offsets_from_lengths(filled)
-    )
+    """Makes each document one text. An empty document has none."""
+    filled = np.diff(documents.first_sentences) > 0
+    texts, firsts = documents.texts().select(filled), offsets_from_lengths(filled)
+    return dataclasses.replace(documents, sentences=texts, first_sentences=firsts)
