@@ -1,0 +1,1 @@
+"""Turns wikitext, the markup of MediaWiki, into running text."""
