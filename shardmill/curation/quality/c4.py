@@ -18,11 +18,21 @@ from shardmill.curation.quality.characters import (
     Kinds,
     character_kinds,
     kind_at,
+    kind_before,
 )
-from shardmill.curation.quality.lines import END, START, Lines, ends_in_dots, ends_sentence, trim
+from shardmill.curation.quality.lines import (
+    END,
+    START,
+    THREE_DOTS,
+    Lines,
+    ends_sentence,
+    split_lines,
+    trim,
+)
 from shardmill.curation.quality.phrases import copy_line, find_phrases
 from shardmill.curation.quality.rules import Measures, Rule
-from shardmill.curation.quality.words import split_words, word_rows
+from shardmill.curation.quality.simd import PADDING, first_bytes
+from shardmill.curation.quality.words import split_words
 from shardmill.jit import Bytes, Ints, compiled_without_refcounts
 from shardmill.tokenization.batches import Texts
 
@@ -49,7 +59,6 @@ class _Options(NamedTuple):
     needs_ending: bool
     min_words: int
     phrases: int
-    min_sentences: int
 
 
 def clean(lines: Lines, documents: Ints, thresholds: Thresholds) -> tuple[Texts, Measures]:
@@ -64,15 +73,25 @@ def clean(lines: Lines, documents: Ints, thresholds: Thresholds) -> tuple[Texts,
         | phrases.JAVASCRIPT * thresholds.c4_filter_javascript
         | phrases.CURLY_BRACKET * thresholds.c4_filter_curly_bracket
         | phrases.POLICY * thresholds.c4_filter_policy,
-        thresholds.c4_min_num_sentences or 0,
     )
-    rows, firsts = lines.rows, lines.firsts
-    sizes = rows[firsts[documents + 1] - 1, END] - rows[firsts[documents], START]
-    out = np.empty((sizes + 1).sum(), np.uint8)
-    starts, ends = np.empty_like(documents), np.empty_like(documents)
-    words, measures = word_rows(sizes.max(initial=0)), np.zeros((len(documents), len(RULES)))
-    _clean(*lines, documents, options, character_kinds(), words, out, starts, ends, measures)
-    return Texts(out, starts, ends), measures
+    starts, ends = lines.spans(documents)
+    out = np.empty((ends - starts + 1).sum() + PADDING, np.uint8)
+    measures = np.zeros((len(documents), len(RULES)))
+    _clean(*lines, documents, options, character_kinds(), out, starts, ends, measures)
+    cleaned = Texts(out, starts, ends)
+    # Each line has at least one sentence, so most documents need no closer look.
+    unsure = np.flatnonzero(measures[:, _SENTENCES] < (thresholds.c4_min_num_sentences or 0))
+    if len(unsure):
+        measures[unsure, _SENTENCES] = _sentences_in(split_lines(cleaned.select(unsure)))
+    return cleaned, measures
+
+
+def _sentences_in(lines: Lines) -> Ints:
+    counts = np.empty(len(lines.rows), np.int64)
+    starts, ends = lines.rows[:, START].copy(), lines.rows[:, END].copy()
+    for group, words in split_words(lines.data, starts, ends):
+        _count_sentences(*words, counts[group])
+    return np.add.reduceat(counts, lines.firsts[:-1])
 
 
 @compiled_without_refcounts
@@ -83,15 +102,14 @@ def _clean(
     documents: Ints,
     options: _Options,
     kinds: Kinds,
-    words: Ints,
     out: Bytes,
     starts: Ints,
     ends: Ints,
     measures: Measures,
 ) -> None:
-    size = 0
+    size = np.int64(0)
     for place in range(len(documents)):
-        opening, sentences = size, 0
+        opening = size
         for row in range(firsts[documents[place]], firsts[documents[place] + 1]):
             start, end = trim(data, rows[row, START], rows[row, END], kinds)
             # Most lines of a web page can be refused before they are read.
@@ -112,18 +130,18 @@ def _clean(
                 break
             if found:
                 continue
-            if sentences < options.min_sentences:
-                sentences += _count_sentences(words, split_words(out, size, stop, kinds, words))
+            measures[place, _SENTENCES] += trim(out, size, stop, kinds)[0] < stop
             out[stop], size = _NEWLINE, stop + 1
         starts[place], ends[place] = trim(out, opening, size, kinds)
-        measures[place, _SENTENCES] = sentences
 
 
 @compiled_without_refcounts
 def _has_ending(data: Bytes, start: int, end: int, kinds: Kinds) -> bool:
     if start < end and data[end - 1] in _QUOTES:
         return True
-    return ends_sentence(data, start, end, kinds) and not ends_in_dots(data, start, end)
+    if end - start >= 3 and first_bytes(data, end - 3, 3) == THREE_DOTS:
+        return False
+    return ends_sentence(data, start, end, kinds)
 
 
 @compiled_without_refcounts
@@ -135,6 +153,14 @@ def _words_pass(data: Bytes, at: int, end: int, kinds: Kinds, options: _Options)
     whole = word.CJK_WORD_CHARS * word.SOUTH_EAST_ASIAN_WORD_CHARS
     missing, length = options.min_words * whole, 0
     while at < end and (missing > 0 or length + end - at > options.max_word_length):
+        if missing <= 0 and length == 0:
+            # No word is too long before the last boundary within that many bytes.
+            reach = at + options.max_word_length
+            while data[reach] & 0xC0 == 0x80:
+                reach -= 1
+            while reach > at:
+                kind, before = kind_before(data, reach, kinds)
+                at, reach = (reach, reach) if kind & (SPACE | UNSPACED) else (at, before)
         kind, at = kind_at(data, at, kinds)
         if kind & UNSPACED:
             usual = word.CJK_WORD_CHARS if kind & CJK else word.SOUTH_EAST_ASIAN_WORD_CHARS
@@ -147,14 +173,15 @@ def _words_pass(data: Bytes, at: int, end: int, kinds: Kinds, options: _Options)
 
 
 @compiled_without_refcounts
-def _count_sentences(words: Ints, count: int) -> int:
-    """Counts the sentences of a line. In Thai and Lao, it goes by the number of words."""
-    sentences, ended, unmarked = min(count, 1), False, 0
-    for row in range(count):
-        kinds = words[row, word.KINDS]
-        if kinds & CONTENT:
-            sentences, ended = sentences + ended, False
-            unmarked += kinds & NO_FULL_STOP > 0
-        elif kinds & TERMINAL and words[row, word.CHARS] == 1:
-            ended = True
-    return max(sentences, unmarked // _THAI_SENTENCE_WORDS)
+def _count_sentences(words: Ints, firsts: Ints, counts: Ints) -> None:
+    """Counts the sentences of each line. In Thai and Lao, it goes by the number of words."""
+    for line in range(len(counts)):
+        sentences, ended, unmarked = min(firsts[line + 1] - firsts[line], 1), False, 0
+        for row in range(firsts[line], firsts[line + 1]):
+            kinds = words[row, word.KINDS]
+            if kinds & CONTENT:
+                sentences, ended = sentences + ended, False
+                unmarked += kinds & NO_FULL_STOP > 0
+            elif kinds & TERMINAL and words[row, word.CHARS] == 1:
+                ended = True
+        counts[line] = max(sentences, unmarked // _THAI_SENTENCE_WORDS)

@@ -9,6 +9,7 @@ from shardmill.curation.quality.characters import (
     TERMINAL,
     UPPER,
 )
+from shardmill.curation.quality.simd import count_ones
 from shardmill.curation.quality.words import KEY, KINDS, keys_of
 from shardmill.jit import Ints, compiled_without_refcounts
 
@@ -44,14 +45,16 @@ def language_of(code: str) -> int:
 
 
 @compiled_without_refcounts
-def find_english(words: Ints, count: int) -> tuple[int, bool]:
-    """Returns the number of distinct stop words, and whether to treat the text as English.
+def find_english(words: Ints, first: int, end: int, language: int) -> tuple[int, bool]:
+    """Returns the number of distinct stop words in some rows, and whether they count as English.
 
-    A text is English unless something speaks against it, so that lists of keywords, which have no
-    stop words in any language, still fail Gopher's rule.
+    A text in an unknown language is English unless something speaks against it, so that lists of
+    keywords, which have no stop words in any language, still fail Gopher's rule.
     """
+    if language == OTHER:
+        return 0, False
     found = common = spelled = capitalized = accented = not_latin = sentences = 0
-    for row in range(count):
+    for row in range(np.uint64(first), np.uint64(end)):
         key, kinds = words[row, KEY], words[row, KINDS]
         slot = np.uint64(key * _FACTOR >> 64 - _SLOT_BITS & (1 << _SLOT_BITS) - 1)
         is_common = (_COMMON_WORDS[slot, 0] == key) & (key != 0)
@@ -61,9 +64,7 @@ def find_english(words: Ints, count: int) -> tuple[int, bool]:
         accented += kinds & ACCENTED > 0
         not_latin += kinds & NOT_LATIN > 0
         sentences += kinds & (TERMINAL | LETTER) == TERMINAL
-    stop_words = 0
-    for bit in range(_STOP_WORD_COUNT):
-        stop_words += found >> bit & 1
     is_prose = capitalized < 0.5 * spelled and spelled < 60 * sentences
     is_other_latin = common < 0.04 * spelled and (is_prose or accented > 0.05 * spelled)
-    return stop_words, not (is_other_latin or not_latin > 0.5 * spelled)
+    is_other = is_other_latin or not_latin > 0.5 * spelled
+    return count_ones(found), language == ENGLISH or not is_other

@@ -7,7 +7,7 @@ from shardmill.curation.quality.characters import CJK, WIDE, Kinds, character_ki
 from shardmill.curation.quality.lines import CHARS, END, KEY, START, Lines, ends_sentence, trim
 from shardmill.curation.quality.repetition import ITEM_CHARS, ITEM_KEY, find_repeats, item_tables
 from shardmill.curation.quality.rules import Measures, Rule
-from shardmill.curation.quality.words import split_words, word_rows
+from shardmill.curation.quality.words import split_words
 from shardmill.jit import Bytes, Ints, compiled_without_refcounts
 
 LINE_RULES = (
@@ -41,12 +41,13 @@ def measure_lines(lines: Lines, documents: Ints, thresholds: Thresholds) -> Meas
 
 def measure_words(lines: Lines, documents: Ints, thresholds: Thresholds) -> Measures:
     """Returns the measure of `WORD_RULES`. It is only exact for the documents that fail."""
-    measures = np.empty((len(documents), len(WORD_RULES)))
-    limit = thresholds.fineweb_new_line_ratio
-    limit = np.inf if limit is None else float(limit)
-    words = word_rows(lines.rows[: lines.firsts[-1], CHARS].max())
-    _measure_words(*lines, documents, limit, character_kinds(), words, measures)
-    return measures
+    limit, newlines = thresholds.fineweb_new_line_ratio, np.diff(lines.firsts)[documents] - 1
+    if limit is None:
+        return np.full((len(documents), 1), np.nan)
+    starts, ends = lines.spans(documents)
+    enough = np.minimum(newlines / max(limit, 1e-12) + 2, ends - starts).astype(np.int64)
+    counts = [np.diff(words.firsts) for _, words in split_words(lines.data, starts, ends, enough)]
+    return (newlines / np.maximum(np.concatenate(counts), 1))[:, None]
 
 
 @compiled_without_refcounts
@@ -87,24 +88,3 @@ def _width(data: Bytes, at: int, end: int, kinds: Kinds) -> int:
         kind, at = kind_at(data, at, kinds)
         width += 1 + (kind & WIDE > 0) + (kind & CJK > 0)
     return width
-
-
-@compiled_without_refcounts
-def _measure_words(
-    data: Bytes,
-    rows: Ints,
-    firsts: Ints,
-    documents: Ints,
-    limit: float,
-    kinds: Kinds,
-    words: Ints,
-    measures: Measures,
-) -> None:
-    for place in range(len(documents)):
-        first, last = firsts[documents[place]], firsts[documents[place] + 1] - 1
-        count = 0
-        for row in range(first, last + 1):
-            if (last - first) / count <= limit:
-                break
-            count += split_words(data, rows[row, START], rows[row, END], kinds, words)
-        measures[place, 0] = (last - first) / max(count, 1)

@@ -2,19 +2,28 @@
 
 import numpy as np
 
+from shardmill.config.quality import Thresholds
+from shardmill.curation.quality import n_grams
 from shardmill.curation.quality import words as word
 from shardmill.curation.quality.characters import CONTENT, LETTER, WIDE, Kinds, character_kinds
-from shardmill.curation.quality.english import ENGLISH, UNKNOWN, find_english
-from shardmill.curation.quality.lines import CHARS, END, START, Lines, ends_in_ellipsis, trim
-from shardmill.curation.quality.repetition import N_GRAM_RULES, item_tables, measure_n_grams
+from shardmill.curation.quality.english import find_english
+from shardmill.curation.quality.lines import CHARS, ELLIPSIS, END, START, THREE_DOTS, Lines, trim
 from shardmill.curation.quality.rules import Measures, Rule
-from shardmill.curation.quality.words import split_words, word_rows
+from shardmill.curation.quality.simd import (
+    LANES,
+    between,
+    count_ones,
+    first_bytes,
+    first_lanes,
+    trailing_zeros,
+)
+from shardmill.curation.quality.words import split_words
 from shardmill.jit import Bytes, Ints, compiled_without_refcounts
 from shardmill.tokenization.characters import code_at
 
 _MEAN_LENGTH = "its words have {:.2f} characters on average"
 RULES = (
-    *N_GRAM_RULES,
+    *n_grams.RULES,
     Rule("gopher_few_words", "gopher_min_doc_words", "it has {:,.0f} words", minimum=True),
     Rule("gopher_many_words", "gopher_max_doc_words", "it has {:,.0f} words"),
     Rule("gopher_short_words", "gopher_min_avg_word_length", _MEAN_LENGTH, minimum=True),
@@ -55,91 +64,86 @@ RULES = (
     _ELLIPSIS_LINES,
     _ALPHABETIC_WORDS,
     _STOP_WORDS,
-) = range(len(N_GRAM_RULES), len(RULES))
+) = range(len(n_grams.RULES), len(RULES))
 
 _HASH, _DOT = b"#."
 _BULLETS = tuple(map(ord, "•-"))
-_ELLIPSIS = tuple("…".encode())
+_ELLIPSIS_END = "…".encode()[-1]
 
 
-def measure(lines: Lines, documents: Ints, languages: Ints) -> Measures:
+def measure(lines: Lines, documents: Ints, thresholds: Thresholds, languages: Ints) -> Measures:
     """Returns the measures of `RULES`. Each of the batch's `languages` is from `language_of`."""
-    starts = lines.rows[lines.firsts[documents], START]
-    ends = lines.rows[lines.firsts[documents + 1] - 1, END]
-    most_bytes = (ends - starts).max(initial=0)
-    words, tables, kinds = word_rows(most_bytes), item_tables(most_bytes), character_kinds()
-    measures = np.empty((len(documents), len(RULES)))
-    _measure(*lines, documents, languages, kinds, words, *tables, measures)
+    measures, chars = np.zeros((len(documents), len(RULES))), np.zeros(len(documents), np.int64)
+    _measure_lines(*lines, documents, character_kinds(), chars, measures)
+    languages, limits = languages[documents], n_grams.lowest_limits(thresholds)
+    for group, words in split_words(lines.data, *lines.spans(documents)):
+        _measure_words(*words, languages[group], measures[group])
+        n_grams.measure(words, chars[group], limits, measures[group])
     return measures
 
 
 @compiled_without_refcounts
-def _measure(
+def _measure_lines(
     data: Bytes,
     rows: Ints,
     firsts: Ints,
     documents: Ints,
-    languages: Ints,
     kinds: Kinds,
-    words: Ints,
-    items: Ints,
-    slots: Ints,
+    chars: Ints,
     measures: Measures,
 ) -> None:
+    """It leaves hash signs and ellipses as counts, which `_measure_words` divides."""
     for place in range(len(documents)):
-        document, own = documents[place], measures[place]
-        first, last = firsts[document], firsts[document + 1] - 1
-        chars, bullets, ellipses = last - first, 0, 0
+        first, last = firsts[documents[place]], firsts[documents[place] + 1] - 1
+        total, bullets, trailing = last - first, 0, 0
         for row in range(first, last + 1):
             start, end = trim(data, rows[row, START], rows[row, END], kinds)
-            chars += rows[row, CHARS]
+            total += rows[row, CHARS]
             bullets += start < end and code_at(data, start)[0] in _BULLETS
-            ellipses += ends_in_ellipsis(data, start, end)
-        line_count = last - first + (rows[last, CHARS] > 0)
-        own[_BULLET_LINES], own[_ELLIPSIS_LINES] = bullets / line_count, ellipses / line_count
-
-        start, end = rows[first, START], rows[last, END]
-        count = split_words(data, start, end, kinds, words)
-        hashes, ellipses = _count_symbols(data[start:end])
-        own[_HASHES], own[_ELLIPSES] = hashes / count, ellipses / count
-        measure_n_grams(words, count, chars, items, slots, own)
-        _measure_words(words, count, languages[document], own)
+            trailing += end - start >= 3 and first_bytes(data, end - 3, 3) in (THREE_DOTS, ELLIPSIS)
+        chars[place], lines = total, last - first + (rows[last, CHARS] > 0)
+        measures[place, _BULLET_LINES] = bullets / lines
+        measures[place, _ELLIPSIS_LINES] = trailing / lines
+        hashes, ellipses = _count_symbols(data, rows[first, START], rows[last, END])
+        measures[place, _HASHES], measures[place, _ELLIPSES] = hashes, ellipses
 
 
 @compiled_without_refcounts
-def _count_symbols(text: Bytes) -> tuple[int, int]:
-    """Counts the hash signs and the ellipses. Only the rare second pass has branches."""
-    hashes = ellipses = triples = 0
-    for at in range(len(text)):
-        hashes += text[at] == _HASH
-    for at in range(len(text) - 2):
-        a, b, c = text[at], text[at + 1], text[at + 2]
-        ellipses += (a == _ELLIPSIS[0]) & (b == _ELLIPSIS[1]) & (c == _ELLIPSIS[2])
-        triples += (a == _DOT) & (b == _DOT) & (c == _DOT)
-    dots = 0
-    for at in range(len(text) if triples else 0):
-        dots = dots + 1 if text[at] == _DOT else 0
-        if dots == 3:
-            dots, ellipses = 0, ellipses + 1
+def _count_symbols(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    """Counts the hash signs, and the ellipses that do not overlap."""
+    hashes, ellipses, resume = 0, 0, start
+    for at in range(start, end, LANES):
+        hashes += count_ones(between(data, at, _HASH, _HASH) & first_lanes(end - at))
+        places = between(data, at, _DOT, _DOT) & between(data, at + 2, _DOT, _DOT)
+        places |= between(data, at + 2, _ELLIPSIS_END, _ELLIPSIS_END)
+        places &= first_lanes(end - at - 2)
+        while places:
+            place = at + trailing_zeros(places)
+            if place >= resume and first_bytes(data, place, 3) in (THREE_DOTS, ELLIPSIS):
+                ellipses, resume = ellipses + 1, place + 3
+            places &= places - 1
     return hashes, ellipses
 
 
 @compiled_without_refcounts
-def _measure_words(words: Ints, count: int, language: int, measures: Measures) -> None:
-    content = alphabetic = chars = wide_chars = marks = 0
-    for row in range(count):
-        kinds, length = words[row, word.KINDS], words[row, word.CHARS]
-        content += kinds & CONTENT > 0
-        alphabetic += kinds & LETTER > 0
-        chars += length * (kinds & CONTENT > 0)
-        wide_chars += length * (kinds & WIDE > 0)
-        marks += words[row, word.MARKS]
-    stop_words, looks_english = find_english(words, count)
-    english = language == ENGLISH or (language == UNKNOWN and looks_english)
-    measures[_FEW_WORDS] = measures[_MANY_WORDS] = content
-    # Words look short in Korean or Chinese, and long in scripts that write vowels as marks.
-    measures[_SHORT_WORDS] = (chars + 2 * wide_chars) / content
-    measures[_LONG_WORDS] = (chars - marks) / content
-    # The threshold allows for as much punctuation as English has. Other languages have more.
-    measures[_ALPHABETIC_WORDS] = alphabetic / (count if english else max(content, 1))
-    measures[_STOP_WORDS] = stop_words if english else np.nan
+def _measure_words(words: Ints, firsts: Ints, languages: Ints, measures: Measures) -> None:
+    for place in range(len(languages)):
+        first, end, own = firsts[place], firsts[place + 1], measures[place]
+        content = alphabetic = chars = wide_chars = marks = 0
+        for row in range(np.uint64(first), np.uint64(end)):
+            kinds, length = words[row, word.KINDS], words[row, word.CHARS]
+            content += kinds & CONTENT > 0
+            alphabetic += kinds & LETTER > 0
+            chars += length * (kinds & CONTENT > 0)
+            wide_chars += length * (kinds & WIDE > 0)
+            marks += words[row, word.MARKS]
+        stop_words, english = find_english(words, first, end, languages[place])
+        own[_FEW_WORDS] = own[_MANY_WORDS] = content
+        # Words look short in Korean or Chinese, and long in scripts that write vowels as marks.
+        own[_SHORT_WORDS] = (chars + 2 * wide_chars) / content
+        own[_LONG_WORDS] = (chars - marks) / content
+        own[_HASHES] /= end - first
+        own[_ELLIPSES] /= end - first
+        # The threshold allows for as much punctuation as English has. Other languages have more.
+        own[_ALPHABETIC_WORDS] = alphabetic / (end - first if english else max(content, 1))
+        own[_STOP_WORDS] = stop_words if english else np.nan

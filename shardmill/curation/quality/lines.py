@@ -13,17 +13,26 @@ from shardmill.curation.quality.characters import (
     kind_at,
     kind_before,
 )
+from shardmill.curation.quality.simd import (
+    LANES,
+    between,
+    count_ones,
+    first_bytes,
+    first_lanes,
+    padded,
+    trailing_zeros,
+)
 from shardmill.jit import Bytes, Ints, compiled_without_refcounts
-from shardmill.tokenization.batches import Texts
-from shardmill.unaligned import load, load_up_to
+from shardmill.tokenization.batches import Texts, offsets_from_lengths
 
 START, END, CHARS, KEY = range(4)
 """A line's columns: its byte offsets without the newline, its length, and a hash of its text."""
 
-_ONES = 0x0101010101010101
+THREE_DOTS, ELLIPSIS = (int.from_bytes(one.encode(), "little") for one in ("...", "…"))
+
+_NEWLINE = 10
+_FACTOR = 0x2545F4914F6CDD1D
 _THAI_SENTENCE_BYTES = 150  # This is 50 letters. Shorter lines are mostly headings and menus.
-_THREE_DOTS = int.from_bytes(b"...", "little")
-_ELLIPSIS = int.from_bytes("…".encode(), "little")
 
 
 class Lines(NamedTuple):
@@ -33,43 +42,58 @@ class Lines(NamedTuple):
     rows: Ints
     firsts: Ints
 
+    def spans(self, documents: Ints) -> tuple[Ints, Ints]:
+        """Returns the offsets at which some documents start and end in `data`."""
+        first, last = self.firsts[documents], self.firsts[documents + 1] - 1
+        return self.rows[first, START], self.rows[last, END]
+
 
 def split_lines(texts: Texts) -> Lines:
-    """Splits each text as `str.split("\\n")` does."""
-    rows = np.empty(((texts.ends - texts.starts).sum() + len(texts), 4), np.int64)
-    firsts = np.zeros(len(texts) + 1, np.int64)
-    _split(texts.data, texts.starts, texts.ends, rows, firsts)
-    return Lines(texts.data, rows, firsts)
+    """Splits each text as `str.split("\\n")` does. There must be at least one."""
+    offset = texts.starts.min()
+    data = padded(texts.data[offset : texts.ends.max()])
+    starts, ends, counts = texts.starts - offset, texts.ends - offset, np.ones(len(texts), np.int64)
+    _count_newlines(data, starts, ends, counts)
+    rows = np.empty((counts.sum(), 4), np.int64)
+    _split(data, starts, ends, rows)
+    return Lines(data, rows, offsets_from_lengths(counts))
 
 
 @compiled_without_refcounts
 def mix(key: int, value: int) -> int:
     """Adds a value to a hash."""
-    key = (key ^ value) * 0x2545F4914F6CDD1D
+    key = (key ^ value) * _FACTOR
     return (key ^ (key >> 32 & 0xFFFFFFFF)) * 0x5851F42D4C957F2D + 1
 
 
 @compiled_without_refcounts
-def _split(data: Bytes, starts: Ints, ends: Ints, rows: Ints, firsts: Ints) -> None:
-    """Reads eight bytes at a time. Each mask has the lowest bit of every byte that it selects."""
+def _count_newlines(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> None:
+    for document in range(len(starts)):
+        at, end = starts[document], ends[document]
+        while at < end:
+            newlines = between(data, at, _NEWLINE, _NEWLINE) & first_lanes(end - at)
+            counts[document] += count_ones(newlines)
+            at += LANES
+
+
+@compiled_without_refcounts
+def _split(data: Bytes, starts: Ints, ends: Ints, rows: Ints) -> None:
     row = 0
     for document in range(len(starts)):
         at, end = starts[document], ends[document]
         while at <= end:
-            start, size, continuations, key = at, 8, 0, 0
-            while size == 8:
-                block = load_up_to(data, at, end)
-                others = block ^ 10 * _ONES
-                newlines = ((others - _ONES) & ~others) >> 7 & _ONES
-                before = (newlines & -newlines) - 1
-                block &= before
-                size = min((before & _ONES) * _ONES >> 56, end - at)
-                continuations += (block >> 7 & ~block >> 6 & _ONES) * _ONES >> 56
-                key, at = mix(key, block), at + size
+            start, size, continuations = at, LANES, 0
+            while size == LANES:
+                newlines = between(data, at, _NEWLINE, _NEWLINE)
+                size = trailing_zeros(newlines | ~first_lanes(end - at))
+                continuations += count_ones(between(data, at, 0x80, 0xBF) & first_lanes(size))
+                at += size
+            key = (at - start) * _FACTOR
+            for place in range(start, at, 8):
+                key = mix(key, first_bytes(data, place, at - place))
             rows[row, START], rows[row, END] = start, at
-            rows[row, CHARS], rows[row, KEY] = at - start - continuations, key + at - start
+            rows[row, CHARS], rows[row, KEY] = at - start - continuations, key
             row, at = row + 1, at + 1
-        firsts[document + 1] = row
 
 
 @compiled_without_refcounts
@@ -86,16 +110,6 @@ def trim(data: Bytes, start: int, end: int, kinds: Kinds) -> tuple[int, int]:
             break
         end = before
     return start, end
-
-
-@compiled_without_refcounts
-def ends_in_dots(data: Bytes, start: int, end: int) -> bool:
-    return end - start >= 3 and load(data, end - 3, 3) == _THREE_DOTS
-
-
-@compiled_without_refcounts
-def ends_in_ellipsis(data: Bytes, start: int, end: int) -> bool:
-    return end - start >= 3 and load(data, end - 3, 3) in (_THREE_DOTS, _ELLIPSIS)
 
 
 @compiled_without_refcounts

@@ -2,8 +2,15 @@
 
 import numpy as np
 
+from shardmill.curation.quality.simd import (
+    LANES,
+    between,
+    copy_lanes,
+    first_lanes,
+    resembles,
+    trailing_zeros,
+)
 from shardmill.jit import Bytes, compiled_without_refcounts
-from shardmill.unaligned import load
 
 LOREM_IPSUM, JAVASCRIPT, CURLY_BRACKET, POLICY = 1, 2, 4, 8
 
@@ -25,25 +32,27 @@ _LOWERED = np.frombuffer(bytes(range(256)).lower(), np.uint8)
 _BITS = np.array(list(_PHRASES.values()), np.int64)
 _SIZES = np.array(list(map(len, _PHRASES)), np.int64)
 _LETTERS = np.array([list(phrase.ljust(_SIZES.max())) for phrase in _PHRASES], np.uint8)
-_CASE_BITS, _FACTOR, _SLOT_MASK = 0x2020202020202020, 0x2545F4914F6CDD1D, 0xFFF
-_MAY_START = np.zeros(_SLOT_MASK + 1, np.bool_)
-"""This is true at the hash of each phrase's first eight bytes."""
-_MAY_START[[int.from_bytes(one[:8], "little") * _FACTOR >> 52 & _SLOT_MASK for one in _PHRASES]] = 1
 
 
 @compiled_without_refcounts
 def find_phrases(data: Bytes, start: int, end: int) -> int:
     """Returns a bit for each kind of phrase that a line has, in any ASCII case."""
     found = 0
-    for at in range(start, end):
-        found |= CURLY_BRACKET * (data[np.uint64(at)] == _CURLY_BRACKET)
-    for at in range(start, end - 8):
-        if _MAY_START[np.uint64((load(data, at, 8) | _CASE_BITS) * _FACTOR >> 52 & _SLOT_MASK)]:
-            for phrase in range(len(_SIZES)):
-                same, most = 0, min(_SIZES[phrase], end - at)
-                while same < most and _LOWERED[data[at + same]] == _LETTERS[phrase, same]:
+    for at in range(start, end, LANES):
+        inside = first_lanes(end - at)
+        found |= CURLY_BRACKET * (between(data, at, _CURLY_BRACKET, _CURLY_BRACKET) & inside > 0)
+        for phrase in range(len(_SIZES)):
+            # Three of its letters rule out nearly every place.
+            places = inside & resembles(data, at, _LETTERS[phrase, 0])
+            places &= resembles(data, at + 4, _LETTERS[phrase, 4])
+            places &= resembles(data, at + 8, _LETTERS[phrase, 8])
+            while places:
+                place, same = at + trailing_zeros(places), 0
+                most = min(_SIZES[phrase], end - place)
+                while same < most and _LOWERED[data[place + same]] == _LETTERS[phrase, same]:
                     same += 1
                 found |= _BITS[phrase] * (same == _SIZES[phrase])
+                places &= places - 1
     return found
 
 
@@ -51,14 +60,15 @@ def find_phrases(data: Bytes, start: int, end: int) -> int:
 def copy_line(data: Bytes, at: int, end: int, out: Bytes, size: int, remove_citations: bool) -> int:
     """Appends a line to the first `size` bytes of `out`, and returns the new size."""
     while at < end:
-        byte = data[np.uint64(at)]
-        if byte == _OPENING_BRACKET and remove_citations:
+        brackets = between(data, at, _OPENING_BRACKET, _OPENING_BRACKET) * remove_citations
+        if brackets & 1:
             closing = _citation_end(data, at + 1, end)
             if closing < end and data[closing] == _CLOSING_BRACKET:
                 at = closing + 1
                 continue
-        out[np.uint64(size)] = byte
-        at, size = at + 1, size + 1
+        copy_lanes(out, size, data, at)
+        count = trailing_zeros(brackets & ~1 | ~first_lanes(end - at))
+        at, size = at + count, size + count
     return size
 
 

@@ -12,7 +12,7 @@ from shardmill.curation.quality.rules import Drop, Measures, Rule, first_failure
 from shardmill.jit import Ints
 from shardmill.tokenization.batches import Texts
 
-RULES = (*repetition.LINE_RULES, *gopher.RULES, *c4.RULES, *fineweb.LINE_RULES, *fineweb.WORD_RULES)
+RULES = (*repetition.RULES, *gopher.RULES, *c4.RULES, *fineweb.LINE_RULES, *fineweb.WORD_RULES)
 REASONS: tuple[str, ...] = tuple(rule.reason for rule in RULES)
 """Every reason for a drop, in the order in which the rules apply."""
 
@@ -43,8 +43,8 @@ def apply_quality(
     if "gopher" in presets:
         known = {code: language_of(code) for code in set(languages)}
         classes = np.array([known[code] for code in languages], np.int64)
-        kept = survivors(repetition.LINE_RULES, kept, repetition.measure_lines(lines, kept))
-        kept = survivors(gopher.RULES, kept, gopher.measure(lines, kept, classes))
+        kept = survivors(repetition.RULES, kept, repetition.measure(lines, kept))
+        kept = survivors(gopher.RULES, kept, gopher.measure(lines, kept, thresholds, classes))
     if "c4" in presets:
         passed, measures = c4.clean(lines, kept, thresholds)
         starts, ends = np.zeros_like(texts.starts), np.zeros_like(texts.ends)

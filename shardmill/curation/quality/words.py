@@ -4,6 +4,9 @@ The published thresholds go with spaCy's English tokenizer, so these rules come 
 boundaries. Scripts without spaces are cut into pieces about as long as their words.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from shardmill.curation.quality.characters import (
@@ -20,13 +23,15 @@ from shardmill.curation.quality.characters import (
     UNSPACED,
     UPPER,
     Kinds,
+    character_kinds,
     kind_at,
     kind_before,
 )
 from shardmill.curation.quality.lines import mix
+from shardmill.curation.quality.simd import between, first_bytes, first_lanes, trailing_zeros
 from shardmill.jit import Bytes, Ints, compiled_without_refcounts
+from shardmill.tokenization.batches import slices_by_size
 from shardmill.tokenization.characters import code_at
-from shardmill.unaligned import load_up_to
 
 KEY, CHARS, KINDS, MARKS = range(4)
 """A word's columns: its key, its length, its characters' bits, and how many of them are marks."""
@@ -34,7 +39,10 @@ KEY, CHARS, KINDS, MARKS = range(4)
 CJK_WORD_CHARS, SOUTH_EAST_ASIAN_WORD_CHARS = 2, 5
 """The usual length of a word in the scripts without spaces."""
 
-_DOT, _COMMA, _COLON, _SLASH, _APOSTROPHE = b".,:/'"
+_GROUP_BYTES = 1 << 16
+_FACTOR = 0x5851F42D4C957F2D
+_SMALL_A, _SMALL_Z, _CAPITAL_A, _CAPITAL_Z = b"azAZ"
+_BLANK, _DOT, _COMMA, _COLON, _SLASH, _APOSTROPHE = b" .,:/'"
 _RIGHT_QUOTE, _EN_DASH, _EM_DASH = map(ord, "’–—")
 _BEFORE_LETTERS = (*b"-~:<>=/", _EN_DASH, _EM_DASH)
 _BETWEEN_DIGITS = tuple(b"+-*^")
@@ -52,52 +60,81 @@ _ABBREVIATIONS = keys_of(
 _CLITICS = keys_of("s S t m d re ve ll")
 
 
-def word_rows(most_bytes: int) -> Ints:
-    """Returns room for the words of a text of that size."""
-    return np.empty((most_bytes, 4), np.int64)
+class Words(NamedTuple):
+    """The words of some texts. Text `i` has `rows[firsts[i]:firsts[i + 1]]`."""
+
+    rows: Ints
+    firsts: Ints
+
+
+def split_words(
+    data: Bytes, starts: Ints, ends: Ints, most: Ints | None = None
+) -> Iterator[tuple[slice, Words]]:
+    """Yields groups of texts with their words, or with only the first `most` words of each.
+
+    A group is small enough for the CPU's cache, and the next one overwrites it.
+    """
+    most = ends - starts if most is None else most
+    groups = list(slices_by_size(np.maximum(most, 1), _GROUP_BYTES))
+    rows = np.empty((max(most[group].sum() for group in groups), 4), np.int64)
+    for group in groups:
+        words = Words(rows, np.zeros(len(most[group]) + 1, np.int64))
+        _split(data, starts[group], ends[group], most[group], character_kinds(), *words)
+        yield group, words
 
 
 @compiled_without_refcounts
-def split_words(data: Bytes, at: int, end: int, kinds: Kinds, words: Ints) -> int:
-    """Fills the first rows of `words` with the words between two offsets. Returns their number."""
-    count, attached = 0, False
-    while at < end:
-        start = at
-        seen, at = kind_at(data, at, kinds)
-        if seen & SPACE:
-            attached = False
-            continue
-        chars, marks = 1, 0
-        if seen & UNSPACED:
-            at, chars, marks = _piece(data, start, end, kinds)
-        elif seen & BREAK and (attached or seen & DETACHED):
-            stop = _punctuation_end(data, start, at, end, kinds, attached)
-            if stop > at and data[start] != _DOT:
-                seen = CONTENT | LETTER | LOWER
-            at, chars = stop, 1 + stop - at
-        else:
+def _split(
+    data: Bytes, starts: Ints, ends: Ints, most: Ints, kinds: Kinds, rows: Ints, firsts: Ints
+) -> None:
+    count = 0
+    for text in range(len(starts)):
+        at, end, full, attached = starts[text], ends[text], count + most[text], False
+        while at < end and count < full:
+            # Most words are ASCII letters before a blank, and need no loop over their characters.
+            small = between(data, at, _SMALL_A, _SMALL_Z)
+            capital = between(data, at, _CAPITAL_A, _CAPITAL_Z)
+            start, chars, marks = at, min(trailing_zeros(~(small | capital)), end - at), 0
+            if chars:
+                own = first_lanes(chars)
+                seen = CONTENT | LETTER | LOWER * (small & own > 0) | UPPER * (capital & own > 0)
+                at += chars
+                goes_on = data[np.uint64(at)] != _BLANK
+            else:
+                seen, at = kind_at(data, at, kinds)
+                chars, goes_on = 1, False
+                if seen & SPACE:
+                    attached = False
+                    continue
+                if seen & UNSPACED:
+                    at, chars, marks = _piece(data, start, end, kinds)
+                elif seen & BREAK and (attached or seen & DETACHED):
+                    stop = _punctuation_end(data, start, at, end, kinds, attached)
+                    if stop > at and data[start] != _DOT:
+                        seen = CONTENT | LETTER | LOWER
+                    at, chars = stop, 1 + stop - at
+                else:
+                    goes_on = True
             dotted = False
-            while at < end:
+            while goes_on and at < end:
                 kind, after = kind_at(data, at, kinds)
-                if kind & (SPACE | BREAK | UNSPACED | MARK):
-                    if kind & (SPACE | UNSPACED):
+                if kind & (SPACE | UNSPACED):
+                    break
+                if kind & BREAK:
+                    if not _continues(data, start, at, end, kinds, dotted):
                         break
-                    if kind & BREAK:
-                        if not _continues(data, start, at, end, kinds, dotted):
-                            break
-                        dotted |= data[at] == _DOT or (data[at] == _COLON and not seen & DIGIT)
-                    marks += kind & MARK > 0
-                at, chars, seen = after, chars + 1, seen | kind
-        key = load_up_to(data, start, at)
-        for place in range(start + 8, at, 8):
-            key = mix(key, 0) ^ load_up_to(data, place, at)
-        row = np.uint64(count)
-        words[row, KEY], words[row, CHARS] = key, chars
-        words[row, KINDS], words[row, MARKS] = seen, marks
-        count += 1
-        attached = not (at < end and data[np.uint64(at)] == 0x20)
-        at += not attached
-    return count
+                    dotted |= data[at] == _DOT or (data[at] == _COLON and not seen & DIGIT)
+                at, chars, seen, marks = after, chars + 1, seen | kind, marks + (kind & MARK > 0)
+            size, row = at - start, np.uint64(count)
+            key = first_bytes(data, start, size) + first_bytes(data, start + 8, size - 8) * _FACTOR
+            place = start + 16
+            while place < at:
+                key, place = mix(key * _FACTOR, first_bytes(data, place, at - place)), place + 8
+            rows[row, KEY], rows[row, CHARS] = key, chars
+            rows[row, KINDS], rows[row, MARKS] = seen, marks
+            count, attached = count + 1, data[np.uint64(at)] != _BLANK
+            at += not attached
+        firsts[text + 1] = count
 
 
 @compiled_without_refcounts
@@ -142,7 +179,7 @@ def _clitic_end(data: Bytes, at: int, end: int, kinds: Kinds) -> int:
         if data[stop] == 0xE2:  # General punctuation starts with this byte.
             break
         stop += 1
-    return stop if _is_among(load_up_to(data, at, stop), _CLITICS) else at
+    return stop if _is_among(first_bytes(data, at, stop - at), _CLITICS) else at
 
 
 @compiled_without_refcounts
@@ -159,7 +196,7 @@ def _continues(data: Bytes, start: int, at: int, end: int, kinds: Kinds, dotted:
         following = data[after] if after < end else 0
         if code == _DOT and following != _DOT and left & (LOWER | UPPER):
             initial = left_start == start or data[left_start - 1] == _DOT
-            return initial or _is_among(load_up_to(data, start, at), _ABBREVIATIONS)
+            return initial or _is_among(first_bytes(data, start, at - start), _ABBREVIATIONS)
         return not kind & DETACHED or (code == _COLON and following == _SLASH)
     if code in (_APOSTROPHE, _RIGHT_QUOTE):
         return _clitic_end(data, after, end, kinds) == after
