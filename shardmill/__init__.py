@@ -12,6 +12,7 @@ from shardmill.version import VERSION as __version__
 require_supported_platform()
 
 if TYPE_CHECKING:
+    from shardmill.config.corpus import CorpusConfig
     from shardmill.config.distillation import DistillConfig
     from shardmill.config.inference import EvaluateConfig, PredictConfig
     from shardmill.config.prepare import RunOptions
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from shardmill.dataset_api import open_dataset
     from shardmill.entry_points import distill, evaluate, export, load_model, predict, serve, train
     from shardmill.errors import ShardmillError
+    from shardmill.pipelines.corpus.command import prepare_corpus
     from shardmill.process import tune_process
     from shardmill.tasks.classification.config import ClassificationConfig, GlueConfig
     from shardmill.tasks.classification.glue_pipeline import prepare_glue
@@ -52,6 +54,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ClassificationConfig",
+    "CorpusConfig",
     "DistillConfig",
     "EvaluateConfig",
     "ExportConfig",
@@ -84,6 +87,7 @@ __all__ = [
     "open_dataset",
     "predict",
     "prepare_classification",
+    "prepare_corpus",
     "prepare_glue",
     "prepare_headlines",
     "prepare_nq",
@@ -101,6 +105,7 @@ __all__ = [
 __getattr__ = lazy_attributes(
     __name__,
     {
+        "shardmill.config.corpus": "CorpusConfig",
         "shardmill.config.distillation": "DistillConfig",
         "shardmill.config.prepare": "RunOptions",
         "shardmill.config.serving": "ExportConfig",
@@ -110,6 +115,7 @@ __getattr__ = lazy_attributes(
         "shardmill.dataset_api": "open_dataset",
         "shardmill.entry_points": "distill evaluate export load_model predict serve train",
         "shardmill.errors": "ShardmillError",
+        "shardmill.pipelines.corpus.command": "prepare_corpus",
         "shardmill.process": "tune_process",
         "shardmill.tasks.classification.config": "ClassificationConfig GlueConfig",
         "shardmill.tasks.classification.glue_pipeline": "prepare_glue",

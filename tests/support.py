@@ -18,6 +18,7 @@ import shardmill
 ROOT = Path(__file__).parents[1]
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 PAD, UNK, CLS, SEP, MASK = range(5)
+_WITH_PATHS = ("build.json", "job.yaml")
 
 slow = pytest.mark.skipif(
     not os.environ.get("SHARDMILL_TEST_EVERYTHING"),
@@ -84,7 +85,7 @@ def dropped_in(folder):
 
 def contents_of(folder):
     """Every file of a dataset that must be reproducible."""
-    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != "build.json")
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name not in _WITH_PATHS)
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
@@ -224,7 +225,8 @@ def objects_in(url):
         found = {
             blob.name: blob.download_as_bytes() for blob in _gcs().list_blobs(name, prefix=prefix)
         }
-    return {k.removeprefix(prefix): data for k, data in found.items() if k != f"{prefix}build.json"}
+    named = {key.removeprefix(prefix): data for key, data in found.items()}
+    return {name: data for name, data in named.items() if name not in _WITH_PATHS}
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Generates a dataset's `README.md` and `croissant.json` from its manifest."""
+"""Generates a dataset's `README.md` and `croissant.json` from its manifest, and `job.yaml`."""
 
 import html
 import logging
@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from shardmill import files
 from shardmill.builds import outline
 from shardmill.builds.croissant import croissant_of
-from shardmill.dataset.folder import CARD, CROISSANT, SIGNATURE, DatasetFolder
-from shardmill.dataset.manifest import Manifest
+from shardmill.config.job_files import job_file_for
+from shardmill.config.settings import Config
+from shardmill.dataset.folder import CARD, CROISSANT, JOB, SIGNATURE, DatasetFolder
+from shardmill.dataset.manifest import CORPUS, Manifest
 from shardmill.errors import printable
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$!:@#]")
@@ -28,12 +30,23 @@ _log = logging.getLogger(__name__)
 
 
 def write_cards(folder: DatasetFolder, manifest: Manifest, replace: bool = True) -> None:
-    """Writes both files, but never replaces one that shardmill did not generate."""
+    """Writes both files, but never replaces one that shardmill did not generate.
+
+    A clean corpus gets none, so that its folder can be another command's input.
+    """
+    if manifest["task"] == CORPUS:
+        return
     for name, make in ((CARD, _card), (CROISSANT, lambda m: files.json_bytes(croissant_of(m)))):
         if not files.exists(folder.path(name)) or (replace and folder.is_generated(name)):
             folder.publish(name, make(manifest))
         elif replace:
             _log.info("%s is not shardmill's, and is left as it is.", folder.path(name))
+
+
+def write_job_file(folder: DatasetFolder, command: str, config: Config, replace: bool) -> None:
+    """Writes the file that rebuilds the dataset, unless the user has a file of that name there."""
+    if not files.exists(folder.path(JOB)) or (replace and folder.is_generated(JOB)):
+        folder.publish(JOB, job_file_for(command, config))
 
 
 def _card(manifest: Manifest) -> bytes:

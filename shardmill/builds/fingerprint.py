@@ -18,7 +18,7 @@ def describe_job(
     command: str,
     settings: Mapping[str, Any],
     splits: Sequence[str],
-    tokenizer: Tokenizer,
+    tokenizer: Tokenizer | None,
     tokenizer_source: str,
     inputs: Sequence[InputFile],
     versions: Mapping[str, str],
@@ -34,15 +34,19 @@ def describe_job(
         "fingerprint": hashlib.sha256(json.dumps(hashed).encode()).hexdigest(),
         "config": settings,
         "splits": list(splits),
-        "tokenizer": {"source": tokenizer_source, **tokenizer.identity()},
-        "tokenizer_files": list(tokenizer.as_files()),
+        "tokenizer": tokenizer and {"source": tokenizer_source, **tokenizer.identity()},
+        "tokenizer_files": list(files_of(tokenizer)),
         "versions": versions,
         "inputs": [dataclasses.asdict(file) for file in inputs],
     }
 
 
-def files_digest(tokenizer: Tokenizer) -> str:
-    return hashlib.sha256(b"".join(tokenizer.as_files().values())).hexdigest()
+def files_of(tokenizer: Tokenizer | None) -> Mapping[str, bytes]:
+    return tokenizer.as_files() if tokenizer else {}
+
+
+def files_digest(tokenizer: Tokenizer | None) -> str:
+    return hashlib.sha256(b"".join(files_of(tokenizer).values())).hexdigest()
 
 
 def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
@@ -53,7 +57,7 @@ def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Ite
     for name in {**build["config"], **earlier["config"]}:
         if (old := earlier["config"].get(name)) != (new := build["config"].get(name)):
             yield describe_flag_change(name, old, new)
-    if earlier["tokenizer"]["sha256"] != build["tokenizer"]["sha256"]:
+    if build["tokenizer"] and earlier["tokenizer"]["sha256"] != build["tokenizer"]["sha256"]:
         yield "the tokenizer differs"
     if earlier["splits"] != build["splits"]:
         yield f"its splits are {', '.join(earlier['splits'])}"

@@ -44,17 +44,12 @@ def make_manifest(
     splits = {}
     for name, tally in tallies.items():
         counts = tally.counts
-        if counts["inputs_read"] != counts["inputs_used"] + tally.dropped.counts.total():
-            raise AssertionError(f"Some inputs of {name} are unaccounted for: {tally}")
         if counts["examples"] != sum(shard["examples"] for shard in shards[name]):
             raise AssertionError(f"The shards of {name} do not add up to its examples: {tally}")
         splits[name] = {
             "examples": counts["examples"],
             **description.facts.get(name, {}),
-            "inputs_read": counts["inputs_read"],
-            "inputs_used": counts["inputs_used"],
-            "dropped": dict(sorted(tally.dropped.counts.items())),
-            "repaired": dict(sorted(tally.repaired.counts.items())),
+            **input_counts(name, tally),
             "features": feature_entries(schemas[name]),
             "shards": list(shards[name]),
             **({"sidecars": list(sidecars[name])} if sidecars[name] else {}),
@@ -72,6 +67,18 @@ def make_manifest(
         "config": dict(config),
         "warnings": [*_common_warnings(Tally.sum(tallies.values()), shards), *description.warnings],
         "splits": splits,
+    }
+
+
+def input_counts(split: str, tally: Tally) -> dict[str, Any]:
+    counts = tally.counts
+    if counts["inputs_read"] != counts["inputs_used"] + tally.dropped.counts.total():
+        raise AssertionError(f"Some inputs of {split} are unaccounted for: {tally}")
+    return {
+        "inputs_read": counts["inputs_read"],
+        "inputs_used": counts["inputs_used"],
+        "dropped": dict(sorted(tally.dropped.counts.items())),
+        "repaired": dict(sorted(tally.repaired.counts.items())),
     }
 
 

@@ -5,15 +5,22 @@ from typing import Any
 
 from rich import filesize
 
-from shardmill.config.corpus import DEFAULT_SOURCE
-from shardmill.dataset.manifest import DYNAMIC_AND_PACKED, PADDED, Manifest
+from shardmill.config.reading import DEFAULT_SOURCE
+from shardmill.dataset.manifest import CORPUS, DYNAMIC_AND_PACKED, PADDED, Manifest
 from shardmill.tasks import registry
 
 TextTable = list[list[str]]
 """A header and rows. The first column has the rows' titles, and the others hold numbers."""
 
-_MAX_LABELS_SHOWN = 12
+_MAX_LABELS_SHOWN = _MAX_LANGUAGES_SHOWN = 12
+_EDITS = {
+    "c4_lines": "lines that fail C4's rules",
+    "duplicate_lines": "repeated lines",
+    "email_addresses": "email addresses",
+    "ip_addresses": "IP addresses",
+}
 _SHOWN_STATS = {
+    "text_bytes": ("bytes of text", "{:,}"),
     "tokens": ("tokens written", "{:,}"),
     "unknown_rate": ("unknown tokens", "{:.2%}"),
     "padding_rate": ("padding", "{:.1%}"),
@@ -32,10 +39,15 @@ _SOURCE_STATS = {
 
 
 def title_of(manifest: Manifest) -> str:
+    if manifest["task"] == CORPUS:
+        return "Clean corpus"
     return f"{registry.records_for(manifest).title} dataset"
 
 
 def describe_records(manifest: Manifest) -> str:
+    if manifest["task"] == CORPUS:
+        form = "JSON Lines" if manifest["output_format"] == "jsonl" else "Parquet"
+        return f"{form} with id, text, url and language"
     objective = f"; objective {manifest['objective']}" if "objective" in manifest else ""
     tokenizer = describe_tokenizer(manifest["tokenizer"])
     length = registry.records_for(manifest).length
@@ -88,6 +100,35 @@ def sources_table(manifest: Manifest) -> TextTable:
     return table
 
 
+def funnel_table(manifest: Manifest) -> TextTable:
+    """Returns a row for each source and language, with a source's rarest languages in one.
+
+    It returns nothing if that would only repeat the totals.
+    """
+    rows, most = manifest.get("funnel", ()), _MAX_LANGUAGES_SHOWN
+    sources = list(dict.fromkeys(row["source"] for row in rows))
+    if len(rows) < 2 and not any(row["language"] for row in rows):
+        return []
+    table = [["documents by language", "read", "dropped", "kept"]]
+    for source in sources:
+        own = [row for row in rows if row["source"] == source]
+        groups = {row["language"] or "not identified": [row] for row in own[:most]}
+        groups |= {f"{len(own) - most} more": own[most:]} if own[most:] else {}
+        for language, group in groups.items():
+            read, kept = (sum(row[key] for row in group) for key in ("documents", "kept"))
+            title = language if sources == [DEFAULT_SOURCE] else f"{source}: {language}"
+            table.append([title, f"{read:,}", f"{read - kept:,}", f"{kept:,}"])
+    return table
+
+
+def describe_edits(manifest: Manifest) -> str:
+    """Returns a sentence about what cleaning took out of documents, if it took anything."""
+    edits = [
+        f"{count:,} {_EDITS.get(name, name)}" for name, count in manifest.get("edits", {}).items()
+    ]
+    return f"Taken out of documents: {', '.join(edits)}." if edits else ""
+
+
 def _rows(
     split: Mapping[str, Any], stats: Mapping[str, tuple[str, str]]
 ) -> Iterator[tuple[tuple[int, int, str], str]]:
@@ -99,7 +140,8 @@ def _rows(
     for reason, count in split["repaired"].items():
         yield (1, 1, f"  repaired: {reason}"), f"{count:,}"
     packed = split["stats"].get("packed_examples")
-    yield (2, 0, "sequences" if packed else "examples"), f"{split['examples']:,}"
+    noun = "sequences" if packed else "examples" if "features" in split else "documents"
+    yield (2, 0, noun), f"{split['examples']:,}"
     if packed:
         yield (2, 1, "examples in them"), f"{packed:,}"
     if split.get("labelled") is False:

@@ -12,6 +12,7 @@ from shardmill.dataset.folder import (
     MANIFEST,
     REJECTED,
     REPAIR,
+    SHARDED_NAME,
     STAGING,
     WORK,
     DatasetFolder,
@@ -127,7 +128,7 @@ def mark_rejected(folder: DatasetFolder) -> None:
 
     A folder that already holds a shard is not marked, and so still needs it.
     """
-    if any(name.endswith(".tfrecord") for name in files.list_folder(folder.root)):
+    if any(map(SHARDED_NAME.fullmatch, files.list_folder(folder.root))):
         return
     if folder == folder.final:
         folder.publish(REJECTED, b"")

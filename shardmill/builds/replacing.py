@@ -14,6 +14,8 @@ from shardmill.dataset.folder import (
     CARD,
     CROISSANT,
     DROPPED,
+    GENERATED,
+    JOB,
     MANIFEST,
     SHARD_SUFFIX,
     SHARDED_FOLDERS,
@@ -37,6 +39,8 @@ def swap_in(staging: DatasetFolder, lock: files.Lock) -> bool:
         for name, size in files.sizes_under(staging.root).items()
         if not name.startswith(".") and name not in (MANIFEST, CARD, CROISSANT)
     }
+    if files.exists(folder.path(JOB)) and not folder.is_generated(JOB):
+        sizes.pop(JOB, None)
     lock.require_held()
     if files.size(staging.path(CLEARED)) is None:
         earlier = files.read_json(folder.path(BUILD))
@@ -77,4 +81,4 @@ def remove_build(folder: DatasetFolder, build: Mapping[str, Any]) -> None:
         files.remove(files.join(place, n) for n in files.list_folder(place) if ours.fullmatch(n))
     copied = set(build.get("tokenizer_files", ())) & {*files.list_folder(folder.path(TOKENIZER))}
     files.remove([folder.path(DROPPED), *(folder.path(TOKENIZER, name) for name in copied)])
-    files.remove(folder.path(name) for name in (CARD, CROISSANT) if folder.is_generated(name))
+    files.remove(folder.path(name) for name in GENERATED if folder.is_generated(name))

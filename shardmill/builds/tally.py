@@ -13,13 +13,18 @@ TOLERATED_BAD_INPUTS = 10
 
 @dataclasses.dataclass(frozen=True)
 class InputIssue:
-    """Where an input was dropped or repaired. Lines count from 1; `id` is the input's own."""
+    """Where an input was dropped or repaired. Lines count from 1; `id` is the input's own.
+
+    `text` is the start of a document.
+    """
 
     reason: str
     file: str
     line: int
     detail: str = ""
     id: str | None = None
+    language: str | None = None
+    text: str | None = None
 
     @property
     def place(self) -> str:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import shardmill
 from shardmill.cli import printing
+from shardmill.config.corpus import CorpusConfig
 from shardmill.config.devices import DeviceConfig, JobConfig
 from shardmill.config.distillation import DistillConfig
-from shardmill.config.prepare import PrepareConfig, RunOptions
+from shardmill.config.prepare import OutputConfig, PrepareConfig, RunOptions
 from shardmill.config.serving import ExportConfig
-from shardmill.config.settings import Config, Setting
+from shardmill.config.settings import Config, Setting, SettingRules
 from shardmill.config.tools import (
     ExportDatasetConfig,
     InspectConfig,
@@ -20,6 +21,9 @@ from shardmill.config.tools import (
 )
 from shardmill.config.vocab import VocabConfig
 from shardmill.tasks import registry
+
+_JOB_HELP = "A YAML or TOML file of settings, whose keys are the names of flags. Flags overrule it."
+JOB_SETTING = Setting("config", str, True, False, None, SettingRules(_JOB_HELP, recorded=False))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Command:
 
     @property
     def pipeline(self) -> bool:
-        return issubclass(self.config, PrepareConfig)
+        return issubclass(self.config, OutputConfig)
 
     @property
     def purpose(self) -> str:
@@ -54,7 +58,7 @@ class Command:
             self.config.settings(),
             key=lambda s: (not s.rules.positional, not s.required, s in shared),
         )
-        return ordered + (RunOptions.settings() if self.pipeline else [])
+        return ordered + (RunOptions.settings() if self.pipeline else []) + [JOB_SETTING]
 
 
 @functools.cache
@@ -70,6 +74,12 @@ def all_commands() -> dict[str, Command]:
 
 def _shared_commands() -> tuple[Command, ...]:
     return (
+        Command(
+            "prepare_corpus",
+            CorpusConfig,
+            printing.prepare("shardmill:prepare_corpus"),
+            "--input_file='crawl/*.wet.gz' --keep_languages=hi --quality=gopher --output_dir=out",
+        ),
         Command(
             "train_vocab",
             VocabConfig,

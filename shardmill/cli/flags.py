@@ -2,22 +2,20 @@
 
 import argparse
 import difflib
-import fractions
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from absl import flags
 
-from shardmill.cli.commands import Command, all_commands
+from shardmill.cli import job_flags
+from shardmill.cli.commands import JOB_SETTING, Command, all_commands
+from shardmill.config.job_files import read_job_file
 from shardmill.config.prepare import RunOptions
-from shardmill.config.settings import Config, Setting, items_of
-from shardmill.errors import ShardmillError
+from shardmill.config.settings import BOOLEANS, Config, Setting, items_of
+from shardmill.errors import ShardmillError, explaining_os_errors
 
-_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _FEW_OWNERS = 2  # A flag that more commands have is more likely a typo for a similar one.
 _COUNTERPARTS = {"dev_fraction": "dev_file", "max_seq_length": "len_passage"}
-_SCIENTIFIC_NOTATION = re.compile(r"\d+(\.\d+)?[eE]\d{1,2}")
 
 
 class _Parser(flags.ArgumentParser[Any]):
@@ -30,16 +28,7 @@ class _Parser(flags.ArgumentParser[Any]):
         self._setting = setting
 
     def parse(self, argument: str) -> Any:
-        try:
-            if self._setting.kind is bool:
-                return _BOOLEANS[argument.lower()]
-            if self._setting.kind is int and _SCIENTIFIC_NOTATION.fullmatch(argument):
-                whole, rest = divmod(fractions.Fraction(argument), 1)
-                if not rest:
-                    return whole
-            return self._setting.kind(argument)
-        except (KeyError, ValueError):
-            raise self._setting.invalid_value_error(argument) from None
+        return self._setting.parse(argument)
 
 
 class _ListFlag(flags.Flag[Any]):
@@ -84,11 +73,15 @@ def read(
 def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
     """Returns the command's config, and its `RunOptions` if it runs a pipeline."""
     given, others = read(command.name, command.settings(), arguments)
+    job_file = given.pop(JOB_SETTING.name, None)
     if (bare := command.positional) and (words := [w for w in others if not w.startswith("-")]):
         others = [word for word in others if word.startswith("-")]
         paths = (*words, *items_of(given.get(bare.name)))
         given[bare.name] = paths if len(paths) > 1 else paths[0]
     known = [flag for one in command.settings() for flag in (one.name, *one.rules.aliases)]
+    if job_file:
+        from_file, beam_flags = _read_job(job_file, command, known)
+        given, others = job_flags.overruled(from_file, given), [*beam_flags, *others]
     refuse_unknown_flags(
         command.name, _without_beam_flags(others) if command.pipeline else others, known
     )
@@ -108,12 +101,33 @@ def parse(command: Command, arguments: Sequence[str]) -> list[Config]:
     return configs
 
 
+@explaining_os_errors()
+def _read_job(
+    path: str, command: Command, known: Sequence[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """Returns the settings in a `--config` file, and its other keys as flags for Beam."""
+    job, beam_flags = read_job_file(path), list[str]()
+    listed = [setting for setting in command.settings() if setting is not JOB_SETTING]
+    given, others = job_flags.settings_in(job, command.name, listed)
+    for key, value in others.items():
+        values = value if isinstance(value, list) else [value]
+        own = [f"--{key}" if one == "true" else f"--{key}={one}" for one in values] or [f"--{key}"]
+        try:
+            refuse_unknown_flags(
+                command.name, _without_beam_flags(own) if command.pipeline else own, known
+            )
+        except ShardmillError as error:
+            raise job.error(key, error) from None
+        beam_flags += own
+    return given, beam_flags
+
+
 def _join_boolean_values(arguments: Sequence[str], settings: dict[str, Setting]) -> list[str]:
     """Turns `--switch false`, which absl would read as true and a stray word, into one argument."""
     joined: list[str] = []
     for argument in arguments:
         previous = settings.get(joined[-1].removeprefix("--")) if joined else None
-        if previous and previous.kind is bool and argument.lower() in _BOOLEANS:
+        if previous and previous.kind is bool and argument.lower() in BOOLEANS:
             joined[-1] += f"={argument}"
         else:
             joined.append(argument)

@@ -13,7 +13,7 @@ from rich.console import Console
 import shardmill
 from shardmill import files
 from shardmill.config.inference import PredictConfig
-from shardmill.config.prepare import PrepareConfig, RunOptions
+from shardmill.config.prepare import OutputConfig, RunOptions
 from shardmill.config.serving import ServeConfig
 from shardmill.config.tools import InspectConfig, MergeConfig, VerifyConfig
 from shardmill.config.vocab import VocabConfig
@@ -52,10 +52,10 @@ def _stderr_is_stdout() -> bool:
         return False
 
 
-def prepare(function: str) -> Callable[[PrepareConfig, RunOptions], None]:
+def prepare(function: str) -> Callable[[OutputConfig, RunOptions], None]:
     """Returns a function that runs a task's `prepare_*` function and prints its summaries."""
 
-    def run(config: PrepareConfig, options: RunOptions) -> None:
+    def run(config: OutputConfig, options: RunOptions) -> None:
         for folder, manifest in config.manifests_in(resolve(function)(config, options)).items():
             summarize(manifest, folder)
 

@@ -21,10 +21,34 @@ def sequence_length(default: int) -> int:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PrepareConfig(InputConfig):
-    """What to write, and with which tokenizer."""
+class OutputConfig(InputConfig):
+    """Where a build writes, and when it gives up."""
 
     output_dir: str = setting(help="Folder for the dataset: local, s3:// or gs://.", recorded=False)
+    max_bad_fraction: float = setting(
+        0.01,
+        help="Fail if more than this fraction of a split's inputs are malformed. Up to ten "
+        "malformed inputs are always tolerated.",
+        minimum=0,
+        maximum=1,
+        recorded=False,
+    )
+    overwrite: bool = setting(
+        False,
+        help="Write into a folder that holds another build or other files. "
+        "Only shardmill's own files are removed.",
+        recorded=False,
+    )
+
+    def manifests_in(self, result: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Returns each output folder's manifest, given the result of the command's function."""
+        return {self.output_dir: result}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PrepareConfig(OutputConfig):
+    """What records to write, and with which tokenizer."""
+
     tokenizer: str = setting(
         help="The tokenizer: a Hugging Face name or name@revision, a folder, a tokenizer.json, a "
         "vocab.txt or a SentencePiece model.",
@@ -47,24 +71,6 @@ class PrepareConfig(InputConfig):
         maximum=99999,
     )
     compression: str = setting("none", help="Compression of the shards.", choices=("none", "gzip"))
-    max_bad_fraction: float = setting(
-        0.01,
-        help="Fail if more than this fraction of a split's inputs are malformed. Up to ten "
-        "malformed inputs are always tolerated.",
-        minimum=0,
-        maximum=1,
-        recorded=False,
-    )
-    overwrite: bool = setting(
-        False,
-        help="Write into a folder that holds another build or other files. "
-        "Only shardmill's own files are removed.",
-        recorded=False,
-    )
-
-    def manifests_in(self, result: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        """Returns each output folder's manifest, given the result of the command's function."""
-        return {self.output_dir: result}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

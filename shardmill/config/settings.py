@@ -1,8 +1,10 @@
 """Declares a setting once, for Python callers, the command line and the reference page."""
 
 import dataclasses
+import fractions
 import numbers
 import os
+import re
 import types
 import typing
 from collections.abc import Sequence
@@ -25,6 +27,9 @@ def paths_of(names: Names | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
+BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_YAML_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
+_SCIENTIFIC_NOTATION = re.compile(r"\d+(\.\d+)?[eE]\d{1,2}")
 _KINDS: dict[type, tuple[type, str]] = {
     bool: (bool, "true or false"),
     int: (numbers.Integral, "a whole number"),
@@ -76,6 +81,19 @@ class Setting:
     @property
     def required(self) -> bool:
         return self.default is dataclasses.MISSING
+
+    def parse(self, text: str) -> Any:
+        """Returns the value that a flag's text stands for."""
+        try:
+            if self.kind is bool:
+                return (BOOLEANS | _YAML_BOOLEANS)[text.lower()]
+            if self.kind is int and _SCIENTIFIC_NOTATION.fullmatch(text):
+                whole, rest = divmod(fractions.Fraction(text), 1)
+                if not rest:
+                    return whole
+            return self.kind(text)
+        except (KeyError, ValueError):
+            raise self.invalid_value_error(text) from None
 
     def check(self, value: Any) -> Any:
         """Returns `value` in its canonical form, or raises an error that says what is wrong."""

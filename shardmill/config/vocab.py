@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from shardmill.config.corpus import CorpusConfig
+from shardmill.config.mixing import MixingConfig
 from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
 
@@ -10,7 +10,7 @@ REPORT_FILE = "vocab_report.json"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class VocabConfig(CorpusConfig):
+class VocabConfig(MixingConfig):
     """Trains a SentencePiece, WordPiece or byte-level BPE vocabulary on a sample of a corpus."""
 
     output_dir: str = setting(help="Folder for the model; pass it as --tokenizer.", recorded=False)

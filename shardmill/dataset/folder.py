@@ -11,6 +11,7 @@ import google_crc32c
 import numpy as np
 
 from shardmill import files
+from shardmill.config.job_files import JOB_SIGNATURE
 
 MANIFEST = "meta_data.json"
 BUILD = "build.json"
@@ -38,11 +39,11 @@ INTERACTION_KINDS = {
 """Each kind of file that a part writes besides its records is identified by a name pattern."""
 
 SHARDED_FOLDERS = (INDEX, SIDECARS, INTERACTIONS)
-SHARD_SUFFIX = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb)"
+SHARD_SUFFIX = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb|jsonl\.gz|parquet)"
 SHARDED_NAME = re.compile(rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{SHARD_SUFFIX}")
 _OWN_NAME = re.compile(rf"{SHARDED_NAME.pattern}|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}")
 
-CARD, CROISSANT = "README.md", "croissant.json"
+CARD, CROISSANT, JOB = GENERATED = "README.md", "croissant.json", "job.yaml"
 SIGNATURE = "Written by shardmill from meta_data.json"
 """Marks a generated card or Croissant file. Without it near the start, the file is the user's."""
 
@@ -70,7 +71,8 @@ def listed_sizes(
     """Yields the name and size of each file of a split, from its entries in a manifest."""
     for shard in shards:
         yield shard["file"], shard["bytes"]
-        yield shard["index"], shard["examples"] * INDEX_ENTRY.itemsize
+        if "index" in shard:
+            yield shard["index"], shard["examples"] * INDEX_ENTRY.itemsize
     yield from ((sidecar["file"], sidecar["bytes"]) for sidecar in sidecars)
 
 
@@ -98,13 +100,13 @@ class DatasetFolder:
     def owns(self, path: str) -> bool:
         """Says whether a path is one that a build in this folder writes."""
         name = path.removeprefix(f"{self.root}/")
-        if name in (CARD, CROISSANT):
+        if name in GENERATED:
             return self.is_generated(name)
         return name != path and _OWN_NAME.fullmatch(name) is not None
 
     def is_generated(self, name: str) -> bool:
-        path = self.path(name)
-        return bool(files.size(path)) and SIGNATURE.encode() in files.read_bytes(path, 256)
+        path, signature = self.path(name), JOB_SIGNATURE if name == JOB else SIGNATURE
+        return bool(files.size(path)) and signature.encode() in files.read_bytes(path, 256)
 
     def publish(self, name: str, data: bytes) -> None:
         files.publish(self.path(name), data, self.scratch)

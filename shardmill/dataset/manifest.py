@@ -8,6 +8,8 @@ from shardmill.features.schema import Schema
 FORMAT_VERSION = 2
 """The newest version. A dataset gets it only if version 1's readers would misread it."""
 Manifest = dict[str, Any]
+CORPUS = "corpus"
+"""The `task` of a folder that holds clean text instead of records."""
 
 # The older scripts' keys. Each gives the size of the first split whose name has that prefix.
 SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}

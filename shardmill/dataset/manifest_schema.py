@@ -92,6 +92,46 @@ class _Origin(msgspec.Struct):
     fingerprints: dict[str, str]
 
 
+class _FunnelRow(msgspec.Struct):
+    source: str
+    language: str | None
+    documents: Count
+    dropped: dict[str, Count]
+    kept: Count
+
+
+class _TextShard(_File):
+    examples: Count
+
+
+class _TextStats(msgspec.Struct):
+    text_bytes: Count
+
+
+class _TextSplit(msgspec.Struct):
+    examples: Count
+    inputs_read: Count
+    inputs_used: Count
+    dropped: dict[str, Count]
+    repaired: dict[str, Count]
+    shards: list[_TextShard]
+    stats: _TextStats
+
+
+class _TextSplits(msgspec.Struct, forbid_unknown_fields=True):
+    train: _TextSplit
+
+
+class CorpusManifest(msgspec.Struct):
+    format_version: int
+    output_format: Literal["parquet", "jsonl"]
+    config: dict[str, Any]
+    funnel: list[_FunnelRow]
+    edits: dict[str, Count]
+    warnings: list[str]
+    splits: _TextSplits
+
+
 class _Manifest(msgspec.Struct):
     task: str
     max_seq_length: Count
@@ -105,6 +145,8 @@ class _Manifest(msgspec.Struct):
     masking: _Masking | msgspec.UnsetType = msgspec.UNSET
     sources: list[str] = []
     merged: list[_Origin] = []
+    funnel: list[_FunnelRow] = []
+    edits: dict[str, Count] = {}
 
 
 def first_invalid_key(manifest: Manifest) -> str | None:

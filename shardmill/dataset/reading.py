@@ -18,7 +18,7 @@ from shardmill.dataset.folder import (
     checksum_of,
     listed_sizes,
 )
-from shardmill.dataset.manifest import FORMAT_VERSION, Manifest
+from shardmill.dataset.manifest import CORPUS, FORMAT_VERSION, Manifest
 from shardmill.dataset.manifest_schema import first_invalid_key
 from shardmill.errors import ShardmillError, quoted_list, require_version
 from shardmill.features.masking import MaskingParams
@@ -126,17 +126,7 @@ class Dataset:
         return tokenizer
 
     def dropped(self) -> list[dict[str, Any]]:
-        """Returns the lines of `dropped.jsonl`."""
-        entries, path = [], files.join(self.root, DROPPED)
-        lines = files.read_bytes(path).splitlines() if files.size(path) else []
-        for number, line in enumerate(lines, 1):
-            try:
-                entries.append(entry := json.loads(line))
-                if not all(isinstance(entry[key], str) for key in ("split", "reason", "file")):
-                    raise TypeError
-            except (ValueError, RecursionError, KeyError, TypeError):
-                raise ShardmillError(f"{path} is damaged at line {number}. {_WAY_OUT}") from None
-        return entries
+        return read_dropped(self.root)
 
     def names_like(self, name: str) -> list[str]:
         """Returns the split of that name, or those that are varieties of it: `dev_matched`."""
@@ -206,10 +196,29 @@ def read_dataset(location: str) -> Dataset:
             f"shardmill did not write {path}. To use an older script's records, adopt them with "
             "`shardmill merge`."
         )
+    if isinstance(manifest, dict) and manifest.get("task") == CORPUS:
+        raise ShardmillError(
+            f"{root} holds clean text, not records. Give it to prepare_pretraining or train_vocab "
+            "as --input_file. `shardmill report` and `shardmill verify` also take it."
+        )
     if flaw := (first_invalid_key(manifest) if isinstance(version, int) else "format_version"):
         cause = f"its {flaw} is missing or wrong" if manifest else "it is no JSON object"
         raise damaged_manifest(root, cause)
     return Dataset(root, manifest)
+
+
+def read_dropped(root: str) -> list[dict[str, Any]]:
+    """Returns the lines of `dropped.jsonl`."""
+    entries, path = [], files.join(root, DROPPED)
+    lines = files.read_bytes(path).splitlines() if files.size(path) else []
+    for number, line in enumerate(lines, 1):
+        try:
+            entries.append(entry := json.loads(line))
+            if not all(isinstance(entry[key], str) for key in ("split", "reason", "file")):
+                raise TypeError
+        except (ValueError, RecursionError, KeyError, TypeError):
+            raise ShardmillError(f"{path} is damaged at line {number}. {_WAY_OUT}") from None
+    return entries
 
 
 def damaged_manifest(root: str, cause: str) -> ShardmillError:

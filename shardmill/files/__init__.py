@@ -1,5 +1,7 @@
 """Finds, reads and atomically writes files, on a disk or in `s3://` and `gs://` buckets.
 
+Files on Hugging Face, under `hf://`, can only be read.
+
 No other module touches users' folders.
 """
 

@@ -30,17 +30,18 @@ def locate(path: str) -> str:
     if not is_remote(path):
         return os.path.abspath(os.path.expanduser(path))
     scheme, _, rest = path.partition("://")
-    if scheme.lower() not in ("s3", "gs") or not rest.split("/")[0]:
+    if scheme.lower() not in ("s3", "gs", "hf") or not rest.split("/")[0]:
         raise ShardmillError(
-            f"{path} is a URL that shardmill cannot use. Give a local path, s3://BUCKET/... or "
-            "gs://BUCKET/..."
+            f"{path} is a URL that shardmill cannot use. Give a local path, s3://BUCKET/..., "
+            "gs://BUCKET/... or hf://datasets/OWNER/NAME/..."
         )
     return f"{scheme.lower()}://{rest.rstrip('/')}"
 
 
 def with_requester_paying(path: str) -> str:
-    """Returns the URL under which a bucket's requests are billed to us. A path stays as it is."""
-    return path if f"://{REQUESTER}" in path else path.replace("://", f"://{REQUESTER}")
+    """Returns the URL under which a bucket's requests are billed to us. Others stay as they are."""
+    is_settled = f"://{REQUESTER}" in path or path.startswith("hf://")
+    return path if is_settled else path.replace("://", f"://{REQUESTER}")
 
 
 def storage_of(path: str) -> Storage:
@@ -58,6 +59,10 @@ def _storage(scheme: str) -> Storage:
         from shardmill.files.gcs import Gcs
 
         return Gcs()
+    if scheme == "hf":
+        from shardmill.files.hugging_face import HuggingFace
+
+        return HuggingFace()
     return Disk()
 
 
@@ -125,7 +130,8 @@ def read_nearby(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
         return read_ranges(ranges)
     groups: list[list[tuple[str, int, int]]] = []
     for path, start, count in ranges:
-        if not groups or path != groups[-1][0][0] or start + count > groups[-1][0][1] + _COPY_BYTES:
+        held, first, _ = groups[-1][0] if groups else (None, 0, 0)
+        if path != held or not first <= start <= first + _COPY_BYTES - count:
             groups.append([])
         groups[-1].append((path, start, count))
 

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple, TypeVar
 
-from shardmill.errors import MachineError
+from shardmill.errors import MachineError, ShardmillError
 
 REQUESTER = "requester@"
 """Precedes the name of a bucket that charges whoever reads it."""
@@ -30,6 +30,13 @@ class FileStatus(NamedTuple):
 def changed_error(path: str) -> MachineError:
     return MachineError(
         f"{path} changed during the job. Run the command again once it is complete."
+    )
+
+
+def read_only_error(path: str) -> ShardmillError:
+    return ShardmillError(
+        f"{path} is on Hugging Face, from which shardmill only reads. Write to a folder or a "
+        "bucket, and upload that."
     )
 
 

@@ -21,7 +21,7 @@ ABSENT = "0"
 """The version of an object that does not exist."""
 _HEAD_BYTES, _QUIET_SECONDS = 9 << 18, 15
 _RETRYABLE_STATUSES = (None, 408, 429, 500, 502, 503, 504)
-_WILDCARD = re.compile(r"[*?[]")
+WILDCARD = re.compile(r"[*?[]")
 
 _log = logging.getLogger(__name__)
 
@@ -76,11 +76,11 @@ class ObjectStore(Storage):
         if status := self.status(pattern):
             yield pattern, status
             return
-        fixed = _WILDCARD.split(pattern)[0] if _WILDCARD.search(pattern) else f"{pattern}/"
+        fixed = WILDCARD.split(pattern)[0] if WILDCARD.search(pattern) else f"{pattern}/"
         if fixed.count("/") < 3:
             raise OSError(errno.EINVAL, "A bucket's name cannot have a wildcard", pattern)
         root = fixed.rfind("/") + 1
-        fits = _matcher(pattern[root:].strip("/"))
+        fits = matcher_for(pattern[root:].strip("/"))
         for path, status in self._files(fixed):
             if fits(path[root:]):
                 yield path, status
@@ -244,7 +244,7 @@ def _root_of(path: str) -> str:
     return "/".join(path.split("/")[:3])
 
 
-def _matcher(pattern: str) -> Callable[[str], bool]:
+def matcher_for(pattern: str) -> Callable[[str], bool]:
     """Returns a function that matches a path or one of its folders, as `glob` does on a disk.
 
     `**` is any number of folders, wildcards skip hidden names, and a backslash is not an escape.

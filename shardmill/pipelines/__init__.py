@@ -6,6 +6,7 @@ from shardmill import beam_runner as _beam_runner  # noqa: F401  It imports Beam
 from shardmill.lazy import lazy_attributes
 
 if TYPE_CHECKING:
+    from shardmill.pipelines.corpus.command import PrepareCorpus
     from shardmill.tasks.classification.glue_pipeline import PrepareGlue
     from shardmill.tasks.classification.pipeline import PrepareClassification
     from shardmill.tasks.headlines.pipeline import PrepareHeadlines
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "PrepareClassification",
+    "PrepareCorpus",
     "PrepareGlue",
     "PrepareHeadlines",
     "PrepareNq",
@@ -27,6 +29,7 @@ __all__ = [
 __getattr__ = lazy_attributes(
     __name__,
     {
+        "shardmill.pipelines.corpus.command": "PrepareCorpus",
         "shardmill.tasks.classification.glue_pipeline": "PrepareGlue",
         "shardmill.tasks.classification.pipeline": "PrepareClassification",
         "shardmill.tasks.headlines.pipeline": "PrepareHeadlines",

@@ -1,38 +1,23 @@
 """A build is one run of a `prepare_*` command. This is the state that its workers share."""
 
 import dataclasses
-import functools
-import importlib.metadata
-import sys
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from shardmill import files
 from shardmill.builds.fingerprint import describe_job, files_digest
 from shardmill.builds.ledger import Ledger
-from shardmill.config.prepare import PrepareConfig
+from shardmill.config.prepare import OutputConfig
 from shardmill.dataset.folder import BUILD, TOKENIZER, DatasetFolder
 from shardmill.errors import MachineError
 from shardmill.files import InputFile
+from shardmill.libraries import library_versions
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
 from shardmill.tokenization.template import Template
-from shardmill.version import VERSION
 
-BuildConfig = TypeVar("BuildConfig", bound=PrepareConfig, covariant=True)
+BuildConfig = TypeVar("BuildConfig", bound=OutputConfig, covariant=True)
 
-_LIBRARIES = (
-    "chardet",
-    "icu4py",
-    "numba",
-    "numpy",
-    "pyarrow",
-    "sentencepiece",
-    "sentencex",
-    "tokenizers",
-    "zlib-ng",
-)
 _loaded: dict[str, Tokenizer] = {}
 
 
@@ -40,7 +25,8 @@ _loaded: dict[str, Tokenizer] = {}
 class Build(Generic[BuildConfig]):
     """The config, output folder and ledger of a build, as they are sent to every worker.
 
-    `settings` are those that affect the records, with the tokenizer's defaults filled in.
+    `settings` are those that affect the records, with the tokenizer's defaults filled in. If the
+    command needs no tokenizer, the fields that describe one are empty.
     """
 
     config: BuildConfig
@@ -59,7 +45,7 @@ class Build(Generic[BuildConfig]):
     @property
     def tokenizer(self) -> Tokenizer:
         """The tokenizer saved in the dataset. Each process loads it once, and keeps its cache."""
-        self._require_same_versions()
+        self.require_same_versions()
         tokenizer = _loaded.get(self.tokenizer_digest)
         if tokenizer is None:
             tokenizer, _ = read_tokenizer(self.folder.path(TOKENIZER))
@@ -77,11 +63,11 @@ class Build(Generic[BuildConfig]):
 
         This is for work that does not use `tokenizer`, which makes the same check.
         """
-        self._require_same_versions()
+        self.require_same_versions()
         return work(self.config, *arguments)
 
-    def _require_same_versions(self) -> None:
-        for name, own in _versions().items():
+    def require_same_versions(self) -> None:
+        for name, own in library_versions().items():
             if own != self.versions[name]:
                 raise MachineError(
                     f"A worker has {name} {own}, and the driver {self.versions[name]}, so their "
@@ -89,21 +75,10 @@ class Build(Generic[BuildConfig]):
                 )
 
 
-@functools.cache
-def _versions() -> dict[str, str]:
-    """Returns the versions of the software that can affect the records."""
-    return {
-        "shardmill": VERSION,
-        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
-        "unicode": unicodedata.unidata_version,
-        **{name: importlib.metadata.version(name) for name in _LIBRARIES},
-    }
-
-
 def describe_build(
     command: str,
-    config: PrepareConfig,
-    tokenizer: Tokenizer,
+    config: OutputConfig,
+    tokenizer: Tokenizer | None,
     inputs: Sequence[InputFile],
     splits: Sequence[str],
     resolved: Mapping[str, Any],
@@ -112,12 +87,11 @@ def describe_build(
 
     `resolved` has the values that the task chose for settings that the user left unset.
     """
-    identity = tokenizer.identity()
-    casing = {name: identity[name] for name in ("do_lower_case", "strip_accents")}
+    identity = tokenizer.identity() if tokenizer else {}
+    casing = {name: identity[name] for name in ("do_lower_case", "strip_accents") if identity}
     settings = config.recorded() | casing | dict(resolved)
-    versions = dict(_versions())
-    job = describe_job(command, settings, splits, tokenizer, config.tokenizer, inputs, versions)
+    versions, source = dict(library_versions()), getattr(config, "tokenizer", "")
+    job = describe_job(command, settings, splits, tokenizer, source, inputs, versions)
     ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), job["fingerprint"])
-    digest = files_digest(tokenizer)
-    about = tokenizer.template, tokenizer.hub_source
-    return Build(config, settings, identity, digest, versions, ledger, *about), job
+    about = (tokenizer.template, tokenizer.hub_source) if tokenizer else (Template(), None)
+    return Build(config, settings, identity, files_digest(tokenizer), versions, ledger, *about), job

@@ -56,7 +56,7 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
             _log.warning("The real run would stop. %s", refusal)
         return estimate(job, options.num_workers or usable_cores())
     runner = beam_runner.choose_runner(options, small=job.workload < _SMALL_BYTES)
-    runner.check_can_run([build.folder.root, *(file.path for file in job.inputs)])
+    runner.check_can_run([build.folder.root, *job.other_paths, *(file.path for file in job.inputs)])
     with files.locked(build.folder.final.root) as lock:
         job, finished = start_job(transform, lock, keeps_lock=not runner.outlives_driver)
         build = job.build

@@ -9,7 +9,8 @@ from typing import Any, Generic
 import apache_beam as beam
 
 from shardmill import files
-from shardmill.builds.cards import write_cards
+from shardmill.builds.cards import write_cards, write_job_file
+from shardmill.builds.fingerprint import files_of
 from shardmill.builds.ledger import Ledger, Receipts, Stage
 from shardmill.builds.output_dir import prepare_output_dir
 from shardmill.config.prepare import PrepareConfig
@@ -37,7 +38,7 @@ class ReadStage:
 
     stage: Stage
     read: Callable[..., dict[str, Any]]
-    plan: Callable[[Build[Any], Receipts], WritePlan]
+    plan: Callable[[Build[Any], Receipts], Any]
 
 
 SplitScales = Mapping[str, tuple[str, float, float]]
@@ -61,17 +62,29 @@ class InputSample:
 
 
 @dataclasses.dataclass(frozen=True)
+class OwnOutput:
+    """How a command that writes something other than records does that, and estimates it.
+
+    `write` takes the place of `WriteDataset`. `estimate` takes a build in a temporary folder, and
+    the number of workers.
+    """
+
+    write: Callable[[Build[Any], bool], beam.PTransform]
+    estimate: Callable[[Build[Any], int], dict[str, Any]]
+
+
+@dataclasses.dataclass(frozen=True)
 class BuildJob(Generic[BuildConfig]):
     """Everything needed to run or estimate a `Prepare`, which keeps these members private.
 
     `stages` are the stages before writing. `plan` turns a pipeline's root into a collection of one
-    `WritePlan`. The last three fields come from `Prepare`'s methods of the same names.
+    `WritePlan`. The fields from `workload` on come from `Prepare`'s members of the same names.
     """
 
     label: str
     build: Build[BuildConfig]
     description: Mapping[str, Any]
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | None
     inputs: Sequence[InputFile]
     reading: ReadStage
     stages: Sequence[Stage]
@@ -79,10 +92,13 @@ class BuildJob(Generic[BuildConfig]):
     workload: float
     size_bound: float
     sample: Callable[[Build[Any]], InputSample]
+    other_paths: Sequence[str]
+    own_output: OwnOutput | None
 
     def expand(self, root: Any, clean_up: bool) -> Any:
         """Adds a started job to a pipeline. With `clean_up`, it removes its own working files."""
-        return self.plan(root) | WriteDataset(self.build, clean_up)
+        write: Callable[..., Any] = self.own_output.write if self.own_output else WriteDataset
+        return self.plan(root) | write(self.build, clean_up)
 
 
 class Prepare(beam.PTransform, Generic[BuildConfig]):
@@ -97,6 +113,9 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
     _listing_stages: tuple[Stage, ...] = ()
     _later_stages: tuple[Stage, ...] = ()
     _waiting: BuildConfig | None = None
+    _other_paths: Sequence[str] = ()
+    """The files that workers read besides the inputs."""
+    _own_output: OwnOutput | None = None
 
     def __init__(
         self,
@@ -109,7 +128,9 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
     ) -> None:
         super().__init__()
         self._inputs, self._reading, self._waiting = inputs, reading, None
-        self._tokenizer = tokenizer or tokenizer_of(config)
+        self._tokenizer = tokenizer or (
+            tokenizer_of(config) if isinstance(config, PrepareConfig) else None
+        )
         self._build: Build[BuildConfig]
         self._build, self._description = describe_build(
             self._command, config, self._tokenizer, inputs, splits, resolved
@@ -158,15 +179,15 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
 
     def _size_bound(self) -> float:
         """Returns a generous upper bound on the dataset's size, padding included."""
-        return self._build.config.max_seq_length * self._workload()
+        return getattr(self._build.config, "max_seq_length", 1) * self._workload()
 
     @abc.abstractmethod
     def _units(self, root: Any) -> Any:
         """Returns a collection of one list of the units to read."""
 
-    @abc.abstractmethod
     def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
         """Samples a few megabytes of input in this process, writing any files to `scratch`."""
+        raise NotImplementedError
 
 
 def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
@@ -184,6 +205,8 @@ def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
         workload=transform._workload(),
         size_bound=transform._size_bound(),
         sample=transform._sample,
+        other_paths=transform._other_paths,
+        own_output=transform._own_output,
     )
 
 
@@ -198,9 +221,11 @@ def start_job(
     folder, finished = prepare_output_dir(lock, transform._description, build.config.overwrite)
     ledger = Ledger(folder, build.ledger.fingerprint, lock if keeps_lock else None)
     transform._build = dataclasses.replace(build, ledger=ledger)
-    for name, data in transform._tokenizer.as_files().items():
+    for name, data in files_of(transform._tokenizer).items():
         if not finished or files.size(folder.path(TOKENIZER, name)) != len(data):
             folder.publish(f"{TOKENIZER}/{name}", data)
+    if transform._inputs:
+        write_job_file(folder, transform._command, build.config, replace=not finished)
     if finished:
         write_cards(folder, finished, replace=False)
         dataclasses.replace(ledger, lock=lock).close()

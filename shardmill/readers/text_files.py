@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import lzma
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, Self, cast
 
 from zlib_ng import gzip_ng, zlib_ng
@@ -17,7 +17,7 @@ from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 
 BLOCK_BYTES = 2 << 20
-_HEAD_BYTES, _MAGIC_BYTES = 256 << 10, 10
+HEAD_BYTES, _MAGIC_BYTES = 256 << 10, 10
 
 
 _GZIP_ERROR = cast(type[Exception], zlib_ng.error)
@@ -56,13 +56,19 @@ def unpacking(file: InputFile, start: int = 0, whole: bool = False) -> Iterator[
 
 @contextlib.contextmanager
 def decompressing(stream: BinaryIO, file: InputFile) -> Iterator[BinaryIO]:
-    if not (compression := compression_of(file)):
-        yield stream
-        return
+    compression = compression_of(file)
+    with explaining_damage(file):
+        yield _COMPRESSIONS[compression][1](stream) if compression else stream
+
+
+@contextlib.contextmanager
+def explaining_damage(file: InputFile) -> Iterator[None]:
+    """Turns the errors of a file's decompressor into messages."""
     try:
-        yield _COMPRESSIONS[compression][1](stream)
+        yield
     except (EOFError, _GZIP_ERROR, lzma.LZMAError, OSError) as error:
-        if getattr(error, "errno", None):  # An I/O error, not a damaged file.
+        # An error with a number is about I/O, and not about a damaged file.
+        if getattr(error, "errno", None) or not (compression := compression_of(file)):
             raise
         if "too much memory" in str(error):
             raise ShardmillError(
@@ -78,24 +84,37 @@ def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
     return iter(lambda: stream.read(BLOCK_BYTES), b"")
 
 
-def transcoded(stream: BinaryIO, codec: str) -> Iterator[bytes]:
-    """Yields a stream's text as UTF-8, in blocks of which only the last is short.
+def as_utf_8(blocks: Iterable[bytes], form: text_encoding.TextFormat) -> Iterator[bytes]:
+    """Yields the text after any byte order mark. Undecodable bytes become invalid UTF-8."""
+    blocks = _skipping(blocks, form.mark_size)
+    if form.codec != text_encoding.UTF_8:
+        decoded = codecs.iterdecode(blocks, form.codec, text_encoding.KEEP_INVALID)
+        blocks = (text.encode(errors="surrogateescape") for text in decoded)
+    return (block.replace(b"\r", b"\n") if form.lone_returns else block for block in blocks)
 
-    What the codec cannot read is passed on as invalid UTF-8.
-    """
-    pending = b""
-    for text in codecs.iterdecode(blocks_of(stream), codec, text_encoding.KEEP_INVALID):
-        pending += text.encode(errors="surrogateescape")
+
+def _skipping(blocks: Iterable[bytes], skip: int) -> Iterator[bytes]:
+    for block in blocks:
+        if len(block) > skip:
+            yield block[skip:]
+        skip = max(0, skip - len(block))
+
+
+def in_full_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Yields the same bytes in blocks of which only the last is short."""
+    pending = bytearray()
+    for piece in pieces:
+        pending += piece
         while len(pending) >= BLOCK_BYTES:
-            yield pending[:BLOCK_BYTES]
-            pending = pending[BLOCK_BYTES:]
+            yield bytes(pending[:BLOCK_BYTES])
+            del pending[:BLOCK_BYTES]
     if pending:
-        yield pending
+        yield bytes(pending)
 
 
 def head_of(file: InputFile) -> bytes:
     with unpacking(file) as stream:
-        return stream.read(_HEAD_BYTES)
+        return stream.read(HEAD_BYTES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,17 +137,9 @@ class TextFile:
 
     def blocks(self, skip: int = 0) -> Iterator[bytes]:
         """Yields the text after its first `skip` bytes. Undecodable bytes become invalid UTF-8."""
-        decoder = codecs.getincrementaldecoder(self.form.codec)(text_encoding.KEEP_INVALID)
+        return _skipping(self._unskipped_blocks(), skip)
+
+    def _unskipped_blocks(self) -> Iterator[bytes]:
         with unpacking(self.file) as stream:
             stream.read(self.form.mark_size)
-            ended = False
-            while not ended:
-                block = stream.read(BLOCK_BYTES)
-                ended = not block
-                if self.form.codec != text_encoding.UTF_8:
-                    block = decoder.decode(block, ended).encode(errors="surrogateescape")
-                if self.form.lone_returns:
-                    block = block.replace(b"\r", b"\n")
-                block, skip = block[skip:], max(0, skip - len(block))
-                if block:
-                    yield block
+            yield from as_utf_8(blocks_of(stream), dataclasses.replace(self.form, mark_size=0))

@@ -81,6 +81,10 @@ class Texts:
         spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
         return [str(data[start:end], "utf-8") for start, end in spans]
 
+    def as_bytes(self) -> list[bytes]:
+        data = self.data.tobytes()
+        return [data[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+
     def lines(self) -> str:
         """Returns the texts as one string, with a newline after each."""
         return str(_as_lines(self.data, self.starts, self.ends).data, "utf-8")

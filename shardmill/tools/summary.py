@@ -32,7 +32,11 @@ def print_summary(manifest: Manifest, location: str, console: Console) -> None:
     for first in range(0, len(splits), _SPLITS_IN_A_TABLE):
         header, *rows = outline.counts_table(manifest, splits[first : first + _SPLITS_IN_A_TABLE])
         console.print(_table([[n.replace("_", "\n", len(n) > 8) for n in header], *rows]))
+    if funnel := outline.funnel_table(manifest):
+        console.print(_table(funnel))
     _print_sources(manifest, console)
+    if edits := outline.describe_edits(manifest):
+        print_text(console, edits)
     if any(set(split["dropped"]) - _UNLISTED for split in manifest["splits"].values()):
         print_text(console, f"{DROPPED} gives the file and place of dropped inputs.")
     for warning in manifest["warnings"]:
@@ -73,6 +77,8 @@ def _print_sources(manifest: Manifest, console: Console) -> None:
     if named := outline.sources_table(manifest):
         header = ["\n".join(title.rsplit(" ", 1)) for title in named[0]]
         console.print(_table([header, *named[1:]], pad_edge=False, collapse_padding=True))
+    if manifest["config"].get("split_by_language"):
+        return
     for name, source in outline.sources_of(manifest)[1].items():
         language = source.get("sentences_split_as")
         words = f"{name}: read" if named else "Read"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from shardmill.config.corpus import BYTES_PER_TOKEN
+from shardmill.config.reading import BYTES_PER_TOKEN
 from shardmill.config.vocab import VocabConfig
 from shardmill.curation.dedup import find_duplicates, hash_entries
 from shardmill.features.mixing import Amounts, allocate_budget
@@ -13,7 +13,7 @@ from shardmill.files import InputFile
 from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.corpus_files import Extent
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
+from shardmill.readers.corpora.reading import in_sentences, read_filtered
 from shardmill.readers.corpora.sampling import sample_source
 from shardmill.rng import key_for, permuted
 from shardmill.text_encoding import REPAIR_REASONS
@@ -62,14 +62,14 @@ class TrainingText:
     def lines(self, source: str, wanted: float, purpose: str) -> list[str]:
         """Returns lines that add up to about `wanted` bytes, repeating a source that has fewer."""
         whole, share = divmod(round(wanted / max(1, self._sample_bytes[source]), 9), 1)
-        language, duplicates = language_for(source, self._config), self._duplicates[source]
+        duplicates = self._duplicates[source]
         found: list[str] = []
         owed, seen = 0.0, 0
         for extent, documents in self._read(source):
             repeated = np.flatnonzero(duplicates[seen : seen + len(documents)]).tolist()
             drops = [(place, "duplicate", "") for place in repeated]
             seen += len(documents)
-            texts = in_sentences(documents.without(drops), extent.origin, language).sentences
+            texts = in_sentences(documents.without(drops), extent.origin, self._config).sentences
             sizes = texts.ends - texts.starts
             key = key_for(self._config.random_seed, f"{purpose} {source} {seen}")
             order = permuted(key, len(texts), 0, len(texts))

@@ -8,10 +8,11 @@ import shardmill
 from shardmill import files
 from shardmill.builds.ledger import Attempt
 from shardmill.dataset.folder import DatasetFolder
+from shardmill.pipelines.read.copies import Unpacked
 from shardmill.pipelines.read.corpus import scan
 from shardmill.readers.corpora.corpus_files import CorpusFile
 from shardmill.readers.corpora.detecting import reconcile_formats
-from shardmill.readers.corpora.reading import in_sentences, language_for, read_filtered
+from shardmill.readers.corpora.reading import in_sentences, read_filtered
 
 
 @dataclasses.dataclass
@@ -37,14 +38,14 @@ def read_corpus(tmp_path):
         config = shardmill.PretrainingConfig(**paths, **settings)
         (file,) = files.describe_splits({name: [str(path)]}, config.encoding)
         attempt = Attempt(DatasetFolder(str(tmp_path / "work")), 0)
-        (entry,) = scan(config, attempt, [file])["files"]
-        origin = CorpusFile.from_json(entry, file, attempt.folder.path(*attempt.outputs))
+        (entry,) = scan(config, attempt, [(file, Unpacked())])["files"]
+        origin = CorpusFile.from_json(entry, file, attempt.folder.root)
         (origin,) = reconcile_formats([origin], config)
         found, before = Found(format=origin.format), 0
         for extent in origin.extents(slice_bytes):
             found.extents, lines = found.extents + 1, 0
             for read in read_filtered(extent, config):
-                part = in_sentences(read, origin, language_for(name, config))
+                part = in_sentences(read, origin, config)
                 found.largest = max(found.largest, len(part.sentences.data))
                 texts = [line.strip() for line in part.sentences.strings()]
                 found.documents += [texts[a:b] for a, b in itertools.pairwise(part.first_sentences)]

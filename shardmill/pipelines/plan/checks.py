@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping
 
 from shardmill.builds.manifest import dropped_lines
 from shardmill.builds.tally import TOLERATED_BAD_INPUTS, Tally
-from shardmill.config.prepare import PrepareConfig
+from shardmill.config.prepare import OutputConfig
 from shardmill.dataset.folder import DROPPED
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.build import Build
 
 
 def require_usable(
-    build: Build[PrepareConfig], inputs: Mapping[str, Tally], expected: Collection[str]
+    build: Build[OutputConfig], inputs: Mapping[str, Tally], expected: Collection[str]
 ) -> None:
     """Raises if a split is empty, or has too many drops for reasons not in `expected`."""
     for split, tally in inputs.items():
@@ -35,3 +35,18 @@ def require_usable(
             f"--max_bad_fraction={limit:g} allows. {first}. Mend what {listed} lists, or pass "
             f"--max_bad_fraction={math.ceil(1000 * bad / (used + bad)) / 1000:g} to leave them out."
         )
+
+
+def require_documents(tally: Tally, expected: Collection[str]) -> None:
+    """Raises if nothing is left of a corpus."""
+    if tally.counts["inputs_used"] or not tally.dropped.notes:
+        return
+    counts = ", ".join(f"{n:,} as {reason}" for reason, n in tally.dropped.counts.most_common(5))
+    note = tally.dropped.first(tally.dropped.counts.most_common(1)[0][0])
+    way = (
+        "Loosen the filters" if note.reason in expected else "Check --input_format and --text_field"
+    )
+    raise ShardmillError(
+        f"Every document was dropped: {counts}. The first of these is at {note.place}: "
+        f"{note.detail}. {way}."
+    )

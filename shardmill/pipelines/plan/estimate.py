@@ -6,13 +6,14 @@ import logging
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from rich import filesize
 
 from shardmill import files
+from shardmill.builds.fingerprint import files_of
 from shardmill.builds.ledger import Attempt, Ledger, Receipts
 from shardmill.builds.shard_writer import Part
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
@@ -39,9 +40,11 @@ def estimate(job: BuildJob[Any], workers: int = 1) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
         ledger = Ledger(DatasetFolder(folder), "estimate")
         ledger.open()
-        for name, data in job.tokenizer.as_files().items():
+        for name, data in files_of(job.tokenizer).items():
             ledger.publish(f"{TOKENIZER}/{name}", data)
         build = dataclasses.replace(job.build, ledger=ledger)
+        if job.own_output:
+            return job.own_output.estimate(build, workers)
         sample = job.sample(build)
         config = dataclasses.replace(build.config, max_bad_fraction=1, **sample.changes)
         return _extrapolate(job, dataclasses.replace(build, config=config), sample, workers)
@@ -101,18 +104,32 @@ def _extrapolate(
         joined, pieces = splits["train"]["bytes"], costs.write.units + build.config.num_shards
         reads = 2 * pieces + joined / files.MAX_READ_BYTES
         stages.append(StageCost(build.config.num_shards, reads, 2, joined, joined))
-    is_remote = files.is_remote(output)
-    duration = seconds_for(stages, workers, seconds_to_move_a_byte(job.inputs) if is_remote else 0)
+    summary = summary_of(splits, stages, job.inputs, output, workers, 1 / sample.factor)
+    return summary | {"packed": bool(build.settings.get("pack"))}
+
+
+def summary_of(
+    splits: Mapping[str, Mapping[str, int]],
+    stages: Sequence[StageCost],
+    inputs: Sequence[files.InputFile],
+    output: str,
+    workers: int,
+    sampled_share: float,
+) -> dict[str, Any]:
+    """Returns what a dry run reports."""
+    is_remote, size = files.is_remote(output), sum(split["bytes"] for split in splits.values())
+    duration = seconds_for(stages, workers, seconds_to_move_a_byte(inputs) if is_remote else 0)
     return {
         "dry_run": True,
-        "packed": bool(build.settings.get("pack")),
-        **{key: sum(split[key] for split in splits.values()) for key in ("examples", "bytes")},
+        "packed": False,
+        "examples": sum(split["examples"] for split in splits.values()),
+        "bytes": size,
         "working_bytes": round(sum(stage.bytes_written for stage in stages) - size),
         "cpu_seconds": round(sum(stage.cpu_seconds for stage in stages), 1),
         "workers": workers,
         "seconds": round(duration, 1),
         "requests": round(requests_for(stages, workers, duration, output)) if is_remote else 0,
-        "sampled_share": round(1 / sample.factor, 6),
+        "sampled_share": round(sampled_share, 6),
         "splits": splits,
     }
 

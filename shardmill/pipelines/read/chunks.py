@@ -118,7 +118,7 @@ class PrepareChunks(Prepare[BuildConfig]):
         self, chunks: int, size: float, _: Any, __: Any, examples: Mapping[str, int]
     ) -> StageCosts:
         """A chunk is read from the input once, and its arrays by each part that overlaps it."""
-        length, count = self._build.config.max_seq_length, len(self._sources)
+        length, count = self._build.settings["max_seq_length"], len(self._sources)
         parts = sum(count_parts(own * length) for own in examples.values())
         scan = StageCost(count, 2 * count + size / files.MAX_READ_BYTES, bytes_read=size)
         read, write = StageCost(chunks, chunks, 1, size), StageCost(parts, chunks + parts, 2)

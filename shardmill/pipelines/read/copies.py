@@ -2,22 +2,29 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+import json
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from shardmill import files
-from shardmill.builds.ledger import Attempt, Receipts, Stage
-from shardmill.config.corpus import CorpusConfig
-from shardmill.dataset.folder import work_name
+from shardmill.builds.ledger import Attempt, ChecksumWriter, Receipts, Stage
+from shardmill.config.reading import ReadingConfig
+from shardmill.dataset.folder import checksum_of, work_name
 from shardmill.errors import MachineError, ShardmillError
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.readers import text_files
+from shardmill.readers.cache import Cache, read_entry, write_entry
 from shardmill.readers.corpora import members
-from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
+from shardmill.readers.corpora.copying import blocks_to_copy, is_rewritten, needs_copy, with_copy
 from shardmill.readers.corpora.corpus_files import CorpusFile
 from shardmill.readers.corpora.detecting import detect_format
-from shardmill.readers.corpora.seekable import Piece, write_copy, write_list
+from shardmill.readers.corpora.seekable import Piece, move_copy, write_copy, write_list
+
+Write = Callable[[bytes], object]
+Written = tuple[int, int, int]
+"""The offset of a piece's table, its length, and the stored byte of its file at which it stops."""
 
 UNPACK = Stage("unpack", "Unpacking", "bytes")
 _MOST_PIECES_IN_A_UNIT = 256  # Each of a file's slices names its copy.
@@ -36,28 +43,34 @@ def list_shares(build: Build[Any]) -> list[tuple[int, InputFile, int]]:
 
     def starts_of(file: InputFile) -> range:
         starts = members.share_starts(file)
-        # In a legacy encoding, a member could end inside a character.
-        return range(0) if starts and detect_format(file, build.config).form.transcode else starts
+        return range(0) if starts and is_rewritten(detect_format(file, build.config)) else starts
 
     inputs = build.inputs()
     found = files.in_parallel(inputs[0].path, starts_of, inputs)
     return [(n, inputs[n], start) for n, starts in enumerate(found) for start in starts]
 
 
-def unpack(_: CorpusConfig, attempt: Attempt, unit: tuple[int, InputFile, int]) -> dict[str, Any]:
+def unpack(
+    config: ReadingConfig, attempt: Attempt, unit: tuple[int, InputFile, int]
+) -> dict[str, Any]:
     number, file, offset = unit
     share, name = members.Share(file, offset), work_name("copies", f"share-{attempt.unit}")
     attempt.amount = min(members.SHARE_BYTES, file.size - offset)
     if share.start is None:
         return {}
+
+    def make(write: Write, start: int) -> Written:
+        with share.unpacking() as stream:
+            return (*write_copy(text_files.blocks_of(stream), write, start), share.stop)
+
     try:
-        with attempt.publishing(name) as output, share.unpacking() as stream:
-            piece = write_copy(text_files.blocks_of(stream), output.write, 0)
+        with attempt.publishing(name) as output:
+            table, length, stop = _write_piece(config, file, ["share", offset], make, output)
     except MachineError:
         raise
     except ShardmillError:  # The scan will read on from here, and report any real damage.
         return {}
-    return {"file": number, "start": share.start, "stop": share.stop, "piece": (name, *piece)}
+    return {"file": number, "start": share.start, "stop": stop, "piece": (name, table, length)}
 
 
 def unpacked_by_file(build: Build[Any], receipts: Receipts) -> dict[int, Unpacked]:
@@ -71,7 +84,7 @@ def unpacked_by_file(build: Build[Any], receipts: Receipts) -> dict[int, Unpacke
 
 
 def copied(
-    attempt: Attempt, origins: Sequence[tuple[CorpusFile, Unpacked]]
+    config: ReadingConfig, attempt: Attempt, origins: Sequence[tuple[CorpusFile, Unpacked]]
 ) -> Iterator[CorpusFile]:
     """Copies whatever is not unpacked yet. The copies can be read once all are yielded."""
     name, output = work_name("copies", str(attempt.unit)), None
@@ -80,11 +93,43 @@ def copied(
             pieces = list(done.pieces)
             if needs_copy(origin) and done.stop < origin.file.size:
                 output = output or stack.enter_context(attempt.publishing(name))
-                with text_files.unpacking(origin.file, done.stop, whole=True) as stream:
-                    written = write_copy(blocks_to_copy(origin, stream), output.write, output.size)
-                pieces.append(Piece(attempt.folder.path(name), *written))
+                fields = config.for_source(origin.file.split).text_field
+                key = [origin.format, origin.form.codec, fields, done.stop]
+                make = functools.partial(_copy_rest, config, origin, done.stop)
+                table, length, _ = _write_piece(config, origin.file, key, make, output)
+                pieces.append(Piece(attempt.folder.path(name), table, length))
             if len(pieces) > _MOST_PIECES_IN_A_UNIT:
                 listing = work_name("copies", f"list-{attempt.unit}-{number}")
                 with attempt.publishing(listing) as own:
                     pieces = [write_list(pieces, own.write, attempt.folder.path(listing))]
             yield with_copy(origin, pieces) if pieces else origin
+
+
+def _copy_rest(
+    config: ReadingConfig, origin: CorpusFile, offset: int, write: Write, start: int
+) -> Written:
+    with files.open_input(origin.file, origin.file.size) as stored:
+        stored.seek(offset)
+        return (*write_copy(blocks_to_copy(origin, stored, config), write, start), origin.file.size)
+
+
+def _write_piece(
+    config: ReadingConfig,
+    file: InputFile,
+    key: list[Any],
+    make: Callable[[Write, int], Written],
+    output: ChecksumWriter,
+) -> Written:
+    """Takes the piece from the cache, if there is one. There a file is known by its version."""
+    known = [file.path, file.size, file.modified_ns, file.etag, file.encoding]
+    if not (cache := Cache.of(config, "unpacked", lambda: [*known, *key])):
+        return make(output.write, output.size)
+    path, entry = cache.path_of(b"piece"), cache.path_of(b"entry")
+    table, length, stop, size, checksum = json.loads(read_entry(entry) or b"[0, 0, 0, -1, 0]")
+    # An object store checks its own files.
+    if files.size(path) != size or not (files.is_remote(path) or checksum_of(path) == checksum):
+        with files.publishing(path) as stream:
+            table, length, stop = make((own := ChecksumWriter(stream)).write, 0)
+        about = [table, length, stop, own.size, f"{own.checksum:08x}"]
+        write_entry(entry, json.dumps(about).encode())
+    return move_copy(Piece(path, table, length), output.write, output.size), length, stop

@@ -10,7 +10,7 @@ import apache_beam as beam
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt, Receipts, Stage
-from shardmill.config.corpus import CorpusConfig
+from shardmill.config.reading import ReadingConfig
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.read import copies
@@ -129,9 +129,9 @@ def _list_files(build: Build[Any], receipts: Receipts) -> list[ScanUnit]:
     return units
 
 
-def scan(config: CorpusConfig, attempt: Attempt, unit: ScanUnit) -> dict[str, Any]:
+def scan(config: ReadingConfig, attempt: Attempt, unit: ScanUnit) -> dict[str, Any]:
     detected = [(detect_format(file, config), unpacked) for file, unpacked in unit]
-    origins = list(copies.copied(attempt, detected))
+    origins = list(copies.copied(config, attempt, detected))
     attempt.amount = sum(file.size for file, _ in unit)
     return {"files": [refine_format(one, config).to_json(attempt.folder.root) for one in origins]}
 

@@ -1,14 +1,16 @@
-"""Finds the documents that duplicate an earlier one, before any is tokenized.
+"""Finds the documents, lines or paragraphs that duplicate an earlier one, before any is tokenized.
 
 Each document writes an entry keyed by the digest of its text and, for near duplicates, one for each
 band of its MinHash. Entries are grouped by key, and the duplicates found are grouped by slice, both
 through sorted files. "Earlier" refers to the order of sources, files and lines, so the result does
-not depend on the order in which workers run.
+not depend on the order in which workers run. Lines or paragraphs are found in the same way, in a
+second pass over the documents that the first has left.
 """
 
 import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,23 +20,65 @@ import numpy as np
 from shardmill.builds import sorted_runs
 from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.sorted_runs import KeyRange, RunWriter, SortedRun, SortedRuns
-from shardmill.config.corpus import CorpusConfig
+from shardmill.config.reading import ReadingConfig
 from shardmill.curation.dedup import DUPLICATE, entry_type, find_duplicates, hash_entries
-from shardmill.jit import Records
+from shardmill.jit import Ints, Records
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
+from shardmill.readers.corpora import repeats
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.reading import read_filtered
 
-FINGERPRINT = Stage("fingerprint", "Fingerprinting", "bytes")
-SORT = Stage("sort", "Sorting fingerprints", "bytes")
-MATCH = Stage("match", "Finding copies", "bytes")
-RETURN = Stage("return", "Sorting copies", "bytes")
-STAGES = (FINGERPRINT, SORT, MATCH, RETURN)
-REASONS = ("duplicate", "near_duplicate")
+DOCUMENTS = "documents"
+REASONS = ("duplicate", "near_duplicate", repeats.REASON)
+_TITLES = {
+    "fingerprint": "Fingerprinting",
+    "sort": "Sorting fingerprints",
+    "match": "Finding copies",
+    "return": "Sorting copies",
+}
 # A document's number is its extent's number times this, plus its index in the extent.
 _PER_EXTENT = 1 << 32
+
+
+def passes_for(config: ReadingConfig) -> list[str]:
+    """Returns what each pass compares."""
+    wanted = (config.dedup != "none", config.dedup_lines, config.dedup_paragraphs)
+    return list(itertools.compress((DOCUMENTS, repeats.LINES, repeats.PARAGRAPHS), wanted))
+
+
+def stages_for(config: ReadingConfig) -> list[Stage]:
+    return [stage for items in passes_for(config) for stage in _stages_of(items)]
+
+
+def _stages_of(items: str) -> list[Stage]:
+    name, title = ("", "") if items == DOCUMENTS else (f"_{items}", f" ({items})")
+    return [Stage(one + name, own + title, "bytes") for one, own in _TITLES.items()]
+
+
+def find_all_duplicates(build: Build[Any], slices: Any) -> list[Any]:
+    """Returns a collection of one `Duplicates` for each pass."""
+    found: list[Any] = []
+    for items in passes_for(build.config):
+        found.append(slices | f"Duplicate{items.title()}" >> FindDuplicates(build, items, *found))
+    return found
+
+
+def read_without(
+    duplicates: Sequence["Duplicates"], unit: CorpusSlice, config: ReadingConfig
+) -> list[Iterator[Documents]]:
+    """Returns the cleaned documents of each of a slice's extents, without the duplicates."""
+    readings = [read_filtered(extent, config) for extent in unit.extents]
+    for own in duplicates:
+        readings = list(map(own.remove, readings, own.in_slice(unit)))
+    return readings
+
+
+def _first_lines(documents: Documents, items: str) -> Ints:
+    return (
+        documents.first_sentences if items == DOCUMENTS else repeats.first_lines(documents, items)
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +93,7 @@ class ExtentIndex:
 
 @dataclasses.dataclass(frozen=True)
 class Duplicates:
+    items: str
     layout: ExtentIndex
     matches: SortedRuns
 
@@ -56,10 +101,13 @@ class Duplicates:
         """Drops the duplicates from an extent's filtered documents."""
         numbers, seen = matches["document"] % _PER_EXTENT, 0
         for documents in passages:
-            first, stop = np.searchsorted(numbers, [seen, seen + len(documents)])
-            drops = [self._drop(match, seen) for match in matches[first:stop]]
-            seen += len(documents)
-            yield documents.without(drops)
+            firsts = _first_lines(documents, self.items)
+            first, stop = np.searchsorted(numbers, [seen, seen + len(firsts) - 1])
+            if self.items == DOCUMENTS:
+                yield documents.without([self._drop(one, seen) for one in matches[first:stop]])
+            else:
+                yield repeats.without(documents, firsts, numbers[first:stop] - seen, self.items)
+            seen += len(firsts) - 1
 
     def in_slice(self, unit: CorpusSlice) -> list[Records]:
         """Returns the duplicates in each of a slice's extents, once each and in order."""
@@ -82,28 +130,31 @@ class Duplicates:
 
 
 class FindDuplicates(beam.PTransform):
-    """Turns a collection of one list of `CorpusSlice`s into one of `Duplicates`."""
+    """Turns a collection of one list of `CorpusSlice`s into one of `Duplicates`.
 
-    def __init__(self, build: Build[Any]) -> None:
+    It leaves out the duplicates that the `earlier` passes have found.
+    """
+
+    def __init__(self, build: Build[Any], items: str, *earlier: Any) -> None:
         super().__init__()
-        self._build = build
+        self._build, self._items, self._earlier = build, items, earlier
 
     def expand(self, slices: Any) -> Any:
         build, ledger = self._build, self._build.ledger
-        entry = entry_type(near=build.config.dedup == "near")
-        read = slices | RunUnits(
-            ledger, FINGERPRINT, functools.partial(build.run_checked, _fingerprint)
-        )
+        fingerprint, sort, match, sort_back = _stages_of(items := self._items)
+        entry = entry_type(near=_is_near(build.config, items))
+        work = functools.partial(build.run_checked, functools.partial(_fingerprint, items))
+        read = slices | RunUnits(ledger, fingerprint, work, *self._earlier)
         layout = read | "LayOut" >> MapSingleton(_index_extents)
-        entries = read | "Entries" >> _Gather(build, SORT, entry)
+        entries = read | "Entries" >> _Gather(build, sort, entry)
         matches = (
             entries
             | "ListKeys"
             >> MapSingleton(lambda own: KeyRange.split(-(-own.size // sorted_runs.RUN_BYTES)))
-            | RunUnits(ledger, MATCH, _match, entries, layout)
-            | "Verdicts" >> _Gather(build, RETURN, DUPLICATE)
+            | RunUnits(ledger, match, functools.partial(_match, match), entries, layout)
+            | "Verdicts" >> _Gather(build, sort_back, DUPLICATE)
         )
-        return layout | "Combine" >> MapSingleton(Duplicates, matches)
+        return layout | "Combine" >> MapSingleton(functools.partial(Duplicates, items), matches)
 
 
 class _Gather(beam.PTransform):
@@ -135,14 +186,23 @@ def _regroup(
     return {"runs": own.regroup(attempt, stage.name, *unit)}
 
 
-def _fingerprint(config: CorpusConfig, attempt: Attempt, unit: CorpusSlice) -> dict[str, Any]:
-    writer, lines = RunWriter(attempt, FINGERPRINT.name), []
-    for number, extent in enumerate(unit.extents, unit.first_extent):
+def _is_near(config: ReadingConfig, items: str) -> bool:
+    return items == DOCUMENTS and config.dedup == "near"
+
+
+def _fingerprint(
+    items: str, config: ReadingConfig, attempt: Attempt, unit: CorpusSlice, *earlier: Duplicates
+) -> dict[str, Any]:
+    writer, lines = RunWriter(attempt, _stages_of(items)[0].name), []
+    readings = zip(unit.extents, read_without(earlier, unit, config), strict=True)
+    for number, (extent, batches) in enumerate(readings, unit.first_extent):
         first, line = number * _PER_EXTENT, 0
-        for documents in read_filtered(extent, config):
-            texts = (documents.sentences, documents.first_sentences)
-            writer.add(hash_entries(*texts, first, documents.lines, near=config.dedup == "near"))
-            first, line = first + len(documents), documents.next_line
+        for documents in batches:
+            firsts = _first_lines(documents, items)
+            places = documents.lines if items == DOCUMENTS else np.zeros_like(firsts[1:])
+            near = _is_near(config, items)
+            writer.add(hash_entries(documents.sentences, firsts, first, places, near))
+            first, line = first + len(places), documents.next_line
         lines.append((extent.origin.file.name, line))
         attempt.amount += extent.size
     return {"runs": writer.finish(), "lines": lines}
@@ -158,13 +218,13 @@ def _index_extents(receipts: Receipts) -> ExtentIndex:
 
 
 def _match(
-    attempt: Attempt, keys: KeyRange, entries: SortedRuns, layout: ExtentIndex
+    stage: Stage, attempt: Attempt, keys: KeyRange, entries: SortedRuns, layout: ExtentIndex
 ) -> dict[str, Any]:
     """Finds the duplicates among the entries in a range of keys.
 
     Only the originals are kept between batches, so a billion copies of one page take no memory.
     """
-    writer = RunWriter(attempt, MATCH.name)
+    writer = RunWriter(attempt, stage.name)
     originals: Sequence[Records] = ()
     for batch in sorted_runs.batched(entries.read(keys.first, keys.last)):
         kept, matches = find_duplicates(np.concatenate([*originals, batch]))

@@ -1,6 +1,7 @@
 """The last stage of a build: adds up the counts and writes the manifest."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from shardmill import files
@@ -23,13 +24,17 @@ def commit_dataset(
     written: Receipts,
     plan: WritePlan,
 ) -> Manifest:
+    return commit(build, clean_up, lambda: _describe(build, joined, written, plan))
+
+
+def commit(build: Build[Any], clean_up: bool, describe: Callable[[], Manifest]) -> Manifest:
     """Writes and returns the manifest. With `clean_up`, it also removes the working files.
 
     An earlier attempt may have written the manifest already, and died while cleaning up.
     """
     if not (manifest := build.ledger.manifest()):
         repair = files.read_json(build.folder.path(REPAIR))
-        manifest = repair["manifest"] if repair else _describe(build, joined, written, plan)
+        manifest = repair["manifest"] if repair else describe()
         if damaged := damaged_files(build.folder, manifest):
             if repair:
                 build.ledger.publish(REPAIR, files.json_bytes(repair | {"files": damaged}))

@@ -17,6 +17,9 @@ WINDOW_BYTES = 256 * 1024
 SENTENCES, PARAGRAPHS, LINES = "sentences", "paragraphs", "lines"
 JSONL, PARQUET = "jsonl", "parquet"
 WIKI, WIKI_JSON = "wikiextractor", "wikiextractor_json"
+WARC, WET, MEDIAWIKI = "warc", "wet", "mediawiki"
+CSV, JSON, ARROW = CONVERTED = "csv", "json", "arrow"
+ARROW_FILE_MAGIC = b"ARROW1\0\0"
 
 # A row group can only be read from its start, so each extent of one decodes all rows before it.
 _MAX_EXTENTS_PER_GROUP = 16
@@ -27,11 +30,12 @@ _MAX_SAMPLED_GROUPS = 64
 class CorpusFile:
     """A file of a corpus, with everything that was detected about how to read it.
 
-    A compressed file, or one in a legacy encoding, is read from the pieces of a `copy`.
+    A file in which workers cannot seek, such as an `archive`, is read from the pieces of a `copy`.
     `length` is the file's size, or the uncompressed size of that copy.
     `groups` has the rows and bytes of text in each Parquet row group. `in_paragraphs` is the
     fraction of the text that is in lines of several sentences. A `doubtful` file is small and has
-    no blank line, so it could be one document or one on each line.
+    no blank line, so it could be one document or one on each line. `header` has a
+    MediaWiki dump's description of its wiki.
     """
 
     file: InputFile
@@ -43,6 +47,8 @@ class CorpusFile:
     split_sentences: bool = False
     copy: tuple[Piece, ...] = ()
     groups: tuple[tuple[int, int], ...] = ()
+    archive: str = ""
+    header: str = ""
 
     @property
     def size(self) -> int:

@@ -6,89 +6,123 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from shardmill import text_encoding
-from shardmill.config.corpus import CorpusConfig
+from shardmill import files, text_encoding
+from shardmill.config.reading import ReadingConfig
 from shardmill.config.settings import items_of
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
-from shardmill.readers.corpora import corpus_files, windows
-from shardmill.readers.corpora.corpus_files import CorpusFile
+from shardmill.readers.corpora import archives, corpus_files, windows
+from shardmill.readers.corpora.corpus_files import ARROW_FILE_MAGIC, CorpusFile
 from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora.markup import format_by_markup
 from shardmill.readers.corpora.reading import language_for, read_documents
 from shardmill.readers.corpora.sentences import share_in_paragraphs
+from shardmill.readers.corpora.whole_text import text_members
+from shardmill.text_encoding import TextFormat
 
-_OBJECT = r'\{\s*"[^"\n]*"\s*:'
-# The first object may follow a title line, or the end of a truncated row.
-_JSON_LINES = re.compile(rf"\s*+(?:[^\n]*+\n\s*+)?{_OBJECT}")
-_OTHER_JSON = re.compile(rf"\s*+(\[\s*+|(?=\{{ *\n)){_OBJECT}")
 _WIKI_JSON = re.compile(r'\s*+\{.{0,200}"url": ?"[^"]*\?curid=')
-_WIKI = re.compile(r'\s*+<doc id="')
-_DUMP = re.compile(r"\s*+(<\?xml[^>]*>\s*+)?<mediawiki\b")
+_SITE_INFO = re.compile("<siteinfo>.*?</siteinfo>", re.DOTALL)
+_WARC = re.compile(rb"[\r\n]*WARC/1\.\d(\r?)\n")
+_ARROW_STREAM = re.compile(rb"\xff\xff\xff\xff..[\0-\x0f]\0", re.DOTALL)
 _PLAIN = (corpus_files.SENTENCES, corpus_files.PARAGRAPHS, corpus_files.LINES)
-_TABLE = re.compile(r"\.[ct]sv(\.\w+)?$", re.IGNORECASE)
+_RAW = (corpus_files.WARC, corpus_files.WET, corpus_files.MEDIAWIKI)
+_OPENINGS = {
+    corpus_files.WARC: "a WARC file starts with WARC/1.0",
+    corpus_files.WET: "a WET file starts with WARC/1.0",
+    corpus_files.MEDIAWIKI: "a MediaWiki dump starts with <mediawiki",
+    corpus_files.WIKI: "WikiExtractor's output starts with <doc or {",
+    corpus_files.JSON: "a JSON array of objects starts with [{",
+}
 _SAMPLED_WINDOWS, _ROWS_WITHOUT_FIELD, _MOSTLY = 3, 100, 0.6
 _OR_LEAVE_OUT = "or leave the file out with a narrower pattern."
 
 
-def detect_format(file: InputFile, config: CorpusConfig) -> CorpusFile:
+def detect_format(file: InputFile, config: ReadingConfig) -> CorpusFile:
     """Detects a file's format and encoding, or raises if it cannot be read.
 
     The kinds of plain text are told apart later, by `refine_format`.
     """
-    head, named = text_files.head_of(file), config.input_format
-    if named == corpus_files.PARQUET or (
-        named == "auto" and head.startswith(text_encoding.PARQUET_MAGIC)
-    ):
-        return CorpusFile(file, corpus_files.PARQUET, file.size)
-    form = text_encoding.sniff(head, file.path, file.encoding)
-    text = head[form.mark_size :].decode(form.codec, "ignore").replace("\r", "\n")
-    plain = named in _PLAIN
-    return CorpusFile(file, named if plain else _by_markup(text, named, file.path), file.size, form)
+    head, named = text_files.head_of(file), config.for_source(file.split).input_format
+    named = corpus_files.CSV if named == "tsv" else named
+    if binary := _binary_format(head, named, file.path):
+        return CorpusFile(file, binary, file.size)
+    if archive := archives.kind_of(head):
+        form, (text, apparent) = TextFormat(), _first_member(file, archive)
+    else:
+        form = text_encoding.sniff(head, file.path, file.encoding)
+        text = head[form.mark_size :].decode(form.codec, "ignore")
+        apparent = format_by_markup(text, file.path)
+    format = _text_format(text, apparent, named, file.path)
+    site = _SITE_INFO.search(text) if format == corpus_files.MEDIAWIKI else None
+    return CorpusFile(
+        file, format, file.size, form, archive=archive, header=site[0] if site else ""
+    )
 
 
-def _by_markup(text: str, named: str, path: str) -> str:
-    if _DUMP.match(text):
-        raise ShardmillError(
-            f"{path}, line 1: this is a MediaWiki dump, whose markup would be read as text. Run "
-            "WikiExtractor on it, and pass that program's output."
-        )
-    if _OTHER_JSON.match(text):
-        raise ShardmillError(
-            f"{path}, line 1: this is JSON, but not with an object on each line. Convert it: "
-            f"jq -c '{'.[]' if text.lstrip()[0] == '[' else '.'}', {_OR_LEAVE_OUT}"
-        )
-    if named == corpus_files.JSONL:
+def _binary_format(head: bytes, named: str, path: str) -> str | None:
+    if named in (corpus_files.PARQUET, corpus_files.ARROW):
         return named
-    if _JSON_LINES.match(text):
-        return (
-            corpus_files.WIKI_JSON
-            if named == corpus_files.WIKI or _WIKI_JSON.match(text)
-            else corpus_files.JSONL
-        )
-    if _WIKI.match(text):
-        return corpus_files.WIKI
-    if named == corpus_files.WIKI and text.strip():
+    if named == "auto" and head.startswith(text_encoding.PARQUET_MAGIC):
+        return corpus_files.PARQUET
+    if named == "auto" and (head.startswith(ARROW_FILE_MAGIC) or _ARROW_STREAM.match(head)):
+        return corpus_files.ARROW
+    if named not in ("auto", corpus_files.WARC, corpus_files.WET) or not (
+        warc := _WARC.match(head)
+    ):
+        return None
+    if not warc[1]:
         raise ShardmillError(
-            f"{path}, line 1: WikiExtractor's output starts with <doc or {{, and this does not. "
-            "Check --input_format."
+            f"{path}, line 1: its CRLF line ends were changed to LF, so its records no longer have "
+            "their stated lengths. Copy it again, as a binary file."
         )
-    if _TABLE.search(path):
+    if b"WARC-Type: metadata" in head and b'{"Container":' in head:
         raise ShardmillError(
-            f"{path} is named like a table, whose other columns would be read as text. Export it "
-            "as JSON Lines or Parquet or, if it is plain text, name its --input_format."
+            f"{path} is a WAT file, which has the pages' metadata but not their text. Use the "
+            f"crawl's WET or WARC files, {_OR_LEAVE_OUT}"
         )
-    return corpus_files.SENTENCES
+    return corpus_files.WET if b"WARC-Type: conversion" in head else corpus_files.WARC
 
 
-def refine_format(origin: CorpusFile, config: CorpusConfig) -> CorpusFile:
+def _first_member(file: InputFile, archive: str) -> tuple[str, str]:
+    """Returns the start and the apparent format of an archive's first file."""
+    with files.open_input(file) as stored:
+        for _, blocks, format in text_members(stored, file, archive):
+            return next(blocks, b"")[: text_files.HEAD_BYTES].decode(errors="ignore"), format
+    return "", corpus_files.SENTENCES
+
+
+def _text_format(text: str, apparent: str, named: str, path: str) -> str:
+    """Returns the format to read, given the one that the user `named` and the `apparent` one."""
+    if named in _PLAIN:
+        return named
+    if not text.strip():
+        return named if named in (corpus_files.JSONL, *_RAW) else corpus_files.SENTENCES
+    if named == corpus_files.CSV:
+        return named
+    if apparent == corpus_files.JSONL and named in ("auto", corpus_files.WIKI, corpus_files.JSON):
+        is_wiki = named == corpus_files.WIKI or _WIKI_JSON.match(text)
+        return corpus_files.WIKI_JSON if is_wiki else apparent
+    if named in ("auto", apparent) or (named, apparent) == (corpus_files.JSONL, corpus_files.JSON):
+        return apparent
+    if named in _OPENINGS:
+        raise ShardmillError(
+            f"{path}, line 1: {_OPENINGS[named]}, and this does not. Check --input_format."
+        )
+    return named
+
+
+def refine_format(origin: CorpusFile, config: ReadingConfig) -> CorpusFile:
     """Returns `origin` with the details that need a sample of its documents, such as its layout."""
+    own = config.for_source(origin.file.split)
+    if origin.format in _RAW:
+        return dataclasses.replace(origin, in_paragraphs=1.0)
     if origin.format == corpus_files.PARQUET:
-        from shardmill.readers.corpora.parquet import row_groups  # Slow to import.
+        from shardmill.readers.corpora.columnar import row_groups  # Slow to import.
 
-        origin = dataclasses.replace(origin, groups=row_groups(origin, items_of(config.text_field)))
+        origin = dataclasses.replace(origin, groups=row_groups(origin, items_of(own.text_field)))
     sampled = [_first_documents(origin, config)]
-    if config.input_format in _PLAIN:
+    if own.input_format in _PLAIN and not own.unwrap:
         return dataclasses.replace(
             origin, in_paragraphs=float(origin.format != corpus_files.SENTENCES)
         )
@@ -99,12 +133,14 @@ def refine_format(origin: CorpusFile, config: CorpusConfig) -> CorpusFile:
     origin = dataclasses.replace(origin, in_paragraphs=share)
     if origin.format != corpus_files.SENTENCES or share <= _MOSTLY:
         return origin
+    if own.unwrap:
+        return dataclasses.replace(origin, format=corpus_files.PARAGRAPHS)
     if windows.has_blank_lines(origin) or (origin.windows == 1 and len(sampled[0].sentences) == 1):
         return dataclasses.replace(origin, format=corpus_files.PARAGRAPHS)
     return dataclasses.replace(origin, format=corpus_files.LINES, doubtful=origin.windows == 1)
 
 
-def reconcile_formats(origins: Sequence[CorpusFile], config: CorpusConfig) -> list[CorpusFile]:
+def reconcile_formats(origins: Sequence[CorpusFile], config: ReadingConfig) -> list[CorpusFile]:
     """Makes the choices that must be the same for all of a source's files of one format.
 
     Small files without a blank line are read as one document each, unless one of them is most of
@@ -118,7 +154,7 @@ def reconcile_formats(origins: Sequence[CorpusFile], config: CorpusConfig) -> li
     by_line = any(not one.doubtful or 2 * one.size > sizes.total() for one in lines)
     agreed = []
     for origin in origins:
-        split = config.split_sentences
+        split = config.for_source(origin.file.split).split_sentences
         if split is None:
             split = in_paragraphs[origin.format] > _MOSTLY * sizes[origin.format]
         doubtful = origin.doubtful and not by_line
@@ -129,7 +165,7 @@ def reconcile_formats(origins: Sequence[CorpusFile], config: CorpusConfig) -> li
     return agreed
 
 
-def _first_documents(origin: CorpusFile, config: CorpusConfig) -> Documents:
+def _first_documents(origin: CorpusFile, config: ReadingConfig) -> Documents:
     """Returns a file's first documents, or raises if its first rows all lack the text field."""
     lacking = []
     for extent in itertools.islice(origin.extents(origin.size), 1):

@@ -1,8 +1,9 @@
 """A batch of documents, each a sequence of lines, stored as flat arrays."""
 
+import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +17,21 @@ from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 
 _MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3])
 _EXCERPT_CHARS, _NAMED = 200, ("id", "language")
+_MAX_DROPS_HELD = 1000
 
 
 class Document(NamedTuple):
-    """Valid UTF-8 text that starts at `line`. It is a `piece` if it was cut from a longer one."""
+    """Valid UTF-8 text that starts at `line`. It is a `piece` if it was cut from a longer one.
+
+    Its `suffix` tells it apart from others with the same id or line.
+    """
 
     text: bytes
     line: int
     piece: bool = False
     id: str = ""
     url: str = ""
+    suffix: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Documents:
     `lines` has each document's first line, counting from 0 at the start of the extent, and
     `next_line` is the first line of the next passage. `pieces` marks the documents that were cut
     from a longer one. Those in `dropped` have already been removed. `metadata` may have each
-    document's id, url and language.
+    document's id, suffix, url and language. `edits` counts what cleaning took out of the texts.
     """
 
     sentences: Texts
@@ -46,13 +52,15 @@ class Documents:
     dropped: Sequence[LineIssue] = ()
     repaired: Sequence[LineIssue] = ()
     metadata: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    edits: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, found: Sequence[Document], next_line: int) -> "Documents":
-        texts, lines, pieces, ids, urls = zip(*found, strict=True) if found else [()] * 5
-        metadata = {name: own for name, own in (("id", ids), ("url", urls)) if any(own)}
-        places = np.array(lines, np.int64), np.array(pieces, np.bool_), next_line
-        return cls(*_lines_of(texts), *places, metadata=metadata)
+        texts, lines, pieces, *named = zip(*found, strict=True) if found else [()] * 6
+        metadata = {n: own for n, own in zip(Document._fields[3:], named, strict=True) if any(own)}
+        sentences, firsts = _lines_of(texts)
+        places = np.array(lines, np.int64), np.array(pieces, np.bool_)
+        return cls(sentences, firsts, *places, next_line, metadata=metadata)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -61,14 +69,22 @@ class Documents:
         """Returns each document's id, url or language, which is empty if it is not known."""
         return self.metadata.get(name) or [""] * len(self)
 
-    def texts(self) -> Texts:
-        """Returns each document from its first line to its last, with LF between the lines."""
+    def with_column(self, name: str, values: Sequence[str]) -> "Documents":
+        return dataclasses.replace(self, metadata={**self.metadata, name: values})
+
+    def spans(self) -> Texts:
+        """Returns each document from its first line to its last."""
         lines, firsts = self.sentences, self.first_sentences
         filled = np.diff(firsts) > 0
         starts, ends = np.zeros((2, len(self)), np.int64)
         starts[filled] = lines.starts[firsts[:-1][filled]]
         ends[filled] = lines.ends[firsts[1:][filled] - 1]
-        data = lines.data
+        return Texts(lines.data, starts, ends)
+
+    def texts(self) -> Texts:
+        """Returns the `spans` with LF between the lines."""
+        spans = self.spans()
+        data, starts, ends = spans.data, spans.starts, spans.ends
         if len(returns := np.flatnonzero((data[:-1] == ord("\r")) & (data[1:] == ord("\n")))):
             starts, ends = (edges - np.searchsorted(returns, edges) for edges in (starts, ends))
             data = np.delete(data, returns)
@@ -77,6 +93,23 @@ class Documents:
     def with_texts(self, texts: Sequence[bytes]) -> "Documents":
         sentences, firsts = _lines_of(texts)
         return dataclasses.replace(self, sentences=sentences, first_sentences=firsts)
+
+    def with_edits(self, **counts: int) -> "Documents":
+        edits = collections.Counter(self.edits) + collections.Counter(counts)
+        return dataclasses.replace(self, edits=edits)
+
+    def shifted(self, lines: int) -> "Documents":
+        """Returns the batch as it is if `lines` more lines come before it."""
+        if not lines:
+            return self
+        dropped, repaired = (
+            [issue._replace(line=issue.line + lines) for issue in issues]
+            for issues in (self.dropped, self.repaired)
+        )
+        moved = dataclasses.replace(self, dropped=dropped, repaired=repaired)
+        return dataclasses.replace(
+            moved, lines=self.lines + lines, next_line=self.next_line + lines
+        )
 
     def with_issues(
         self, dropped: Sequence[LineIssue], repaired: Sequence[LineIssue]
@@ -138,14 +171,30 @@ class DocumentBuilder:
         self.size = 0
         self._found: list[Document] = []
 
-    def add(self, text: bytes, line: int, long: bool = False, id: str = "", url: str = "") -> None:
+    def add(
+        self,
+        text: bytes,
+        line: int,
+        long: bool = False,
+        id: str = "",
+        url: str = "",
+        suffix: str = "",
+    ) -> None:
         """Adds a document. `long` means that the text is only a part of its document."""
         long, self.size = long or len(text) > corpus_files.WINDOW_BYTES, self.size + len(text) + 1
         pieces = [piece for piece in self._cut(text, line) if piece.strip()] if long else [text]
         self.repaired += [LineIssue("document_cut", line)] * max(0, len(pieces) - 1)
         for number, piece in enumerate(pieces):
-            own_id = f"{id}#{number + 1}" if id and number else id
-            self._found.append(Document(piece, line, long, own_id, url))
+            own = suffix + f"#{number + 1}" * bool(number)
+            self._found.append(Document(piece, line, long, id, url, own))
+
+    def taken_if_full(self, next_line: int = 0) -> Iterable[Documents]:
+        """Returns the documents and starts anew, if they fill a window."""
+        if self.size < corpus_files.WINDOW_BYTES and len(self.dropped) < _MAX_DROPS_HELD:
+            return ()
+        taken = list(self.documents(next_line))
+        self.dropped, self.repaired, self.size, self._found = [], [], 0, []
+        return taken
 
     def _cut(self, text: bytes, line: int) -> Iterator[bytes]:
         start, most = 0, corpus_files.WINDOW_BYTES

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shardmill.config.corpus import CorpusConfig
+from shardmill.config.reading import ReadingConfig
 from shardmill.jit import Bytes, Ints, compiled
 from shardmill.readers.corpora.corpus_files import WINDOW_BYTES
 from shardmill.readers.corpora.documents import Documents
@@ -17,7 +17,7 @@ REASONS = ("below_min_chars", "above_max_chars", "few_letters", "repeated_lines"
 _SPACE, _OTHER, _LETTER = range(3)
 
 
-def filtered(documents: Documents, config: CorpusConfig) -> Documents:
+def filtered(documents: Documents, config: ReadingConfig) -> Documents:
     """Returns the documents that pass the filters, and records the others as dropped.
 
     A document that fails several filters is counted under the first. An empty one fails none.
@@ -29,7 +29,7 @@ def filtered(documents: Documents, config: CorpusConfig) -> Documents:
     return documents
 
 
-def _by_characters(documents: Documents, config: CorpusConfig) -> Iterator[tuple[int, str, str]]:
+def _by_characters(documents: Documents, config: ReadingConfig) -> Iterator[tuple[int, str, str]]:
     lines = documents.sentences
     counts = _count(
         lines.data, lines.starts, lines.ends, documents.first_sentences, _character_classes()

@@ -1,4 +1,4 @@
-"""Reads documents from one field of each row, in JSON Lines or Parquet."""
+"""Reads documents from one field of each row, in JSON or in a table."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,8 +13,16 @@ from shardmill.readers.corpora.windows import Passage
 from shardmill.readers.json_objects import UnreadableInput, parse_object, raw_lines_of
 from shardmill.readers.tabular.columns import key_of
 
+ID_FIELDS, URL_FIELDS = ("id",), ("url", "uri")
+
 
 class RowTexts(DocumentBuilder):
+    def add_row(
+        self, row: Mapping[str, Any], fields: Sequence[str], line: int, suffix: str = ""
+    ) -> None:
+        text = self.encoded(row[field_among(row, fields)], line)
+        self.add(text, line, False, *id_and_url(row), suffix)
+
     def encoded(self, value: Any, line: int) -> bytes:
         """Returns a field's text as valid UTF-8. A list's items are joined with newlines."""
         if isinstance(value, list) and not any(isinstance(item, list) for item in value):
@@ -34,14 +42,25 @@ class RowTexts(DocumentBuilder):
             return value.encode(errors="ignore")
 
 
-def parse_json_lines(
-    passage: Passage, line: int, fields: Sequence[str], wiki: bool
-) -> Iterator[Documents]:
+def id_and_url(row: Mapping[str, Any]) -> tuple[str, str]:
+    """Looks in the row's `metadata` or `meta` too, where datatrove, Dolma and OSCAR put the URL."""
+    id, url = row.get("id"), row.get("url") or row.get("URL") or row.get("uri")
+    if not url and isinstance(about := row.get("metadata") or row.get("meta"), dict):
+        url = about.get("url")
+    return _as_text(id), _as_text(url)
+
+
+def _as_text(value: Any) -> str:
+    text = str(value) if isinstance(value, str | int) else ""
+    return text if text.isascii() else text.encode(errors="ignore").decode()
+
+
+def parse_json_lines(passage: Passage, fields: Sequence[str], wiki: bool) -> Iterator[Documents]:
     rows = RowTexts()
     if len(passage.data) > windows.MAX_ROW_BYTES:
-        passage = _without_long_lines(passage, line, rows)
-    data, rows.repaired = repaired_text(passage, line)
-    for number, source in raw_lines_of(data, line):
+        passage = _without_long_lines(passage, rows)
+    data, rows.repaired = repaired_text(passage, 0)
+    for number, source in raw_lines_of(data, 0):
         try:
             row = parse_object(source)
             text = rows.encoded(row[field_among(row, fields)], number)
@@ -51,8 +70,8 @@ def parse_json_lines(
         if wiki:
             title = str(row.get("title", "")).encode(errors="ignore")
             text = without_title(unescaped(text), unescaped(title))
-        rows.add(text, number)
-    return rows.documents(line + passage.data.count(b"\n"))
+        rows.add(text, number, False, *id_and_url(row))
+    return rows.documents(passage.data.count(b"\n"))
 
 
 def field_among(row: Mapping[str, Any], fields: Sequence[str]) -> str:
@@ -69,10 +88,10 @@ def field_among(row: Mapping[str, Any], fields: Sequence[str]) -> str:
     )
 
 
-def _without_long_lines(passage: Passage, line: int, rows: RowTexts) -> Passage:
+def _without_long_lines(passage: Passage, rows: RowTexts) -> Passage:
     lines, limit = passage.data.split(b"\n"), windows.MAX_ROW_BYTES
     for number in [number for number, text in enumerate(lines) if len(text) > limit]:
         detail = f"the row is over the limit of {limit >> 20} MiB"
-        rows.dropped.append(LineIssue("too_large", line + number, detail))
+        rows.dropped.append(LineIssue("too_large", number, detail))
         lines[number] = b""
     return Passage(b"\n".join(lines))

@@ -3,14 +3,15 @@
 import bisect
 import collections
 import dataclasses
+import functools
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO
 
 from shardmill import files
-from shardmill.config.corpus import CorpusConfig
+from shardmill.config.reading import ReadingConfig
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
@@ -51,7 +52,7 @@ def by_source(inputs: Sequence[InputFile]) -> dict[str, list[InputFile]]:
 
 
 def sample_source(
-    inputs: Sequence[InputFile], config: CorpusConfig, windows: int, scratch: str
+    inputs: Sequence[InputFile], config: ReadingConfig, windows: int, scratch: str
 ) -> SourceSample:
     """Samples about `windows` windows of stored bytes, or all of a source that is smaller.
 
@@ -69,7 +70,7 @@ def sample_source(
 
 
 def peek(
-    file: InputFile, config: CorpusConfig, wanted: int, scratch: str
+    file: InputFile, config: ReadingConfig, wanted: int, scratch: str
 ) -> tuple[CorpusFile, int]:
     """Returns a file with its format detected, and how many of its stored bytes that covers.
 
@@ -80,23 +81,28 @@ def peek(
         limit = file.size if origin.format == corpus_files.PARQUET else max(wanted, _MIN_UNPACKED)
         most_blocks = _MAX_EXPANSION * max(limit, _MIN_UNPACKED) // text_files.BLOCK_BYTES
         descriptor, path = tempfile.mkstemp(dir=scratch)
-        with (
-            files.open_input(file) as stream,
-            text_files.decompressing(stream, file) as unpacked,
-            os.fdopen(descriptor, "wb") as copy,
-        ):
-            blocks = itertools.islice(blocks_to_copy(origin, unpacked), most_blocks)
-            table, length = write_copy(_until(blocks, stream, limit, file.size), copy.write, 0)
-            stored = stream.tell()
+        with files.open_input(file) as stream, os.fdopen(descriptor, "wb") as copy:
+            blocks = blocks_to_copy(origin, stream, config)
+            position = functools.partial(_position_in, stream, file)
+            taken = _until(itertools.islice(blocks, most_blocks), position, limit, file.size)
+            table, length = write_copy(taken, copy.write, 0)
+            # The last block is short. An archive's directory follows it, and is never reached.
+            stored = file.size if length % text_files.BLOCK_BYTES else position()
         origin = with_copy(origin, [Piece(path, table, length)])
     return refine_format(origin, config), stored
 
 
-def _until(blocks: Iterator[bytes], stream: BinaryIO, limit: int, size: int) -> Iterator[bytes]:
-    """Yields blocks until `stream` is past `limit`, or all of them if it is already at its end."""
+def _position_in(stream: BinaryIO, file: InputFile) -> int:
+    return file.size if stream.closed else stream.tell()
+
+
+def _until(
+    blocks: Iterator[bytes], position: Callable[[], int], limit: int, size: int
+) -> Iterator[bytes]:
+    """Yields blocks until the `position` is past `limit`, or all of them if it is at the end."""
     for block in blocks:
         yield block
-        if limit <= stream.tell() < size:
+        if limit <= position() < size:
             return
 
 

@@ -46,6 +46,15 @@ def write_copy(
     return bounds[-1], length
 
 
+def move_copy(piece: Piece, write: Callable[[bytes], object], start: int) -> int:
+    """Writes a piece that has a file to itself again, at `start`. Returns its table's offset."""
+    with files.open_file(piece.path, piece.table) as stream:
+        for at in range(0, piece.table, text_files.BLOCK_BYTES):
+            write(stream.read(min(text_files.BLOCK_BYTES, piece.table - at)))
+        write((np.frombuffer(stream.read(), "<i8") + start).astype("<i8").tobytes())
+    return start + piece.table
+
+
 def write_list(pieces: Sequence[Piece], write: Callable[[bytes], object], path: str) -> Piece:
     """Lists many pieces in the file `path` beside them, and returns one that stands for all."""
     write(json.dumps([(os.path.basename(own), *rest) for own, *rest in pieces]).encode())

@@ -5,7 +5,7 @@ import functools
 import itertools
 import locale
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import sentencex
@@ -32,17 +32,22 @@ _NEEDS_CARE = re.compile(f"[{_WIDE_SPACES}\u0e01-\u0e5b]")
 _SAMPLED_CHARS = 1 << 15
 
 
-@functools.cache
 def language_of(source: str, given: str | None) -> str:
-    """Returns the language to split a source by: the `given` one, its name, or else English.
+    """Returns the language to split a source by: its `declared_language`, or else English."""
+    return declared_language(source, given) or _FALLBACK
+
+
+@functools.cache
+def declared_language(source: str, given: str | None) -> str:
+    """Returns the `given` language, or that of the source's name, or nothing.
 
     A source's name counts if it is a language tag, such as hi, hin, hin_Deva or pt-BR.
     """
     if not (given or _TAG.fullmatch(source)):
-        return _FALLBACK
+        return ""
     code = Locale(re.split("[-_]", given or source)[0]).language
     known = any(alias.partition("_")[0] == code for alias in locale.locale_alias)
-    return code if given or known else _FALLBACK
+    return code if given or known else ""
 
 
 def sentences_of(line: str, language: str) -> list[str]:
@@ -82,8 +87,11 @@ def _segmented(line: str, language: str) -> list[str]:
     return found if len(found) > 1 and sum(map(len, found)) == len(line) else [line]
 
 
-def split_sentences(documents: Documents, language: str) -> Documents:
-    lines = [sentences_of(line.strip(), language) for line in documents.sentences.strings()]
+def split_sentences(documents: Documents, languages: Sequence[str]) -> Documents:
+    """Splits each document's lines by the rules of its language."""
+    sizes = np.diff(documents.first_sentences).tolist()
+    of_lines = itertools.chain.from_iterable(map(itertools.repeat, languages, sizes))
+    lines = list(map(sentences_of, map(str.strip, documents.sentences.strings()), of_lines))
     data = "".join([f"{chr(10).join(sentences)}\n" for sentences in lines]).encode()
     firsts = offsets_from_lengths(np.fromiter(map(len, lines), np.int64, len(lines)))
     return dataclasses.replace(

@@ -16,6 +16,7 @@ from shardmill.tokenization.batches import as_array
 _ENTITIES = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"'}
 _ENTITY = re.compile(b"|".join(_ENTITIES))
 _WIKI_TAG = re.compile(rb'(?:\xef\xbb\xbf)?<doc id="(?:.*? title="(.*)">|.*)\r?\n')
+_WIKI_NAMES = re.compile(rb'<doc id="([^"]*)"(?: url="([^"]*)")?')
 _WIKI_END = re.compile(rb"\n</doc>[ \t\r]*(?=\n)")
 
 
@@ -61,7 +62,10 @@ def parse_wiki(passage: Passage, line: int) -> Iterator[Documents]:
         text = unescaped(_WIKI_END.sub(b"", b"\n" + text[tag.end() if tag else 0 :]))
         if tag or not text.isspace():
             long = not tag or (number == len(parts) and passage.ends_inside_document)
-            found.add(without_title(text, unescaped(tag[1] or b"") if tag else b""), line, long)
+            text = without_title(text, unescaped(tag[1] or b"") if tag else b"")
+            names = _WIKI_NAMES.search(tag[0]) if tag else None
+            id, url = (one.decode() for one in names.groups(b"")) if names else ("", "")
+            found.add(text, line, long, id, url)
         line += part.count(b"\n") + 1
     return found.documents(line - 1)
 

@@ -3,7 +3,8 @@
 A file is divided into fixed-size windows, and one passage ends in each: at the window's last
 document boundary or, failing that, at its last cut (see `cutting`), line end, space or character. A
 document or line that fits in a window is therefore never cut, and no passage is larger than two
-windows. A line of JSON is never cut; it belongs to the window in which it ends.
+windows. A line of JSON, a WARC record or a dump's page is never cut; it belongs to the window in
+which it ends.
 """
 
 import dataclasses
@@ -33,6 +34,12 @@ _DOCUMENT_ENDS = {
     corpus_files.LINES: re.compile(rb"\n"),
     corpus_files.WIKI: BEFORE_WIKI_DOCUMENT,
 }
+WARC_MARKER = b"\r\n\r\nWARC/1."
+_MARKERS = {
+    corpus_files.WARC: WARC_MARKER,
+    corpus_files.WET: WARC_MARKER,
+    corpus_files.MEDIAWIKI: b"<page>",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +52,14 @@ class Passage:
     ends_inside_document: bool = False
 
 
-def read_passages(extent: Extent) -> Iterator[Passage]:
+def passages_of(extent: Extent) -> Iterator[Passage]:
+    format = extent.origin.format
+    if format in _DOCUMENT_ENDS:
+        return _read_text(extent)
+    return _read_records(extent, _MARKERS.get(format, b"\n"))
+
+
+def _read_text(extent: Extent) -> Iterator[Passage]:
     origin = extent.origin
     document_end = _DOCUMENT_ENDS[origin.format]
     to_last = re.compile(rb".*" + document_end.pattern, re.DOTALL)
@@ -93,43 +107,43 @@ def has_blank_lines(origin: corpus_files.CorpusFile) -> bool:
         return any(map(_BETWEEN_DOCUMENTS.search, read))
 
 
-def read_whole_lines(extent: Extent) -> Iterator[Passage]:
-    """Yields passages of whole lines. Of a line over `MAX_ROW_BYTES`, it keeps enough to tell."""
+def _read_records(extent: Extent, marker: bytes) -> Iterator[Passage]:
+    """Yields passages that end just before a `marker`, with which a line or a record starts.
+
+    Of a record over `MAX_ROW_BYTES`, it keeps enough to tell, and its newlines.
+    """
     origin = extent.origin
     with _open(extent) as stream:
         rest: list[bytes] = []
         held, opened = 0, False
         for number in range(extent.first, extent.stop):
             window = _read_window(stream, number, origin.form)
-            end = len(window) if number == origin.windows - 1 else window.rfind(b"\n")
+            end = len(window) if number == origin.windows - 1 else window.rfind(marker)
             if end >= 0:
                 if not opened:
-                    rest[:0], opened = _start_of_line(stream, extent, held), True
+                    rest[:0], opened = _start_of_record(stream, extent, marker, held), True
                 yield Passage(b"".join([*rest, window[:end]]))
                 rest, held = [window[end:]], len(window) - end
-            elif held <= MAX_ROW_BYTES + 1:
-                rest.append(window)
+            else:
+                rest.append(_kept_of(window, held))
                 held += len(window)
 
 
-def _start_of_line(stream: BinaryIO, extent: Extent, held: int) -> list[bytes]:
-    """Returns the text from the last newline before an extent, found by reading backwards."""
+def _start_of_record(stream: BinaryIO, extent: Extent, marker: bytes, held: int) -> list[bytes]:
+    """Returns the text from the last marker before an extent, found by reading backwards."""
     found: list[bytes] = []
     for number in reversed(range(extent.first)):
         window = _read_window(stream, number, extent.origin.form)
-        found.append(window[max(0, window.rfind(b"\n")) :])
+        if (start := window.rfind(marker)) >= 0 or not number:
+            found.append(window[max(0, start) :])
+            break
+        found.append(_kept_of(window, held))
         held += len(window)
-        if b"\n" in window:
-            break
-        if held > MAX_ROW_BYTES + 1:
-            # The search stopped short of the newline, so add one, unless this is the first line.
-            found += [b"\n"] * _has_newline_before(stream, number, extent.origin.form)
-            break
     return found[::-1]
 
 
-def _has_newline_before(stream: BinaryIO, stop: int, form: text_encoding.TextFormat) -> bool:
-    return any(b"\n" in _read_window(stream, number, form) for number in range(stop))
+def _kept_of(window: bytes, held: int) -> bytes:
+    return window if held <= MAX_ROW_BYTES + 1 else b"\n" * window.count(b"\n")
 
 
 def _read_window(stream: BinaryIO, number: int, form: text_encoding.TextFormat) -> bytes:

@@ -45,10 +45,15 @@ class JsonFile(RowFile):
     line: int
 
     @classmethod
-    def open(cls, text: TextFile, head: bytes, wanted: ColumnRequest) -> Self:
+    def unnamed(cls, text: TextFile, head: bytes) -> Self:
+        """Returns a file that gives the `sources` of its rows, but has no columns."""
         array = _OPENS_ARRAY.match(head)
         skip, by_line = array.end() if array else 0, not (array or _OPENS_INDENTED.match(head))
-        unnamed = cls(text.file, {}, text, by_line, skip, 1 + head.count(b"\n", 0, skip))
+        return cls(text.file, {}, text, by_line, skip, 1 + head.count(b"\n", 0, skip))
+
+    @classmethod
+    def open(cls, text: TextFile, head: bytes, wanted: ColumnRequest) -> Self:
+        unnamed = cls.unnamed(text, head)
         keys = unnamed._first_keys()
         try:
             names = {role: keys[place] for role, place in wanted.find(keys).items()}
@@ -79,7 +84,7 @@ class JsonFile(RowFile):
         data, repaired = repair_utf8(data, line)
         cells: list[str] = []
         lines, numbers, dropped = [], [], []
-        for number, (row_line, source) in enumerate(self._sources(data, line)):
+        for number, (row_line, source) in enumerate(self.sources(data, line)):
             try:
                 cells += self._cells(parse_object(source, _decode))
             except UnreadableInput as why:
@@ -102,7 +107,7 @@ class JsonFile(RowFile):
             cells.append(value)
         return cells
 
-    def _sources(self, data: bytes, line: int) -> Iterator[tuple[int, str]]:
+    def sources(self, data: bytes, line: int) -> Iterator[tuple[int, str]]:
         """Yields the line and the text of each row."""
         if self.by_line:
             return lines_of(data, line)
@@ -132,7 +137,7 @@ class JsonFile(RowFile):
         keys: dict[str, str] = {}
         fault = "it has no rows"
         for chunk in self.chunks():
-            sources = self._sources(repair_utf8(chunk.data, chunk.line)[0], chunk.line)
+            sources = self.sources(repair_utf8(chunk.data, chunk.line)[0], chunk.line)
             for _, (line, source) in zip(range(_SAMPLE_ROWS), sources, strict=False):
                 try:
                     row = parse_object(source, _decode)

@@ -83,7 +83,7 @@ class ParquetFile(RowFile):
         with reading_parquet(self.file) as parquet:
             names = list(self.names.values())
             for read in parquet.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
-                batch = pa.record_batch([_as_bytes(read[n]) for n in names], list(self.names))
+                batch = pa.record_batch([as_binary(read[n]) for n in names], list(self.names))
                 if batch.nbytes > MAX_ROW_BYTES:
                     self._refuse_long_rows(batch, line)
                 gathered.append(batch)
@@ -103,7 +103,7 @@ class ParquetFile(RowFile):
             )
 
 
-def _as_bytes(column: Any) -> Any:
+def as_binary(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if "binary" not in str(column.type):

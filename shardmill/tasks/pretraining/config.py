@@ -2,8 +2,9 @@
 
 import dataclasses
 
-from shardmill.config.corpus import CorpusConfig
+from shardmill.config.corpus import CacheConfig
 from shardmill.config.masking import MAX_NGRAM, MaskingConfig
+from shardmill.config.mixing import MixingConfig
 from shardmill.config.prepare import sequence_length
 from shardmill.config.settings import setting
 from shardmill.errors import ShardmillError
@@ -14,7 +15,7 @@ SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PretrainingConfig(CorpusConfig, MaskingConfig):
+class PretrainingConfig(MixingConfig, MaskingConfig, CacheConfig):
     """Turns a corpus into examples for a masked or a causal language model."""
 
     _takes_collections = True

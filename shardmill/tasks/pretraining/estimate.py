@@ -16,10 +16,10 @@ from shardmill.pipelines.plan.costs import StageCost, StageCosts
 from shardmill.pipelines.plan.parts import WritePlan, count_parts
 from shardmill.pipelines.prepare import InputSample, SplitScales
 from shardmill.pipelines.read.corpus import block_size_for, slices_of
+from shardmill.pipelines.read.costs import reading_costs, sample_sources
 from shardmill.readers.corpora import corpus_files
-from shardmill.readers.corpora.sampling import sample_source
 from shardmill.tasks.pretraining.config import PretrainingConfig
-from shardmill.tasks.pretraining.costs import reading_costs, shuffling_costs
+from shardmill.tasks.pretraining.costs import shuffling_costs
 from shardmill.tasks.pretraining.mix import mix_for_training
 from shardmill.tasks.pretraining.plan import (
     BLOCKS_PER_PART,
@@ -28,10 +28,10 @@ from shardmill.tasks.pretraining.plan import (
     slots_of,
     tokens_in,
 )
-from shardmill.tasks.pretraining.sources import summarize_sources
+from shardmill.tasks.pretraining.sources import TokenizedCorpus, summarize_sources
 from shardmill.tasks.pretraining.tokenizing import split_names
 
-_SAMPLED_WINDOWS, _MIN_WINDOWS_PER_SOURCE, _MAX_PASSES = 32, 4, 10
+_MAX_PASSES = 10
 
 _log = logging.getLogger(__name__)
 
@@ -40,25 +40,18 @@ def sample_corpus(
     scratch: Build[PretrainingConfig], sources: Mapping[str, Sequence[InputFile]]
 ) -> InputSample:
     config = scratch.config
-    if config.dedup != "none":
-        _log.warning("The estimate leaves the copies in, since a sample shows too few of them.")
-    windows = max(_MIN_WINDOWS_PER_SOURCE, math.ceil(_SAMPLED_WINDOWS / len(sources)))
-    samples = {
-        name: sample_source(inputs, config, windows, scratch.folder.root)
-        for name, inputs in sources.items()
-    }
+    samples = sample_sources(sources, config, scratch.folder.root)
     whole = sum(sample.factor * sample.size for sample in samples.values())
     extents = {name: sample.extents for name, sample in samples.items()}
     units = slices_of(extents, corpus_files.WINDOW_BYTES, block_size_for(int(whole)))
     factor = max(1, whole / max(1, sum(sample.size for sample in samples.values())))
-    project = functools.partial(_project, config, [one.factor for one in samples.values()])
+    project = functools.partial(_project, config, {n: one.factor for n, one in samples.items()})
     inputs = [file for own in sources.values() for file in own]
-    is_copied = any(extent.origin.copy for own in extents.values() for extent in own)
     is_remote, splits = files.is_remote(config.output_dir), len(split_names(config))
-    reading = reading_costs(inputs, whole, is_copied, splits, is_remote)
+    reading = reading_costs(inputs, samples, 2 * splits, is_remote)
     costs = functools.partial(_costs, reading, factor, block_size_for(int(whole)), is_remote)
     # A sample may be too small to have a dev split of its own.
-    return InputSample(units, project, factor, costs, {"dev_fraction": 0})
+    return InputSample(units, project, factor, costs, {"dev_fraction": 0, "cache_dir": None})
 
 
 def _costs(
@@ -89,16 +82,17 @@ def _costs(
 
 def _project(
     config: PretrainingConfig,
-    factors: Sequence[float],
+    source_factors: Mapping[str, float],
     build: Build[PretrainingConfig],
     receipts: Receipts,
 ) -> tuple[WritePlan, SplitScales]:
     """Plans the sample with the full corpus's mix of sources, scaled down to a few passes."""
-    found, stores = summarize_sources(build, receipts)
-    sources, dev = found["train"], config.dev_fraction
+    corpus = summarize_sources(build, receipts)
+    sources, dev = corpus.sources["train"], config.dev_fraction
+    factors = [_factor_of(source.name, corpus, source_factors) for source in sources]
     sampled = tokens_in(sources)
     mix = mix_for_training(
-        config, build.template, sources, sampled * factors * (1 - dev), stores["train"]
+        config, build.template, sources, sampled * factors * (1 - dev), corpus.stores["train"]
     )
     if mix.limited:
         _log.warning("--max_epochs allows fewer tokens than were asked for.")
@@ -110,8 +104,8 @@ def _project(
     scale = passes.max() / min(_MAX_PASSES, math.ceil(max(mix.passes)))
     smaller = dataclasses.replace(mix, passes=(passes / scale).tolist())
 
-    read = np.array([source.tally.counts["inputs_read"] for source in sources])
-    inputs = float(read @ factors / read.sum())
+    read = [corpus.documents_read[name] for name in source_factors]
+    inputs = float(np.average(list(source_factors.values()), weights=read))
     weights = {
         "train": ("train", inputs * (1 - dev), float(scale)),
         "dev": (
@@ -120,5 +114,15 @@ def _project(
             float(dev * (sampled @ factors) / (sampled @ smaller.passes)),
         ),
     }
-    plan = plan_for(build, found, stores, {"train": smaller})
+    plan = plan_for(build, corpus, {"train": smaller})
     return plan, {split: weights[split] for split in split_names(config)}
+
+
+def _factor_of(name: str, corpus: TokenizedCorpus, factors: Mapping[str, float]) -> float:
+    """Returns how many times larger a source is than its sample. A language may be in several."""
+    if not corpus.is_by_language:
+        return factors[name]
+    rows = [row for row in corpus.header["funnel"] if row["language"] == name]
+    return float(
+        np.average([factors[r["source"]] for r in rows], weights=[r["kept"] for r in rows])
+    )

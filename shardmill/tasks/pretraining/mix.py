@@ -43,17 +43,18 @@ def mix_for_training(
     `sizes` are the tokens that the sources have. The shares and the budget count tokens written.
     """
     most = config.max_epochs or math.inf
-    if config.sampling == "natural" and not config.token_budget:
+    if config.sampling == "natural" and not (config.token_budget or config.weights()):
         return Mix.even(sizes, min(config.passes, most))
     yields = (
         np.array([_measure_expansion(config, template, source, store) for source in sources])
         * sizes
     )
+    factors = np.array([config.weights().get(source.name, 1.0) for source in sources])
     limits = most * np.maximum(yields, 1)
     budget = config.token_budget or config.dupe_factor * yields.sum()
     if config.makes_one_pass and not config.token_budget:
-        budget = min_budget_for(yields, sizes, config.alpha, limits)
-    amounts = allocate_budget(budget, sizes, config.alpha, limits)
+        budget = min_budget_for(yields, sizes, config.alpha, limits, factors)
+    amounts = allocate_budget(budget, sizes, config.alpha, limits, factors)
     passes = np.round(amounts / np.maximum(yields, 1), 12)
     limited = bool(amounts.sum() < 0.999 * budget)
     return Mix(passes.tolist(), (amounts / amounts.sum()).tolist(), limited)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from keras import ops
 
-from shardmill.config.corpus import DEFAULT_SOURCE
+from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError

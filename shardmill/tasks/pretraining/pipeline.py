@@ -3,15 +3,15 @@
 import dataclasses
 import functools
 import logging
-import tempfile
 from collections.abc import Sequence
 from typing import Any
 
 from shardmill import files
 from shardmill.builds.shuffle import levels_for
-from shardmill.config.corpus import BYTES_PER_TOKEN, DEFAULT_SOURCE
 from shardmill.config.prepare import RunOptions
+from shardmill.config.reading import BYTES_PER_TOKEN, DEFAULT_SOURCE
 from shardmill.config.settings import items_of
+from shardmill.dataset.folder import DatasetFolder
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import explaining_os_errors
 from shardmill.features.layout import too_short
@@ -19,11 +19,12 @@ from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.plan.parts import count_parts
-from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage, inputs_of, tokenizer_of
+from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage, tokenizer_of
 from shardmill.pipelines.read import dedup
 from shardmill.pipelines.read.corpus import SliceCorpus
+from shardmill.pipelines.read.sources import CheckedCorpus
 from shardmill.pipelines.units import MapSingleton, RunUnits
-from shardmill.readers.corpora.sampling import by_source, peek
+from shardmill.readers.corpora.finding import find_inputs
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.estimate import sample_corpus
 from shardmill.tasks.pretraining.examples import room_for_text
@@ -50,8 +51,9 @@ class PreparePretraining(Prepare[PretrainingConfig]):
 
     @explaining_os_errors()
     def __init__(self, config: PretrainingConfig) -> None:
-        if sources := config.sources():
-            self._describe(config, inputs_of(config, sources))
+        if config.sources():
+            output = DatasetFolder(files.locate(config.output_dir))
+            self._describe(config, find_inputs(config, output.owns))
         else:
             self._await_collections(config)
 
@@ -64,17 +66,11 @@ class PreparePretraining(Prepare[PretrainingConfig]):
         return given, items_of(config.text_field)
 
     def _describe(self, config: PretrainingConfig, inputs: Sequence[InputFile]) -> None:
-        self._sources, self._text_bytes = by_source(inputs), 0.0
-        # The wrong kind of file is refused before anything is written.
-        with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
-            for own in self._sources.values():
-                origin, stored = peek(own[0], config, 0, scratch)
-                expansion = max(1, origin.size / max(1, stored))
-                self._text_bytes += expansion * sum(file.size for file in own)
-        resolved = {"max_predictions_per_seq": config.predictions, "source": list(config.sources())}
+        corpus = CheckedCorpus.of(config, inputs)
+        self._sources, self._text_bytes = corpus.sources, corpus.text_bytes
+        self._listing_stages, self._other_paths = corpus.stages, corpus.other_paths
+        resolved = {"max_predictions_per_seq": config.predictions, **corpus.settings}
         resolved["dupe_factor"] = config.passes
-        self._listing_stages = SliceCorpus.stages_for(inputs)
-        self._listing_stages += dedup.STAGES if config.dedup != "none" else ()
         reading = ReadStage(TOKENIZE, tokenize_slice, plan_pretraining)
         tokenizer = tokenizer_of(config)
         _require_tokens(config, tokenizer)
@@ -102,11 +98,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
         return root | SliceCorpus(self._build, self._listing_stages)
 
     def _context(self, units: Any) -> list[Any]:
-        return (
-            []
-            if self._build.config.dedup == "none"
-            else [units | dedup.FindDuplicates(self._build)]
-        )
+        return dedup.find_all_duplicates(self._build, units)
 
     @functools.cached_property
     def _bytes_passed_over(self) -> float:

@@ -25,7 +25,7 @@ from shardmill.tasks.pretraining.causal import CausalExamples, causal_schema
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.examples import PretrainingExamples
 from shardmill.tasks.pretraining.mix import Mix, mix_for_training
-from shardmill.tasks.pretraining.sources import SourceStats, summarize_sources, totals_of
+from shardmill.tasks.pretraining.sources import SourceStats, TokenizedCorpus, summarize_sources
 from shardmill.tasks.pretraining.token_store import TokenStore, decompressed
 
 BLOCKS_PER_PART, _UNPADDED_SLOTS = 256, 64
@@ -39,11 +39,18 @@ class PretrainingPlan(WritePlan):
     """
 
     build: Build[PretrainingConfig]
-    stores: dict[str, TokenStore]
-    sources: dict[str, list[SourceStats]]
+    corpus: TokenizedCorpus
     mixes: dict[str, Mix]
     schedule: dict[str, dict[int, BlockSchedule]]
     shuffled: dict[str, Segments] = dataclasses.field(default_factory=dict)
+
+    @property
+    def stores(self) -> dict[str, TokenStore]:
+        return self.corpus.stores
+
+    @property
+    def sources(self) -> dict[str, list[SourceStats]]:
+        return self.corpus.sources
 
     def examples(self, part: Part) -> Examples:
         config, sources = self.build.config, self.sources[part.split]
@@ -78,17 +85,17 @@ class PretrainingPlan(WritePlan):
                 tally.dropped.counts[report.NOT_SAMPLED] = left
 
     def describe(self, tallies: Mapping[str, Tally]) -> TaskMetadata:
-        return report.describe(self.build.config, self.sources, self.mixes, tallies)
+        return report.describe(self.build.config, self.corpus, self.mixes, tallies)
 
 
 def plan_pretraining(build: Build[PretrainingConfig], receipts: Receipts) -> PretrainingPlan:
-    sources, stores = summarize_sources(build, receipts)
-    mixes = {split: Mix.even(tokens_in(own), 1) for split, own in sources.items()}
-    train = sources["train"]
+    corpus = summarize_sources(build, receipts)
+    mixes = {split: Mix.even(tokens_in(own), 1) for split, own in corpus.sources.items()}
+    train = corpus.sources["train"]
     mixes["train"] = mix_for_training(
-        build.config, build.template, train, tokens_in(train), stores["train"]
+        build.config, build.template, train, tokens_in(train), corpus.stores["train"]
     )
-    return plan_for(build, sources, stores, mixes)
+    return plan_for(build, corpus, mixes)
 
 
 def tokens_in(sources: Sequence[SourceStats]) -> Amounts:
@@ -96,12 +103,9 @@ def tokens_in(sources: Sequence[SourceStats]) -> Amounts:
 
 
 def plan_for(
-    build: Build[PretrainingConfig],
-    sources: dict[str, list[SourceStats]],
-    stores: dict[str, TokenStore],
-    mixes: dict[str, Mix],
+    build: Build[PretrainingConfig], corpus: TokenizedCorpus, mixes: dict[str, Mix]
 ) -> PretrainingPlan:
-    config, parts, schedule = build.config, {}, {}
+    config, sources, stores, parts, schedule = build.config, corpus.sources, corpus.stores, {}, {}
     for split, own in sources.items():
         contributing = [
             (n, own[n], passes) for n, passes in enumerate(mixes[split].passes) if passes
@@ -114,9 +118,7 @@ def plan_for(
             for number, source, passes in contributing
         }
     schemas = dict.fromkeys(sources, schema_for(config))
-    return PretrainingPlan(
-        schemas, totals_of(sources), parts, build, stores, sources, mixes, schedule
-    )
+    return PretrainingPlan(schemas, corpus.totals, parts, build, corpus, mixes, schedule)
 
 
 def slots_of(config: PretrainingConfig, sources: Sequence[SourceStats], mix: Mix) -> float:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shardmill.config.corpus import DEFAULT_SOURCE
+from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.dataset.parsing import Columns
 from shardmill.features.decoding import DecodedRecord, RecordValues, TokenDecoder, named_fact
 from shardmill.features.masked_lm import pretraining_schema

@@ -77,13 +77,19 @@ class ShuffleLevel:
                 yield ShuffleUnit(split, own, inner, segments=segments)
 
 
-def _sizes_written(plan: PretrainingPlan, split: str, ranges: int) -> Iterator[float]:
+def _sizes_written(plan: PretrainingPlan, split: str, ranges: int) -> list[float]:
     """Estimates the bytes that each file of the token store adds to the first level."""
-    first_blocks = plan.stores[split].first_blocks
-    sources = zip(plan.sources[split], plan.mixes[split].passes, strict=True)
+    store, sources = (
+        plan.stores[split],
+        zip(plan.sources[split], plan.mixes[split].passes, strict=True),
+    )
     filled = [(source, passes) for source, passes in sources if source.blocks]
-    owners = np.searchsorted([one.first_block for one, _ in filled], first_blocks[:-1], "right") - 1
-    for owner, blocks in zip(owners.tolist(), np.diff(first_blocks).tolist(), strict=True):
-        source, passes = filled[owner]
-        copies = min(max(1, passes), ranges)
-        yield COMPRESSED_ID_BYTES * copies * source.tokens * blocks / source.blocks
+    owners = (
+        np.searchsorted([one.first_block for one, _ in filled], store.first_blocks[:-1], "right")
+        - 1
+    )
+    copied = np.array(
+        [min(max(1, passes), ranges) * one.tokens / one.blocks for one, passes in filled]
+    )
+    sizes = COMPRESSED_ID_BYTES * copied[owners] * np.diff(store.first_blocks)
+    return list(np.bincount(store.units, sizes, store.file_count).tolist())

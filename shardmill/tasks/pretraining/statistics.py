@@ -6,12 +6,13 @@ from typing import Any
 from shardmill.builds.manifest import UNKNOWN_RATE_LIMIT, TaskMetadata
 from shardmill.builds.tally import Tally
 from shardmill.dataset.manifest import MASKING_KEYS, RECORD_LAYOUTS
+from shardmill.pipelines.read.documents import doubtful_warning
 from shardmill.readers.corpora import corpus_files
-from shardmill.readers.corpora.reading import REPAIRS, language_for
+from shardmill.readers.corpora.reading import language_for
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.examples import source_count
 from shardmill.tasks.pretraining.mix import Mix
-from shardmill.tasks.pretraining.sources import SourceStats
+from shardmill.tasks.pretraining.sources import SourceStats, TokenizedCorpus
 
 NOT_SAMPLED = "not_sampled"
 _TOLERATED_SHARE, _TOLERATED_LOSS = 0.01, 0.1
@@ -28,17 +29,19 @@ def not_sampled(sources: Sequence[SourceStats], written: Tally) -> list[int]:
 
 def describe(
     config: PretrainingConfig,
-    sources: Mapping[str, Sequence[SourceStats]],
+    corpus: TokenizedCorpus,
     mixes: Mapping[str, Mix],
     tallies: Mapping[str, Tally],
 ) -> TaskMetadata:
+    sources = corpus.sources
     header = {
         "task": "pretraining",
         "task_type": "albert_pretraining",
         "objective": config.objective,
         **({} if config.causal else {"max_predictions_per_seq": config.predictions}),
-        "sources": list(config.sources()),
+        "sources": [source.name for source in sources["train"]],
         "record_layout": RECORD_LAYOUTS[config.dynamic, config.packed],
+        **corpus.header,
     }
     if config.dynamic:
         header["masking"] = {name: getattr(config, name) for name in MASKING_KEYS}
@@ -49,8 +52,8 @@ def describe(
         stats[split] = {"passes": _rounded(read / tally.counts["input_tokens"])}
         stats[split] |= _example_stats(config, tally)
         stats[split]["sources"] = dict(_by_source(config, sources[split], mixes[split], tally))
-    warnings = [*config.warnings(), *_text_warnings(config, tallies["train"])]
-    warnings += (
+    warnings = [*config.warnings(), *_text_warnings(config, tallies["train"]), *corpus.warnings]
+    warnings += dict.fromkeys(
         warning for source in sources["train"] for warning in _file_warnings(config, source)
     )
     if mixes["train"].limited:
@@ -87,7 +90,7 @@ def _by_source(
         dropped = {**source.tally.dropped.counts, **({NOT_SAMPLED: left} if left else {})}
         entry = {
             "formats": sorted(source.formats),
-            "sentences_split_as": language_for(source.name, config)
+            "sentences_split_as": _sentence_language(source.name, config)
             if source.split_sentences
             else None,
             "documents": source.tally.counts["inputs_read"],
@@ -102,6 +105,13 @@ def _by_source(
             "unknown_rate": source.tally.rate("unknown_tokens", "input_tokens"),
         }
         yield source.name, entry
+
+
+def _sentence_language(source: str, config: PretrainingConfig) -> str:
+    own = config.for_source(source)
+    if own.identifies_language and not (own.language or own.split_by_language):
+        return "each document's language"
+    return language_for(source, config)
 
 
 def _rounded(passes: float) -> float:
@@ -137,29 +147,24 @@ def _text_warnings(config: PretrainingConfig, train: Tally) -> Iterator[str]:
                 "Pass --split_sentences, or put a sentence on each line and a blank line only "
                 "between documents."
             )
-    for reason, count in sorted(train.repaired.counts.items()):
-        yield f"{REPAIRS[reason]}: {count:,}, the first at {train.repaired.first(reason).place}."
 
 
 def _file_warnings(config: PretrainingConfig, source: SourceStats) -> Iterator[str]:
     with_fields = {corpus_files.JSONL, corpus_files.WIKI_JSON, corpus_files.PARQUET}
+    with_fields.update(corpus_files.CONVERTED)
     kinds = {
         corpus_files.SENTENCES if one == corpus_files.PARAGRAPHS else one for one in source.formats
     }
-    if len(kinds) > 1:
+    if len(kinds) > 1 and not config.split_by_language:
         read = ", ".join(f"{file} as {format}" for format, file in sorted(source.formats.items()))
         yield (
             f"The files of one source were read in different ways: {read}. If one is no part of "
             "the corpus, leave it out with a narrower pattern."
         )
     if source.doubtful:
-        yield (
-            f"Small files without a blank line, such as {source.doubtful}, were read as one "
-            "document each. Pass --input_format=lines if each line is one, or else "
-            "--input_format=paragraphs."
-        )
+        yield doubtful_warning(source.doubtful)
     if config.text_field != "text" and len(config.sources()) == 1 and not kinds & with_fields:
-        yield "--text_field had no effect, since no file is JSON Lines or Parquet."
+        yield "--text_field had no effect, since no file has rows with fields."
 
 
 def _source_warnings(
@@ -171,7 +176,7 @@ def _source_warnings(
             yield f"{split} has no examples from {', '.join(empty)}. {way}."
     for name, source in splits["train"].items():
         missed = abs(source["achieved_share"] - source["target_share"]) > _TOLERATED_SHARE
-        if missed and (config.token_budget or config.sampling != "natural"):
+        if missed and (config.token_budget or config.sampling != "natural" or config.weights()):
             yield (
                 f"{name} has {source['achieved_share']:.1%} of the tokens, not "
                 f"{source['target_share']:.1%}. A mix needs more examples: raise --token_budget."

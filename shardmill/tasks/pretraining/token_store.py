@@ -1,13 +1,16 @@
 """Stores the tokenized corpus between tokenizing and writing examples.
 
-For each split, each slice of the corpus writes a file of packed documents and a file of block
-offsets. A block is a run of whole documents, which a part fetches in one read.
+For each split, each slice of the corpus writes a file of packed documents and a table of
+where its blocks start and end. A block has whole documents of one source, which a part fetches in
+one read.
 """
 
+import collections
 import contextlib
 import dataclasses
 import mmap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,87 +31,143 @@ def _name(split: str, unit: int, kind: str) -> str:
     return work_name("tokens", f"{split}-{unit}.{kind}")
 
 
+@dataclasses.dataclass
+class _SourceBlocks:
+    """A source's blocks in a file, the ids of the next one, and its ids since the slice began."""
+
+    spans: list[tuple[int, int]] = dataclasses.field(default_factory=list)
+    pending: list[Ids] = dataclasses.field(default_factory=list)
+    size: int = 0
+    last_stretch: int = -1
+
+
 class BlockWriter:
-    """Appends documents. The first one to start in each `block_size` ids begins a new block."""
+    """Appends documents. A source's first one to start in each `block_size` ids begins a block."""
 
     def __init__(self, output: ChecksumWriter, block_size: int) -> None:
         self._output, self._block_size = output, block_size
-        self.starts: list[int] = []
-        self.start_slice()
+        self._sources = collections.defaultdict[str, _SourceBlocks](_SourceBlocks)
 
     def start_slice(self) -> None:
         """Goes on as at the start of a file, so that joining slices changes no block."""
-        self._origin, self._last_stretch = self._output.size // ID_BYTES, -1
+        for own in self._sources.values():
+            self._end_block(own)
+            own.size, own.last_stretch = 0, -1
 
-    def add(self, packed: Ids, bounds: Ints, wanted: Bools) -> None:
+    def add(self, source: str, packed: Ids, bounds: Ints, wanted: Bools) -> None:
         if not wanted.any():
             return
-        sizes = np.diff(bounds)
-        starts = self._output.size // ID_BYTES + offsets_from_lengths(sizes[wanted])[:-1]
-        stretches = (starts - self._origin) // self._block_size
-        self.starts += starts[np.diff(stretches, prepend=self._last_stretch) > 0].tolist()
-        self._last_stretch = int(stretches[-1])
+        own, sizes = self._sources[source], np.diff(bounds)
         kept = packed if wanted.all() else packed[np.repeat(wanted, sizes)]
-        self._output.write(kept.view(np.uint8))
+        starts = offsets_from_lengths(sizes[wanted])[:-1]
+        stretches = (own.size + starts) // self._block_size
+        first, *later = np.split(kept, starts[np.diff(stretches, prepend=own.last_stretch) > 0])
+        own.pending.append(first)
+        for opening in later:
+            self._end_block(own)
+            own.pending.append(opening)
+        own.pending[-1] = own.pending[-1].copy()  # A view would keep the whole batch in memory.
+        own.size, own.last_stretch = own.size + len(kept), int(stretches[-1])
+
+    def spans(self) -> dict[str, list[tuple[int, int]]]:
+        """Ends all blocks. Returns where each source's blocks start and end, in ids."""
+        self.start_slice()
+        return {name: own.spans for name, own in sorted(self._sources.items())}
+
+    def _end_block(self, own: _SourceBlocks) -> None:
+        start = self._output.size
+        for ids in own.pending:
+            self._output.write(ids.view(np.uint8))
+        own.spans += [(start // ID_BYTES, self._output.size // ID_BYTES)] * (
+            self._output.size > start
+        )
+        own.pending = []
 
 
 @contextlib.contextmanager
 def writing_blocks(attempt: Attempt, split: str, block_size: int) -> Iterator[BlockWriter]:
     with attempt.publishing(_name(split, attempt.unit, "ids")) as output:
-        writer = BlockWriter(output, block_size)
-        yield writer
+        yield (writer := BlockWriter(output, block_size))
+        spans = [span for own in writer.spans().values() for span in own]
     with attempt.publishing(_name(split, attempt.unit, "blocks")) as table:
-        table.write(np.array([*writer.starts, output.size // ID_BYTES], "<i8").tobytes())
+        table.write(np.array(spans, "<i8").tobytes())
+
+
+class Run(NamedTuple):
+    """The blocks that one unit has of one source. They start at `row` in the unit's table."""
+
+    unit: int
+    row: int
+    blocks: int
 
 
 @dataclasses.dataclass(frozen=True)
 class TokenStore:
-    """One split's blocks, numbered in corpus order. Slice `u` starts at `first_blocks[u]`."""
+    """One split's blocks, in `file_count` files, numbered by source and then in corpus order.
+
+    Run `r` starts with block `first_blocks[r]`, at row `rows[r]` of the table of `units[r]`.
+    """
 
     folder: DatasetFolder
     split: str
+    file_count: int
+    units: Ids
+    rows: Ids
     first_blocks: Ints
 
-    @property
-    def blocks(self) -> int:
-        return int(self.first_blocks[-1])
+    @classmethod
+    def of(cls, folder: DatasetFolder, split: str, count: int, runs: Sequence[Run]) -> Self:
+        units, rows, blocks = np.array(runs, np.int32).reshape(-1, 3).T
+        return cls(folder, split, count, units.copy(), rows.copy(), offsets_from_lengths(blocks))
 
     def read(self, blocks: Ints) -> tuple[Ids, Ints]:
         """Returns the packed documents of `blocks`, which must ascend, and each block's bounds."""
-        units = np.searchsorted(self.first_blocks, blocks, "right") - 1
-        places = list(
-            zip(units.tolist(), (blocks - self.first_blocks[units]).tolist(), strict=True)
-        )
+        runs = np.searchsorted(self.first_blocks, blocks, "right") - 1
+        units, rows = self.units[runs].tolist(), self.rows[runs] + blocks - self.first_blocks[runs]
         tables, stores = (
-            {unit: self._path(unit, kind) for unit in np.unique(units).tolist()}
-            for kind in ("blocks", "ids")
+            {one: self._path(one, kind) for one in set(units)} for kind in ("blocks", "ids")
         )
         # Only a block's own two bounds are read, so a part's cost does not grow with the corpus.
-        edges = files.read_nearby([(tables[unit], 8 * at, 16) for unit, at in places])
+        places = zip(units, rows.tolist(), strict=True)
+        edges = files.read_nearby([(tables[unit], 16 * row, 16) for unit, row in places])
         starts, ends = np.frombuffer(b"".join(edges), "<i8").reshape(-1, 2).T
         ranges = [
             (stores[unit], start * ID_BYTES, (end - start) * ID_BYTES)
-            for unit, start, end in zip(units.tolist(), starts.tolist(), ends.tolist(), strict=True)
+            for unit, start, end in zip(units, starts.tolist(), ends.tolist(), strict=True)
         ]
         return _joined(ends - starts, files.read_nearby(ranges))
 
     def compressed(self, units: range) -> Iterator[tuple[int, bytes]]:
         """Yields each block of some slices, with its number."""
-        for unit in (one for one in units if self.first_blocks[one] < self.first_blocks[one + 1]):
+        for unit in units:
+            if not len(runs := np.flatnonzero(self.units == unit)):
+                continue
+            runs = runs[np.argsort(self.rows[runs])]
+            numbers = np.concatenate([np.arange(*self.first_blocks[r : r + 2]) for r in runs])
             table = np.frombuffer(files.read_bytes(self._path(unit, "blocks")), "<i8") * ID_BYTES
-            with files.open_file(self._path(unit, "ids"), int(table[-1])) as stream:
-                for number, size in enumerate(np.diff(table).tolist(), self.first_blocks[unit]):
+            order, sizes = np.argsort(table[::2]), table[1::2] - table[::2]
+            with files.open_file(self._path(unit, "ids"), int(table.max())) as stream:
+                for number, size in zip(
+                    numbers[order].tolist(), sizes[order].tolist(), strict=True
+                ):
                     # Like bytes compress better side by side.
                     planes = as_array(stream.read(size)).reshape(-1, ID_BYTES).T.tobytes()
                     stored = pa.compress(planes, _CODEC, asbytes=True)
                     yield number, size.to_bytes(8, "little") + stored
 
     def sizes(self, first: int, count: int) -> Ints:
-        """Returns the sizes of `count` blocks from `first`, which must cover whole slices."""
+        """Returns the sizes of `count` blocks from `first`, which must cover whole runs."""
         starts, counts = self.first_blocks[:-1], np.diff(self.first_blocks)
-        units = np.flatnonzero((starts >= first) & (starts < first + count) & (counts > 0)).tolist()
-        tables = [(self._path(unit, "blocks"), 0, 8 * int(counts[unit] + 1)) for unit in units]
-        return np.concatenate([np.diff(np.frombuffer(t, "<i8")) for t in files.read_ranges(tables)])
+        tables = [
+            (
+                self._path(int(self.units[run]), "blocks"),
+                16 * int(self.rows[run]),
+                16 * int(counts[run]),
+            )
+            for run in np.flatnonzero((starts >= first) & (starts < first + count))
+        ]
+        spans = np.frombuffer(b"".join(files.read_ranges(tables)), "<i8")
+        return np.diff(spans)[::2]
 
     def _path(self, unit: int, kind: str) -> str:
         return self.folder.path(_name(self.split, unit, kind))

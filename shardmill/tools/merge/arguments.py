@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from shardmill import files
-from shardmill.config.corpus import NAMED_SOURCE
+from shardmill.config.reading import NAMED_SOURCE
 from shardmill.config.settings import paths_of
 from shardmill.config.tools import MergeConfig
 from shardmill.data.opening import open_dataset

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.config.corpus import DEFAULT_SOURCE
+from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.config.tools import MergeConfig
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.config.corpus import DEFAULT_SOURCE
+from shardmill.builds.funnel import merged_funnel
+from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.dataset.manifest import Manifest, format_version_of, split_sizes
 from shardmill.tasks import registry
 from shardmill.tools.merge.fingerprints import Digests
@@ -18,7 +19,7 @@ Entry = Mapping[str, Any]
 
 SOURCE_FEATURE = {"source_id": {"dtype": "int64", "shape": list[int]()}}
 _SPLIT_ORDER = ("train", "dev", "test")
-_OWN_KEYS = ("format_version", "config", "warnings", "splits", "merged")
+_OWN_KEYS = ("format_version", "config", "warnings", "splits", "merged", "funnel", "edits")
 _SUMS = ("tokens", "input_tokens", "truncated_tokens", "masked_tokens", "packed_examples")
 
 
@@ -64,6 +65,7 @@ def merged_manifest(
         **header,
         **split_sizes(splits),
         "config": shared | {key: header[key] for key in ("max_seq_length", "compression")},
+        **merged_funnel([member.manifest for member in members]),
         "merged": [origin for member in members for origin in origins(member)],
         "warnings": [*warnings, *merge_warnings(header, members, splits)],
         "splits": splits,

@@ -10,12 +10,14 @@ from typing import Any
 import jinja2
 import numpy as np
 from markupsafe import Markup
+from rich import filesize
 
 from shardmill import files
 from shardmill.builds import outline
 from shardmill.config.settings import paths_of
 from shardmill.config.tools import ReportConfig
 from shardmill.data.opening import open_dataset
+from shardmill.dataset.corpus import Corpus, read_corpus
 from shardmill.dataset.folder import INDEX_ENTRY
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, explaining_os_errors, printable
@@ -24,9 +26,10 @@ from shardmill.jit import Ints
 from shardmill.tasks import registry
 from shardmill.tools.inspect.examples import show_examples
 from shardmill.tools.report import charts, runs
+from shardmill.tools.report.funnel import drops_of, funnel_section
 
 _SIGNATURE = b'<meta name="generator" content="shardmill report">'
-_MAX_INDEXES, _MAX_ENTRIES, _MAX_BARS, _DROPS_SHOWN = 256, 1 << 20, 30, 5
+_MAX_INDEXES, _MAX_ENTRIES, _MAX_BARS = 256, 1 << 20, 30
 _MAX_GZIP_RECORDS = 10_000
 _KEY_FIGURES = {
     "unknown_rate": "unknown tokens",
@@ -59,42 +62,67 @@ def report(config: ReportConfig) -> str:
     page = environment.from_string(template).render(
         name=os.path.basename(dataset.root if dataset else run or ""),
         data=dataset and _dataset_section(dataset, config),
-        run=run and runs.run_section(run, dataset),
+        run=run and runs.run_section(run, dataset if isinstance(dataset, Dataset) else None),
     )
     files.publish(path, page.encode())
     return path
 
 
-def _dataset_and_run(config: ReportConfig) -> tuple[Dataset | None, str | None]:
+def _dataset_and_run(config: ReportConfig) -> tuple[Dataset | Corpus | None, str | None]:
     folders = list(map(files.locate, paths_of(config.data_dir)))
     if pages := [folder for folder in folders if folder.endswith(".html")]:
         raise ShardmillError(f"{pages[0]} is not a folder. Give the page's name as --output_file.")
     trained = list(filter(runs.holds_run, folders))
-    datasets = [open_dataset(folder) for folder in folders if folder not in trained]
+    datasets = [
+        read_corpus(folder) or open_dataset(folder) for folder in folders if folder not in trained
+    ]
     if len(trained) > 1 or len(datasets) > 1:
         raise ShardmillError("A report shows one dataset and one run at most. Name fewer folders.")
     return next(iter(datasets), None), next(iter(trained), None)
 
 
-def _dataset_section(dataset: Dataset, config: ReportConfig) -> dict[str, Any]:
-    manifest, splits = dataset.manifest, dataset.listed_splits(config.split)
-    dropped = collections.defaultdict(list)
-    for entry in dataset.dropped():
-        dropped[entry["split"], entry["reason"]].append(entry)
+def _dataset_section(dataset: Dataset | Corpus, config: ReportConfig) -> dict[str, Any]:
+    manifest, dropped = dataset.manifest, dataset.dropped()
+    if isinstance(dataset, Corpus):
+        splits = [_corpus_section(dataset, dropped)]
+    else:
+        listed = dataset.listed_splits(config.split)
+        splits = [_split_section(dataset, split, dropped, config.limit) for split in listed]
     return {
         "title": outline.title_of(manifest),
         "shape": outline.describe_records(manifest),
         "warnings": manifest["warnings"],
         "merged": manifest.get("merged", ()),
-        "counts": outline.counts_table(manifest, [split.name for split in splits]),
+        "counts": outline.counts_table(manifest, [split["name"] for split in splits]),
         "sources": outline.sources_table(manifest),
+        "funnel": funnel_section(manifest),
+        "edits": outline.describe_edits(manifest),
         "settings": {key: value for key, value in manifest["config"].items() if value is not None},
-        "splits": [_split_section(dataset, split, dropped, config.limit) for split in splits],
+        "splits": splits,
+    }
+
+
+def _corpus_section(corpus: Corpus, dropped: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    split, languages = corpus.split, collections.Counter[str]()
+    for row in corpus.manifest["funnel"]:
+        if row["language"] and row["kept"]:
+            languages[row["language"]] += row["kept"]
+    return {
+        "name": "train",
+        **dict.fromkeys(("examples", "measured"), split["examples"]),
+        "unit": "document",
+        "key_figures": {"of text": filesize.decimal(split["stats"]["text_bytes"])},
+        "charts": {},
+        "bars": {"Languages, by documents": _bars(dict(languages.most_common()))}
+        if languages
+        else {},
+        "drops": drops_of("train", split, dropped),
+        "samples": [],
     }
 
 
 def _split_section(
-    dataset: Dataset, split: Split, dropped: Mapping[tuple[str, str], list[Any]], limit: int
+    dataset: Dataset, split: Split, dropped: Sequence[Mapping[str, Any]], limit: int
 ) -> dict[str, Any]:
     manifest = dataset.manifest
     entry, counts = manifest["splits"][split.name], _lengths(split, manifest["max_seq_length"])
@@ -112,10 +140,7 @@ def _split_section(
         "measured": int(counts.sum()),
         "charts": {"Lengths": charts.lengths(counts), "Padding": charts.padding(counts)},
         "bars": dict(_distributions(stats, registry.records_for(manifest).label_titles)),
-        "drops": [
-            (reason, count, dropped[split.name, reason][:_DROPS_SHOWN])
-            for reason, count in entry["dropped"].items()
-        ],
+        "drops": drops_of(split.name, entry, dropped),
         "samples": list(show_examples(dataset, split, [range(n, n + 1) for n in numbers])),
     }
 

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill import files
+from shardmill.config.settings import paths_of
 from shardmill.config.tools import ScanConfig, VerifyConfig
+from shardmill.dataset.corpus import Corpus, read_corpus
 from shardmill.dataset.folder import (
     DROPPED,
     MANIFEST,
@@ -20,6 +22,7 @@ from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.tokenization.locating import locate_vocabulary
 from shardmill.tools import record_files
+from shardmill.tools.verify.corpus import check_corpus
 from shardmill.tools.verify.invariants import Invariants
 from shardmill.tools.verify.record_counts import disagreements
 from shardmill.tools.verify.shard import (
@@ -48,6 +51,9 @@ class VerifyResult:
 @explaining_os_errors()
 def verify(config: VerifyConfig) -> dict[str, Any]:
     """Returns the `shards`, `records` and `bytes` that were read, and the `problems` found."""
+    first, *others = paths_of(config.data_dir)
+    if not others and (corpus := read_corpus(first)):
+        return _verify_corpus(corpus, config)
     found = record_files.dataset_or_files(config.data_dir, config.split)
     if isinstance(found, Dataset):
         splits = found.listed_splits(config.split)
@@ -62,6 +68,18 @@ def verify(config: VerifyConfig) -> dict[str, Any]:
         "faulty_records": sum(report.faulty for report in findings.reports),
         "bytes": sum(report.size for report in findings.reports),
         "problems": list(map(dataclasses.asdict, findings.problems(config.limit))),
+    }
+
+
+def _verify_corpus(corpus: Corpus, config: VerifyConfig) -> dict[str, Any]:
+    records, problems = check_corpus(corpus, config, _TITLE)
+    problems += [Problem(MANIFEST, text) for text in _wrong_sums(corpus.manifest)]
+    return {
+        "shards": len(corpus.split["shards"]),
+        "records": records,
+        "faulty_records": 0,
+        "bytes": sum(shard["bytes"] for shard in corpus.split["shards"]),
+        "problems": list(map(dataclasses.asdict, [*problems, *_damaged_drops(corpus)])),
     }
 
 
@@ -106,6 +124,12 @@ def _wrong_sums(manifest: Manifest) -> Iterator[str]:
                 f"{name} has {split['inputs_read']:,} inputs read, but {used:,} used and "
                 f"{dropped:,} dropped"
             )
+    rows, read = (
+        manifest.get("funnel", ()),
+        sum(s["inputs_read"] for s in manifest["splits"].values()),
+    )
+    if rows and (total := sum(row["kept"] + sum(row["dropped"].values()) for row in rows)) != read:
+        yield f"its funnel accounts for {total:,} documents, but {read:,} were read"
     for key, size in split_sizes(manifest["splits"]).items():
         if manifest.get(key) != size:
             yield f"{key} is {manifest.get(key)}, but its split has {size:,} examples"
@@ -159,7 +183,7 @@ def _unlisted_files(dataset: Dataset) -> Iterator[Problem]:
             yield Problem(name, f"it is a stray: {MANIFEST} does not list it")
 
 
-def _damaged_drops(dataset: Dataset) -> Iterator[Problem]:
+def _damaged_drops(dataset: Dataset | Corpus) -> Iterator[Problem]:
     """Checks `dropped.jsonl`. It may be missing if empty, since copying often loses empty files."""
     try:
         dataset.dropped()

@@ -1,0 +1,1 @@
+"""`prepare_corpus`, which reads and cleans a corpus and stops at its text."""

@@ -1,0 +1,97 @@
+"""The stage that stores the clean documents of each slice, until the shards can be planned.
+
+A slice's file has a frame for each batch: one line of JSON, and then the compressed batch.
+"""
+
+import dataclasses
+import io
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardmill import files
+from shardmill.builds.ledger import Attempt, Stage
+from shardmill.config.corpus import CorpusConfig
+from shardmill.dataset.folder import DatasetFolder, work_name
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.read.corpus import CorpusSlice
+from shardmill.pipelines.read.dedup import Duplicates
+from shardmill.pipelines.read.documents import EMPTY, SliceReader
+from shardmill.readers.corpora.documents import Documents
+
+CLEAN = Stage("clean", "Cleaning", "bytes")
+SPLIT = "train"
+
+_CODEC = "zstd"
+_STORED = pa.schema(
+    [
+        *((name, pa.large_string()) for name in ("id", "text", "url", "language", "suffix")),
+        ("line", pa.int64()),
+    ]
+)
+
+
+def clean_slice(
+    build: Build[CorpusConfig], attempt: Attempt, unit: CorpusSlice, *duplicates: Duplicates
+) -> dict[str, Any]:
+    build.require_same_versions()
+    reader = SliceReader(build.config, unit, [SPLIT])
+    with attempt.publishing(_name(attempt.unit)) as output:
+        for extent, batches in reader.extents(attempt, duplicates):
+            for documents in batches:
+                if len(rows := _rows_of(documents, reader)):
+                    data = rows.serialize()
+                    stored = pa.compress(data, _CODEC, asbytes=True)
+                    header = [extent.origin.file.name, len(rows), data.size, len(stored)]
+                    output.write(f"{json.dumps(header)}\n".encode() + stored)
+    return reader.result()
+
+
+def _rows_of(documents: Documents, reader: SliceReader) -> Any:
+    texts = documents.texts()
+    sizes = texts.ends - texts.starts
+    reader.use(SPLIT, documents, sizes > 0, text_bytes=sizes)
+    for place in np.flatnonzero(sizes == 0).tolist():
+        reader.drop(SPLIT, documents.issue(place, EMPTY, "it has no text"))
+    columns = {name: documents.column(name) for name in ("id", "url", "language", "suffix")}
+    rows = pa.record_batch({**columns, "text": texts.as_bytes(), "line": documents.lines}, _STORED)
+    return rows if sizes.all() else rows.filter(sizes > 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredRange:
+    """Some of the documents that a unit stored. `lines_before` is for the file it starts in."""
+
+    unit: int
+    documents: range
+    lines_before: Mapping[str, int]
+
+    def read(self, folder: DatasetFolder) -> Iterator[dict[str, list[str | None]]]:
+        """Yields the columns of each batch. A document without an id is named by its place."""
+        first, stop, seen = self.documents.start, self.documents.stop, 0
+        with files.open_file(folder.path(_name(self.unit)), files.MAX_READ_BYTES) as stream:
+            while seen < stop:
+                file, count, size, stored = json.loads(stream.readline())
+                if seen + count <= first:
+                    stream.seek(stored, io.SEEK_CUR)
+                else:
+                    data = pa.decompress(stream.read(stored), size, _CODEC)
+                    rows = pa.ipc.read_record_batch(data, _STORED)
+                    yield self._columns(rows[max(0, first - seen) : stop - seen].to_pydict(), file)
+                seen += count
+
+    def _columns(self, stored: Mapping[str, list[Any]], file: str) -> dict[str, list[str | None]]:
+        before = self.lines_before.get(file, 0) + 1
+        places = zip(stored["id"], stored["line"], stored["suffix"], strict=True)
+        return {
+            "id": [(id or f"{file}:{before + line}") + suffix for id, line, suffix in places],
+            "text": stored["text"],
+            **{name: [value or None for value in stored[name]] for name in ("url", "language")},
+        }
+
+
+def _name(unit: int) -> str:
+    return work_name("documents", str(unit))

@@ -1,0 +1,129 @@
+"""Reads documents from a column of a Parquet or Arrow file. Row numbers serve as line numbers."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from shardmill.errors import ShardmillError
+from shardmill.readers.corpora.corpus_files import ARROW_FILE_MAGIC, CorpusFile, Extent
+from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora.rows import ID_FIELDS, URL_FIELDS, RowTexts, field_among
+from shardmill.readers.json_objects import UnreadableInput
+from shardmill.readers.tabular.parquet_rows import as_binary, parquet_in
+
+_BATCH_ROWS = 64  # A row's size is not known before it is decoded.
+
+
+def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, int], ...]:
+    """Returns the number of rows and the bytes of text in each row group.
+
+    A group's metadata counts a repeated text only once, so the size of the first rows is used as a
+    lower bound.
+    """
+    with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
+        name, as_bytes = _text_column(parquet.schema_arrow, origin.file.path, fields)
+        first = next(parquet.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False), None)
+        least = first[name].cast(as_bytes).nbytes // len(first) // 4 if first else 0
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        return tuple((g.num_rows, max(_size_of(g, name), least * g.num_rows)) for g in groups)
+
+
+def read_parquet(extent: Extent, fields: Sequence[str]) -> Iterator[Documents]:
+    """Each batch of documents counts its lines from 0."""
+    origin, rows, at, base = extent.origin, RowTexts(), 0, extent.first
+    with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
+        schema = parquet.schema_arrow
+        name, as_bytes = _text_column(schema, origin.file.path, fields)
+        names = [name, *filter(None, _id_and_url_columns(schema, name))]
+        for batch in parquet.iter_batches(_BATCH_ROWS, [extent.group], names, use_threads=False):
+            first, stop = max(at, extent.first), min(at + len(batch), extent.stop)
+            if first < stop:
+                _add_rows(rows, batch[first - at : stop - at], name, as_bytes, first - base)
+            if (at := at + len(batch)) >= extent.stop:
+                break
+            if full := list(rows.taken_if_full(stop - base)):
+                yield from (one if one is full[-1] else replace(one, next_line=0) for one in full)
+                base = stop
+    *most, last = rows.documents(0)
+    yield from (*most, replace(last, next_line=extent.stop - base))
+
+
+def read_arrow(stream: BinaryIO, path: str, fields: Sequence[str]) -> Iterator[Documents]:
+    """Reads Arrow's stream format, as `datasets` saves it, or the file format that encloses one."""
+    rows, line, head = RowTexts(), 0, stream.read(8)
+    source = stream if head.startswith(ARROW_FILE_MAGIC) else _Prefixed(head, stream)
+    try:
+        reader = pa.ipc.open_stream(source)
+        name, as_bytes = _text_column(reader.schema, path, fields)
+        for batch in reader:
+            for first in range(0, len(batch), _BATCH_ROWS):
+                _add_rows(rows, batch[first : first + _BATCH_ROWS], name, as_bytes, line + first)
+                yield from rows.taken_if_full()
+            line += len(batch)
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):  # An I/O error, not a damaged file.
+            raise
+        raise ShardmillError(
+            f"{path} cannot be read as Arrow: {str(error).strip().rstrip('.')}. Copy or export it "
+            "again."
+        ) from error
+    yield from rows.documents(0)
+
+
+class _Prefixed:
+    """A stream with the bytes put back that were read from it."""
+
+    closed = False
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head, self._rest = head, rest
+
+    def read(self, size: int) -> bytes:
+        taken, self._head = self._head[:size], self._head[size:]
+        return taken + self._rest.read(size - len(taken))
+
+
+def _add_rows(rows: RowTexts, batch: Any, name: str, as_bytes: Any, line: int) -> None:
+    ids, urls = (
+        [(cell or b"").decode(errors="ignore") for cell in as_binary(batch[own]).to_pylist()]
+        if own
+        else itertools.repeat("")
+        for own in _id_and_url_columns(batch.schema, name)
+    )
+    values = batch[name].cast(as_bytes).to_pylist()
+    for number, (value, id, url) in enumerate(zip(values, ids, urls, strict=False), line):
+        rows.add(rows.encoded(value, number), number, id=id, url=url)
+
+
+def _id_and_url_columns(schema: Any, text_name: str) -> Iterator[str | None]:
+    usable = [one.name for one in schema if not pa.types.is_nested(one.type)]
+    for wanted in (ID_FIELDS, URL_FIELDS):
+        yield next((one for one in usable if one.lower() in wanted and one != text_name), None)
+
+
+def _text_column(schema: Any, path: str, fields: Sequence[str]) -> tuple[str, Any]:
+    """Returns the text column's name, and a binary type to read it as, in case it is not UTF-8."""
+    types = {field.name: field.type for field in schema}
+    try:
+        name = field_among(types, fields)
+    except UnreadableInput as fault:
+        raise ShardmillError(
+            f"{path} is not usable: {fault.detail}. Name the column as --text_field."
+        ) from None
+    listed = pa.types.is_list(types[name]) or pa.types.is_large_list(types[name])
+    item = types[name].value_type if listed or pa.types.is_dictionary(types[name]) else types[name]
+    if pa.types.is_nested(item) or not any(k in str(item) for k in ("string", "binary", "null")):
+        raise ShardmillError(
+            f"The column {name!r} of {path} holds {types[name]}, not text. Name "
+            "another as --text_field."
+        )
+    return name, pa.large_list(pa.large_binary()) if listed else pa.large_binary()
+
+
+def _size_of(group: Any, name: str) -> int:
+    columns = map(group.column, range(group.num_columns))
+    own = (c for c in columns if f"{c.path_in_schema}.".startswith(f"{name}."))
+    return sum(column.total_uncompressed_size for column in own)

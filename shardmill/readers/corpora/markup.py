@@ -1,0 +1,22 @@
+"""Recognizes the formats of a corpus that show in the first characters of a file."""
+
+import re
+
+from shardmill.readers.corpora import corpus_files
+
+_OBJECT = r'\{\s*"[^"\n]*"\s*:'
+_PATTERNS = {
+    corpus_files.MEDIAWIKI: r"\s*+(<\?xml[^>]*>\s*+)?<mediawiki\b",
+    corpus_files.JSON: rf"\s*+(\[\s*+|(?=\{{ *\n)){_OBJECT}",
+    # The first object may follow a title line, or the end of a truncated row.
+    corpus_files.JSONL: rf"\s*+(?:[^\n]*+\n\s*+)?{_OBJECT}",
+    corpus_files.WIKI: r'\s*+<doc id="',
+}
+_TABLE = re.compile(r"\.[ct]sv(\.\w+)?$", re.IGNORECASE)
+
+
+def format_by_markup(text: str, name: str) -> str:
+    """Returns the format of the file that starts with `text`. Only a table goes by its name."""
+    text = text.replace("\r", "\n")
+    found = (format for format, pattern in _PATTERNS.items() if re.match(pattern, text))
+    return next(found, corpus_files.CSV if _TABLE.search(name) else corpus_files.SENTENCES)
