@@ -55,6 +55,8 @@ benchmark: .venv/installed-dev servers
 	$(BIN)/python -m benchmarks.tokenizers --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.profiling --data=$(DATA)
 	$(BIN)/python -m benchmarks.languages --corpus=$(DATA)/corpus
+	$(INSTALL) faust-cchardet python-magic warcio wikiextractor
+	$(BIN)/python -m benchmarks.dumps --data=$(DATA)
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
 	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables

@@ -73,7 +73,7 @@ def time_steps(config: shardmill.PretrainingConfig, language: str) -> dict[str, 
         with step("MinHash"):
             minhash.min_hashes(documents.sentences, documents.first_sentences)
         with step("splitting sentences"):
-            documents = split_sentences(documents, language)
+            documents = split_sentences(documents, [language] * len(documents))
         with step("tokenizing"):
             tokens = tokenizer.encode_batch(documents.sentences)
         with step("finding words"):

@@ -173,6 +173,28 @@ def pretrain(tmp_path, letters):
 
 
 @pytest.fixture
+def clean(tmp_path):
+    """Runs prepare_corpus on a path, on bytes, or on texts or rows. Returns its folder."""
+    counter = iter(range(1000))
+
+    def clean(source, /, workers=1, **settings):
+        (home := tmp_path / f"corpus{next(counter)}").mkdir()
+        if isinstance(source, list):
+            rows = (row if isinstance(row, dict) else {"text": row} for row in source)
+            source = "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+        if isinstance(source, bytes):
+            (home / "raw").write_bytes(source)
+            source = home / "raw"
+        config = shardmill.CorpusConfig(
+            input_file=source, **{"output_dir": home / "out", **settings}
+        )
+        shardmill.prepare_corpus(config, shardmill.RunOptions(num_workers=workers, progress=False))
+        return verified(config.output_dir)
+
+    return clean
+
+
+@pytest.fixture
 def classify(tmp_path, letters):
     """Builds a dataset from paths, or from text or bytes, and returns its folder."""
     counter = iter(range(1000))

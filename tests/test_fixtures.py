@@ -10,10 +10,13 @@ import pytest
 import shardmill
 from shardmill import load_tokenizer
 from shardmill.data.opening import open_dataset
-from tests.support import ROOT, examples_in, manifest_of, records_of, rows_of
+from tests.corpora import rows_in
+from tests.support import ROOT, examples_in, manifest_of, records_of, rows_of, verified
 
 FIXTURES = ROOT / "tests" / "fixtures"
-DATASETS = sorted(path.parent for path in FIXTURES.glob("*/*/meta_data.json"))
+DATASETS = sorted(
+    p.parent for p in FIXTURES.glob("*/*/meta_data.json") if p.parent.name != "corpus"
+)
 
 
 @pytest.mark.parametrize("folder", DATASETS, ids=lambda path: str(path.relative_to(FIXTURES)))
@@ -42,6 +45,14 @@ def test_the_datasets_of_version_2_decode_and_its_runs_give_their_scores(run):
             "data_dir": FIXTURES / "v2" / "classification",
         }
         assert json.loads(run("evaluate", **flags).out) == pytest.approx(stored, abs=1e-5)
+
+
+def test_the_corpus_of_version_2_is_whole_and_can_be_tokenized(pretrain):
+    folder = verified(FIXTURES / "v2" / "corpus")
+    assert [(row["id"], row["text"]) for row in rows_in(folder)] == [
+        ("a", "Rain falls.\nSun shines.")
+    ]
+    assert manifest_of(pretrain(folder))["splits"]["train"]["inputs_read"] == 1
 
 
 def test_the_rows_of_version_1_are_as_they_were_written():

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, NoReturn, cast
 
 import huggingface_hub
+from huggingface_hub import errors
 
 from shardmill.errors import ShardmillError
 from shardmill.files.base import FileStatus, Storage, read_only_error
@@ -23,7 +24,7 @@ class HuggingFace(Storage):
     threads = 8
 
     def __init__(self) -> None:
-        self._hub: Any = huggingface_hub.HfFileSystem()
+        self._hub: Any = huggingface_hub.HfFileSystem(skip_instance_cache=True)
 
     def status(self, path: str) -> FileStatus | None:
         with contextlib.suppress(FileNotFoundError), _explaining_failures(path):
@@ -120,7 +121,6 @@ def _status_in(entry: Mapping[str, Any], commit: str) -> FileStatus:
 
 @contextlib.contextmanager
 def _explaining_failures(path: str) -> Iterator[None]:
-    errors = huggingface_hub.errors
     try:
         yield
     except errors.GatedRepoError as error:

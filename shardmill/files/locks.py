@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from shardmill.errors import MachineError, ShardmillError
 from shardmill.files import access
+from shardmill.files.base import read_only_error
 from shardmill.files.objects import ABSENT, ObjectStore
 
 LOCKS = ".shardmill-locks"
@@ -51,7 +52,11 @@ class Lock:
 
 def locked(folder: str) -> contextlib.AbstractContextManager[Lock]:
     store = access.storage_of(folder)
-    return _Lease(store, folder).held() if isinstance(store, ObjectStore) else _flocked(folder)
+    if isinstance(store, ObjectStore):
+        return _Lease(store, folder).held()
+    if access.is_remote(folder):
+        raise read_only_error(folder)
+    return _flocked(folder)
 
 
 def _locked_error(folder: str) -> FolderLocked:

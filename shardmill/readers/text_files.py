@@ -1,10 +1,10 @@
 """Reads a text file from its start as UTF-8, however it is compressed and encoded."""
 
-import bz2
 import codecs
 import contextlib
 import dataclasses
 import functools
+import io
 import lzma
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -29,9 +29,15 @@ def _open_zstd(stream: BinaryIO) -> Any:
     return pa.CompressedInputStream(stream, "zstd")
 
 
+def _open_bzip2(stream: BinaryIO) -> Any:
+    from shardmill.readers.bzip2 import Bzip2Reader
+
+    return io.BufferedReader(Bzip2Reader(stream))
+
+
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[BinaryIO], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip_ng.open),
-    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
+    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", _open_bzip2),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _open_zstd),
 }

@@ -63,11 +63,11 @@ class _CheckedHeader(tarfile.TarInfo):
     """By itself, `tarfile` takes a damaged or missing header for the end of the archive."""
 
     @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_CheckedHeader":
+    def fromtarfile(cls, archive: tarfile.TarFile) -> "_CheckedHeader":
         try:
-            return super().frombuf(buf, encoding, errors)
+            return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
-            if buf == bytes(tarfile.BLOCKSIZE):
+            if type(error).__name__ == "EOFHeaderError":  # The block of zeros that marks the end.
                 raise
             raise tarfile.ReadError(str(error)) from None
 

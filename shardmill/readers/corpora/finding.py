@@ -31,10 +31,15 @@ def find_inputs(
 
 def _is_bookkeeping(path: str) -> bool:
     folder, name = os.path.split(path)
-    if name not in _BOOKKEEPING or not files.size(files.join(folder, _BUILD)):
+    if name not in _BOOKKEEPING:
         return False
-    if b'"command": "prepare_corpus"' not in files.read_bytes(files.join(folder, _BUILD), 256):
-        return False
-    if files.size(files.join(folder, _MANIFEST)) is None:
+    if _starts_with(files.join(folder, _MANIFEST), b'"task": "corpus"'):
+        return True
+    if _starts_with(files.join(folder, _BUILD), b'"command": "prepare_corpus"'):
         raise ShardmillError(f"The corpus in {folder} is unfinished. Run its command again.")
-    return True
+    return False
+
+
+def _starts_with(path: str, entry: bytes) -> bool:
+    """Says whether one of the first entries of a JSON file is this one."""
+    return bool(files.size(path)) and entry in files.read_bytes(path, 256)

@@ -28,6 +28,7 @@ BEFORE_BLANK_LINE = re.compile(rb"\n(?=" + _SPACES + rb"\n)")
 BEFORE_WIKI_DOCUMENT = re.compile(rb'\n(?=(?:\xef\xbb\xbf)?<doc id=")')
 _BETWEEN_DOCUMENTS = re.compile(rb"\n" + _SPACES + rb"\n\s*+\S")
 _SEARCHED_WINDOWS = 8
+_HEADER_WINDOWS = 2  # These are kept at the start of a record, however long it is.
 _DOCUMENT_ENDS = {
     corpus_files.SENTENCES: BEFORE_BLANK_LINE,
     corpus_files.PARAGRAPHS: BEFORE_BLANK_LINE,
@@ -134,11 +135,12 @@ def _start_of_record(stream: BinaryIO, extent: Extent, marker: bytes, held: int)
     found: list[bytes] = []
     for number in reversed(range(extent.first)):
         window = _read_window(stream, number, extent.origin.form)
-        if (start := window.rfind(marker)) >= 0 or not number:
-            found.append(window[max(0, start) :])
+        found.append(window[max(0, start := window.rfind(marker)) :])
+        if start >= 0:
             break
-        found.append(_kept_of(window, held))
-        held += len(window)
+        if len(found) > _HEADER_WINDOWS:
+            found[-1 - _HEADER_WINDOWS] = _kept_of(later := found[-1 - _HEADER_WINDOWS], held)
+            held += len(later)
     return found[::-1]
 
 
