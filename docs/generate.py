@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from shardmill.cli.commands import all_commands
+from shardmill.cli.commands import JOB_SETTING, all_commands
 from shardmill.cli.help import default_text, explanation, placeholder
 from shardmill.config.devices import JobConfig
 from shardmill.config.distillation import DistillConfig
@@ -45,11 +45,14 @@ def _flags() -> Iterator[str]:
         "list can be repeated. In Python, a flag is "
         "the field of the same name in [the command's config](api.md)."
     )
+    yield "## Every command"
+    yield _flag_table([JOB_SETTING])
     shared = [*PrepareConfig.settings(), *RunOptions.settings()]
     yield "## Every `prepare_*` command"
     yield _flag_table(shared)
     yield (
-        "`prepare_headlines` has lengths of its own, and no `--max_seq_length`. "
+        "`prepare_headlines` has lengths of its own, and no `--max_seq_length`. `prepare_corpus` "
+        "has only the flags in its own table. "
         "[Beam's own flags](../how-to/clusters.md) are passed on to Beam. Where "
         "a name is both Beam's and ours, it is ours."
     )
@@ -57,13 +60,13 @@ def _flags() -> Iterator[str]:
     yield _flag_table(JobConfig.settings())
     yield "`serve` has no `--progress`, and a `--strategy` of its own."
     for command in all_commands().values():
-        common = shared if command.pipeline else JobConfig.settings()
+        common = shared if issubclass(command.config, PrepareConfig) else JobConfig.settings()
         yield f"## `{command.name}`"
         yield command.purpose
         if command.config is DistillConfig:
             yield "It has `train`'s flags, but for those of tables and headlines, and:"
             common = TrainerConfig.settings()
-        yield _flag_table(s for s in command.settings() if s not in common)
+        yield _flag_table(s for s in command.settings() if s not in (*common, JOB_SETTING))
 
 
 def _shape(feature: Feature) -> str:

@@ -1,15 +1,17 @@
+import hashlib
 import json
 import unicodedata
 
+import numpy as np
 import pytest
 import sentencepiece
 
 import shardmill
 from shardmill import files
-from shardmill.readers.corpora.sampling import by_source
 from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.icu import words_of
-from shardmill.vocabulary import sample
+from shardmill.vocabulary import drawing, sample, words
+from shardmill.vocabulary.in_process import count_in_process
 from tests import corpora
 from tests.corpora import LANGUAGES
 from tests.support import lists_of, oracle
@@ -19,6 +21,13 @@ KINDS = {
     "bpe": {"model_type": "bpe", "byte_fallback": True},
     "wordpiece": {"model_type": "wordpiece"},
     "stripped": {"strip_accents": True, "do_lower_case": False, "byte_fallback": True},
+}
+# Of all files in the folders that the first release wrote for `multilingual`.
+RELEASE_DIGESTS = {
+    "unigram": "c5feb290eadcb156",
+    "bpe": "8f6fc76e0fe5eabd",
+    "wordpiece": "238454243b50866d",
+    "stripped": "c828b98ddc717080",
 }
 AWKWARD = ["ΟΔΟΣ ΣΟΦΙΑΣ", "In 1990, ``they'' left", "ｶﾞｽ ﬁn e\u0301 x\u200by", "𒀀𒀁 😀", "a" * 150]
 
@@ -41,7 +50,13 @@ def lines_of(data, language, count=300):
 def sample_of(folder, **settings):
     config = shardmill.VocabConfig(output_dir="unused", **settings)
     found = files.describe_splits({name: files.match(g) for name, g in config.sources().items()})
-    return sample.TrainingText(by_source(found), config, str(folder))
+    return config, *count_in_process(found, config, str(folder))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_file_has_the_bytes_of_the_release(multilingual, kind):
+    written = b"".join(path.read_bytes() for path in sorted((multilingual / kind).iterdir()))
+    assert hashlib.sha256(written).hexdigest()[:16] == RELEASE_DIGESTS[kind]
 
 
 def test_special_tokens_have_alberts_ids_and_marks_are_kept(trained):
@@ -129,8 +144,8 @@ def test_the_sample_is_bounded_and_comes_from_all_over(tmp_path, monkeypatch):
     monkeypatch.setattr(sample, "_MIN_WINDOWS_PER_SOURCE", 1)
     path = tmp_path / "numbers.txt"
     path.write_text("".join(f"{number:09d}\n" for number in range(1_000_000)))
-    drawn = sample_of(tmp_path, input_file=path, sample_mb=0.05)
-    numbers = [int(line) for line in drawn.lines("default", *drawn.quotas(), "test")]
+    _, text, drawn = sample_of(tmp_path, input_file=path, sample_mb=0.05)
+    numbers = [int(line.removeprefix("▁")) for line in text.lines]
     assert 9 * len(numbers) == pytest.approx(50_000, rel=0.01)
     assert drawn.sizes == pytest.approx([9_000_000], rel=0.03)
     assert {number // 250_000 for number in numbers} == {0, 1, 2, 3}
@@ -144,6 +159,15 @@ def test_the_sample_is_cleaned_and_a_small_source_repeats_up_to_its_limit(tmp_pa
         small=corpora.parquet([["line 00001"], ["1234567890"], ["small text"], ["small text"]]),
     )
     settings = {"dedup": "exact", "min_letter_share": 0.3, "sampling": "unimax", "max_epochs": 3}
-    drawn = sample_of(tmp_path, source=source, **settings)
-    assert drawn.quotas().tolist() == [9980, 30]
-    assert drawn.lines("small", 30, "test") == ["small text"] * 3
+    config, text, drawn = sample_of(tmp_path, source=source, **settings)
+    assert drawing.quotas(np.array(drawn.sizes), config).tolist() == [9980, 30]
+    assert [line for line in text.lines if "line" not in line] == ["▁small▁text"] * 3
+    assert drawn.drawn["small"].lines == 3
+
+
+def test_a_large_sample_keeps_few_lines_whole_and_counts_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr(words, "_RUNNING_TEXT_BYTES", 9000)
+    (path := tmp_path / "rain.txt").write_text("Rain fell\n" * 10_000)
+    _, text, _ = sample_of(tmp_path, input_file=path)
+    assert len(text.lines) == pytest.approx(1000, rel=0.1)
+    assert text.words == dict.fromkeys(["▁rain", "▁fell"], 10_000 - len(text.lines))

@@ -37,7 +37,7 @@ class Command:
 
     @property
     def pipeline(self) -> bool:
-        return issubclass(self.config, OutputConfig)
+        return issubclass(self.config, OutputConfig | VocabConfig)
 
     @property
     def purpose(self) -> str:
@@ -51,7 +51,7 @@ class Command:
         """Returns every flag: first the required ones, then the command's own, then the shared."""
         shared = (
             PrepareConfig.settings()
-            if self.pipeline
+            if issubclass(self.config, OutputConfig)
             else DeviceConfig.settings() + JobConfig.settings()
         )
         ordered = sorted(

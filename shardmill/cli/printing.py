@@ -66,10 +66,10 @@ def merge(config: MergeConfig) -> None:
     summarize(shardmill.merge(config), config.output_dir)
 
 
-def train_vocab(config: VocabConfig) -> None:
+def train_vocab(config: VocabConfig, options: RunOptions) -> None:
     from shardmill.vocabulary.summary import print_vocabulary
 
-    print_vocabulary(shardmill.train_vocab(config), config, _console())
+    print_vocabulary(shardmill.train_vocab(config, options), config, _console())
 
 
 def as_json(function: str) -> Callable[[Any], None]:

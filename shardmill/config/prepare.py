@@ -119,7 +119,7 @@ class RunOptions(Config):
     dry_run: bool = setting(
         False,
         help="Write nothing, and estimate the examples, bytes, time and requests from a sample of "
-        "the input.",
+        "the input. Only the prepare commands can.",
     )
     beam_args: Sequence[str] = ()
     """Beam's own pipeline options, as on a command line."""

@@ -50,3 +50,11 @@ class VocabConfig(MixingConfig):
             raise ShardmillError(
                 f"{kind} has no --byte_fallback. Leave it out, or choose another --model_type."
             )
+
+    def warnings(self) -> list[str]:
+        unused = ("dedup_lines", "dedup_paragraphs", "split_by_language")
+        return super().warnings() + [
+            f"--{flag} has no effect on train_vocab. Run prepare_corpus with it first."
+            for flag in unused
+            if getattr(self, flag)
+        ]

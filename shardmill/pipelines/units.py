@@ -1,4 +1,4 @@
-"""The two transforms that all pipelines are built from. Beam moves references, not the data.
+"""The transforms that all pipelines are built from. Beam moves references, not the data.
 
 A unit is one piece of a stage's work, and its receipt is a file that records that it finished.
 """
@@ -57,6 +57,48 @@ class RunUnits(beam.PTransform):
             | "Gather" >> beam.GroupByKey()
             | "Order" >> beam.Map(_in_order)
         )
+
+
+class MapUnits(beam.PTransform):
+    """Turns one list of units into pairs of a unit's number and `work(unit, *context)`.
+
+    It leaves no receipts. For an empty list it outputs one placeholder, whose result is None.
+    """
+
+    def __init__(self, work: Callable[..., Any], *context: Any) -> None:
+        super().__init__()
+        self._work, self._context = work, context
+
+    def expand(self, units: Any) -> Any:
+        run = functools.partial(_map_unit, self._work)
+        spread = (
+            units
+            | "Number" >> beam.FlatMap(lambda own: enumerate(own) if own else [(_NO_UNIT, None)])
+            | "Spread" >> beam.GroupByKey()
+        )
+        return on_all_workers(spread, lambda: MapSingleton(run, *self._context))
+
+
+class Gather(beam.PTransform):
+    """Joins the lists that `MapUnits` gave for its units into one list, in the units' order."""
+
+    def expand(self, results: Any) -> Any:
+        return (
+            results
+            | "Key" >> beam.Map(lambda pair: (0, pair))
+            | "Gather" >> beam.GroupByKey()
+            | "Order" >> beam.Map(_results_in_order)
+        )
+
+
+def _map_unit(work: Callable[..., Any], group: Any, *context: Any) -> tuple[int, Any]:
+    number, (unit, *_) = group
+    return number, None if number == _NO_UNIT else work(unit, *context)
+
+
+def _results_in_order(group: Any) -> Any:
+    results = dict(group[1])
+    return [one for number in sorted(results) for one in results[number] or ()]
 
 
 def _announce(ledger: Ledger, stage: Stage, units: Any) -> Iterator[tuple[int, Any]]:

@@ -16,7 +16,8 @@ _SCORE_STEPS = 256
 _MESSAGES = {
     "Model": "pieces*:Piece trainer_spec:bytes normalizer_spec:bytes",
     "Piece": "piece:bytes score:float type:int32",
-    "TrainerSpec": "input*:bytes model_prefix:bytes model_type:int32",
+    "TrainerSpec": "input*:bytes model_prefix:bytes model_type:int32 vocab_size:int32 "
+    "accept_language*:bytes self_test_sample_size:int32 input_format:bytes",
     "NormalizerSpec": "name:bytes precompiled_charsmap:bytes",
 }
 
@@ -58,6 +59,20 @@ def with_round_scores(model: bytes) -> bytes:
     for piece in message.pieces:
         if piece.HasField("score"):
             piece.score = round(piece.score * _SCORE_STEPS) / _SCORE_STEPS
+    return bytes(message.SerializeToString())
+
+
+def for_raw_text(model: bytes, rule_name: str, rules: bytes) -> bytes:
+    """Makes a model that was trained on counts of normalized text like one trained on raw text.
+
+    `rules` is the serialized normalizer, which has no name of its own.
+    """
+    message = _message_class("Model").FromString(model)
+    trainer_spec = _message_class("TrainerSpec").FromString(message.trainer_spec)
+    trainer_spec.ClearField("input_format")
+    message.trainer_spec = trainer_spec.SerializeToString()
+    name = _message_class("NormalizerSpec")(name=rule_name.encode()).SerializeToString()
+    message.normalizer_spec = name + rules
     return bytes(message.SerializeToString())
 
 

@@ -1,110 +1,125 @@
-"""Samples the text that a vocabulary is trained on, from all over each source."""
+"""Chooses the ranges of each source that a vocabulary's text is drawn from."""
 
+import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from shardmill.config.reading import BYTES_PER_TOKEN
 from shardmill.config.vocab import VocabConfig
-from shardmill.curation.dedup import find_duplicates, hash_entries
-from shardmill.features.mixing import Amounts, allocate_budget
+from shardmill.features.mixing import allocate_budget
 from shardmill.files import InputFile
+from shardmill.jit import Ints
 from shardmill.readers.corpora import corpus_files
-from shardmill.readers.corpora.corpus_files import Extent
+from shardmill.readers.corpora.corpus_files import CorpusFile, Extent, group_extents
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.reading import in_sentences, read_filtered
-from shardmill.readers.corpora.sampling import sample_source
-from shardmill.rng import key_for, permuted
-from shardmill.text_encoding import REPAIR_REASONS
-from shardmill.tokenization.batches import offsets_from_lengths
+from shardmill.readers.corpora.reading import read_filtered
+from shardmill.readers.corpora.sampling import by_source, peek, pick_bytes, sample_peeked
+from shardmill.text_encoding import collecting_encodings
 
 _SAMPLED_WINDOWS, _MIN_WINDOWS_PER_SOURCE = 1024, 32
+_SLICES, _MIN_SLICE_BYTES, _MAX_SLICE_BYTES = 128, 1 << 21, 1 << 27
+_MAX_FILES = 256
+
+Pick = tuple[InputFile, int]
+"""A file, and how many of its stored bytes to sample."""
 
 
-class TrainingText:
-    """A sample of byte ranges from each source, which each call of `lines` reads again.
+@dataclasses.dataclass(frozen=True)
+class PeekedFile:
+    """A picked file with its format, and any detected encoding. It covers `stored` bytes."""
 
-    `sizes` estimates the bytes of text in each whole source, after cleaning. `repaired_files` lists
-    the files in which the sample has lines that are not UTF-8.
+    origin: CorpusFile
+    stored: int
+    wanted: int
+    encodings: dict[str, str]
+
+
+@dataclasses.dataclass(frozen=True)
+class SampleSlice:
+    """One worker's share of a source's sample. The source is `factor` times as large as its sample.
+
+    `duplicates` has the places of the documents to leave out, counted from the slice's start.
     """
 
-    def __init__(
-        self, sources: Mapping[str, Sequence[InputFile]], config: VocabConfig, scratch: str
-    ) -> None:
-        self._config, self._wanted = config, config.sample_mb * 1e6
-        stored = np.array(
-            [sum(file.size for file in source_files) for source_files in sources.values()], float
-        )
-        windows = max(_SAMPLED_WINDOWS, 2 * self._wanted / corpus_files.WINDOW_BYTES)
-        counts = allocate_budget(windows, stored, config.alpha, stored / corpus_files.WINDOW_BYTES)
-        self._sampled = {
-            name: sample_source(
-                source_files, config, max(_MIN_WINDOWS_PER_SOURCE, math.ceil(count)), scratch
-            )
-            for (name, source_files), count in zip(sources.items(), counts, strict=True)
-        }
-        self._duplicates: dict[str, np.ndarray] = {}
-        self.repaired_files: list[str] = []
-        self._sample_bytes = self._find_duplicates()
-        self.sizes = np.array(
-            [self._sample_bytes[n] * one.factor for n, one in self._sampled.items()]
-        )
+    number: int
+    source: str
+    factor: float
+    extents: list[Extent]
+    duplicates: Ints = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))
 
-    def quotas(self) -> Amounts:
-        """Returns how many bytes to draw from each source. Bytes stand in for tokens here."""
-        config, whole = self._config, self.sizes.sum()
-        budget = BYTES_PER_TOKEN * (config.token_budget or 0) or whole
-        limits = (config.max_epochs or math.inf) * np.maximum(self.sizes, 1)
-        amounts = allocate_budget(budget, self.sizes, config.alpha, limits)
-        return np.asarray(amounts / amounts.sum() * min(self._wanted, whole))
+    def read(self, config: VocabConfig) -> Iterator[tuple[CorpusFile, Documents, int]]:
+        """Yields each batch's file and cleaned documents, and the slice's documents so far.
 
-    def lines(self, source: str, wanted: float, purpose: str) -> list[str]:
-        """Returns lines that add up to about `wanted` bytes, repeating a source that has fewer."""
-        whole, share = divmod(round(wanted / max(1, self._sample_bytes[source]), 9), 1)
-        duplicates = self._duplicates[source]
-        found: list[str] = []
-        owed, seen = 0.0, 0
-        for extent, documents in self._read(source):
-            repeated = np.flatnonzero(duplicates[seen : seen + len(documents)]).tolist()
-            drops = [(place, "duplicate", "") for place in repeated]
-            seen += len(documents)
-            texts = in_sentences(documents.without(drops), extent.origin, self._config).sentences
-            sizes = texts.ends - texts.starts
-            key = key_for(self._config.random_seed, f"{purpose} {source} {seen}")
-            order = permuted(key, len(texts), 0, len(texts))
-            owed += share * sizes.sum()
-            taken = np.sort(order[np.cumsum(sizes[order]) - sizes[order] < owed])
-            owed -= sizes[taken].sum()
-            found += texts.select(taken).strings() + (texts.strings() * int(whole) if whole else [])
-        return found
+        That count includes the duplicates.
+        """
+        seen = 0
+        for extent in self.extents:
+            for documents in read_filtered(extent, config):
+                first, stop = np.searchsorted(self.duplicates, [seen, seen + len(documents)])
+                places = (self.duplicates[first:stop] - seen).tolist()
+                seen += len(documents)
+                yield extent.origin, documents.without([(n, "duplicate", "") for n in places]), seen
 
-    def _read(self, source: str) -> Iterator[tuple[Extent, Documents]]:
-        for extent in self._sampled[source].extents:
-            yield from ((extent, found) for found in read_filtered(extent, self._config))
 
-    def _find_duplicates(self) -> dict[str, int]:
-        """Flags the duplicates in the sample, and returns the bytes that each source has left."""
-        dedup, count, entries = self._config.dedup, 0, []
-        sizes = {source: [np.empty(0, np.int64)] for source in self._sampled}
-        for source, source_sizes in sizes.items():
-            for extent, documents in self._read(source):
-                if any(issue.reason in REPAIR_REASONS for issue in documents.repaired):
-                    self.repaired_files.append(extent.origin.file.path)
-                lines, firsts = documents.sentences, documents.first_sentences
-                source_sizes.append(
-                    np.diff(offsets_from_lengths(lines.ends - lines.starts)[firsts])
-                )
-                if dedup != "none":
-                    entries.append(
-                        hash_entries(lines, firsts, count, documents.lines, dedup == "near")
-                    )
-                count += len(documents)
-        duplicates, sample_bytes = np.zeros(count, np.bool_), {}
-        if entries:
-            duplicates[find_duplicates(np.concatenate(entries))[1]["document"]] = True
-        for source, source_sizes in sizes.items():
-            each = np.concatenate(source_sizes)
-            self._duplicates[source], duplicates = duplicates[: len(each)], duplicates[len(each) :]
-            sample_bytes[source] = int(each[~self._duplicates[source]].sum())
-        return sample_bytes
+def pick_files(inputs: Sequence[InputFile], config: VocabConfig) -> list[list[Pick]]:
+    """Picks files from all over each source, and groups them so that small ones share a worker."""
+    sources = list(by_source(inputs).values())
+    stored = np.array([sum(file.size for file in source) for source in sources], float)
+    windows = max(_SAMPLED_WINDOWS, 2 * config.sample_mb * 1e6 / corpus_files.WINDOW_BYTES)
+    counts = allocate_budget(windows, stored, config.alpha, stored / corpus_files.WINDOW_BYTES)
+    picks = [
+        pick
+        for source, count in zip(sources, counts, strict=True)
+        for pick in pick_bytes(source, max(_MIN_WINDOWS_PER_SOURCE, math.ceil(count))).items()
+    ]
+    groups: list[list[Pick]] = []
+    most, free = _slice_bytes(sum(wanted for _, wanted in picks)), -1
+    for file, wanted in picks:
+        if wanted > free or len(groups[-1]) == _MAX_FILES:
+            groups.append([])
+            free = most
+        groups[-1].append((file, wanted))
+        free -= wanted
+    return groups
+
+
+def peek_file(pick: Pick, config: VocabConfig, scratch: str) -> PeekedFile:
+    """Detects a file's format. If it needs a copy, its start is copied into `scratch`."""
+    file, wanted = pick
+    with collecting_encodings() as encodings:
+        origin, stored = peek(file, config, wanted, scratch)
+    return PeekedFile(origin, stored, wanted, encodings)
+
+
+def slice_sample(
+    peeked: Sequence[PeekedFile], inputs: Sequence[InputFile], config: VocabConfig
+) -> list[SampleSlice]:
+    """Returns the sample's slices, in the order of the sources, their files and their text."""
+    slices: list[SampleSlice] = []
+    most = _slice_bytes(sum(one.origin.size * min(1, one.wanted / one.stored) for one in peeked))
+    for source, source_files in by_source(inputs).items():
+        own = [one for one in peeked if one.origin.file.split == source]
+        found = [(one.origin, one.stored) for one in own]
+        sample = sample_peeked(source_files, config, found, [one.wanted for one in own])
+        for group in group_extents(_joined(sample.extents, most), most):
+            slices.append(SampleSlice(len(slices), source, sample.factor, group))
+    return slices
+
+
+def _slice_bytes(size: float) -> int:
+    return int(min(max(size / _SLICES, _MIN_SLICE_BYTES), _MAX_SLICE_BYTES))
+
+
+def _joined(extents: Iterable[Extent], max_bytes: int) -> list[Extent]:
+    """Joins adjacent windows of a file, since the reader of an extent also reads the one before."""
+    joined: list[Extent] = []
+    for extent in extents:
+        last = joined[-1] if joined else None
+        start = (extent.origin.file, extent.group, extent.first)
+        is_adjacent = last and (last.origin.file, last.group, last.stop) == start
+        if last and is_adjacent and (size := last.size + extent.size) <= max_bytes:
+            joined[-1] = Extent(last.origin, last.first, extent.stop, size, last.group)
+        else:
+            joined.append(extent)
+    return joined

@@ -59,10 +59,21 @@ def sample_source(
     From a file that needs a copy, it takes only the start, which it copies into the folder
     `scratch`.
     """
-    extents, covered, picks = [], 0.0, _picks(inputs, windows)
+    picks = pick_bytes(inputs, windows)
     peeked = [peek(file, config, wanted, scratch) for file, wanted in picks.items()]
+    return sample_peeked(inputs, config, peeked, list(picks.values()))
+
+
+def sample_peeked(
+    inputs: Sequence[InputFile],
+    config: ReadingConfig,
+    peeked: Sequence[tuple[CorpusFile, int]],
+    amounts: Sequence[int],
+) -> SourceSample:
+    """Samples `amounts` of stored bytes from those files of a source that `peek` has looked at."""
+    extents, covered = [], 0.0
     origins = reconcile_formats([origin for origin, _ in peeked], config)
-    for origin, (_, stored), wanted in zip(origins, peeked, picks.values(), strict=True):
+    for origin, (_, stored), wanted in zip(origins, peeked, amounts, strict=True):
         taken = list(origin.sample(min(1, wanted / stored)))
         covered += stored * (sum(one.size for one in taken) / origin.size if origin.size else 1)
         extents += taken
@@ -106,7 +117,7 @@ def _until(
             return
 
 
-def _picks(inputs: Sequence[InputFile], windows: int) -> dict[InputFile, int]:
+def pick_bytes(inputs: Sequence[InputFile], windows: int) -> dict[InputFile, int]:
     """Returns how many bytes to sample from which files. Each byte has about the same chance."""
     ends, size = list(itertools.accumulate(file.size for file in inputs)), corpus_files.WINDOW_BYTES
     if ends[-1] <= 2 * windows * size:
