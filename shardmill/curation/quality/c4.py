@@ -107,7 +107,7 @@ def _clean(
     ends: Ints,
     measures: Measures,
 ) -> None:
-    size = np.int64(0)
+    size = int(np.int64(0))
     for place in range(len(documents)):
         opening = size
         for row in range(firsts[documents[place]], firsts[documents[place] + 1]):

@@ -40,6 +40,8 @@ DETACHED = 1 << 14
 TERMINAL = 1 << 15
 """A mark that ends a sentence."""
 QUOTE = 1 << 16
+EMBEDDED = 1 << 17
+"""Only words have this bit: no space has come since the last letter of an `UNSPACED` script."""
 UNSPACED = CJK | SOUTH_EAST_ASIAN
 
 _PUNCTUATION = BREAK | DETACHED

@@ -47,7 +47,8 @@ def measure_words(lines: Lines, documents: Ints, thresholds: Thresholds) -> Meas
     starts, ends = lines.spans(documents)
     enough = np.minimum(newlines / max(limit, 1e-12) + 2, ends - starts).astype(np.int64)
     counts = [np.diff(words.firsts) for _, words in split_words(lines.data, starts, ends, enough)]
-    return (newlines / np.maximum(np.concatenate(counts), 1))[:, None]
+    measures: Measures = newlines / np.maximum(np.concatenate(counts), 1)
+    return measures[:, None]
 
 
 @compiled_without_refcounts
@@ -75,9 +76,10 @@ def _measure_lines(
             if chars <= short_length and chars < end - start:
                 chars = _width(data, start, end, kinds)
             short += chars <= short_length
+        _, repeated_chars = find_repeats(items, int(np.int64(count)), slots)
         measures[place, _LINE_ENDINGS] = endings / max(count, 1)
         measures[place, _SHORT_LINES] = short / count
-        measures[place, _REPEATED_CHARS] = find_repeats(items, count, slots)[1] / total
+        measures[place, _REPEATED_CHARS] = repeated_chars / total
 
 
 @compiled_without_refcounts

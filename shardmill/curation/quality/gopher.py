@@ -5,7 +5,14 @@ import numpy as np
 from shardmill.config.quality import Thresholds
 from shardmill.curation.quality import n_grams
 from shardmill.curation.quality import words as word
-from shardmill.curation.quality.characters import CONTENT, LETTER, WIDE, Kinds, character_kinds
+from shardmill.curation.quality.characters import (
+    CONTENT,
+    EMBEDDED,
+    LETTER,
+    WIDE,
+    Kinds,
+    character_kinds,
+)
 from shardmill.curation.quality.english import find_english
 from shardmill.curation.quality.lines import CHARS, ELLIPSIS, END, START, THREE_DOTS, Lines, trim
 from shardmill.curation.quality.rules import Measures, Rule
@@ -75,7 +82,7 @@ def measure(lines: Lines, documents: Ints, thresholds: Thresholds, languages: In
     """Returns the measures of `RULES`. Each of the batch's `languages` is from `language_of`."""
     measures, chars = np.zeros((len(documents), len(RULES))), np.zeros(len(documents), np.int64)
     _measure_lines(*lines, documents, character_kinds(), chars, measures)
-    languages, limits = languages[documents], n_grams.lowest_limits(thresholds)
+    languages, limits = languages[documents], n_grams.limits_of(thresholds)
     for group, words in split_words(lines.data, *lines.spans(documents)):
         _measure_words(*words, languages[group], measures[group])
         n_grams.measure(words, chars[group], limits, measures[group])
@@ -133,7 +140,7 @@ def _measure_words(words: Ints, firsts: Ints, languages: Ints, measures: Measure
         for row in range(np.uint64(first), np.uint64(end)):
             kinds, length = words[row, word.KINDS], words[row, word.CHARS]
             content += kinds & CONTENT > 0
-            alphabetic += kinds & LETTER > 0
+            alphabetic += kinds & (LETTER | EMBEDDED) > 0
             chars += length * (kinds & CONTENT > 0)
             wide_chars += length * (kinds & WIDE > 0)
             marks += words[row, word.MARKS]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardmill.curation.quality.characters import (
+    LETTER,
     NO_FULL_STOP,
     QUOTE,
     SPACE,
@@ -24,13 +25,15 @@ from shardmill.curation.quality.simd import (
 )
 from shardmill.jit import Bytes, Ints, compiled_without_refcounts
 from shardmill.tokenization.batches import Texts, offsets_from_lengths
+from shardmill.tokenization.characters import code_at
 
 START, END, CHARS, KEY = range(4)
 """A line's columns: its byte offsets without the newline, its length, and a hash of its text."""
 
 THREE_DOTS, ELLIPSIS = (int.from_bytes(one.encode(), "little") for one in ("...", "…"))
 
-_NEWLINE = 10
+_NEWLINE, _COLON, _BAR = b"\n:|"
+_TRAILING_BYTES = 24  # Numbers and punctuation may follow the last letter of a sentence.
 _FACTOR = 0x2545F4914F6CDD1D
 _THAI_SENTENCE_BYTES = 150  # This is 50 letters. Shorter lines are mostly headings and menus.
 
@@ -118,8 +121,18 @@ def ends_sentence(data: Bytes, start: int, end: int, kinds: Kinds) -> bool:
     if start == end:
         return False
     kind, at = kind_before(data, end, kinds)
-    if kind & QUOTE and at > start:
+    if kind & TERMINAL:
+        return True
+    mark, quoted = data[at], kind & QUOTE > 0
+    while at > start and not kind & LETTER and end - at < _TRAILING_BYTES:
+        after = at
+        kind, at = kind_before(data, at, kinds)
         # The published rules are kept for ASCII marks: they do not look inside a quotation.
-        kind, inner = kind_before(data, at, kinds)
-        return kind & TERMINAL > 0 and at - inner > 1
-    return kind & TERMINAL > 0 or (kind & NO_FULL_STOP > 0 and end - start >= _THAI_SENTENCE_BYTES)
+        if quoted and kind & TERMINAL and after - at > 1:
+            return True
+        quoted &= kind & (SPACE | QUOTE) > 0
+    if kind & NO_FULL_STOP:
+        return end - start >= _THAI_SENTENCE_BYTES
+    # Many writers type an ASCII look-alike for the Armenian full stop or for the danda.
+    code = code_at(data, at)[0]
+    return (mark == _COLON and 0x530 <= code < 0x590) or (mark == _BAR and 0x900 <= code < 0xB80)

@@ -1,7 +1,5 @@
 """Gopher's rules about repeated n-grams (Rae et al., 2021, table A1)."""
 
-import math
-
 import numpy as np
 
 from shardmill.config.quality import Thresholds
@@ -44,25 +42,25 @@ _FACTOR = 0x5851F42D4C957F2D
 _FEWEST_SLOTS = 512
 
 
-def lowest_limits(thresholds: Thresholds) -> tuple[float, float]:
-    """Returns the lowest threshold for the commonest n-grams, and that for repeated n-grams."""
+def limits_of(thresholds: Thresholds) -> Measures:
+    """Returns the threshold of each rule, or infinity if the rule is off."""
     values = (getattr(thresholds, rule.threshold) for rule in RULES)
-    limits = [math.inf if value is None else float(value) for value in values]
-    return min(limits[: _LONGEST_TOP_GRAM - 1]), min(limits[_LONGEST_TOP_GRAM - 1 :])
+    return np.array([np.inf if value is None else value for value in values], np.float64)
 
 
-def measure(words: Words, chars: Ints, limits: tuple[float, float], measures: Measures) -> None:
+def measure(words: Words, chars: Ints, limits: Measures, measures: Measures) -> None:
     """Fills the first columns with the measures of `RULES`, for texts of `chars` characters.
 
-    It skips the texts for which a quick upper bound stays within the `limits`.
+    It skips a text if a quick upper bound is within the `limits`, and stops at a rule that fails.
     """
     most = int(np.diff(words.firsts).max(initial=0))
     slots, suspect = (
         np.empty(4 * max(most, _FEWEST_SLOTS), np.int64),
         np.empty(len(chars), np.bool_),
     )
-    _find_suspects(*words, chars, *limits, slots, suspect)
-    _measure(*words, np.flatnonzero(suspect), chars, *item_tables(most), measures)
+    lowest = limits[: _LONGEST_TOP_GRAM - 1].min(), limits[_LONGEST_TOP_GRAM - 1 :].min()
+    _find_suspects(*words, chars, *lowest, slots, suspect)
+    _measure(*words, np.flatnonzero(suspect), chars, limits, *item_tables(most), measures)
 
 
 @compiled_without_refcounts
@@ -120,6 +118,7 @@ def _measure(
     firsts: Ints,
     texts: Ints,
     chars: Ints,
+    limits: Measures,
     items: Ints,
     slots: Ints,
     measures: Measures,
@@ -148,6 +147,8 @@ def _measure(
                 measures[text, n - 2] = copies * (length + n - 1) / chars[text]
             else:
                 measures[text, n - 2] = _repeated_chars(items, size, n) / chars[text]
+            if measures[text, n - 2] > limits[n - 2]:
+                break
             size = _keep_repeated(items, size)
 
 

@@ -91,6 +91,6 @@ def _measure(
                     items[count, ITEM_KEY], items[count, ITEM_CHARS] = key, chars
                     count += 1
                 total, joining = total + chars, chars > 0 and not by_line
-            repeats, repeated_chars = find_repeats(items, count, slots)
+            repeats, repeated_chars = find_repeats(items, int(np.int64(count)), slots)
             measures[place, column] = repeats / count
             measures[place, column + 1] = repeated_chars / total

@@ -15,6 +15,7 @@ from shardmill.curation.quality.characters import (
     CONTENT,
     DETACHED,
     DIGIT,
+    EMBEDDED,
     LETTER,
     LOWER,
     MARK,
@@ -39,10 +40,12 @@ KEY, CHARS, KINDS, MARKS = range(4)
 CJK_WORD_CHARS, SOUTH_EAST_ASIAN_WORD_CHARS = 2, 5
 """The usual length of a word in the scripts without spaces."""
 
-_GROUP_BYTES = 1 << 16
+_GROUP_BYTES = 1 << 17
 _FACTOR = 0x5851F42D4C957F2D
 _SMALL_A, _SMALL_Z, _CAPITAL_A, _CAPITAL_Z = b"azAZ"
-_BLANK, _DOT, _COMMA, _COLON, _SLASH, _APOSTROPHE = b" .,:/'"
+_BLANK, _DOT, _COMMA, _COLON, _APOSTROPHE = b" .,:'"
+_JOINERS = tuple(b"/[&")
+"""A word goes on through a mark before one of these, as in a URL or a citation."""
 _RIGHT_QUOTE, _EN_DASH, _EM_DASH = map(ord, "’–—")
 _BEFORE_LETTERS = (*b"-~:<>=/", _EN_DASH, _EM_DASH)
 _BETWEEN_DIGITS = tuple(b"+-*^")
@@ -83,6 +86,7 @@ def split_words(
         yield group, words
 
 
+# Numba compiles a callee again for an argument that starts as a constant. `bool()` prevents that.
 @compiled_without_refcounts
 def _split(
     data: Bytes, starts: Ints, ends: Ints, most: Ints, kinds: Kinds, rows: Ints, firsts: Ints
@@ -90,6 +94,7 @@ def _split(
     count = 0
     for text in range(len(starts)):
         at, end, full, attached = starts[text], ends[text], count + most[text], False
+        unspaced = False
         while at < end and count < full:
             # Most words are ASCII letters before a blank, and need no loop over their characters.
             small = between(data, at, _SMALL_A, _SMALL_Z)
@@ -109,9 +114,13 @@ def _split(
                 if seen & UNSPACED:
                     at, chars, marks = _piece(data, start, end, kinds)
                 elif seen & BREAK and (attached or seen & DETACHED):
-                    stop = _punctuation_end(data, start, at, end, kinds, attached)
+                    stop = _punctuation_end(data, start, at, end, kinds, bool(attached))
                     if stop > at and data[start] != _DOT:
                         seen = CONTENT | LETTER | LOWER
+                    elif stop == at < end and attached:
+                        goes_on = data[at] in _JOINERS
+                    elif stop == at < end and data[start] == _DOT:  # As in ".22" or ".org".
+                        goes_on = True
                     at, chars = stop, 1 + stop - at
                 else:
                     goes_on = True
@@ -121,7 +130,7 @@ def _split(
                 if kind & (SPACE | UNSPACED):
                     break
                 if kind & BREAK:
-                    if not _continues(data, start, at, end, kinds, dotted):
+                    if not _continues(data, start, at, end, kinds, bool(dotted)):
                         break
                     dotted |= data[at] == _DOT or (data[at] == _COLON and not seen & DIGIT)
                 at, chars, seen, marks = after, chars + 1, seen | kind, marks + (kind & MARK > 0)
@@ -130,6 +139,8 @@ def _split(
             place = start + 16
             while place < at:
                 key, place = mix(key * _FACTOR, first_bytes(data, place, at - place)), place + 8
+            unspaced = (unspaced & attached) | (seen & UNSPACED > 0)
+            seen |= EMBEDDED * (unspaced & (seen & CONTENT > 0))
             rows[row, KEY], rows[row, CHARS] = key, chars
             rows[row, KINDS], rows[row, MARKS] = seen, marks
             count, attached = count + 1, data[np.uint64(at)] != _BLANK
@@ -194,10 +205,14 @@ def _continues(data: Bytes, start: int, at: int, end: int, kinds: Kinds, dotted:
     right = kind_at(data, after, kinds)[0] if after < end else SPACE
     if not right & (LETTER | DIGIT) or right & UNSPACED:
         following = data[after] if after < end else 0
+        if code < 0x80 and following in _JOINERS:
+            return True
+        if following == _COMMA and after + 1 < end and kind_at(data, after + 1, kinds)[0] & LETTER:
+            return code == _DOT
         if code == _DOT and following != _DOT and left & (LOWER | UPPER):
             initial = left_start == start or data[left_start - 1] == _DOT
             return initial or _is_among(first_bytes(data, start, at - start), _ABBREVIATIONS)
-        return not kind & DETACHED or (code == _COLON and following == _SLASH)
+        return not kind & DETACHED
     if code in (_APOSTROPHE, _RIGHT_QUOTE):
         return _clitic_end(data, after, end, kinds) == after
     if code == _DOT:
