@@ -40,6 +40,7 @@ servers: .venv/servers/bin/prism
 
 # Asks the reference packages again for the answers that the tests keep.
 oracles: .venv/installed-dev
+	$(INSTALL) --editable '.[benchmark]'
 	rm -rf tests/oracles/recorded
 	SHARDMILL_RECORD_ORACLES=1 SHARDMILL_TEST_EVERYTHING=1 $(BIN)/python -m pytest \
 		--numprocesses=2 --dist=loadfile $$(grep -rl '^from tests.recordings' tests --include='test_*.py')
@@ -55,6 +56,7 @@ benchmark: .venv/installed-dev servers
 	$(BIN)/python -m benchmarks.tokenizers --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.profiling --data=$(DATA)
 	$(BIN)/python -m benchmarks.languages --corpus=$(DATA)/corpus
+	$(BIN)/python -m benchmarks.quality_rules --data=$(DATA)
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
 	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables
