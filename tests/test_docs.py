@@ -61,7 +61,9 @@ def test_the_readme_links_to_every_page():
     assert [name for name in map(name_of, PAGES[1:]) if name not in linked] == []
 
 
-def test_the_commands_shown_parse():
+def test_the_commands_shown_parse(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "job.yaml").write_text(*blocks(DOCS / "how-to" / "raw-dumps.md", "yaml"))
     shown = [words for page in PAGES for words in commands_in(page)]
     for name, *arguments in shown:
         parsing.parse(name, arguments) if name in SCRIPTS else flags.parse(

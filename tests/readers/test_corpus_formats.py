@@ -193,6 +193,13 @@ def tar_of(content):
 
 
 @pytest.mark.parametrize(
+    "content", ['[{"text": "a"}]', '{\n  "text": "a"\n}', tar_of(b"a")], ids=range(3)
+)
+def test_json_that_is_not_in_lines_and_archives_are_not_taken_for_text(read_corpus, content):
+    assert read_corpus(content).documents == [["a"]]
+
+
+@pytest.mark.parametrize(
     ("content", "settings", "message"),
     [
         ('{"body": "a", "id": 1}', {}, "line 1: it has no 'text', only 'body', 'id'.*--text_field"),
@@ -201,12 +208,8 @@ def tar_of(content):
         (table(text=["a"])[:-9], {}, "cannot be read as Parquet"),
         ("a b", {"input_format": "parquet"}, "cannot be read as Parquet"),
         ("a b", {"input_format": "wikiextractor"}, "Check --input_format"),
-        ('[{"text": "a"}]', {}, r"not with an object on each line.*jq -c '\.\[\]'"),
-        ('{\n  "text": "a"\n}', {}, r"not with an object on each line.*jq -c '\.'"),
-        ('<mediawiki xmlns="x">', {}, "Run WikiExtractor"),
-        (tar_of(b"a b"), {}, "is a tar archive"),
     ],
-    ids=range(10),
+    ids=range(6),
 )
 def test_what_would_be_misread_is_refused(read_corpus, content, settings, message):
     with pytest.raises(ShardmillError, match=rf"corpus\.txt.*{message}"):
