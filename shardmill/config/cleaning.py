@@ -8,6 +8,7 @@ from shardmill.config.settings import Names, items_of, setting
 from shardmill.errors import ShardmillError
 
 DEFAULT_LANGUAGE_SCORE = 0.65
+_LISTS = ("block_urls", "keep_languages", "quality_thresholds", "decontaminate", "filter")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -82,6 +83,9 @@ class CleaningConfig(InputConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in _LISTS:
+            if [item.lower() for item in items_of(getattr(self, name))] == ["none"]:
+                object.__setattr__(self, name, None)
         self._keep_known("quality", PRESETS)
         self._keep_known("redact", ("email", "ip"))
         thresholds_of(items_of(self.quality_thresholds))

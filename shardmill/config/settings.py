@@ -84,6 +84,8 @@ class Setting:
 
     def parse(self, text: str) -> Any:
         """Returns the value that a flag's text stands for."""
+        if self.optional and self.kind is not str and text.lower() == "none":
+            return None
         try:
             if self.kind is bool:
                 return (BOOLEANS | _YAML_BOOLEANS)[text.lower()]

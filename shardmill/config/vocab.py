@@ -52,9 +52,14 @@ class VocabConfig(MixingConfig):
             )
 
     def warnings(self) -> list[str]:
-        unused = ("dedup_lines", "dedup_paragraphs", "split_by_language")
+        ways_out = {
+            "dedup_lines": "Run prepare_corpus with it first",
+            "dedup_paragraphs": "Run prepare_corpus with it first",
+            "split_by_language": "Write each language with prepare_corpus --keep_languages, and "
+            "give each folder as a --source",
+        }
         return super().warnings() + [
-            f"--{flag} has no effect on train_vocab. Run prepare_corpus with it first."
-            for flag in unused
+            f"--{flag} has no effect on train_vocab. {way_out}."
+            for flag, way_out in ways_out.items()
             if getattr(self, flag)
         ]

@@ -46,12 +46,20 @@ def load_filter(reference: str) -> Callable[[DocumentText], Any]:
     return function  # type: ignore[no-any-return]
 
 
+@functools.cache
 def source_digest(reference: str) -> str:
-    """Returns a digest of the filter's module, so that a change to it is noticed."""
-    module, source = inspect.getmodule(load_filter(reference)), b""
-    with contextlib.suppress(TypeError, OSError), open(inspect.getfile(module), "rb") as stream:  # type: ignore[arg-type]
-        source = stream.read()
-    return hashlib.sha256(source).hexdigest()
+    """Returns a digest of the module that `reference` names, and of the one that defines it.
+
+    Python imports a module once, so a process keeps the digest of the code that it runs.
+    """
+    defining, digest = inspect.getmodule(load_filter(reference)), hashlib.sha256()
+    for module in (sys.modules.get(reference.partition(":")[0]), defining):
+        with (
+            contextlib.suppress(OSError),
+            open(getattr(module, "__file__", "") or "", "rb") as code,
+        ):
+            digest.update(code.read())
+    return digest.hexdigest()
 
 
 def keeps(reference: str, text: DocumentText, path: str) -> bool:

@@ -143,3 +143,11 @@ def test_a_users_own_file_of_that_name_is_left_alone(clean, tmp_path):
 def test_a_mistake_is_named_with_its_line(parse, content, message):
     with pytest.raises(ShardmillError, match=message):
         parse(content)
+
+
+def test_a_flag_turns_off_the_files_cleaning(parse):
+    names = ("keep_languages", "decontaminate", "min_language_score", "min_document_chars")
+    job = "keep_languages: hi\ndecontaminate: dev\nmin_language_score: 0.5\nmin_document_chars: 9"
+    given = ("--input_file=a", "--output_dir=out", *(f"--{name}=none" for name in names))
+    config, _ = parse(job, *given, command="prepare_corpus")
+    assert [getattr(config, name) for name in names] == [None] * 4

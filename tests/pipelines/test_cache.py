@@ -6,7 +6,9 @@ import random
 
 import pytest
 
+from shardmill.curation.user_filters import source_digest
 from shardmill.pipelines.read import copies
+from shardmill.pipelines.read import corpus as slicing
 from shardmill.readers.corpora import cleaning, corpus_files, members
 from shardmill.tasks.pretraining import tokenizing
 from tests import corpora
@@ -88,3 +90,25 @@ def test_the_shares_of_a_large_file_and_an_edited_list_are_noticed(
     (tmp_path / "list").write_text("c.example\n")
     clean(raw, **settings)
     assert set(work) == {"clean"}
+
+
+def test_parquet_that_is_sliced_otherwise_is_mostly_found(clean, tmp_path, work, monkeypatch):
+    (raw := tmp_path / "raw").write_bytes(
+        corpora.parquet([[f"Row {n}"] for n in range(9000)], 9000)
+    )
+    counts = []
+    for size in (30_000, 60_000):
+        monkeypatch.setattr(slicing, "slice_bytes_for", lambda _, size=size: size)
+        clean(raw, cache_dir=tmp_path / "cache")
+        counts.append(work.pop("clean", 0))
+    assert counts[1] < counts[0] / 5
+
+
+def test_a_filter_is_known_by_the_module_that_sets_it_up(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for name, word in (("for_cats", "cat"), ("for_dogs", "dog")):
+        code = f"import functools, operator\nkeep = functools.partial(operator.eq, {word!r})"
+        (tmp_path / f"{name}.py").write_text(code)
+    assert source_digest("for_cats:keep") != (loaded := source_digest("for_dogs:keep"))
+    (tmp_path / "for_dogs.py").write_text("# This process still runs the old code.")
+    assert source_digest("for_dogs:keep") == loaded

@@ -210,6 +210,34 @@ def test_each_document_is_dropped_for_the_first_rule_that_it_fails(clean, tmp_pa
         )
 
 
+def test_a_hosts_file_blocks_and_a_list_without_urls_to_match_is_warned_of(clean, tmp_path):
+    (hosts := tmp_path / "hosts").write_text(
+        "255.255.255.255 broadcasthost\n::1 localhost\nfe80::1%lo0\tlocalhost\n"
+        "0.0.0.0 a.example b.example # Two\n"
+    )
+    rows = [{"text": name, "url": f"http://{name}.example"} for name in "abc"]
+    folder = clean(rows, block_urls=hosts)
+    assert (texts_in(folder), manifest_of(folder)["warnings"]) == (["c"], [])
+    assert "no document has a URL" in manifest_of(clean(["a"], block_urls=hosts))["warnings"][0]
+
+
+def test_text_of_no_language_can_be_kept(clean):
+    assert texts_in(clean([ENGLISH, "12 34", GERMAN], keep_languages="en,und")) == [
+        ENGLISH,
+        "12 34",
+    ]
+
+
+def test_the_sample_of_a_dropped_document_does_not_end_in_half_an_address(clean):
+    texts = ["short", *(f"{'a ' * n}john.smith@example.com and more" for n in range(88, 100))]
+    folder = clean(texts, max_document_chars=10, redact="email")
+    assert len(dropped_in(folder)) == 12 and "jo" not in (folder / "dropped.jsonl").read_text()
+
+
+def test_a_document_without_a_repeat_is_not_rewritten(clean):
+    assert texts_in(clean(["a\n\n\nb", "c\na"], dedup_lines=True)) == ["a\n\n\nb", "c"]
+
+
 @pytest.mark.parametrize("items", ["lines", "paragraphs"])
 @pytest.mark.parametrize("seed", range(2))
 def test_only_the_first_copy_of_a_line_or_paragraph_stays(clean, tiny_slices, items, seed):

@@ -2,13 +2,16 @@
 
 import gzip
 import io
+import json
 import random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from fastwarc.warc import ArchiveIterator, WarcRecordType
 
 from shardmill import ShardmillError
+from shardmill.errors import BadInput
 from shardmill.readers import text_files
 from shardmill.readers.corpora import corpus_files, web_pages, windows
 from tests import corpora
@@ -173,6 +176,38 @@ def test_bad_rows_are_dropped_at_their_lines_and_the_others_get_unique_ids(clean
     assert [one["reason"] for one in dropped_in(array)] == ["missing_field", "invalid_json"]
 
 
+def test_rows_keep_their_own_ids_and_urls(clean, monkeypatch):
+    rows = [{"id": id, "text": "a", "metadata": {"url": f"http://{id}.example"}} for id in "abc"]
+    pq.write_table(pa.Table.from_pylist(rows), stream := io.BytesIO())
+    for content in (json.dumps(rows).encode(), stream.getvalue()):
+        found = [(row["id"], row["url"]) for row in rows_in(clean(content))]
+        assert found == [(row["id"], row["metadata"]["url"]) for row in rows]
+
+
+def test_long_urls_do_not_overfill_a_batch(read_corpus, tiny_windows, monkeypatch):
+    monkeypatch.setattr(windows, "MAX_ROW_BYTES", 2000)
+    content = json.dumps([{"text": "a", "url": "data:" + "x" * 300}] * 50)
+    assert read_corpus(content, **SAME).documents == [["a"]] * 50
+
+
+def test_a_huge_page_of_a_dump_is_dropped_whole(read_corpus, tiny_windows, monkeypatch):
+    monkeypatch.setattr(windows, "MAX_ROW_BYTES", 900)
+    content = corpora.mediawiki([["a"], ["long"] * 900, ["b"]])
+    for slice_bytes in (1, 1 << 20):
+        found = read_corpus(content, slice_bytes, **SAME)
+        assert (found.documents, list(found.remarks)) == ([["a"], ["b"]], ["too_large"])
+
+
+def test_only_unclosed_formatting_that_the_parser_would_copy_is_refused():
+    def page(form):
+        return "".join(form.format(number) for number in range(1000)).encode()
+
+    with pytest.raises(BadInput, match="formatting tags open"):
+        web_pages.main_text(page('<p><font color="{}">x'), "utf-8")
+    for harmless in ('<p><font color="{}">x</font>', '<p><font color="red">x'):
+        assert web_pages.main_text(page(harmless), "utf-8").split() == [b"x"] * 1000
+
+
 TWO = {"a.txt": b"one\n" * 300, "b.txt": b"two\n" * 300}
 
 
@@ -195,8 +230,9 @@ TWO = {"a.txt": b"one\n" * 300, "b.txt": b"two\n" * 300}
         (b"a,b\n1,2\n", {"input_format": "csv"}, "no column 'text'. Its columns are 'a', 'b'"),
         (b"Plain words.", {"input_format": "wet"}, "a WET file starts with WARC/1.0"),
         (b"Plain words.", {"input_format": "mediawiki"}, "dump starts with <mediawiki"),
+        (corpora.tar({"a.wet": corpora.wet([["a"]])}), {}, "cannot be read inside an archive"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_file_that_cannot_be_read_is_refused_with_its_cause(
     read_corpus, content, settings, message

@@ -16,7 +16,7 @@ from shardmill.pipelines.read import dedup
 from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.read.dedup import Duplicates
 from shardmill.readers.chunks import LineIssue
-from shardmill.readers.corpora import cleaning, corpus_files, reading
+from shardmill.readers.corpora import cleaning, reading
 from shardmill.readers.corpora.corpus_files import Extent
 from shardmill.readers.corpora.documents import Documents
 
@@ -24,8 +24,6 @@ EMPTY, TOO_SHORT = "empty_document", "too_short"
 FILTER_REASONS = (*cleaning.REASONS, *dedup.REASONS, EMPTY, TOO_SHORT)
 """The reasons for which a document that was read is dropped, in the order in which they apply."""
 EXPECTED_DROPS = (*reading.EXPECTED_DROPS, *FILTER_REASONS)
-
-_WITHOUT_URLS = {corpus_files.SENTENCES, corpus_files.PARAGRAPHS, corpus_files.LINES}
 
 
 class SliceReader:
@@ -36,7 +34,7 @@ class SliceReader:
 
     def __init__(self, config: ReadingConfig, unit: CorpusSlice, splits: Sequence[str]) -> None:
         self._config, self._unit, self._first_split = config, unit, splits[0]
-        self._keeps_funnel, self._file = config.keeps_funnel, ""
+        self._keeps_funnel, self._file, self._has_urls = config.keeps_funnel, "", False
         self.tallies = {split: Tally() for split in splits}
         self._languages = collections.defaultdict[str, dict[str, Tally]](
             lambda: {split: Tally() for split in splits}
@@ -78,6 +76,7 @@ class SliceReader:
             "source": self._unit.source,
             "formats": {one.format: one.file.name for one in reversed(origins)},
             "doubtful": [one.file.name for one in origins if one.doubtful][:1],
+            "has_urls": self._has_urls,
             "lines": self._lines,
             "edits": self._edits,
             "tallies": _to_json(self.tallies),
@@ -91,6 +90,7 @@ class SliceReader:
             for issue in documents.repaired:
                 self.tallies[self._first_split].repaired.add(self._note(issue))
             self._edits.update(documents.edits)
+            self._has_urls |= "url" in documents.metadata
             self._lines[self._file] = documents.next_line
             if len(documents):
                 yield documents
@@ -114,7 +114,7 @@ class CorpusTotals:
     """Adds up the results of `SliceReader`s, in the order of their slices."""
 
     def __init__(self, config: ReadingConfig, splits: Sequence[str]) -> None:
-        self._config, self._formats = config, collections.defaultdict[str, set[str]](set)
+        self._config, self._has_urls = config, collections.defaultdict[str, bool](bool)
         self.tallies = {split: Tally() for split in splits}
         self.lines_before = collections.Counter[str]()
         self.funnel = Funnel(FILTER_REASONS)
@@ -129,7 +129,7 @@ class CorpusTotals:
                     kept = own["counts"].get("inputs_used", 0)
                     self.funnel.add(result["source"], language, kept, own["dropped"]["counts"])
             self.funnel.edits.update(result["edits"])
-            self._formats[result["source"]].update(result["formats"])
+            self._has_urls[result["source"]] |= result["has_urls"]
             yield result
             self.lines_before.update(result["lines"])
 
@@ -141,10 +141,10 @@ class CorpusTotals:
         for reason, count in sorted(first.repaired.counts.items()):
             place = first.repaired.first(reason).place
             yield f"{reading.REPAIRS[reason]}: {count:,}, the first at {place}."
-        for source, formats in self._formats.items():
-            if self._config.for_source(source).block_urls and formats <= _WITHOUT_URLS:
-                named = f" on {source}" * (len(self._formats) > 1)
-                yield f"--block_urls had no effect{named}, since plain text has no URLs."
+        for source, has_urls in self._has_urls.items():
+            if self._config.for_source(source).block_urls and not has_urls:
+                named = f" on {source}" * (len(self._has_urls) > 1)
+                yield f"--block_urls had no effect{named}, since no document has a URL."
 
 
 def doubtful_warning(file: str) -> str:

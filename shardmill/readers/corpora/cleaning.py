@@ -6,6 +6,7 @@ An empty document fails none.
 
 import collections
 import dataclasses
+import string
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,13 +20,15 @@ from shardmill.curation.decontamination import RUN_WORDS
 from shardmill.errors import ShardmillError
 from shardmill.readers.corpora import filters
 from shardmill.readers.corpora.cleaning_files import CleaningFiles, cleaning_digests
-from shardmill.readers.corpora.documents import Documents
+from shardmill.readers.corpora.documents import EXCERPT_CHARS, Documents
 from shardmill.readers.corpora.sentences import declared_language
 
 REASONS = (
     *("blocked_url", "other_language", "low_language_score"),
     *(*filters.REASONS, *quality.REASONS, "contaminated", "filtered"),
 )
+
+_IN_ADDRESSES = string.ascii_letters + string.digits + "_.%+'-@:"
 
 Drops = list[tuple[int, str, str]]
 
@@ -88,9 +91,10 @@ class Cleaner:
         for place, text in enumerate(documents.texts().as_bytes()):
             code, score = languages.identify(text)
             codes.append(code)
+            is_wanted_unknown = code == languages.UNDETERMINED and code in self._wanted
             if text and self._wanted and code not in self._wanted:
                 drops.append((place, "other_language", f"its language is {code}"))
-            elif text and score < least:
+            elif text and score < least and not is_wanted_unknown:
                 drops.append((place, "low_language_score", f"only {score:.0%} of it is in {code}"))
         return documents.with_column("language", codes).without(drops)
 
@@ -133,7 +137,12 @@ def _refused_by(reference: str, documents: Documents, path: str) -> Iterator[tup
 def _redacted(documents: Documents, kinds: tuple[str, ...]) -> Documents:
     """The excerpts of dropped documents are redacted too, since the dataset stores them."""
     texts, counts = documents.texts().as_bytes(), collections.Counter[str]()
-    dropped = list(documents.dropped)
+    dropped = [
+        issue._replace(text=issue.text.rstrip(_IN_ADDRESSES))  # It may end in half an address.
+        if issue.text and len(issue.text) == EXCERPT_CHARS
+        else issue
+        for issue in documents.dropped
+    ]
     for kind in kinds:
         for place, text in enumerate(texts):
             texts[place], count = redaction.redacted(text, kind)

@@ -26,10 +26,9 @@ from shardmill.tokenization.batches import Texts
 MAX_FILE_BYTES = 128 << 20
 
 _COMMENT = re.compile(r"(^|\s)#.*")
-# A line of a hosts file starts with an address, and a spreadsheet may add quotes and empty cells.
-_ENTRY = re.compile(
-    r'(?:(?:0\.0\.0\.0|127\.0\.0\.1)\s+)?"?((?:\w+://)?[\w*.:@-]+(?:[/?][^\s"]*?)?)"?[\s,;]*'
-)
+_HOSTS_LINE = re.compile(r"(?:\d+(?:\.\d+){3}|[0-9a-f]*:[0-9a-f:]+(?:%\w+)?)((?:\s+[\w.-]+)+)")
+# A spreadsheet may add quotes and empty cells.
+_ENTRY = re.compile(r'"?((?:\w+://)?[\w*.:@-]+(?:[/?][^\s"]*?)?)"?[\s,;]*')
 _JSON = re.compile(r'\s*[\[{][\s\[{]*"')
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 
@@ -97,6 +96,9 @@ def _entries_in(file: InputFile) -> Iterator[str]:
     for number, found in enumerate(lines, 1):
         line = found[0].strip().removeprefix("\ufeff")
         if not (line := _COMMENT.sub("", line) if "#" in line else line).strip(",; \t"):
+            continue
+        if hosts := _HOSTS_LINE.fullmatch(line.strip()):
+            yield from hosts[1].split()
             continue
         if not (entry := _ENTRY.fullmatch(line)):
             raise ShardmillError(

@@ -1,16 +1,23 @@
 """Reads documents from a column of a Parquet or Arrow file. Row numbers serve as line numbers."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from shardmill.errors import ShardmillError
+from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.corpus_files import ARROW_FILE_MAGIC, CorpusFile, Extent
 from shardmill.readers.corpora.documents import Documents
-from shardmill.readers.corpora.rows import ID_FIELDS, URL_FIELDS, RowTexts, field_among
+from shardmill.readers.corpora.rows import (
+    ID_FIELDS,
+    METADATA_FIELDS,
+    URL_FIELDS,
+    RowTexts,
+    field_among,
+)
 from shardmill.readers.json_objects import UnreadableInput
 from shardmill.readers.tabular.parquet_rows import as_binary, parquet_in
 
@@ -32,19 +39,27 @@ def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, in
 
 
 def read_parquet(extent: Extent, fields: Sequence[str]) -> Iterator[Documents]:
-    """Each batch of documents counts its lines from 0."""
+    """Each batch of documents counts its lines from 0.
+
+    A batch also ends at every `step` rows of its group. So however the group is divided into
+    extents, most batches are the same, and a cache still has them.
+    """
     origin, rows, at, base = extent.origin, RowTexts(), 0, extent.first
     with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
         schema = parquet.schema_arrow
         name, as_bytes = _text_column(schema, origin.file.path, fields)
         names = [name, *filter(None, _id_and_url_columns(schema, name))]
+        group = parquet.metadata.row_group(extent.group)
+        per_window = corpus_files.WINDOW_BYTES * group.num_rows // max(1, _size_of(group, name))
+        step = _BATCH_ROWS * max(1, per_window * 3 // 4 // _BATCH_ROWS)
         for batch in parquet.iter_batches(_BATCH_ROWS, [extent.group], names, use_threads=False):
             first, stop = max(at, extent.first), min(at + len(batch), extent.stop)
             if first < stop:
                 _add_rows(rows, batch[first - at : stop - at], name, as_bytes, first - base)
             if (at := at + len(batch)) >= extent.stop:
                 break
-            if full := list(rows.taken_if_full(stop - base)):
+            take = rows.taken if first < stop and at % step == 0 else rows.taken_if_full
+            if full := list(take(stop - base)):
                 yield from (one if one is full[-1] else replace(one, next_line=0) for one in full)
                 base = stop
     *most, last = rows.documents(0)
@@ -87,20 +102,26 @@ class _Prefixed:
 
 
 def _add_rows(rows: RowTexts, batch: Any, name: str, as_bytes: Any, line: int) -> None:
-    ids, urls = (
-        [(cell or b"").decode(errors="ignore") for cell in as_binary(batch[own]).to_pylist()]
-        if own
-        else itertools.repeat("")
-        for own in _id_and_url_columns(batch.schema, name)
-    )
+    ids, urls = (_strings_in(batch, own) for own in _id_and_url_columns(batch.schema, name))
     values = batch[name].cast(as_bytes).to_pylist()
     for number, (value, id, url) in enumerate(zip(values, ids, urls, strict=False), line):
         rows.add(rows.encoded(value, number), number, id=id, url=url)
 
 
+def _strings_in(batch: Any, name: str | None) -> Iterable[str]:
+    if not name:
+        return itertools.repeat("")
+    column, _, inner = name.partition(".")
+    cells = as_binary(batch[column].field(inner) if inner else batch[column]).to_pylist()
+    return [(cell or b"").decode(errors="ignore") for cell in cells]
+
+
 def _id_and_url_columns(schema: Any, text_name: str) -> Iterator[str | None]:
-    usable = [one.name for one in schema if not pa.types.is_nested(one.type)]
-    for wanted in (ID_FIELDS, URL_FIELDS):
+    """As in JSON, the URL may also be a field of the row's metadata."""
+    structs = (one for one in schema if pa.types.is_struct(one.type))
+    fields = [*schema, *(inner for one in structs for inner in one.flatten())]
+    usable = [one.name for one in fields if not pa.types.is_nested(one.type)]
+    for wanted in (ID_FIELDS, (*URL_FIELDS, *(f"{one}.url" for one in METADATA_FIELDS))):
         yield next((one for one in usable if one.lower() in wanted and one != text_name), None)
 
 

@@ -16,7 +16,7 @@ from shardmill.readers.corpora.windows import BLANK
 from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 
 _MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3])
-_EXCERPT_CHARS, _NAMED = 200, ("id", "language")
+EXCERPT_CHARS, _NAMED = 200, ("id", "language")
 _MAX_DROPS_HELD = 1000
 
 
@@ -32,6 +32,10 @@ class Document(NamedTuple):
     id: str = ""
     url: str = ""
     suffix: str = ""
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + len(self.id) + len(self.url)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,9 +144,9 @@ class Documents:
         start, end = (0, 0)
         if first < stop:
             start, end = self.sentences.starts[first], self.sentences.ends[stop - 1]
-        opening = self.sentences.data.data[start : min(end, start + 4 * _EXCERPT_CHARS)]
+        opening = self.sentences.data.data[start : min(end, start + 4 * EXCERPT_CHARS)]
         id, language = (self.metadata[n][place] if n in self.metadata else "" for n in _NAMED)
-        text = str(opening, "utf-8", "ignore")[:_EXCERPT_CHARS]
+        text = str(opening, "utf-8", "ignore")[:EXCERPT_CHARS]
         return LineIssue(reason, int(self.lines[place]), detail, id or None, language or None, text)
 
 
@@ -181,7 +185,8 @@ class DocumentBuilder:
         suffix: str = "",
     ) -> None:
         """Adds a document. `long` means that the text is only a part of its document."""
-        long, self.size = long or len(text) > corpus_files.WINDOW_BYTES, self.size + len(text) + 1
+        long = long or len(text) > corpus_files.WINDOW_BYTES
+        self.size += len(text) + len(id) + len(url) + 1
         pieces = [piece for piece in self._cut(text, line) if piece.strip()] if long else [text]
         self.repaired += [LineIssue("document_cut", line)] * max(0, len(pieces) - 1)
         for number, piece in enumerate(pieces):
@@ -192,6 +197,10 @@ class DocumentBuilder:
         """Returns the documents and starts anew, if they fill a window."""
         if self.size < corpus_files.WINDOW_BYTES and len(self.dropped) < _MAX_DROPS_HELD:
             return ()
+        return self.taken(next_line)
+
+    def taken(self, next_line: int) -> list[Documents]:
+        """Returns the documents, and starts anew."""
         taken = list(self.documents(next_line))
         self.dropped, self.repaired, self.size, self._found = [], [], 0, []
         return taken
@@ -214,7 +223,7 @@ class DocumentBuilder:
                 yield Documents.of(group, next_line)
                 group, size = [], 0
             group.append(found)
-            size += len(found.text)
+            size += found.size
         yield Documents.of(group, next_line).with_issues(self.dropped, self.repaired)
 
 

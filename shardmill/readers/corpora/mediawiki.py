@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 
 from shardmill.readers.chunks import LineIssue
+from shardmill.readers.corpora import windows
 from shardmill.readers.corpora.documents import DocumentBuilder, Documents
 from shardmill.readers.corpora.texts import repaired_text
 from shardmill.readers.corpora.wikitext.plain_text import plain_text
@@ -89,6 +90,10 @@ def parse_pages(passage: Passage, line: int, site: Site) -> Iterator[Documents]:
 
 def _add_page(found: DocumentBuilder, source: bytes, line: int, site: Site) -> None:
     """Adds or drops a page. `source` is what lies between its two tags."""
+    if len(source) > windows.MAX_ROW_BYTES:
+        detail = f"the page is over the limit of {windows.MAX_ROW_BYTES >> 20} MiB"
+        found.dropped.append(LineIssue("too_large", line, detail))
+        return
     try:
         page, wikitext = _parse(source)
     except ElementTree.ParseError as error:

@@ -34,7 +34,13 @@ def without(documents: Documents, firsts: Ints, repeated: Ints, items: str) -> D
     spans = zip(new_bounds[:-1][~emptied].tolist(), new_bounds[1:][~emptied].tolist(), strict=True)
     detail = f"all of its {items} occur earlier"
     left = documents.without([(n, REASON, detail) for n in np.flatnonzero(emptied).tolist()])
-    shorter = left.with_texts([b"".join(lines[first:stop]) for first, stop in spans])
+    texts = [
+        text if stop - first == count else b"".join(lines[first:stop])
+        for text, count, (first, stop) in zip(
+            left.texts().as_bytes(), np.diff(left.first_sentences).tolist(), spans, strict=True
+        )
+    ]
+    shorter = left.with_texts(texts)
     return shorter.with_edits(duplicate_lines=len(left.sentences) - len(shorter.sentences))
 
 

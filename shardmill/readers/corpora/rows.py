@@ -13,15 +13,16 @@ from shardmill.readers.corpora.windows import Passage
 from shardmill.readers.json_objects import UnreadableInput, parse_object, raw_lines_of
 from shardmill.readers.tabular.columns import key_of
 
-ID_FIELDS, URL_FIELDS = ("id",), ("url", "uri")
+ID_FIELDS, URL_FIELDS, METADATA_FIELDS = ("id",), ("url", "uri"), ("metadata", "meta")
 
 
 class RowTexts(DocumentBuilder):
     def add_row(
         self, row: Mapping[str, Any], fields: Sequence[str], line: int, suffix: str = ""
     ) -> None:
-        text = self.encoded(row[field_among(row, fields)], line)
-        self.add(text, line, False, *id_and_url(row), suffix)
+        """`suffix` tells apart the rows of one line that have no id."""
+        text, (id, url) = self.encoded(row[field_among(row, fields)], line), id_and_url(row)
+        self.add(text, line, False, id, url, "" if id else suffix)
 
     def encoded(self, value: Any, line: int) -> bytes:
         """Returns a field's text as valid UTF-8. A list's items are joined with newlines."""

@@ -19,6 +19,10 @@ _NESTING_TAG = re.compile(
     rb"|main|menu|nav|ol|pre|section|ul)\b",
     re.IGNORECASE,
 )
+_FORMATTING_TAG = re.compile(
+    rb"<(/?)(b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)\b[^<>]*+", re.IGNORECASE
+)
+_MAX_COPIES = 500_000
 
 
 def text_of_response(record: bytes) -> bytes:
@@ -44,6 +48,8 @@ def main_text(page: bytes, charset: str | None) -> bytes:
         raise BadInput("too_large", f"the page is over the limit of {MAX_PAGE_BYTES >> 20} MiB")
     if _is_too_deep(page):
         raise BadInput("too_deep", f"its elements are nested over {MAX_DEPTH:,} deep")
+    if _reopens_too_much(page):
+        raise BadInput("too_deep", "it leaves too many formatting tags open, such as <font>")
     charset = charset or detect_encoding(page, from_html_meta=True) or "utf-8"
     tree = HTMLTree.parse(bytes_to_str(page, charset))
     text = extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
@@ -61,3 +67,21 @@ def _is_too_deep(page: bytes) -> bool:
         if (depth := depth + change) > MAX_DEPTH:
             return True
     return False
+
+
+def _reopens_too_much(page: bytes) -> bool:
+    """A parser opens each unclosed formatting element again after any tag that ends it.
+
+    Of elements with the same attributes, it opens only three.
+    """
+    tags = list(_FORMATTING_TAG.finditer(page))
+    most_open = 3 * len({tag[0] for tag in tags if not tag[1]})
+    allowed = _MAX_COPIES + 4 * (count := page.count(b"<"))
+    if most_open * count <= allowed:
+        return False
+    still_open, ends = collections.Counter[bytes](), [*(tag.start() for tag in tags[1:]), None]
+    for tag, end in zip(tags, ends, strict=True):
+        name = tag[2].lower()
+        still_open[name] += -min(1, still_open[name]) if tag[1] else 1
+        allowed -= min(still_open.total(), most_open) * page.count(b"<", tag.start(), end)
+    return allowed < 0

@@ -57,6 +57,11 @@ def text_members(
     for name, blocks in archives.members_of(stored, file, kind):
         if head := next(blocks, b""):
             start = head[: text_files.HEAD_BYTES]
+            if start.startswith((b"WARC/1.0\r\n", b"WARC/1.1\r\n")):
+                raise ShardmillError(
+                    f"{name} in {file.path} is a crawl's file, which cannot be read inside an "
+                    "archive. Unpack the archive first."
+                )
             form = text_encoding.sniff(start, f"{name} in {file.path}", file.encoding)
             format = format_by_markup(start[form.mark_size :].decode(form.codec, "ignore"), name)
             yield name, text_files.as_utf_8(itertools.chain([head], blocks), form), format
