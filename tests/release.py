@@ -117,7 +117,10 @@ def digests_of_every_task(home):
         config = kind(tokenizer=home / "vocab.txt", output_dir=home / name, **settings)
         prepare(config, shardmill.RunOptions(num_workers=1, progress=False))
         for path in sorted((home / name).rglob("*")):
-            if path.is_file() and path.name != "build.json":  # That names the machine.
+            if path.is_file() and path.name not in (
+                "build.json",
+                "job.yaml",
+            ):  # Those name the machine.
                 digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
                 found[str(path.relative_to(home))] = digest
     return found

@@ -6,8 +6,8 @@ import os
 import pytest
 
 import shardmill
+from shardmill.pipelines.read import costs
 from shardmill.readers import text_files
-from shardmill.tasks.pretraining import estimate as pretraining_sample
 from tests import corpora
 
 DRY = shardmill.RunOptions(dry_run=True)
@@ -25,7 +25,7 @@ def assert_close(prepare, config, largest_share):
 
 
 def test_a_corpus_is_estimated_within_15_percent(data, albert, tmp_path, monkeypatch):
-    monkeypatch.setattr(pretraining_sample, "_SAMPLED_WINDOWS", 16)
+    monkeypatch.setattr(costs, "_SAMPLED_WINDOWS", 16)
     config = shardmill.PretrainingConfig(
         input_file=data / "corpus" / "*.txt",
         tokenizer=albert,

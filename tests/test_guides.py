@@ -1,5 +1,6 @@
 """Each page's commands run in order, on small stand-ins for the reader's files and models."""
 
+import bz2
 import gzip
 import json
 import os
@@ -78,6 +79,14 @@ def write_inputs(home, data):
     write("hi/a.parquet", corpora.parquet(texts["hi"]))
     crawl = corpora.jsonl(texts["de"]).replace(b'"text"', b'"content"')
     write("crawl/a.jsonl.zst", pa.compress(crawl, "zstd", asbytes=True))
+    stories = list(corpora.documents_in(data / "corpus" / "hi.txt"))
+    pages = [story[:40] for story in stories]
+    write("crawl/a.warc.wet.gz", gzip.compress(corpora.wet(pages[3:])))
+    dump = bz2.compress(corpora.mediawiki(pages[:3]))
+    write("hiwiki-latest-pages-articles-multistream.xml.bz2", dump)
+    write("gutenberg.zip", corpora.zipped({"a.txt": b"It was a dark\nand stormy night.\n"}))
+    write("more/a.txt", "The rain fell\nin torrents.\n")
+    write("job.yaml", *blocks(DOCS / "how-to" / "raw-dumps.md", "yaml"))
 
     for path in (data / "glue").glob("*/*.tsv"):
         write(f"glue_data/{path.parent.name}/{path.name}", head(path))

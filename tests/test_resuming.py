@@ -77,11 +77,11 @@ def test_a_finished_dataset_gets_back_only_what_it_lost(prepare, tmp_path, shard
 def test_work_by_other_versions_is_never_mixed_in(prepare, unfinished, monkeypatch):
     unfinished()
     with monkeypatch.context() as patch:
-        newer = build._versions() | {"numpy": "9.0"}
-        patch.setattr(build, "_versions", lambda: newer)
+        newer = build.library_versions() | {"numpy": "9.0"}
+        patch.setattr(build, "library_versions", lambda: newer)
         assert "and is now 9.0. Change that back" in prepare().error
     assert prepare().status == 0
-    monkeypatch.setattr(build, "_versions", lambda: newer)
+    monkeypatch.setattr(build, "library_versions", lambda: newer)
     assert "nothing to do" in prepare().err
 
 

@@ -8,7 +8,7 @@ import random
 import pytest
 import zstandard
 
-from shardmill.readers import text_files
+from shardmill.pipelines.read import copies
 from shardmill.readers.corpora import members
 from tests.support import contents_of
 
@@ -19,9 +19,9 @@ COMPRESS = {"bzip2": bz2.compress, "gzip": gzip.compress, "zstd": zstandard.comp
 def build(run, corpus, tmp_path, monkeypatch):
     """Builds from some bytes. Returns the outcome, the files, and where the scan read on from."""
 
-    def spy(file, start=0, whole=False):
-        starts.extend([start] * whole)
-        return unpacking(file, start, whole)
+    def spy(config, origin, offset, *rest):
+        starts.append(offset)
+        return copy_rest(config, origin, offset, *rest)
 
     def build(data):
         starts.clear()
@@ -35,10 +35,10 @@ def build(run, corpus, tmp_path, monkeypatch):
         said = run("prepare_pretraining", masking="dynamic", **flags)
         return said, contents_of(home / "out"), list(starts)
 
-    starts, unpacking = [], text_files.unpacking
+    starts, copy_rest = [], copies._copy_rest
     monkeypatch.setattr(members, "SHARE_BYTES", 9000)
-    monkeypatch.setattr("shardmill.pipelines.read.copies._MOST_PIECES_IN_A_UNIT", 3)
-    monkeypatch.setattr(text_files, "unpacking", spy)
+    monkeypatch.setattr(copies, "_MOST_PIECES_IN_A_UNIT", 3)
+    monkeypatch.setattr(copies, "_copy_rest", spy)
     return build
 
 

@@ -202,8 +202,7 @@ def test_a_sources_files_are_read_alike_and_doubts_are_named(pretrain, tmp_path)
     count, warning = read(x=line * 9, y=line * 9, z=line * 9)
     assert count == 3 and "such as x, were read as one document each" in warning
     assert "rows as jsonl, README as sentences" in read(README="A b.", rows='{"text": "a b"}')[1]
-    with pytest.raises(ShardmillError, match="named like a table"):
-        read(**{"a.csv": "id,text\n1,a b"})
+    assert read(**{"a.csv": "id,text\n1,a b\n2,c d"}) == (2, "")
 
 
 def test_the_summary_has_a_row_for_each_source(run, letters, tmp_path):
