@@ -52,12 +52,11 @@ def compression_of(file: InputFile) -> str | None:
 
 
 @contextlib.contextmanager
-def unpacking(file: InputFile, start: int = 0, whole: bool = False) -> Iterator[BinaryIO]:
-    """Opens a file at `start`, and decompresses it if it needs that. `whole` reads far ahead."""
-    with files.open_input(file, whole * file.size) as stream:
-        stream.seek(start)
-        with decompressing(stream, file) as unpacked:
-            yield unpacked
+def unpacking(file: InputFile, whole: bool = False) -> Iterator[BinaryIO]:
+    """Opens a file, and decompresses it if it needs that. `whole` reads far ahead."""
+    ahead = file.size if whole else 0
+    with files.open_input(file, ahead) as stream, decompressing(stream, file) as unpacked:
+        yield unpacked
 
 
 @contextlib.contextmanager

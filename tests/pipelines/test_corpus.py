@@ -249,12 +249,14 @@ def test_only_the_first_copy_of_a_line_or_paragraph_stays(clean, tiny_slices, it
         return item not in seen and not seen.add(item)
 
     for document in documents:
+        whole = list(map("\n".join, document))
         kept = (
-            ("\n".join(filter(is_new, p)) for p in document)
+            ["\n".join(filter(is_new, p)) for p in document]
             if items == "lines"
-            else filter(is_new, map("\n".join, document))
+            else list(filter(is_new, whole))
         )
-        expected.append("\n\n".join(filter(None, kept)))
+        # A document that loses nothing also keeps the spaces in its blank lines.
+        expected.append(("\n \n" if kept == whole else "\n\n").join(filter(None, kept)))
     folder = clean(
         ["\r\n \r\n".join(map("\r\n".join, one)) for one in documents], **{f"dedup_{items}": True}
     )
