@@ -1,6 +1,7 @@
 """`python -m benchmarks.dumps --data=FOLDER`: from a crawl or a Wikipedia dump to clean text.
 
 Our times are those of the whole command, start-up included. A peer's start-up is left out.
+datatrove reads the sample only once, since spaCy would remember the words of a repeated one.
 """
 
 import bz2
@@ -134,7 +135,7 @@ def main() -> None:
                 "WET with three presets, against datatrove",
                 lambda path: prepare_corpus(path, output, QUALITY),
                 lambda path: into(output, [*datatrove, path, output]),
-                (inputs.crawl(1, records=3), inputs.crawl(3), inputs.crawl(100, files=10)),
+                (inputs.crawl(1, records=3), inputs.crawl(1), inputs.crawl(100, files=10)),
                 arguments.repeats,
             )
         if "wikipedia" in arguments.only:

@@ -6,11 +6,11 @@ import json
 import math
 import sys
 import time
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 import google_crc32c
+from zlib_ng import zlib_ng
 
 from shardmill import files
 from shardmill.builds.replacing import swap_in
@@ -49,7 +49,7 @@ class Receipt:
     result: dict[str, Any]
 
     def packed(self) -> bytes:
-        return zlib.compress(json.dumps(vars(self)).encode())
+        return zlib_ng.compress(json.dumps(vars(self)).encode(), 2)
 
 
 class Receipts:
@@ -65,7 +65,7 @@ class Receipts:
         return len(self._packed)
 
     def __iter__(self) -> Iterator[Receipt]:
-        return (Receipt(**json.loads(zlib.decompress(packed))) for packed in self._packed)
+        return (Receipt(**json.loads(zlib_ng.decompress(packed))) for packed in self._packed)
 
 
 class ChecksumWriter:

@@ -16,6 +16,9 @@ from shardmill.readers.corpora.windows import BLANK
 from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 
 _MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3])
+_MAY_END_SPACE = np.isin(
+    np.arange(256), [*range(0x21), *range(0x80, 0x8B), *b"\x9f\xa0\xa8\xa9\xaf"]
+)
 EXCERPT_CHARS, _NAMED = 200, ("id", "language")
 _MAX_DROPS_HELD = 1000
 
@@ -161,8 +164,11 @@ def _lines_of(texts: Sequence[bytes]) -> tuple[Texts, Ints]:
 def non_blank(lines: Texts) -> Bools:
     """Returns a mask of the lines that are not blank. They need not be valid UTF-8."""
     filled = lines.ends > lines.starts
-    for line in np.flatnonzero(filled & _MAY_OPEN_SPACE[lines.data[lines.starts]]).tolist():
-        filled[line] = not BLANK.fullmatch(lines.data.data, lines.starts[line], lines.ends[line])
+    doubtful = np.flatnonzero(filled & _MAY_OPEN_SPACE[lines.data[lines.starts]])
+    doubtful = doubtful[_MAY_END_SPACE[lines.data[lines.ends[doubtful] - 1]]]
+    data, starts, ends = lines.data.data, lines.starts[doubtful], lines.ends[doubtful]
+    spans = zip(starts.tolist(), ends.tolist(), strict=True)
+    filled[doubtful] = [not BLANK.fullmatch(data, start, end) for start, end in spans]
     return filled
 
 

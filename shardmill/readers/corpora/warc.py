@@ -18,10 +18,10 @@ from shardmill.readers.corpora.windows import Passage
 
 EXPECTED_DROPS = ("http_error", "not_html", "too_deep")
 
-_HEADER = re.compile(rb"WARC/1\.\d\r\n((?:[^\r\n]++\r\n){0,200}+)\r\n")
+_HEADER = re.compile(rb"WARC/1\.\d\r\n(?:[^\r\n]++\r\n){0,200}+\r\n")
 _FIELD = re.compile(
-    rb"^(?:WARC-)?(Type|Target-URI|Record-ID|Content-Length|Content-Type): *<?(.*?)>? *\r$",
-    re.IGNORECASE | re.MULTILINE,
+    rb"\n(?:WARC-)?(Type|Target-URI|Record-ID|Content-Length|Content-Type): *<?([^\r]*)",
+    re.IGNORECASE,
 )
 _GAP = re.compile(rb"[\r\n]*")
 _END = re.compile(rb"[\r\n]*+(?:WARC/1\.|\Z)")
@@ -62,7 +62,8 @@ def parse_records(passage: Passage) -> Iterator[Documents]:
 def _record_at(data: bytes, start: int) -> tuple[Record, int, BadInput | None]:
     """Returns a record and its end. A damaged one ends where the next record starts."""
     header = _HEADER.match(data, start)
-    fields = {name.lower(): value for name, value in _FIELD.findall(header[1] if header else b"")}
+    found = _FIELD.findall(header[0]) if header else ()
+    fields = {name.lower(): value.rstrip(b" ").removesuffix(b">") for name, value in found}
     length = fields.get(b"content-length", b"")
     if not (header and length.isdigit() and len(length) < 20):
         fault = BadInput("malformed_record", "its header is damaged")
