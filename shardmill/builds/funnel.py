@@ -37,7 +37,9 @@ class Funnel:
         return sorted(filled, key=lambda row: _rank(row, sources))
 
     def manifest_keys(self) -> dict[str, Any]:
-        return {"funnel": self.rows(), "edits": dict(sorted(self.edits.items()))}
+        reasons = sorted(set().union(*self._dropped.values()), key=self._place)
+        edits = dict(sorted(self.edits.items()))
+        return {"funnel": self.rows(), "funnel_order": reasons, "edits": edits}
 
     def _place(self, reason: str) -> tuple[int, str]:
         """A reason that is not listed is a reader's, and comes first."""
@@ -48,12 +50,12 @@ def _rank(row: Row, sources: Sequence[str]) -> tuple[int, int, int]:
     return sources.index(row["source"]), -row["kept"], -row["documents"]
 
 
-def reasons_in(rows: Iterable[Row]) -> list[str]:
-    """Returns the reasons of some rows, in an order that agrees with each of them if one does."""
+def _combined(orders: Iterable[Sequence[str]]) -> list[str]:
+    """Returns all the reasons, in an order that agrees with each of the `orders` if one does."""
     order: list[str] = []
-    for row in sorted(rows, key=lambda row: -len(row["dropped"])):
+    for own in sorted(orders, key=len, reverse=True):
         place = len(order)
-        for reason in reversed(row["dropped"]):
+        for reason in reversed(own):
             if reason not in order:
                 order.insert(place, reason)
             place = order.index(reason)
@@ -65,7 +67,7 @@ def merged_funnel(manifests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     if not all("funnel" in manifest for manifest in manifests):
         return {}
     rows = [row for manifest in manifests for row in manifest["funnel"]]
-    total = Funnel(reasons_in(rows))
+    total = Funnel(_combined(manifest["funnel_order"] for manifest in manifests))
     for row in rows:
         total.add(row["source"], row["language"] or "", row["kept"], row["dropped"])
     for manifest in manifests:

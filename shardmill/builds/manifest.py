@@ -83,13 +83,14 @@ def input_counts(split: str, tally: Tally) -> dict[str, Any]:
 
 
 def dropped_lines(tallies: Mapping[str, Tally]) -> bytes:
-    """Returns the contents of `dropped.jsonl`."""
+    """Returns the contents of `dropped.jsonl`. A line that quotes text is readable as it is."""
     entries = (
         {"split": split, **{key: value for key, value in vars(note).items() if value is not None}}
         for split, tally in tallies.items()
         for note in tally.dropped.notes
     )
-    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
+    lines = (json.dumps(entry, ensure_ascii="text" not in entry) + "\n" for entry in entries)
+    return "".join(lines).encode(errors="backslashreplace")  # JSON escapes a lone surrogate so.
 
 
 def _common_stats(tally: Tally, length: int) -> dict[str, Any]:

@@ -28,7 +28,7 @@ _SHOWN_STATS = {
     "mask_rate": ("tokens masked", "{:.1%}"),
 }
 _SOURCE_STATS = {
-    "documents": ("documents", "{:,}"),
+    "documents": ("documents read", "{:,}"),
     "tokens_available": ("tokens available", "{:,}"),
     "passes": ("passes", "{:.4g}"),
     "tokens": ("tokens written", "{:,}"),

@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -50,6 +51,7 @@ def read(
 ) -> tuple[dict[str, Any], list[str]]:
     """Returns the values given for the `listed` settings, and the remaining arguments."""
     settings = {flag: one for one in listed for flag in (one.name, *one.rules.aliases)}
+    _require_values(arguments, settings)
     values = flags.FlagValues()
     values.set_gnu_getopt(True)
     for flag, setting in settings.items():
@@ -120,6 +122,16 @@ def _read_job(
             raise job.error(key, error) from None
         beam_flags += own
     return given, beam_flags
+
+
+def _require_values(arguments: Sequence[str], settings: dict[str, Setting]) -> None:
+    """Refuses `--flag --other`, in which absl would take the second flag as the first's value."""
+    for flag, following in itertools.pairwise(arguments):
+        setting = settings.get(flag[2:]) if flag.startswith("--") else None
+        is_flag = following.startswith("--") and following[2:].partition("=")[0] in settings
+        if setting and setting.kind is not bool and is_flag:
+            value = "|".join(setting.rules.choices) or "VALUE"
+            raise ShardmillError(f"{flag} needs a value. Write {flag}={value}.")
 
 
 def _join_boolean_values(arguments: Sequence[str], settings: dict[str, Setting]) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardmill.config.job_files import COMMAND, JobFile
-from shardmill.config.settings import Setting, paths_of
-from shardmill.config.sources import flatten_sources, setting_named_by
+from shardmill.config.settings import Setting, items_of, paths_of
+from shardmill.config.sources import flatten_sources, parse_source_settings, source_and_setting
 from shardmill.errors import ShardmillError
 
 _SOURCE, _SOURCE_SETTINGS, _INPUT_FILE = "source", "source_settings", "input_file"
@@ -31,7 +31,8 @@ def settings_in(
             if setting.name in given:
                 raise ShardmillError(f"{key} is another name for {setting.name}. Give only one.")
             if setting.name == _SOURCE and _SOURCE_SETTINGS in settings and _has_mapping(value):
-                value, of_sources = flatten_sources(_by_name(value))
+                value, of_sources = flatten_sources(sources := _by_name(value))
+                parse_source_settings(of_sources, sources, listed)
             given[setting.name] = setting.check(_value_of(setting, value))
         except ShardmillError as error:
             raise job.error(key, error) from None
@@ -41,16 +42,19 @@ def settings_in(
 
 
 def overruled(from_file: Mapping[str, Any], from_flags: Mapping[str, Any]) -> dict[str, Any]:
-    """A flag also overrules each source's own value, and flags that name the input replace it."""
-    kept = dict(from_file)
-    if _SOURCE in from_flags or (_INPUT_FILE in from_flags and _SOURCE in kept):
-        for name in (_INPUT_FILE, _SOURCE, _SOURCE_SETTINGS):
-            kept.pop(name, None)
-    own = [
-        item
-        for item in paths_of(kept.pop(_SOURCE_SETTINGS, None))
-        if setting_named_by(item) not in from_flags
-    ]
+    """A flag also overrules each source's own value, and flags that name the input replace it.
+
+    A source that they name again keeps its settings.
+    """
+    kept, own = dict(from_file), list[str]()
+    replaces = _SOURCE in from_flags or (_INPUT_FILE in from_flags and _SOURCE in kept)
+    for name in (_INPUT_FILE, _SOURCE) * replaces:
+        kept.pop(name, None)
+    named = {item.partition("=")[0] for item in items_of(from_flags.get(_SOURCE))}
+    for item in paths_of(kept.pop(_SOURCE_SETTINGS, None)):
+        source, setting = source_and_setting(item)
+        if setting not in from_flags and (source in named or not replaces):
+            own.append(item)
     own += paths_of(from_flags.get(_SOURCE_SETTINGS))
     return kept | dict(from_flags) | ({_SOURCE_SETTINGS: tuple(own)} if own else {})
 

@@ -119,7 +119,9 @@ class CleaningConfig(InputConfig):
         return self.dedup_lines or self.dedup_paragraphs
 
     def warnings(self) -> list[str]:
-        unused = bool(self.quality_thresholds and not self.quality)
-        return (
-            super().warnings() + ["--quality_thresholds has no effect without --quality."] * unused
-        )
+        items = filter(str.strip, items_of(self.quality_thresholds))
+        presets = {item.strip().partition("_")[0] for item in items}
+        return super().warnings() + [
+            f"Some of --quality_thresholds have no effect without --quality={preset}."
+            for preset in sorted(presets - set(items_of(self.quality)))
+        ]

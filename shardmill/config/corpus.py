@@ -45,7 +45,9 @@ class CorpusConfig(ReadingConfig, OutputConfig, CacheConfig):
         return True
 
     def warnings(self) -> list[str]:
-        unused = (
-            "A source's weight has no effect on prepare_corpus, which writes each document once."
-        )
-        return super().warnings() + [unused] * bool(self.weights())
+        unused = {"A source's weight": self.weights(), "--split_sentences": self.split_sentences}
+        return super().warnings() + [
+            f"{name} has no effect on prepare_corpus, which writes each document once, and whole."
+            for name, is_given in unused.items()
+            if is_given
+        ]

@@ -90,9 +90,10 @@ def _from_yaml(text: str, path: str) -> tuple[dict[str, Any], dict[str, int]]:
         found, inherited = {}, dict[str, Any]()
         for key, own in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in found:
+                named = isinstance(key, yaml.ScalarNode)
+                fault = f"{key.value} is repeated" if named else "this key is no name"
                 raise ShardmillError(
-                    f"{path}, line {key.start_mark.line + 1}: this key is repeated, or is no name. "
-                    "Give each setting once."
+                    f"{path}, line {key.start_mark.line + 1}: {fault}. Give each setting once."
                 )
             if key.value == "<<" and isinstance(own, yaml.MappingNode):
                 inherited |= as_text(own, depth)
@@ -130,8 +131,8 @@ def job_file_for(command: str, config: Config) -> bytes:
     """Returns a YAML file with every setting that was changed, except for where to write."""
     lines = [
         f"{JOB_SIGNATURE} This rebuilds the dataset:",
-        f"#   shardmill {command} --config=job.yaml --output_dir=FOLDER",
-        f"# Relative paths start at {json.dumps(os.getcwd())}.",
+        f"#   shardmill {command} --config=THIS_FILE --output_dir=FOLDER",
+        f"# Run that in {json.dumps(os.getcwd())}, where relative paths start.",
         f"{COMMAND}: {command}",
     ]
     for setting in config.settings():

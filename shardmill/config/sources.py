@@ -1,5 +1,6 @@
 """The settings that one source of a corpus may have for itself."""
 
+import difflib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -38,9 +39,9 @@ def flatten_sources(sources: Mapping[str, Any]) -> tuple[list[str], list[str]]:
     return globs, settings
 
 
-def setting_named_by(item: str) -> str:
-    """Returns the FLAG in NAME.FLAG=VALUE."""
-    return parts[2] if (parts := _ITEM.fullmatch(item)) else ""
+def source_and_setting(item: str) -> tuple[str, str]:
+    """Returns the NAME and the FLAG in NAME.FLAG=VALUE."""
+    return (parts[1], parts[2]) if (parts := _ITEM.fullmatch(item)) else ("", "")
 
 
 def parse_source_settings(
@@ -58,10 +59,13 @@ def parse_source_settings(
             )
         name, key, text = parts.groups()
         if not (one := known.get(key)):
-            raise ShardmillError(
-                f"The source {name} cannot have its own {key}. It can have {', '.join(known)}."
-            )
-        value = one.default if text.lower() == "none" else one.check(one.parse(text))
+            close = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8)
+            hint = f"Did you mean {close[0]}?" if close else f"It can have {', '.join(known)}."
+            raise ShardmillError(f"The source {name} cannot have its own {key}. {hint}")
+        try:
+            value = one.default if text.lower() == "none" else one.check(one.parse(text))
+        except ShardmillError as error:
+            raise ShardmillError(f"In the source {name}, {str(error).removeprefix('--')}") from None
         found.setdefault(name, {})[key] = value
     return found
 

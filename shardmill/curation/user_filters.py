@@ -39,7 +39,8 @@ def load_filter(reference: str) -> Callable[[DocumentText], Any]:
     except Exception as error:
         raise ShardmillError(
             f"--filter has {reference!r}, which cannot be imported ({_described(error)}). Give "
-            "package.module:function, and install the package wherever the job runs."
+            "package.module:function, without .py, and check both names. The module must be in "
+            "the current folder, or be installed wherever the job runs."
         ) from error
     if not callable(function):
         raise ShardmillError(f"--filter has {reference!r}, which is no function. Add :function.")

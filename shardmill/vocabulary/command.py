@@ -60,7 +60,7 @@ def train_vocab(config: VocabConfig, options: RunOptions | None = None) -> Token
         _log.info(
             f"Training {config.vocab_size:,} pieces on {sum(one.lines for one in drawn):,} lines, "
             f"{sum(one.size for one in drawn) / 1e6:,.1f} MB drawn from about "
-            f"{sum(summary.sizes) / 1e6:,.1f}."
+            f"{sum(summary.sizes) / 1e6:,.1f} MB."
         )
     tokenizer = train_tokenizer(text, summary.characters, config)
     save_vocabulary(tokenizer, summary.drawn, folder)

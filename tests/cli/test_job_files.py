@@ -88,6 +88,13 @@ def test_flags_overrule_the_file(parse):
         {"no": 5},
     )
     assert parse(YAML, "--input_file=e")[0].sources() == {"default": "e"}
+    moved, _ = parse(YAML, "--source=wiki=e")
+    assert moved.sources().keys() == {"wiki"}
+    assert (
+        moved.for_source("wiki").quality
+        == parse(YAML)[0].for_source("wiki").quality
+        != moved.quality
+    )
     assert parse("data_dir: a\nlimit: 2", "b", command="verify")[0].data_dir == "b"
 
 
@@ -128,7 +135,9 @@ def test_a_users_own_file_of_that_name_is_left_alone(clean, tmp_path):
     [
         ("pack: true\nmax_seq_lenght: 5", "line 2: .* Did you mean --max_seq_length"),
         ("\nmax_seq_length: long", "line 2: --max_seq_length is 'long', but it must be a whole"),
-        ("pack: true\npack: false", "line 2: this key is repeated"),
+        ("pack: true\npack: false", "line 2: pack is repeated"),
+        ("\nsource: {a: {files: b, weight: two}}", "line 2: In the source a, weight is 'two'"),
+        ("source: {a: {files: b, unwarp: true}}", "its own unwarp. Did you mean unwrap"),
         ("pack: [true]", "line 1: pack takes one value"),
         ("input_file: *.txt", "line 1: this is not YAML .* needs quotes"),
         ("pack = true", "line 1: this is no list of settings"),
@@ -138,7 +147,7 @@ def test_a_users_own_file_of_that_name_is_left_alone(clean, tmp_path):
         ("a: &a [*a]", "nested over 4 deep"),
         ("#" * (2**20 + 1), "over the limit of 1 MiB"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_mistake_is_named_with_its_line(parse, content, message):
     with pytest.raises(ShardmillError, match=message):

@@ -77,6 +77,7 @@ def test_beams_flags_are_passed_on_and_ours_come_first():
         (["--masked_lm_prob=15"], "must be at most 1"),
         (["--masked_lm_prob=nan"], "must be at least 0"),
         (["--objective=pos"], "one of sop, nsp, mlm"),
+        (["--dedup", "--pack"], "--dedup needs a value. Write --dedup="),
         (["--overwrite=maybe"], "true or false"),
         (["--max_predictions_per_seq=600"], "only --max_seq_length=512"),
         (["--vocab_file=other.txt"], "another name for --tokenizer"),

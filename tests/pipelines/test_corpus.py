@@ -192,6 +192,7 @@ def test_each_document_is_dropped_for_the_first_rule_that_it_fails(clean, tmp_pa
     }
     assert texts_in(folder) == [f"{ENGLISH}\nWrite to |||EMAIL_ADDRESS|||"]
     assert b"@" not in (folder / "dropped.jsonl").read_bytes()
+    assert manifest_of(folder)["funnel_order"] == list(filter(None, reasons))
     english = manifest_of(folder)["funnel"][0]
     assert (english["language"], list(english["dropped"])) == (
         "en",

@@ -8,7 +8,7 @@ import pytest
 
 import shardmill
 from shardmill.pipelines import PrepareClassification, PreparePretraining
-from tests.support import contents_of, manifest_of, rows_of, verified
+from tests.support import contents_of, dropped_in, manifest_of, rows_of, verified
 
 
 def build(transform, elements):
@@ -24,8 +24,8 @@ def build(transform, elements):
 def test_documents_give_the_same_bytes_in_any_order(corpus, tmp_path, monkeypatch):
     monkeypatch.setattr("shardmill.pipelines.read.elements.FILE_BYTES", 9000)
     texts = [*corpus.texts[:30], corpus.texts[0], "", b"\xff" + corpus.texts[31].encode()]
-    rows = random.Random(0).sample([{"text": text, "id": 7} for text in texts], len(texts))
-    for name, elements in (("texts", [*texts, {}]), ("rows", [{"other": 1}, *rows])):
+    rows = random.Random(0).sample([{"text": text, "score": 7} for text in texts], len(texts))
+    for name, elements in (("texts", [*texts, {"other": 2}]), ("rows", [{"other": 1}, *rows])):
         config = shardmill.PretrainingConfig(tokenizer=corpus.vocab, output_dir=tmp_path / name)
         build(PreparePretraining(config), elements)
     assert contents_of(verified(tmp_path / "texts")) == contents_of(tmp_path / "rows")
@@ -34,6 +34,19 @@ def test_documents_give_the_same_bytes_in_any_order(corpus, tmp_path, monkeypatc
     assert train["dropped"] == {"empty_document": 1, "missing_field": 1}
     with pytest.raises(shardmill.ShardmillError, match=r"PCollection.*--overwrite"):
         build(PreparePretraining(config), texts)
+
+
+def test_a_document_keeps_its_id_and_url(corpus, tmp_path, caplog):
+    (blocked := tmp_path / "blocked.txt").write_text("b.example\n")
+    config = shardmill.PretrainingConfig(
+        tokenizer=corpus.vocab, output_dir=tmp_path / "out", block_urls=blocked
+    )
+    pages = zip("abc", corpus.texts, strict=False)
+    rows = [{"Text": text, "id": name, "url": f"http://{name}.example/"} for name, text in pages]
+    build(PreparePretraining(config), [*rows, {"body": "It rained."}])
+    dropped = {one["reason"]: one for one in dropped_in(tmp_path / "out")}
+    assert dropped["blocked_url"]["id"] == "b" and "'body'" in dropped["missing_field"]["detail"]
+    assert "type hint" not in caplog.text
 
 
 def test_a_dict_of_collections_gives_sources_or_splits(corpus, letters, tmp_path):

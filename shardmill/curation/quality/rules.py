@@ -1,5 +1,6 @@
 """Compares what was measured in each document with the thresholds."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,10 +32,8 @@ def first_failures(
     rules: Sequence[Rule], thresholds: Thresholds, documents: Ints, measures: Measures
 ) -> list[Drop]:
     """Returns a drop for each of the documents that fails a rule, under the first that it fails."""
-    values = (getattr(thresholds, rule.threshold) for rule in rules)
-    # A switch that is on allows nothing above zero. None becomes NaN, which no measure fails.
-    limits = np.array([0 if v is True else None if v is False else v for v in values], np.float64)
-    failed = np.where([rule.minimum for rule in rules], measures < limits, measures > limits)
+    lowest, highest = _limits_of(tuple(rules), thresholds)
+    failed = (measures < lowest) | (measures > highest)
     rows = np.flatnonzero(failed.any(axis=1))
     columns = failed[rows].argmax(axis=1)
     found = documents[rows].tolist(), columns.tolist(), measures[rows, columns].tolist()
@@ -42,3 +41,13 @@ def first_failures(
         (document, rules[column].reason, rules[column].detail.format(measure))
         for document, column, measure in zip(*found, strict=True)
     ]
+
+
+@functools.lru_cache(64)
+def _limits_of(rules: Sequence[Rule], thresholds: Thresholds) -> tuple[Measures, Measures]:
+    """Returns the least and the most that each rule allows. No measure fails against NaN."""
+    values = (getattr(thresholds, rule.threshold) for rule in rules)
+    # A switch that is on allows nothing above zero.
+    limits = np.array([0 if v is True else None if v is False else v for v in values], np.float64)
+    is_minimum = [rule.minimum for rule in rules]
+    return np.where(is_minimum, limits, np.nan), np.where(is_minimum, np.nan, limits)

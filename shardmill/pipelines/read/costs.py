@@ -23,7 +23,7 @@ def sample_sources(
     sources: Mapping[str, Sequence[InputFile]], config: ReadingConfig, scratch: str
 ) -> dict[str, SourceSample]:
     if dedup.stages_for(config):
-        _log.warning("The estimate leaves the copies in, since a sample shows too few of them.")
+        _log.warning("The estimate does not remove duplicates, so the real build may be smaller.")
     windows = max(_MIN_WINDOWS_PER_SOURCE, math.ceil(_SAMPLED_WINDOWS / len(sources)))
     return {name: sample_source(own, config, windows, scratch) for name, own in sources.items()}
 

@@ -15,6 +15,7 @@ from shardmill.builds.ledger import Ledger
 from shardmill.dataset.folder import BUILD, work_name
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.units import MapSingleton
+from shardmill.readers.tabular.columns import key_of
 
 FILE_BYTES = 64 << 20
 
@@ -22,15 +23,16 @@ FILE_BYTES = 64 << 20
 class WriteElements(beam.PTransform):
     """Writes a dict of collections as JSON Lines, and lists the files as the build's inputs.
 
-    The keys are the splits or sources. Only the elements' `fields` are kept. A hash of its line
-    chooses each element's file and place. The output is one element, once all is written.
+    The keys are the splits or sources. Only the elements' `fields` are kept, and a string is the
+    first of them. A hash of its line chooses each element's file and place. The output is one
+    element, once all is written.
     """
 
     def __init__(self, ledger: Ledger, fields: Sequence[str]) -> None:
         super().__init__()
         self._ledger, self._fields = ledger, fields
 
-    def expand(self, collections: Mapping[str, Any]) -> Any:
+    def expand(self, collections: Any) -> Any:
         def step(function: Callable[..., Any], *first: Any) -> Any:
             return with_error_reporting(functools.partial(function, *first))
 
@@ -61,6 +63,10 @@ def _line_of(fields: Sequence[str], element: Any) -> bytes:
             "a dict, a NamedTuple or a beam.Row."
         )
     kept = {field: element[field] for field in fields if field in element}
+    if fields[0] not in kept:  # The message about this row lists the keys that it has.
+        kept = dict.fromkeys(map(str, element)) | {
+            key: element[key] for key in element if key_of(str(key)) in map(key_of, fields)
+        }
     text = json.dumps(kept, ensure_ascii=False, default=_as_text)
     return f"{text}\n".encode(errors="backslashreplace")  # JSON escapes a lone surrogate so.
 

@@ -19,7 +19,7 @@ _MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3]
 _MAY_END_SPACE = np.isin(
     np.arange(256), [*range(0x21), *range(0x80, 0x8B), *b"\x9f\xa0\xa8\xa9\xaf"]
 )
-EXCERPT_CHARS, _NAMED = 200, ("id", "language")
+EXCERPT_CHARS = 200
 _MAX_DROPS_HELD = 1000
 
 
@@ -92,7 +92,8 @@ class Documents:
         """Returns the `spans` with LF between the lines."""
         spans = self.spans()
         data, starts, ends = spans.data, spans.starts, spans.ends
-        if len(returns := np.flatnonzero((data[:-1] == ord("\r")) & (data[1:] == ord("\n")))):
+        returns = np.flatnonzero(data[:-1] == ord("\r"))
+        if len(returns := returns[data[returns + 1] == ord("\n")]):
             starts, ends = (edges - np.searchsorted(returns, edges) for edges in (starts, ends))
             data = np.delete(data, returns)
         return Texts(data, starts, ends)
@@ -131,7 +132,7 @@ class Documents:
             return self
         kept, sizes = np.ones(len(self), np.bool_), np.diff(self.first_sentences)
         kept[[place for place, _, _ in drops]] = False
-        issues = [self.issue(*drop) for drop in sorted(drops)]
+        issues = self.issues(sorted(drops))
         return dataclasses.replace(
             self.with_issues(issues, ()),
             sentences=self.sentences.select(np.repeat(kept, sizes)),
@@ -141,16 +142,17 @@ class Documents:
             metadata={k: list(itertools.compress(v, kept)) for k, v in self.metadata.items()},
         )
 
-    def issue(self, place: int, reason: str, detail: str) -> LineIssue:
-        """Describes a document that is dropped."""
-        first, stop = self.first_sentences[place : place + 2].tolist()
-        start, end = (0, 0)
-        if first < stop:
-            start, end = self.sentences.starts[first], self.sentences.ends[stop - 1]
-        opening = self.sentences.data.data[start : min(end, start + 4 * EXCERPT_CHARS)]
-        id, language = (self.metadata[n][place] if n in self.metadata else "" for n in _NAMED)
-        text = str(opening, "utf-8", "ignore")[:EXCERPT_CHARS]
-        return LineIssue(reason, int(self.lines[place]), detail, id or None, language or None, text)
+    def issues(self, drops: Iterable[tuple[int, str, str]]) -> list[LineIssue]:
+        """Describes the documents that are dropped, each given as (index, reason, detail)."""
+        spans, ids, languages = self.spans(), self.column("id"), self.column("language")
+        ends = np.minimum(spans.ends, spans.starts + 4 * EXCERPT_CHARS).tolist()
+        data, starts, lines = spans.data.data, spans.starts.tolist(), self.lines.tolist()
+        found = []
+        for at, reason, detail in drops:
+            text = str(data[starts[at] : ends[at]], "utf-8", "ignore")[:EXCERPT_CHARS]
+            named = ids[at] or None, languages[at] or None
+            found.append(LineIssue(reason, lines[at], detail, *named, text))
+        return found
 
 
 def _lines_of(texts: Sequence[bytes]) -> tuple[Texts, Ints]:

@@ -5,9 +5,12 @@ only itself, and every record needs its line. The inputs are the `conversion` an
 records, and the `resource` records that hold HTML. All others describe the crawl.
 """
 
-import dataclasses
+import codecs
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from shardmill import text_encoding
 from shardmill.errors import BadInput
@@ -27,8 +30,7 @@ _GAP = re.compile(rb"[\r\n]*")
 _END = re.compile(rb"[\r\n]*+(?:WARC/1\.|\Z)")
 
 
-@dataclasses.dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     """A record's header fields, in lower case and without `WARC-`, and its bytes."""
 
     fields: dict[bytes, bytes]
@@ -40,9 +42,10 @@ class Record:
 
 
 def parse_records(passage: Passage) -> Iterator[Documents]:
-    data, found, line, at = passage.data, DocumentBuilder(), 0, 0
+    data, found, at = passage.data, DocumentBuilder(), 0
+    newlines = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
     while (start := _GAP.match(data, at).end()) < len(data):  # type: ignore[union-attr]
-        line += data.count(b"\n", at, start)
+        line = int(newlines.searchsorted(start))
         record, at, fault = _record_at(data, start)
         id, url = record.field(b"record-id"), record.field(b"target-uri")
         try:
@@ -51,12 +54,11 @@ def parse_records(passage: Passage) -> Iterator[Documents]:
             if (text := _text_of(record)) is not None:
                 text, repairs = text_encoding.repair_utf_8(text)
                 found.repaired += [LineIssue(reason, line) for reason in sorted(dict(repairs))]
-                found.add(text.removeprefix("\ufeff".encode()), line, id=id, url=url)
+                found.add(text.removeprefix(codecs.BOM_UTF8), line, id=id, url=url)
         except BadInput as error:
             detail = f"{error.detail} ({url[:200]})" if url else error.detail
             found.dropped.append(LineIssue(error.reason, line, detail, id or None))
-        line += data.count(b"\n", start, at)
-    return found.documents(line + data.count(b"\n", at))
+    return found.documents(len(newlines))
 
 
 def _record_at(data: bytes, start: int) -> tuple[Record, int, BadInput | None]:
@@ -79,9 +81,9 @@ def _record_at(data: bytes, start: int) -> tuple[Record, int, BadInput | None]:
 
 def _text_of(record: Record) -> bytes | None:
     """Returns None for a record that is not an input."""
-    kind, content_type = record.field(b"type").lower(), record.field(b"content-type").lower()
-    if kind == "conversion":
+    if (kind := record.field(b"type").lower()) == "conversion":
         return record.block
+    content_type = record.field(b"content-type").lower()
     is_response = kind == "response" and content_type.startswith("application/http")
     if not (is_response or (kind == "resource" and "html" in content_type)):
         return None

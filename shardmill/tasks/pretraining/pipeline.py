@@ -25,6 +25,7 @@ from shardmill.pipelines.read.corpus import SliceCorpus
 from shardmill.pipelines.read.sources import CheckedCorpus
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.corpora.finding import find_inputs
+from shardmill.readers.corpora.rows import ID_FIELDS, URL_FIELDS
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.estimate import sample_corpus
 from shardmill.tasks.pretraining.examples import room_for_text
@@ -63,7 +64,7 @@ class PreparePretraining(Prepare[PretrainingConfig]):
         given = dict(sorted(given.items())) if isinstance(given, dict) else {DEFAULT_SOURCE: given}
         sources = [f"{name}=PCollection" for name in given]
         self._describe(dataclasses.replace(config, source=sources, input_format="jsonl"), [])
-        return given, items_of(config.text_field)
+        return given, (*items_of(config.text_field), *ID_FIELDS, *URL_FIELDS)
 
     def _describe(self, config: PretrainingConfig, inputs: Sequence[InputFile]) -> None:
         corpus = CheckedCorpus.of(config, inputs)

@@ -140,11 +140,12 @@ def _store(
             "unknown_tokens": unknown,
         }
         reader.use(split, documents, used, **amounts)
-        for document in np.flatnonzero(ours & ~usable).tolist():
-            reason, detail = (
-                (TOO_SHORT, "one word cannot make two segments")
-                if sizes[document]
-                else (EMPTY, "it has no tokens")
-            )
-            reader.drop(split, documents.issue(document, reason, detail))
+        drops = [
+            (place, TOO_SHORT, "one word cannot make two segments")
+            if sizes[place]
+            else (place, EMPTY, "it has no tokens")
+            for place in np.flatnonzero(ours & ~usable).tolist()
+        ]
+        for issue in documents.issues(drops) if drops else ():
+            reader.drop(split, issue)
     reader.tallies["train"].count(words=tokens.words, stripped_words=tokens.stripped_words)

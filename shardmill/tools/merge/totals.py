@@ -19,7 +19,8 @@ Entry = Mapping[str, Any]
 
 SOURCE_FEATURE = {"source_id": {"dtype": "int64", "shape": list[int]()}}
 _SPLIT_ORDER = ("train", "dev", "test")
-_OWN_KEYS = ("format_version", "config", "warnings", "splits", "merged", "funnel", "edits")
+_OWN_KEYS = ("format_version", "config", "warnings", "splits", "merged")
+_OWN_KEYS += ("funnel", "funnel_order", "edits")
 _SUMS = ("tokens", "input_tokens", "truncated_tokens", "masked_tokens", "packed_examples")
 
 

@@ -1,10 +1,11 @@
 """What a report shows of cleaning: how many documents each rule left, and some that it dropped."""
 
 import collections
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from shardmill.builds.funnel import Row, reasons_in
+from shardmill.builds.funnel import Row
 from shardmill.dataset.manifest import Manifest
 
 _DROPS_SHOWN = 5
@@ -14,21 +15,24 @@ def funnel_section(manifest: Manifest) -> dict[str, Any] | None:
     """Has a funnel for each source, and one for each of its languages if they are known."""
     if not (rows := manifest.get("funnel")):
         return None
-    sources = []
+    sources, steps = [], functools.partial(_steps, manifest["funnel_order"])
     for name in dict.fromkeys(row["source"] for row in rows):
         own = [row for row in rows if row["source"] == name]
-        languages = {row["language"]: list(_steps([row])) for row in own if row["language"]}
-        sources.append({"name": name, "steps": list(_steps(own)), "languages": languages})
+        languages = {row["language"]: list(steps([row])) for row in own if row["language"]}
+        sources.append({"name": name, "steps": list(steps(own)), "languages": languages})
     return {"sources": sources}
 
 
-def _steps(rows: Sequence[Row]) -> Iterator[tuple[str, int | None, int, float]]:
+def _steps(
+    order: Sequence[str], rows: Sequence[Row]
+) -> Iterator[tuple[str, int | None, int, float]]:
     """Yields each step's name, the documents that it dropped and left, and the share left."""
     left = whole = sum(row["documents"] for row in rows)
     yield "read", None, whole, 1.0
-    for reason in reasons_in(rows):
-        left -= (dropped := sum(row["dropped"].get(reason, 0) for row in rows))
-        yield reason, dropped, left, left / max(1, whole)
+    for reason in order:
+        if dropped := sum(row["dropped"].get(reason, 0) for row in rows):
+            left -= dropped
+            yield reason, dropped, left, left / max(1, whole)
 
 
 def drops_of(
