@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 Row = Mapping[str, Any]
+FUNNEL_KEYS = ("funnel", "funnel_order", "edits")
 
 
 class Funnel:
@@ -38,8 +39,8 @@ class Funnel:
 
     def manifest_keys(self) -> dict[str, Any]:
         reasons = sorted(set().union(*self._dropped.values()), key=self._place)
-        edits = dict(sorted(self.edits.items()))
-        return {"funnel": self.rows(), "funnel_order": reasons, "edits": edits}
+        values = self.rows(), reasons, dict(sorted(self.edits.items()))
+        return dict(zip(FUNNEL_KEYS, values, strict=True))
 
     def _place(self, reason: str) -> tuple[int, str]:
         """A reason that is not listed is a reader's, and comes first."""

@@ -64,7 +64,7 @@ def read(
     given: dict[str, Any] = {}
     for flag, setting in settings.items():
         value = values[flag].value
-        if value is None or (value == "" and flag != setting.name):
+        if not values[flag].present or (value == "" and flag != setting.name):
             continue
         if setting.name in given and given[setting.name] != value:
             raise ShardmillError(f"--{flag} is another name for --{setting.name}. Give only one.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.builds.funnel import merged_funnel
+from shardmill.builds.funnel import FUNNEL_KEYS, merged_funnel
 from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.dataset.manifest import Manifest, format_version_of, split_sizes
 from shardmill.tasks import registry
@@ -19,8 +19,7 @@ Entry = Mapping[str, Any]
 
 SOURCE_FEATURE = {"source_id": {"dtype": "int64", "shape": list[int]()}}
 _SPLIT_ORDER = ("train", "dev", "test")
-_OWN_KEYS = ("format_version", "config", "warnings", "splits", "merged")
-_OWN_KEYS += ("funnel", "funnel_order", "edits")
+_OWN_KEYS = ("format_version", "config", "warnings", "splits", "merged", *FUNNEL_KEYS)
 _SUMS = ("tokens", "input_tokens", "truncated_tokens", "masked_tokens", "packed_examples")
 
 
