@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -17,11 +18,13 @@ from tests import release, servers
 from tests.gcs_mock import GcsMock
 from tests.questions import json_lines
 from tests.support import ROOT, Corpus, Outcome, slow, verified, write_vocab
+from tests.training.forking import use_grappler
 from tests.training.support import start_on_jax, words_for
 
 gc.set_threshold(50_000, 20)  # With so many libraries loaded, collecting took a tenth of the time.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning threads would slow the other tests.
+for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
+    os.environ.setdefault(pool, "1")  # Each core already has a process of tests.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # For a tiny model, optimizing the machine code takes longer than all of its updates.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
@@ -36,6 +39,20 @@ def pytest_collection_modifyitems(items):
     """Files with slow tests go first, so that the workers finish together."""
     long = {item.path for item in items if slow.mark in item.iter_markers()}
     items.sort(key=lambda item: item.path not in long)
+
+
+def pytest_collection_finish():
+    """For a tiny model, optimizing TensorFlow's graph takes longer than all of its updates."""
+    if "tensorflow" in sys.modules:
+        use_grappler(False)
+
+
+@pytest.fixture
+def grappler():
+    """TensorFlow optimizes its graphs, as it does for users."""
+    use_grappler(True)
+    yield
+    use_grappler(False)
 
 
 def unavailable(reason):

@@ -32,9 +32,8 @@ for staged in provision.GetProvisionInfo(provisions.GetProvisionInfoRequest()).i
         with open("package.whl", "wb") as wheel:
             wheel.writelines(piece.data for piece in pieces)
 zipfile.ZipFile("package.whl").extractall("site")
-with contextlib.suppress(
-    OSError
-):  # All use the first copy, so that its code is compiled only once.
+# All use the first copy, so that Python compiles its modules only once.
+with contextlib.suppress(OSError):
     os.rename("site", f"{home}/site")
 assert not importlib.util.find_spec("shardmill")
 sys.path.insert(0, f"{home}/site")

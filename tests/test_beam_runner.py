@@ -132,7 +132,7 @@ def test_a_dead_worker_fails_the_job(tmp_path):
 @slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_driver_leaves_no_workers_and_the_same_command_finishes(
-    blow, large, built_alone, tmp_path
+    blow, large, built_alone, run, tmp_path
 ):
     flags = [*large, f"--output_dir={tmp_path}", "--num_workers=2", "--progress=false"]
     command = [sys.executable, "-m", "shardmill", *flags]
@@ -148,7 +148,7 @@ def test_a_stopped_driver_leaves_no_workers_and_the_same_command_finishes(
             130,
             ["Interrupted. Run the same command again to finish."],
         )
-    assert run_program(*flags).status == 0
+    assert run(*flags, num_workers=1).status == 0
     assert contents_of(tmp_path) == built_alone
 
 

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from tests.shared_cache import checkout_cache
 from tests.support import ROOT, slow
 
 pytestmark = slow
@@ -73,7 +74,7 @@ def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, 
         (source,) = (tmp_path / "dist").glob("*.whl")
         # uv puts the wheel's dependencies in place minutes sooner, and pip then checks them.
         uv = (sys.executable, "-m", "uv", "pip", "install", "--python", programs / "python")
-        call(*uv, "--constraint", ROOT / "constraints.txt", source)
+        call(*uv, "--constraint", ROOT / "constraints.txt", f"{source}[dataflow]")
     pip = (programs / "python", "-m", "pip")
     call(*pip, "uninstall", "--yes", "shardmill", cwd=tmp_path)
     if way == "Dockerfile":
@@ -84,7 +85,6 @@ def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, 
 
     flags = (f"--input_file={manual}", f"--tokenizer={trained}", "--output_dir=out")
     command = (programs / "shardmill", "prepare_pretraining", *flags, "--num_workers=2")
-    compiled = {"NUMBA_CACHE_DIR": str(ROOT / "shardmill" / "__pycache__")}
-    summary = call(*command, cwd=tmp_path, env=compiled | dict(os.environ))
+    summary = call(*command, cwd=tmp_path, env=os.environ | checkout_cache.VARIABLES)
     examples = json.loads((tmp_path / "out" / "meta_data.json").read_text())["train_data_size"]
     assert examples > 1000 and f"{examples:,}" in summary

@@ -26,7 +26,7 @@ TestPipeline.__test__ = False
 
 
 def test_the_main_job_is_read_by_tensorflow_and_model_garden(run, data, albert, tmp_path):
-    flags = {"tokenizer": "albert/albert-base-v2", "output_dir": tmp_path}
+    flags = {"tokenizer": "albert/albert-base-v2", "dupe_factor": 2, "output_dir": tmp_path}
     assert run("prepare_pretraining", input_file=data / "corpus" / "en.txt", **flags).status == 0
     manifest = manifest_of(tmp_path)
     train = manifest["splits"]["train"]

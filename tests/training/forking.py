@@ -9,13 +9,23 @@ import sys
 import tempfile
 from pathlib import Path
 
+_GRAPPLER = "SHARDMILL_TEST_GRAPPLER"
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["shardmill.cli.main", "shardmill.training.train"])
+
+
+def use_grappler(on):
+    """Turns TensorFlow's graph optimizer on or off, here and in the processes started later."""
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not on})
+    os.environ[_GRAPPLER] = str(on)
 
 
 def _run(arguments, variables, streams):
     from shardmill.cli.main import main
 
+    use_grappler(variables.get(_GRAPPLER) != "False")
     os.environ.clear()
     os.environ.update(variables)
     for number in (1, 2):

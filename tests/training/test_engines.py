@@ -54,17 +54,13 @@ def test_without_dropout_the_losses_are_those_of_the_release(name, trained_on_ja
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_with_dropout_both_engines_give_the_same(name, trained_on_jax, every_task, run, tmp_path):
+def test_with_dropout_tensorflow_and_eight_devices_with_a_sharded_state_give_the_same(
+    name, trained_on_jax, every_task, run, tmp_path
+):
     run("train", output_dir=tmp_path, dropout=0.1, **release.training_flags(every_task[0], name))
-    on_jax = trained_on_jax(name)
+    on_jax = trained_on_jax(name, num_replicas=8, shard_state=True)
     assert losses_of(on_jax) == close_to(losses_of(tmp_path)) != RELEASE["losses"][name]
     assert log_of(on_jax)[-1]["eval"] == pytest.approx(log_of(tmp_path)[-1]["eval"], abs=1e-3)
-
-
-@pytest.mark.parametrize("name", TASKS)
-def test_eight_devices_with_a_sharded_state_give_the_same(name, trained_on_jax):
-    sharded = trained_on_jax(name, num_replicas=8, shard_state=True)
-    assert losses_of(sharded) == close_to(losses_of(trained_on_jax(name)))
 
 
 @slow
@@ -72,6 +68,7 @@ def test_eight_devices_with_a_sharded_state_give_the_same(name, trained_on_jax):
     "layout",
     [
         {"num_replicas": 8},
+        {"num_replicas": 8, "shard_state": True},
         {"num_replicas": 2, "gradient_accumulation_steps": 2, "gradient_checkpointing": True},
     ],
     ids=str,

@@ -7,6 +7,7 @@ import pytest
 
 import shardmill
 from tests.questions import official_nq, official_squad, pages_in, qa, questions_in, squad
+from tests.recordings import recorded
 from tests.support import manifest_of, oracle, records_of, sidecar_of, slow
 from tests.training.conftest import SMALL
 from tests.training.support import finish, start, weights_of
@@ -128,9 +129,14 @@ def test_a_tuned_reader_answers_as_it_does_in_transformers(ask, data, hub, run, 
     whole = {"data": [{"paragraphs": one["paragraphs"][:1]} for one in articles[::8]]}
     asked = questions_in(whole)
     pairs = [(one["question"], one["context"]) for one in asked]
-    theirs = oracle("squad_reader", {"model": name, "pairs": pairs})
-    answers = {one["id"]: text for one, text in zip(asked, theirs, strict=True)}
-    f1 = 100 * official_squad("1_1").evaluate(whole["data"], answers)["final_f1"]
+    request = {"model": name, "pairs": pairs}
+
+    def their_f1():
+        theirs = oracle("squad_reader", request)
+        answers = {one["id"]: text for one, text in zip(asked, theirs, strict=True)}
+        return 100 * official_squad("1_1").evaluate(whole["data"], answers)["final_f1"]
+
+    f1 = recorded("squad_reader", [request, whole], their_f1)
     flags = {"data_dir": ask(dev=whole, tokenizer=name), "eval_batch_size": 8}
     ours = json.loads(run("evaluate", model_dir=name, **flags).out)
     assert ours["f1"] == pytest.approx(f1, abs=0.5) and f1 > 70

@@ -41,7 +41,9 @@ def test_a_run_keeps_its_best_model_its_log_and_its_results(run, tuned, weather)
 
 
 @slow
-def test_a_killed_or_stopped_run_ends_as_an_unbroken_one_does(train, weather, small, tmp_path):
+def test_a_killed_or_stopped_run_ends_as_an_unbroken_one_does(
+    grappler, train, weather, small, tmp_path
+):
     flags = {"data_dir": weather, "model_config": small, "num_train_steps": 300, "log_steps": 2}
     flags |= {"save_checkpoints_steps": 25, "dropout": 0.2, "learning_rate": 0.003}
     broken = tmp_path / "broken"

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import json
+import os
 import shutil
 
 import numpy as np
@@ -19,9 +20,11 @@ from shardmill.tasks.tables.features.inputs import COUNT, NONE
 from shardmill.tasks.tables.losses import weakly_supervised
 from shardmill.tasks.tables.metrics import TablePrediction, score
 from shardmill.training.model_loading import make_model
-from tests.support import manifest_of, oracle, records_of, run_program, sidecar_of, slow
+from tests.support import manifest_of, oracle, records_of, sidecar_of, slow
 from tests.tables import CITIES, asked, delimited, learnable, write_task
 from tests.training.conftest import QUIET
+from tests.training.forking import Forked
+from tests.training.support import finish
 
 QA, LENGTH = "TapasForQuestionAnswering", 96
 
@@ -388,13 +391,12 @@ def test_replicas_xla_and_mixed_precision_give_the_plain_result(
     shared += ["--num_train_steps=3", "--train_batch_size=4", "--dropout=0", "--learning_rate=1e-4"]
     plain = json.loads(run(*shared, output_dir=tmp_path / "plain").out)
     tolerances = {
-        "--num_replicas=2 --gradient_accumulation_steps=2": 1e-4,
-        "--xla": 1e-4,
+        "--num_replicas=2 --gradient_accumulation_steps=2 --xla": 1e-4,
         "--precision=mixed_float16": 0.1,
         "--precision=mixed_bfloat16": 0.3,
     }
     for number, (flags, tolerance) in enumerate(tolerances.items()):
-        launch = run_program if "replicas" in flags else run  # The CPU is divided only at start-up.
-        other = launch(*shared, *flags.split(), f"--output_dir={tmp_path}/{number}")
-        assert other.status == 0, other.err
-        assert json.loads(other.out)["loss"] == pytest.approx(plain["loss"], abs=tolerance), flags
+        words = [*shared, *flags.split(), f"--output_dir={tmp_path}/{number}"]
+        # The CPU is divided only at start-up.
+        out = finish(Forked(words, dict(os.environ)))[0] if "replicas" in flags else run(*words).out
+        assert json.loads(out)["loss"] == pytest.approx(plain["loss"], abs=tolerance), flags

@@ -86,7 +86,7 @@ def test_an_update_is_the_clipped_gradient_of_the_whole_batch(prose, small, micr
 
 
 @slow
-def test_every_layout_gives_the_same_losses_and_scores(train, prose, small, tmp_path):
+def test_every_layout_gives_the_same_losses_and_scores(grappler, train, prose, small, tmp_path):
     flags = {"data_dir": prose, "model_config": small, "dropout": 0.1, "learning_rate": 0.01}
     flags |= {"num_train_steps": 20, "log_steps": 1, "train_batch_size": 16, "eval_batch_size": 7}
     assert "the CPU, since TensorFlow sees no GPU" in train(**flags).err
