@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import json
 import math
@@ -9,6 +10,7 @@ import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
+import psutil
 import pytest
 
 import shardmill
@@ -45,6 +47,27 @@ def pytest_collection_finish():
     """For a tiny model, optimizing TensorFlow's graph takes longer than all of its updates."""
     if "tensorflow" in sys.modules:
         use_grappler(False)
+
+
+@pytest.fixture(scope="session")
+def collect_garbage():
+    """Finished pipelines and models are old cycles, which would grow to over 10 GB a process."""
+    process, held = psutil.Process(), 0
+    gc.freeze()
+
+    def collect_garbage():
+        nonlocal held
+        if process.memory_info().rss > held + 500e6:
+            gc.collect()
+            ctypes.CDLL(None).malloc_trim(0)
+            held = process.memory_info().rss
+
+    return collect_garbage
+
+
+@pytest.fixture(autouse=True)
+def _without_garbage(collect_garbage):
+    collect_garbage()
 
 
 @pytest.fixture

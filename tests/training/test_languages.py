@@ -35,7 +35,7 @@ def test_a_dataset_without_source_ids_is_still_scored(run, train, tmp_path):
 def test_seven_languages_reach_their_shares_and_a_model_learns_each(run, data, tmp_path):
     sources = [f"--source={name}={data}/corpus/{name}.txt" for name in LANGUAGES]
     mix = [*sources, "--sampling=temperature"]
-    vocab = {"vocab_size": 12000, "sample_mb": 4, "output_dir": tmp_path / "vocab"}
+    vocab = {"vocab_size": 12000, "sample_mb": 8, "output_dir": tmp_path / "vocab"}
     assert run("train_vocab", *mix, **vocab).status == 0
     flags = {"tokenizer": tmp_path / "vocab", "dev_fraction": 0.05, "max_seq_length": 64}
     flags |= {"token_budget": "6e6", "num_workers": 1}
