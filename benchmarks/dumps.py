@@ -90,7 +90,7 @@ def memory(inputs: Inputs, output: Path) -> None:
 
 
 def cache(inputs: Inputs, home: Path, tokenizer: str) -> None:
-    folder, size = inputs.crawl(100, files=11)
+    folder, size = inputs.crawl(30, files=11)
     output, kept = home / "out", home / "cache"
     for masking in ("dynamic", "static"):
         shutil.rmtree(kept, ignore_errors=True)
