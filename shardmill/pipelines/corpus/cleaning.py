@@ -54,9 +54,9 @@ def _rows_of(documents: Documents, reader: SliceReader) -> Any:
     texts = documents.texts()
     sizes = texts.ends - texts.starts
     reader.use(SPLIT, documents, sizes > 0, text_bytes=sizes)
-    if empty := np.flatnonzero(sizes == 0).tolist():
-        for issue in documents.issues((place, EMPTY, "it has no text") for place in empty):
-            reader.drop(SPLIT, issue)
+    drops = [(place, EMPTY, "it has no text") for place in np.flatnonzero(sizes == 0).tolist()]
+    for issue in documents.issues(drops):
+        reader.drop(SPLIT, issue)
     columns = {name: documents.column(name) for name in ("id", "url", "language", "suffix")}
     rows = pa.record_batch({**columns, "text": texts.as_bytes(), "line": documents.lines}, _STORED)
     return rows if sizes.all() else rows.filter(sizes > 0)

@@ -142,8 +142,10 @@ class Documents:
             metadata={k: list(itertools.compress(v, kept)) for k, v in self.metadata.items()},
         )
 
-    def issues(self, drops: Iterable[tuple[int, str, str]]) -> list[LineIssue]:
+    def issues(self, drops: Sequence[tuple[int, str, str]]) -> list[LineIssue]:
         """Describes the documents that are dropped, each given as (index, reason, detail)."""
+        if not drops:
+            return []
         spans, ids, languages = self.spans(), self.column("id"), self.column("language")
         ends = np.minimum(spans.ends, spans.starts + 4 * EXCERPT_CHARS).tolist()
         data, starts, lines = spans.data.data, spans.starts.tolist(), self.lines.tolist()

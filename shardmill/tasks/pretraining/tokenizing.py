@@ -146,6 +146,6 @@ def _store(
             else (place, EMPTY, "it has no tokens")
             for place in np.flatnonzero(ours & ~usable).tolist()
         ]
-        for issue in documents.issues(drops) if drops else ():
+        for issue in documents.issues(drops):
             reader.drop(split, issue)
     reader.tallies["train"].count(words=tokens.words, stripped_words=tokens.stripped_words)
