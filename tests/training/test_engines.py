@@ -63,12 +63,17 @@ def test_with_dropout_tensorflow_and_eight_devices_with_a_sharded_state_give_the
     assert log_of(on_jax)[-1]["eval"] == pytest.approx(log_of(tmp_path)[-1]["eval"], abs=1e-3)
 
 
+@pytest.mark.parametrize("name", TASKS)
+def test_and_so_does_one_device(name, trained_on_jax):
+    sharded = trained_on_jax(name, num_replicas=8, shard_state=True)
+    assert losses_of(sharded) == close_to(losses_of(trained_on_jax(name)))
+
+
 @slow
 @pytest.mark.parametrize(
     "layout",
     [
         {"num_replicas": 8},
-        {"num_replicas": 8, "shard_state": True},
         {"num_replicas": 2, "gradient_accumulation_steps": 2, "gradient_checkpointing": True},
     ],
     ids=str,
