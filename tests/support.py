@@ -98,9 +98,8 @@ def parse_records(paths, features, compression="none"):
         for name, f in features.items()
     }
     kind = "GZIP" if compression == "gzip" else ""
-    records = tf.data.TFRecordDataset(list(map(str, paths)), kind).batch(4096)
-    batches = [tf.io.parse_example(batch, spec) for batch in records]
-    columns = {name: tf.concat([batch[name] for batch in batches], 0) for name in spec}
+    records = [one for path in paths for one in tf.compat.v1.io.tf_record_iterator(str(path), kind)]
+    columns = tf.io.parse_example(tf.constant(records, tf.string), spec)
     return {
         name: rows.numpy()
         if isinstance(rows, tf.Tensor)

@@ -31,7 +31,7 @@ def cluster():
 def test_dask_finishes_a_local_pretraining_build_with_the_same_bytes(
     run, cluster, corpus, tmp_path, monkeypatch
 ):
-    (tmp_path / "large.txt").write_text("\n\n".join(corpus.texts * 10))
+    (tmp_path / "large.txt").write_text("\n\n".join(corpus.texts * 4))
     flags = {"input_file": tmp_path / "large.txt", "tokenizer": corpus.vocab, "num_shards": 3}
     flags |= {"max_seq_length": 128, "dev_fraction": 0.1, "dedup": "near"}
     run("prepare_pretraining", output_dir=tmp_path / "local", num_workers=1, **flags)

@@ -1,5 +1,6 @@
 """The package works when installed, far from this checkout."""
 
+import concurrent.futures
 import json
 import os
 import re
@@ -42,12 +43,14 @@ def programs(tmp_path_factory):
     return folder / "bin"
 
 
-@pytest.mark.parametrize("python", ["3.12", "3.13"])
-def test_the_constraints_resolve_on_newer_pythons(python):
-    uv = (sys.executable, "-m", "uv", "pip", "compile", "--python-version", python)
-    extras = (f"--extra={name}" for name in ("dask", "dataflow", "jax", "onnx", "serve"))
-    found = call(*uv, *extras, "--constraint", "constraints.txt", "pyproject.toml", cwd=ROOT)
-    assert "apache-beam==" in found
+def test_the_constraints_resolve_on_newer_pythons():
+    def resolved(python):
+        uv = (sys.executable, "-m", "uv", "pip", "compile", "--python-version", python)
+        extras = (f"--extra={name}" for name in ("dask", "dataflow", "jax", "onnx", "serve"))
+        return call(*uv, *extras, "--constraint", "constraints.txt", "pyproject.toml", cwd=ROOT)
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:  # They mostly wait for the index.
+        assert all("apache-beam==" in found for found in pool.map(resolved, ("3.12", "3.13")))
 
 
 def follow_dockerfile(context, folder, programs):

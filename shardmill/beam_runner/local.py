@@ -16,6 +16,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from shardmill.beam_runner.base import Runner, run_pipeline
+from shardmill.beam_runner.inline import InlineRunner
 from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX
 from shardmill.cores import usable_cores
 from shardmill.errors import MachineError, decode_error, encode_error
@@ -34,7 +35,7 @@ class Local(Runner):
     def _run(self, transform: Any) -> None:
         workers = self.options.num_workers or (1 if self.small else usable_cores())
         if workers == 1:
-            run_pipeline(transform, self._create_beam_runner(), self.options.beam_args)
+            run_pipeline(transform, InlineRunner(), self.options.beam_args)
         else:
             arguments = [f"--direct_num_workers={workers}", *self.options.beam_args]
             run_with_workers(lambda command: run_pipeline(transform, _runner(command), arguments))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from shardmill.models.kernels import Tensor
+from shardmill.models.kernels import Tensor, kernels
 
 _GOLDEN, _ONE = np.uint32(0x9E3779B9), np.uint32(1)
 
@@ -61,6 +61,10 @@ def _steps(size: Any) -> Tensor:
 
 
 def _hash(bits: Tensor) -> Tensor:
+    return kernels().traced_once(_mixed)(bits)
+
+
+def _mixed(bits: Tensor) -> Tensor:
     """The finalizer of MurmurHash3."""
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         bits = (bits ^ ops.right_shift(bits, shift)) * np.uint32(factor)

@@ -6,7 +6,8 @@ plain ones.
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from keras import ops
@@ -54,6 +55,13 @@ class Kernels:
     def recomputed(self, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
         """Returns a function that keeps no activations, and runs again for its gradient."""
         return function
+
+    def traced_once(self, function: Callable[..., Any], *constants: Hashable) -> Callable[..., Any]:
+        """Binds the first arguments of a pure function that is called often and has no gradient.
+
+        Its other arguments are tensors, and each result has the shape of the first of those.
+        """
+        return functools.partial(function, *constants)
 
     @contextlib.contextmanager
     def activate(self) -> Iterator[None]:

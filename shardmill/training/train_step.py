@@ -14,10 +14,10 @@ from keras import ops
 from numpy.typing import NDArray
 
 from shardmill.config.training import TrainerConfig
-from shardmill.models.kernels import Tensor
+from shardmill.models.kernels import Tensor, kernels
 from shardmill.models.layers import as_float
 from shardmill.training import optimizers
-from shardmill.training.optimizers import OPTIMIZERS, Slots, global_norm, next_loss_scale
+from shardmill.training.optimizers import OPTIMIZERS, Optimizer, Slots, global_norm, next_loss_scale
 from shardmill.training.task_model import Features, Objective
 
 DROPOUT_SEED = "dropout_seed"
@@ -106,13 +106,13 @@ class TrainStep:
         scale = state[LOSS_SCALE] if self._scales_loss else 1.0
         norm = global_norm(gradients) / scale
         factor = (ops.minimum(1.0, limit / norm) if limit else 1.0) / scale
-        finite, changed = ops.isfinite(norm + losses[-1]), {"updates": state["updates"] + 1}
+        finite, count = ops.isfinite(norm + losses[-1]), state["updates"] + 1
+        changed = {"updates": ops.where(finite, count, state["updates"])}
+        updated = kernels().traced_once(_updated, self._optimizer)
         for name, gradient in zip(self._trainable, gradients, strict=True):
             keys = [f"{kind}/{name}" for kind in ("model", *Slots._fields[1:])]
-            before = Slots(*(state[key] for key in keys))
-            after = self._optimizer.update(before, gradient * factor, rate, changed["updates"])
+            after = updated(gradient, factor, rate, count, finite, *(state[key] for key in keys))
             changed |= dict(zip(keys, after, strict=True))
-        changed = {key: ops.where(finite, value, state[key]) for key, value in changed.items()}
         if self._scales_loss:
             scaling = next_loss_scale(scale, state["calm_updates"], ops.isfinite(norm))
             changed[LOSS_SCALE], changed["calm_updates"] = scaling
@@ -144,6 +144,20 @@ class TrainStep:
         return replica.repeat(
             count, add_part, [ops.zeros(like.shape) for like in (factors, *trainable)]
         )
+
+
+def _updated(
+    optimizer: Optimizer,
+    gradient: Tensor,
+    factor: Tensor,
+    rate: Tensor,
+    count: Tensor,
+    finite: Tensor,
+    *before: Tensor,
+) -> list[Tensor]:
+    """Returns a weight and its moments after an update, or as they were if it is not `finite`."""
+    after = optimizer.update(Slots(*before), gradient * factor, rate, count)
+    return [ops.where(finite, new, old) for new, old in zip(after, before, strict=True)]
 
 
 def _variable(shape: Sequence[int], value: float = 0.0) -> Any:

@@ -9,13 +9,36 @@ import pytest
 import shardmill
 from tests.support import ROOT, oracle, slow
 
+OPTIONS = {"batch_size": 100, "epochs": 2, "rank": 1, "world_size": 2}
+CLASSES = {
+    "sop": "AlbertForPreTraining",
+    "nsp": "BertForPreTraining",
+    "dynamic_packed": "BertForMaskedLM",
+    "classification": "BertForSequenceClassification",
+    "regression": "BertForSequenceClassification",
+    "squad": "BertForQuestionAnswering",
+    "tables_sqa": "TapasForQuestionAnswering",
+    "tables_tabfact": "TapasForSequenceClassification",
+    "tables_pretraining": "TapasForMaskedLM",
+}
 
-def test_the_workers_of_a_data_loader_give_the_loaders_batches(prose):
-    options = {"batch_size": 100, "epochs": 2, "rank": 1, "world_size": 2}
-    expected = list(shardmill.open_dataset(prose).loader(**options))[3:]
-    asked = {"folder": prose, "options": options | {"start_step": 3}}
-    (found,) = oracle("torch_loading", {"calls": [("batches", asked)]})
-    for theirs, own in zip(found, expected, strict=True):
+
+@pytest.fixture(scope="module")
+def in_torch(every_task, prose, packed, weather):
+    """The answers of one process, since PyTorch and `transformers` are slow to import."""
+    calls = {
+        "batches": ("batches", {"folder": prose, "options": OPTIONS | {"start_step": 3}}),
+        "leak": ("leak", {"folder": packed}),
+        "seen": ("seen_by_trainer", {"folder": weather}),
+    }
+    calls |= {n: ("loss", {"folder": every_task[0] / n, "kind": one}) for n, one in CLASSES.items()}
+    return dict(zip(calls, oracle("torch_loading", {"calls": [*calls.values()]}), strict=True))
+
+
+@slow
+def test_the_workers_of_a_data_loader_give_the_loaders_batches(in_torch, prose):
+    expected = list(shardmill.open_dataset(prose).loader(**OPTIONS))[3:]
+    for theirs, own in zip(in_torch["batches"], expected, strict=True):
         labels = np.full(own["input_ids"].shape, -100)
         for row, slot in np.argwhere(own["masked_lm_weights"]):
             labels[row, own["masked_lm_positions"][row, slot]] = own["masked_lm_ids"][row, slot]
@@ -29,26 +52,11 @@ def test_the_workers_of_a_data_loader_give_the_loaders_batches(prose):
 
 @slow
 def test_transformers_takes_every_tasks_batches_and_its_trainer_sees_each_example(
-    every_task, weather, packed
+    in_torch, weather
 ):
-    classes = {
-        "sop": "AlbertForPreTraining",
-        "nsp": "BertForPreTraining",
-        "dynamic_packed": "BertForMaskedLM",
-        "classification": "BertForSequenceClassification",
-        "regression": "BertForSequenceClassification",
-        "squad": "BertForQuestionAnswering",
-        "tables_sqa": "TapasForQuestionAnswering",
-        "tables_tabfact": "TapasForSequenceClassification",
-        "tables_pretraining": "TapasForMaskedLM",
-    }
-    calls = [
-        ("loss", {"folder": every_task[0] / name, "kind": one}) for name, one in classes.items()
-    ]
-    calls += [("leak", {"folder": packed}), ("seen_by_trainer", {"folder": weather})]
-    *losses, leak, (first, second) = oracle("torch_loading", {"calls": calls})
-    assert all(0 < loss < 50 for loss in losses)
-    assert leak < 1e-5
+    assert all(0 < in_torch[name] < 50 for name in CLASSES)
+    assert in_torch["leak"] < 1e-5
+    first, second = in_torch["seen"]
     (stored,) = shardmill.open_dataset(weather).loader(batch_size=303)
     assert (
         sorted(first) == sorted(second) == sorted(stored["input_ids"].tolist()) and first != second

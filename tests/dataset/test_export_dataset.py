@@ -5,15 +5,13 @@ import pytest
 from pyarrow import parquet
 
 import shardmill
-from tests import release
 from tests.support import examples_in, manifest_of, oracle, records_of, slow, unmasked, write_vocab
 from tests.tokenizers_of_today import saved
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    release.digests_of_every_task(home := tmp_path_factory.mktemp("built"))
-    return home
+def built(every_task):
+    return every_task[0]
 
 
 def exported(source, format, folder, **settings):

@@ -1,4 +1,6 @@
-"""The windows that BERT's own converter gives a SQuAD file, with its training labels."""
+"""A checksum of each window that BERT's own converter gives a SQuAD file, and its labels."""
+
+import zlib
 
 from tests.oracles.shims import reference, remembering, serve
 
@@ -11,8 +13,9 @@ def answer(path, vocab, length, stride, query_length):
     def keep(made):
         size = sum(made.input_mask)
         best = [place for place, is_best in made.token_is_max_context.items() if is_best]
-        labels = [made.unique_id, made.example_index, made.start_position, made.end_position]
-        windows.append([made.input_ids[:size], sum(made.segment_ids), best, *labels])
+        window = [made.input_ids[:size], sum(made.segment_ids), best, made.unique_id]
+        labels = [made.example_index, made.start_position, made.end_position]
+        windows.append([zlib.crc32(repr([window]).encode()), *labels])
 
     examples = squad.read_squad_examples(path, is_training=True)
     squad.convert_examples_to_features(

@@ -8,11 +8,11 @@ import shardmill
 from shardmill import ShardmillError
 from shardmill.readers import text_files
 from tests.questions import flat, qa, questions_in, squad
+from tests.recordings import checksums, recorded_oracle
 from tests.support import (
     contents_of,
     dropped_in,
     manifest_of,
-    oracle,
     records_of,
     sidecar_of,
     slow,
@@ -177,14 +177,19 @@ def assert_all_covered(ask, path, tokenizer):
 def test_windows_and_positions_are_berts_or_closer_to_the_answer(ask, data, bert):
     path = data / "squad" / "train-part-v1.1.json"
     request = {"path": path, "vocab": bert, "length": 384, "stride": 128, "query_length": 64}
-    theirs, asked = oracle("squad_features", request), questions_in(path)
+    theirs, asked = recorded_oracle("squad_features", request), questions_in(path)
     ours, differing = records_of(ask(dev=path, tokenizer=bert), "dev"), set()
     assert len(theirs) == len(ours["input_ids"])
-    for row, (ids, second, best, unique_id, number, first, last) in enumerate(theirs):
+    for row, (checksum, number, first, last) in enumerate(theirs):
         own = {name: column[row] for name, column in ours.items()}
-        assert own["input_ids"][own["input_mask"] > 0].tolist() == ids
-        assert np.flatnonzero(own["is_max_context"]).tolist() == best
-        assert (own["segment_ids"].sum(), own["unique_ids"]) == (second, unique_id)
+        ids, best = own["input_ids"][own["input_mask"] > 0], np.flatnonzero(own["is_max_context"])
+        window = [
+            ids.tolist(),
+            int(own["segment_ids"].sum()),
+            best.tolist(),
+            int(own["unique_ids"]),
+        ]
+        assert checksums([window]) == [checksum], row
         start, end = own["start_positions"], own["end_positions"]
         if (start, end) != (first, last):
             # BERT takes whole words, or the first run of equal pieces in them.

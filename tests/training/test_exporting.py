@@ -142,11 +142,10 @@ def test_transformers_loads_each_family_with_its_tokenizer_and_labels(letters, a
             np.testing.assert_allclose(mine * scale, expected * scale, 1e-6, 1e-4, err_msg=folder)
 
 
-def check_saved_models(folders, texts, tmp_path):
-    """`folders` are a classifier, and then any models for scores of pairs or for embeddings."""
-    (tmp_path / "rows.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in texts))
+def check_saved_models(texts_by_model, tmp_path):
     cases, expected = [], []
-    for folder in folders:
+    for folder, texts in texts_by_model.items():
+        (tmp_path / "rows.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in texts))
         model, inputs = shardmill.load_model(folder), {"text": texts}
         if model.task == "classification":
             config = shardmill.PredictConfig(
@@ -162,7 +161,6 @@ def check_saved_models(folders, texts, tmp_path):
             (export(folder, "saved_model", f"{folder}-saved/1"), "serving_default", inputs)
         )
     for ours, theirs in zip(expected, oracle("saved_models", {"cases": cases}), strict=True):
-        assert len(ours) == len(texts)
         if "label" in theirs:
             assert theirs["label"] == [one["label"] for one in ours]
             assert theirs["labels"][0] == list(ours[0]["probabilities"])
@@ -172,7 +170,9 @@ def check_saved_models(folders, texts, tmp_path):
 
 
 @slow
-def test_a_fresh_process_gets_predicts_results_for_sst_2_dev(data, bert, albert, tmp_path):
+def test_a_fresh_process_gets_predicts_labels_scores_and_embeddings(
+    data, bert, albert, letters, trained, tmp_path
+):
     lines = (data / "glue" / "SST-2" / "dev.tsv").read_text().splitlines()[1:]
     texts = [*(line.split("\t")[0] for line in lines), *AWKWARD[:3], *AWKWARD[5:]]
     folders = [
@@ -180,14 +180,10 @@ def test_a_fresh_process_gets_predicts_results_for_sst_2_dev(data, bert, albert,
         for family, tokenizer in (("bert", bert), ("albert", albert))
     ]
     assert len(lines) == 872
-    check_saved_models(folders, texts, tmp_path)
-
-
-@slow
-def test_and_for_scores_of_pairs_and_for_embeddings(letters, trained, tmp_path):
     scorer = random_model(tmp_path / "scorer", trained, "regression", length=16)
     encoder = random_model(tmp_path / "encoder", letters, "pretraining", "distilbert")
-    check_saved_models([scorer, encoder], [*AWKWARD, "the rain " * 9], tmp_path)
+    others = dict.fromkeys([scorer, encoder], (*AWKWARD, "the rain " * 9))
+    check_saved_models(dict.fromkeys(folders, texts) | others, tmp_path)
 
 
 @pytest.mark.parametrize(

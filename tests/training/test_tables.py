@@ -20,6 +20,7 @@ from shardmill.tasks.tables.features.inputs import COUNT, NONE
 from shardmill.tasks.tables.losses import weakly_supervised
 from shardmill.tasks.tables.metrics import TablePrediction, score
 from shardmill.training.model_loading import make_model
+from tests.recordings import recorded_oracle
 from tests.support import manifest_of, oracle, records_of, sidecar_of, slow
 from tests.tables import CITIES, asked, delimited, learnable, write_task
 from tests.training.conftest import QUIET
@@ -317,7 +318,7 @@ def test_each_task_is_learnt_by_heart_through_the_whole_chain(run, train, tabula
             "interactions": next(folder.glob("interactions/dev-*")),
             "predictions": tmp_path / "a" / "predictions.tsv",
         }
-        assert oracle("tapas_parts", {"calls": [("score", paths)]}) == [1]
+        assert recorded_oracle("tapas_parts", {"calls": [("score", paths)]}) == [1]
         name = (source / "1.csv").read_text().split()[2][0]
         flags = {"table_file": source / "1.csv", "output_dir": tmp_path / "c", **model}
         said = run("predict", f"--question=w {name}", "--question=the", "--question=a, b", **flags)

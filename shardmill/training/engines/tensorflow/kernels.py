@@ -4,8 +4,9 @@ On a CPU, XLA multiplies about twice as fast as TensorFlow's own kernel, but onl
 not transposed. So each product is compiled alone, and the gradient's transposes stay outside it.
 """
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, cast
 
 import tensorflow as tf
@@ -27,6 +28,25 @@ class TensorFlowKernels(Kernels):
 
     def recomputed(self, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
         return cast(Callable[[Tensor], Tensor], tf.recompute_grad(lambda rows: function(rows)))
+
+    def traced_once(self, function: Callable[..., Any], *constants: Hashable) -> Callable[..., Any]:
+        """Tracing takes a millisecond for each operation, so one graph serves every shape."""
+
+        def call(*arguments: Any) -> Any:
+            tensors = list(map(tf.convert_to_tensor, arguments))
+            specs = (tf.TensorSpec([None] * one.shape.rank, one.dtype) for one in tensors)
+            results = _graph_of(function, constants, *specs)(*tensors)
+            for result in tf.nest.flatten(results):
+                result.set_shape(tensors[0].shape)
+            return results
+
+        return call
+
+
+@functools.lru_cache(64)
+def _graph_of(function: Callable[..., Any], constants: tuple[Hashable, ...], *specs: Any) -> Any:
+    graph = tf.function(lambda *tensors: function(*constants, *tensors), autograph=False)
+    return graph.get_concrete_function(*specs)
 
 
 @tf.function(input_signature=(_MATRIX, _MATRIX), jit_compile=True, autograph=False)
