@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from shardmill.child_process import call_in_child
 from shardmill.config.distillation import DistillConfig
-from shardmill.config.inference import EvaluateConfig, PredictConfig
+from shardmill.config.inference import EvaluateConfig, PredictConfig, PredictDatasetConfig
+from shardmill.config.prepare import RunOptions
 from shardmill.config.serving import ExportConfig, LoadedModelConfig, ServeConfig
 from shardmill.config.settings import Config
+from shardmill.config.sweep import SweepConfig
 from shardmill.config.training import TrainConfig
 from shardmill.errors import ShardmillError, quoted_list
 from shardmill.framework import (
@@ -48,6 +50,19 @@ def predict(config: PredictConfig) -> dict[str, int]:
     return dict(_run("shardmill.prediction.command:predict", config, config.engine))
 
 
+def predict_dataset(
+    config: PredictDatasetConfig, options: RunOptions | None = None
+) -> dict[str, Any]:
+    """Writes shards of predictions, and returns the contents of their `meta_data.json`."""
+    function = "shardmill.prediction.pipeline:predict_dataset"
+    return dict(_run(function, config, config.engine, options))
+
+
+def sweep(config: SweepConfig) -> dict[str, Any]:
+    """Trains a run for each point of the grid, and returns the contents of `sweep.json`."""
+    return dict(_run("shardmill.training.sweep:sweep", config, config.engine))
+
+
 def export(config: ExportConfig) -> str:
     """Writes the model, and returns its folder."""
     engine = None
@@ -80,15 +95,16 @@ def load_model(path: str | os.PathLike[str], **settings: Any) -> "Model":
         )
     config = kind(model_dir=os.fspath(path), **settings)
     load_framework(config.engine)
-    from shardmill.serving.model import LoadedModel, Model
+    from shardmill.prediction.loaded_model import LoadedModel
+    from shardmill.serving.model import Model
 
     return Model(LoadedModel(config))
 
 
-def _run(function: str, config: Config, engine: str | None) -> Any:
+def _run(function: str, config: Config, engine: str | None, *others: Any) -> Any:
     engine = choose_engine(engine)
     if engine_in_use() not in (None, engine):
         require_engine(engine)
-        return call_in_child(f"{__name__}:_run", function, config, engine)
+        return call_in_child(f"{__name__}:_run", function, config, engine, *others)
     load_framework(engine)
-    return resolve(function)(config)
+    return resolve(function)(config, *others)

@@ -18,7 +18,9 @@ from shardmill.dataset.folder import DatasetFolder, work_name
 from shardmill.tokenization.batches import as_array, offsets_from_lengths
 
 
-def store_arrays(attempt: Attempt, arrays: Mapping[str, NDArray[Any]]) -> None:
+def store_arrays(
+    attempt: Attempt, arrays: Mapping[str, NDArray[Any]], kind: str = "arrays"
+) -> None:
     if any(array.dtype.kind in "OV" for array in arrays.values()):
         raise TypeError("Arrays of objects or records cannot be stored.")
     bounds = offsets_from_lengths([array.nbytes for array in arrays.values()]).tolist()
@@ -26,7 +28,7 @@ def store_arrays(attempt: Attempt, arrays: Mapping[str, NDArray[Any]]) -> None:
         name: (array.dtype.str, array.shape, start, array.nbytes)
         for (name, array), start in zip(arrays.items(), bounds, strict=False)
     }
-    with attempt.publishing(_name(attempt.unit)) as output:
+    with attempt.publishing(work_name(kind, str(attempt.unit))) as output:
         output.write(f"{json.dumps(index)}\n".encode())
         for array in arrays.values():
             output.write(array.tobytes())
@@ -38,6 +40,7 @@ class StoredArrays:
 
     folder: DatasetFolder
     unit: int
+    kind: str = "arrays"
 
     def columns(self, *names: str) -> list[NDArray[Any]]:
         found = self._read(names.__contains__)
@@ -53,7 +56,7 @@ class StoredArrays:
         return self.columns(*(field.name for field in dataclasses.fields(kind)))
 
     def _read(self, wanted: Callable[[str], bool]) -> dict[str, NDArray[Any]]:
-        path, found = self.folder.path(_name(self.unit)), {}
+        path, found = self.folder.path(work_name(self.kind, str(self.unit))), {}
         # On an object store, one request for the file is cheaper than one for each column.
         remote = files.is_remote(path)
         with io.BytesIO(files.read_bytes(path)) if remote else files.open_file(path) as stream:
@@ -63,7 +66,3 @@ class StoredArrays:
                     stream.seek(first + start)
                     found[name] = as_array(stream.read(size)).view(dtype).reshape(shape)
         return found
-
-
-def _name(unit: int) -> str:
-    return work_name("arrays", str(unit))

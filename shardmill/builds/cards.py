@@ -11,7 +11,7 @@ from shardmill.builds.croissant import croissant_of
 from shardmill.config.job_files import job_file_for
 from shardmill.config.settings import Config
 from shardmill.dataset.folder import CARD, CROISSANT, JOB, SIGNATURE, DatasetFolder
-from shardmill.dataset.manifest import CORPUS, Manifest
+from shardmill.dataset.manifest import CORPUS, PREDICTIONS, Manifest
 from shardmill.errors import printable
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$!:@#]")
@@ -34,7 +34,7 @@ def write_cards(folder: DatasetFolder, manifest: Manifest, replace: bool = True)
 
     A clean corpus gets none, so that its folder can be another command's input.
     """
-    if manifest["task"] == CORPUS:
+    if manifest["task"] in (CORPUS, PREDICTIONS):
         return
     for name, make in ((CARD, _card), (CROISSANT, lambda m: files.json_bytes(croissant_of(m)))):
         if not files.exists(folder.path(name)) or (replace and folder.is_generated(name)):

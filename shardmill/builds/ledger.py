@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import json
 import math
 import sys
@@ -85,6 +86,20 @@ class ChecksumWriter:
         with files.open_file(path, sys.maxsize) as stream:
             while block := stream.read(_READ_BYTES):
                 self.write(block)
+
+
+class Sink(io.RawIOBase):
+    """Lets a library that needs a file object write to a `ChecksumWriter`."""
+
+    def __init__(self, output: ChecksumWriter) -> None:
+        self._output = output
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._output.write(bytes(data))
+        return len(data)
 
 
 class Attempt:

@@ -13,11 +13,23 @@ from shardmill.dataset.manifest import (
     format_version_of,
     split_sizes,
 )
+from shardmill.errors import conjugate
+from shardmill.features.layout import token_slots
 from shardmill.features.schema import Schema
 
 UNKNOWN_RATE_LIMIT = 0.02
 OVERLAP_PHRASE = "rows also occur in train"
 _STRIPPED_RATE_LIMIT = 0.05
+_REPAIRS = {
+    "invalid_utf8": "lines held bytes that are not text, which were removed",
+    "windows_1252": (
+        "lines {were} not UTF-8, and {were} read as Windows-1252 (convert any other encoding)"
+    ),
+    "doubtful_quote": (
+        "lines {open} a quoted field whose lines look like rows; if they are, mend the quote"
+    ),
+    "stray_quote": "lines {open} a quote that is not closed, which was kept as text",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,18 +58,20 @@ def make_manifest(
         counts = tally.counts
         if counts["examples"] != sum(shard["examples"] for shard in shards[name]):
             raise AssertionError(f"The shards of {name} do not add up to its examples: {tally}")
+        features = feature_entries(schemas[name])
         splits[name] = {
             "examples": counts["examples"],
             **description.facts.get(name, {}),
             **input_counts(name, tally),
-            "features": feature_entries(schemas[name]),
+            "features": features,
             "shards": list(shards[name]),
             **({"sidecars": list(sidecars[name])} if sidecars[name] else {}),
-            "stats": _common_stats(tally, length) | description.stats[name],
+            "stats": _common_stats(tally, token_slots(features) or length)
+            | description.stats[name],
         }
     return {
         "format_version": format_version_of({**description.header, "tokenizer": tokenizer}),
-        **description.header,
+        **{key: value for key, value in description.header.items() if key != "format_version"},
         "max_seq_length": length,
         **split_sizes(splits),
         "record_layout": description.header.get("record_layout", PADDED),
@@ -111,6 +125,15 @@ def overlap_warnings(split: str, stats: Mapping[str, Any], rows: int) -> Iterato
             f"{shared:,} of the {rows:,} {split} {OVERLAP_PHRASE}, which flatters scores on "
             f"{split}."
         )
+
+
+def repair_warnings(split: str, tally: Tally, phrases: Mapping[str, str]) -> Iterator[str]:
+    """`phrases` says what was done for each reason, besides those that any file of rows has."""
+    for reason, count in sorted(tally.repaired.counts.items()):
+        if phrase := {**_REPAIRS, **phrases}.get(reason):
+            repair = phrase.format(were=conjugate(count, "were"), open=conjugate(count, "open"))
+            place = tally.repaired.first(reason).place
+            yield f"{count:,} of the {split} {repair}; the first is {place}."
 
 
 def unknown_warnings(rate: float) -> Iterator[str]:

@@ -108,6 +108,13 @@ def _shared_commands() -> tuple[Command, ...]:
             "--data_dir=out --init_checkpoint=albert/albert-base-v2 --output_dir=run",
         ),
         Command(
+            "sweep",
+            shardmill.SweepConfig,
+            printing.as_json("sweep"),
+            "--data_dir=out --init_checkpoint=albert/albert-base-v2 --grid=learning_rate=1e-5,3e-5 "
+            "--grid=random_seed=1,2,3 --output_dir=runs",
+        ),
+        Command(
             "distill",
             DistillConfig,
             printing.as_json("distill"),
@@ -124,6 +131,12 @@ def _shared_commands() -> tuple[Command, ...]:
             shardmill.PredictConfig,
             printing.predict,
             "--model_dir=run --input_file=new.csv --output_dir=answers",
+        ),
+        Command(
+            "predict_dataset",
+            shardmill.PredictDatasetConfig,
+            printing.predict_dataset,
+            "--model_dir=run --input_file='corpus/*.jsonl' --output_dir=answers",
         ),
         Command(
             "export",

@@ -16,7 +16,7 @@ from shardmill.config.settings import BOOLEANS, Config, Setting, items_of
 from shardmill.errors import ShardmillError, explaining_os_errors
 
 _FEW_OWNERS = 2  # A flag that more commands have is more likely a typo for a similar one.
-_COUNTERPARTS = {"dev_fraction": "dev_file", "max_seq_length": "len_passage"}
+_COUNTERPARTS = {"max_seq_length": "len_passage"}
 
 
 class _Parser(flags.ArgumentParser[Any]):

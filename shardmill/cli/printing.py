@@ -12,12 +12,12 @@ from rich.console import Console
 
 import shardmill
 from shardmill import files
-from shardmill.config.inference import PredictConfig
+from shardmill.config.inference import PredictConfig, PredictDatasetConfig
 from shardmill.config.prepare import OutputConfig, RunOptions
 from shardmill.config.serving import ServeConfig
 from shardmill.config.tools import InspectConfig, MergeConfig, VerifyConfig
 from shardmill.config.vocab import VocabConfig
-from shardmill.errors import ShardmillError, printable, quoted_list
+from shardmill.errors import ShardmillError, counted, printable, quoted_list
 from shardmill.lazy import resolve
 from shardmill.text_encoding import REPAIR_REASONS
 
@@ -124,3 +124,12 @@ def predict(config: PredictConfig) -> None:
         (_log.info if config.has_inline_input else print)(
             f"{count:,} predictions in {printable(path)}"
         )
+
+
+def predict_dataset(config: PredictDatasetConfig, options: RunOptions) -> None:
+    manifest = shardmill.predict_dataset(config, options)
+    for warning in manifest.get("warnings", ()):
+        _log.warning(warning)
+    for split in manifest.get("splits", {}).values():
+        count, shards = split["examples"] - split["errors"], counted(len(split["shards"]), "shard")
+        print(f"{count:,} predictions in {shards} in {printable(config.output_dir)}")

@@ -1,10 +1,12 @@
 """The settings of `evaluate` and `predict`, and those shared by all uses of a trained model."""
 
 import dataclasses
+from typing import Any
 
 from shardmill.config.devices import DeviceConfig, JobConfig
 from shardmill.config.encoding import EncodingConfig
-from shardmill.config.settings import Config, Names, setting
+from shardmill.config.prepare import OutputConfig
+from shardmill.config.settings import Config, Names, items_of, setting
 from shardmill.errors import ShardmillError
 
 
@@ -29,21 +31,74 @@ class SplitInferenceConfig(JobConfig, InferenceConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateConfig(SplitInferenceConfig):
-    """Scores a model on a split of a dataset."""
+class EvaluateConfig(EncodingConfig, SplitInferenceConfig):
+    """Scores a model on a split of a dataset, or on labelled files."""
 
-    data_dir: str = setting(help="Dataset folder that a prepare_* command wrote.")
+    data_dir: str | None = setting(None, help="Dataset folder that a prepare_* command wrote.")
     split: str = setting(
         "dev",
-        help="Split to score. If there are several dev splits, as in MNLI, dev means the first.",
+        help="Split to score. If there are several dev splits, as in MNLI, dev means each of them "
+        "and their mean.",
+    )
+    input_file: Names | None = setting(
+        None, help="Comma-separated globs of labelled files to score, instead of a dataset."
     )
     max_eval_examples: int | None = setting(
         None, help="Score a fixed sample of this size. By default, every example.", minimum=1
     )
+    metric: str | None = setting(
+        None, help="The score that must beat its baseline. By default the one that train follows."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.data_dir) == bool(self.input_file):
+            raise ShardmillError("Pass either --data_dir or --input_file.")
+        require_raw_files(self, "encoding")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictConfig(EncodingConfig, SplitInferenceConfig):
+class RawPredictionConfig(EncodingConfig, InferenceConfig):
+    """The settings that `predict` and `predict_dataset` share."""
+
+    id_column: str | None = setting(
+        None, help="The column of the raw files that names each row. Each prediction repeats it."
+    )
+    keep_columns: Names | None = setting(
+        None, help="Comma-separated columns of the raw files that each prediction also repeats."
+    )
+    output_format: str = setting(
+        "jsonl", help="The format of the predictions.", choices=("jsonl", "csv", "parquet")
+    )
+    max_seq_length: int | None = setting(
+        None,
+        help="Maximum tokens in an example made from a raw file. By default, the length used in "
+        "training.",
+        minimum=5,
+    )
+
+    @property
+    def kept_columns(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.id_column, *items_of(self.keep_columns)))))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictDatasetConfig(OutputConfig, RawPredictionConfig):
+    """Predicts for raw files of any size, as a Beam job that can be resumed."""
+
+    output_dir: str = setting(
+        help="Folder for the shards of predictions: local, s3:// or gs://.", recorded=False
+    )
+    input_file: Names = setting(help="Comma-separated globs of raw files.", recorded=False)
+
+    def recorded(self) -> dict[str, Any]:
+        """The model is known by its files. Its precision and its batches change the last digits."""
+        own = {name: value for name, value in super().recorded().items() if name != "model_dir"}
+        return own | {"precision": self.precision, "eval_batch_size": self.eval_batch_size}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictConfig(RawPredictionConfig, SplitInferenceConfig):
     """Writes a model's predictions for a split of a dataset, or for raw files."""
 
     output_dir: str = setting(help="Folder for the predictions: local, s3:// or gs://.")
@@ -60,12 +115,6 @@ class PredictConfig(EncodingConfig, SplitInferenceConfig):
         help="Comma-separated globs of raw files to predict for, instead of a dataset.",
         input=True,
     )
-    max_seq_length: int | None = setting(
-        None,
-        help="Maximum tokens in an example made from a raw file. By default, the length used in "
-        "training.",
-        minimum=5,
-    )
     overwrite: bool = setting(False, help="Replace files of the same name.")
 
     def __post_init__(self) -> None:
@@ -74,7 +123,7 @@ class PredictConfig(EncodingConfig, SplitInferenceConfig):
         if sum(bool(getattr(self, name)) for name in inputs) != 1:
             others = "".join(f", or else --{name}" for name in inputs[2:])
             raise ShardmillError(f"Pass either --data_dir or --input_file{others}.")
-        require_raw_files(self, "max_seq_length", "encoding")
+        require_raw_files(self, "max_seq_length", "encoding", "id_column", "keep_columns")
 
     @property
     def has_inline_input(self) -> bool:

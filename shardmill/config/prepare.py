@@ -1,7 +1,7 @@
 """The settings that every `prepare_*` command has."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from shardmill.config.inputs import InputConfig
@@ -73,8 +73,56 @@ class PrepareConfig(OutputConfig):
     compression: str = setting("none", help="Compression of the shards.", choices=("none", "gzip"))
 
 
+def held_out_fraction(split: str) -> float:
+    """Declares `dev_fraction` or `test_fraction`."""
+    field: float = setting(
+        0.0,
+        help=f"Fraction of the training input to hold out as the {split} split. Copies of a text "
+        "stay on one side, and each label gets its share.",
+        minimum=0,
+        maximum=0.99,
+        recorded_if_given=True,
+    )
+    return field
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SplitFilesConfig(PrepareConfig):
+class HoldOutConfig(PrepareConfig):
+    """The settings of a command that can make its own dev and test splits."""
+
+    dev_fraction: float = held_out_fraction("dev")
+    test_fraction: float = held_out_fraction("test")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dev_fraction + self.test_fraction >= 1:
+            raise ShardmillError(
+                "--dev_fraction and --test_fraction leave nothing to train on. Lower them."
+            )
+
+    def held_out(self) -> dict[str, float]:
+        fractions = {"dev": self.dev_fraction, "test": self.test_fraction}
+        return {split: fraction for split, fraction in fractions.items() if fraction}
+
+    @property
+    def grouped_by(self) -> str | None:
+        """The column whose equal values stay in one split."""
+        return None
+
+    def splits_with(self, given: Iterable[str]) -> list[str]:
+        """Returns the dataset's splits, given those that have files."""
+        names, order = list(given), ("train", "dev", "test")
+        for split in self.held_out():
+            if split in names or "train" not in names:
+                raise ShardmillError(
+                    f"--{split}_fraction divides the training files. Give those, and no {split} "
+                    "files."
+                )
+        return sorted([*names, *self.held_out()], key=lambda n: order.index(n.partition("_")[0]))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SplitFilesConfig(HoldOutConfig):
     """The settings of a command that is given the files of each split."""
 
     train_file: Names | None = setting(
@@ -99,6 +147,33 @@ class SplitFilesConfig(PrepareConfig):
     def files_by_split(self) -> dict[str, Names]:
         given = {"train": self.train_file, "dev": self.dev_file, "test": self.test_file}
         return {split: patterns for split, patterns in given.items() if patterns}
+
+    @property
+    def splits(self) -> list[str]:
+        return self.splits_with(self.files_by_split())
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LabelledRowsConfig(SplitFilesConfig):
+    """The settings of a command whose files have rows and columns."""
+
+    group_column: str | None = setting(
+        None,
+        help="With --dev_fraction or --test_fraction: rows that are equal in this column, such as "
+        "a customer's or a document's, stay in one split.",
+        recorded_if_given=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.group_column and not self.held_out():
+            raise ShardmillError(
+                "--group_column is for --dev_fraction or --test_fraction. Pass one of those too."
+            )
+
+    @property
+    def grouped_by(self) -> str | None:
+        return self.group_column
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -14,9 +14,9 @@ class ExportConfig(TrainedModelConfig):
     output_dir: str = setting(help="Folder for the exported model: local, s3:// or gs://.")
     format: str = setting(
         "saved_model",
-        help="What to write: a SavedModel that takes raw text, a folder for transformers, an "
-        "ONNX model, or a checkpoint for Google's TF1 code.",
-        choices=("saved_model", "huggingface", "onnx", "tf1"),
+        help="What to write: a SavedModel that takes raw text, a folder for transformers or "
+        "sentence-transformers, an ONNX model, or a checkpoint for Google's TF1 code.",
+        choices=("saved_model", "huggingface", "sentence_transformers", "onnx", "tf1"),
     )
     quantize: str = setting(
         "none",

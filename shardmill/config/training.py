@@ -153,6 +153,12 @@ class TrainerConfig(JobConfig):
         "answering, it counts windows.",
         minimum=1,
     )
+    metric: str | None = setting(
+        None,
+        help="The dev score that chooses the best model and stops a run early, such as macro_f1 or "
+        "loss. By default a benchmark's official metric, macro_f1 for imbalanced classes, or else "
+        "the task's usual one.",
+    )
     early_stopping_patience: int | None = setting(
         None,
         help="Stop after this many evaluations without a better score.",

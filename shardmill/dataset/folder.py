@@ -39,7 +39,7 @@ INTERACTION_KINDS = {
 """Each kind of file that a part writes besides its records is identified by a name pattern."""
 
 SHARDED_FOLDERS = (INDEX, SIDECARS, INTERACTIONS)
-SHARD_SUFFIX = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb|jsonl\.gz|parquet)"
+SHARD_SUFFIX = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb|jsonl\.gz|parquet|csv)"
 SHARDED_NAME = re.compile(rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{SHARD_SUFFIX}")
 _OWN_NAME = re.compile(rf"{SHARDED_NAME.pattern}|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}")
 

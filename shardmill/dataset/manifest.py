@@ -10,6 +10,8 @@ FORMAT_VERSION = 2
 Manifest = dict[str, Any]
 CORPUS = "corpus"
 """The `task` of a folder that holds clean text instead of records."""
+PREDICTIONS = "predictions"
+"""That of a folder that `predict_dataset` wrote, and the name of its one split."""
 
 # The older scripts' keys. Each gives the size of the first split whose name has that prefix.
 SIZE_KEYS = {"train": "train_data_size", "dev": "eval_data_size", "test": "test_data_size"}
@@ -26,8 +28,9 @@ MASKING_KEYS = ("masked_lm_prob", "ngram", "do_whole_word_mask")
 
 
 def format_version_of(header: Mapping[str, Any]) -> int:
-    """`header` has the manifest's `tokenizer` and any `objective`."""
-    return 2 if "template" in header["tokenizer"] or header.get("objective") == "causal" else 1
+    """`header` has the manifest's `tokenizer`, and may have its `objective` and version."""
+    is_newer = "template" in header["tokenizer"] or header.get("objective") == "causal"
+    return max(1 + is_newer, int(header.get("format_version", 1)))
 
 
 def split_sizes(splits: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:

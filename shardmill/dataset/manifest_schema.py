@@ -207,13 +207,16 @@ def _fits_layout(manifest: Manifest, features: dict[str, Any]) -> bool:
 
 
 def _token_slots(shapes: dict[str, list[int]]) -> int | None:
-    """Adds up the lengths of a record's sequences, if each has its three features."""
+    """Adds up the lengths of a record's sequences, if each has its three features.
+
+    A feature may have a row for each of several sequences, which then count once.
+    """
     total = 0
     for suffix in sequence_suffixes(shapes):
         own = shapes[f"input_mask{suffix}"]
-        if len(own) != 1 or any(
+        if len(own) not in (1, 2) or any(
             shapes.get(n + suffix) != own for n in ("input_ids", "segment_ids")
         ):
             return None
-        total += own[0]
+        total += own[-1]
     return total

@@ -18,7 +18,7 @@ from shardmill.dataset.folder import (
     checksum_of,
     listed_sizes,
 )
-from shardmill.dataset.manifest import CORPUS, FORMAT_VERSION, Manifest
+from shardmill.dataset.manifest import CORPUS, FORMAT_VERSION, PREDICTIONS, Manifest
 from shardmill.dataset.manifest_schema import first_invalid_key
 from shardmill.errors import ShardmillError, quoted_list, require_version
 from shardmill.features.masking import MaskingParams
@@ -201,6 +201,8 @@ def read_dataset(location: str) -> Dataset:
             f"{root} holds clean text, not records. Give it to prepare_pretraining or train_vocab "
             "as --input_file. `shardmill report` and `shardmill verify` also take it."
         )
+    if isinstance(manifest, dict) and manifest.get("task") == PREDICTIONS:
+        raise ShardmillError(f"{root} holds predictions, not records. Name a dataset's folder.")
     if flaw := (first_invalid_key(manifest) if isinstance(version, int) else "format_version"):
         cause = f"its {flaw} is missing or wrong" if manifest else "it is no JSON object"
         raise damaged_manifest(root, cause)

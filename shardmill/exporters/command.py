@@ -10,7 +10,7 @@ from shardmill import files
 from shardmill.builds.output_dir import require_empty
 from shardmill.config.serving import ExportConfig
 from shardmill.errors import ShardmillError, explaining_os_errors
-from shardmill.exporters.hugging_face import write_hugging_face
+from shardmill.exporters.hugging_face import write_hugging_face, write_sentence_transformers
 from shardmill.exporters.tf1 import write_tf1
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.models.checkpoints.vocabularies import refuse_stand_in
@@ -47,7 +47,8 @@ def export(config: ExportConfig) -> str:
 
         publish_folder(folder, lambda aside: export_onnx(source, aside, config))
     else:
-        write = write_tf1 if config.format == "tf1" else write_hugging_face
+        others = {"tf1": write_tf1, "sentence_transformers": write_sentence_transformers}
+        write = others.get(config.format, write_hugging_face)
         publish_folder(folder, lambda aside: write(source, aside))
     return folder
 

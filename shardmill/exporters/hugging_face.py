@@ -3,6 +3,7 @@
 import safetensors.numpy
 
 from shardmill import files
+from shardmill.errors import ShardmillError
 from shardmill.exporters.renaming import renamed, round_trip_keys
 from shardmill.models.checkpoints.checkpoint import Checkpoint
 from shardmill.models.checkpoints.model_folder import CONFIG, WEIGHTS
@@ -16,7 +17,7 @@ def write_hugging_face(checkpoint: Checkpoint, folder: str) -> None:
     family, heads = family_named(spec.encoder.family), registry.task_named(spec.task).heads()
     stored = {
         f"{family.base_model_prefix}.{theirs}"
-        if ours.startswith(family.base_model_parts)
+        if ours.startswith(heads.base_model_parts(family))
         else theirs: value
         for ours, (theirs, value) in weights.items()
     }
@@ -30,6 +31,18 @@ def write_hugging_face(checkpoint: Checkpoint, folder: str) -> None:
     files.publish(files.join(folder, CONFIG), files.json_bytes(config))
     safetensors.numpy.save_file(stored, files.join(folder, WEIGHTS), {"format": "pt"})
     if tokenizer := checkpoint.tokenizer:
-        contents = family.tokenizer_files(tokenizer, model_max_length=spec.max_seq_length)
+        contents = family.tokenizer_files(tokenizer, model_max_length=spec.encoder.max_length)
         for name, data in contents.items():
             files.publish(files.join(folder, name), data)
+
+
+def write_sentence_transformers(checkpoint: Checkpoint, folder: str) -> None:
+    spec = checkpoint.spec
+    if not (companions := registry.task_named(spec.task).heads().companion_files(spec)):
+        raise ShardmillError(
+            f"{checkpoint.name} is a model for {spec.task}, and gives no embeddings for "
+            "sentence-transformers. Pass --format=huggingface."
+        )
+    write_hugging_face(checkpoint, folder)
+    for name, content in companions.items():
+        files.publish(files.join(folder, name), files.json_bytes(content))

@@ -47,17 +47,20 @@ def write_onnx(task: TaskModel, checkpoint: Checkpoint, folder: str, quantize: b
         features = {ours: tf.cast(inputs[theirs], tf.int32) for ours, theirs in names.items()}
         return task.exported(dict.fromkeys(unread, tf.zeros_like(features["input_ids"])) | features)
 
-    specs = {name: tf.TensorSpec((None, None), tf.int64, name) for name in names.values()}
+    specs = {
+        name: tf.TensorSpec([None] * len(task.exported_axes), tf.int64, name)
+        for name in names.values()
+    }
     model = convert(exported, specs, task)
     for value in (*model.graph.input, *model.graph.output):
-        for axis, name in zip(value.type.tensor_type.shape.dim, ("batch", "length"), strict=False):
+        for axis, name in zip(value.type.tensor_type.shape.dim, task.exported_axes, strict=False):
             if not axis.dim_value:
                 axis.dim_param = name
     onnx.helper.set_model_props(model, {"shardmill": json.dumps(spec_to_json(task.spec))})
     onnx.save(quantized(model) if quantize else model, files.join(folder, MODEL_FILE))
     if tokenizer := checkpoint.tokenizer:
         for name, data in family.tokenizer_files(
-            tokenizer, model_max_length=task.spec.max_seq_length
+            tokenizer, model_max_length=task.spec.encoder.max_length
         ).items():
             files.publish(files.join(folder, name), data)
 

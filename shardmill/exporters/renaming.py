@@ -18,16 +18,19 @@ _POOLER = ("pooler.dense.kernel", "pooler.dense.bias")
 
 def renamed(checkpoint: Checkpoint, style: str) -> dict[str, tuple[str, Array]]:
     """Returns each weight's new name and value, by our name. A head that is absent stays so."""
-    encoder, weights = checkpoint.spec.encoder, make_model(checkpoint.spec).weights()
+    encoder, model = checkpoint.spec.encoder, make_model(checkpoint.spec)
+    weights = model.weights()
     load_weights(
         weights, checkpoint.spec, checkpoint, quietly=True
     )  # It refuses a config that does not fit.
     family = family_named(encoder.family)
     if not (naming := family.weight_names(encoder, style)):
         raise ShardmillError(f"{style}'s format has no {encoder.family}. Choose another --format.")
-    naming = naming.with_exact(registry.task_named(checkpoint.spec.task).heads().names_in(style))
+    heads = registry.task_named(checkpoint.spec.task).heads()
+    naming = naming.with_exact(heads.names_in(style, family))
     found: dict[str, tuple[str, Array]] = {}
-    for name in dict.fromkeys([*weights, *_POOLER * ("pooler." in family.base_model_parts)]):
+    pooler = _POOLER * ("pooler." in family.base_model_parts)
+    for name in dict.fromkeys([*weights, *pooler, *model.carried_weight_names()]):
         if (value := checkpoint.read(name)) is None:
             continue
         theirs = naming.find(name, encoder)

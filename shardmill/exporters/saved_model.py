@@ -36,7 +36,7 @@ def write_saved_model(checkpoint: Checkpoint, folder: str, max_seq_length: int |
     def from_ids(*columns: Tensor) -> dict[str, Tensor]:
         return _outputs(task, dict(zip(task.encoded_features, columns, strict=True)))
 
-    ids = _signature(from_ids, task.encoded_features, (None, None), tf.int32)
+    ids = _signature(from_ids, task.encoded_features, [None] * len(task.exported_axes), tf.int32)
     signatures = {"serving_default": ids, "ids": ids}
     tokenizer = tokenizer_of(checkpoint) if task.reads_text else None
     if isinstance(tokenizer, BertStyleTokenizer):
@@ -60,8 +60,8 @@ def _outputs(task: TaskModel, features: Mapping[str, Tensor]) -> dict[str, Tenso
     if "probabilities" not in outputs:
         return outputs
     names, logits = tf.constant(task.spec.labels), outputs["logits"]
-    best = tf.gather(names, tf.argmax(logits, axis=1))
-    return {"label": best, "labels": tf.broadcast_to(names, tf.shape(logits)), **outputs}
+    best = {"label": tf.gather(names, tf.argmax(logits, axis=1))} if task.chooses_one_label else {}
+    return {**best, "labels": tf.broadcast_to(names, tf.shape(logits)), **outputs}
 
 
 def _text_signatures(task: TaskModel, tokenizer: GraphTokenizer, length: int) -> dict[str, Any]:

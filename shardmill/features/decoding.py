@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
+from shardmill.features.layout import BASE_FEATURES
 from shardmill.tokenization.base import Tokenizer
 
 RecordValues = Mapping[str, Sequence[Any]]
@@ -96,6 +97,15 @@ class TokenDecoder:
         if position in self._answer:
             return ANSWER
         return UNKNOWN if self._ids[position] == self._tokenizer.unk_id else None
+
+
+def texts_in(batch: Mapping[str, Any], row: Any, tokenizer: Tokenizer) -> dict[str, str]:
+    """Returns the `text` of one row of a batch, and its `text_pair` if it has one."""
+    decoder = TokenDecoder({name: batch[name][row].tolist() for name in BASE_FEATURES}, tokenizer)
+    segments = decoder.segments(("text", "text_pair")).items()
+    return {
+        k: "".join(span.text for span in spans) for k, spans in segments if spans or k == "text"
+    }
 
 
 def first_value(values: RecordValues, name: str) -> Any:

@@ -1,9 +1,13 @@
 """Parses the text of a label column as a class or as a regression score."""
 
+import collections
 import dataclasses
 import math
 import re
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from shardmill.errors import quoted
 
 MAX_LABELS = 50_000
 MAX_LABEL_CHARS = 1000
@@ -19,6 +23,14 @@ _GROUPED = {
     )
     for decimal, group in ((".", ","), (",", "."))
 }
+_BETWEEN_WORDS, _LEADING_ZEROS = (
+    re.compile(r"(?<=\w)[\s_-]+(?=[^\W\d])"),
+    re.compile(r"^0+(?=\d+$)"),
+)
+_AS_ASCII: dict[int, int | str] = {
+    **{code: str(int(chr(code))) for code in range(0x10000) if chr(code).isdecimal()},
+    **str.maketrans("\u2212－＋．，\u066b\u066cｅＥ", "--+.,.,eE"),
+}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
@@ -30,6 +42,12 @@ class LabelRules:
     given: tuple[str, ...] = ()
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
     decimal_mark: str = "auto"
+    merges: bool = False
+    """Whether labels with the same `loose_form` are one class."""
+
+    def key_of(self, label: str) -> str:
+        """Labels with the same key are one class."""
+        return loose_form(label) if self.merges else canonical_form(label)
 
     def name_of(self, cell: str) -> str:
         """Returns a cell's class, or "" if it has none."""
@@ -46,9 +64,52 @@ def label_of(cell: str) -> str:
     return whole[1] if whole else cell
 
 
+def canonical_form(label: str) -> str:
+    """Returns one form for those that Unicode calls equal, such as full-width and plain letters."""
+    return label if label.isascii() else label_of(unicodedata.normalize("NFKC", label))
+
+
+def loose_form(label: str) -> str:
+    """Also ignores letter case, invisible characters, a final stop, and the kind of a space."""
+    visible = "".join(c for c in canonical_form(label) if unicodedata.category(c) != "Cf")
+    bare = visible.casefold().strip("\"'").rstrip(".,;:!。 ") or visible
+    return _LEADING_ZEROS.sub("", _BETWEEN_WORDS.sub(" ", bare))
+
+
+def commonest_spellings(counts: Mapping[str, int], key_of: Callable[[str], str]) -> list[str]:
+    """Returns one spelling of each class. A canonical one wins over its other Unicode forms."""
+    chosen: dict[str, str] = {}
+    for label in sorted(counts, key=lambda one: (one != canonical_form(one), -counts[one], one)):
+        chosen.setdefault(key_of(label), label)
+    return list(chosen.values())
+
+
+def spelling_warnings(counts: Mapping[str, int], way: str = "pass --merge_labels") -> Iterator[str]:
+    spellings = collections.defaultdict(list)
+    for label, count in counts.items():
+        spellings[loose_form(label)].append(f"{quoted(label)} ({count:,})")
+    if alike := [", ".join(own[:5]) for own in spellings.values() if len(own) > 1]:
+        yield (
+            f"{'; '.join(alike[:5])} count as different labels. If they are only spelt "
+            f"differently, {way}."
+        )
+
+
 def is_placeholder(label: str) -> bool:
     """Says whether spreadsheets, databases or people write this for a missing value."""
-    return label.lower() in ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-")
+    return label.lower() in (
+        "",
+        "nan",
+        "na",
+        "n/a",
+        "#n/a",
+        "<na>",
+        "null",
+        "none",
+        "?",
+        "-",
+        "\\n",
+    )
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
@@ -61,7 +122,7 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
 
 def parse_number(cell: str) -> dict[str, float]:
     """Parses a cell with each decimal mark, and returns the values for those that work."""
-    cell = cell.strip().replace("\u2212", "-")
+    cell = cell.strip() if cell.isascii() else cell.strip().translate(_AS_ASCII)
     found = {}
     for name, mark in DECIMAL_MARKS.items():
         text = re.sub(rf"[^-+0-9{mark}]", "", cell) if _GROUPED[mark].fullmatch(cell) else cell

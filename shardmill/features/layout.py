@@ -3,6 +3,7 @@
 For BERT that is `[CLS] A [SEP]`, then `B [SEP]` if there is a B.
 """
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.template import Template
 
 _MASK = re.compile("input_mask(_[a-z])?")
+BASE_FEATURES = ("input_ids", "input_mask", "segment_ids")
 A_START, A_SIZE, B_START, B_SIZE = range(4)
 """The columns of a `segments` array, whose rows locate A and B in an array of ids."""
 
@@ -35,7 +37,13 @@ def sequence_suffixes(names: Iterable[str]) -> list[str]:
 
 def count_tokens(columns: Mapping[str, NDArray[Any]]) -> Ints:
     masks = (columns[f"input_mask{suffix}"] for suffix in sequence_suffixes(columns))
-    return np.asarray(sum(mask.sum(axis=1) for mask in masks))
+    return np.asarray(sum(mask.sum(axis=tuple(range(1, mask.ndim))) for mask in masks))
+
+
+def token_slots(features: Mapping[str, Mapping[str, Any]]) -> int:
+    """Returns the tokens that fit a record, given a manifest's entries for its features."""
+    masks = (features[f"input_mask{suffix}"] for suffix in sequence_suffixes(features))
+    return sum(math.prod(mask["shape"]) for mask in masks)
 
 
 @compiled

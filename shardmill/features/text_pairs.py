@@ -1,8 +1,8 @@
 """Tokenizes texts or pairs of texts, and truncates them to fit an example."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,6 +50,11 @@ class TextPairs:
     @classmethod
     def join(cls, runs: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(run).values() for run in runs), strict=True)))
+
+    @classmethod
+    def among(cls, arrays: Mapping[str, Any]) -> Self:
+        """Takes stored arrays that include its own, under their names."""
+        return cls(*(arrays[field.name] for field in dataclasses.fields(cls)))
 
     def select(self, wanted: Bools) -> Self:
         ids, *by_row = vars(self).values()

@@ -82,6 +82,13 @@ class SpanHead(keras.layers.Layer):
         return [ops.where(mask > 0, logits[:, :, end], _NEVER) for end in range(2)]
 
 
+class TokenClassifier(Classifier):
+    """Takes and returns [examples, length, ...]."""
+
+    def call(self, hidden: Tensor, seed: Tensor | None = None) -> Tensor:
+        return as_float(self.dense.of_tokens(dropout(hidden, self._rate, seed)))
+
+
 class MaskedLM(HeadTransform):
     """Scores every piece at the chosen positions, against the encoder's own word embeddings."""
 

@@ -53,10 +53,14 @@ class RunUnits(beam.PTransform):
             | "Spread" >> beam.GroupByKey()
         )
         return (
-            on_all_workers(spread, lambda: MapSingleton(run, *self._context))
+            on_all_workers(spread, lambda: self._step(run))
             | "Gather" >> beam.GroupByKey()
             | "Order" >> beam.Map(_in_order)
         )
+
+    def _step(self, run: Callable[..., Any]) -> Any:
+        """Returns the transform that calls `run` with each element and the context."""
+        return MapSingleton(run, *self._context)
 
 
 class MapUnits(beam.PTransform):

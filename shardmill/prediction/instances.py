@@ -1,11 +1,15 @@
 """Checks the instances that a caller sends to a model, and refuses anything else."""
 
+import collections
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shardmill.errors import BadInput, ShardmillError, quoted_list
 from shardmill.models.spec import ModelSpec
+
+_ECHOED = ("id", "top_k")
+"""Any instance may have these keys, which its model does not see."""
 
 
 class BadInstance(ShardmillError):
@@ -41,11 +45,17 @@ class InstanceFormat:
         """Returns an instance's values by their keys, or raises `BadInput`."""
         if isinstance(given, str) and len(self.required) == 1:
             given = {self.required[0]: given}
+        if isinstance(given, tuple | list) and len(given) == len(self.required) > 1:
+            given = dict(zip(self.required, given, strict=True))
         if not isinstance(given, Mapping):
             raise BadInput("", f"it must be an object, such as {self.outline}")
+        require_top_k(given.get("top_k"))
+        given = {
+            str(k): value for k, value in given.items() if value is not None and k not in _ECHOED
+        }
         names = self.aliases if len(given) == 1 else {}
-        given = {names.get(k, str(k)): value for k, value in given.items() if value is not None}
-        if unknown := [key for key in given if key not in self.keys]:
+        given = {names.get(key, key): value for key, value in given.items()}
+        if unknown := [key for key, value in given.items() if key not in self.keys and value != ""]:
             raise BadInput(
                 "", f"this model takes {quoted_list(self.keys)}, and no {quoted_list(unknown, 3)}"
             )
@@ -58,9 +68,36 @@ class InstanceFormat:
 def text_format(spec: ModelSpec) -> InstanceFormat:
     """Returns the format of a model that reads one text, or a pair."""
     example = {"text": "It was a fine film."}
-    if spec.num_texts != 1:
-        example["text_pair"] = "I liked the film." if spec.num_texts else ""
-    return InstanceFormat(("text",), example, ("text_pair",))
+    if spec.num_texts == 1:
+        return InstanceFormat(("text",), example)
+    if spec.num_texts == 2:
+        return InstanceFormat(("text", "text_pair"), example | {"text_pair": "I liked the film."})
+    return InstanceFormat(("text",), example | {"text_pair": ""}, ("text_pair",))
+
+
+def as_list(given: Any) -> Any:
+    """Returns the items of any iterable, array or data frame. Anything else is left as it is."""
+    if hasattr(given, "columns") and hasattr(given, "to_dict"):
+        return given.to_dict("records")
+    for method in ("tolist", "to_pylist"):
+        if hasattr(given, method):
+            return getattr(given, method)()
+    is_listed = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    return list(given) if is_listed else given
+
+
+def finished(given: Any, prediction: dict[str, Any], top_k: int | None = None) -> dict[str, Any]:
+    """Adds an instance's `id` to its prediction, and keeps only the `top_k` likeliest labels."""
+    own = given if isinstance(given, Mapping) else {}
+    if (top_k := own.get("top_k") or top_k) and isinstance(prediction.get("probabilities"), dict):
+        likeliest = collections.Counter(prediction["probabilities"]).most_common(top_k)
+        prediction = prediction | {"probabilities": dict(likeliest)}
+    return {"id": own["id"], **prediction} if "id" in own else prediction
+
+
+def require_top_k(value: Any) -> None:
+    if not (value is None or (type(value) is int and value > 0)):
+        raise BadInput("", "its top_k must be a whole number from 1")
 
 
 def require_question(instance: Mapping[str, Any]) -> str:

@@ -1,44 +1,76 @@
-"""`predictions.jsonl`: a line for each input, in their order."""
+"""`predictions.jsonl`, or the same in another format: a row for each input, in their order."""
 
-import json
+import dataclasses
+import heapq
+import itertools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from shardmill.errors import ShardmillError
+from shardmill.prediction.formats import Row, write_predictions
 from shardmill.prediction.job import PredictJob
 from shardmill.readers.chunks import LineIssue
-from shardmill.training.engines.base import NOT_FINITE
 
 PREDICTIONS = "predictions.jsonl"
+ERROR_EXAMPLE = {"error": ""}
 
 _log = logging.getLogger(__name__)
 
 
-def write_rows(job: PredictJob, rows: Iterable[dict[str, Any]]) -> dict[str, int]:
-    count = unread = 0
-    with job.writing([PREDICTIONS]) as (stream,):
-        for made in rows:
-            stream.write(json_line(made))
-            count += "error" not in made
-            if "error" in made and (unread := unread + 1) == 1:
-                first = f"{made['file']}, line {made['line']} ({made['error']})"
-    if unread:
-        _log.warning(f"{unread:,} of the rows could not be read. The first is {first}.")
-    return {job.path(PREDICTIONS): count}
+@dataclasses.dataclass
+class RowCounts:
+    predictions: int = 0
+    errors: int = 0
+    first_error: str = ""
+
+    def counting(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
+            if "error" in row and not self.errors:
+                self.first_error = f"{row['file']}, line {row['line']} ({row['error']})"
+            self.errors += "error" in row
+            self.predictions += "error" not in row
+            yield row
+
+    def warnings(self) -> list[str]:
+        said = f"{self.errors:,} of the rows could not be read. The first is {self.first_error}."
+        return [said] * bool(self.errors)
+
+
+def write_rows(job: PredictJob, rows: Iterable[Row], example: Row) -> dict[str, int]:
+    name, counts = job.file_name(), RowCounts()
+    with job.writing([name]) as (stream,):
+        format = job.config.output_format
+        write_predictions(counts.counting(rows), stream, format, {**example, **ERROR_EXAMPLE})
+    for warning in counts.warnings():
+        _log.warning(warning)
+    return {job.path(name): counts.predictions}
 
 
 def in_line_order(
-    name: str, made: Iterable[tuple[int, dict[str, Any]]], dropped: Iterable[LineIssue]
+    name: str,
+    made: Iterable[tuple[int, Row]],
+    dropped: Iterable[LineIssue],
+    kept: Sequence[Mapping[str, Any]],
+    taken: Iterable[str],
 ) -> Iterator[dict[str, Any]]:
+    """`kept` has the columns to repeat for each of `made`. One with a `taken` name is renamed."""
+    taken = {"file", "line", "error", *taken}
+
+    def joined(pair: tuple[int, Row], own: Mapping[str, Any]) -> tuple[int, Row]:
+        taken.update(pair[1])
+        columns = {f"input_{key}" if key in taken else key: _plain(v) for key, v in own.items()}
+        return pair[0], columns | dict(pair[1])
+
     errors = ((r.line, {"error": f"{r.reason}: {r.detail}".removesuffix(": ")}) for r in dropped)
-    for line, one in sorted([*made, *errors], key=lambda pair: pair[0]):
+    rows = map(joined, made, kept or itertools.repeat({}))
+    for line, one in heapq.merge(rows, sorted(errors, key=_line_of), key=_line_of):
         yield {"file": name, "line": line, **one}
 
 
-def json_line(value: dict[str, Any]) -> bytes:
-    try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    except ValueError:
-        raise ShardmillError(NOT_FINITE) from None
-    return f"{text}\n".encode(errors="backslashreplace")
+def _line_of(pair: tuple[int, Row]) -> int:
+    return pair[0]
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN, with which pandas marks a missing value."""
+    return None if isinstance(value, float) and value - value != 0 else value

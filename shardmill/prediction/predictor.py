@@ -3,19 +3,20 @@
 import abc
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO, Generic, TypeVar, cast
+from typing import Any, BinaryIO, ClassVar, Generic, TypeVar, cast
 
-from shardmill.config.inference import PredictConfig
+from shardmill.config.inference import RawPredictionConfig
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import BadInput, ShardmillError
 from shardmill.features.listed_examples import Example, ListedExamples, flatten
 from shardmill.features.schema import Examples, Schema
 from shardmill.files.inputs import InputFile
+from shardmill.prediction.formats import write_predictions
 from shardmill.prediction.instances import BadInstance, InstanceFormat, text_format
 from shardmill.prediction.job import PredictJob
-from shardmill.prediction.output import PREDICTIONS, in_line_order, json_line, write_rows
+from shardmill.prediction.output import RowCounts, in_line_order, write_rows
 from shardmill.prediction.raw_files import parsed_chunks
-from shardmill.readers.chunks import ChunkedFile, LineIssue
+from shardmill.readers.chunks import ChunkedFile
 from shardmill.readers.json_lines import JsonLinesFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.inference import ModelRunner
@@ -33,6 +34,9 @@ class Predictor(abc.ABC, Generic[Model, Instance]):
     It makes the examples, of `length` tokens, with the same code as the task's pipeline.
     """
 
+    embeds: ClassVar[bool] = False
+    """Whether a prediction has an `embedding` and its `tokens`, for `/v1/embeddings`."""
+
     def __init__(
         self, model: Model, runner: ModelRunner, tokenizer: Tokenizer, length: int
     ) -> None:
@@ -42,13 +46,18 @@ class Predictor(abc.ABC, Generic[Model, Instance]):
     def instance_format(self) -> InstanceFormat:
         return text_format(self.model.spec)
 
+    @property
+    def example_prediction(self) -> Prediction:
+        """Shows Parquet the types of the values that may be empty, or should be narrow."""
+        return {}
+
     def parse_instance(self, instance: dict[str, Any]) -> Instance:
         """Takes an instance whose keys are checked. It raises `BadInput` to refuse one."""
         return cast(Instance, instance)
 
     def read_instances(self, given: Any) -> list[Instance]:
         form = self.instance_format
-        if isinstance(given, str | bytes) or not isinstance(given, Sequence):
+        if not isinstance(given, list):
             raise ShardmillError(f"The instances must be a list, such as [{form.outline}].")
         instances = []
         for number, one in enumerate(given):
@@ -87,19 +96,25 @@ class Predictor(abc.ABC, Generic[Model, Instance]):
         """Writes the predictions for a dataset, and returns their number in each file."""
         names = {
             split.name: [
-                PREDICTIONS if len(splits) == 1 else f"predictions_{split.name}.jsonl",
+                job.file_name() if len(splits) == 1 else job.file_name(f"predictions_{split.name}"),
                 *self.extra_files(dataset, split),
             ]
             for split in splits
         }
         job.require_free(name for of_split in names.values() for name in of_split)
+        written: dict[str, int] = {}
         for split in splits:
-            with job.writing(names[split.name]) as (lines, *others):
-                batches = map(self.predictions, self.runner.run(dataset, split))
-                predictions = itertools.chain.from_iterable(batches)
-                for prediction in self.write_extra_files(predictions, others, dataset):
-                    lines.write(json_line(prediction))
-        return {job.path(name): split.examples for split in splits for name in names[split.name]}
+            with job.writing(names[split.name]) as (stream, *others):
+                made = self.write_extra_files(
+                    self.split_predictions(dataset, split), others, dataset
+                )
+                rows = (counts := RowCounts()).counting(made)
+                write_predictions(rows, stream, job.config.output_format, self.example_prediction)
+            written |= dict.fromkeys(map(job.path, names[split.name]), counts.predictions)
+        return written
+
+    def split_predictions(self, dataset: Dataset, split: Split) -> Iterator[Prediction]:
+        return itertools.chain.from_iterable(map(self.predictions, self.runner.run(dataset, split)))
 
     def extra_files(self, dataset: Dataset, split: Split) -> list[str]:
         """Returns the names of the files that a split gets besides its JSON Lines."""
@@ -113,28 +128,36 @@ class Predictor(abc.ABC, Generic[Model, Instance]):
 
     def write_files(self, job: PredictJob) -> dict[str, int]:
         """Writes a line for each input of the raw files. An unreadable one has an `error`."""
-        job.require_free([PREDICTIONS])
-        sources = [self.open_file(file, job.config) for file in job.raw_files()]
-        return write_rows(job, (row for source in sources for row in self._of_file(source)))
+        job.require_free([job.file_name()])
+        sources = [self.open_source(file, job.config) for file in job.raw_files()]
+        rows = (
+            row
+            for one in sources
+            for chunk in parsed_chunks(one)
+            for row in self.rows_of(one, chunk)
+        )
+        return write_rows(job, rows, self.example_prediction)
 
-    def open_file(self, file: InputFile, config: PredictConfig) -> ChunkedFile[Any]:
+    def open_source(self, file: InputFile, config: RawPredictionConfig) -> ChunkedFile[Any]:
+        source = self.open_file(file, config)
+        return source.keeping(config.kept_columns) if config.kept_columns else source
+
+    def rows_of(self, source: ChunkedFile[Any], parsed: Any) -> Iterator[Prediction]:
+        made, name = self.predict_chunk(parsed), source.file.name
+        return in_line_order(name, made, parsed.dropped, parsed.kept, self.example_prediction)
+
+    def open_file(self, file: InputFile, config: RawPredictionConfig) -> ChunkedFile[Any]:
         """By default, a raw file has an instance on each line, as JSON."""
         return JsonLinesFile.open(file)
 
-    def predict_chunk(
-        self, parsed: Any
-    ) -> tuple[Iterable[tuple[int, Prediction]], list[LineIssue]]:
-        """Returns a chunk's predictions with their lines, and the inputs that were unreadable."""
-        form, instances, dropped = self.instance_format, {}, list(parsed.dropped)
-        for line, source in parsed.inputs:
+    def predict_chunk(self, parsed: Any) -> Iterable[tuple[int, Prediction]]:
+        """Returns the line and the prediction of each of a chunk's inputs, in their order."""
+        form, instances, errors = self.instance_format, [], {}
+        for number, (_, source) in enumerate(parsed.inputs):
             try:
                 known = {key: value for key, value in source.items() if key in form.keys}
-                instances[line] = self.parse_instance(form.check(known))
+                instances.append(self.parse_instance(form.check(known)))
             except BadInput as fault:
-                dropped.append(LineIssue(fault.reason or "bad_instance", line, fault.detail))
-        predictions = self.predict(list(instances.values())) if instances else ()
-        return zip(instances, predictions, strict=True), dropped
-
-    def _of_file(self, source: ChunkedFile[Any]) -> Iterator[Prediction]:
-        for parsed in parsed_chunks(source):
-            yield from in_line_order(source.file.name, *self.predict_chunk(parsed))
+                errors[number] = {"error": f"{fault.reason or 'bad_instance'}: {fault.detail}"}
+        made = self.predict(instances) if instances else iter(())
+        return ((line, errors.get(n) or next(made)) for n, (line, _) in enumerate(parsed.inputs))

@@ -1,6 +1,5 @@
 """Reads the raw files that `predict` is given."""
 
-import dataclasses
 import logging
 from collections.abc import Iterator
 
@@ -12,7 +11,7 @@ _log = logging.getLogger(__name__)
 
 def parsed_chunks(source: ChunkedFile[Parsed]) -> Iterator[Parsed]:
     """Yields what each chunk holds, and warns of the first line that is not UTF-8."""
-    source, warned = dataclasses.replace(source, **source.detect_options()), False
+    source, warned = source.with_options(source.detect_options()), False
     for chunk in source.chunks():
         parsed = source.parse(chunk.data, chunk.line)
         lines = [

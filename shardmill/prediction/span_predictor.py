@@ -33,7 +33,7 @@ class _WindowParams:
 
 
 class SpanPredictor(Predictor[SpanModelType, Question]):
-    """It writes the task's official `answer_files` instead of JSON Lines."""
+    """It writes the task's official `answer_files` unless a flag asks for rows."""
 
     answer_files: ClassVar[tuple[str, ...]]
 
@@ -71,12 +71,15 @@ class SpanPredictor(Predictor[SpanModelType, Question]):
     def write_splits(
         self, job: PredictJob, dataset: Dataset, splits: Sequence[Split]
     ) -> dict[str, int]:
+        job.require_plain(self.model.spec.task)
         require_decodable(self.model, split := splits[0])
         negatives = dataset.manifest.get("version_2_with_negative")
         questions = by_question(self.runner.run(dataset, split), split.inputs())
         return self._write(job, questions, negatives if negatives or split.labelled else None)
 
     def write_files(self, job: PredictJob) -> dict[str, int]:
+        if not job.is_plain:
+            return super().write_files(job)
         sources = [self.open_file(file, job.config) for file in job.raw_files()]
         return self._write(job, (one for source in sources for one in self._run_file(source)), None)
 

@@ -2,14 +2,17 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from shardmill import text_encoding
-from shardmill.errors import ShardmillError
+from shardmill.errors import ShardmillError, quoted_list
 from shardmill.files import InputFile
+from shardmill.jit import Bools
 from shardmill.readers.text_files import TextFile
 
+Input = TypeVar("Input")
 Parsed = TypeVar("Parsed", covariant=True)
 
 MAX_ROW_BYTES = 8 << 20
@@ -24,6 +27,28 @@ class LineIssue(NamedTuple):
     id: str | None = None
     language: str | None = None
     text: str | None = None
+
+
+@dataclasses.dataclass
+class Inputs(Generic[Input]):
+    """The inputs parsed from a chunk, and the lines that were dropped or repaired.
+
+    If any columns are `kept`, that has their values for each input.
+    """
+
+    inputs: list[Input]
+    dropped: list[LineIssue]
+    repaired: list[LineIssue]
+    kept: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+    def keep(self, values: dict[str, Any]) -> None:
+        """Gives these values to the inputs that were added since the last call."""
+        self.kept += [values] * (len(self.inputs) - len(self.kept))
+
+    def select(self, wanted: Bools, with_issues: bool) -> "Inputs[Input]":
+        issues = (self.dropped, self.repaired) if with_issues else ([], [])
+        inputs = list(itertools.compress(self.inputs, wanted))
+        return Inputs(inputs, *issues, list(itertools.compress(self.kept, wanted)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +69,22 @@ class ChunkedFile(abc.ABC, Generic[Parsed]):
     def detect_options(self) -> dict[str, Any]:
         """Returns new values for the fields that cannot be detected from the file's start alone."""
         return {}
+
+    def with_options(self, options: Mapping[str, Any]) -> Self:
+        """Takes what `detect_options` returned."""
+        return dataclasses.replace(self, **options)
+
+    def keeping(self, names: Sequence[str]) -> Self:
+        """Returns a file whose parsed chunks also have these columns, under `kept`."""
+        raise ShardmillError(
+            f"{self.file.path} has no columns, such as {quoted_list(names)}. Leave the flag out."
+        )
+
+    def select(self, parsed: Any, wanted: Bools, with_issues: bool) -> Any:
+        """Returns some of a chunk's inputs, as if the file had no others."""
+        if isinstance(parsed, list):
+            return list(itertools.compress(parsed, wanted))
+        return parsed.select(wanted, with_issues)
 
     @abc.abstractmethod
     def chunks(self) -> Iterator[Chunk]: ...

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from shardmill.files.inputs import InputFile
-from shardmill.readers.object_files import Inputs, ObjectFile
+from shardmill.readers.chunks import Inputs
+from shardmill.readers.object_files import ObjectFile
 
 NumberedObject = tuple[int, Mapping[str, Any]]
 """An object with the number of its line."""

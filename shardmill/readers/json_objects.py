@@ -3,6 +3,7 @@
 import codecs
 import dataclasses
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -21,6 +22,8 @@ MAX_OBJECT_BYTES = 64 << 20
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH, _OPEN, _CLOSE = b'\n ",:\\[]'
 _CURLY = ord("{") - _OPEN  # The bit that tells { from [, and a lower-case letter from a capital.
 _STRIDE = 16
+_NO_VALUE = re.compile(rb"[ \t]*(?:#|//|```|~~~)")
+_PREAMBLE = re.compile(rb"(?:\s*+%b[^\n]*+\n)++" % _NO_VALUE.pattern)
 _decode_leniently = json.JSONDecoder(strict=False).decode
 
 JsonText = TypeVar("JsonText", str, bytes)
@@ -87,11 +90,25 @@ def parse_object(
 
 
 def raw_lines_of(data: bytes, line: int) -> Iterator[tuple[int, bytes]]:
-    """Yields the lines that are not blank, with their numbers. Joined files may each have a BOM."""
+    """Yields the lines that may hold a value, with their numbers. Joined files may each have a BOM.
+
+    Comments and Markdown's fences are skipped, and so is a comma after an object.
+    """
     for number, whole in enumerate(data.split(b"\n"), line):
         source = whole.removeprefix(codecs.BOM_UTF8)
-        if source.startswith(b"{") or source.decode().strip():
-            yield number, source
+        if source.startswith(b"{") or (source.decode().strip() and not _NO_VALUE.match(source)):
+            is_listed = source[-1:] != b"}" and (bare := source.rstrip()).endswith(b"},")
+            yield number, bare[:-1] if is_listed else source
+
+
+def without_preamble(head: bytes) -> bytes:
+    """Returns the start of a file without any comments or fences above its JSON."""
+    return head[preamble_size(head) :]
+
+
+def preamble_size(head: bytes) -> int:
+    found = _PREAMBLE.match(head)
+    return found.end() if found else 0
 
 
 def lines_of(data: bytes, line: int) -> Iterator[tuple[int, str]]:

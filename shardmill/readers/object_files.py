@@ -3,14 +3,16 @@
 import abc
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from shardmill.errors import ShardmillError, quoted_list
 from shardmill.files import InputFile
 from shardmill.readers.chunks import (
     Chunk,
     ChunkedFile,
+    Input,
+    Inputs,
     LineIssue,
     cut_text,
     repair_utf8,
@@ -23,10 +25,9 @@ from shardmill.readers.json_objects import (
     field,
     objects_by_line,
     parse_json,
+    without_preamble,
 )
 from shardmill.readers.text_files import TextFile
-
-Input = TypeVar("Input")
 
 _OPENS_JSON = re.compile(rb"\s*[\[{]")
 _OPENS_LINES = re.compile(rb'\s*\{[ \t]*["\']')
@@ -35,21 +36,13 @@ _MULTILINE_OBJECT = re.compile(rb"\s*[^\n]*[,\[{:][ \t\r]*\n\s*[^\s{]")
 _SAMPLED_OBJECTS = 100
 
 
-@dataclasses.dataclass
-class Inputs(Generic[Input]):
-    """The inputs parsed from a chunk, and the lines that were dropped or repaired."""
-
-    inputs: list[Input]
-    dropped: list[LineIssue]
-    repaired: list[LineIssue]
-
-
 @dataclasses.dataclass(frozen=True)
 class ObjectFile(ChunkedFile[Inputs[Input]]):
     """A file of JSON objects. `nested` is None if it has one object on each line."""
 
     text: TextFile | None
     nested: NestedObjects | None
+    kept: tuple[str, ...] = dataclasses.field(default=(), kw_only=True)
 
     _keys: ClassVar[tuple[str, ...]]
     """An object with one of these keys holds inputs."""
@@ -67,7 +60,7 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
     def _layout(cls, file: InputFile) -> tuple[TextFile, NestedObjects | None, bytes]:
         """Returns the text file, its `NestedObjects` unless it is JSON Lines, and its start."""
         text = TextFile.open(file)
-        head = next(text.blocks(), b"")
+        head = without_preamble(next(text.blocks(), b""))
         if not _OPENS_JSON.match(head):
             state = "does not start as JSON does" if head.strip() else "is empty"
             raise ShardmillError(f"{file.path}, line 1: the file {state}. {cls._advice}.")
@@ -75,6 +68,16 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
             _OUTER_KEY.search(head) or _MULTILINE_OBJECT.match(head)
         )
         return text, None if lines else NestedObjects(text, cls._keys), head
+
+    def keeping(self, names: Sequence[str]) -> Self:
+        keeping, first = dataclasses.replace(self, kept=tuple(names)), next(self.chunks())
+        values = keeping.parse(first.data, first.line).kept
+        if absent := [name for name in names if all(own[name] is None for own in values)]:
+            raise ShardmillError(
+                f"The first objects of {self.file.path} have no {quoted_list(absent)}. Check the "
+                "file, and the names given."
+            )
+        return keeping
 
     def chunks(self) -> Iterator[Chunk]:
         assert self.text
@@ -90,6 +93,8 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
                 self._read(source, number, found)
             except UnreadableInput as fault:
                 found.dropped.append(fault.as_issue(number))
+            if self.kept:
+                found.keep({name: field(source, name) for name in self.kept})
         return found
 
     def _objects(

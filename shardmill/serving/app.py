@@ -2,25 +2,29 @@
 
 import asyncio
 import json
+import math
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from fastapi import FastAPI, Request
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
 from shardmill.config.serving import ServeConfig
-from shardmill.errors import MachineError, ShardmillError, quoted_list
+from shardmill.errors import MachineError, ShardmillError
+from shardmill.prediction.instances import finished
 from shardmill.prediction.predictor import Prediction, Predictor
+from shardmill.serving import embeddings
 from shardmill.serving.batching import Batcher
 from shardmill.serving.model import require_answered
 from shardmill.serving.openapi import operation_for, page_for
+from shardmill.serving.requests import PredictRequest
 from shardmill.version import VERSION
 
 PREDICT = "/v1/models/default:predict"
-_BODY_SECONDS = 30
-_FORM = 'Send {"instances": [...]}.'
+_JSON = "application/json"
+_VALUES_AT_ONCE = 200_000  # A reply with more probabilities than this is streamed.
 
 
 def make_app(
@@ -31,16 +35,47 @@ def make_app(
     app: FastAPI = FastAPIOffline(**about, swagger_ui_parameters={"validatorUrl": None})
     page, places = page_for(spec.task, form), asyncio.Semaphore(config.max_pending_requests)
 
-    @app.post(PREDICT, openapi_extra=operation_for(form, config.max_instances))
-    async def predict(request: Request) -> JSONResponse:
-        # A request takes its place before its body is read, so the places bound the memory.
+    at_once = max(1, _VALUES_AT_ONCE // len(spec.labels or [""]))
+
+    async def take_place() -> AsyncIterator[None]:
+        """A request has its place before its body is read, so the places bound the memory."""
         if places.locked():
             why = f"{config.max_pending_requests:,} requests are waiting already. Try again."
             raise HTTPException(503, why, {"Retry-After": "1"})
         async with places:
-            asked = predictor.read_instances(_instances_in(await _body_of(request, config), config))
-            made = await asyncio.wrap_future(model.submit(asked))
-        return JSONResponse({"predictions": require_answered(made)})
+            yield
+
+    waiting = [Depends(take_place)]
+
+    @app.post(
+        PREDICT, openapi_extra=operation_for(form, config.max_instances), dependencies=waiting
+    )
+    async def predict(request: Request) -> Response:
+        asked = await PredictRequest.read(request, config)
+        instances = predictor.read_instances(asked.instances)
+        slices = _in_slices(asked, instances, at_once, model)
+        if len(instances) > at_once and not asked.is_columnar:
+            return StreamingResponse(_streamed(slices), media_type=_JSON)
+        if (
+            len(instances) > at_once
+            and (asked.top_k or math.inf) * len(instances) > _VALUES_AT_ONCE
+        ):
+            raise HTTPException(
+                413, 'The outputs would be too large. Send "instances", or a top_k.'
+            )
+        made = [prediction async for predictions in slices for prediction in predictions]
+        reply = {"outputs": _columns_of(made)} if asked.is_columnar else {"predictions": made}
+        return Response(_encoded(reply), media_type=_JSON)
+
+    if predictor.embeds:
+
+        @app.post(embeddings.PATH, openapi_extra=embeddings.OPERATION, dependencies=waiting)
+        async def embed(request: Request) -> JSONResponse:
+            asked = await embeddings.EmbeddingRequest.read(request, config)
+            made = await asyncio.wrap_future(
+                model.submit(predictor.read_instances(asked.instances))
+            )
+            return JSONResponse(asked.reply(require_answered(made)))
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -66,57 +101,34 @@ def make_app(
     return app
 
 
-async def _body_of(request: Request, config: ServeConfig) -> bytes:
-    body, most = bytearray(), config.max_request_bytes
+async def _in_slices(
+    asked: PredictRequest, instances: Sequence[Any], size: int, model: Batcher[Any, Prediction]
+) -> AsyncIterator[list[Prediction]]:
+    for start in range(0, len(instances), size):
+        made = await asyncio.wrap_future(model.submit(instances[start : start + size]))
+        given = asked.instances[start : start + size]
+        yield [
+            finished(*pair, asked.top_k) for pair in zip(given, require_answered(made), strict=True)
+        ]
+
+
+async def _streamed(slices: AsyncIterator[list[Prediction]]) -> AsyncIterator[bytes]:
+    opening = b'{"predictions":['
+    async for predictions in slices:
+        for prediction in predictions:
+            yield opening + _encoded(prediction)
+            opening = b","
+            await asyncio.sleep(0)
+    yield b"]}"
+
+
+def _encoded(value: Any) -> bytes:
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
-            async for piece in request.stream():
-                body += piece
-                if max(len(body), int(request.headers.get("content-length", 0))) > most:
-                    raise HTTPException(
-                        413, f"The body is over --max_request_bytes={most}. Send less at once."
-                    )
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"The body did not come within {_BODY_SECONDS} s.") from None
-    return bytes(body)
+        return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
+    except ValueError:
+        raise ShardmillError("An instance's id is not a finite number. Send it as text.") from None
 
 
-def _instances_in(body: bytes, config: ServeConfig) -> Any:
-    try:
-        asked = json.loads(body)
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise ShardmillError(f"The body is not JSON: {error.msg}, at {place}. {_FORM}") from None
-    except (ValueError, RecursionError) as error:
-        why = "is not UTF-8" if isinstance(error, UnicodeError) else "has too deep or long a value"
-        raise ShardmillError(f"The body {why}. {_FORM}") from None
-    if not isinstance(asked, dict) or "instances" not in asked:
-        raise ShardmillError(f'The body has no "instances". {_FORM}')
-    if asked.get("signature_name") == "serving_default":
-        del asked["signature_name"]
-    if unknown := asked.keys() - {"instances"}:
-        raise ShardmillError(
-            f"The body has {quoted_list(unknown, 3)}, which is not served. {_FORM}"
-        )
-    if isinstance(asked["instances"], list):
-        _require_modest(asked["instances"], config)
-    return asked["instances"]
-
-
-def _require_modest(given: list[Any], config: ServeConfig) -> None:
-    """Few bytes can be much work, and one request has the model to itself."""
-    objects = [one for one in given if isinstance(one, dict)]
-    contexts = (one["context"] for one in objects if isinstance(one.get("context"), str))
-    sizes = {
-        "max_instances": len(given),
-        "max_context_characters": sum(map(len, contexts)),
-        "max_table_cells": sum(_cells(one.get("table")) for one in objects),
-    }
-    for flag, size in sizes.items():
-        if size > (most := getattr(config, flag)):
-            raise HTTPException(413, f"The request is over --{flag}={most}. Send less at once.")
-
-
-def _cells(table: Any) -> int:
-    lines = table.values() if isinstance(table, dict) else table if isinstance(table, list) else ()
-    return sum(max(1, len(line)) for line in lines if isinstance(line, list))
+def _columns_of(predictions: Sequence[Prediction]) -> dict[str, list[Any]]:
+    names = dict.fromkeys(name for one in predictions for name in one)
+    return {name: [one.get(name) for one in predictions] for name in names}

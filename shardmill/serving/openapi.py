@@ -8,6 +8,7 @@ import jinja2
 from shardmill.prediction.instances import InstanceFormat
 
 _TEXT = {"type": "string"}
+_TOP_K = {"type": "integer", "minimum": 1, "description": "The number of probabilities to give."}
 _ERRORS = {
     400: "The body is malformed, or an instance does not suit the model.",
     408: "The body came too slowly.",
@@ -20,6 +21,7 @@ _ERRORS = {
 def operation_for(form: InstanceFormat, most_instances: int) -> dict[str, Any]:
     """Returns the OpenAPI description of the route that predicts."""
     keys = {key: form.json_schemas.get(key, _TEXT) for key in form.keys}
+    keys |= {"id": {"description": "It is repeated in the prediction."}, "top_k": _TOP_K}
     example = {key: value for key, value in form.example.items() if value}
     instance = {**_object(keys), "required": list(form.required), "additionalProperties": False}
     asked = _object({"instances": {"type": "array", "items": instance, "maxItems": most_instances}})
@@ -44,10 +46,11 @@ def _json(schema: dict[str, Any], example: Any = None) -> dict[str, Any]:
 
 
 def page_for(task: str, form: InstanceFormat) -> str:
-    """A value that is a list of rows is shown with bars between its cells."""
-    fields = {
-        key: value if isinstance(value, str) else "\n".join(map(" | ".join, value))
-        for key, value in form.example.items()
-    }
+    """A list is shown with an item on each line, and with bars between a row's cells."""
+
+    def shown(value: Any, between: str) -> str:
+        return value if isinstance(value, str) else between.join(shown(v, " | ") for v in value)
+
+    fields = {key: shown(value, "\n") for key, value in form.example.items()}
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     return str(jinja2.Template(template, autoescape=True).render(task=task, fields=fields))

@@ -6,8 +6,8 @@ import socket
 
 from shardmill.config.serving import ServeConfig
 from shardmill.errors import ShardmillError
+from shardmill.prediction.loaded_model import LoadedModel
 from shardmill.serving.batching import Batcher
-from shardmill.serving.model import LoadedModel
 
 _LAST_SECONDS = 10
 
@@ -19,6 +19,7 @@ def serve(config: ServeConfig) -> None:
     import uvicorn
 
     from shardmill.serving.app import make_app
+    from shardmill.serving.connections import HeaderTimeoutProtocol
 
     with _bound(config) as listener:
         model = LoadedModel(config)
@@ -27,6 +28,7 @@ def serve(config: ServeConfig) -> None:
         with contextlib.closing(Batcher(model.answer, config.eval_batch_size)) as batcher:
             settings = uvicorn.Config(
                 make_app(model.predictor, batcher, config),
+                http=HeaderTimeoutProtocol,
                 log_level="error",
                 access_log=False,
                 timeout_graceful_shutdown=_LAST_SECONDS,

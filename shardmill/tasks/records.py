@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from shardmill.dataset.parsing import Columns
 from shardmill.features.decoding import DecodedRecord, RecordValues, TokenDecoder, first_value
+from shardmill.features.layout import BASE_FEATURES
 from shardmill.features.schema import Schema
 from shardmill.features.windows import WindowShape
 from shardmill.tokenization.base import Tokenizer
@@ -23,7 +24,6 @@ REFERENCE_LENGTH, REFERENCE_PREDICTIONS = 512, 77
 """The sizes that the manual's page on records shows as L and P."""
 IGNORED = -100
 BINARY = (2, "0 and 1")
-BASE_FEATURES = ("input_ids", "input_mask", "segment_ids")
 
 
 def has_integers(features: FeatureForms, *names: str) -> bool:
@@ -68,7 +68,9 @@ class TaskRecords:
     has_one_label: ClassVar[bool] = False
     """Whether an example is one text with one `label_ids`, so that repeated texts are reported."""
     has_label_map: ClassVar[bool] = False
-    """Whether the `labels` differ between datasets, so that a merge renumbers `label_ids`."""
+    """Whether the `labels` differ between datasets, so that a merge renumbers them."""
+    label_map_feature: ClassVar[str] = "label_ids"
+    """The feature that is then renumbered."""
 
     def __init__(self, header: Mapping[str, Any]) -> None:
         self.header = header
@@ -107,6 +109,13 @@ class TaskRecords:
         """Names for the keys of `label_counts`, if those are only numbers."""
         return None
 
+    def count_labels(self, columns: Columns) -> dict[int, int]:
+        """Returns a batch's share of `label_counts`, by the labels' places there."""
+        if self.label_feature not in columns:
+            return {}
+        ids, times = np.unique(columns[self.label_feature or ""], return_counts=True)
+        return dict(zip(ids.tolist(), times.tolist(), strict=True))
+
     def value_limits(self) -> Limits:
         """Returns the limits that `verify` checks, besides those of the usual features."""
         return {}
@@ -138,12 +147,20 @@ class TaskRecords:
         A task adds its labels to these.
         """
         mask = batch["input_mask"].copy()
-        mask[:, 0] = 1  # A row of padding needs one token to attend to.
+        mask[..., 0] = 1  # A row of padding needs one token to attend to.
         inputs = {"input_ids": batch["input_ids"], "attention_mask": mask}
         template = self.header["tokenizer"].get("template")
         if template and not (template["second_segment"] and template["middle"]):
             return inputs
         return inputs | {"token_type_ids": batch["segment_ids"]}
+
+    def renumbered(self, column: NDArray[Any], new_ids: NDArray[Any]) -> NDArray[Any]:
+        """Returns a column of labels or sources in a merge's ids."""
+        return np.asarray(new_ids[column])
+
+    def merged_shape(self, feature: str, shapes: Sequence[list[int]]) -> list[int] | None:
+        """Returns the shape to which a merge fills a feature up with zeros, if it may do that."""
+        return None
 
     def merged_keys(self, manifests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """Returns the top-level keys of a merge that are not simply the first dataset's."""
@@ -185,3 +202,17 @@ class WindowRecords(TaskRecords):
         names = ("start_positions", "end_positions") if self.labelled else ()
         spans = {name: np.where(is_real, batch[name], beyond) for name in names}
         return super().transformers_inputs(batch) | spans
+
+
+class SequenceGroupRecords(TaskRecords):
+    """Records with a row of tokens for each of several texts. The last rows may be empty."""
+
+    def merged_shape(self, feature: str, shapes: Sequence[list[int]]) -> list[int] | None:
+        return max(shapes)
+
+    def sequences(self, values: RecordValues, tokenizer: Tokenizer) -> Iterator[TokenDecoder]:
+        length = self.header["max_seq_length"]
+        for start in range(0, len(values["input_mask"]), length):
+            if values["input_mask"][start]:
+                own = {name: values[name][start : start + length] for name in BASE_FEATURES}
+                yield TokenDecoder(own, tokenizer)

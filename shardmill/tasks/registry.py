@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "shardmill.tasks"
 # If several tasks could recognize a file or a checkpoint, the later one is tried first.
-_BUILT_IN = ("pretraining", "classification", "squad", "nq", "tables", "headlines")
+_BUILT_IN = (
+    *("pretraining", "pairs", "classification", "multi_label", "tagging", "choice"),
+    *("squad", "nq", "tables", "headlines"),
+)
 _PLAIN_RECORDS = "shardmill.tasks.records:TaskRecords"
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
@@ -124,6 +127,15 @@ def task_named(name: str) -> Task:
     raise ShardmillError(
         f"This shardmill knows no task {name!r}. Install the package that adds it, or upgrade "
         "shardmill."
+    )
+
+
+def command_named(name: str) -> PrepareCommand:
+    for command in (one for task in all_tasks() for one in task.commands):
+        if command.name == name:
+            return command
+    raise ShardmillError(
+        f"There is no command {name}. Prepare a dataset, and pass it as --data_dir."
     )
 
 

@@ -13,8 +13,8 @@ from shardmill.rng import keys_at
 from shardmill.training.engines.base import Engine
 from shardmill.training.model_inputs import for_devices, select
 from shardmill.training.plan import TrainingPlan
+from shardmill.training.replica import DROPOUT_SEED
 from shardmill.training.task_model import Objective, Outputs, TaskModel
-from shardmill.training.train_step import DROPOUT_SEED
 
 _BATCHES_AHEAD = 16
 

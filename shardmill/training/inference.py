@@ -9,6 +9,7 @@ import numpy as np
 
 from shardmill.data.loader import BatchReader, LoaderOptions
 from shardmill.dataset.reading import Dataset, Split
+from shardmill.evaluation.scores import mean_over_splits
 from shardmill.features.schema import Examples, Schema
 from shardmill.models.encoder import EXAMPLE_LENGTHS
 from shardmill.training.engines.base import Runtime
@@ -91,6 +92,15 @@ class ModelRunner:
 
         return {"examples": sample.examples, **self._model.score(watched(), dataset, split)}
 
+    def score_splits(
+        self,
+        dataset: Dataset,
+        splits: Sequence[Split],
+        most: int | None = None,
+        between: Callable[[], None] = lambda: None,
+    ) -> dict[str, Any]:
+        return mean_over_splits({s.name: self.score(dataset, s, most, between) for s in splits})
+
     def _outputs_of(self, features: Outputs, least: int = 1) -> Outputs:
         """Runs any number of examples, and passes on the features that are not the tokens'."""
         model, count = self._model, len(features[POSITION])
@@ -100,7 +110,8 @@ class ModelRunner:
             )
             for start in range(0, count, self._size)
         ]
-        passed_on = {n: rows for n, rows in features.items() if n not in model.token_features}
+        hidden = set(model.token_features) - set(model.shown_features)
+        passed_on = {name: rows for name, rows in features.items() if name not in hidden}
         return passed_on | {
             name: np.concatenate([one[name] for one in results]) for name in results[0]
         }
@@ -115,5 +126,6 @@ class ModelRunner:
         shorter = self._engine.trimmed_length(int(model.lengths(inputs).max()), length)
         outputs = self._run(for_devices(model.trimmed(inputs, shorter)))
         for name in outputs.keys() & model.token_outputs:
-            outputs[name] = np.pad(outputs[name], ((0, 0), (0, length - shorter)))
+            others = [(0, 0)] * (outputs[name].ndim - 2)
+            outputs[name] = np.pad(outputs[name], ((0, 0), (0, length - shorter), *others))
         return {name: values[:count] for name, values in outputs.items()}

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import Interrupted, ShardmillError
+from shardmill.evaluation.scores import is_detail
 from shardmill.files import Lock
 from shardmill.training.background_writer import BackgroundWriter
 from shardmill.training.checkpoint_manager import CheckpointManager, TrainerState
@@ -34,6 +35,10 @@ _MAX_UPDATES_IN_A_CALL = 100
 _KEPT_LINES, _SHOWN_SCORES = 10, 7
 
 _log = logging.getLogger(__name__)
+
+
+class Diverged(ShardmillError):
+    """A loss, a gradient or a weight is no longer finite."""
 
 
 def is_over(plan: TrainingPlan, progress: TrainerState) -> bool:
@@ -121,13 +126,13 @@ class Loop:
         if progress.step == self.plan.first_phase:
             progress.loss_monitor = LossMonitor()  # From here on it is another loss.
 
-    def _diverged(self, what: str, step: int) -> ShardmillError:
+    def _diverged(self, what: str, step: int) -> Diverged:
         self._writer.wait()
         kept = "No checkpoint was saved yet"
         if self._saved:
             kept = f"The checkpoint of update {self._saved:,} is intact"
         precision = " or another --precision" * (self.plan.config.precision == "mixed_float16")
-        return ShardmillError(
+        return Diverged(
             f"The {what} is not finite at update {step:,}. {kept}. Run the command again with a "
             f"--learning_rate below {self.plan.peak_rate:g}{precision}."
         )
@@ -141,7 +146,13 @@ class Loop:
 
         scores, progress.pending = None, report
         if self.evaluate and step > plan.first_phase and due(plan.eval_steps):
-            scores = self._update_best(self.evaluate(self._stop_if_asked))
+            whole = self._update_best(self.evaluate(self._stop_if_asked))
+            scores = {
+                name: value
+                for name, value in whole.items()
+                if name == self.best_metric.metric
+                or not (is_detail(name) or isinstance(value, str))
+            }
         progress.pending = None
         means = {name: total / progress.unlogged_steps for name, total in progress.unlogged.items()}
         if scores or due(plan.config.log_steps):
@@ -163,6 +174,7 @@ class Loop:
         )
         if scores:
             names = [name for name in scores if isinstance(scores[name], float)][:_SHOWN_SCORES]
+            names += [self.best_metric.metric] * (self.best_metric.metric not in names)
             shown = ", ".join(f"{name} {scores[name]:.4f}" for name in names)
             self.display.say(f"Dev at {step:,}: {shown}{'' if progress.stale else ' (best)'}")
         if scores or due(plan.config.save_checkpoints_steps):

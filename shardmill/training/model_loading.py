@@ -69,7 +69,9 @@ def spec_to_train(
     require_room(dataset, encoder)
     size = max(dataset.tokenizer.vocab_size, encoder.vocab_size if checkpoint else 0)
     encoder = dataclasses.replace(encoder, vocab_size=size)
-    return model_class(dataset.manifest["task"]).spec_for(dataset.manifest, encoder)
+    model = model_class(dataset.manifest["task"])
+    spec = model.spec_for(dataset.manifest, encoder)
+    return model.starting_from(spec, checkpoint.spec) if checkpoint else spec
 
 
 def trained_model(

@@ -12,12 +12,16 @@ from numpy.typing import NDArray
 
 from shardmill import files
 from shardmill.errors import ShardmillError, counted
+from shardmill.evaluation.analysis import ANALYSIS_FILE
+from shardmill.evaluation.scores import ANALYSIS, require_metric
+from shardmill.evaluation.summary import log_scores
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.models.checkpoints.loading import initialize_weights, load_weights
 from shardmill.models.checkpoints.locating import MODEL
 from shardmill.models.checkpoints.model_folder import save_model, save_spec, spec_to_json, step_of
 from shardmill.models.freezing import trainable
 from shardmill.models.spec import ModelSpec
+from shardmill.training.carried_weights import carried_weights, save_carried_weights
 from shardmill.training.checkpoint_manager import TrainerState
 from shardmill.training.feed import Prefetcher, training_batches
 from shardmill.training.loop import Loop, is_over
@@ -59,6 +63,9 @@ class Trainer:
             contextlib.ExitStack() as stack,
         ):
             task, setup, train_step = self._build(make_setup)
+            self._metric = context.best_metric(task)
+            if self.config.metric:  # A misspelt name must not show only after the first epoch.
+                require_metric(self.config.metric, setup.score(self.config.max_eval_examples))
             if engine.all_mean(self.progress.step) != [self.progress.step]:
                 raise ShardmillError(
                     "The workers see different checkpoints. Put --output_dir where all can read it."
@@ -69,6 +76,8 @@ class Trainer:
                 if context.folder.checkpoints.paths() != context.checkpoints_seen:
                     raise context.folder.another_run("it was saved while this one was starting")
                 context.folder.claim(self._description(), self.progress.step)
+                self._carried = carried_weights(task, context.checkpoint, context.folder.root)
+                save_carried_weights(self._carried, context.folder.root)
                 metrics_writer = stack.enter_context(
                     contextlib.closing(MetricsWriter(context.folder))
                 )
@@ -94,6 +103,7 @@ class Trainer:
             spec = dataclasses.replace(spec, encoder=encoder)
         with context.engine.scope():
             task = make_model(spec, config.precision)
+            task.use_dataset(context.dataset, config)
             setup, weights = make_setup(task), task.weights()
             trained = trainable(setup.objective.weights(), config.freeze, spec.encoder)
             train_step = TrainStep(setup.objective, trained, config)
@@ -137,9 +147,22 @@ class Trainer:
             )
 
     def _description(self) -> dict[str, Any]:
+        """`config` has the values in use, and `defaults` names those that no flag gave."""
+        given, encoder = self.config.recorded(), self.plan.spec.encoder
+        usual = {
+            "learning_rate": self.plan.peak_rate,
+            "metric": self._metric.metric,
+            "dropout": encoder.hidden_dropout_prob,
+            "classifier_dropout": given["dropout"],
+        }
+        if usual["classifier_dropout"] is None:
+            usual["classifier_dropout"] = encoder.classifier_dropout_prob
+        chosen = {name: value for name, value in usual.items() if given[name] is None}
         return {
             "shardmill": VERSION,
-            "config": self.config.recorded(),
+            "config": given | chosen,
+            "defaults": list(chosen),
+            "metric": self._metric.metric,
             "updates": self.plan.updates,
             "first_phase_updates": self.plan.first_phase,
             "data": self.context.digests,
@@ -165,7 +188,7 @@ class Trainer:
         def save(then: TrainerState, state: Mapping[str, NDArray[Any]]) -> None:
             if engine.chief:
                 self._lock.require_held()
-                weights = {name: state[f"model/{name}"] for name in setup.kept_weights}
+                weights = {n: state[f"model/{n}"] for n in setup.kept_weights} | self._carried
                 save_model(folder, spec_after(then.best), tokenizer, weights, then.step)
 
         batches = training_batches(
@@ -186,7 +209,7 @@ class Trainer:
                 evaluate=functools.partial(setup.score, config.max_eval_examples)
                 if judged
                 else None,
-                best_metric=task.best_metric(context.dataset),
+                best_metric=self._metric,
                 save_model=save,
                 lock=self._lock,
             ).run()
@@ -196,14 +219,22 @@ class Trainer:
         engine.all_mean(0)
         results = progress.best or {"step": progress.step, "examples": 0}
         step = step_of(folder)  # It differs if a checkpoint was lost.
-        if dev and (results["examples"], results["step"]) != (dev[0].examples, step):
+        if dev and (results["examples"], results["step"]) != (
+            sum(one.examples for one in dev),
+            step,
+        ):
             load_weights(setup.kept_weights, self.plan.spec, open_checkpoint(folder))
             results = {"step": step, **setup.score()}
+        results = dict(results)
+        analysis = results.pop(ANALYSIS, None)
         setup.conclude(results)
         if engine.chief:
             self._lock.require_held()
             save_spec(folder, spec_after(results))
+            if analysis:
+                files.publish(context.folder.path(ANALYSIS_FILE), files.json_bytes(analysis))
             files.publish(context.folder.path(RESULTS), files.json_bytes(results))
         engine.all_mean(0)
+        log_scores(results, self._metric.metric)
         _log.info(f"The model of update {results['step']:,} is in {folder}.")
         return results

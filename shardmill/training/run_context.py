@@ -20,6 +20,7 @@ from shardmill.training.engines import start_engine
 from shardmill.training.model_loading import model_class, spec_to_train
 from shardmill.training.plan import TrainingPlan
 from shardmill.training.run_folder import EarlierRun, RunFolder
+from shardmill.training.task_model import BestMetric, TaskModel
 
 
 class RunContext:
@@ -31,15 +32,15 @@ class RunContext:
     def __init__(self, config: TrainerConfig, **models: str) -> None:
         self.dataset = open_dataset(config.data_dir)
         _require_shapes(config, self.dataset)
-        self.splits = [
-            self.dataset.splits(name)[0]
-            for name in ("train", "dev")
-            if name == "train" or self.dataset.names_like(name)
-        ]
         self.config = config = _with_defaults(config, self.dataset)
-        self.digests = {split.name: self.dataset.digest_of(split) for split in self.splits}
         self.folder = RunFolder(files.locate(config.output_dir))
         _require_own_folder(self.folder, {"init_checkpoint": config.init_checkpoint, **models})
+        dev = self.dataset.splits("dev") if self.dataset.names_like("dev") else []
+        earlier = None if config.overwrite else self.folder.description()
+        dev = [split for split in dev if earlier and split.name in earlier["data"]] or dev
+        self.splits = [self.dataset.splits("train")[0], *dev]
+        self.scored_splits = self.splits[1:] or self.splits
+        self.digests = {split.name: self.dataset.digest_of(split) for split in self.splits}
         self.engine = start_engine(config)
         self.display = ProgressDisplay(config.progress and self.engine.chief, self.dataset.manifest)
         self.checkpoints_seen = self.folder.checkpoints.paths()
@@ -61,6 +62,13 @@ class RunContext:
         return spec_to_train(
             self.dataset, encoder_config_named(self.config.model_config or ""), None
         )
+
+    def best_metric(self, task: TaskModel) -> BestMetric:
+        if metric := self.config.metric or (
+            self.earlier and self.earlier.description.get("metric")
+        ):
+            return BestMetric.named(metric)
+        return (task.legacy_metric if self.earlier else task.best_metric)(self.dataset)
 
     def plan(self, spec: ModelSpec, first_phase: float = 0.0) -> TrainingPlan:
         whole = TrainingPlan.make(self.config, spec, self.splits[0], self.engine.replicas)

@@ -10,10 +10,12 @@ from shardmill.builds.fingerprint import describe_flag_change
 from shardmill.builds.output_dir import require_empty
 from shardmill.dataset.folder import RUN, RUN_METRICS, RUN_RESULTS
 from shardmill.errors import ShardmillError, require_version
+from shardmill.evaluation.analysis import ANALYSIS_FILE
 from shardmill.models.checkpoints.locating import MODEL
 from shardmill.models.checkpoints.model_folder import CONFIG, WEIGHTS
 from shardmill.tokenization.base import SETTINGS_FILE
 from shardmill.tokenization.locating import VOCAB_FILES
+from shardmill.training.carried_weights import CARRIED_FILE
 from shardmill.training.checkpoint_manager import CheckpointManager, TrainerState
 
 FORMAT_VERSION = 1
@@ -35,9 +37,14 @@ class EarlierRun:
     results: dict[str, Any] | None
 
     def changes(self, settings: Mapping[str, Any], *, fixed: bool) -> Iterator[str]:
-        for name, old in self.description["config"].items():
-            if (name not in _ADJUSTABLE) == fixed and settings.get(name, old) != old:
-                yield describe_flag_change(name, old, settings[name])
+        """Compares the flags as they were given, since a default may follow from the others."""
+        resolved = self.description["config"]
+        for name, old in (resolved | dict.fromkeys(self.description.get("defaults", ()))).items():
+            if (name not in _ADJUSTABLE) == fixed and settings.get(name, old) not in (
+                old,
+                resolved[name],
+            ):
+                yield describe_flag_change(name, resolved[name], settings[name])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +62,7 @@ class RunFolder:
         self, settings: Mapping[str, Any], data: Mapping[str, str]
     ) -> EarlierRun | None:
         """Returns the run to go on with, if there is one. `data` has a digest for each split."""
-        if not (description := self._description()):
+        if not (description := self.description()):
             require_empty(self.root)
             return None
         require_version(description["format_version"], FORMAT_VERSION, self.path(RUN))
@@ -76,13 +83,13 @@ class RunFolder:
     def require_replaceable(self) -> None:
         """Refuses files that have the names of a run's, but that no run wrote."""
         names = (RUN, MODEL, METRICS, RESULTS, COMPARISON, TENSORBOARD)
-        if not self._description() and (taken := [n for n in names if files.exists(self.path(n))]):
+        if not self.description() and (taken := [n for n in names if files.exists(self.path(n))]):
             raise ShardmillError(
                 f"{self.path(taken[0])} is not from a run of shardmill, so even --overwrite leaves "
                 "it alone. Move it, or choose another --output_dir."
             )
 
-    def _description(self) -> dict[str, Any] | None:
+    def description(self) -> dict[str, Any] | None:
         found = files.read_json(self.path(RUN))
         return found if isinstance(found, dict) and "shardmill" in found else None
 
@@ -95,7 +102,7 @@ class RunFolder:
 
     def claim(self, description: Mapping[str, Any], step: int) -> None:
         """Removes what was written after update `step`, and writes the run's description."""
-        files.remove([self.path(RESULTS), self.path(COMPARISON)])
+        files.remove(map(self.path, (RESULTS, COMPARISON, ANALYSIS_FILE)))
         for folder in (self.root, self.checkpoints.folder, self.path(MODEL)):
             files.remove_temp_files(folder)
         if step:
@@ -105,7 +112,7 @@ class RunFolder:
             files.remove(
                 self.path(MODEL, n) for n in (WEIGHTS, CONFIG, SETTINGS_FILE, *VOCAB_FILES)
             )
-            files.remove([*self.checkpoints.paths(), self.path(METRICS)])
+            files.remove([*self.checkpoints.paths(), self.path(METRICS), self.path(CARRIED_FILE)])
             files.remove(self.path(TENSORBOARD, name) for name in events)
         whole = {"format_version": FORMAT_VERSION, **description}
         files.publish(self.path(RUN), files.json_bytes(whole))

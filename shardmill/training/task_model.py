@@ -6,13 +6,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from keras import ops
 from numpy.typing import NDArray
 
 from shardmill.config.inference import InferenceConfig
-from shardmill.config.settings import Config
+from shardmill.config.settings import Config, Names
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
+from shardmill.evaluation.scores import Scores, is_lower_better
 from shardmill.models.config import EncoderConfig
 from shardmill.models.dropout import fold_in
 from shardmill.models.encoder import EXAMPLE_LENGTHS
@@ -32,6 +34,10 @@ class BestMetric:
 
     metric: str
     higher: bool = True
+
+    @classmethod
+    def named(cls, metric: str) -> "BestMetric":
+        return cls(metric, not is_lower_better(metric))
 
     def prefers(self, new: float, old: float) -> bool:
         return new > old if self.higher else new < old
@@ -82,6 +88,27 @@ class Objective(abc.ABC):
         return 1.0
 
 
+class ContrastiveObjective(Objective):
+    """An example's loss depends on the embeddings of all others in the whole batch."""
+
+    compared_features: ClassVar[tuple[str, ...]] = ()
+    """The features of the others that it also depends on."""
+
+    @abc.abstractmethod
+    def embed(self, features: Features, seed: Tensor | None) -> Tensor:
+        """Returns a row for each example."""
+
+    @abc.abstractmethod
+    def contrastive_loss(self, embeddings: Tensor, compared: Features, rows: Tensor) -> Tensor:
+        """Returns the sum of the losses of some `rows`, given the whole batch."""
+
+    def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
+        """This is right only if `features` are the whole batch."""
+        embeddings = self.embed(features, seed)
+        rows = ops.arange(embeddings.shape[0], dtype="int32")
+        return {"loss": self.contrastive_loss(embeddings, features, rows)}
+
+
 class TaskModel(Objective):
     """The public attributes that are layers make up the model, and name its weights."""
 
@@ -97,6 +124,14 @@ class TaskModel(Objective):
     """The features that scores use if a dataset has them."""
     token_outputs: ClassVar[tuple[str, ...]] = ()
     """The outputs that have a value for each token, and so get their padding back."""
+    shown_features: ClassVar[tuple[str, ...]] = ()
+    """The `token_features` that scores and predictions also get."""
+    exported_axes: ClassVar[tuple[str, ...]] = ("batch", "length")
+    """The axes of an exported model's inputs."""
+    chooses_one_label: ClassVar[bool] = False
+    """Whether its exported `logits` have a column for each label, of which the highest wins."""
+    carried_modules: ClassVar[tuple[str, ...]] = ()
+    """The modules of a checkpoint that the saved model keeps, even if the run has none of them."""
     default_epochs: ClassVar[int | None] = 3
     is_pretraining: ClassVar[bool] = False
     """Whether it learns from unlabelled text, so that its encoder matters more than its heads."""
@@ -139,6 +174,16 @@ class TaskModel(Objective):
         return 1
 
     @classmethod
+    def starting_from(cls, spec: ModelSpec, checkpoint: ModelSpec) -> ModelSpec:
+        """Takes over what a run's first weights were trained with, besides their encoder."""
+        return spec
+
+    @classmethod
+    def prepare_settings(cls, spec: ModelSpec, files: Names) -> tuple[str, dict[str, Any]]:
+        """Returns the command and the settings that make labelled files a split to score."""
+        return f"prepare_{spec.task}", {"dev_file": files, "max_seq_length": spec.max_seq_length}
+
+    @classmethod
     def with_options(cls, spec: ModelSpec, config: Config) -> ModelSpec:
         """Applies those of the task's options that change the model."""
         return spec
@@ -159,6 +204,15 @@ class TaskModel(Objective):
         """Returns the weights whose kernels and embeddings are drawn at random when fresh."""
         return self.weights()
 
+    def carried_weight_names(self) -> list[str]:
+        """Returns the weights of its `carried_modules` that it has no use for."""
+        if "pooler." not in family_named(self.spec.encoder.family).base_model_parts:
+            return []
+        names = (
+            f"{one}.dense.{leaf}" for one in self.carried_modules for leaf in ("kernel", "bias")
+        )
+        return [name for name in names if name not in self.weights()]
+
     def warm_start(self, fresh: Collection[str]) -> None:
         """Gives the parts that a checkpoint lacked a better start than chance, if there is one."""
 
@@ -170,6 +224,9 @@ class TaskModel(Objective):
 
     def configure(self, config: InferenceConfig) -> None:
         """Takes the settings of `evaluate` or `predict`."""
+
+    def use_dataset(self, dataset: Dataset, config: Config) -> None:
+        """Is told which dataset it will learn or be scored on, and by which command."""
 
     def spec_after(self, spec: ModelSpec, scores: Mapping[str, Any]) -> ModelSpec:
         """Adds to a spec what a model's dev scores, if it has any, have settled."""
@@ -197,12 +254,12 @@ class TaskModel(Objective):
 
     def lengths(self, batch: Outputs) -> NDArray[Any]:
         """Returns the tokens in each sequence that the encoder reads: [examples, sequences]."""
-        return np.asarray(batch["input_mask"].sum(axis=1, keepdims=True))
+        return np.asarray(batch["input_mask"].sum(axis=-1).reshape(len(batch["input_mask"]), -1))
 
     def trimmed(self, batch: Outputs, length: int) -> dict[str, NDArray[Any]]:
         """Cuts padding off on the host, down to `length` tokens."""
         return {
-            n: rows[:, :length] if n in self.token_features else rows for n, rows in batch.items()
+            n: rows[..., :length] if n in self.token_features else rows for n, rows in batch.items()
         }
 
     def without_empty_targets(self, batch: Outputs) -> Outputs:
@@ -232,11 +289,15 @@ class TaskModel(Objective):
         raise ShardmillError(f"A model for {self.spec.task} has no SavedModel or ONNX form.")
 
     @abc.abstractmethod
-    def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
+    def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> Scores:
         """Returns the metrics, `loss` among them."""
 
     @abc.abstractmethod
     def best_metric(self, dataset: Dataset) -> BestMetric: ...
+
+    def legacy_metric(self, dataset: Dataset) -> BestMetric:
+        """Returns the metric of a run that is too old to have recorded its own."""
+        return self.best_metric(dataset)
 
     def describe_run(self, dataset: Dataset, updates: int, batch_size: int) -> Iterator[str]:
         """Yields sentences that put the length of a run in proportion."""

@@ -4,9 +4,10 @@ It adds up gradients over micro-batches and devices, normalizes them by the whol
 clips them, and applies them. So no layout changes the update, or leaves a trace in the state.
 """
 
+import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -17,30 +18,14 @@ from shardmill.config.training import TrainerConfig
 from shardmill.models.kernels import Tensor, kernels
 from shardmill.models.layers import as_float
 from shardmill.training import optimizers
+from shardmill.training.gradient_cache import cached_loss_sums, with_cached_gradients
 from shardmill.training.optimizers import OPTIMIZERS, Optimizer, Slots, global_norm, next_loss_scale
-from shardmill.training.task_model import Features, Objective
+from shardmill.training.replica import DROPOUT_SEED, Replica, micro_batches
+from shardmill.training.task_model import ContrastiveObjective, Features, Objective
 
-DROPOUT_SEED = "dropout_seed"
 LOSS_SCALE, _COUNTERS = "loss_scale", ("updates", "calm_updates")
 
 State = Mapping[str, Tensor]
-
-
-class Replica(Protocol):
-    """What an engine does for the code that runs on each device."""
-
-    def all_sum(self, tensors: list[Tensor]) -> list[Tensor]:
-        """Adds each tensor up over all devices."""
-
-    def gradients(
-        self, loss: Callable[[], tuple[Tensor, Tensor]], weights: Sequence[Any]
-    ) -> list[Tensor]:
-        """Returns the function's second result, and then the gradients of its first."""
-
-    def repeat(
-        self, count: int, body: Callable[[Tensor, list[Tensor]], list[Tensor]], start: list[Tensor]
-    ) -> list[Tensor]:
-        """Runs a loop, strictly one turn after another."""
 
 
 class TrainStep:
@@ -121,10 +106,14 @@ class TrainStep:
     def _accumulate(self, replica: Replica, share: Features, factors: Tensor) -> list[Tensor]:
         """Returns the sums of the losses, and then of each gradient, over a device's share."""
         count, trainable = self._config.gradient_accumulation_steps, list(self._trainable.values())
+        objective, loss_sums = self._objective, self._objective.loss_sums
+        if isinstance(objective, ContrastiveObjective) and count * replica.count > 1:
+            share = with_cached_gradients(objective, replica, share, count)
+            loss_sums = functools.partial(cached_loss_sums, objective)
 
         def of_part(part: Features) -> list[Tensor]:
             def loss() -> tuple[Tensor, Tensor]:
-                by_name = self._objective.loss_sums(part, part[DROPOUT_SEED])
+                by_name = loss_sums(part, part[DROPOUT_SEED])
                 sums = ops.stack([by_name[name] for name in self._losses])
                 return ops.sum(sums * factors), sums
 
@@ -132,14 +121,10 @@ class TrainStep:
 
         if count == 1:
             return of_part(share)
-        size = share[DROPOUT_SEED].shape[0] // count
-        parts = {
-            n: ops.reshape(rows, (count, size, *ops.shape(rows)[1:])) for n, rows in share.items()
-        }
+        part_of = micro_batches(share, count)
 
         def add_part(number: Tensor, sums: list[Tensor]) -> list[Tensor]:
-            part = {name: rows[number] for name, rows in parts.items()}
-            return list(map(operator.add, sums, of_part(part)))
+            return list(map(operator.add, sums, of_part(part_of(number))))
 
         return replica.repeat(
             count, add_part, [ops.zeros(like.shape) for like in (factors, *trainable)]

@@ -26,5 +26,5 @@ class TrainingSetup:
     def of_labels(cls, context: RunContext, task: TaskModel) -> Self:
         size = context.config.eval_batch_size
         inference = ModelRunner(task, context.engine, size, context.display.examples)
-        score = functools.partial(inference.score, context.dataset, context.splits[-1])
+        score = functools.partial(inference.score_splits, context.dataset, context.scored_splits)
         return cls(task, task.weights(), score)

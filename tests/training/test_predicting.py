@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics as sklearn
 
 import shardmill
-from shardmill.training import metrics
+from shardmill.evaluation import metrics
 from tests.support import slow
 from tests.training.support import finish, start, start_workers
 

@@ -14,7 +14,6 @@ from shardmill.models.checkpoints.archives import Archive, Array
 from shardmill.models.checkpoints.locating import locate_weights
 from shardmill.models.checkpoints.model_folder import (
     CONFIG,
-    exported_keys,
     spec_from_json,
     spec_to_json,
 )
@@ -35,6 +34,7 @@ from shardmill.tokenization.locating import VOCAB_FILES
 
 WORDS, CLASS_BIAS = "encoder.embeddings.words.embeddings", "classifier.dense.bias"
 _USUAL_LENGTH = 128
+_FROM_WEIGHTS = ("format_version", "encoder", "labels")
 _CONFIGS = (CONFIG, "bert_config.json", "albert_config.json", "assets/albert_config.json")
 
 
@@ -47,6 +47,7 @@ class Checkpoint:
 
     name: str
     folder: str
+    paths: Sequence[str]
     archive: Archive
     names: Sequence[WeightNames]
     spec: ModelSpec
@@ -98,16 +99,18 @@ def open_checkpoint(name: str, model_config: str | None = None) -> Checkpoint:
     names = []
     if ours:
         spec = dataclasses.replace(spec_from_json(config, config_path), encoder=encoder)
-    elif shared := family_named(encoder.family).weight_names(encoder, style):
-        shared = shared.for_architecture(str(config.get("architectures")))
-        names = [shared.with_exact(task.heads().names_in(style)) for task in registry.all_tasks()]
+    elif shared := (family := family_named(encoder.family)).weight_names(encoder, style):
+        shared = shared.for_architecture(architecture := str(config.get("architectures")))
+        heads = (task.heads() for task in registry.all_tasks())
+        own = (one.names_in(style, family) for one in heads if one.architecture in architecture)
+        names = list(map(shared.with_exact, own))
         names.insert(0, shared.with_spares())
         spec = ModelSpec(task="", encoder=encoder, max_seq_length=_USUAL_LENGTH)
     else:
         raise ShardmillError(
             f"{name} is in {style}'s format, which has no {encoder.family}. Check the config."
         )
-    checkpoint = Checkpoint(name, folder, archive, names, spec, _tokenizer_in(folder))
+    checkpoint = Checkpoint(name, folder, paths, archive, names, spec, _tokenizer_in(folder))
     spec = dataclasses.replace(spec, encoder=_sized(checkpoint))
     checkpoint = dataclasses.replace(checkpoint, spec=spec)
     if ours:
@@ -138,7 +141,7 @@ def _as_exported(
     if not isinstance(noted, dict) or noted.get("task") != spec.task:
         return spec
     stale = registry.task_named(spec.task).heads().stale_keys(checkpoint, noted.get("objective"))
-    kept = {key: noted[key] for key in exported_keys(spec) if key in noted and key not in stale}
+    kept = {key: value for key, value in noted.items() if key not in (*stale, *_FROM_WEIGHTS)}
     return spec_from_json(spec_to_json(spec) | kept, path)
 
 

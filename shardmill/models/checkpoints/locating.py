@@ -7,9 +7,11 @@ from shardmill import files, hub
 from shardmill.dataset.folder import RUN
 from shardmill.errors import ShardmillError, quoted_list
 from shardmill.models.checkpoints.model_folder import CONFIG
+from shardmill.tasks import registry
 from shardmill.tokenization.locating import HUB_FILES
 
 MODEL = "model"
+_OF_OLD_COMMAND = f"shardmill/run/{MODEL}"
 _PICKLES = (".bin", ".pt", ".pth", ".pkl")
 _OF_CHECKPOINT = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 
@@ -21,8 +23,9 @@ def locate_weights(source: str) -> tuple[str, list[str]]:
     """
     path = files.locate(source)
     if files.is_folder(path):
-        inner = files.join(path, MODEL)
-        return _inside(inner if files.exists(files.join(inner, CONFIG)) else path, source)
+        inner = (files.join(path, name) for name in (MODEL, _OF_OLD_COMMAND))
+        ours = next((one for one in inner if files.exists(files.join(one, CONFIG))), None)
+        return _inside(ours or path, source)
     folder, index = os.path.dirname(path), _OF_CHECKPOINT.sub("", path) + ".index"
     if files.exists(index):
         in_module = os.path.basename(folder) == "variables"
@@ -33,7 +36,8 @@ def locate_weights(source: str) -> tuple[str, list[str]]:
         raise _unreadable(source, [os.path.basename(path)])
     if not hub.could_be_name(source) or source.endswith((".ckpt", ".h5", ".safetensors")):
         raise ShardmillError(f"The model {source} does not exist. Check the path.")
-    folder = hub.download(source, (CONFIG, "model*.safetensors", *HUB_FILES), "model")
+    of_tasks = (name for task in registry.all_tasks() for name in task.heads().hub_files)
+    folder = hub.download(source, (CONFIG, "model*.safetensors", *HUB_FILES, *of_tasks), "model")
     if not any(name.endswith(".safetensors") for name in files.list_folder(folder)):
         raise _unreadable(source, hub.files_of(source))
     return _inside(folder, source)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from zlib_ng import gzip_ng
 
-from shardmill.builds.ledger import Attempt, ChecksumWriter, Receipts
+from shardmill.builds.ledger import Attempt, Receipts, Sink
 from shardmill.builds.manifest import dropped_lines, input_counts
 from shardmill.config.corpus import CorpusConfig
 from shardmill.dataset.folder import DROPPED
@@ -56,20 +55,8 @@ def write_shard(config: CorpusConfig, attempt: Attempt, shard: CorpusShard) -> d
 
     write = _write_json_lines if config.is_jsonl else _write_parquet
     with attempt.publishing(shard.name) as output:
-        write(batches(), _Sink(output), config.compression == "gzip")
+        write(batches(), Sink(output), config.compression == "gzip")
     return {"file": shard.name, "examples": attempt.amount, **attempt.outputs[shard.name]}
-
-
-class _Sink(io.RawIOBase):
-    def __init__(self, output: ChecksumWriter) -> None:
-        self._output = output
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._output.write(bytes(data))
-        return len(data)
 
 
 def _write_json_lines(batches: Iterable[Columns], sink: Any, gzipped: bool) -> None:

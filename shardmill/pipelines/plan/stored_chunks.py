@@ -1,19 +1,24 @@
 """Planning for tasks that store arrays for each chunk, and keep their examples in input order."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardmill.builds.array_store import StoredArrays
 from shardmill.builds.ledger import Receipt
+from shardmill.builds.manifest import TaskMetadata
 from shardmill.builds.shard_writer import Part
 from shardmill.builds.tally import Tally
 from shardmill.config.prepare import SplitFilesConfig
-from shardmill.features.schema import Examples, JoinedExamples
+from shardmill.dataset.manifest import feature_entries
+from shardmill.features.layout import token_slots
+from shardmill.features.schema import Examples, JoinedExamples, Schema
 from shardmill.jit import Ints
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.plan.parts import chunk_ranges_of, count_parts
+from shardmill.pipelines.plan.parts import WritePlan, chunk_ranges_of, count_parts
 from shardmill.tokenization.batches import offsets_from_lengths
 
 
@@ -32,6 +37,44 @@ class SplitChunks:
         return JoinedExamples(list(shares), counts, lambda chunk: open_share(chunk, shares[chunk]))
 
 
+@dataclasses.dataclass(frozen=True)
+class ChunksPlan(WritePlan):
+    """The plan of a task that knows its manifest's entries before it writes.
+
+    `open_chunk` takes a split's schema, a chunk's arrays, the number of the chunk's first input,
+    and a range of its examples.
+    """
+
+    chunks: dict[str, SplitChunks]
+    open_chunk: Callable[[Schema, Mapping[str, NDArray[Any]], int, range], Examples]
+    description: TaskMetadata
+
+    def examples(self, part: Part) -> JoinedExamples:
+        chunks, schema = self.chunks[part.split], self.schemas[part.split]
+
+        def open_share(chunk: int, share: range) -> Examples:
+            arrays = chunks.stored[chunk].under("")
+            return self.open_chunk(schema, arrays, int(chunks.inputs[chunk]), share)
+
+        return chunks.of(part, open_share)
+
+    def describe(self, tallies: Mapping[str, Tally]) -> TaskMetadata:
+        return self.description
+
+
+def widest(receipts: Iterable[Receipt], split: str) -> int:
+    """Returns the most `sequences` that any of a split's chunks has in one example."""
+    return max(int(one.result["sequences"]) for one in receipts if one.result["split"] == split)
+
+
+def parts_for(chunks: Mapping[str, SplitChunks], schemas: Mapping[str, Schema]) -> dict[str, int]:
+    """Returns each split's number of parts, for examples that have several sequences."""
+    return {
+        split: count_parts(int(own.examples[-1]) * token_slots(feature_entries(schemas[split])))
+        for split, own in chunks.items()
+    }
+
+
 def gather_chunks(
     build: Build[SplitFilesConfig], receipts: Iterable[Receipt], numbered: str
 ) -> tuple[dict[str, Tally], dict[str, int], dict[str, SplitChunks]]:
@@ -40,7 +83,7 @@ def gather_chunks(
     Each receipt's result must have `split`, `tally` and `examples`. `numbered` names the counter in
     the tally by which inputs are numbered across chunks.
     """
-    tallies = {split: Tally() for split in build.config.files_by_split()}
+    tallies = {split: Tally() for split in build.config.splits}
     rows: dict[str, list[tuple[int, int, int]]] = {split: [] for split in tallies}
     for receipt in receipts:
         split, tally = receipt.result["split"], receipt.result["tally"]

@@ -1,12 +1,12 @@
 """Cuts files of rows or questions into chunks, so that many workers can share one file."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic
+from typing import Any, cast
 
 import apache_beam as beam
 import pyarrow as pa
@@ -14,12 +14,15 @@ import pyarrow as pa
 from shardmill import files
 from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.tally import InputIssue, Tally
-from shardmill.dataset.folder import DatasetFolder, work_name
+from shardmill.config.prepare import HoldOutConfig
+from shardmill.dataset.folder import work_name
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build, BuildConfig
 from shardmill.pipelines.plan.costs import StageCost, StageCosts
 from shardmill.pipelines.plan.parts import count_parts
 from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage
+from shardmill.pipelines.read.chunk_locations import CODEC, ChunkLocation
+from shardmill.pipelines.read.hold_out import HASH, HoldOut, hold_out_here, with_groups
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers import text_files
 from shardmill.readers.chunks import Chunk, ChunkedFile, LineIssue, Parsed
@@ -27,35 +30,9 @@ from shardmill.rng import key_for, permuted
 from shardmill.tokenization.base import Tokenizer
 
 SCAN = Stage("scan", "Scanning", "bytes")
-_CODEC = "zstd"
 _MIN_FILES, _SCANNED_BYTES, _STRIPES = 4, 256 << 20, 16
 
-
-@dataclasses.dataclass(frozen=True)
-class ChunkLocation(Generic[Parsed]):
-    """Where to read a chunk of `size` bytes: in its input file, or in a compressed `copy`.
-
-    It takes `stored` bytes there, starting at `offset`.
-    """
-
-    source: ChunkedFile[Parsed]
-    copy: str | None
-    offset: int
-    stored: int
-    size: int
-    line: int
-
-    def read(self, folder: DatasetFolder) -> Parsed:
-        with (
-            files.open_file(folder.path(self.copy))
-            if self.copy
-            else files.open_input(self.source.file) as stream
-        ):
-            stream.seek(self.offset)
-            data = stream.read(self.stored)
-        if self.copy:
-            data = pa.decompress(data, self.size, _CODEC, asbytes=True)
-        return self.source.parse(data, self.line)
+_log = logging.getLogger(__name__)
 
 
 class PrepareChunks(Prepare[BuildConfig]):
@@ -80,15 +57,29 @@ class PrepareChunks(Prepare[BuildConfig]):
     ) -> None:
         inputs = [*(one.file for one in sources), *other_inputs]
         super().__init__(config, inputs, splits, resolved, reading, tokenizer)
-        self._sources = list(sources)
+        self._sources = with_groups(sources, config)
+        if self._held_out:
+            self._listing_stages = (*self._listing_stages, HASH)
+
+    @staticmethod
+    def _split_keys(parsed: Any) -> tuple[Sequence[str], Sequence[str] | None]:
+        """Returns the key of each input, and its stratum, for `--dev_fraction`."""
+        return list(map(repr, parsed.inputs)), None
+
+    @property
+    def _held_out(self) -> Mapping[str, float]:
+        config = self._build.config
+        return config.held_out() if isinstance(config, HoldOutConfig) else {}
 
     def _units(self, root: Any) -> Any:
         sources = self._open_sources(root)
-        return (
+        build: Build[Any] = self._build
+        chunks = (
             sources
-            | RunUnits(self._build.ledger, SCAN, _scan)
+            | RunUnits(build.ledger, SCAN, _scan)
             | "ListChunks" >> MapSingleton(_list_chunks, sources)
         )
+        return chunks | HoldOut(build, self._split_keys) if self._held_out else chunks
 
     def _open_sources(self, root: Any) -> Any:
         """Returns a collection of one list of the `ChunkedFile`s."""
@@ -110,6 +101,9 @@ class PrepareChunks(Prepare[BuildConfig]):
             weights[split], whole = (split, factor, factor), whole + text
         factor, plan = max(1, whole / max(1, sum(unit.size for unit in units))), self._reading.plan
         costs = functools.partial(self._costs, math.ceil(factor * len(units)), whole)
+        if self._held_out:
+            units = list(hold_out_here(cast(Any, scratch), self._split_keys, units))
+            weights |= {split: (split, *weights["train"][1:]) for split in self._held_out}
         return InputSample(
             units, lambda build, receipts: (plan(build, receipts), weights), factor, costs
         )
@@ -133,6 +127,12 @@ def tally_of(file: InputFile, dropped: Iterable[LineIssue], repaired: Iterable[L
     return tally
 
 
+def log_formats(sources: Iterable[Any]) -> None:
+    """Logs each file's `form` if it differs from the previous file's."""
+    for form, own in itertools.groupby(sources, lambda source: source.form):
+        _log.info("%s: %s", next(own).file.name, form)
+
+
 def _size_of(sources: Iterable[ChunkedFile[Any]]) -> int:
     return sum(source.file.size for source in sources)
 
@@ -153,7 +153,7 @@ def _sample_chunks(
     kept: list[tuple[int, ChunkedFile[Any], Chunk]] = []
     step, size, held = 1, 0, 0
     for source in sources:
-        detected = dataclasses.replace(source, **source.detect_options())
+        detected = source.with_options(source.detect_options())
         for chunk in detected.chunks():
             stripe, size = size // text_files.BLOCK_BYTES, size + len(chunk.data)
             if stripe % step == 0:
@@ -168,7 +168,7 @@ def _sample_chunks(
 
 def _scan(attempt: Attempt, source: ChunkedFile[Any]) -> dict[str, Any]:
     detected, attempt.amount = source.detect_options(), source.file.size
-    chunks = dataclasses.replace(source, **detected).chunks()
+    chunks = source.with_options(detected).chunks()
     return {"detected": detected, **_store(attempt, chunks)}
 
 
@@ -182,7 +182,7 @@ def _store(attempt: Attempt, chunks: Iterable[Chunk]) -> dict[str, Any]:
                 if copy is None:
                     copy = work_name("copies", str(attempt.unit))
                     output = stack.enter_context(attempt.publishing(copy))
-                offset, stored = output.size, pa.compress(chunk.data, _CODEC, asbytes=True)
+                offset, stored = output.size, pa.compress(chunk.data, CODEC, asbytes=True)
                 output.write(stored)
             places.append((offset, len(stored), len(chunk.data), chunk.line))
     return {"copy": copy, "places": places}
@@ -194,6 +194,6 @@ def _list_chunks(
     chunks = []
     for receipt, source in zip(receipts, sources, strict=True):
         found = receipt.result
-        detected = dataclasses.replace(source, **found["detected"])
+        detected = source.with_options(found["detected"])
         chunks += [ChunkLocation(detected, found["copy"], *at) for at in found["places"]]
     return chunks

@@ -1,31 +1,28 @@
 """A whole pipeline for a task that makes one example from each line of JSON Lines files."""
 
 import abc
-import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardmill.builds.array_store import store_arrays
 from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.manifest import TaskMetadata
-from shardmill.builds.shard_writer import Part
-from shardmill.builds.tally import Tally
 from shardmill.config.prepare import SplitFilesConfig
 from shardmill.errors import BadInput, explaining_os_errors
 from shardmill.features.listed_examples import TRUNCATED, Example, ListedExamples, flatten
-from shardmill.features.schema import JoinedExamples, Schema
+from shardmill.features.schema import Schema
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.checks import require_usable
-from shardmill.pipelines.plan.parts import WritePlan
-from shardmill.pipelines.plan.stored_chunks import SplitChunks, gather_chunks
+from shardmill.pipelines.plan.stored_chunks import ChunksPlan, gather_chunks
 from shardmill.pipelines.prepare import ReadStage, inputs_of
-from shardmill.pipelines.read.chunks import ChunkLocation, PrepareChunks, tally_of
-from shardmill.readers.chunks import LineIssue
+from shardmill.pipelines.read.chunk_locations import ChunkLocation
+from shardmill.pipelines.read.chunks import PrepareChunks, tally_of
+from shardmill.readers.chunks import Inputs, LineIssue
 from shardmill.readers.json_lines import JsonLinesFile, NumberedObject
-from shardmill.readers.object_files import Inputs
 from shardmill.tokenization.base import Tokenizer
 
 SplitsConfig = TypeVar("SplitsConfig", bound=SplitFilesConfig)
@@ -48,7 +45,11 @@ class PrepareJsonLines(PrepareChunks[SplitsConfig]):
         patterns = config.files_by_split()
         sources = [JsonLinesFile.open(file) for file in inputs_of(config, patterns)]
         convert, plan = functools.partial(_convert_chunk, kind), functools.partial(_plan, kind)
-        super().__init__(config, sources, list(patterns), {}, ReadStage(_TOKENIZE, convert, plan))
+        super().__init__(config, sources, config.splits, {}, ReadStage(_TOKENIZE, convert, plan))
+
+    @staticmethod
+    def _split_keys(parsed: Inputs[NumberedObject]) -> tuple[list[str], None]:
+        return [repr(row) for _, row in parsed.inputs], None
 
     @staticmethod
     @abc.abstractmethod
@@ -88,24 +89,17 @@ def _convert_chunk(
     return {"split": file.split, "examples": len(examples), "tally": tally.to_json()}
 
 
-@dataclasses.dataclass(frozen=True)
-class _Plan(WritePlan):
-    task: str
-    chunks: dict[str, SplitChunks]
-
-    def examples(self, part: Part) -> JoinedExamples:
-        chunks, schema = self.chunks[part.split], self.schemas[part.split]
-        return chunks.of(
-            part, lambda n, rows: ListedExamples(chunks.stored[n].under(""), schema, rows)
-        )
-
-    def describe(self, tallies: Mapping[str, Tally]) -> TaskMetadata:
-        return TaskMetadata({"task": self.task}, {split: {} for split in tallies}, [])
-
-
 def _plan(
     kind: type[PrepareJsonLines[Any]], build: Build[SplitFilesConfig], receipts: Receipts
-) -> _Plan:
+) -> ChunksPlan:
     inputs, parts, chunks = gather_chunks(build, receipts, "inputs_read")
     require_usable(build, inputs, expected=())
-    return _Plan(dict.fromkeys(inputs, kind.schema(build.config)), inputs, parts, kind.task, chunks)
+    description = TaskMetadata({"task": kind.task}, {split: {} for split in inputs}, [])
+    schemas = dict.fromkeys(inputs, kind.schema(build.config))
+    return ChunksPlan(schemas, inputs, parts, chunks, _open_chunk, description)
+
+
+def _open_chunk(
+    schema: Schema, arrays: Mapping[str, NDArray[Any]], first_input: int, rows: range
+) -> ListedExamples:
+    return ListedExamples(arrays, schema, rows)

@@ -28,9 +28,10 @@ from shardmill.pipelines.plan.checks import require_usable
 from shardmill.pipelines.plan.parts import WritePlan, chunk_ranges_of
 from shardmill.pipelines.plan.stored_chunks import SplitChunks, gather_chunks
 from shardmill.pipelines.prepare import ReadStage
-from shardmill.pipelines.read.chunks import ChunkLocation, PrepareChunks, tally_of
-from shardmill.readers.chunks import LineIssue
-from shardmill.readers.object_files import Inputs, ObjectFile
+from shardmill.pipelines.read.chunk_locations import ChunkLocation
+from shardmill.pipelines.read.chunks import PrepareChunks, tally_of
+from shardmill.readers.chunks import Inputs, LineIssue
+from shardmill.readers.object_files import ObjectFile
 from shardmill.text_encoding import REPAIR_REASONS
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import as_array, offsets_from_lengths
@@ -60,7 +61,7 @@ class PrepareWindows(PrepareChunks[WindowsConfigT]):
         describe: Describe,
         tokenizer: Tokenizer | None = None,
     ) -> None:
-        splits, resolved = list(config.files_by_split()), {"max_query_length": config.query_length}
+        splits, resolved = config.splits, {"max_query_length": config.query_length}
         read = functools.partial(_cut_chunk, converter)
         plan = functools.partial(_plan_parts, converter, describe)
         super().__init__(

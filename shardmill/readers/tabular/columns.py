@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from shardmill.errors import ShardmillError, quoted_list
 
 A, B, LABEL, INDEX, LANGUAGE = "a", "b", "label", "index", "language"
 """The roles that a column can have."""
+KEPT = "kept "
+"""The prefix of the role of a column that is passed on as it is."""
 
 _PAIRS = (
     ("sentence1", "sentence2"),
@@ -68,6 +70,7 @@ class ColumnRequest:
     `names` gives each role's column by name or number. If it has no `A` or no `LABEL`, a column
     with a usual name is taken. `places` has the column indexes to use if no header has those names.
     A file may lack the `optional` roles. A first row with one of the `likely_names` is a header.
+    In JSON and Parquet, the `structured` roles may hold lists and objects.
     """
 
     names: Mapping[str, str]
@@ -79,10 +82,19 @@ class ColumnRequest:
     quoted_tsv: bool | None = None
     labelled: bool = True
     likely_names: tuple[str, ...] = ()
+    structured: frozenset[str] = frozenset()
 
     @classmethod
-    def by_flags(cls, texts: Sequence[str], label: str | None, **known: Any) -> Self:
+    def by_flags(
+        cls,
+        texts: Sequence[str],
+        label: str | None,
+        others: Mapping[str, str] | None = None,
+        **known: Any,
+    ) -> Self:
+        """`others` names the columns of any further roles."""
         names = dict(zip((A, B), texts, strict=False)) | ({LABEL: label.strip()} if label else {})
+        names |= others or {}
         numbered = A in names and all(map(str.isdecimal, names.values()))
         places = {role: int(name) for role, name in names.items()} if numbered else {}
         if len(set(names.values())) < len(names):
@@ -95,6 +107,9 @@ class ColumnRequest:
     def seeks_label(self) -> bool:
         return self.labelled and LABEL not in self.names
 
+    def structured_among(self, roles: Iterable[str]) -> frozenset[str]:
+        return self.structured.intersection(roles)
+
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """Returns each role's column index in a header, or raises `HeaderMismatch`."""
         keys = {key_of(name) for name in header}
@@ -104,14 +119,11 @@ class ColumnRequest:
         if self.seeks_label:
             taken = {key_of(name) for name in names.values()}
             names[LABEL] = self._obvious_label(keys - taken)
-        found = {}
-        for role, name in names.items():
-            if (place := _place_of(name, header)) is not None:
-                found[role] = place
-            elif role not in self.optional:
-                raise HeaderMismatch(
-                    f"has no column {name!r}", "Check the file, and the names given"
-                )
+        found = {
+            role: require_place(name, header)
+            for role, name in names.items()
+            if role not in self.optional or place_of(name, header) is not None
+        }
         if len(set(found.values())) < len(found):
             raise HeaderMismatch("would have one column read twice", "Name different columns")
         return found
@@ -140,7 +152,26 @@ def _obvious_texts(keys: set[str]) -> tuple[str, ...]:
     return found[0]
 
 
-def _place_of(name: str, header: Sequence[str]) -> int | None:
+def find_kept(names: Sequence[str], header: Sequence[str], path: str) -> dict[str, int]:
+    """Returns the role and the index of each column that is to be passed on."""
+    try:
+        return {KEPT + name: require_place(name, header) for name in names}
+    except HeaderMismatch as mismatch:
+        raise mismatch.error(path, header) from None
+
+
+def require_place(name: str, header: Sequence[str]) -> int:
+    if (place := place_of(name, header)) is None:
+        raise HeaderMismatch(f"has no column {name!r}", "Check the file, and the names given")
+    return place
+
+
+def first_place(names: Iterable[str], header: Sequence[str]) -> int | None:
+    """Returns the index of the first of some usual names that a header has."""
+    return next((place for name in names if (place := place_of(name, header)) is not None), None)
+
+
+def place_of(name: str, header: Sequence[str]) -> int | None:
     places = [place for place, other in enumerate(header) if other.strip() == name] or [
         place for place, other in enumerate(header) if key_of(other) == key_of(name)
     ]

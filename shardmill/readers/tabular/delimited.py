@@ -1,8 +1,8 @@
 """Rows of TSV and CSV files."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from shardmill.readers.chunks import (
     repair_utf8,
     whole_lines,
 )
-from shardmill.readers.tabular.columns import LABEL, key_of
+from shardmill.readers.tabular.columns import LABEL, find_kept, key_of
 from shardmill.readers.tabular.fields import NO_SEPARATOR, Fields, split_fields
 from shardmill.readers.tabular.rows import RowFile, Rows
 from shardmill.readers.tabular.separators import SEPARATORS
@@ -48,6 +48,13 @@ class DelimitedFile(RowFile):
     def form(self) -> str:
         columns = SEPARATORS.get(self.separator, "one column")
         return f"{columns}, " + (f"header on line {self.line - 1}" if self.header else "no header")
+
+    def keeping(self, names: Sequence[str]) -> Self:
+        header = self.header or tuple(map(str, range(self.width)))
+        places = find_kept(names, header, self.file.path)
+        return dataclasses.replace(
+            self._also_reading(places, header), places={**self.places, **places}
+        )
 
     def detect_options(self) -> dict[str, Any]:
         """Detects whether quotes enclose fields. In many TSV files they are ordinary text."""

@@ -76,7 +76,7 @@ def _scan(
                 break
             stray |= closing < 0
         if closing >= 0:
-            start = opening + 1
+            start, filled = opening + 1, filled or separator == _NEWLINE  # As pandas writes "".
             end, breaks, separators = _unescape(data, start, closing, separator)
             line += breaks
             votes += not (breaks and separators)  # That could be rows between two stray quotes.

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +11,21 @@ import numpy as np
 from shardmill.errors import ShardmillError
 from shardmill.jit import Bytes, Ints, compiled
 from shardmill.readers.chunks import Chunk, cut_text, repair_utf8, whole_lines
-from shardmill.readers.json_objects import MAX_DEPTH, UnreadableInput, lines_of, parse_object
-from shardmill.readers.tabular.columns import LABEL, ColumnRequest, HeaderMismatch, key_of
+from shardmill.readers.json_objects import (
+    MAX_DEPTH,
+    UnreadableInput,
+    field,
+    lines_of,
+    parse_object,
+    preamble_size,
+)
+from shardmill.readers.tabular.columns import (
+    LABEL,
+    ColumnRequest,
+    HeaderMismatch,
+    find_kept,
+    key_of,
+)
 from shardmill.readers.tabular.rows import RowFile, Rows
 from shardmill.readers.text_files import TextFile
 from shardmill.tokenization.batches import Texts, as_array
@@ -21,6 +34,7 @@ _SAMPLE_ROWS = 1000
 _OPENS_ARRAY = re.compile(rb"\s*\[(?=\s*[{\]])")
 _OPENS_OBJECT = re.compile(rb'\s*\{\s*["}\']')
 _OPENS_INDENTED = re.compile(rb"\s*\{\s*\n")
+_ENDS_FENCE = re.compile(rb"\s*\]?\s*```\s*")
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _BACKSLASH, _OPEN, _CLOSE = b'\n ",\\[]'
 _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets.
 # Numbers stay as they were written, however long.
@@ -29,27 +43,30 @@ _WORDS = {None: "", True: "true", False: "false"}
 
 
 def is_json(head: bytes) -> bool:
-    return bool(_OPENS_ARRAY.match(head) or _OPENS_OBJECT.match(head))
+    start = preamble_size(head)
+    return bool(_OPENS_ARRAY.match(head, start) or _OPENS_OBJECT.match(head, start))
 
 
 @dataclasses.dataclass(frozen=True)
 class JsonFile(RowFile):
     """A file with one JSON object on each line or, if not `by_line`, objects that may span lines.
 
-    The first `skip` bytes, if any, are the opening of an array.
+    The first `skip` bytes, if any, are the opening of an array, or comments above the objects.
     """
 
     text: TextFile
     by_line: bool
     skip: int
     line: int
+    is_array: bool
 
     @classmethod
     def unnamed(cls, text: TextFile, head: bytes) -> Self:
         """Returns a file that gives the `sources` of its rows, but has no columns."""
-        array = _OPENS_ARRAY.match(head)
-        skip, by_line = array.end() if array else 0, not (array or _OPENS_INDENTED.match(head))
-        return cls(text.file, {}, text, by_line, skip, 1 + head.count(b"\n", 0, skip))
+        array = _OPENS_ARRAY.match(head, start := preamble_size(head))
+        by_line = not (array or _OPENS_INDENTED.match(head, start))
+        skip = array.end() if array else 0 if by_line else start
+        return cls(text.file, {}, text, by_line, skip, 1 + head.count(b"\n", 0, skip), bool(array))
 
     @classmethod
     def open(cls, text: TextFile, head: bytes, wanted: ColumnRequest) -> Self:
@@ -61,11 +78,15 @@ class JsonFile(RowFile):
             raise mismatch.error(text.file.path, keys) from None
         if LABEL in wanted.optional:  # A later row may have a label even if the first do not.
             names.setdefault(LABEL, wanted.names.get(LABEL, LABEL))
-        return dataclasses.replace(unnamed, names=names)
+        return dataclasses.replace(unnamed, names=names, structured=wanted.structured_among(names))
+
+    def keeping(self, names: Sequence[str]) -> Self:
+        keys = self._first_keys()
+        return self._also_reading(find_kept(names, keys, self.file.path), keys)
 
     @property
     def form(self) -> str:
-        return "a JSON array" if self.skip else "JSON Lines"
+        return "a JSON array" if self.is_array else "JSON Lines"
 
     def chunks(self) -> Iterator[Chunk]:
         if self.by_line:
@@ -77,35 +98,30 @@ class JsonFile(RowFile):
             rest, line = chunk.data[size:], chunk.line + chunk.data.count(b"\n", 0, size)
             if size:
                 yield chunk
-        if rest.strip() != (b"]" if self.skip else b""):
+        if rest.strip() != (b"]" if self.is_array else b"") and not _ENDS_FENCE.fullmatch(rest):
             raise self._broken(line, "the file is cut short, or its brackets do not match")
 
     def parse(self, data: bytes, line: int) -> Rows:
         data, repaired = repair_utf8(data, line)
         cells: list[str] = []
         lines, numbers, dropped = [], [], []
+        plain = {role: name for role, name in self.names.items() if role not in self.structured}
+        objects: dict[str, list[Any]] = {role: [] for role in self.names if role not in plain}
         for number, (row_line, source) in enumerate(self.sources(data, line)):
             try:
-                cells += self._cells(parse_object(source, _decode))
+                row = parse_object(source) if objects else {}
+                cells += _cells(parse_object(source, _decode), plain) if plain else []
             except UnreadableInput as why:
                 dropped.append(why.as_issue(row_line))
                 continue
             lines.append(row_line)
             numbers.append(number)
-        texts, width = Texts.of(cells), len(self.names)
-        columns = {role: texts.select(slice(n, None, width)) for n, role in enumerate(self.names)}
-        return Rows(
-            columns, np.array(lines, np.int64), np.array(numbers, np.int64), dropped, repaired
-        )
-
-    def _cells(self, row: Mapping[str, Any]) -> list[str]:
-        cells = []
-        for role, name in self.names.items():
-            value = row.get(name)
-            if not isinstance(value, str):
-                value = _unusual_cell(row, name, required=role != LABEL)
-            cells.append(value)
-        return cells
+            for role, values in objects.items():
+                values.append(field(row, self.names[role]))
+        texts, width = Texts.of(cells), len(plain)
+        columns = {role: texts.select(slice(n, None, width)) for n, role in enumerate(plain)}
+        places = np.array(lines, np.int64), np.array(numbers, np.int64)
+        return Rows(columns, *places, dropped, repaired, objects)
 
     def sources(self, data: bytes, line: int) -> Iterator[tuple[int, str]]:
         """Yields the line and the text of each row."""
@@ -114,7 +130,8 @@ class JsonFile(RowFile):
         array = as_array(data)
         starts, ends, _, _ = _find_values(array)
         lines = line + np.searchsorted(np.flatnonzero(array == _NEWLINE), starts)
-        return zip(lines.tolist(), Texts(array, starts, ends).strings(), strict=True)
+        found = zip(lines.tolist(), Texts(array, starts, ends).strings(), strict=True)
+        return (pair for pair in found if pair[1] != "```")
 
     def _whole_values(self, data: bytes, line: int) -> int:
         _, _, size, fault = _find_values(as_array(data))
@@ -154,6 +171,16 @@ class JsonFile(RowFile):
         )
 
 
+def _cells(row: Mapping[str, Any], names: Mapping[str, str]) -> list[str]:
+    cells = []
+    for role, name in names.items():
+        value = row.get(name)
+        if not isinstance(value, str):
+            value = _unusual_cell(row, name, required=role != LABEL)
+        cells.append(value)
+    return cells
+
+
 def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
     """Returns a cell's text when its value is not a string, or its key is spelled differently."""
     keys = [name] if name in row else [key for key in row if key_of(key) == key_of(name)]
@@ -161,7 +188,9 @@ def _unusual_cell(row: Mapping[str, Any], name: str, required: bool) -> str:
         raise UnreadableInput("missing_field", f"it has no {name!r}")
     value = row[keys[0]] if keys else None
     if isinstance(value, list | dict):
-        hint = "; from pandas, export with orient='records'" if "0" in value else ""
+        hint = "; for several labels, pass --multi_label" * (not required)
+        if isinstance(value, dict):
+            hint = "; from pandas, export with orient='records'" * ("0" in value)
         raise UnreadableInput(
             "nested_field", f"its {name!r} is a list or an object, not one value{hint}"
         )

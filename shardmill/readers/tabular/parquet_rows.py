@@ -4,27 +4,28 @@ A row group can be a whole file and can only be read from its start, so the colu
 copied, as text, into chunks in Arrow's stream format.
 """
 
+import collections
 import contextlib
 import dataclasses
+import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
 from shardmill.readers.chunks import MAX_ROW_BYTES, Chunk, repair_utf8
-from shardmill.readers.tabular.columns import ColumnRequest, HeaderMismatch
+from shardmill.readers.tabular.columns import LABEL, ColumnRequest, HeaderMismatch, find_kept
 from shardmill.readers.tabular.rows import RowFile, Rows
 from shardmill.tokenization.batches import Texts, as_array
 
-_BATCH_ROWS, _READ_BUFFER_BYTES = 256, 1 << 20
+_BATCH_ROWS, _BATCH_BYTES, _READ_BUFFER_BYTES = 256, 1 << 20, 1 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +38,29 @@ class ParquetFile(RowFile):
             fields = {role: schema.field(n) for role, n in wanted.find(schema.names).items()}
         except HeaderMismatch as mismatch:
             raise mismatch.error(file.path, schema.names) from None
-        for field in fields.values():
-            if pa.types.is_nested(field.type):
+        structured = wanted.structured_among(fields)
+        for role, field in fields.items():
+            if pa.types.is_nested(field.type) and role not in structured:
+                way = "Pass --multi_label, choose" if role == LABEL else "Choose"
                 raise ShardmillError(
                     f"The column {field.name!r} of {file.path} holds {field.type}, not one value "
-                    "for each row. Choose another, or flatten it."
+                    f"for each row. {way} another, or flatten it."
                 )
-        return cls(file, {role: field.name for role, field in fields.items()})
+        return cls(file, {role: one.name for role, one in fields.items()}, structured=structured)
+
+    def keeping(self, names: Sequence[str]) -> Self:
+        with reading_parquet(self.file) as parquet:
+            header = parquet.schema_arrow.names
+        return self._also_reading(find_kept(names, header, self.file.path), header)
+
+    def class_names(self, role: str) -> tuple[str, ...]:
+        """Hugging Face's `datasets` keeps the names of a `ClassLabel` in the schema's metadata."""
+        with reading_parquet(self.file) as parquet:
+            metadata = parquet.schema_arrow.metadata or {}
+        with contextlib.suppress(KeyError, TypeError, AttributeError, ValueError):
+            feature = json.loads(metadata[b"huggingface"])["info"]["features"][self.names[role]]
+            return tuple(map(str, feature.get("feature", feature)["names"]))
+        return ()
 
     @property
     def form(self) -> str:
@@ -62,7 +79,8 @@ class ParquetFile(RowFile):
     def parse(self, data: bytes, line: int) -> Rows:
         batch = pa.ipc.open_stream(data).read_next_batch()
         columns, repaired = {}, []
-        for role in self.names:
+        objects = {role: self._values(batch, role, line) for role in sorted(self.structured)}
+        for role in (role for role in self.names if role not in objects):
             column = batch.column(role)
             try:
                 column.cast(pa.large_string())
@@ -75,15 +93,26 @@ class ParquetFile(RowFile):
             bounds = np.frombuffer(offsets, np.int64, len(batch) + 1).copy()
             columns[role] = Texts(as_array(contents or b""), bounds[:-1], bounds[1:])
         numbers = np.arange(len(batch))
-        return Rows(columns, line + numbers, numbers, [], repaired)
+        return Rows(columns, line + numbers, numbers, [], repaired, objects)
+
+    def _values(self, batch: Any, role: str, line: int) -> list[Any]:
+        try:
+            return list(batch.column(role).to_pylist())
+        except UnicodeDecodeError:
+            raise ShardmillError(
+                f"{self.file.path}, from row {line}: some text is not UTF-8. Export it again."
+            ) from None
 
     def _batches(self) -> Iterator[list[Any]]:
         """Yields the columns in use as bytes, in lists of batches that make up a chunk each."""
         gathered, size, line = [], 0, 1
         with reading_parquet(self.file) as parquet:
-            names = list(self.names.values())
-            for read in parquet.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
-                batch = pa.record_batch([as_binary(read[n]) for n in names], list(self.names))
+            for read in batches_of(parquet, list(dict.fromkeys(self.names.values()))):
+                columns = {
+                    role: read[name] if role in self.structured else as_binary(read[name])
+                    for role, name in self.names.items()
+                }
+                batch = pa.record_batch(columns)
                 if batch.nbytes > MAX_ROW_BYTES:
                     self._refuse_long_rows(batch, line)
                 gathered.append(batch)
@@ -95,12 +124,26 @@ class ParquetFile(RowFile):
             yield gathered
 
     def _refuse_long_rows(self, batch: Any, line: int) -> None:
-        sizes = sum(pc.binary_length(column).to_numpy() for column in batch.columns)
+        sizes = [batch.slice(row, 1).nbytes for row in range(len(batch))]
         if np.max(sizes) > MAX_ROW_BYTES:
             raise ShardmillError(
                 f"{self.file.path}, row {line + np.argmax(sizes)}: the row is over the limit of "
                 f"{MAX_ROW_BYTES >> 20} MiB. Shorten it."
             )
+
+
+def batches_of(
+    parquet: Any, columns: Sequence[str] | None = None, groups: Sequence[int] | None = None
+) -> Iterator[Any]:
+    """Yields batches of about a megabyte, or of one row.
+
+    A row's size is known only once it is decoded, so each batch is sized by the one before.
+    """
+    rows = 1
+    for batch in parquet.iter_batches(rows, groups, columns, use_threads=False):
+        rows = max(1, min(2 * rows, _BATCH_ROWS, len(batch) * _BATCH_BYTES // (batch.nbytes or 1)))
+        parquet.reader.set_batch_size(rows)
+        yield batch
 
 
 def as_binary(column: Any) -> Any:
@@ -125,7 +168,13 @@ def reading_parquet(file: InputFile) -> Iterator[Any]:
 @contextlib.contextmanager
 def parquet_in(stream: BinaryIO, path: str) -> Iterator[Any]:
     try:
-        yield pq.ParquetFile(stream, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
+        parquet = pq.ParquetFile(stream, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
+        for name, count in collections.Counter(parquet.schema_arrow.names).most_common(1):
+            if count > 1:
+                raise ShardmillError(
+                    f"{path} has {count} columns named {name!r}. Rename all but one."
+                )
+        yield parquet
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):  # An I/O error, not a damaged file.
             raise

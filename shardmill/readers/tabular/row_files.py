@@ -2,8 +2,9 @@
 
 from shardmill import text_encoding
 from shardmill.files import InputFile
-from shardmill.readers.tabular.columns import ColumnRequest
+from shardmill.readers.tabular.columns import LABEL, A, ColumnRequest
 from shardmill.readers.tabular.dialects import open_delimited
+from shardmill.readers.tabular.fasttext import FastTextFile, is_fasttext
 from shardmill.readers.tabular.json_rows import JsonFile, is_json
 from shardmill.readers.tabular.rows import RowFile
 from shardmill.readers.text_files import TextFile, head_of
@@ -17,4 +18,7 @@ def open_rows(file: InputFile, wanted: ColumnRequest) -> RowFile:
         return ParquetFile.open(file, wanted)
     text = TextFile.open(file)
     head = next(text.blocks(), b"")
+    if not (is_json(head) or wanted.names.get(A, "text") != "text") and is_fasttext(head):
+        names = {A: "text"} | ({LABEL: "label"} if wanted.labelled else {})
+        return FastTextFile(file, names, text, structured=wanted.structured_among(names))
     return JsonFile.open(text, head, wanted) if is_json(head) else open_delimited(text, wanted)

@@ -2,12 +2,16 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
+from shardmill.files.inputs import InputFile
 from shardmill.jit import Bools, Ints
 from shardmill.readers.chunks import ChunkedFile, LineIssue
+from shardmill.readers.tabular.columns import KEPT
 from shardmill.tokenization.batches import Texts
 
 
@@ -15,7 +19,8 @@ from shardmill.tokenization.batches import Texts
 class Rows:
     """A chunk's usable rows, as a column of text for each role.
 
-    `numbers` has each row's index in the chunk, counting the dropped rows too.
+    `numbers` has each row's index in the chunk, counting the dropped rows too. A role whose
+    values need not be text may be among the `objects` instead.
     """
 
     columns: dict[str, Texts]
@@ -23,21 +28,48 @@ class Rows:
     numbers: Ints
     dropped: list[LineIssue]
     repaired: list[LineIssue]
+    objects: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @property
+    def roles(self) -> list[str]:
+        return [*self.columns, *self.objects]
+
+    @property
+    def kept(self) -> list[dict[str, Any]]:
+        """The values of each row in the columns that are passed on, if there are any."""
+        own = {r.removeprefix(KEPT): self.values(r) for r in self.roles if r.startswith(KEPT)}
+        return [dict(zip(own, row, strict=True)) for row in zip(*own.values(), strict=True)]
+
+    def values(self, role: str) -> list[Any]:
+        return self.objects[role] if role in self.objects else self.columns[role].strings()
+
+    def select(self, wanted: Bools, with_issues: bool) -> "Rows":
+        chosen = self._only(wanted)
+        if not with_issues:
+            return dataclasses.replace(
+                chosen, numbers=np.arange(len(chosen)), dropped=[], repaired=[]
+            )
+        return dataclasses.replace(chosen, numbers=chosen.numbers - np.cumsum(~wanted)[wanted])
 
     def without(self, unwanted: Bools, reason: str, detail: Callable[[int], str]) -> "Rows":
         """Returns the rows that are not `unwanted`. `detail` describes a drop, given its index."""
         if not unwanted.any():
             return self
         places = np.flatnonzero(unwanted).tolist()
+        issues = [LineIssue(reason, int(self.lines[n]), detail(n)) for n in places]
+        return dataclasses.replace(self._only(~unwanted), dropped=[*self.dropped, *issues])
+
+    def _only(self, wanted: Bools) -> "Rows":
         return Rows(
-            {role: texts.select(~unwanted) for role, texts in self.columns.items()},
-            self.lines[~unwanted],
-            self.numbers[~unwanted],
-            [*self.dropped, *(LineIssue(reason, int(self.lines[n]), detail(n)) for n in places)],
+            {role: texts.select(wanted) for role, texts in self.columns.items()},
+            self.lines[wanted],
+            self.numbers[wanted],
+            self.dropped,
             self.repaired,
+            {role: list(itertools.compress(own, wanted)) for role, own in self.objects.items()},
         )
 
 
@@ -50,6 +82,20 @@ class RowFile(ChunkedFile[Rows]):
 
     names: Mapping[str, str]
     warnings: tuple[str, ...] = dataclasses.field(default=(), kw_only=True)
+    structured: frozenset[str] = dataclasses.field(default=frozenset(), kw_only=True)
+
+    @property
+    def other_files(self) -> Sequence[InputFile]:
+        """The files besides `file` that its rows come from."""
+        return ()
+
+    def class_names(self, role: str) -> tuple[str, ...]:
+        """Returns the names that the file itself gives to the numbers in a column."""
+        return ()
+
+    def _also_reading(self, places: Mapping[str, int], header: Sequence[str]) -> Self:
+        names = {**self.names, **{role: header[place] for role, place in places.items()}}
+        return dataclasses.replace(self, names=names, structured=self.structured.union(places))
 
     @property
     @abc.abstractmethod

@@ -1,6 +1,7 @@
 """A label or a score for each text or pair of texts: GLUE, XNLI and users' own files."""
 
-from shardmill.tasks.classification.config import ClassificationConfig, GlueConfig, RawRowOptions
+from shardmill.config.rows import LabelColumnOptions, RawRowOptions
+from shardmill.tasks.classification.config import ClassificationConfig, ClassOptions, GlueConfig
 from shardmill.tasks.registry import PrepareCommand, Task
 
 TASKS = (
@@ -23,7 +24,7 @@ TASKS = (
         records=f"{__name__}.records:ClassificationRecords",
         model=f"{__name__}.model:ClassificationModel",
         predictor=f"{__name__}.predictor:RowPredictor",
-        options=(RawRowOptions,),
+        options=(RawRowOptions, LabelColumnOptions, ClassOptions),
         checkpoint_heads=f"{__name__}.checkpoints:ClassifierHeads",
         legacy_records=f"{__name__}.legacy:LegacyClassificationRecords",
     ),
@@ -32,7 +33,7 @@ TASKS = (
         records=f"{__name__}.records:RegressionRecords",
         model=f"{__name__}.model:RegressionModel",
         predictor=f"{__name__}.predictor:RowPredictor",
-        options=(RawRowOptions,),
+        options=(RawRowOptions, LabelColumnOptions),
         checkpoint_heads=f"{__name__}.checkpoints:ClassifierHeads",
         legacy_records=f"{__name__}.legacy:LegacyRegressionRecords",
     ),

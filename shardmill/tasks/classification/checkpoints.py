@@ -4,20 +4,17 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from shardmill.models.checkpoints.checkpoint import CLASS_BIAS, Checkpoint
-from shardmill.models.checkpoints.heads import CheckpointHeads
+from shardmill.models.checkpoints.heads import CheckpointHeads, labels_in
 from shardmill.models.spec import ModelSpec
 
 
 class ClassifierHeads(CheckpointHeads):
     def recognize(self, checkpoint: Checkpoint, config: Mapping[str, Any]) -> ModelSpec | None:
-        for_tokens = "ForTokenClassification" in str(config.get("architectures"))
-        if for_tokens or (bias := checkpoint.read(CLASS_BIAS)) is None:
+        if (bias := checkpoint.read(CLASS_BIAS)) is None:
             return None
         if len(bias) == 1:
             return checkpoint.with_task("regression")
-        names = config["id2label"] if isinstance(config.get("id2label"), dict) else {}
-        labels = tuple(str(names.get(str(place), place)) for place in range(len(bias)))
-        return checkpoint.with_task("classification", labels=labels)
+        return checkpoint.with_task("classification", labels=labels_in(config, len(bias)))
 
     def hugging_face_head(self, spec: ModelSpec, weights: Collection[str]) -> str:
         return "ForSequenceClassification"

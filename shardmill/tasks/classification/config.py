@@ -4,19 +4,19 @@ import dataclasses
 import os
 from typing import Any, ClassVar
 
-from shardmill.config.inference import PredictConfig, require_raw_files
-from shardmill.config.prepare import PrepareConfig, SplitFilesConfig
+from shardmill.config.inference import EvaluateConfig
+from shardmill.config.prepare import (
+    HoldOutConfig,
+    LabelledRowsConfig,
+)
+from shardmill.config.rows import check_text_columns
 from shardmill.config.settings import Configs, Names, TaskOptions, items_of, setting
+from shardmill.config.training import TrainConfig
 from shardmill.errors import ShardmillError
 
 
-def check_text_columns(names: Names | None) -> None:
-    if len(columns := items_of(names)) > 2:
-        raise ShardmillError(f"--text_columns has {len(columns)} columns. Give one or two.")
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GlueConfig(PrepareConfig):
+class GlueConfig(HoldOutConfig):
     """Turns the files of GLUE or XNLI into labelled examples."""
 
     task_name: Names = setting(
@@ -41,7 +41,7 @@ class GlueConfig(PrepareConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ClassificationConfig(SplitFilesConfig):
+class ClassificationConfig(LabelledRowsConfig):
     """Turns your own TSV, CSV, JSON or Parquet files into labelled examples."""
 
     _takes_collections = True
@@ -60,6 +60,26 @@ class ClassificationConfig(SplitFilesConfig):
         None,
         help="Comma-separated labels, in the order of their ids. By default, those of the "
         "training files, sorted.",
+    )
+    merge_labels: bool = setting(
+        False,
+        help="Make one class of labels that differ only in letter case, in spaces or dashes, or in "
+        "a final full stop. The commonest spelling names it.",
+        recorded_if_given=True,
+    )
+    multi_label: bool = setting(
+        False,
+        help="A row may have any number of labels: a separated list, a JSON list, or a list of "
+        "zeros and ones.",
+        recorded_if_given=True,
+    )
+    label_separator: str = setting(
+        ",", help="With --multi_label: what stands between two labels.", recorded_if_given=True
+    )
+    label_columns: Names | None = setting(
+        None,
+        help="With --multi_label: comma-separated columns, one for each label, that hold 0 or 1.",
+        recorded_if_given=True,
     )
     regression: bool = setting(False, help="Read the labels as numeric scores, for regression.")
     decimal_mark: str = setting(
@@ -80,7 +100,19 @@ class ClassificationConfig(SplitFilesConfig):
             raise ShardmillError(
                 "--labels names classes, and --regression has none. Pass only one."
             )
-        if self.files_by_split() and not (self.train_file or self.labels or self.regression):
+        if not self.multi_label and (self.label_columns or self.label_separator != ","):
+            raise ShardmillError(
+                "--label_columns and --label_separator need --multi_label. Pass it."
+            )
+        if (self.multi_label and self.regression) or (self.label_columns and self.label_column):
+            pair = (
+                "--label_columns or --label_column"
+                if self.label_column and self.label_columns
+                else "--multi_label or --regression"
+            )
+            raise ShardmillError(f"Pass {pair}, not both.")
+        is_known = self.labels or self.label_columns or self.regression
+        if self.files_by_split() and not (self.train_file or is_known):
             raise ShardmillError(
                 "The labels' ids come from the training data. Pass --train_file, or else --labels "
                 "or --regression."
@@ -89,22 +121,17 @@ class ClassificationConfig(SplitFilesConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RawRowOptions(TaskOptions):
-    extends: ClassVar[Configs] = (PredictConfig,)
+class ClassOptions(TaskOptions):
+    extends: ClassVar[Configs] = (TrainConfig, EvaluateConfig)
 
-    text_columns: Names | None = setting(
+    positive_label: str | None = setting(
         None,
-        help="For classification and regression: the one or two text columns of the raw files, by "
-        "name or by number from 0. By default, those that the model was trained on, or else "
-        "columns with a usual name such as text.",
+        help="For two classes: the one that f1, precision and recall are about. By default the one "
+        "that the model was trained with, or else the second.",
     )
-    has_header: bool | None = setting(
+    class_weights: str | None = setting(
         None,
-        help="For classification and regression: whether raw TSV and CSV files have a header. By "
-        "default, this is detected.",
+        help="For labels: with balanced, every class weighs the same in the loss, however rare it "
+        "is in the training split.",
+        choices=("balanced",),
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_raw_files(self, "text_columns", "has_header")
-        check_text_columns(self.text_columns)

@@ -1,6 +1,7 @@
 """Classification and regression examples: one text or a pair, and a label."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,12 @@ def classification_schema(length: int, regression: bool) -> Schema:
 
 
 class ClassificationExamples(TextPairExamples):
-    """The examples of some rows, in their order."""
+    """The examples of some rows, in their order. `labels` gives the label features of some."""
 
     def __init__(
         self,
         pairs: TextPairs,
-        labels: NDArray[Any],
+        labels: Callable[[slice], dict[str, NDArray[Any]]],
         example_ids: Ints,
         length: int,
         tokenizer: Tokenizer,
@@ -50,7 +51,7 @@ class ClassificationExamples(TextPairExamples):
     def batch(self, start: int, stop: int) -> Batch:
         texts = super().batch(start, stop)
         own: dict[str, NDArray[Any]] = {
-            "label_ids": self._labels[start:stop],
+            **self._labels(slice(start, stop)),
             "is_real_example": np.ones(len(texts.lengths), np.bool_),
             "example_id": self._example_ids[start:stop],
         }

@@ -15,6 +15,7 @@ from shardmill.readers.tabular.row_files import open_rows
 from shardmill.tasks.classification import glue
 from shardmill.tasks.classification.config import GlueConfig
 from shardmill.tasks.classification.pipeline import PrepareRows
+from shardmill.tasks.classification.targets import targets_for
 from shardmill.tasks.classification.tokenizing import RowTask
 
 _log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class PrepareGlue(PrepareRows[GlueConfig]):
         task = glue.task_named(items_of(config.task_name)[0])
         languages = glue.languages_named(items_of(config.xnli_languages))
         paths = glue.find_files(task, _folder_of(task, config), languages)
+        paths = {s: own for s, own in paths.items() if s.partition("_")[0] not in config.held_out()}
         inputs = files.describe_splits(paths, config.encoding)
         sources = [open_rows(file, task.wanted(file.split)) for file in inputs]
         for source in sources if task is glue.XNLI and len(languages) > 1 else ():
@@ -40,12 +42,13 @@ class PrepareGlue(PrepareRows[GlueConfig]):
                     f"{source.file.path} has no language column. Name one language as "
                     "--xnli_languages."
                 )
-        kept = {split: split.partition("_")[2] or languages[0] for split in paths}
+        splits = tuple(config.splits_with(paths))
+        kept = {split: split.partition("_")[2] or languages[0] for split in splits}
         resolved = {
             "task_name": task.name,
             "xnli_languages": list(languages) if task is glue.XNLI else None,
         }
-        row_task = RowTask(task.processor_type, tuple(paths), task.rules, kept)
+        row_task = RowTask(task.processor_type, splits, targets_for(task.rules), kept)
         super().__init__(config, row_task, sources, resolved)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from shardmill.dataset.manifest import Manifest
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.classification import glue
-from shardmill.tasks.classification.model import label_places
+from shardmill.tasks.classification.metrics import label_places
 
 HEADER = "index\tprediction\n"
 _SUFFIXES = {"test": "", "test_matched": "-m", "test_mismatched": "-mm"}

@@ -15,13 +15,22 @@ from shardmill.files import InputFile
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.prepare import ReadStage, inputs_of
 from shardmill.pipelines.read.chunks import PrepareChunks
+from shardmill.pipelines.read.hold_out import with_groups
 from shardmill.pipelines.units import start_from
+from shardmill.readers.tabular.class_folders import open_class_folders
 from shardmill.readers.tabular.columns import LABEL, A, B, ColumnRequest, key_of
 from shardmill.readers.tabular.row_files import open_rows
 from shardmill.readers.tabular.rows import RowFile
 from shardmill.tasks.classification.config import ClassificationConfig
 from shardmill.tasks.classification.plan import plan_classification
-from shardmill.tasks.classification.tokenizing import TOKENIZE_ROWS, RowTask, tokenize_chunk
+from shardmill.tasks.classification.targets import targets_for
+from shardmill.tasks.classification.tokenizing import (
+    TOKENIZE_ROWS,
+    RowTask,
+    split_keys,
+    tokenize_chunk,
+)
+from shardmill.tasks.multi_label.targets import MultiLabelTargets, label_roles
 
 _SPLITS = ("train", "dev", "test")
 
@@ -44,11 +53,12 @@ class PrepareRows(PrepareChunks[RowConfig]):
         warnings = tuple(warning for source in sources for warning in source.warnings)
         texts = 1 + (B in sources[0].names) if sources else task.texts
         task = dataclasses.replace(task, texts=texts, warnings=warnings)
+        self._split_keys = functools.partial(split_keys, task)  # type: ignore[method-assign]
         read = functools.partial(tokenize_chunk, task)
         plan = functools.partial(plan_classification, task)
-        super().__init__(
-            config, sources, task.splits, resolved, ReadStage(TOKENIZE_ROWS, read, plan)
-        )
+        others = [file for source in sources for file in source.other_files]
+        reading = ReadStage(TOKENIZE_ROWS, read, plan)
+        super().__init__(config, sources, task.splits, resolved, reading, other_inputs=others)
 
 
 class PrepareClassification(PrepareRows[ClassificationConfig]):
@@ -65,7 +75,7 @@ class PrepareClassification(PrepareRows[ClassificationConfig]):
         if "" in labels or len(set(labels)) < len(labels):
             raise ShardmillError(f"--labels is {quoted_list(labels)}. Name each label once.")
         if patterns := config.files_by_split():
-            sources = _open_all(inputs_of(config, patterns), _wanted(config))
+            sources = _open_all(inputs_of(config, patterns), config)
             self._describe(config, sources, sources[0].names)
         else:
             self._await_collections(config)
@@ -78,31 +88,37 @@ class PrepareClassification(PrepareRows[ClassificationConfig]):
             raise ShardmillError(
                 f"The PCollections are named {quoted_list(given)}. Name each train, dev or test."
             )
-        texts, label = items_of(config.text_columns) or ("text",), config.label_column or "label"
+        texts, columns = items_of(config.text_columns) or ("text",), items_of(config.label_columns)
+        label = None if columns else config.label_column or "label"
         patterns: dict[str, Any] = {f"{split}_file": split for split in given}
         config = dataclasses.replace(config, text_columns=texts, label_column=label, **patterns)
-        self._describe(config, [], {**dict(zip((A, B), texts, strict=False)), LABEL: label})
-        return {split: given[split] for split in _SPLITS if split in given}, (*texts, label)
+        self._describe(config, [], _wanted(config).names)
+        fields = [*texts, *columns, *filter(None, (label, config.group_column))]
+        return {split: given[split] for split in _SPLITS if split in given}, fields
 
     def _open_sources(self, root: Any) -> Any:
         if self._sources:
             return super()._open_sources(root)
         build = self._build
-        return start_from(root, lambda: _open_all(build.inputs(), _wanted(build.config)))
+        return start_from(
+            root, lambda: with_groups(_open_all(build.inputs(), build.config), build.config)
+        )
 
     def _describe(
         self, config: ClassificationConfig, sources: Sequence[RowFile], names: Mapping[str, str]
     ) -> None:
-        labels, splits = _labels_of(config), tuple(config.files_by_split())
+        labels, splits = _labels_of(config), tuple(config.splits)
         resolved = {
             "text_columns": [names[role] for role in (A, B) if role in names],
             "label_column": names.get(LABEL),
             "labels": list(labels) or None,
         }
-        rules = LabelRules(config.regression, labels, decimal_mark=config.decimal_mark)
-        super().__init__(
-            config, RowTask("CUSTOM", splits, rules, texts=1 + (B in names)), sources, resolved
+        rules = LabelRules(config.regression, labels, {}, config.decimal_mark, config.merge_labels)
+        targets = (
+            MultiLabelTargets.of_flags(rules, config) if config.multi_label else targets_for(rules)
         )
+        task = RowTask("CUSTOM", splits, targets, texts=1 + (B in names))
+        super().__init__(config, task, sources, resolved)
 
 
 def prepare_classification(
@@ -124,20 +140,28 @@ def _wanted(config: ClassificationConfig) -> ColumnRequest:
         regression=config.regression,
         has_header=config.has_header,
         quoted_tsv=config.quoted_tsv,
+        others=(columns := label_roles(items_of(config.label_columns))),
+        labelled=not columns,
+        structured=frozenset([LABEL] * config.multi_label),
     )
 
 
-def _open_all(inputs: Sequence[InputFile], wanted: ColumnRequest) -> list[RowFile]:
+def _open_all(inputs: Sequence[InputFile], config: ClassificationConfig) -> list[RowFile]:
     """Opens each file, and logs its format and columns if they differ from the previous file's."""
     sources: list[RowFile] = []
-    said = None
+    said, wanted = None, _wanted(config)
+    label_columns = label_roles(items_of(config.label_columns))
+    if config.label_column is None and (by_folder := open_class_folders(inputs, wanted)):
+        _log.info("Each file is a row, and the name of its folder is its label.")
+        return by_folder
     for file in inputs:
-        optional = frozenset([LABEL] if file.split == "test" else [])
+        optional = frozenset((label_columns or [LABEL]) if file.split == "test" else [])
         own = dataclasses.replace(wanted, optional=optional)
         source = _open_like(sources[0], file, own) if sources else open_rows(file, own)
         sources.append(source)
         texts = quoted_list([source.names[role] for role in (A, B) if role in source.names])
-        label = f"label from {source.names[LABEL]!r}" if LABEL in source.names else "no label"
+        labels = [name for role, name in source.names.items() if role not in (A, B)]
+        label = f"label from {quoted_list(labels, 3)}" if labels else "no label"
         if (reading := f"{source.form}; text from {texts}; {label}") != said:
             _log.info("%s: %s", file.name, said := reading)
     return sources

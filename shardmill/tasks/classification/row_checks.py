@@ -1,31 +1,18 @@
 """Checks labelled rows for likely mistakes, such as a wrong label column or overlapping splits."""
 
-import collections
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from shardmill.builds.ledger import Receipt
-from shardmill.builds.manifest import overlap_warnings
+from shardmill.builds.manifest import overlap_warnings, repair_warnings
 from shardmill.builds.tally import Tally
 from shardmill.errors import ShardmillError, conjugate, quoted, quoted_list
-from shardmill.features.labels import is_placeholder, parse_number
-from shardmill.jit import Ints
-from shardmill.tasks.classification.tokenizing import RowTask
+from shardmill.features.labels import is_placeholder, parse_number, spelling_warnings
+from shardmill.readers.tabular.cells import structure_in
 
-_DIGESTS_IN_MEMORY = 1 << 21
 _FEW_LABELS = 20
-_REPAIRS = {
-    "invalid_utf8": "held bytes that are not text, which were removed",
-    "windows_1252": (
-        "{were} not UTF-8, and {were} read as Windows-1252 (convert any other encoding)"
-    ),
-    "doubtful_quote": (
-        "{open} a quoted field whose lines look like rows; if they are, mend the quote"
-    ),
-    "stray_quote": "{open} a quote that is not closed, which was kept as text",
-}
+_SEPARATORS = re.compile(r"\s*[,;|]\s*")
 
 
 def require_clear_decimals(receipts: Iterable[Receipt]) -> None:
@@ -45,26 +32,7 @@ def require_clear_decimals(receipts: Iterable[Receipt]) -> None:
         )
 
 
-def count_shared(ours: Callable[[], Iterable[Ints]], theirs: Callable[[], Iterable[Ints]]) -> int:
-    """Counts the digests in `ours` that are also in `theirs`, in rounds that each fit in memory."""
-    rounds = 1 + sum(map(len, ours())) // _DIGESTS_IN_MEMORY
-    shared = 0
-    for turn in range(rounds):
-        held = np.sort(np.concatenate([run[run % rounds == turn] for run in ours()]))
-        seen = np.zeros(len(held), np.bool_)
-        for run in theirs() if len(held) else ():
-            places = np.searchsorted(held, run) % len(held)
-            seen[places[held[places] == run]] = True
-        shared += int(seen[np.searchsorted(held, held)].sum())
-    return shared
-
-
-def warnings(
-    task: RowTask, inputs: Mapping[str, Tally], stats: Mapping[str, Mapping[str, Any]]
-) -> Iterator[str]:
-    yield from task.warnings
-    if "label_counts" in stats.get("train", {}):
-        yield from _label_warnings(stats["train"]["label_counts"], bool(task.rules.given))
+def warnings(inputs: Mapping[str, Tally], stats: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
     for split, tally in inputs.items():
         if count := tally.dropped.counts["unknown_label"]:
             note = tally.dropped.first("unknown_label")
@@ -72,19 +40,20 @@ def warnings(
                 f"{count:,} of the {split} rows {conjugate(count, 'were')} dropped for an unknown "
                 f"label. At {note.place}, {note.detail}."
             )
-        for reason, count in sorted(tally.repaired.counts.items()):
-            note = tally.repaired.first(reason)
-            repair = _REPAIRS[reason].format(
-                were=conjugate(count, "were"), open=conjugate(count, "open")
-            )
-            yield f"{count:,} of the {split} lines {repair}; the first is {note.place}."
+        yield from repair_warnings(split, tally, {})
         yield from overlap_warnings(split, stats[split], tally.counts["inputs_used"])
 
 
-def _label_warnings(counts: Mapping[str, int], given: bool) -> Iterator[str]:
+def label_warnings(counts: Mapping[str, int], given: bool) -> Iterator[str]:
     if given:
         if absent := [label for label, count in counts.items() if not count]:
             yield f"No training row has the label {quoted_list(absent)}."
+        return
+    if several := [label for label in counts if _holds_several(label, counts)]:
+        yield (
+            f"{quoted_list(several, 3)} each look like several labels, but count as one class. "
+            "If a row can have several, pass --multi_label."
+        )
         return
     numbers = [parse_number(label).values() for label in counts]
     if len(counts) == 1:
@@ -104,8 +73,10 @@ def _label_warnings(counts: Mapping[str, int], given: bool) -> Iterator[str]:
             f"{quoted_list(doubtful)} often stands for no label, but is a class here. To leave "
             "those rows out, list the real classes as --labels."
         )
-    spellings = collections.defaultdict(list)
-    for label in counts:
-        spellings[label.casefold().lstrip("0")].append(label)
-    if alike := next((labels for labels in spellings.values() if len(labels) > 1), None):
-        yield f"{quoted_list(alike)} count as different labels. If they are one, spell them alike."
+    yield from spelling_warnings(counts)
+
+
+def _holds_several(label: str, known: Container[str]) -> bool:
+    parts = _SEPARATORS.split(label)
+    is_joined = len(parts) > 1 and all(part in known for part in parts)
+    return is_joined or isinstance(structure_in(label), list)

@@ -2,21 +2,31 @@
 
 import dataclasses
 import json
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from shardmill.builds.array_store import StoredArrays, store_arrays
 from shardmill.builds.ledger import Attempt
 from shardmill.features.text_pairs import TextPairs
-from shardmill.jit import Ints
+from shardmill.jit import Bools, Ints
 from shardmill.tokenization.batches import as_array
 
 
 @dataclasses.dataclass(frozen=True)
 class RowLabels:
-    """Row `r` has the label `values[codes[r]]`: a class or a score, or "" if it has none."""
+    """Row `r` has the label `values[codes[r]]`: a class, several, a score, or "" for none."""
 
     values: list[Any]
     codes: Ints
+
+    def select(self, wanted: Bools) -> "RowLabels":
+        used, codes = np.unique(self.codes[wanted], return_inverse=True)
+        return RowLabels([self.values[code] for code in used.tolist()], codes)
+
+    def counts(self) -> Iterator[tuple[Any, int]]:
+        return zip(self.values, np.bincount(self.codes).tolist(), strict=True)
 
 
 def store_rows(

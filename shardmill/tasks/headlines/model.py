@@ -10,7 +10,7 @@ from keras import ops
 from numpy.typing import NDArray
 
 from shardmill.config.inference import InferenceConfig
-from shardmill.config.settings import Config
+from shardmill.config.settings import Config, Names
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.random_access import SplitRecords
 from shardmill.dataset.reading import Dataset, Split
@@ -107,6 +107,12 @@ class HeadlineModel(TaskModel):
     @classmethod
     def for_dataset(cls, spec: ModelSpec, manifest: Manifest) -> ModelSpec:
         return spec.with_params(max_num_articles=manifest["max_num_articles"])
+
+    @classmethod
+    def prepare_settings(cls, spec: ModelSpec, files: Names) -> tuple[str, dict[str, Any]]:
+        params = spec.params(HeadlineParams)
+        shape = {"len_title": params.len_title, "max_num_articles": params.max_num_articles}
+        return "prepare_headlines", {"dev_file": files, "len_passage": spec.max_seq_length, **shape}
 
     @classmethod
     def optimizer_defaults(cls, objective: str | None) -> OptimizerDefaults:

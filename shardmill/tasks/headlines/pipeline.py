@@ -17,8 +17,9 @@ from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.prepare import InputSample, ReadStage, inputs_of, require_folder
-from shardmill.pipelines.read.chunks import SCAN, ChunkLocation, PrepareChunks, tally_of
-from shardmill.readers.object_files import Inputs
+from shardmill.pipelines.read.chunk_locations import ChunkLocation
+from shardmill.pipelines.read.chunks import SCAN, PrepareChunks, tally_of
+from shardmill.readers.chunks import Inputs
 from shardmill.tasks.headlines.config import HeadlinesConfig
 from shardmill.tasks.headlines.crawled_articles import (
     ARTICLES,
@@ -44,7 +45,7 @@ class PrepareHeadlines(PrepareChunks[HeadlinesConfig]):
     @explaining_os_errors()
     def __init__(self, config: HeadlinesConfig) -> None:
         patterns: dict[str, Names] = config.files_by_split()
-        splits = list(patterns)
+        splits = config.splits
         if folder := config.crawled_articles:
             require_folder(config, "crawled_articles", folder)
             patterns[ARTICLES] = [files.join(folder, "**", "*.json")]
@@ -55,6 +56,10 @@ class PrepareHeadlines(PrepareChunks[HeadlinesConfig]):
         resolved = {"max_seq_length": config.max_seq_length}
         reading = ReadStage(TOKENIZE, _tokenize_chunk, plan_headlines)
         super().__init__(config, sources, splits, resolved, reading, other_inputs=crawled)
+
+    @staticmethod
+    def _split_keys(parsed: Inputs[Story]) -> tuple[list[str], None]:
+        return [" ".join([*story.articles, *story.urls]) for story in parsed.inputs], None
 
     def _context(self, units: Any) -> list[Any]:
         return [collect_articles(self._build, units)] if self._build.config.crawled_articles else []

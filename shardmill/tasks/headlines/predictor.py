@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.config.inference import PredictConfig
+from shardmill.config.inference import RawPredictionConfig
 from shardmill.errors import BadInput
 from shardmill.files.inputs import InputFile
 from shardmill.prediction.instances import InstanceFormat, require_text
 from shardmill.prediction.predictor import Prediction, Predictor
-from shardmill.readers.chunks import LineIssue
-from shardmill.readers.object_files import Inputs
+from shardmill.readers.chunks import Inputs
 from shardmill.tasks.headlines.examples import HeadlineExamples, Story, StoryShape, tokenize_stories
 from shardmill.tasks.headlines.metrics import decode_headline
 from shardmill.tasks.headlines.model import HeadlineModel
@@ -52,16 +51,13 @@ class HeadlinePredictor(Predictor[HeadlineModel, Story]):
             {"example_id": n, "headline": decode_headline(ids, self.tokenizer)} for n, ids in rows
         )
 
-    def open_file(self, file: InputFile, config: PredictConfig) -> StoryFile:
+    def open_file(self, file: InputFile, config: RawPredictionConfig) -> StoryFile:
         return StoryFile.open(file)
 
-    def predict_chunk(
-        self, parsed: Inputs[Story]
-    ) -> tuple[Iterable[tuple[int, Prediction]], list[LineIssue]]:
+    def predict_chunk(self, parsed: Inputs[Story]) -> Iterable[tuple[int, Prediction]]:
         stories = [story.without_leaks() for story in parsed.inputs]
         written = self.predict([story for story in stories if story.articles])
-        by_line = [(s.line, next(written) if s.articles else _without_text(s)) for s in stories]
-        return by_line, parsed.dropped
+        return [(s.line, next(written) if s.articles else _without_text(s)) for s in stories]
 
 
 def _without_text(story: Story) -> dict[str, Any]:

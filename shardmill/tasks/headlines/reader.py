@@ -9,10 +9,10 @@ from typing import Any
 from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
-from shardmill.readers.chunks import MAX_ROW_BYTES
+from shardmill.readers.chunks import MAX_ROW_BYTES, Inputs
 from shardmill.readers.json_objects import UnreadableInput, field, parse_object
 from shardmill.readers.json_values import list_of, text_of
-from shardmill.readers.object_files import Inputs, ObjectFile
+from shardmill.readers.object_files import ObjectFile
 from shardmill.tasks.headlines.examples import Story
 
 _HEADLINES = ("headline", "title", "label")

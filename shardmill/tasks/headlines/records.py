@@ -8,11 +8,10 @@ import numpy as np
 from shardmill.dataset.manifest_schema import Count
 from shardmill.dataset.parsing import Columns
 from shardmill.features.decoding import DecodedRecord, RecordValues, TokenDecoder
-from shardmill.features.layout import sequence_suffixes
+from shardmill.features.layout import BASE_FEATURES, sequence_suffixes
 from shardmill.features.schema import Schema
 from shardmill.tasks.headlines.examples import StoryShape
 from shardmill.tasks.records import (
-    BASE_FEATURES,
     IGNORED,
     REFERENCE_LENGTH,
     FeatureForms,

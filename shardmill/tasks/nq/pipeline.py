@@ -12,8 +12,9 @@ from shardmill.errors import explaining_os_errors
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.prepare import inputs_of, tokenizer_of
 from shardmill.pipelines.read.windows import PrepareWindows, window_shape_of
+from shardmill.readers.chunks import Inputs
 from shardmill.tasks.nq.config import NqConfig
-from shardmill.tasks.nq.examples import ANSWER_TYPES, NqConverter, missing_markers
+from shardmill.tasks.nq.examples import ANSWER_TYPES, NqConverter, Page, missing_markers
 from shardmill.tasks.nq.reader import NqFile
 
 _log = logging.getLogger(__name__)
@@ -43,6 +44,10 @@ class PrepareNq(PrepareWindows[NqConfig]):
             config.random_seed,
         )
         super().__init__(config, sources, converter, functools.partial(_describe, added), tokenizer)
+
+    @staticmethod
+    def _split_keys(parsed: Inputs[Page]) -> tuple[list[str], None]:
+        return [page.text for page in parsed.inputs], None
 
 
 def prepare_nq(config: NqConfig, options: RunOptions | None = None) -> Manifest:

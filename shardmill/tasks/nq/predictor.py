@@ -8,11 +8,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from shardmill.config.inference import PredictConfig
+from shardmill.config.inference import RawPredictionConfig
 from shardmill.files.inputs import InputFile
 from shardmill.prediction.instances import require_question
 from shardmill.prediction.predictor import Prediction
 from shardmill.prediction.span_predictor import SpanPredictor
+from shardmill.readers.chunks import Inputs
 from shardmill.tasks.nq import answers
 from shardmill.tasks.nq.config import MAX_CONTEXTS
 from shardmill.tasks.nq.examples import NqConverter, Page, Span
@@ -35,7 +36,7 @@ class NqPredictor(SpanPredictor[NqModel, tuple[str, str]]):
     def converter(self) -> NqConverter:
         return NqConverter(self.window_shape, self.model.spec.params(_Params).max_contexts)
 
-    def open_file(self, file: InputFile, config: PredictConfig) -> NqFile:
+    def open_file(self, file: InputFile, config: RawPredictionConfig) -> NqFile:
         return NqFile.open(file)
 
     def parse_instance(self, instance: dict[str, Any]) -> tuple[str, str]:
@@ -56,6 +57,10 @@ class NqPredictor(SpanPredictor[NqModel, tuple[str, str]]):
                 "score": best["long_answer_score"],
                 "paragraphs_left_out": max(0, len(page.candidates) - most),
             }
+
+    def predict_chunk(self, parsed: Inputs[Page]) -> Iterator[tuple[int, Prediction]]:
+        for page, found in zip(parsed.inputs, self.run_questions(parsed.inputs), strict=True):
+            yield page.line, answers.best_answer(*found, self.model.search)
 
     def write_answers(
         self, questions: QuestionWindows, streams: Sequence[BinaryIO], negatives: bool | None

@@ -12,9 +12,10 @@ import numpy as np
 from shardmill.errors import ShardmillError, counted
 from shardmill.files import InputFile
 from shardmill.jit import Bools, Ints
+from shardmill.readers.chunks import Inputs
 from shardmill.readers.json_objects import UnreadableInput, field, fields, parse_json
 from shardmill.readers.json_values import boolean_of, number_of, numbers_of, text_of
-from shardmill.readers.object_files import Inputs, ObjectFile
+from shardmill.readers.object_files import ObjectFile
 from shardmill.readers.text_files import head_of
 from shardmill.tasks.nq.examples import Annotation, Page, Span
 from shardmill.text_encoding import PARQUET_MAGIC

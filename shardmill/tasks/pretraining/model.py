@@ -12,6 +12,7 @@ from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
+from shardmill.evaluation.metrics import Values
 from shardmill.models.encoder import EXAMPLE_LENGTHS
 from shardmill.models.heads import Classifier, MaskedLM, Pooler
 from shardmill.models.kernels import Tensor, kernels
@@ -19,7 +20,6 @@ from shardmill.models.layers import as_float, mean_over_tokens, take_per_example
 from shardmill.models.losses import cross_entropy, soft_cross_entropy
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.pretraining.config import CAUSAL
-from shardmill.training import metrics
 from shardmill.training.logits import log_softmax
 from shardmill.training.task_model import (
     BestMetric,
@@ -58,7 +58,7 @@ class _Means:
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._counts: dict[str, int] = collections.defaultdict(int)
 
-    def add(self, terms: Iterable[tuple[str, metrics.Values]]) -> None:
+    def add(self, terms: Iterable[tuple[str, Values]]) -> None:
         for name, values in terms:
             self._sums[name] += float(values.sum(dtype=np.float64))
             self._counts[name] += len(values)
@@ -71,6 +71,7 @@ class _Means:
 class PretrainingModel(DistillableModel):
     other_features = (*_SLOTS, "next_sentence_labels")
     optional_features = (_SOURCE,)
+    carried_modules = ("pooler", "sentence_order")
     default_epochs = None
     is_pretraining = reads_text = can_distill = True
 
@@ -214,7 +215,7 @@ class PretrainingModel(DistillableModel):
             scores |= {f"{key}/{names[source]}": value for key, value in means.scores().items()}
         return scores
 
-    def _terms(self, batch: Outputs) -> Iterator[tuple[str, metrics.Values]]:
+    def _terms(self, batch: Outputs) -> Iterator[tuple[str, Values]]:
         used = batch["masked_lm_weights"] > 0
         yield "masked_lm_loss", batch["losses"][used]
         yield "masked_lm_accuracy", (batch["guesses"] == batch["masked_lm_ids"])[used]

@@ -11,8 +11,9 @@ from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.prepare import inputs_of
 from shardmill.pipelines.read.windows import PrepareWindows, window_shape_of
+from shardmill.readers.chunks import Inputs
 from shardmill.tasks.squad.config import SquadConfig
-from shardmill.tasks.squad.examples import SquadConverter
+from shardmill.tasks.squad.examples import Question, SquadConverter
 from shardmill.tasks.squad.reader import SquadFile
 
 
@@ -33,6 +34,10 @@ class PrepareSquad(PrepareWindows[SquadConfig]):
             version_2 = True
         converter = SquadConverter(window_shape_of(config), negatives=version_2 is not False)
         super().__init__(config, sources, converter, functools.partial(_describe, version_2))
+
+    @staticmethod
+    def _split_keys(parsed: Inputs[Question]) -> tuple[list[str], None]:
+        return [question.context for question in parsed.inputs], None
 
 
 def prepare_squad(config: SquadConfig, options: RunOptions | None = None) -> Manifest:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from shardmill.config.inference import PredictConfig
+from shardmill.config.inference import RawPredictionConfig
 from shardmill.files.inputs import InputFile
 from shardmill.prediction.instances import require_question
 from shardmill.prediction.predictor import Prediction
 from shardmill.prediction.span_predictor import SpanPredictor
+from shardmill.readers.chunks import Inputs
 from shardmill.tasks.squad import answers
 from shardmill.tasks.squad.examples import Question, SquadConverter
 from shardmill.tasks.squad.model import SquadModel
@@ -21,7 +22,7 @@ class SquadPredictor(SpanPredictor[SquadModel, Question]):
     def converter(self) -> SquadConverter:
         return SquadConverter(self.window_shape)
 
-    def open_file(self, file: InputFile, config: PredictConfig) -> SquadFile:
+    def open_file(self, file: InputFile, config: RawPredictionConfig) -> SquadFile:
         return SquadFile.open(file)
 
     def parse_instance(self, instance: dict[str, Any]) -> Question:
@@ -36,6 +37,10 @@ class SquadPredictor(SpanPredictor[SquadModel, Question]):
             end = None if start is None else start + len(best["text"])
             probability = round(best["probability"], 6)
             yield {"answer": best["text"], "start": start, "end": end, "probability": probability}
+
+    def predict_chunk(self, parsed: Inputs[Question]) -> Iterator[tuple[int, Prediction]]:
+        for question, made in zip(parsed.inputs, self.predict(parsed.inputs), strict=True):
+            yield question.line, {"question_id": question.id, **made}
 
     def write_answers(
         self, questions: QuestionWindows, streams: Sequence[BinaryIO], negatives: bool | None

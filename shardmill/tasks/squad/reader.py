@@ -11,14 +11,13 @@ from shardmill import text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
-from shardmill.readers.chunks import Chunk, LineIssue
+from shardmill.readers.chunks import Chunk, Inputs, LineIssue
 from shardmill.readers.json_objects import UnreadableInput, field
 from shardmill.readers.json_values import boolean_of, list_of, number_of, text_of
-from shardmill.readers.object_files import Inputs, ObjectFile
+from shardmill.readers.object_files import ObjectFile
 from shardmill.tasks.squad.examples import Answer, Question
 
 _VERSION_2 = re.compile(rb'\s*\{\s*"version"\s*:\s*"?v?2(\.\d+)?["\s,]', re.IGNORECASE)
-_BATCH_ROWS = 256
 _NO_ANSWER = Answer("", -1)  # Some exports mark an unanswerable question this way.
 _NOT_ONE_TEXT = (
     "its question or context is a list or an object, not one text; from pandas, export with "
@@ -52,12 +51,12 @@ class SquadFile(ObjectFile[Question]):
         return super().chunks() if self.text else self._rows_as_lines()
 
     def _rows_as_lines(self) -> Iterator[Chunk]:
-        from shardmill.readers.tabular.parquet_rows import reading_parquet
+        from shardmill.readers.tabular.parquet_rows import batches_of, reading_parquet
 
         lines: list[str] = []
         first, size = 1, 0
         with reading_parquet(self.file) as parquet:
-            for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
+            for batch in batches_of(parquet):
                 try:
                     rows = batch.to_pylist()
                 except UnicodeDecodeError:

@@ -1,6 +1,7 @@
 """The settings of `prepare_tables`, and those that tables add to the shared commands."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import ClassVar
 
 from shardmill.config.inference import InferenceConfig, PredictConfig, SplitInferenceConfig
@@ -14,7 +15,7 @@ SQA, WTQ, WIKISQL, SUPERVISED = "sqa", "wtq", "wikisql", "wikisql_supervised"
 TABFACT, PRETRAINING = "tabfact", "pretraining"
 _FOR_PRETRAINING = (
     *("dupe_factor", "masked_lm_prob", "max_predictions_per_seq", "always_continue_cells"),
-    *("min_question_length", "max_question_length", "dev_fraction"),
+    *("min_question_length", "max_question_length"),
 )
 
 
@@ -60,12 +61,6 @@ class TablesConfig(MaskingConfig, SplitFilesConfig):
         "this.",
         minimum=1,
     )
-    dev_fraction: float = setting(
-        0.0,
-        help="For pretraining: the fraction of tables to hold out as the dev split.",
-        minimum=0,
-        maximum=0.99,
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,7 +80,27 @@ class TablesConfig(MaskingConfig, SplitFilesConfig):
 
     def recorded(self) -> dict[str, object]:
         unused = () if self.task_name == PRETRAINING else _FOR_PRETRAINING
-        return {name: value for name, value in super().recorded().items() if name not in unused}
+        own = {name: value for name, value in super().recorded().items() if name not in unused}
+        if self.task_name == PRETRAINING:  # Its manifests have always ended with this key.
+            own["dev_fraction"] = own.pop("dev_fraction", 0.0)
+        return own
+
+    @property
+    def pretraining_dev_fraction(self) -> float:
+        """Tables for pretraining have no labels to share out, and go to dev by their id alone."""
+        return self.dev_fraction * (self.task_name == PRETRAINING)
+
+    def splits_with(self, given: Iterable[str]) -> list[str]:
+        splits = super().splits_with(given)
+        if not self.pretraining_dev_fraction:
+            return splits
+        if splits != ["train", *self.held_out()]:
+            raise ShardmillError("--dev_fraction divides the training files. Give only those.")
+        return ["train", "dev", *splits[1:]]
+
+    def held_out(self) -> dict[str, float]:
+        fractions = super().held_out().items()
+        return {s: own for s, own in fractions if s != "dev" or self.task_name != PRETRAINING}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

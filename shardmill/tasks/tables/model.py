@@ -8,9 +8,10 @@ from typing import Any
 from keras import ops
 
 from shardmill.config.inference import InferenceConfig
-from shardmill.config.settings import Config
+from shardmill.config.settings import Config, Names
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
+from shardmill.errors import ShardmillError
 from shardmill.models.config import EncoderConfig
 from shardmill.models.dropout import dropout, fold_in
 from shardmill.models.heads import Classifier, Pooler, label_outputs
@@ -97,6 +98,21 @@ class TableModel(_TapasModel):
     def optimizer_defaults(cls, objective: str | None) -> OptimizerDefaults:
         return _OPTIMIZER_DEFAULTS.get(objective or "", OptimizerDefaults())
 
+    @classmethod
+    def prepare_settings(cls, spec: ModelSpec, files: Names) -> tuple[str, dict[str, Any]]:
+        _, settings = super().prepare_settings(spec, files)
+        return "prepare_tables", settings | {"task_name": spec.objective}
+
+    @classmethod
+    def for_dataset(cls, spec: ModelSpec, manifest: Manifest) -> ModelSpec:
+        if spec.objective not in (None, manifest["task_name"]):
+            raise ShardmillError(
+                f"The model is for {spec.objective}, but the dataset is for "
+                f"{manifest['task_name']}. Prepare it with --task_name={spec.objective}, or train "
+                "the model on it first."
+            )
+        return spec
+
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
         each, _ = self.forward(features, seed)
         return {name: ops.sum(values) for name, values in each.items()}
@@ -133,6 +149,8 @@ class TableModel(_TapasModel):
 
 
 class TableEntailmentModel(TableModel):
+    chooses_one_label = True
+
     other_features = ("classification_class_index",)
 
     def __init__(self, spec: ModelSpec) -> None:

@@ -6,7 +6,7 @@ import functools
 from shardmill import files
 from shardmill.config.prepare import RunOptions
 from shardmill.dataset.manifest import Manifest
-from shardmill.errors import ShardmillError, explaining_os_errors
+from shardmill.errors import explaining_os_errors
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
 from shardmill.pipelines.prepare import (
@@ -19,6 +19,7 @@ from shardmill.pipelines.prepare import (
 from shardmill.pipelines.read.chunks import PrepareChunks
 from shardmill.tasks.tables.config import PRETRAINING, TablesConfig
 from shardmill.tasks.tables.features.cells import with_empty_token
+from shardmill.tasks.tables.features.inputs import Conversation
 from shardmill.tasks.tables.plan import plan_tables
 from shardmill.tasks.tables.readers.opening import open_questions, other_files, released_files
 from shardmill.tasks.tables.tokenizing import CONVERT, convert_chunk
@@ -42,11 +43,7 @@ class PrepareTables(PrepareChunks[TablesConfig]):
         # The tables count as inputs too, so that changing one changes the build's fingerprint.
         needed = sorted({path for source in sources for path in other_files(source)})
         tables = files.describe_splits({_NO_SPLIT: needed})
-        splits = list(patterns)
-        if config.dev_fraction and splits != ["train"]:
-            raise ShardmillError("--dev_fraction divides the training files. Give only those.")
-        splits += ["dev"] * bool(config.dev_fraction)
-
+        splits = config.splits_with(patterns)
         given = tokenizer_of(config)
         tokenizer = with_empty_token(given)
         tokenizer.hub_source = given.hub_source
@@ -66,7 +63,12 @@ class PrepareTables(PrepareChunks[TablesConfig]):
 
     def _sample(self, scratch: Build[TablesConfig]) -> InputSample:
         """Samples without `dev_fraction`, since a sample may be too small to have a dev split."""
-        return dataclasses.replace(super()._sample(scratch), changes={"dev_fraction": 0})
+        changes = {"dev_fraction": 0} if scratch.config.pretraining_dev_fraction else {}
+        return dataclasses.replace(super()._sample(scratch), changes=changes)
+
+    @staticmethod
+    def _split_keys(parsed: list[Conversation]) -> tuple[list[str], None]:
+        return [getattr(one.table, "id", one.id) for one in parsed], None
 
 
 def prepare_tables(config: TablesConfig, options: RunOptions | None = None) -> Manifest:

@@ -105,10 +105,10 @@ def _require_train_and_dev(inputs: Mapping[str, Tally]) -> None:
 
 
 def plan_tables(
-    splits: Sequence[str], added_tokens: list[str], build: Build[TablesConfig], receipts: Receipts
+    given: Sequence[str], added_tokens: list[str], build: Build[TablesConfig], receipts: Receipts
 ) -> _TablesPlan:
     config = build.config
-    inputs = {split: Tally() for split in (*splits, *["dev"] * bool(config.dev_fraction))}
+    inputs = {split: Tally() for split in config.splits_with(given)}
     found: dict[str, list[_Chunk]] = {split: [] for split in inputs}
     for receipt in receipts:
         for split, tally in receipt.result.items():
@@ -116,7 +116,7 @@ def plan_tables(
             found[split].append(
                 (receipt.unit, tally["counts"].get("inputs_used", 0) * _passes(config, split))
             )
-    if config.dev_fraction:
+    if config.pretraining_dev_fraction:
         _require_train_and_dev(inputs)
     require_usable(build, inputs, _EXPECTED_DROPS)
     chunks = {split: _in_parts(own, config.max_seq_length) for split, own in found.items()}

@@ -15,6 +15,7 @@ from shardmill import files
 from shardmill.config.settings import paths_of
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import BadInput, ShardmillError, quoted
+from shardmill.prediction.formats import as_text_cell
 from shardmill.prediction.instances import InstanceFormat, require_question, require_text
 from shardmill.prediction.job import PredictJob
 from shardmill.prediction.output import PREDICTIONS
@@ -155,6 +156,7 @@ def _write(
     """TAPAS's scorers take a question without a row for one that was answered with no cells."""
     questions = answered = partial = 0
     last = ["pred_aggr"] * (selection.aggregation != NO_AGGREGATION) if selection else ["pred_cls"]
+    job.require_plain("tables")
     job.require_free((PREDICTIONS, FOR_SCORERS))
     with job.writing((PREDICTIONS, FOR_SCORERS)) as (answers, for_scorers):
         for_scorers.write(_tsv_row([*_COLUMNS, *last]))
@@ -166,7 +168,8 @@ def _write(
                 found = _ID.fullmatch(entry["id"])
                 parts = found.groups() if found else (entry["id"], 0, 0)
                 chosen = reply.aggregation if selection else reply.label
-                row = [entry["id"], *parts, list(map(str, reply.cells)), *[chosen] * len(last)]
+                names = map(as_text_cell, map(str, (entry["id"], *parts)))
+                row = [*names, list(map(str, reply.cells)), *[chosen] * len(last)]
                 for_scorers.write(_tsv_row(row))
             questions, answered = questions + 1, answered + bool(reply)
             partial += entry["rows_left_out"] > 0

@@ -16,9 +16,9 @@ from shardmill.features.decoding import (
     first_value,
     named_fact,
 )
+from shardmill.features.layout import BASE_FEATURES
 from shardmill.features.schema import Schema
 from shardmill.tasks.records import (
-    BASE_FEATURES,
     BINARY,
     REFERENCE_LENGTH,
     REFERENCE_PREDICTIONS,

@@ -9,7 +9,7 @@ from shardmill.builds.ledger import Attempt, Stage
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.features.windows import NOT_PLACED
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.chunks import ChunkLocation
+from shardmill.pipelines.read.chunk_locations import ChunkLocation
 from shardmill.rng import key_for, uniform
 from shardmill.tasks.tables.config import PRETRAINING, TABFACT, TablesConfig
 from shardmill.tasks.tables.features.converting import (
@@ -34,7 +34,8 @@ def convert_chunk(
     config, file = build.config, chunk.source.file
     by_split = collections.defaultdict(list)
     for conversation in chunk.read(build.folder):
-        by_split["dev" if _is_held_out(conversation, config) else file.split].append(conversation)
+        is_dev = file.split == "train" and _is_held_out(conversation, config)
+        by_split["dev" if is_dev else file.split].append(conversation)
     stored, result = dict[str, Any](), {}
     for split, own in by_split.items():
         converting = _for_pretraining if config.task_name == PRETRAINING else _for_questions
@@ -52,7 +53,7 @@ def convert_chunk(
 
 def _is_held_out(conversation: Conversation, config: TablesConfig) -> bool:
     table = conversation.table
-    if not (config.dev_fraction and isinstance(table, Table)):
+    if not (config.pretraining_dev_fraction and isinstance(table, Table)):
         return False
     return uniform(key_for(config.random_seed, f"dev {table.id!a}"), 0) < config.dev_fraction
 

@@ -4,6 +4,7 @@ It holds ids alone, without padding or masks. An example is a document, with a s
 that its record has. The causal objective's documents are put together again.
 """
 
+import math
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -43,7 +44,8 @@ def write_split(dataset: Dataset, split: Split, folder: str) -> str:
                 stream.write(ids.astype(dtype).tobytes())
                 lengths.write(sizes.astype("<i4").tobytes())
                 tokens += len(ids)
-        in_a_document = max(1, len(sequence_suffixes(split.features)))
+        masks = (split.features[f"input_mask{one}"] for one in sequence_suffixes(split.features))
+        in_a_document = max(1, sum(math.prod(mask["shape"][:-1]) for mask in masks))
         with files.publishing(f"{prefix}.idx") as stream:
             documents = _write_index(stream, lengths, dtype, in_a_document)
     return f"{counted(documents, 'document')} with {counted(tokens, 'token')}"
@@ -56,7 +58,7 @@ def _examples(batch: Columns) -> tuple[Ints, Ints]:
         batch["input_ids"][rows, positions] = batch["masked_lm_ids"][rows, slots]
     suffixes = sequence_suffixes(batch)
     ids, masks = ([batch[name + one] for one in suffixes] for name in ("input_ids", "input_mask"))
-    sizes = np.stack([mask.sum(axis=1) for mask in masks], axis=1)
+    sizes = np.stack([mask.sum(axis=-1) for mask in masks], axis=1)
     if LENGTHS[0] in batch:
         sizes = batch[LENGTHS[0]] + batch[LENGTHS[1]]
         sizes = sizes[sizes > 0]

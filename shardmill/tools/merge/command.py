@@ -177,7 +177,7 @@ def _write(
     config: MergeConfig,
 ) -> Manifest:
     ledger.open()
-    header, moves = totals.merged_header(members), list(list_moves(members))
+    moves = list(list_moves(header := totals.merged_header(members), members))
     mover = FileMover(header, tokenizer.template, config.link)
 
     def place(numbered: tuple[int, FileMove]) -> dict[str, Any]:

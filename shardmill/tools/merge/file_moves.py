@@ -21,7 +21,12 @@ from shardmill.tasks import registry
 from shardmill.tokenization.batches import offsets_from_lengths
 from shardmill.tokenization.template import Template
 from shardmill.tools.merge.members import Member
-from shardmill.tools.merge.totals import SOURCE_FEATURE, has_source_ids, split_names
+from shardmill.tools.merge.totals import (
+    SOURCE_FEATURE,
+    has_source_ids,
+    merged_features,
+    split_names,
+)
 from shardmill.tools.verify.invariants import Invariants
 
 LINKED, COPIED, REWRITTEN = "linked", "copied", "rewritten"
@@ -36,14 +41,17 @@ class FileMove:
     manifest_key: str
     entry: Mapping[str, Any]
     name: str
+    features: Mapping[str, Any]
+    """The features of the merged split."""
 
     @property
     def path(self) -> str:
         return files.join(self.member.root, self.entry["file"])
 
 
-def list_moves(members: Sequence[Member]) -> Iterator[FileMove]:
+def list_moves(header: Manifest, members: Sequence[Member]) -> Iterator[FileMove]:
     for split in split_names(members):
+        features = merged_features(header, members, split)
         by_kind = collections.defaultdict[str, list[tuple[Member, Any]]](list)
         for member in members:
             own = member.manifest["splits"].get(split, {})
@@ -55,7 +63,9 @@ def list_moves(members: Sequence[Member]) -> Iterator[FileMove]:
             for number, (member, entry) in enumerate(entries):
                 place = (split, number, len(entries))
                 name = sidecar_name(kind, *place) if kind else shard_name(*place)
-                yield FileMove(member, split, "sidecars" if kind else "shards", entry, name)
+                yield FileMove(
+                    member, split, "sidecars" if kind else "shards", entry, name, features
+                )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +85,10 @@ class FileMover:
                 "entry": {**move.entry, "file": move.name},
             }
         has_faults = member.adopted and member.manifest["splits"][move.split]["dropped"]
-        if new_ids or has_faults or member.manifest["compression"] != self.header["compression"]:
+        differs = (
+            self._new_shapes(move) or member.manifest["compression"] != self.header["compression"]
+        )
+        if new_ids or has_faults or differs:
             return {"how": REWRITTEN, "entry": self._rewrite(move, attempt, new_ids)}
         index = index_name(move.name)
         with attempt.publishing(index) as output:
@@ -92,8 +105,9 @@ class FileMover:
         """Returns, for each feature that must change, the new id of each old one."""
         member, header = move.member, self.header
         split = member.manifest["splits"][move.split]
-        if registry.records_for(header).has_label_map and split["labelled"]:
-            feature, own, merged_names = "label_ids", member.manifest["labels"], header["labels"]
+        if (records := registry.records_for(header)).has_label_map and split["labelled"]:
+            feature, own = records.label_map_feature, member.manifest["labels"]
+            merged_names = header["labels"]
         elif has_source_ids(header):
             feature, own, merged_names = "source_id", member.sources, header["sources"]
         else:
@@ -102,6 +116,11 @@ class FileMover:
             return {}
         ids = {name: number for number, name in enumerate(merged_names)}
         return {feature: np.array([ids[name] for name in own], np.int64)}
+
+    def _new_shapes(self, move: FileMove) -> dict[str, Any]:
+        """Returns the entries of the features that must grow."""
+        own = move.member.manifest["splits"][move.split]["features"]
+        return {name: form for name, form in move.features.items() if form != own[name]}
 
     def _link_or_copy(self, move: FileMove, attempt: Attempt) -> str:
         stored = {key: move.entry[key] for key in ("bytes", "crc32c")}
@@ -126,17 +145,28 @@ class FileMover:
     ) -> dict[str, Any]:
         features = move.member.manifest["splits"][move.split]["features"]
         features = features | (SOURCE_FEATURE if "source_id" in new_ids else {})
-        schema = schema_of(features)
+        grown, records = self._new_shapes(move), registry.records_for(self.header)
+        schema = schema_of(features | grown)
         with writing_shard(attempt, move.name, self.header["compression"]) as shard:
             for block in (scanner := self._scanner(move)):
-                if not new_ids:
+                if not (new_ids or grown):
                     shard.add(block.framed(), offsets_from_lengths(block.sizes), block.lengths)
                     continue
                 old, zeros = block.columns, np.zeros(len(block.places), np.int64)
-                changed = {name: ids[old.get(name, zeros)] for name, ids in new_ids.items()}
+                old = old | {name: _padded(old[name], one["shape"]) for name, one in grown.items()}
+                changed = {
+                    name: records.renumbered(old.get(name, zeros), ids)
+                    for name, ids in new_ids.items()
+                }
                 shard.add(*encode_records(schema, old | changed), block.lengths)
             _require_unchanged(move, scanner.scan.checksum)
         return shard.entry
+
+
+def _padded(rows: Ints, shape: Sequence[int]) -> Ints:
+    return np.pad(
+        rows, [(0, 0), *((0, new - old) for new, old in zip(shape, rows.shape[1:], strict=True))]
+    )
 
 
 def _require_unchanged(move: FileMove, checksum: str) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,16 +26,13 @@ class Fingerprint:
     def __init__(self, header: Manifest) -> None:
         self._has_one_label = registry.records_for(header).has_one_label
         self.sum_with_answers = self.sum_without_answers = 0
-        self._weights = _mixed(np.arange(header["max_seq_length"], dtype=np.uint64))
         self._labels: Sequence[str] | None = header.get("labels")
         self.texts: list[Digests] = []
 
     def add(self, block: RecordBatch) -> None:
         columns = block.columns
-        ids = np.hstack(
-            [columns[f"input_ids{suffix}"] for suffix in sorted(sequence_suffixes(columns))]
-        )
-        digests = _mixed(ids.view(np.uint64) @ self._weights)
+        sequences = (columns[f"input_ids{suffix}"] for suffix in sorted(sequence_suffixes(columns)))
+        digests = _mixed(_weighted_sums(np.hstack(list(sequences))))
         self.sum_without_answers += int(digests.sum())
         if self._has_one_label:
             self.texts.append(digests)
@@ -43,9 +41,13 @@ class Fingerprint:
             digests = _mixed(digests + np.fromiter(map(_digest_of, names), np.uint64)[places])
         for name in () if self._has_one_label else _ANSWERS:
             if name in columns:
-                rows = columns[name].reshape(len(digests), -1).view(np.uint64)
-                digests = _mixed(digests + rows @ self._weights[: rows.shape[1]])
+                digests = _mixed(digests + _weighted_sums(columns[name]))
         self.sum_with_answers += int(digests.sum())
+
+
+def _weighted_sums(column: NDArray[Any]) -> Digests:
+    rows = column.reshape(len(column), -1).view(np.uint64)
+    return np.asarray(rows @ _mixed(np.arange(rows.shape[1], dtype=np.uint64)))
 
 
 def _mixed(values: Digests) -> Digests:

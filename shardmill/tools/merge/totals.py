@@ -10,6 +10,7 @@ import numpy as np
 from shardmill.builds.funnel import FUNNEL_KEYS, merged_funnel
 from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.dataset.manifest import Manifest, format_version_of, split_sizes
+from shardmill.features.layout import token_slots
 from shardmill.tasks import registry
 from shardmill.tools.merge.fingerprints import Digests
 from shardmill.tools.merge.members import Member, origins
@@ -61,7 +62,9 @@ def merged_manifest(
     first, *others = [m.manifest["config"] for m in members if m.manifest["config"]] or [{}]
     shared = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
     return {
-        "format_version": format_version_of(header),
+        "format_version": max(
+            format_version_of(header), *(m.manifest.get("format_version", 1) for m in members)
+        ),
         **header,
         **split_sizes(splits),
         "config": shared | {key: header[key] for key in ("max_seq_length", "compression")},
@@ -78,12 +81,9 @@ def _split(header: Manifest, members: Sequence[Member], name: str, placed: Entry
     examples = sum(entry["examples"] for entry in entries)
     if examples != sum(shard["examples"] for shard in placed["shards"]):
         raise AssertionError(f"The shards of {name} do not add up to its examples.")
-    features = {
-        feature: form
-        for feature, form in entries[0]["features"].items()
-        if all(entry["features"].get(feature) == form for entry in entries)
-    }
-    stats = _stats(header, [entry["stats"] | {"examples": entry["examples"]} for entry in entries])
+    features = merged_features(header, members, name)
+    parts = [entry["stats"] | {"examples": entry["examples"]} for entry in entries]
+    stats = _stats(header, parts, token_slots(features))
     records = registry.records_for(header)
     if records.has_sources:
         stats["sources"] = _sources(header["sources"], having, name, stats["tokens"])
@@ -100,17 +100,35 @@ def _split(header: Manifest, members: Sequence[Member], name: str, placed: Entry
     }
 
 
+def merged_features(header: Manifest, members: Sequence[Member], split: str) -> dict[str, Any]:
+    """Returns the features that all members have, each in a shape that holds every member's."""
+    records = registry.records_for(header)
+    first, *others = (
+        m.manifest["splits"][split]["features"] for m in members if split in m.manifest["splits"]
+    )
+    merged = {}
+    for name, form in first.items():
+        forms = [form, *(other.get(name) for other in others)]
+        if shape := None not in forms and records.merged_shape(
+            name, [one["shape"] for one in forms]
+        ):
+            merged[name] = form | {"shape": shape}
+        elif forms.count(form) == len(forms):
+            merged[name] = form
+    return merged
+
+
 def has_source_ids(header: Manifest) -> bool:
     return bool(header.get("sources", [DEFAULT_SOURCE]) != [DEFAULT_SOURCE])
 
 
-def _stats(header: Manifest, parts: Sequence[Entry]) -> dict[str, Any]:
+def _stats(header: Manifest, parts: Sequence[Entry], length: int) -> dict[str, Any]:
     """Combines the members' statistics. One that any member lacks is left out."""
     known = set.intersection(*map(set, parts))
     records = registry.records_for(header)
     summed = (key for key in (*_SUMS, *records.summed_stats) if key in known)
     stats: dict[str, Any] = {key: sum(part[key] for part in parts) for key in summed}
-    slots = sum(part["examples"] for part in parts) * header["max_seq_length"]
+    slots = sum(part["examples"] for part in parts) * length
     stats["unknown_rate"] = _rate(parts, "unknown_rate", "input_tokens")
     stats["padding_rate"] = round(1 - stats["tokens"] / slots, 6)
     if "truncation_rate" in known:

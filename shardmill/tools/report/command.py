@@ -22,6 +22,7 @@ from shardmill.dataset.folder import INDEX_ENTRY
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, explaining_os_errors, printable
 from shardmill.features.decoding import TextSpans
+from shardmill.features.layout import token_slots
 from shardmill.jit import Ints
 from shardmill.tasks import registry
 from shardmill.tools.inspect.examples import show_examples
@@ -125,7 +126,7 @@ def _split_section(
     dataset: Dataset, split: Split, dropped: Sequence[Mapping[str, Any]], limit: int
 ) -> dict[str, Any]:
     manifest = dataset.manifest
-    entry, counts = manifest["splits"][split.name], _lengths(split, manifest["max_seq_length"])
+    entry, counts = manifest["splits"][split.name], _lengths(split, token_slots(split.features))
     stats, shown = entry["stats"], min(limit, split.examples)
     # Gzip cannot seek, so take the examples from near the start.
     reach = min(split.examples, _MAX_GZIP_RECORDS) if split.gzipped else split.examples

@@ -57,11 +57,13 @@ class Invariants:
                 yield f"its {name} has a value outside {what}", highest >= limit
         for suffix in suffixes:
             mask, ids = columns[f"input_mask{suffix}"], columns[f"input_ids{suffix}"]
-            broken = (mask[:, 1:] > mask[:, :-1]).any(axis=1) | (mask[:, 0] == 0)
+            mask, ids = (one.reshape(len(one), -1, one.shape[-1]) for one in (mask, ids))
+            broken = (mask[..., 1:] > mask[..., :-1]).any(axis=(1, 2)) | (mask[:, 0, 0] == 0)
             yield f"its input_mask{suffix} is not ones and then zeros", broken
             if self._cls_id is not None:
+                lacking = (ids[..., 0] != self._cls_id) & ((mask[..., 0] > 0) | broken[:, None])
                 which = f"its input_ids{suffix}" if suffix else "it"
-                yield f"{which} does not start with [CLS]", ids[:, 0] != self._cls_id
+                yield f"{which} does not start with [CLS]", lacking.any(axis=1)
         lengths = count_tokens(columns)
         if LENGTHS[0] in columns:
             yield from self._length_violations(columns)

@@ -19,15 +19,15 @@ def count_records(columns: Columns, header: Manifest) -> collections.Counter[str
         counts["masked_tokens"] = int(np.count_nonzero(columns["masked_lm_weights"]))
     if "start_positions" in columns:
         counts["examples_with_answer"] = int(np.count_nonzero(columns["start_positions"]))
-    label = registry.records_for(header).label_feature
     if "a_lengths" in columns:
         real = columns["a_lengths"] > 0
         counts["packed_examples"] = int(real.sum())
         columns = columns | {"next_sentence_labels": columns["next_sentence_labels"][real]}
-    for what, name in (("label", label), ("source", "source_id")):
-        if name and name in columns:
-            ids, times = np.unique(columns[name], return_counts=True)
-            counts.update(dict(zip((f"{what}/{n}" for n in ids), times.tolist(), strict=True)))
+    labels = registry.records_for(header).count_labels(columns)
+    counts.update({f"label/{number}": count for number, count in labels.items()})
+    if "source_id" in columns:
+        ids, times = np.unique(columns["source_id"], return_counts=True)
+        counts.update(dict(zip((f"source/{n}" for n in ids), times.tolist(), strict=True)))
     return counts
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from shardmill import files
 from shardmill.config.distillation import DistillConfig
 from shardmill.errors import explaining_os_errors
+from shardmill.evaluation.scores import mean_over_splits
 from shardmill.models.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from shardmill.models.layers import dtype_policy
 from shardmill.training.distillation import comparison as comparing
@@ -91,20 +92,18 @@ def _of_layers(
 ) -> TrainingSetup:
     """Heads that have learnt nothing are left out, so that nobody predicts with them."""
     kept = {name: one for name, one in student.weights().items() if name.startswith("encoder.")}
-    size, split, advance = (
-        context.config.eval_batch_size,
-        context.splits[-1],
-        context.display.examples,
-    )
+    size, advance = context.config.eval_batch_size, context.display.examples
     read = [*distillation.weights().values(), *distillation.fixed_weights().values()]
     inference = ModelRunner(
         student, context.engine, size, advance, distillation.layer_outputs, read
     )
 
     def score(*_: Any) -> dict[str, Any]:
-        return {
-            "examples": split.examples,
-            **distillation.layer_scores(inference.run(context.dataset, split)),
+        by_split = {
+            split.name: {"examples": split.examples}
+            | distillation.layer_scores(inference.run(context.dataset, split))
+            for split in context.scored_splits
         }
+        return mean_over_splits(by_split)
 
     return TrainingSetup(distillation, kept, score)

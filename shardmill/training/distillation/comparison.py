@@ -27,12 +27,14 @@ def compare(
     results: Mapping[str, Any],
 ) -> None:
     """Writes `comparison.json`. `results` are the student's."""
-    split, size = context.splits[-1], context.config.eval_batch_size
+    split, size = context.scored_splits[0], context.config.eval_batch_size
     metric = student.comparison_metric(context.dataset)
     own, theirs = (ModelRunner(task, context.engine, size) for task in (student, teacher.task))
     _log.info("Comparing the student with its teacher.")
     scored = split.name != "train" and not teacher.lacking
-    their_score = theirs.score(context.dataset, split)[metric] if scored else None
+    their_score = (
+        theirs.score_splits(context.dataset, context.scored_splits)[metric] if scored else None
+    )
     comparison = {
         "metric": metric,
         "student": _measure(own, context.dataset, kept_weights, split, results.get(metric)),

@@ -74,7 +74,7 @@ class JaxEngine(Engine):
         read = {**step.weights, **step.fixed_weights}
 
         def of_device(values: State, batch: Features, done: Tensor, scale: Tensor) -> list[Tensor]:
-            replica = _Replica([(read[name], value) for name, value in values.items()])
+            replica = _Replica([(read[n], value) for n, value in values.items()], self.replicas)
             with self.kernels.activate():
                 return step.gradients(replica, batch, done, scale)
 
@@ -194,6 +194,23 @@ class _Replica:
     """`values` pairs each variable that the losses read with its traced value."""
 
     values: Sequence[tuple[Any, Tensor]]
+    count: int
+
+    def index(self) -> Tensor:
+        return jax.lax.axis_index(AXIS)
+
+    def all_gather(self, rows: Tensor) -> Tensor:
+        return jax.lax.all_gather(rows, AXIS, tiled=True)
+
+    def value_and_gradient(
+        self, function: Callable[[Tensor], Tensor], at: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        value, gradient = jax.value_and_grad(function)(at)
+        return value, gradient
+
+    def forward(self, function: Callable[[], Tensor]) -> Tensor:
+        with _stateless_scope(self.values):
+            return function()
 
     def all_sum(self, tensors: list[Tensor]) -> list[Tensor]:
         return list(jax.lax.psum(tensors, AXIS))

@@ -21,6 +21,8 @@ from shardmill.training.task_model import Features
 from shardmill.training.train_step import LOSS_SCALE, TrainStep
 
 _PEER_ERRORS = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
+# A tape adds three or more terms with AddN, whose order depends on the threads' timing.
+_IN_PAIRS = tf.AggregationMethod.EXPERIMENTAL_TREE
 _MIN_FUSED_WEIGHTS = 500_000  # From here on, XLA's one pass over each weight repays compiling it.
 
 
@@ -51,7 +53,7 @@ class TensorFlowEngine(Engine):
         return {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
 
     def compile_updates(self, step: TrainStep, trimmed: Collection[str]) -> RunUpdates:
-        replica, local = _Replica(self._under_xla), self.replicas // self.workers
+        replica, local = _Replica(self._under_xla, self.replicas), self.replicas // self.workers
 
         def apply(summed: list[Tensor], rate: Tensor) -> Tensor:
             state = {name: tf.convert_to_tensor(one.value) for name, one in step.state.items()}
@@ -139,7 +141,7 @@ class TensorFlowEngine(Engine):
         concrete: dict[Any, Any] = {}
 
         def spec_of(name: str, rows: Tensor) -> Any:
-            rest = (None,) if name in trimmed else rows.shape[1:]
+            rest = (*rows.shape[1:-1], None) if name in trimmed else rows.shape[1:]
             return tf.TensorSpec((None if any_rows else rows.shape[0], *rest), rows.dtype)
 
         def call(batch: Features, *others: Tensor) -> Any:
@@ -177,6 +179,26 @@ def _share(batch: Features, parts: int) -> Features:
 @dataclasses.dataclass(frozen=True)
 class _Replica:
     under_xla: Callable[[Callable[..., Any]], Any]
+    count: int
+
+    def index(self) -> Tensor:
+        return tf.distribute.get_replica_context().replica_id_in_sync_group
+
+    def all_gather(self, rows: Tensor) -> Tensor:
+        if self.count == 1:
+            return rows
+        whole = tf.distribute.get_replica_context().all_gather(rows, axis=0)
+        return tf.ensure_shape(whole, (self.count * rows.shape[0], *rows.shape[1:]))
+
+    def value_and_gradient(
+        self, function: Callable[[Tensor], Tensor], at: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        value = function(at := tf.stop_gradient(at))
+        (gradient,) = tf.gradients(value, at, aggregation_method=_IN_PAIRS)
+        return value, tf.ensure_shape(tf.convert_to_tensor(gradient), at.shape)
+
+    def forward(self, function: Callable[[], Tensor]) -> Tensor:
+        return self.under_xla(function)()
 
     def all_sum(self, tensors: list[Tensor]) -> list[Tensor]:
         return list(tf.distribute.get_replica_context().all_reduce("SUM", tensors))
@@ -188,10 +210,8 @@ class _Replica:
 
         def compute() -> list[Tensor]:
             total, extra = loss()
-            # A tape adds three or more terms with AddN, whose order depends on the threads' timing.
-            in_pairs = tf.AggregationMethod.EXPERIMENTAL_TREE
             gradients = tf.gradients(
-                total, variables, aggregation_method=in_pairs, unconnected_gradients="zero"
+                total, variables, aggregation_method=_IN_PAIRS, unconnected_gradients="zero"
             )
             # An embedding's gradient lists a row once for each use. Adam must square their sum.
             pairs = zip(map(tf.convert_to_tensor, gradients), weights, strict=True)

@@ -1,0 +1,1 @@
+"""Metrics, their uncertainty, and the analysis of mistakes. Nothing here needs a framework."""
