@@ -257,6 +257,28 @@ def classify(tmp_path, letters):
 
 
 @pytest.fixture
+def prepare_rows(tmp_path, letters):
+    """Runs prepare_tagging, prepare_choice or prepare_pairs on paths, text, or a list of rows."""
+    counter = iter(range(1000))
+
+    def prepare_rows(task, train=None, dev=None, test=None, workers=1, **settings):
+        (home := tmp_path / f"{task}{next(counter)}").mkdir()
+        for split, source in (("train", train), ("dev", dev), ("test", test)):
+            source = json_lines(source) if isinstance(source, list) else source
+            if isinstance(source, str | bytes):
+                (home / split).write_bytes(source.encode() if isinstance(source, str) else source)
+                source = home / split
+            settings[f"{split}_file"] = source
+        defaults = {"output_dir": home / "out", "tokenizer": letters, "max_seq_length": 64}
+        config = getattr(shardmill, f"{task.title()}Config")(**defaults | settings)
+        options = shardmill.RunOptions(num_workers=workers, progress=False)
+        getattr(shardmill, f"prepare_{task}")(config, options)
+        return verified(config.output_dir)
+
+    return prepare_rows
+
+
+@pytest.fixture
 def ask(tmp_path, letters):
     """Builds questions from paths, text, a SQuAD object or a list of rows. Returns the folder."""
     counter = iter(range(1000))

@@ -245,3 +245,21 @@ def _gcs():
 def lists_of(tokens):
     """Returns each text's ids."""
     return [tokens.ids[a:b].tolist() for a, b in itertools.pairwise(tokens.bounds)]
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def sequences_of(folder, split="train"):
+    """Each example's rows of text, without spaces, and with "|" between a pair."""
+    records = records_of(folder, split)
+    pieces = (folder / "tokenizer" / "vocab.txt").read_text().replace("[SEP]", "|").split("\n")
+    return [
+        [
+            "".join(pieces[n].removeprefix("##") for n in ids[1 : mask.sum() - 1])
+            for ids, mask in zip(rows, masks, strict=True)
+            if mask.any()
+        ]
+        for rows, masks in zip(records["input_ids"], records["input_mask"], strict=True)
+    ]

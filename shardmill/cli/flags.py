@@ -15,7 +15,7 @@ from shardmill.config.prepare import RunOptions
 from shardmill.config.settings import BOOLEANS, Config, Setting, items_of
 from shardmill.errors import ShardmillError, explaining_os_errors
 
-_FEW_OWNERS = 2  # A flag that more commands have is more likely a typo for a similar one.
+_FEW_OWNERS = 3  # A flag that more commands have is more likely a typo for a similar one.
 _COUNTERPARTS = {"max_seq_length": "len_passage"}
 
 

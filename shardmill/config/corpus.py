@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from shardmill.config.hold_out import FractionsConfig
 from shardmill.config.prepare import OutputConfig
 from shardmill.config.reading import ReadingConfig
 from shardmill.config.settings import Config, setting
@@ -18,7 +19,7 @@ class CacheConfig(Config):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CorpusConfig(ReadingConfig, OutputConfig, CacheConfig):
+class CorpusConfig(FractionsConfig, ReadingConfig, OutputConfig, CacheConfig):
     """Turns raw dumps and other corpora into clean text, as Parquet or JSON Lines."""
 
     output_format: str = setting(
@@ -26,7 +27,7 @@ class CorpusConfig(ReadingConfig, OutputConfig, CacheConfig):
     )
     num_shards: int | None = setting(
         None,
-        help="Number of files to write. By default it depends on the amount of text.",
+        help="Number of files for the training split. By default it depends on its size.",
         minimum=1,
         maximum=99999,
     )
@@ -35,6 +36,14 @@ class CorpusConfig(ReadingConfig, OutputConfig, CacheConfig):
         help="Compression of the shards. With none, Parquet still uses zstd inside.",
         choices=("none", "gzip"),
     )
+
+    random_seed: int = setting(
+        12345, help="Seed of the choice of dev and test documents.", recorded_if_given=True
+    )
+
+    @property
+    def splits(self) -> list[str]:
+        return ["train", *self.held_out()]
 
     @property
     def is_jsonl(self) -> bool:

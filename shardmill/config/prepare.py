@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from shardmill.config.hold_out import FractionsConfig
 from shardmill.config.inputs import InputConfig
 from shardmill.config.settings import Config, Names, setting
 from shardmill.errors import ShardmillError
@@ -73,36 +74,9 @@ class PrepareConfig(OutputConfig):
     compression: str = setting("none", help="Compression of the shards.", choices=("none", "gzip"))
 
 
-def held_out_fraction(split: str) -> float:
-    """Declares `dev_fraction` or `test_fraction`."""
-    field: float = setting(
-        0.0,
-        help=f"Fraction of the training input to hold out as the {split} split. Copies of a text "
-        "stay on one side, and each label gets its share.",
-        minimum=0,
-        maximum=0.99,
-        recorded_if_given=True,
-    )
-    return field
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class HoldOutConfig(PrepareConfig):
-    """The settings of a command that can make its own dev and test splits."""
-
-    dev_fraction: float = held_out_fraction("dev")
-    test_fraction: float = held_out_fraction("test")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.dev_fraction + self.test_fraction >= 1:
-            raise ShardmillError(
-                "--dev_fraction and --test_fraction leave nothing to train on. Lower them."
-            )
-
-    def held_out(self) -> dict[str, float]:
-        fractions = {"dev": self.dev_fraction, "test": self.test_fraction}
-        return {split: fraction for split, fraction in fractions.items() if fraction}
+class HoldOutConfig(FractionsConfig, PrepareConfig):
+    """The settings of a command that divides its inputs so that each label gets its share."""
 
     @property
     def grouped_by(self) -> str | None:

@@ -38,11 +38,11 @@ class ReadingConfig(CleaningConfig):
         "auto",
         help="Format of the corpus: text with one sentence, one paragraph or one document (lines) "
         "per line; rows of JSON Lines, a JSON array, CSV or TSV, Parquet or Arrow; a crawl's WET "
-        "or WARC files; a MediaWiki dump; or WikiExtractor's output. By default it is detected "
-        "from the start of each file.",
+        "or WARC files; a MediaWiki dump; WikiExtractor's output; or the WikiText datasets. By "
+        "default it is detected from the start of each file.",
         choices=(
             *("auto", "sentences", "paragraphs", "lines", "jsonl", "json", "csv", "tsv"),
-            *("parquet", "arrow", "wet", "warc", "mediawiki", "wikiextractor"),
+            *("parquet", "arrow", "wet", "warc", "mediawiki", "wikiextractor", "wikitext"),
         ),
     )
     text_field: Names = setting(

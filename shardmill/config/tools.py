@@ -67,10 +67,11 @@ class VerifyConfig(ScanConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReportConfig(Config):
-    """Writes one HTML page about a dataset, a training run, or both."""
+    """Writes one HTML page about a dataset, training runs, or both."""
 
     data_dir: Names = setting(
-        help="A dataset's folder, a training run's folder, or one of each.", positional=True
+        help="The folders of a dataset, of training runs to compare, or of a sweep.",
+        positional=True,
     )
     output_file: str = setting("report.html", help="The page to write: local, s3:// or gs://.")
     split: str | None = _split()

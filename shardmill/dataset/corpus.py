@@ -17,9 +17,9 @@ class Corpus:
     manifest: Manifest
 
     @property
-    def split(self) -> dict[str, Any]:
-        """The manifest's entry for the only split."""
-        return dict(self.manifest["splits"]["train"])
+    def shards(self) -> list[dict[str, Any]]:
+        """The manifest's entries for the shards of all splits."""
+        return [shard for split in self.manifest["splits"].values() for shard in split["shards"]]
 
     def dropped(self) -> list[dict[str, Any]]:
         return read_dropped(self.root)

@@ -120,6 +120,8 @@ class _TextSplit(msgspec.Struct):
 
 class _TextSplits(msgspec.Struct, forbid_unknown_fields=True):
     train: _TextSplit
+    dev: _TextSplit | msgspec.UnsetType = msgspec.UNSET
+    test: _TextSplit | msgspec.UnsetType = msgspec.UNSET
 
 
 class CorpusManifest(msgspec.Struct):

@@ -6,6 +6,7 @@ in memory. An id has the bit `WORD_START` set if its token starts a word.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.rng import derive, uniform
@@ -85,15 +86,15 @@ def count_tokens(packed: Ids, starts: Ints) -> int:
 
 @compiled
 def document_stats(
-    packed: Ids, starts: Ints, unk_id: int, dev_key: int, dev_fraction: float
-) -> tuple[Ints, Ints, Bools, Bools]:
-    """Returns, per document: its tokens, its unknown tokens, if it can be cut, and if it is dev.
+    packed: Ids, starts: Ints, unk_id: int, split_key: int
+) -> tuple[Ints, Ints, Bools, NDArray[np.float64]]:
+    """Returns, per document: its tokens, its unknown tokens, if it can be cut, and a draw.
 
-    The split depends only on the digest, so copies of a document never land in different splits.
+    The draw chooses its split. It depends only on the digest, so copies of a document share it.
     """
     count = len(starts)
     sizes, unknown = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    cuttable, dev = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    cuttable, draws = np.zeros(count, np.bool_), np.zeros(count)
     for document in range(count):
         ends, tokens, _ = open_at(packed, starts[document])
         sizes[document] = len(tokens)
@@ -102,5 +103,5 @@ def document_stats(
         cuttable[document] = len(ends) > 1 or len(tokens) >= LONG_WORD_PIECES
         for token in tokens[1:LONG_WORD_PIECES]:
             cuttable[document] |= starts_word(token)
-        dev[document] = uniform(dev_key, digest_at(packed, starts[document])) < dev_fraction
-    return sizes, unknown, cuttable, dev
+        draws[document] = uniform(split_key, digest_at(packed, starts[document]))
+    return sizes, unknown, cuttable, draws

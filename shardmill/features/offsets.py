@@ -17,7 +17,10 @@ _WAYS: tuple[Callable[[str], int], ...] = (
 
 
 def recounted(text: str, offset: int) -> list[int]:
-    """Returns the place in `text` that `offset` stands for in each known way of counting."""
+    """Returns the place in `text` that `offset` stands for in each known way of counting.
+
+    The two commonest ways come first.
+    """
     places = range(len(text) + 1)
     return [
         bisect.bisect_right(places, offset, key=lambda at: size(text[:at])) - 1 for size in _WAYS

@@ -20,6 +20,10 @@ from tests.training.conftest import SMALL
 
 SPECS = {
     "classification": {"labels": ("dry", "wet", "<b>icy</b>"), "num_texts": 1},
+    "multi_label": {"labels": ("dry", "wet", "icy"), "num_texts": 1},
+    "tagging": {"labels": ("O", "B-X", "I-X", "B-Y", "I-Y"), "num_texts": 1},
+    "choice": {},
+    "pairs": {"num_texts": 1, "prompts": {"query": "q: "}},
     "regression": {"num_texts": 2},
     "pretraining": {"objective": "sop"},
     "squad": {"objective": "answerability", "doc_stride": 9, "null_score_diff_threshold": 9.0},

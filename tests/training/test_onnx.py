@@ -14,6 +14,7 @@ NAMES = {"attention_mask": "input_mask", "token_type_ids": "segment_ids"}
 OTHERS = [
     *(("bert", "regression"), ("albert", "pretraining"), ("distilbert", "nq")),
     *(("roberta", "squad"), ("tapas", "table_qa"), ("tapas", "table_entailment")),
+    *(("bert", "tagging"), ("bert", "multi_label"), ("bert", "pairs"), ("bert", "choice")),
 ]
 
 
@@ -31,6 +32,7 @@ def test_onnx_runtime_gives_our_outputs_at_any_batch_size_and_length(
     rng = np.random.default_rng(0)
     for size, length in ((1, 7), (3, 41)):
         mask = np.arange(length) < np.linspace(length, 5, size)[:, None]
+        mask = np.stack([mask] * (1 + size), axis=1) if task == "choice" else mask
         inputs = {one.name: rng.integers(2, size=mask.shape) * mask for one in session.get_inputs()}
         inputs |= {
             "input_ids": rng.integers(5, 60, mask.shape),

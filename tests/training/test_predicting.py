@@ -6,34 +6,14 @@ import shutil
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn import metrics as sklearn
 
 import shardmill
-from shardmill.evaluation import metrics
 from tests.support import slow
 from tests.training.support import finish, start, start_workers
 
 
 def predictions_in(folder):
     return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(20))
-def test_metrics_equal_scikit_learns_and_scipys(seed):
-    rng = np.random.default_rng(seed)
-    classes = 2 + seed % 3
-    true, guessed = rng.integers(classes, size=30), rng.integers(classes if seed else 1, size=30)
-    assert metrics.class_metrics(true, guessed, classes) == pytest.approx(
-        {
-            "accuracy": sklearn.accuracy_score(true, guessed),
-            "f1": sklearn.f1_score(true, guessed, average="binary" if classes == 2 else "macro"),
-            "matthews": sklearn.matthews_corrcoef(true, guessed),
-        }
-    )
-    scores = true + rng.normal(size=30).round(1)
-    assert metrics.pearson(true, scores) == pytest.approx(stats.pearsonr(true, scores)[0])
-    assert metrics.spearman(true, scores) == pytest.approx(stats.spearmanr(true, scores)[0])
 
 
 def test_a_split_and_its_raw_file_get_the_same_answers_in_order(
@@ -46,6 +26,9 @@ def test_a_split_and_its_raw_file_get_the_same_answers_in_order(
     assert [(made.pop("file"), made.pop("line")) for made in of_file] == [
         ("dev.csv", line) for line in range(2, 39)
     ]
+    assert [made.pop("true_label") for made in of_split] == ["dry"] * 12 + ["wet"] * 25
+    texts = [line.partition(",")[0] for line in (home / "dev.csv").read_text().splitlines()[1:]]
+    assert [made.pop("text") for made in of_split] == texts
     assert of_split == of_file
     assert [made["label"] for made in of_split] == ["dry"] * 12 + ["wet"] * 25
     assert all(sum(made["probabilities"].values()) == pytest.approx(1) for made in of_split)

@@ -1,3 +1,4 @@
+import base64
 import concurrent.futures
 import contextlib
 import http.client
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 import shardmill
@@ -83,12 +85,13 @@ def test_2000_requests_from_16_clients_get_the_answers_of_single_ones(grappler, 
         (b'{"instances":\n[', 400, "line 2, column 2"),
         (b"\xff\xff\xff", 400, "not UTF-8"),
         (b"[" * 19_000, 400, "too deep"),
-        ([], 400, 'no "instances"'),
+        ([], 400, 'either "instances" or "inputs"'),
         ({"instances": "rain"}, 400, "must be a list"),
-        ({"instances": [], "inputs": 1}, 400, "'inputs'"),
+        ({"instances": [], "outputs": 1}, 400, "'outputs'"),
+        ({"inputs": {"text": "a"}}, 400, "must be a list"),
         ({"instances": ["a", 7]}, 400, "Instance 1: it must be an object"),
-        ({"instances": [{"question": "a"}]}, 400, "takes 'text', 'text_pair', and no 'question'"),
-        ({"instances": [{"text_pair": "a"}]}, 400, "lacks 'text'"),
+        ({"instances": [{"question": "a"}]}, 400, "takes 'text', and no 'question'"),
+        ({"instances": [{}]}, 400, "lacks 'text'"),
         ({"instances": [{"text": ["a"]}]}, 400, "text must be text, not list"),
         ({"instances": [{"text": "\ud800"}]}, 400, "half a character"),
         ({"instances": ["a"] * 257}, 413, "--max_instances=256"),
@@ -105,6 +108,54 @@ def test_a_bad_request_names_its_cause_and_leaves_the_server_well(port, body, st
     assert got == status and words in reply["error"]
     assert call(port, path="/healthz") == (200, {"status": "ok", "task": "classification"})
     assert call(port, {"instances": ["rain"]})[0] == 200
+
+
+def test_columns_ids_and_top_k_are_served(port):
+    rows = call(
+        port, {"instances": [{"id": 7, "text": "a"}, {"id": "b", "text": "rain"}], "top_k": 1}
+    )
+    columns = call(port, {"inputs": {"text": ["a", "rain"]}})[1]["outputs"]
+    assert rows[1]["predictions"] == [
+        {"id": id, "label": label, "probabilities": {label: chances[label]}}
+        for id, label, chances in zip(
+            (7, "b"), columns["label"], columns["probabilities"], strict=True
+        )
+    ]
+
+
+@slow
+def test_half_a_header_is_not_waited_for_and_embeddings_have_the_usual_shape(letters, tmp_path):
+    model = random_model(tmp_path, letters, "pairs")
+    with serving(model) as port, socket.create_connection(("127.0.0.1", port), 30) as idle:
+        idle.sendall(b"POST /v1/embeddings HTTP/1.1\r\nHo")
+        asked = {"model": "m", "input": ["a", "the rain"]}
+        reply = call(port, asked, "/v1/embeddings")[1]
+        packed = call(port, asked | {"encoding_format": "base64"}, "/v1/embeddings")[1]
+        expected = shardmill.load_model(model).predict(asked["input"])
+        assert (reply["object"], reply["usage"]) == (
+            "list",
+            {"prompt_tokens": 7, "total_tokens": 7},
+        )
+        for number, (one, other) in enumerate(zip(reply["data"], packed["data"], strict=True)):
+            vector = pytest.approx(expected[number]["embedding"], abs=1e-6)
+            assert one == {"object": "embedding", "index": number, "embedding": vector}
+            assert np.frombuffer(base64.b64decode(other["embedding"]), "<f4").tolist() == vector
+        assert idle.recv(1) == b""
+
+
+@slow
+def test_a_reply_with_many_labels_is_streamed_while_health_is_answered(letters, tmp_path):
+    labels = [f"label {number}" for number in range(50_000)]
+    with (
+        serving(random_model(tmp_path, letters, "classification", labels=labels)) as port,
+        contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as client,
+    ):
+        client.request("POST", PREDICT, json.dumps({"instances": ["a"] * 12}))
+        reply = client.getresponse()
+        assert reply.chunked and call(port, path="/healthz")[0] == 200
+        assert [len(one["probabilities"]) for one in json.load(reply)["predictions"]] == [
+            50_000
+        ] * 12
 
 
 def test_overload_gives_503_and_passes(port):

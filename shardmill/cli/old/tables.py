@@ -48,6 +48,7 @@ def _create_data(flags: ScriptFlags, folder: str) -> None:
             data_dir=flags.input_dir,
             compression="gzip" if flags.compression_type else "none",
             write_interactions="binary",
+            cell_values="tapas",
         )
         dataset = build_dataset("prepare_tables", config, flags, folder)
         for split in dataset.listed_splits():

@@ -20,10 +20,10 @@ from shardmill.pipelines.build import Build
 from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.read.dedup import Duplicates
 from shardmill.pipelines.read.documents import EMPTY, SliceReader
+from shardmill.pipelines.read.hold_out import keyed_hashes
 from shardmill.readers.corpora.documents import Documents
 
 CLEAN = Stage("clean", "Cleaning", "bytes")
-SPLIT = "train"
 
 _CODEC = "zstd"
 _STORED = pa.schema(
@@ -38,34 +38,42 @@ def clean_slice(
     build: Build[CorpusConfig], attempt: Attempt, unit: CorpusSlice, *duplicates: Duplicates
 ) -> dict[str, Any]:
     build.require_same_versions()
-    reader = SliceReader(build.config, unit, [SPLIT])
+    reader = SliceReader(build.config, unit, build.config.splits)
     with attempt.publishing(_name(attempt.unit)) as output:
         for extent, batches in reader.extents(attempt, duplicates):
             for documents in batches:
-                if len(rows := _rows_of(documents, reader)):
+                for split, rows in _rows_by_split(build.config, documents, reader):
                     data = rows.serialize()
                     stored = pa.compress(data, _CODEC, asbytes=True)
-                    header = [extent.origin.file.name, len(rows), data.size, len(stored)]
+                    header = [split, extent.origin.file.name, len(rows), data.size, len(stored)]
                     output.write(f"{json.dumps(header)}\n".encode() + stored)
     return reader.result()
 
 
-def _rows_of(documents: Documents, reader: SliceReader) -> Any:
+def _rows_by_split(
+    config: CorpusConfig, documents: Documents, reader: SliceReader
+) -> Iterator[tuple[str, Any]]:
     texts = documents.texts()
-    sizes = texts.ends - texts.starts
-    reader.use(SPLIT, documents, sizes > 0, text_bytes=sizes)
+    sizes, contents = texts.ends - texts.starts, texts.as_bytes()
     drops = [(place, EMPTY, "it has no text") for place in np.flatnonzero(sizes == 0).tolist()]
     for issue in documents.issues(drops):
-        reader.drop(SPLIT, issue)
+        reader.drop("train", issue)
     columns = {name: documents.column(name) for name in ("id", "url", "language", "suffix")}
-    rows = pa.record_batch({**columns, "text": texts.as_bytes(), "line": documents.lines}, _STORED)
-    return rows if sizes.all() else rows.filter(sizes > 0)
+    rows = pa.record_batch({**columns, "text": contents, "line": documents.lines}, _STORED)
+    draws = np.zeros(len(sizes))
+    if config.held_out():
+        draws = keyed_hashes(contents, config.random_seed) / 2.0**64
+    for split, own in config.masks_of_splits(draws).items():
+        reader.use(split, documents, used := own & (sizes > 0), text_bytes=sizes)
+        if used.any():
+            yield split, rows if used.all() else rows.filter(used)
 
 
 @dataclasses.dataclass(frozen=True)
 class StoredRange:
-    """Some of the documents that a unit stored. `lines_before` is for the file it starts in."""
+    """Some of a split's documents in one unit. `lines_before` is for the file it starts in."""
 
+    split: str
     unit: int
     documents: range
     lines_before: Mapping[str, int]
@@ -75,8 +83,9 @@ class StoredRange:
         first, stop, seen = self.documents.start, self.documents.stop, 0
         with files.open_file(folder.path(_name(self.unit)), files.MAX_READ_BYTES) as stream:
             while seen < stop:
-                file, count, size, stored = json.loads(stream.readline())
-                if seen + count <= first:
+                split, file, count, size, stored = json.loads(stream.readline())
+                count *= split == self.split
+                if not count or seen + count <= first:
                     stream.seek(stored, io.SEEK_CUR)
                 else:
                     data = pa.decompress(stream.read(stored), size, _CODEC)

@@ -10,7 +10,7 @@ from shardmill.config.prepare import RunOptions
 from shardmill.dataset.folder import DatasetFolder
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import explaining_os_errors
-from shardmill.pipelines.corpus.cleaning import CLEAN, SPLIT, clean_slice
+from shardmill.pipelines.corpus.cleaning import CLEAN, clean_slice
 from shardmill.pipelines.corpus.estimate import estimate_corpus
 from shardmill.pipelines.corpus.plan import plan_corpus
 from shardmill.pipelines.corpus.writing import WriteCorpus
@@ -38,7 +38,7 @@ class PrepareCorpus(Prepare[CorpusConfig]):
         estimate = functools.partial(estimate_corpus, corpus.sources, folder.root)
         self._own_output = OwnOutput(WriteCorpus, estimate)
         reading = ReadStage(CLEAN, clean_slice, plan_corpus)
-        super().__init__(config, inputs, [SPLIT], corpus.settings, reading)
+        super().__init__(config, inputs, config.splits, corpus.settings, reading)
         for warning in config.warnings():
             _log.warning(warning)
 

@@ -12,7 +12,7 @@ from shardmill.builds.ledger import Attempt
 from shardmill.config.corpus import CorpusConfig
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.corpus.cleaning import SPLIT, StoredRange, clean_slice
+from shardmill.pipelines.corpus.cleaning import StoredRange, clean_slice
 from shardmill.pipelines.corpus.plan import CorpusShard, count_shards
 from shardmill.pipelines.corpus.writing import write_shard
 from shardmill.pipelines.plan.costs import StageCost
@@ -28,7 +28,8 @@ def estimate_corpus(
     workers: int,
 ) -> dict[str, Any]:
     """`build` writes to a temporary folder, and `output` is the real one."""
-    config = dataclasses.replace(build.config, cache_dir=None)
+    config = dataclasses.replace(build.config, cache_dir=None, dev_fraction=0, test_fraction=0)
+    shares = {"train": 1 - sum(build.config.held_out().values()), **build.config.held_out()}
     build, samples = (
         dataclasses.replace(build, config=config),
         sample_sources(sources, config, build.folder.root),
@@ -39,9 +40,11 @@ def estimate_corpus(
         clean = functools.partial(clean_slice, build)
         clean(Attempt(build.folder, number), CorpusSlice(name, sample.extents, 0, 0))  # Loads code.
         attempt, started = Attempt(build.folder, number), time.process_time()
-        counts = clean(attempt, CorpusSlice(name, sample.extents, 0, 0))["tallies"][SPLIT]["counts"]
+        counts = clean(attempt, CorpusSlice(name, sample.extents, 0, 0))["tallies"]["train"][
+            "counts"
+        ]
         cleaned, kept = time.process_time(), range(counts.get("inputs_used", 0))
-        shard = CorpusShard("sample", [StoredRange(number, kept, {})])
+        shard = CorpusShard("train", "sample", [StoredRange("train", number, kept, {})])
         counts["bytes"] = write_shard(config, Attempt(build.folder, number), shard)["bytes"]
         counts["stored"] = sum(one["bytes"] for one in attempt.outputs.values())
         cleaning += sample.factor * (cleaned - started)
@@ -54,8 +57,9 @@ def estimate_corpus(
     shards = config.num_shards or count_shards(int(totals["text_bytes"]))
     reads = read.units + shards + math.ceil(totals["stored"] / files.MAX_READ_BYTES)
     write = StageCost(shards, reads, 1, totals["stored"], totals["bytes"], writing)
-    split = {key: round(totals[key]) for key in ("inputs_read", "inputs_used", "bytes")}
+    counted = {key: totals[key] for key in ("inputs_read", "inputs_used", "bytes")}
+    counted["examples"] = totals["inputs_used"]
     whole = sum(sample.factor * sample.size for sample in samples.values())
     share = sum(sample.size for sample in samples.values()) / max(1, whole)
-    splits = {SPLIT: split | {"examples": split["inputs_used"]}}
+    splits = {n: {k: round(own * v) for k, v in counted.items()} for n, own in shares.items()}
     return summary_of(splits, [*before, read, write], inputs, output, workers, share)

@@ -3,13 +3,15 @@
 import bisect
 import dataclasses
 import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill.builds.ledger import Receipts
 from shardmill.builds.tally import Tally
 from shardmill.config.corpus import CorpusConfig
+from shardmill.errors import ShardmillError, counted
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.corpus.cleaning import SPLIT, StoredRange
+from shardmill.pipelines.corpus.cleaning import StoredRange
 from shardmill.pipelines.plan.checks import require_documents, require_usable
 from shardmill.pipelines.read.documents import EXPECTED_DROPS, CorpusTotals, doubtful_warning
 
@@ -18,6 +20,7 @@ _MIN_SHARD_BYTES, _MAX_SHARD_BYTES, _SHARDS_FOR_BALANCE = 16 << 20, 256 << 20, 6
 
 @dataclasses.dataclass(frozen=True)
 class CorpusShard:
+    split: str
     name: str
     ranges: list[StoredRange]
 
@@ -26,40 +29,59 @@ class CorpusShard:
 class CorpusPlan:
     """`header` has the manifest's keys that cleaning has settled."""
 
-    tally: Tally
+    tallies: dict[str, Tally]
     header: dict[str, Any]
     shards: list[CorpusShard]
 
 
 def plan_corpus(build: Build[CorpusConfig], receipts: Receipts) -> CorpusPlan:
-    config, totals = build.config, CorpusTotals(build.config, [SPLIT])
-    counts, lines_before, doubtful = [], [], []
+    config, totals = build.config, CorpusTotals(build.config, build.config.splits)
+    counts, lines_before, doubtful = {split: list[int]() for split in config.splits}, [], []
     for result in totals.add_each(receipts):
-        counts.append(result["tallies"][SPLIT]["counts"].get("inputs_used", 0))
+        for split, own in counts.items():
+            own.append(result["tallies"][split]["counts"].get("inputs_used", 0))
         lines_before.append({file: totals.lines_before[file] for file in list(result["lines"])[:1]})
         doubtful += result["doubtful"]
-    tally = totals.tallies[SPLIT]
-    require_documents(tally, EXPECTED_DROPS)
+    _require_every_split({split: sum(own) for split, own in counts.items()})
+    require_documents(totals.tallies["train"], EXPECTED_DROPS)
     require_usable(build, totals.tallies, EXPECTED_DROPS)
 
-    bounds = [0, *itertools.accumulate(counts)]
-    count = config.num_shards or min(bounds[-1], count_shards(tally.counts["text_bytes"]))
-    suffix = config.output_format + ".gz" * (config.compression == "gzip" and config.is_jsonl)
     shards = []
-    for number in range(count):
-        first, stop = (bounds[-1] * place // count for place in (number, number + 1))
-        units = range(bisect.bisect_right(bounds, first) - 1, bisect.bisect_left(bounds, stop))
-        wanted = {
-            u: range(max(0, first - bounds[u]), min(counts[u], stop - bounds[u])) for u in units
-        }
-        ranges = [StoredRange(unit, own, lines_before[unit]) for unit, own in wanted.items() if own]
-        shards.append(CorpusShard(f"{SPLIT}-{number:05d}-of-{count:05d}.{suffix}", ranges))
-
+    for split, own in counts.items():
+        usual = min(sum(own), count_shards(totals.tallies[split].counts["text_bytes"]))
+        count = config.num_shards if config.num_shards and split == "train" else usual
+        suffix = config.output_format + ".gz" * (config.compression == "gzip" and config.is_jsonl)
+        for number, wanted in enumerate(_even_ranges(own, count)):
+            ranges = [
+                StoredRange(split, u, rows, lines_before[u]) for u, rows in wanted.items() if rows
+            ]
+            shards.append(
+                CorpusShard(split, f"{split}-{number:05d}-of-{count:05d}.{suffix}", ranges)
+            )
     warnings = [*config.warnings(), *totals.warnings()]
     warnings += [doubtful_warning(file) for file in doubtful[:1]]
-    if (empty := count - bounds[-1]) > 0:
-        warnings.append(f"{empty} of the {count} shards are empty. Lower --num_shards.")
-    return CorpusPlan(tally, {**totals.manifest_keys(), "warnings": warnings}, shards)
+    if (empty := (config.num_shards or 0) - sum(counts["train"])) > 0:
+        warnings.append(f"{empty} of the {config.num_shards} shards are empty. Lower --num_shards.")
+    return CorpusPlan(totals.tallies, {**totals.manifest_keys(), "warnings": warnings}, shards)
+
+
+def _require_every_split(documents: Mapping[str, int]) -> None:
+    for split in (name for name, count in documents.items() if not count):
+        if total := sum(documents.values()):
+            way = "Lower the fractions" if split == "train" else f"Raise --{split}_fraction"
+            raise ShardmillError(
+                f"None of the {counted(total, 'document')} fell to the {split} split. {way}, or "
+                "pass --input_format=lines if each line is a document."
+            )
+
+
+def _even_ranges(counts: Sequence[int], shards: int) -> Iterator[dict[int, range]]:
+    """Yields the documents that each shard takes from each unit."""
+    bounds = [0, *itertools.accumulate(counts)]
+    for number in range(shards):
+        first, stop = (bounds[-1] * place // shards for place in (number, number + 1))
+        units = range(bisect.bisect_right(bounds, first) - 1, bisect.bisect_left(bounds, stop))
+        yield {u: range(max(0, first - bounds[u]), min(counts[u], stop - bounds[u])) for u in units}
 
 
 def count_shards(text_bytes: int) -> int:

@@ -15,9 +15,8 @@ from shardmill.builds.ledger import Attempt, Receipts, Sink
 from shardmill.builds.manifest import dropped_lines, input_counts
 from shardmill.config.corpus import CorpusConfig
 from shardmill.dataset.folder import DROPPED
-from shardmill.dataset.manifest import CORPUS, Manifest
+from shardmill.dataset.manifest import CORPUS, Manifest, split_sizes
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.corpus.cleaning import SPLIT
 from shardmill.pipelines.corpus.plan import CorpusPlan, CorpusShard
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.pipelines.write.commit import commit
@@ -92,19 +91,22 @@ def _commit(
 
 def _describe(build: Build[CorpusConfig], written: Receipts, plan: CorpusPlan) -> Manifest:
     """Returns the manifest, and writes the list of dropped inputs."""
-    tally, shards = plan.tally, [receipt.result for receipt in written]
-    if (examples := sum(shard["examples"] for shard in shards)) != tally.counts["inputs_used"]:
-        raise AssertionError(f"The shards do not add up to the documents that were kept: {tally}")
-    build.ledger.publish(DROPPED, dropped_lines({SPLIT: tally}))
-    split = {"examples": examples, **input_counts(SPLIT, tally), "shards": shards}
+    splits = {}
+    for split, tally in plan.tallies.items():
+        shards = [one.result for one in written if plan.shards[one.unit].split == split]
+        if (examples := sum(shard["examples"] for shard in shards)) != tally.counts["inputs_used"]:
+            raise AssertionError(f"The shards do not add up to the documents kept: {tally}")
+        splits[split] = {"examples": examples, **input_counts(split, tally), "shards": shards}
+        splits[split]["stats"] = {"text_bytes": tally.counts["text_bytes"]}
+    build.ledger.publish(DROPPED, dropped_lines(plan.tallies))
     return {
         "format_version": 2,
         "task": CORPUS,
         "output_format": build.config.output_format,
         "compression": build.config.compression,
         "sources": list(build.config.sources()),
-        "train_data_size": examples,
+        **split_sizes(splits),
         "config": build.settings,
         **plan.header,
-        "splits": {SPLIT: split | {"stats": {"text_bytes": tally.counts["text_bytes"]}}},
+        "splits": splits,
     }

@@ -8,7 +8,7 @@ takes the last.
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -87,8 +87,12 @@ def _hash(
 
 
 def _hashes(texts: Iterable[str], seed: int) -> Hashes:
-    salted = (f"{seed} {text}".encode(errors="replace") for text in texts)
-    return np.frombuffer(b"".join(hashlib.sha256(one).digest()[:8] for one in salted), "<u8")
+    return keyed_hashes((text.encode(errors="replace") for text in texts), seed)
+
+
+def keyed_hashes(texts: Iterable[bytes], seed: int) -> Hashes:
+    digests = (hashlib.sha256(b"%d %b" % (seed, text)).digest()[:8] for text in texts)
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def _divide(build: Build[HoldOutConfig], receipts: Receipts, chunks: Chunks) -> Chunks:
@@ -101,7 +105,8 @@ def _divide(build: Build[HoldOutConfig], receipts: Receipts, chunks: Chunks) -> 
     divided: dict[str, list[ChunkLocation[Any]]] = {split: [] for split in ("train", *fractions)}
     filled = set()
     for chunk, own in zip(training, stored, strict=True):
-        for split, wanted in _masks(position_of(*own.columns("keys")), fractions).items():
+        positions = position_of(*own.columns("keys"))
+        for split, wanted in build.config.masks_of_splits(positions).items():
             if wanted.any() or split == "train":
                 divided[split].append(chunk.for_split(split, wanted))
             filled |= {split} if wanted.any() else set()
@@ -113,12 +118,6 @@ def _divide(build: Build[HoldOutConfig], receipts: Receipts, chunks: Chunks) -> 
         )
     others = (chunk for chunk in chunks if chunk.source.file.split != "train")
     return [*(chunk for own in divided.values() for chunk in own), *others]
-
-
-def _masks(positions: NDArray[Any], fractions: Mapping[str, float]) -> dict[str, NDArray[Any]]:
-    held = {"dev": positions < fractions.get("dev", 0)}
-    held["test"] = 1 - positions < fractions.get("test", 0)
-    return {"train": ~(held["dev"] | held["test"]), **{split: held[split] for split in fractions}}
 
 
 @dataclasses.dataclass(frozen=True)

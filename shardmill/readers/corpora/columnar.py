@@ -19,9 +19,9 @@ from shardmill.readers.corpora.rows import (
     field_among,
 )
 from shardmill.readers.json_objects import UnreadableInput
-from shardmill.readers.tabular.parquet_rows import as_binary, parquet_in
+from shardmill.readers.tabular.parquet_rows import as_binary, batches_of, parquet_in
 
-_BATCH_ROWS = 64  # A row's size is not known before it is decoded.
+_BATCH_ROWS = 64
 
 
 def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, int], ...]:
@@ -32,8 +32,12 @@ def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, in
     """
     with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
         name, as_bytes = _text_column(parquet.schema_arrow, origin.file.path, fields)
-        first = next(parquet.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False), None)
-        least = first[name].cast(as_bytes).nbytes // len(first) // 4 if first else 0
+        rows = size = 0
+        for batch in batches_of(parquet, [name], most=_BATCH_ROWS):
+            rows, size = rows + len(batch), size + batch[name].cast(as_bytes).nbytes
+            if rows >= _BATCH_ROWS:
+                break
+        least = size // max(1, rows) // 4
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         return tuple((g.num_rows, max(_size_of(g, name), least * g.num_rows)) for g in groups)
 
@@ -52,7 +56,7 @@ def read_parquet(extent: Extent, fields: Sequence[str]) -> Iterator[Documents]:
         group = parquet.metadata.row_group(extent.group)
         per_window = corpus_files.WINDOW_BYTES * group.num_rows // max(1, _size_of(group, name))
         step = _BATCH_ROWS * max(1, per_window * 3 // 4 // _BATCH_ROWS)
-        for batch in parquet.iter_batches(_BATCH_ROWS, [extent.group], names, use_threads=False):
+        for batch in batches_of(parquet, names, [extent.group], _BATCH_ROWS):
             first, stop = max(at, extent.first), min(at + len(batch), extent.stop)
             if first < stop:
                 _add_rows(rows, batch[first - at : stop - at], name, as_bytes, first - base)

@@ -15,6 +15,7 @@ from shardmill.text_encoding import TextFormat
 WINDOW_BYTES = 256 * 1024
 
 SENTENCES, PARAGRAPHS, LINES = "sentences", "paragraphs", "lines"
+WIKITEXT = "wikitext"
 JSONL, PARQUET = "jsonl", "parquet"
 WIKI, WIKI_JSON = "wikiextractor", "wikiextractor_json"
 WARC, WET, MEDIAWIKI = "warc", "wet", "mediawiki"

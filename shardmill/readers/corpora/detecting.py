@@ -98,7 +98,7 @@ def _text_format(text: str, apparent: str, named: str, path: str) -> str:
         return named
     if not text.strip():
         return named if named in (corpus_files.JSONL, *_RAW) else corpus_files.SENTENCES
-    if named == corpus_files.CSV:
+    if named in (corpus_files.CSV, corpus_files.WIKITEXT):
         return named
     if apparent == corpus_files.JSONL and named in ("auto", corpus_files.WIKI, corpus_files.JSON):
         is_wiki = named == corpus_files.WIKI or _WIKI_JSON.match(text)

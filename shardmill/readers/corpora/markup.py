@@ -7,10 +7,11 @@ from shardmill.readers.corpora import corpus_files
 _OBJECT = r'\{\s*"[^"\n]*"\s*:'
 _PATTERNS = {
     corpus_files.MEDIAWIKI: r"\s*+(<\?xml[^>]*>\s*+)?<mediawiki\b",
-    corpus_files.JSON: rf"\s*+(\[\s*+|(?=\{{ *\n)){_OBJECT}",
+    corpus_files.JSON: rf"\s*+(```\w*\s++)?(\[\s*+|(?=\{{ *\n)){_OBJECT}",
     # The first object may follow a title line, or the end of a truncated row.
     corpus_files.JSONL: rf"\s*+(?:[^\n]*+\n\s*+)?{_OBJECT}",
     corpus_files.WIKI: r'\s*+<doc id="',
+    corpus_files.WIKITEXT: r"\s*+= [^=\n][^\n]* = ?\n+ ?\n",
 }
 _TABLE = re.compile(r"\.[ct]sv(\.\w+)?$", re.IGNORECASE)
 

@@ -108,7 +108,7 @@ def _parsed(passage: Passage, origin: CorpusFile, config: ReadingConfig) -> Iter
         return mediawiki.parse_pages(passage, 0, mediawiki.site_of(origin.header.encode()))
     if format == corpus_files.WIKI:
         return parse_wiki(passage, 0)
-    return [parse_text(passage, 0, one_on_each_line=format == corpus_files.LINES)]
+    return [parse_text(passage, 0, format)]
 
 
 def _unwrapped(documents: Documents) -> Documents:

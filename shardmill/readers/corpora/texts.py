@@ -10,7 +10,7 @@ from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.cutting import lines_in, lines_to_cut_after
 from shardmill.readers.corpora.documents import DocumentBuilder, Documents, non_blank
-from shardmill.readers.corpora.windows import BEFORE_WIKI_DOCUMENT, Passage
+from shardmill.readers.corpora.windows import BEFORE_WIKI_DOCUMENT, BEFORE_WIKITEXT_TITLE, Passage
 from shardmill.tokenization.batches import as_array
 
 _ENTITIES = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"'}
@@ -20,7 +20,7 @@ _WIKI_NAMES = re.compile(rb'<doc id="([^"]*)"(?: url="([^"]*)")?')
 _WIKI_END = re.compile(rb"\n</doc>[ \t\r]*(?=\n)")
 
 
-def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents:
+def parse_text(passage: Passage, line: int, format: str) -> Documents:
     """Returns the documents in a passage of plain text.
 
     Blank lines are found before repair, so a line of only invalid bytes does not end its document.
@@ -29,7 +29,10 @@ def parse_text(passage: Passage, line: int, one_on_each_line: bool) -> Documents
     filled, (data, repaired) = non_blank(lines), repaired_text(passage, line)
     lines = lines_in(as_array(data)) if repaired else lines
     numbers, sentences = np.flatnonzero(filled), lines.select(filled)
-    opening = (np.diff(numbers, prepend=-2) > 1) | one_on_each_line
+    opening = (np.diff(numbers, prepend=-2) > 1) | (format == corpus_files.LINES)
+    if format == corpus_files.WIKITEXT:  # Only an article's title opens one, and no other heading.
+        titles = [found.end() for found in BEFORE_WIKITEXT_TITLE.finditer(data)]
+        opening = np.isin(sentences.starts, [*sentences.starts[:1], *titles])
     bounds = np.append(np.flatnonzero(opening), len(numbers))
     long = (
         sentences.ends[bounds[1:] - 1] - sentences.starts[bounds[:-1]] > corpus_files.WINDOW_BYTES

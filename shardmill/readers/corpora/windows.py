@@ -26,6 +26,7 @@ _SPACES = (
 BLANK = re.compile(_SPACES)
 BEFORE_BLANK_LINE = re.compile(rb"\n(?=" + _SPACES + rb"\n)")
 BEFORE_WIKI_DOCUMENT = re.compile(rb'\n(?=(?:\xef\xbb\xbf)?<doc id=")')
+BEFORE_WIKITEXT_TITLE = re.compile(rb"\n(?= ?= [^=\n][^\n]{0,1000} = ?\r?\n ?\r?\n)")
 _BETWEEN_DOCUMENTS = re.compile(rb"\n" + _SPACES + rb"\n\s*+\S")
 _SEARCHED_WINDOWS = 8
 _HEADER_WINDOWS = 2  # These are kept at the start of a record, however long it is.
@@ -34,6 +35,7 @@ _DOCUMENT_ENDS = {
     corpus_files.PARAGRAPHS: BEFORE_BLANK_LINE,
     corpus_files.LINES: re.compile(rb"\n"),
     corpus_files.WIKI: BEFORE_WIKI_DOCUMENT,
+    corpus_files.WIKITEXT: BEFORE_WIKITEXT_TITLE,
 }
 WARC_MARKER = b"\r\n\r\nWARC/1."
 _MARKERS = {

@@ -32,6 +32,7 @@ class DelimitedFile(RowFile):
     """A TSV or CSV file whose rows have `width` fields, and start `skip` bytes in, at `line`.
 
     `places` gives each role's field index. `quoted` is None until `detect_options` has decided it.
+    `backslashes` says that its first rows escape quotes in that way.
     """
 
     text: TextFile
@@ -43,6 +44,7 @@ class DelimitedFile(RowFile):
     places: Mapping[str, int]
     skip: int
     line: int
+    backslashes: bool
 
     @property
     def form(self) -> str:
@@ -73,7 +75,7 @@ class DelimitedFile(RowFile):
 
     def parse(self, data: bytes, line: int) -> Rows:
         data, repaired = repair_utf8(data, line)
-        fields = split_fields(data, self.separator, bool(self.quoted))
+        fields = split_fields(data, self.separator, bool(self.quoted), self.backslashes)
         lines, fitting = line + fields.lines, self._fitting(fields)
         columns = {
             # A row that is too short gets another row's cell here, and is dropped below.
@@ -102,7 +104,7 @@ class DelimitedFile(RowFile):
         size = whole_lines(data, line)
         if not self.quoted or b'"' not in data:
             return size
-        closed = split_fields(data[:size], self.separator, True, final=False).size
+        closed = split_fields(data[:size], self.separator, True, self.backslashes, final=False).size
         # A quote that is still open after the longest row is a stray one.
         return size if not closed and len(data) > MAX_ROW_BYTES else closed
 

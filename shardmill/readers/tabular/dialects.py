@@ -29,9 +29,14 @@ _REGULAR = 0.8
 
 @dataclasses.dataclass(frozen=True)
 class _Sample(SeparatedRows):
-    """A file's first rows under one separator. `next_lines` has the line number after each."""
+    """A file's first rows under one separator. `next_lines` has the line number after each.
+
+    A row is `apart` if a blank row follows it, as one does a title.
+    """
 
     next_lines: list[int]
+    apart: list[bool]
+    backslashes: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +82,7 @@ def open_delimited(text: TextFile, wanted: ColumnRequest) -> DelimitedFile:
         places=layout.places,
         skip=sum(len(above) + 1 for above in lines[: line - 1]),
         line=line,
+        backslashes=layout.sample.backslashes,
     )
 
 
@@ -95,7 +101,9 @@ def _sample(head: bytes, separator: str, wanted: ColumnRequest) -> _Sample:
     )
     numbers = range(min(len(fields), _SAMPLE_ROWS))
     next_lines = [head.count(b"\n", 0, end) + 1 for end in fields.ends[:_MAX_TITLE_ROWS]]
-    return _Sample(separator, [fields.row(number) for number in numbers], next_lines)
+    apart = [a <= b for a, b in zip(next_lines, [*fields.lines[1:].tolist(), 0], strict=False)]
+    rows = [fields.row(number) for number in numbers]
+    return _Sample(separator, rows, next_lines, apart, 2 * fields.escaped > fields.strays.sum())
 
 
 def _is_prose(sample: _Sample, wanted: ColumnRequest) -> bool:
@@ -122,7 +130,8 @@ def _by_name(samples: Sequence[_Sample], wanted: ColumnRequest) -> _Layout | Non
                 layouts.append(_Layout(sample, number, len(row), wanted.find(row)))
                 break
             except HeaderMismatch:
-                if len(row) == sample.usual_width > 1 and all(map(str.strip, row)):
+                is_full = len(row) == sample.usual_width > 1 and all(map(str.strip, row))
+                if is_full and not sample.apart[number]:
                     break
     return min(layouts, key=lambda layout: (-layout.width, layout.header), default=None)
 
@@ -151,6 +160,9 @@ def _by_index(sample: _Sample, wanted: ColumnRequest, name: str) -> _Layout | No
         return _Layout(sample, full[0], len(rows[0]), places)
     first, *others = (row for row in rows if len(row) == width)
     has_header, warnings = wanted.has_header, []
+    if has_header is not False and others and sample.apart[:2] == [True, False]:
+        is_title = first == sample.rows[0] and _is_header(others[0], others[1:], places, wanted)
+        first, *others = others if is_title else [first, *others]
     if has_header is None and (has_header := _is_header(first, others, places, wanted)) is None:
         warnings.append(
             f"The first row of {name} was read as data, but its label "

@@ -8,6 +8,7 @@ import collections
 import contextlib
 import dataclasses
 import json
+import math
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -133,15 +134,20 @@ class ParquetFile(RowFile):
 
 
 def batches_of(
-    parquet: Any, columns: Sequence[str] | None = None, groups: Sequence[int] | None = None
+    parquet: Any,
+    columns: Sequence[str] | None = None,
+    groups: Sequence[int] | None = None,
+    most: int = _BATCH_ROWS,
 ) -> Iterator[Any]:
     """Yields batches of about a megabyte, or of one row.
 
-    A row's size is known only once it is decoded, so each batch is sized by the one before.
+    A row's size is known only once it is decoded, so each batch is sized by the one before. Its
+    rows are a power of two, so a batch ends at every multiple of the `most`.
     """
-    rows = 1
+    rows, seen = 1, 0
     for batch in parquet.iter_batches(rows, groups, columns, use_threads=False):
-        rows = max(1, min(2 * rows, _BATCH_ROWS, len(batch) * _BATCH_BYTES // (batch.nbytes or 1)))
+        seen, fitting = seen + len(batch), max(1, len(batch) * _BATCH_BYTES // (batch.nbytes or 1))
+        rows = min(2 * rows, most, math.gcd(seen, 1 << fitting.bit_length() - 1))
         parquet.reader.set_batch_size(rows)
         yield batch
 

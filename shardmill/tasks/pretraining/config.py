@@ -1,8 +1,10 @@
 """The settings of `prepare_pretraining`."""
 
 import dataclasses
+from typing import Any
 
 from shardmill.config.corpus import CacheConfig
+from shardmill.config.hold_out import FractionsConfig
 from shardmill.config.masking import MAX_NGRAM, MaskingConfig
 from shardmill.config.mixing import MixingConfig
 from shardmill.config.prepare import sequence_length
@@ -15,7 +17,7 @@ SENTENCE_LABELS = {"sop": ("in_order", "swapped"), "nsp": ("next", "random")}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PretrainingConfig(MixingConfig, MaskingConfig, CacheConfig):
+class PretrainingConfig(FractionsConfig, MixingConfig, MaskingConfig, CacheConfig):
     """Turns a corpus into examples for a masked or a causal language model."""
 
     _takes_collections = True
@@ -58,8 +60,11 @@ class PretrainingConfig(MixingConfig, MaskingConfig, CacheConfig):
         minimum=0,
         maximum=1,
     )
-    dev_fraction: float = setting(
-        0.0, help="Fraction of the documents to hold out as the dev split.", minimum=0, maximum=0.99
+    truncate_pairs: bool = setting(
+        True,
+        help="Cut the ends off a pair that is too long, as BERT does. If false, its last sentence "
+        "starts the next example instead, so that no token is lost.",
+        recorded_if_given=True,
     )
 
     def __post_init__(self) -> None:
@@ -68,6 +73,12 @@ class PretrainingConfig(MixingConfig, MaskingConfig, CacheConfig):
             raise ShardmillError(
                 "--sampling=unimax shares out a number of tokens. Give it as --token_budget."
             )
+
+    def recorded(self) -> dict[str, Any]:
+        """These manifests have always ended with `dev_fraction`."""
+        own = super().recorded()
+        own["dev_fraction"] = own.pop("dev_fraction", 0.0)
+        return own
 
     @property
     def dynamic(self) -> bool:

@@ -51,7 +51,8 @@ def sample_corpus(
     reading = reading_costs(inputs, samples, 2 * splits, is_remote)
     costs = functools.partial(_costs, reading, factor, block_size_for(int(whole)), is_remote)
     # A sample may be too small to have a dev split of its own.
-    return InputSample(units, project, factor, costs, {"dev_fraction": 0, "cache_dir": None})
+    changes = {"dev_fraction": 0, "test_fraction": 0, "cache_dir": None}
+    return InputSample(units, project, factor, costs, changes)
 
 
 def _costs(
@@ -88,11 +89,11 @@ def _project(
 ) -> tuple[WritePlan, SplitScales]:
     """Plans the sample with the full corpus's mix of sources, scaled down to a few passes."""
     corpus = summarize_sources(build, receipts)
-    sources, dev = corpus.sources["train"], config.dev_fraction
+    sources, kept = corpus.sources["train"], 1 - config.dev_fraction - config.test_fraction
     factors = [_factor_of(source.name, corpus, source_factors) for source in sources]
     sampled = tokens_in(sources)
     mix = mix_for_training(
-        config, build.template, sources, sampled * factors * (1 - dev), corpus.stores["train"]
+        config, build.template, sources, sampled * factors * kept, corpus.stores["train"]
     )
     if mix.limited:
         _log.warning("--max_epochs allows fewer tokens than were asked for.")
@@ -100,22 +101,16 @@ def _project(
         each = zip(sources, mix.passes, mix.shares, strict=True)
         told = (f"{source.name} {share:.1%} in {count:.3g} passes" for source, count, share in each)
         _log.info("The mix is about: %s.", ", ".join(told))
-    passes = np.array(mix.passes) * factors * (1 - dev)
+    passes = np.array(mix.passes) * factors * kept
     scale = passes.max() / min(_MAX_PASSES, math.ceil(max(mix.passes)))
     smaller = dataclasses.replace(mix, passes=(passes / scale).tolist())
 
     read = [corpus.documents_read[name] for name in source_factors]
     inputs = float(np.average(list(source_factors.values()), weights=read))
-    weights = {
-        "train": ("train", inputs * (1 - dev), float(scale)),
-        "dev": (
-            "train",
-            inputs * dev,
-            float(dev * (sampled @ factors) / (sampled @ smaller.passes)),
-        ),
-    }
-    plan = plan_for(build, corpus, {"train": smaller})
-    return plan, {split: weights[split] for split in split_names(config)}
+    one_pass = float((sampled @ factors) / (sampled @ smaller.passes))
+    weights = {"train": ("train", inputs * kept, float(scale))}
+    weights |= {n: ("train", inputs * own, own * one_pass) for n, own in config.held_out().items()}
+    return plan_for(build, corpus, {"train": smaller}), weights
 
 
 def _factor_of(name: str, corpus: TokenizedCorpus, factors: Mapping[str, float]) -> float:

@@ -78,6 +78,7 @@ def _choose_pairs(
         room_for_text(config, template),
         config.short_seq_prob,
         config.pack,
+        config.truncate_pairs,
     )
 
 

@@ -36,12 +36,14 @@ def choose_pairs(
     room: int,
     short_seq_prob: float,
     fills: bool,
+    truncates: bool,
 ) -> Ints:
     """Returns a table with the examples of pass `passes[i]` over `documents[visited[i]]`.
 
     `documents` says where each starts in `packed`; negatives come from any of them. An example has
     `room` for so many tokens of text. For the causal objective, it is a whole document. One
-    without a second segment ends with a sentence or, if it `fills` its room, with a word.
+    without a second segment ends with a sentence or, if it `fills` its room, with a word. Unless
+    it `truncates` a pair, it leaves what does not fit for the next one.
     """
     rows = [(0, 0, 0, 0, 0, 0, 0) for _ in range(0)]
     firsts = np.empty(len(visited) + 1, np.int64)
@@ -68,10 +70,14 @@ def choose_pairs(
                 rows.append((base + start, end - start, 0, 0, 0, derive(key, 0), 0))
                 start = end
                 continue
+            if end - start > room and not truncates:
+                end = ends[_sentences_before(ends, end) - 1]
             cut = _cut(ends, tokens, start, end, derive(key, 1))
             while cut == _NO_CUT and end < len(tokens):
                 end = _chunk_end(ends, tokens, end, 1, room)
                 cut = _cut(ends, tokens, start, end, derive(key, 1))
+            if not truncates and (cut == _NO_CUT or end - start > room):
+                start, cut, end = _around_one_word(tokens, start, end, room)
             if cut == _NO_CUT:  # One last word, with nothing to pair it with.
                 a, a_size, b, b_size, label, mask_key, lost = rows[-1]
                 rows[-1] = (a, a_size, b, b_size, label, mask_key, lost + end - start)
@@ -87,6 +93,7 @@ def choose_pairs(
                 inside = ends[_sentences_before(ends, cut)] != cut
                 wanted = max(1, target - a_size)
                 b, b_size = _negative(packed, other, inside, wanted, room, key)
+                b_size = b_size if truncates else min(b_size, room - a_size)
                 end = cut  # The unused true B starts the next example.
             rows.append(_truncated(packed, a, a_size, b, b_size, label, room, key))
             start = end
@@ -143,6 +150,23 @@ def _last_word_end(tokens: Ids, start: int, room: int) -> int:
         if starts_word(tokens[end]):
             return end
     return start + room
+
+
+@compiled_without_refcounts
+def _around_one_word(tokens: Ids, start: int, end: int, room: int) -> tuple[int, int, int]:
+    """Returns the start, cut and end of a pair for a word that has no partner of a fitting size.
+
+    It takes some of the next sentence or, at a document's end, repeats the word before it.
+    """
+    if end - start > room:
+        end, cut = max(start + 2, _last_word_end(tokens, start, room)), start + 1
+        while cut < end - 1 and not starts_word(tokens[cut]):
+            cut += 1
+        return start, cut, end
+    first = start - 1
+    while first > max(0, end - room) and not starts_word(tokens[first]):
+        first -= 1
+    return (first, start, end) if end - first <= room else (start, start + 1, end)
 
 
 @compiled_without_refcounts

@@ -97,7 +97,7 @@ def summarize_sources(build: Build[PretrainingConfig], receipts: Receipts) -> To
             first_block += source.blocks
         in_order = [run for name in names for run in runs[split][name]]
         stores[split] = TokenStore.of(build.folder, split, len(receipts), in_order)
-        _require_documents(config, split, listed, totals.tallies[split])
+        _require_documents(config, split, listed, totals.tallies)
         for source in listed:
             if config.objective == "nsp" and source.documents == 1:
                 _drop_only_document(source, totals.tallies[split])
@@ -115,12 +115,16 @@ def _drop_only_document(source: SourceStats, total: Tally) -> None:
 
 
 def _require_documents(
-    config: PretrainingConfig, split: str, sources: Sequence[SourceStats], total: Tally
+    config: PretrainingConfig,
+    split: str,
+    sources: Sequence[SourceStats],
+    totals: Mapping[str, Tally],
 ) -> None:
+    total = totals[split]
     used = max((one.documents for one in sources), default=0)
     if used >= (2 if config.objective == "nsp" else 1):
         return
-    if config.keeps_funnel and not config.dev_fraction:
+    if config.keeps_funnel and not config.held_out():
         require_documents(total, _EXPECTED_DROPS)
     ways = ["Give more text, with a blank line between documents"]
     if used:
@@ -140,6 +144,13 @@ def _require_documents(
             ways = ["Check --input_format and --text_field"]
     else:
         cause = f"The {split} split has no documents"
-    if config.dev_fraction:
-        ways.append(f"{'raise' if split == 'dev' else 'lower'} --dev_fraction")
+    if not used and sum(own.counts["inputs_used"] for own in totals.values()) == 1:
+        ways = [
+            "The whole text was read as one. Pass --input_format=lines if each line is one",
+            "put a blank line between documents",
+        ]
+    if split != "train":
+        ways.append(f"raise --{split}_fraction")
+    else:
+        ways += [f"lower --{name}_fraction" for name in config.held_out()]
     raise ShardmillError(f"{cause}. {', or '.join(ways)}.")

@@ -13,9 +13,11 @@ from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.examples import source_count
 from shardmill.tasks.pretraining.mix import Mix
 from shardmill.tasks.pretraining.sources import SourceStats, TokenizedCorpus
+from shardmill.tasks.pretraining.tokenizing import FEW_TOKENS
 
 NOT_SAMPLED = "not_sampled"
 _TOLERATED_SHARE, _TOLERATED_LOSS = 0.01, 0.1
+_MANY_SHORT, _ENOUGH_DOCUMENTS = 0.25, 4
 _MANY_PASSES = 40  # ALBERT's dupe_factor
 
 
@@ -74,6 +76,9 @@ def _example_stats(config: PretrainingConfig, tally: Tally) -> Iterator[tuple[st
     if config.packed:
         yield "packed_examples", examples
         yield "truncation_rate", tally.rate("truncated_examples", "pairs")
+    if config.dynamic and config.has_pairs:
+        cut = tally.counts["truncated_tokens"]
+        yield "truncated_token_rate", round(cut / max(1, tally.counts["input_tokens"]), 6)
     if not config.makes_one_pass:
         yield "masked_tokens", tally.counts["masked_tokens"]
         yield "mask_rate", tally.rate("masked_tokens", "tokens")
@@ -136,8 +141,19 @@ def _text_warnings(config: PretrainingConfig, train: Tally) -> Iterator[str]:
     if config.dynamic and cut > _TOLERATED_LOSS * (whole := cut + train.counts["tokens"]):
         yield (
             f"{cut / whole:.0%} of the tokens are cut from pairs that are too long, and no epoch "
-            "will see them. A higher --max_seq_length loses fewer, --masking=static cuts anew in "
-            "each pass, and --objective=mlm loses none."
+            "will see them. --truncate_pairs=false loses none, and --masking=static cuts anew in "
+            "each pass."
+        )
+    short = train.rate("short_documents", "inputs_used")
+    if (
+        short > _MANY_SHORT
+        and train.counts["inputs_used"] >= _ENOUGH_DOCUMENTS
+        and not config.causal
+    ):
+        yield (
+            f"{short:.0%} of the documents have at most {FEW_TOKENS} tokens, and each gives an "
+            "example as short. If they are headings, remove the blank lines after them, or check "
+            "--input_format."
         )
     if config.has_pairs and train.counts["inputs_used"]:
         kept = train.counts["inputs_used"] + train.dropped.counts[NOT_SAMPLED]
@@ -172,7 +188,11 @@ def _source_warnings(
 ) -> Iterator[str]:
     for split, sources in splits.items():
         if empty := [name for name, source in sources.items() if not source["examples"]]:
-            way = "Raise --dev_fraction" if split == "dev" else "Look at its drops and its files"
+            way = (
+                f"Raise --{split}_fraction"
+                if split != "train"
+                else "Look at its drops and its files"
+            )
             yield f"{split} has no examples from {', '.join(empty)}. {way}."
     for name, source in splits["train"].items():
         missed = abs(source["achieved_share"] - source["target_share"]) > _TOLERATED_SHARE

@@ -25,6 +25,7 @@ from shardmill.tokenization.batches import as_array
 from shardmill.tokenization.words import find_word_starts
 
 TOKENIZE = Stage("tokenize", "Tokenizing", "bytes")
+FEW_TOKENS = 8
 
 
 class _Tokenized(NamedTuple):
@@ -50,7 +51,7 @@ class _Tokenized(NamedTuple):
 
 
 def split_names(config: PretrainingConfig) -> list[str]:
-    return ["train", "dev"] if config.dev_fraction else ["train"]
+    return ["train", *config.held_out()]
 
 
 def tokenize_slice(
@@ -123,12 +124,13 @@ def _store(
 ) -> None:
     config, packed, bounds = build.config, tokens.packed, tokens.bounds
     key = key_for(config.random_seed, "dev")
-    sizes, unknown, cuttable, dev = packing.document_stats(
-        packed, bounds[:-1], build.tokenizer.unk_id, key, config.dev_fraction
+    sizes, unknown, cuttable, draws = packing.document_stats(
+        packed, bounds[:-1], build.tokenizer.unk_id, key
     )
     usable = cuttable if config.has_pairs else sizes > 0
+    masks = config.masks_of_splits(draws)
     for split, writer in writers.items():
-        ours = (dev & (sizes > 0)) == (split == "dev")
+        ours = np.where(sizes > 0, masks[split], split == "train")
         used = ours & usable
         for name, own in (
             languages_in(documents, used) if config.split_by_language else [(source, used)]
@@ -136,6 +138,7 @@ def _store(
             writer.add(name, packed, bounds, own)
         amounts = {
             "single_sentences": tokens.single,
+            "short_documents": sizes <= FEW_TOKENS,
             "input_tokens": sizes,
             "unknown_tokens": unknown,
         }

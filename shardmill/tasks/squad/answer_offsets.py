@@ -1,14 +1,13 @@
 """Finds an answer in its context, and corrects a wrong offset where that is unambiguous."""
 
-import itertools
 import re
 import unicodedata
 from typing import NamedTuple
 
 from shardmill.errors import BadInput, quoted
+from shardmill.features.offsets import recounted
 
 _NEARBY = 3
-_MAX_MATCHES = 1000
 _INSIDE_NUMBER = re.compile(r"\d[.,]\|\d|\d\|[.,]\d")
 # Korean has spaces, but none before the particle that follows an answer.
 _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
@@ -34,7 +33,7 @@ def locate_answer(context: str, text: str, start: int | None) -> AnswerSpan:
     loose = re.compile(r"\s+".join(map(re.escape, answer.split())), re.IGNORECASE)
     if start is not None and start >= 0 and (found := loose.match(context, start)):
         return AnswerSpan(*found.span(), "answer_case_or_spaces")
-    matches = itertools.islice(loose.finditer(context), _MAX_MATCHES)
+    matches = loose.finditer(context)
     if spans := [match.span() for match in matches if _is_whole(context, *match.span())]:
         return AnswerSpan(*_disambiguate(context, answer, spans, start), "answer_moved")
     raise BadInput("answer_not_found", f"its answer {quoted(answer)} is not in the context")
@@ -62,12 +61,11 @@ def _disambiguate(
     if len(spans) == 1:
         return spans[0]
     if start is not None and start >= 0:
-        # Offsets from JavaScript count UTF-16 units, and those from Go or Rust count bytes.
-        recounted = {
-            len(context.encode(codec, "replace")[: start * width].decode(codec, "ignore"))
-            for codec, width in (("utf-8", 1), ("utf-16-le", 2))
-        }
-        likely = [span for span in spans if span[0] in recounted or abs(span[0] - start) <= _NEARBY]
+        places = recounted(context, start)
+        likely = [
+            span for span in spans if span[0] in places[:2] or abs(span[0] - start) <= _NEARBY
+        ]
+        likely = likely or [span for span in spans if span[0] in places]
         if len(likely) == 1:
             return likely[0]
     where = "it has no answer_start" if start is None else f"not at {start}"

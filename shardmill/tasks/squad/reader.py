@@ -1,4 +1,4 @@
-"""Reads SQuAD's nested JSON, and Hugging Face's flat rows in JSON Lines or Parquet."""
+"""Reads SQuAD's nested JSON, MRQA's lines, and Hugging Face's rows in JSON Lines or Parquet."""
 
 import dataclasses
 import hashlib
@@ -74,6 +74,8 @@ class SquadFile(ObjectFile[Question]):
 
     def _read(self, source: Mapping[str, Any], line: int, found: Inputs[Question]) -> None:
         passage, listed = field(source, "context"), field(source, "qas")
+        if source.keys() == {"header"}:  # MRQA's first line names the dataset.
+            return
         if listed is None and field(source, "question") is None and field(source, "id") is None:
             raise UnreadableInput("missing_field", "it has neither 'qas' nor 'question'")
         flat = listed is None
@@ -92,6 +94,9 @@ class SquadFile(ObjectFile[Question]):
                 name = hashlib.sha256(both).hexdigest()[:24]
                 found.repaired.append(LineIssue("missing_id", line, id=name))
             answers = _answers_in(field(entry, "answers"))
+            if detected := _detected_answers(entry.get("detected_answers"), context):
+                texts = {answer.text for answer in detected}
+                answers = [*detected, *(one for one in answers or () if one.text not in texts)]
             impossible = boolean_of(entry.get("is_impossible"))
             if impossible is None and not answers:
                 impossible = boolean_of(field(entry, "is_impossible"))
@@ -122,3 +127,14 @@ def _answers_in(value: Any) -> list[Answer] | None:
         ]
     answers = [Answer(text_of(text) or "", number_of(start)) for text, start in pairs]
     return [answer for answer in answers if answer != _NO_ANSWER]
+
+
+def _detected_answers(value: Any, context: str) -> list[Answer]:
+    """Returns the first place of each of MRQA's answers. Its span includes the last character."""
+    found = []
+    for one in (one for one in list_of(value) if isinstance(one, dict)):
+        span = next(iter(list_of(one.get("char_spans"))), None)
+        start, last, *_ = map(number_of, [*list_of(span), None, None])
+        if start is not None and last is not None and 0 <= start <= last < len(context):
+            found.append(Answer(context[start : last + 1], start))
+    return found

@@ -38,6 +38,14 @@ class TablesConfig(MaskingConfig, SplitFilesConfig):
     drop_rows_to_fit: bool = setting(
         True, help="Drop a table's last rows if it is too long even with one word in each cell."
     )
+    cell_values: str = setting(
+        "auto",
+        help="How to read numbers and dates in cells. by_column also reads 1.200,5, (40) and "
+        "25-Mar-21, in the style of their column. auto takes tapas for the benchmarks' own files "
+        "and for Interaction records, and by_column for any others.",
+        choices=("auto", "tapas", "by_column"),
+        recorded_if_given=True,
+    )
     write_interactions: str = setting(
         "none",
         help="Also write each split as TAPAS's Interaction records.",

@@ -21,7 +21,12 @@ from shardmill.tasks.tables.config import PRETRAINING, TablesConfig
 from shardmill.tasks.tables.features.cells import with_empty_token
 from shardmill.tasks.tables.features.inputs import Conversation
 from shardmill.tasks.tables.plan import plan_tables
-from shardmill.tasks.tables.readers.opening import open_questions, other_files, released_files
+from shardmill.tasks.tables.readers.opening import (
+    is_benchmark,
+    open_questions,
+    other_files,
+    released_files,
+)
 from shardmill.tasks.tables.tokenizing import CONVERT, convert_chunk
 
 _NO_SPLIT = "tables"
@@ -56,9 +61,9 @@ class PrepareTables(PrepareChunks[TablesConfig]):
             else {}
         )
         added = list(tokenizer.pieces[given.vocab_size :])
-        reading = ReadStage(
-            CONVERT, convert_chunk, functools.partial(plan_tables, list(patterns), added)
-        )
+        is_own = config.cell_values == "auto" and not any(map(is_benchmark, sources))
+        convert = functools.partial(convert_chunk, is_own or config.cell_values == "by_column")
+        reading = ReadStage(CONVERT, convert, functools.partial(plan_tables, list(patterns), added))
         super().__init__(config, sources, splits, resolved, reading, tokenizer, tables)
 
     def _sample(self, scratch: Build[TablesConfig]) -> InputSample:

@@ -21,8 +21,10 @@ from shardmill.pipelines.plan.checks import require_usable
 from shardmill.pipelines.plan.parts import WritePlan, count_parts
 from shardmill.tasks.tables.config import PRETRAINING, SUPERVISED, TABFACT, TablesConfig
 from shardmill.tasks.tables.features import converting, pretraining
+from shardmill.tasks.tables.features.cell_styles import misread_warning
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS
 from shardmill.tasks.tables.features.questions import QuestionExamples, question_schema
+from shardmill.tasks.tables.interaction_writer import PART_ARRAYS, joined_interactions
 from shardmill.tokenization.batches import offsets_from_lengths
 
 _EXPECTED_DROPS = {*converting.EXPECTED_DROPS, *pretraining.EXPECTED_DROPS}
@@ -57,14 +59,21 @@ class _TablesPlan(WritePlan):
     def sidecars(self, part: Part) -> dict[str, Iterable[bytes]]:
         config, found = self.build.config, dict[str, Iterable[bytes]]()
         if part.split != "train" and config.task_name != PRETRAINING:
-            found[SIDECAR_KIND] = self._joined(part, "sidecar")
+            found[SIDECAR_KIND] = (lines.tobytes() for (lines,) in self._stored(part, "sidecar"))
         if kind := INTERACTION_KINDS.get(config.write_interactions):
-            found[kind] = self._joined(part, "written_interactions")
+            as_text = config.write_interactions == "text"
+            found[kind] = (
+                record
+                for data, bounds, records in self._stored(part, *PART_ARRAYS)
+                for record in joined_interactions(data, bounds, records, as_text)
+            )
         return found
 
-    def _joined(self, part: Part, name: str) -> Iterator[bytes]:
+    def _stored(self, part: Part, *names: str) -> Iterator[list[Any]]:
         for unit, _ in self.chunks[part.split][part.number]:
-            yield StoredArrays(self.build.folder, unit).columns(f"{part.split}/{name}")[0].tobytes()
+            yield StoredArrays(self.build.folder, unit).columns(
+                *(f"{part.split}/{n}" for n in names)
+            )
 
     def describe(self, tallies: Mapping[str, Tally]) -> TaskMetadata:
         config, task = self.build.config, self.build.config.task_name
@@ -78,7 +87,7 @@ class _TablesPlan(WritePlan):
         facts = {
             split: {"labelled": tally.counts["labelled"] > 0} for split, tally in tallies.items()
         }
-        warnings = [warning for pair in tallies.items() for warning in _warnings(*pair)]
+        warnings = [warning for pair in tallies.items() for warning in _warnings(task, *pair)]
         if task == PRETRAINING:
             header |= {"objective": "mlm", "max_predictions_per_seq": config.predictions}
             for split, tally in tallies.items():
@@ -144,7 +153,7 @@ def _in_parts(chunks: list[_Chunk], length: int) -> list[list[_Chunk]]:
     return [chunks[a:b] for a, b in zip([0, *ends], [*ends[:-1], len(chunks)], strict=False)]
 
 
-def _warnings(split: str, tally: Tally) -> Iterator[str]:
+def _warnings(task: str, split: str, tally: Tally) -> Iterator[str]:
     scored = split != "train" and tally.counts["labelled"]
     for reason, count in sorted(tally.dropped.counts.items()):
         if scored or reason not in _EXPECTED_DROPS:
@@ -171,6 +180,17 @@ def _warnings(split: str, tally: Tally) -> Iterator[str]:
         yield (
             f"{count:,} of the {split} inputs {conjugate(count, 'were')} kept despite a fault "
             f"({reason}). The first is {note.place}{': ' * bool(note.detail)}{note.detail}."
+        )
+    if count := tally.counts["misread_cells"]:
+        yield misread_warning(count, split)
+    if (
+        split == "train"
+        and task == SUPERVISED
+        and 0 < tally.counts["labelled"] == tally.counts["label NONE"]
+    ):
+        yield (
+            "No training question has an aggregation, which this task learns from. In SQA's form, "
+            f"it is in a column named aggregation, as {', '.join(AGGREGATIONS)} or 0 to 3."
         )
     if scored and (count := tally.counts["unlabelled"]):
         yield (

@@ -26,6 +26,7 @@ from shardmill.tasks.tables.cell_selection import (
     cell_selection_of,
 )
 from shardmill.tasks.tables.config import SQA, TableFileOptions
+from shardmill.tasks.tables.features.cell_styles import CellStyles, misread_warning
 from shardmill.tasks.tables.features.cells import EMPTY, with_empty_token
 from shardmill.tasks.tables.features.converting import ConversionOptions, convert
 from shardmill.tasks.tables.features.inputs import Conversation, Question, Table
@@ -37,7 +38,7 @@ from shardmill.tasks.tables.metrics import (
     prediction_fields,
 )
 from shardmill.tasks.tables.model import TableModel
-from shardmill.tasks.tables.readers.opening import open_questions
+from shardmill.tasks.tables.readers.opening import is_benchmark, open_questions
 from shardmill.tasks.tables.readers.table_files import read_table, regular_table
 from shardmill.training.engines.base import NOT_FINITE
 from shardmill.training.model_loading import require_decodable
@@ -90,13 +91,17 @@ class TablePredictor(Predictor[TableModel, Conversation]):
                 job, self._selection, self._run(self._conversations(options, job.config.encoding))
             )
         sources = [open_questions(file, None) for file in job.raw_files()]
+        styles = CellStyles(corrects=not any(map(is_benchmark, sources)))
         replies = (
             ({"file": source.file.name, **entry}, reply)
             for source in sources
             for chunk in source.chunks()
-            for entry, reply in self._run(source.parse(chunk.data, chunk.line))
+            for entry, reply in self._run(source.parse(chunk.data, chunk.line), styles)
         )
-        return _write(job, self._selection, replies)
+        written = _write(job, self._selection, replies)
+        if styles.misread:
+            _log.warning(misread_warning(styles.misread, "the tables"))
+        return written
 
     @property
     def _selection(self) -> CellSelectionConfig | None:
@@ -119,11 +124,19 @@ class TablePredictor(Predictor[TableModel, Conversation]):
         groups = [questions] if together else [[question] for question in questions]
         return [Conversation("", table, own) for own in groups]
 
-    def _run(self, conversations: Sequence[Conversation]) -> Replies:
+    def _run(
+        self, conversations: Sequence[Conversation], styles: CellStyles | None = None
+    ) -> Replies:
         spec, length, tokenizer = self.model.spec, self.length, with_empty_token(self.tokenizer)
         if tokenizer.vocab_size > spec.encoder.vocab_size:
             raise ShardmillError(f"The model's vocabulary has no {EMPTY}. Use TAPAS's own.")
-        options = ConversionOptions(spec.objective or SQA, length, drop_rows=True, training=False)
+        options = ConversionOptions(
+            spec.objective or SQA,
+            length,
+            drop_rows=True,
+            training=False,
+            styles=styles or CellStyles(corrects=True),
+        )
         converted = convert(conversations, options, tokenizer)
         examples = QuestionExamples(converted.arrays, length, tokenizer)
         entries = itertools.accumulate(converted.entries(), lambda before, own: before | own)

@@ -12,6 +12,7 @@ from shardmill.pipelines.build import Build
 from shardmill.pipelines.read.chunk_locations import ChunkLocation
 from shardmill.rng import key_for, uniform
 from shardmill.tasks.tables.config import PRETRAINING, TABFACT, TablesConfig
+from shardmill.tasks.tables.features.cell_styles import CellStyles
 from shardmill.tasks.tables.features.converting import (
     EXPECTED_DROPS,
     ConversionOptions,
@@ -21,14 +22,17 @@ from shardmill.tasks.tables.features.converting import (
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS, Conversation, Table
 from shardmill.tasks.tables.features.pretraining import convert_for_pretraining
 from shardmill.tasks.tables.features.questions import Arrays
-from shardmill.tasks.tables.interaction_writer import write_interactions
+from shardmill.tasks.tables.interaction_writer import interaction_parts
 from shardmill.tokenization.batches import as_array
 
 CONVERT = Stage("tokenize", "Converting", "questions")
 
 
 def convert_chunk(
-    build: Build[TablesConfig], attempt: Attempt, chunk: ChunkLocation[list[Conversation]]
+    by_column: bool,
+    build: Build[TablesConfig],
+    attempt: Attempt,
+    chunk: ChunkLocation[list[Conversation]],
 ) -> dict[str, Any]:
     """Stores a chunk's arrays, named `SPLIT/NAME`, and returns each split's tally."""
     config, file = build.config, chunk.source.file
@@ -39,11 +43,11 @@ def convert_chunk(
     stored, result = dict[str, Any](), {}
     for split, own in by_split.items():
         converting = _for_pretraining if config.task_name == PRETRAINING else _for_questions
-        tally = Tally()
-        arrays, outcomes = converting(build, own, split, file.name, tally)
+        tally, styles = Tally(), CellStyles(by_column)
+        arrays, outcomes = converting(build, own, split, file.name, tally, styles)
+        tally.count(misread_cells=styles.misread)
         if config.write_interactions != "none":
-            written = write_interactions(outcomes, as_text=config.write_interactions == "text")
-            arrays = {**arrays, "written_interactions": as_array(written)}
+            arrays = {**arrays, **interaction_parts(outcomes, config.write_interactions == "text")}
         stored |= {f"{split}/{name}": array for name, array in arrays.items()}
         result[split] = tally.to_json()
         attempt.amount += tally.counts["inputs_read"]
@@ -59,11 +63,16 @@ def _is_held_out(conversation: Conversation, config: TablesConfig) -> bool:
 
 
 def _for_questions(
-    build: Build[TablesConfig], own: Sequence[Conversation], split: str, file: str, tally: Tally
+    build: Build[TablesConfig],
+    own: Sequence[Conversation],
+    split: str,
+    file: str,
+    tally: Tally,
+    styles: CellStyles,
 ) -> tuple[Arrays, list[ConvertedQuestion]]:
     config, training = build.config, split == "train"
     rules = ConversionOptions(
-        config.task_name, config.max_seq_length, config.drop_rows_to_fit, training
+        config.task_name, config.max_seq_length, config.drop_rows_to_fit, training, styles
     )
     converted = convert(own, rules, build.tokenizer)
     tally.count(inputs_read=len(converted.outcomes), **converted.counts)
@@ -90,9 +99,14 @@ def _for_questions(
 
 
 def _for_pretraining(
-    build: Build[TablesConfig], own: Sequence[Conversation], split: str, file: str, tally: Tally
+    build: Build[TablesConfig],
+    own: Sequence[Conversation],
+    split: str,
+    file: str,
+    tally: Tally,
+    styles: CellStyles,
 ) -> tuple[Arrays, list[ConvertedQuestion]]:
-    arrays, faults, counts = convert_for_pretraining(own, build.config, build.tokenizer)
+    arrays, faults, counts = convert_for_pretraining(own, build.config, build.tokenizer, styles)
     tally.count(inputs_read=len(own), inputs_used=faults.count(None), **counts)
     for conversation, fault in zip(own, faults, strict=True):
         if fault:

@@ -69,6 +69,16 @@ def curves(series: Series) -> Markup:
     return drawn[0]
 
 
+def calibration(points: Sequence[tuple[float, float, int]]) -> Markup:
+    """Takes each bin's mean probability, its accuracy, and its examples, which set a dot's area."""
+    with _drawing("probability of the predicted class", "accuracy") as (axes, drawn):
+        chances, accuracies, counts = np.array(points).T
+        axes.plot([0, 1], [0, 1], color="#bbb", linewidth=1)
+        axes.scatter(chances, accuracies, 8 + 150 * counts / counts.sum(), clip_on=False, zorder=3)
+        axes.set(xlim=(0, 1), ylim=(0, 1))
+    return drawn[0]
+
+
 def _format_count_axis(axes: Axes) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))

@@ -27,6 +27,7 @@ from shardmill.jit import Ints
 from shardmill.tasks import registry
 from shardmill.tools.inspect.examples import show_examples
 from shardmill.tools.report import charts, runs
+from shardmill.tools.report.comparison import comparison_section
 from shardmill.tools.report.funnel import drops_of, funnel_section
 
 _SIGNATURE = b'<meta name="generator" content="shardmill report">'
@@ -43,7 +44,7 @@ _KEY_FIGURES = {
 @explaining_os_errors()
 def report(config: ReportConfig) -> str:
     """Writes the page, and returns its path."""
-    dataset, run = _dataset_and_run(config)
+    dataset, trained = _dataset_and_runs(config)
     path = files.locate(config.output_file)
     if files.is_folder(path):
         raise ShardmillError(f"--output_file names the folder {path}. Name a file.")
@@ -60,32 +61,35 @@ def report(config: ReportConfig) -> str:
     )
     environment.filters |= {"direction": _direction, "count": "{:,}".format}
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
+    compared = comparison_section(trained) if len(trained) > 1 else None
+    run = compared["best"] if compared else next(iter(trained), None)
     page = environment.from_string(template).render(
-        name=os.path.basename(dataset.root if dataset else run or ""),
+        name=os.path.basename(
+            dataset.root if dataset else os.path.commonpath([one.lstrip("/") for one in trained])
+        ),
         data=dataset and _dataset_section(dataset, config),
+        comparison=compared,
         run=run and runs.run_section(run, dataset if isinstance(dataset, Dataset) else None),
     )
     files.publish(path, page.encode())
     return path
 
 
-def _dataset_and_run(config: ReportConfig) -> tuple[Dataset | Corpus | None, str | None]:
+def _dataset_and_runs(config: ReportConfig) -> tuple[Dataset | Corpus | None, list[str]]:
     folders = list(map(files.locate, paths_of(config.data_dir)))
     if pages := [folder for folder in folders if folder.endswith(".html")]:
         raise ShardmillError(f"{pages[0]} is not a folder. Give the page's name as --output_file.")
-    trained = list(filter(runs.holds_run, folders))
-    datasets = [
-        read_corpus(folder) or open_dataset(folder) for folder in folders if folder not in trained
-    ]
-    if len(trained) > 1 or len(datasets) > 1:
-        raise ShardmillError("A report shows one dataset and one run at most. Name fewer folders.")
-    return next(iter(datasets), None), next(iter(trained), None)
+    found = {folder: runs.runs_in(folder) for folder in folders}
+    datasets = [read_corpus(one) or open_dataset(one) for one, own in found.items() if not own]
+    if len(datasets) > 1:
+        raise ShardmillError("A report shows one dataset at most. Name fewer folders.")
+    return next(iter(datasets), None), list(dict.fromkeys(r for own in found.values() for r in own))
 
 
 def _dataset_section(dataset: Dataset | Corpus, config: ReportConfig) -> dict[str, Any]:
     manifest, dropped = dataset.manifest, dataset.dropped()
     if isinstance(dataset, Corpus):
-        splits = [_corpus_section(dataset, dropped)]
+        splits = [_corpus_section(dataset, name, dropped) for name in manifest["splits"]]
     else:
         listed = dataset.listed_splits(config.split)
         splits = [_split_section(dataset, split, dropped, config.limit) for split in listed]
@@ -103,21 +107,23 @@ def _dataset_section(dataset: Dataset | Corpus, config: ReportConfig) -> dict[st
     }
 
 
-def _corpus_section(corpus: Corpus, dropped: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    split, languages = corpus.split, collections.Counter[str]()
+def _corpus_section(
+    corpus: Corpus, name: str, dropped: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    split, languages = corpus.manifest["splits"][name], collections.Counter[str]()
     for row in corpus.manifest["funnel"]:
         if row["language"] and row["kept"]:
             languages[row["language"]] += row["kept"]
     return {
-        "name": "train",
+        "name": name,
         **dict.fromkeys(("examples", "measured"), split["examples"]),
         "unit": "document",
         "key_figures": {"of text": filesize.decimal(split["stats"]["text_bytes"])},
         "charts": {},
         "bars": {"Languages, by documents": _bars(dict(languages.most_common()))}
-        if languages
+        if languages and name == "train"
         else {},
-        "drops": drops_of("train", split, dropped),
+        "drops": drops_of(name, split, dropped),
         "samples": [],
     }
 

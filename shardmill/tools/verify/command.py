@@ -75,10 +75,10 @@ def _verify_corpus(corpus: Corpus, config: VerifyConfig) -> dict[str, Any]:
     records, problems = check_corpus(corpus, config, _TITLE)
     problems += [Problem(MANIFEST, text) for text in _wrong_sums(corpus.manifest)]
     return {
-        "shards": len(corpus.split["shards"]),
+        "shards": len(corpus.shards),
         "records": records,
         "faulty_records": 0,
-        "bytes": sum(shard["bytes"] for shard in corpus.split["shards"]),
+        "bytes": sum(shard["bytes"] for shard in corpus.shards),
         "problems": list(map(dataclasses.asdict, [*problems, *_damaged_drops(corpus)])),
     }
 

@@ -26,7 +26,7 @@ def check_corpus(corpus: Corpus, config: VerifyConfig, title: str) -> tuple[int,
         wrong = Problem(MANIFEST, f"it gives {name} {shard['examples']:,} documents, not {rows:,}")
         return rows, wrong if rows != shard["examples"] else None
 
-    shards = corpus.split["shards"]
+    shards = corpus.shards
     found = list(map_files(title, check, shards, [shard["bytes"] for shard in shards], config))
     problems = [problem for _, problem in found if problem]
     return sum(rows for rows, _ in found), [*problems, *_strays(corpus)]
@@ -42,7 +42,7 @@ def _count_rows(path: str) -> int:
 
 
 def _strays(corpus: Corpus) -> Iterator[Problem]:
-    listed = {shard["file"] for shard in corpus.split["shards"]}
+    listed = {shard["file"] for shard in corpus.shards}
     for name in files.list_folder(corpus.root):
         if SHARDED_NAME.fullmatch(name) and name not in listed:
             yield Problem(name, f"it is a stray: {MANIFEST} does not list it")

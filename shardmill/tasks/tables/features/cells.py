@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shardmill.features.documents import WORD_START
 from shardmill.jit import Bytes, Ids, Ints
+from shardmill.tasks.tables.features.cell_styles import CellStyles
 from shardmill.tasks.tables.features.inputs import Table
 from shardmill.tasks.tables.features.ranking import RankedValues, rank_columns
 from shardmill.tokenization.base import Tokenizer
@@ -74,7 +75,9 @@ def tokenize(texts: Sequence[str], tokenizer: Tokenizer) -> Tokens:
     return Tokens(ids, bounds, tokens.words, tokens.stripped_words)
 
 
-def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) -> Cells:
+def encode_tables(
+    tables: Sequence[Table], tokenizer: Tokenizer, length: int, styles: CellStyles | None = None
+) -> Cells:
     """Encodes as much of each table as could fit in `length` tokens, but ranks whole columns."""
     shapes = [
         (min(len(one.rows), MAX_TYPE_ID), min(len(one.header), MAX_TYPE_ID)) for one in tables
@@ -94,11 +97,13 @@ def encode_tables(tables: Sequence[Table], tokenizer: Tokenizer, length: int) ->
     heights, widths = np.array(shapes, np.int64).reshape(-1, 2).T.copy()
     firsts = offsets_from_lengths((heights + 1) * widths)
     bounds, ids = offsets_from_lengths(kept)[tokens.bounds], tokens.ids[kept]
-    values = _values(tables, firsts, widths, heights)
+    values = _values(tables, firsts, widths, heights, styles)
     return Cells(firsts, widths, heights, bounds, ids, places[kept].astype(np.int32), *values)
 
 
-def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) -> RankedValues:
+def _values(
+    tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints, styles: CellStyles | None
+) -> RankedValues:
     """Returns each cell's value and ranks, which are zero for a cell without a value."""
     table_of = np.repeat(np.arange(len(tables)), widths)
     column_of = np.arange(len(table_of)) - offsets_from_lengths(widths)[table_of]
@@ -106,7 +111,8 @@ def _values(tables: Sequence[Table], firsts: Ints, widths: Ints, heights: Ints) 
     every = [np.zeros(firsts[-1], kind) for kind in (np.uint8, np.float64, np.int32, np.int32)]
     for run in slices_by_size(sizes, _BATCH_CELLS):
         places = zip(table_of[run].tolist(), column_of[run].tolist(), strict=True)
-        found, rows, ranked = rank_columns([[row[c] for row in tables[t].rows] for t, c in places])
+        texts = [[row[c] for row in tables[t].rows] for t, c in places]
+        found, rows, ranked = rank_columns(texts, styles)
         own, columns = table_of[run][found], column_of[run][found]
         shown = rows < heights[own]
         cells = (firsts[own] + (rows + 1) * widths[own] + columns)[shown]

@@ -16,6 +16,7 @@ from shardmill.features.documents import WORD_START
 from shardmill.tasks.tables.config import TABFACT
 from shardmill.tasks.tables.features import layout
 from shardmill.tasks.tables.features.answers import AMBIGUOUS, NOT_FOUND, answer_of
+from shardmill.tasks.tables.features.cell_styles import CellStyles
 from shardmill.tasks.tables.features.cells import (
     MAX_TYPE_ID,
     Cells,
@@ -41,6 +42,7 @@ class ConversionOptions:
     length: int
     drop_rows: bool
     training: bool
+    styles: CellStyles
 
 
 @dataclasses.dataclass
@@ -108,7 +110,7 @@ def convert(
     conversations: Sequence[Conversation], rules: ConversionOptions, tokenizer: Tokenizer
 ) -> ConvertedBatch:
     tables = distinct_tables(conversations)
-    cells = encode_tables(list(tables), tokenizer, rules.length)
+    cells = encode_tables(list(tables), tokenizer, rules.length, rules.styles)
     outcomes = [
         ConvertedQuestion(one, question) for one in conversations for question in one.questions
     ]

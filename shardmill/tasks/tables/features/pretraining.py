@@ -14,6 +14,7 @@ from shardmill.jit import Ids, Ints, compiled
 from shardmill.rng import below, derive, key_for, permuted
 from shardmill.tasks.tables.config import TablesConfig
 from shardmill.tasks.tables.features import layout
+from shardmill.tasks.tables.features.cell_styles import CellStyles
 from shardmill.tasks.tables.features.cells import Cells, encode_tables, id_columns, tokenize
 from shardmill.tasks.tables.features.converting import TOO_LONG, distinct_tables, token_counts
 from shardmill.tasks.tables.features.inputs import Conversation
@@ -35,11 +36,14 @@ def table_pretraining_schema(length: int, predictions: int) -> Schema:
 
 
 def convert_for_pretraining(
-    conversations: Sequence[Conversation], config: TablesConfig, tokenizer: Tokenizer
+    conversations: Sequence[Conversation],
+    config: TablesConfig,
+    tokenizer: Tokenizer,
+    styles: CellStyles,
 ) -> tuple[Arrays, list[BadInput | None], dict[str, int]]:
     """Returns the arrays, why each conversation was dropped (or None), and the token counts."""
     tables = distinct_tables(conversations)
-    cells = encode_tables(list(tables), tokenizer, config.max_seq_length)
+    cells = encode_tables(list(tables), tokenizer, config.max_seq_length, styles)
     texts = tokenize([asked.text for one in conversations for asked in one.questions], tokenizer)
     firsts = offsets_from_lengths([len(one.questions) for one in conversations]).tolist()
     faults: list[BadInput | None] = []

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardmill.jit import Bools, Bytes, Ids, Ints
+from shardmill.tasks.tables.features.cell_styles import CellStyles
 from shardmill.tasks.tables.features.numbers import Amounts, date_with, values_in
 from shardmill.tasks.tables.features.value_spans import DAY, MONTH, NUMBER, YEAR
 from shardmill.tokenization.batches import offsets_from_lengths
@@ -23,11 +24,15 @@ class RankedValues(NamedTuple):
     inverse_ranks: Ids
 
 
-def rank_columns(columns: Sequence[Sequence[str]]) -> tuple[Ints, Ints, RankedValues]:
+def rank_columns(
+    columns: Sequence[Sequence[str]], styles: CellStyles | None = None
+) -> tuple[Ints, Ints, RankedValues]:
     """Returns the column and the row of each cell that has a value, and those values."""
     sizes = np.fromiter(map(len, columns), np.int64)
     column_of = np.repeat(np.arange(len(columns)), sizes)
     numbers, dates = _first_amounts(list(itertools.chain.from_iterable(columns)))
+    if styles:
+        styles.apply(columns, numbers, dates)
     fields = _types(column_of, sizes, numbers, dates)[column_of]
     amounts = np.where(fields == NUMBER, numbers, date_with(dates, fields))
     cells = np.flatnonzero((fields > 0) & ~np.isnan(amounts))

@@ -11,6 +11,7 @@ from typing import Any
 
 from shardmill.errors import BadInput, counted, quoted
 from shardmill.readers.chunks import repair_utf8
+from shardmill.readers.tabular.cells import is_empty
 from shardmill.readers.tabular.columns import A, ColumnRequest, key_of
 from shardmill.readers.tabular.delimited import DelimitedFile
 from shardmill.readers.tabular.fields import split_fields
@@ -25,6 +26,8 @@ _ANSWER_COLUMNS = (
     "aggregation",
     "float_answer",
     "class_index",
+    "aggregation_label",
+    "aggregation_function",
 )
 _OPTIONAL = ("id", "annotator", "position", *_ANSWER_COLUMNS)
 SQA_COLUMNS = ColumnRequest(
@@ -59,7 +62,7 @@ class SqaFile(GroupedFile):
         before = None
         for chunk in source.chunks():
             data, repairs = repair_utf8(chunk.data, chunk.line)
-            fields = split_fields(data, source.separator, bool(source.quoted))
+            fields = split_fields(data, source.separator, bool(source.quoted), source.backslashes)
             texts, lines = fields.cells.strings(), (chunk.line + fields.lines).tolist()
             repaired: dict[int, list[str]] = {}
             for issue in repairs:
@@ -79,9 +82,14 @@ class SqaFile(GroupedFile):
                 yield (before := _row(found | {"repairs": repaired.get(number, [])}, line, before))
 
     def question(self, id: str, row: QuestionRow) -> Question:
-        cells, texts, aggregation, number, label = (
-            row.fields.get(name, "").strip() for name in _ANSWER_COLUMNS
+        cells, texts, aggregation, number, label, *other_names = (
+            "" if name != "answer_text" and is_empty(cell) else cell
+            for name in _ANSWER_COLUMNS
+            for cell in [row.fields.get(name, "").strip()]
         )
+        aggregation = next(filter(None, (aggregation, *other_names)), "")
+        if _WHOLE.fullmatch(aggregation) and float(aggregation) < len(AGGREGATIONS):
+            aggregation = AGGREGATIONS[int(float(aggregation))]
         if aggregation.upper() not in ("", *AGGREGATIONS):
             raise _invalid("aggregation", aggregation, f"one of {', '.join(AGGREGATIONS)}")
         if number and number_in(number) is None:

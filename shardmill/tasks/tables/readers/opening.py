@@ -113,3 +113,8 @@ def open_questions(file: InputFile, data_dir: str | None) -> TableQuestions:
 
 def other_files(source: TableQuestions) -> Iterator[str]:
     return source.other_files() if isinstance(source, GroupedFile) else iter(())
+
+
+def is_benchmark(source: TableQuestions) -> bool:
+    """Users bring their own questions in SQA's form, so only its files' names tell them apart."""
+    return type(source) is not SqaFile or "random-split-" in os.path.basename(source.file.path)
