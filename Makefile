@@ -63,10 +63,12 @@ benchmark: .venv/installed-dev servers
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
 	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables
 	$(BIN)/python -m benchmarks.checking --text=$(DATA)/corpus/en.txt
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.buckets --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.loader --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --glue=$(DATA)/glue
+	$(BIN)/python -m benchmarks.text_tasks --data=$(DATA)
 	$(BIN)/python -m benchmarks.serving --sst2=$(DATA)/glue/SST-2
 
 $(BIN)/pip:

@@ -22,7 +22,10 @@ _SHAPES = {
     (REFERENCE_LENGTH,): "[L]",
     (REFERENCE_PREDICTIONS,): "[P]",
     (max_examples(REFERENCE_LENGTH),): "[K]",
+    **{(rows, REFERENCE_LENGTH): f"[{rows}, L]" for rows in (3, 4)},
 }
+_LIKE = {"sweep": "train", "predict_dataset": "predict"}
+_BUT = {"predict_dataset": " that are for raw files"}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -66,6 +69,9 @@ def _flags() -> Iterator[str]:
         if command.config is DistillConfig:
             yield "It has `train`'s flags, but for those of tables and headlines, and:"
             common = TrainerConfig.settings()
+        if like := _LIKE.get(command.name):
+            yield f"It has the flags of `{like}`{_BUT.get(command.name, '')}, and:"
+            common = all_commands()[like].settings()
         yield _flag_table(s for s in command.settings() if s not in (*common, JOB_SETTING))
 
 

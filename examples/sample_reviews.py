@@ -1,4 +1,4 @@
-"""Writes made-up film reviews, labelled good or bad, as train.csv and dev.csv in a folder."""
+"""Writes made-up film reviews, labelled good or bad, as labelled.csv and new.csv in a folder."""
 
 import csv
 import itertools
@@ -17,7 +17,7 @@ SENTENCES = [
     "Honestly, the {} is {}.",
     "We all thought that the {} was {}.",
 ]
-DEV_ROWS = 64
+NEW_ROWS = 8
 
 
 def reviews() -> list[tuple[str, str]]:
@@ -33,6 +33,8 @@ def reviews() -> list[tuple[str, str]]:
 if __name__ == "__main__":
     folder, rows = Path(sys.argv[1]), reviews()
     folder.mkdir(parents=True, exist_ok=True)
-    for name, split in (("train.csv", rows[DEV_ROWS:]), ("dev.csv", rows[:DEV_ROWS])):
+    labelled = [("text", "label"), *rows[NEW_ROWS:]]
+    new = [("id", "text"), *((f"r{n}", text) for n, (text, _) in enumerate(rows[:NEW_ROWS]))]
+    for name, table in (("labelled.csv", labelled), ("new.csv", new)):
         with open(folder / name, "w", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([("text", "label"), *split])
+            csv.writer(file, lineterminator="\n").writerows(table)

@@ -37,7 +37,7 @@ LIMITS = {
 }
 TINY = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1}
 MODELS = (
-    "albert/albert-base-v2",
+    *("albert/albert-base-v2", "sentence-transformers/all-MiniLM-L6-v2"),
     "google/bert_uncased_L-2_H-128_A-2",
     *("distilroberta-base", "gpt2", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"),
     *(f"google-bert/bert-base-{kind}" for kind in ("uncased", "multilingual-cased")),
@@ -51,7 +51,7 @@ def shortened(name, arguments):
     changes = {n: min(int(float(flags[n])), most) for n, most in LIMITS.items() if n in flags}
     if "dev_fraction" in flags:
         changes["dev_fraction"] = 0.3
-    if name in ("train", "distill"):
+    if name in ("train", "distill", "sweep"):
         changes |= {"num_train_steps": 2, "dropout": 0}
         changes |= {"model_config": "student.json"} if "model_config" in flags else {}
     dropped = (*(f"--{name}=" for name in changes), "--num_train_epochs")
@@ -91,9 +91,19 @@ def write_inputs(home, data):
     for path in (data / "glue").glob("*/*.tsv"):
         write(f"glue_data/{path.parent.name}/{path.name}", head(path))
     shutil.copytree(data / "xnli", home / "xnli", copy_function=shutil.copyfile)
-    for name in ("train", "dev", "new"):
+    for name in ("dev", "new"):
         write(f"{name}.csv", "text,label\nA fine film,good\nNever again,bad\n")
     write("pairs.csv", "sentence1,sentence2\nIt rained,It is wet\n")
+    write("labelled_pairs.csv", "sentence1,sentence2,label\nIt rained,It is wet,1\n")
+    write(
+        "train.csv",
+        "text,label\n" + "".join(f"Film {n},{'good' if n % 2 else 'bad'}\n" for n in range(8)),
+    )
+    write("topics.csv", 'text,labels\nA fine film,"film,praise"\nNever again,\n')
+    for split in ("train", "dev"):
+        write(f"{split}.conll", "Ada\tB-PER\nleft\tO\n")
+    write("questions.jsonl", head("choice/openbookqa/dev.jsonl"))
+    write("search.jsonl", head("retrieval/selqa/dev.jsonl", 4))
     write("train-0.tsv.gz", gzip.compress(b"1\t7\tIt rained\tIt is wet\n0\t8\tIt is dry\tRain\n"))
 
     article = json.loads((data / "squad" / "dev-part-v2.0.json").read_text())["data"][0]

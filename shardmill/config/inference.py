@@ -13,7 +13,7 @@ from shardmill.errors import ShardmillError
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainedModelConfig(Config):
     model_dir: str = setting(
-        help="A training run's folder, its model folder, or a Hugging Face name or folder."
+        help="The folder of a run, of its model or of a sweep, or a Hugging Face name or folder."
     )
     model_config: str | None = setting(
         None, help="A preset or a JSON config, for a checkpoint that has no config."

@@ -28,6 +28,7 @@ REPAIR = f"{WORK}/repair.json"
 """Holds a finished dataset's `manifest` while its damaged `files` are written again."""
 
 RUN, RUN_METRICS, RUN_RESULTS = "run.json", "metrics.jsonl", "eval_results.json"
+SWEEP = "sweep.json"
 """The files in a training run's folder that a report reads."""
 
 INDEX_ENTRY = np.dtype([("offset", "<u8"), ("tokens", "<u4")])

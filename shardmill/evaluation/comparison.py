@@ -9,7 +9,7 @@ from shardmill.errors import printable
 from shardmill.evaluation.scores import is_lower_better
 from shardmill.evaluation.summary import TextTable
 
-SEED, SWEEP_FILE = "random_seed", "sweep.json"
+SEED = "random_seed"
 
 
 @dataclasses.dataclass(frozen=True)

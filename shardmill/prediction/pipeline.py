@@ -29,6 +29,8 @@ from shardmill.pipelines.write.commit import commit
 from shardmill.readers.chunks import ChunkedFile
 
 PREDICT = Stage("predict", "Predicting", "rows")
+_MAX_GROWTH = 100
+
 Shard = tuple[str, ChunkLocation[Any]]
 """A shard's name, and the chunk that it answers."""
 
@@ -59,6 +61,10 @@ class PredictDataset(PrepareChunks[PredictDatasetConfig]):
     def _workload(self) -> float:
         """One model keeps a machine's cores or its GPU busy, so by default there is one worker."""
         return 0
+
+    def _size_bound(self) -> float:
+        """A short text can get a long vector."""
+        return _MAX_GROWTH * sum(file.size for file in self._inputs)
 
 
 def predict_dataset(config: PredictDatasetConfig, options: RunOptions | None = None) -> Manifest:

@@ -11,9 +11,9 @@ from shardmill import files
 from shardmill.config.sweep import SweepConfig
 from shardmill.config.training import TrainConfig
 from shardmill.data.opening import open_dataset
-from shardmill.dataset.folder import RUN
+from shardmill.dataset.folder import RUN, SWEEP
 from shardmill.errors import ShardmillError, explaining_os_errors
-from shardmill.evaluation.comparison import SWEEP_FILE, Run, groups_table, ranked_groups
+from shardmill.evaluation.comparison import Run, groups_table, ranked_groups
 from shardmill.evaluation.summary import aligned
 from shardmill.tasks import registry
 from shardmill.training.loop import Diverged
@@ -57,7 +57,7 @@ def sweep(config: SweepConfig) -> dict[str, Any]:
         ],
         "diverged": diverged,
     }
-    files.publish(files.join(root, SWEEP_FILE), files.json_bytes(result))
+    files.publish(files.join(root, SWEEP), files.json_bytes(result))
     return result
 
 

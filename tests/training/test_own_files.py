@@ -52,7 +52,7 @@ def test_several_dev_splits_are_scored_by_name_and_by_their_mean(
         "tokenizer": letters,
         "max_seq_length": 16,
     }
-    run("prepare_glue", languages="en,hi", output_dir=tmp_path / "xnli", **flags)
+    run("prepare_glue", xnli_languages="en,hi", output_dir=tmp_path / "xnli", **flags)
     results = json.loads(train(data_dir=tmp_path / "xnli", num_train_steps=1).out)
     assert results["loss"] == pytest.approx((results["loss/dev_en"] + results["loss/dev_hi"]) / 2)
     assert results["loss/dev_en"] != results["loss/dev_hi"]

@@ -61,7 +61,7 @@ def dataset(home, letters):
 def test_a_task_is_learnt_and_its_files_get_their_answers(
     task, dataset, train, run, home, tmp_path
 ):
-    flags = {"num_train_steps": 120, "learning_rate": 0.02, "eval_steps": 120, "log_steps": 60}
+    flags = {"num_train_steps": 240, "learning_rate": 0.01, "eval_steps": 240, "log_steps": 120}
     outcome = train(data_dir=dataset(task), length_buckets=False, **flags)
     results, model, path = json.loads(outcome.out), tmp_path / "run", home / f"{task}_dev.jsonl"
     assert results[METRICS[task]] == 1 > results[f"baseline/{METRICS[task]}"]

@@ -4,7 +4,7 @@ import os
 import re
 
 from shardmill import files, hub
-from shardmill.dataset.folder import RUN
+from shardmill.dataset.folder import RUN, SWEEP
 from shardmill.errors import ShardmillError, quoted_list
 from shardmill.models.checkpoints.model_folder import CONFIG
 from shardmill.tasks import registry
@@ -23,6 +23,8 @@ def locate_weights(source: str) -> tuple[str, list[str]]:
     """
     path = files.locate(source)
     if files.is_folder(path):
+        if isinstance(sweep := files.read_json(files.join(path, SWEEP)), dict):
+            path = files.join(path, os.path.basename(str(sweep.get("best_run"))))
         inner = (files.join(path, name) for name in (MODEL, _OF_OLD_COMMAND))
         ours = next((one for one in inner if files.exists(files.join(one, CONFIG))), None)
         return _inside(ours or path, source)

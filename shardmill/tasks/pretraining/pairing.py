@@ -77,7 +77,10 @@ def choose_pairs(
                 end = _chunk_end(ends, tokens, end, 1, room)
                 cut = _cut(ends, tokens, start, end, derive(key, 1))
             if not truncates and (cut == _NO_CUT or end - start > room):
-                start, cut, end = _around_one_word(tokens, start, end, room)
+                if cut == _NO_CUT and objective == _NSP and below(key, 2, 2) and end - start < room:
+                    cut = end  # Its partner will be a negative.
+                else:
+                    start, cut, end = _around_one_word(tokens, start, end, room)
             if cut == _NO_CUT:  # One last word, with nothing to pair it with.
                 a, a_size, b, b_size, label, mask_key, lost = rows[-1]
                 rows[-1] = (a, a_size, b, b_size, label, mask_key, lost + end - start)

@@ -21,8 +21,10 @@ _CAREFUL_ROUNDS = 2
 class TaggedTokens:
     """Sentence `s` has the tokens from `bounds[s]` up to `bounds[s + 1]`, at its `offsets`.
 
-    A model learns and gives a tag at the `starts`, which open a word of the file or of raw text. It
-    is scored at the `words`: those of the file, if that has any. `tags` are places in a list.
+    A model is scored at the `words`: those of the file if it has any, and else those of raw text.
+    It learns at the `starts`, which add the words of raw text that lie inside an entity's word or
+    are in a script without spaces. Learning O at the others, such as the parts of a URL, costs a
+    third of the F1 on WNUT-17. `tags` are places in a list.
     """
 
     ids: Ids
@@ -59,6 +61,8 @@ class TaggedTokens:
         given = [tag for one in sentences for tag in one.tags or [OUTSIDE] * len(one.spans)]
         names, tags = _tags_of_tokens(given, first_tokens, offsets[:, 0], spans[:, 1])
 
+        inner = np.flatnonzero(starts & ~words & (tags == 0))
+        starts[inner] = [is_unspaced(text[at]) for at in offsets[inner, 0].tolist()]
         is_entity = np.array([tag != OUTSIDE for tag in given], np.bool_)
         splitting = np.searchsorted(firsts, np.intersect1d(cuts, spans[is_entity]), "right") - 1
         bounds = np.searchsorted(sentence_of, np.arange(len(sentences) + 1))
