@@ -210,9 +210,8 @@ def main():
                     print(f"Seed {seed}: {traceback.format_exc(-3)[-1500:]}", flush=True)
             if time.process_time() > 60 * flags.minutes:
                 break
-    print(
-        f"Seeds {flags.first} to {seed} in {time.process_time() / 60:.0f} minutes: {len(findings)} findings."
-    )
+    minutes = time.process_time() / 60
+    print(f"Seeds {flags.first} to {seed} in {minutes:.0f} minutes: {len(findings)} findings.")
     return bool(findings)
 
 

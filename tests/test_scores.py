@@ -1,5 +1,7 @@
 """Metrics equal scikit-learn's and SciPy's, and a model that has learnt nothing is named."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,6 +9,7 @@ from sklearn import metrics as sklearn
 
 from shardmill.evaluation import metrics
 from shardmill.evaluation.analysis import Analysis
+from shardmill.evaluation.scores import is_lower_better
 from shardmill.evaluation.summary import warnings_about
 from shardmill.tasks.classification.metrics import class_scores
 from shardmill.tasks.multi_label.metrics import multi_label_scores, tuned_thresholds
@@ -48,7 +51,7 @@ def test_several_labels_and_their_thresholds(seed):
     rng = np.random.default_rng(seed)
     true = rng.random((80, 4)) < [0.5, 0.4, 0.3, 0.02]
     chances = (0.3 * true + 0.7 * rng.random(true.shape)).round(2)
-    guessed = chances >= tuned_thresholds(true, chances)
+    guessed = chances >= tuned_thresholds(true, chances, for_macro=True)
     scores = multi_label_scores(true, guessed, "abcd")
     for average in ("micro", "macro"):
         assert scores[f"{average}_f1"] == pytest.approx(
@@ -58,6 +61,19 @@ def test_several_labels_and_their_thresholds(seed):
     assert_by_class(scores, "abcd", sklearn.precision_recall_fscore_support(true, guessed))
     precision, recall, _ = sklearn.precision_recall_curve(true[:, 0], chances[:, 0])
     assert scores["f1/a"] == pytest.approx(np.nanmax(2 * precision * recall / (precision + recall)))
+
+
+def test_thresholds_for_micro_f1_are_the_best_of_all_combinations():
+    rng = np.random.default_rng(0)
+    true = rng.random((200, 2)) < [0.4, 0.1]
+    chances = (true * [0.3, 0] + 0.7 * rng.random(true.shape)).round(1)
+    found = sklearn.f1_score(true, chances >= tuned_thresholds(true, chances), average="micro")
+    every = itertools.product(np.arange(0, 1.1, 0.1) - 0.05, repeat=2)
+    assert found == max(sklearn.f1_score(true, chances >= own, average="micro") for own in every)
+
+
+def test_a_class_named_loss_is_not_a_loss():
+    assert is_lower_better("loss/dev_de") and not is_lower_better("recall/loss")
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -2,7 +2,7 @@
 
 import collections
 import heapq
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 ANALYSIS_FILE = "analysis.json"
@@ -23,9 +23,7 @@ class Analysis:
     ) -> None:
         """`texts` is called only if the example may be shown."""
         self._confusion[true, label] += 1
-        self._count += 1
-        sums = self._bins[min(int(probability * _BINS), _BINS - 1)]
-        sums[:] = sums[0] + 1, sums[1] + probability, sums[2] + (true == label)
+        self._add_to_bin(1, probability, true == label)
         if true != label and (
             len(self._mistakes) < _MISTAKES or probability > self._mistakes[0][0]
         ):
@@ -34,6 +32,20 @@ class Analysis:
             heapq.heappush(self._mistakes, (probability, -self._count, entry | shown))
             if len(self._mistakes) > _MISTAKES:
                 heapq.heappop(self._mistakes)
+
+    def add_json(self, other: Mapping[str, Any]) -> None:
+        self._confusion.update({(true, label): n for true, label, n in other["confusion"]})
+        for one in other["calibration"]:
+            self._add_to_bin(one["examples"], one["probability"], one["accuracy"])
+        added = [
+            (one["probability"], n - self._count, one) for n, one in enumerate(other["mistakes"])
+        ]
+        self._mistakes = sorted([*self._mistakes, *added])[-_MISTAKES:]
+
+    def _add_to_bin(self, count: int, probability: float, accuracy: float) -> None:
+        self._count += count
+        sums = self._bins[min(int(probability * _BINS), _BINS - 1)]
+        sums[:] = sums[0] + count, sums[1] + count * probability, sums[2] + count * accuracy
 
     def to_json(self) -> dict[str, Any]:
         """`confusion` has the fullest cells of the matrix, as true label, prediction and count."""
@@ -48,3 +60,10 @@ class Analysis:
             "calibration_error": sum(abs(a - b) for _, a, b in filled) / max(1, self._count),
             "mistakes": [entry for *_, entry in sorted(self._mistakes, reverse=True)],
         }
+
+
+def joined_analyses(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    whole = Analysis()
+    for part in parts:
+        whole.add_json(part)
+    return whole.to_json()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shardmill.errors import ShardmillError
+from shardmill.evaluation.analysis import joined_analyses
 from shardmill.evaluation.metrics import Values, precision_recall_f1
 
 Scores = dict[str, Any]
@@ -14,15 +15,18 @@ ANALYSIS = "analysis"
 """The only nested value. It goes to a file of its own, for `report`."""
 BY_CLASS = ("precision", "recall", "f1", "support")
 _DETAILS = {*BY_CLASS, "threshold", "baseline", "ci_low", "ci_high", ANALYSIS}
+_JOINED_BY: dict[str, Callable[[Any], Any]] = {ANALYSIS: joined_analyses, "classes_predicted": max}
+_SPLIT = re.compile(r"(dev|test)_([a-z]{2}|(mis)?matched)")
 _MIN_RESAMPLES, _MAX_RESAMPLES, _DRAWS = 100, 400, 20_000_000
 
 
 def is_detail(key: str) -> bool:
-    return key == ANALYSIS or ("/" in key and key.partition("/")[0] in _DETAILS)
+    kind, _, name = key.partition("/")
+    return key == ANALYSIS or bool(name and kind in _DETAILS and not _SPLIT.fullmatch(name))
 
 
 def is_lower_better(metric: str) -> bool:
-    return bool(re.search("loss|perplexity", metric))
+    return bool(re.search("loss|perplexity", metric.partition("/")[0]))
 
 
 def require_metric(metric: str, scores: Scores) -> None:
@@ -78,13 +82,15 @@ def mean_over_splits(by_split: Mapping[str, Scores]) -> Scores:
     first, *others = by_split.values()
     if not others:
         return first
-    joined = {}
+    joined: Scores = {}
     for key, value in first.items():
         own = [scores[key] for scores in by_split.values() if key in scores]
-        is_count = isinstance(value, int) and key != "classes_predicted"
-        joined[key] = (
-            float(np.mean(own)) if isinstance(value, float) else sum(own) if is_count else value
-        )
+        if key in _JOINED_BY:
+            joined[key] = _JOINED_BY[key](own)
+        elif isinstance(value, int | float):
+            joined[key] = sum(own) if isinstance(value, int) else float(np.mean(own))
+        else:
+            joined[key] = value
     for split, scores in by_split.items():
         plain = {k: v for k, v in scores.items() if "/" not in k and isinstance(v, int | float)}
         joined |= {f"{key}/{split}": value for key, value in plain.items()}

@@ -64,7 +64,7 @@ def warnings_about(scores: Mapping[str, Any], metric: str) -> Iterator[str]:
             "The model predicts one class only. If the classes are imbalanced, train with "
             "--class_weights=balanced, or for longer."
         )
-    if (baseline := scores.get(f"baseline/{metric}")) is None:
+    if (baseline := scores.get(f"baseline/{metric}")) is None or baseline == 1:
         return
     low, high = (scores.get(f"{end}/{metric}", scores[metric]) for end in ("ci_low", "ci_high"))
     if high >= baseline if is_lower_better(metric) else low <= baseline:

@@ -48,10 +48,8 @@ class SequenceGroups:
     def batch(self, start: int, stop: int) -> Batch:
         rows = slice(self.rows.start + start, self.rows.start + stop)
         first, last = self._bounds[[rows.start, rows.stop]].tolist()
-        flat, present = (
-            self._flat.batch(first, last),
-            np.arange(self.shape[0]) < self.sizes[rows, None],
-        )
+        flat = self._flat.batch(first, last)
+        present = np.arange(self.shape[0]) < self.sizes[rows, None]
 
         def spread(values: NDArray[Any], filler: int = 0) -> NDArray[Any]:
             grouped = np.full((*present.shape, *values.shape[1:]), filler, values.dtype)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import pickle
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,12 +25,14 @@ def write_predictions(rows: Iterable[Row], stream: BinaryIO, format: str, exampl
             stream.write(json_line(row))
         return
     with tempfile.TemporaryFile() as spool:  # The columns are known only after the last row.
-        spool.writelines(map(json_line, rows))
+        count = 0
+        for batch in _in_batches(rows):
+            pickle.dump(batch, spool)  # JSON would lose the types of a Parquet file's columns.
+            count += 1
 
         def batches() -> Iterator[list[Row]]:
             spool.seek(0)
-            while lines := spool.readlines(_ROW_GROUP_BYTES):
-                yield list(map(json.loads, lines))
+            return (pickle.load(spool) for _ in range(count))
 
         if format == "csv":
             _write_csv(batches, stream)
@@ -37,9 +40,24 @@ def write_predictions(rows: Iterable[Row], stream: BinaryIO, format: str, exampl
             _write_parquet(batches, stream, example)
 
 
+def _in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        if (size := size + len(json_line(row))) >= _ROW_GROUP_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _as_text(value: Any) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
 def json_line(value: Row) -> bytes:
     try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=str)
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_text)
     except ValueError:
         raise ShardmillError(NOT_FINITE) from None
     return f"{text}\n".encode(errors="backslashreplace")
@@ -66,7 +84,9 @@ def _cells(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             yield from _cells(value, f"{prefix}{name}.")
         elif isinstance(value, list):
-            yield prefix + name, json.dumps(value, ensure_ascii=False)
+            yield prefix + name, json.dumps(value, ensure_ascii=False, default=_as_text)
+        elif isinstance(value, bytes):
+            yield prefix + name, value.hex()
         else:
             yield prefix + name, as_text_cell(value) if isinstance(value, str) else value
 

@@ -73,4 +73,8 @@ def _line_of(pair: tuple[int, Row]) -> int:
 
 def _plain(value: Any) -> Any:
     """JSON has no NaN, with which pandas marks a missing value."""
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {key: _plain(one) for key, one in value.items()}
     return None if isinstance(value, float) and value - value != 0 else value

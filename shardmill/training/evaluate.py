@@ -56,6 +56,8 @@ def _evaluate(
     if not math.isfinite(scores["loss"]):
         raise ShardmillError(NOT_FINITE)
     scores.pop(ANALYSIS, None)
-    require_metric(metric := config.metric or task.best_metric(dataset).metric, scores)
+    followed = task.spec.task_params.get("metric")
+    usual = str(followed) if str(followed) in scores else task.best_metric(dataset).metric
+    require_metric(metric := config.metric or usual, scores)
     log_scores(scores, metric)
     return scores

@@ -15,6 +15,8 @@ from shardmill.models.checkpoints.vocabularies import tokenizer_of
 from shardmill.tasks import registry
 from shardmill.training.model_loading import model_class
 
+_DETECTED = ("_column", "text_columns", "context_columns", "choice_columns", "label_format")
+
 _log = logging.getLogger(__name__)
 
 
@@ -38,11 +40,12 @@ def dataset_of_files(checkpoint: Checkpoint, config: EvaluateConfig, scratch: st
 
     try:
         manifest = build(settings | given)
-    except ShardmillError:  # The files may name their columns in another usual way.
-        if not settings.pop("text_columns", None) or "text_columns" in given:
+    except ShardmillError:  # The files may have their columns and labels in another usual way.
+        usual = {n: value for n, value in settings.items() if not n.endswith(_DETECTED)}
+        if usual | given == settings | given:
             raise
-        manifest = build(settings | given)
-    for warning in manifest["warnings"]:
+        manifest = build(usual | given)
+    for warning in (one for one in manifest["warnings"] if "training" not in one):
         _log.warning(warning)
     for split in manifest["splits"].values():
         if drops := ", ".join(

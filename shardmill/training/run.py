@@ -183,7 +183,7 @@ class Trainer:
         tokenizer, folder = context.dataset.tokenizer, context.folder.path(MODEL)
 
         def spec_after(scores: dict[str, Any] | None) -> ModelSpec:
-            return task.spec_after(self.plan.spec, scores or {})
+            return task.spec_after(self.plan.spec, scores or {}).with_params(metric=config.metric)
 
         def save(then: TrainerState, state: Mapping[str, NDArray[Any]]) -> None:
             if engine.chief:

@@ -26,6 +26,8 @@ _ADJUSTABLE = (
     *("learning_rate", "warmup_proportion", "decay", "weight_decay", "adam_epsilon"),
     *("max_grad_norm", "dropout", "classifier_dropout", "adam_beta2", "decay_proportion"),
 )
+_ONCE_UNRECORDED = ("metric", "class_weights", "positive_label")
+"""A run that does not record these was made without them."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +40,7 @@ class EarlierRun:
 
     def changes(self, settings: Mapping[str, Any], *, fixed: bool) -> Iterator[str]:
         """Compares the flags as they were given, since a default may follow from the others."""
-        resolved = self.description["config"]
+        resolved = dict.fromkeys(_ONCE_UNRECORDED) | self.description["config"]
         for name, old in (resolved | dict.fromkeys(self.description.get("defaults", ()))).items():
             if (name not in _ADJUSTABLE) == fixed and settings.get(name, old) not in (
                 old,

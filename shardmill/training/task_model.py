@@ -141,6 +141,8 @@ class TaskModel(Objective):
     """Whether its output comes from a loop that writes one token after another."""
     can_distill: ClassVar[bool] = False
     """Whether `distill` takes it. It must then be a `DistillableModel`."""
+    reading_flags: ClassVar[tuple[str, ...]] = ()
+    """The flags of its prepare command that a model keeps, to read other files alike."""
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
@@ -149,6 +151,8 @@ class TaskModel(Objective):
     @classmethod
     def spec_for(cls, manifest: Manifest, encoder: EncoderConfig) -> ModelSpec:
         """Returns the model that learns a dataset."""
+        config = manifest["config"]
+        flags = {n: config[n] for n in cls.reading_flags if config.get(n) is not None}
         return ModelSpec(
             task=manifest["task"],
             encoder=encoder,
@@ -156,8 +160,8 @@ class TaskModel(Objective):
             labels=tuple(manifest.get("labels") or ()) or None,
             objective=cls.objective_for(manifest),
             num_texts=manifest.get("num_texts"),
-            text_columns=tuple(manifest["config"].get("text_columns") or ()) or None,
-        )
+            text_columns=tuple(config.get("text_columns") or ()) or None,
+        ).with_params(read_with=flags or None)
 
     @classmethod
     def objective_for(cls, manifest: Manifest) -> str | None:
@@ -181,7 +185,17 @@ class TaskModel(Objective):
     @classmethod
     def prepare_settings(cls, spec: ModelSpec, files: Names) -> tuple[str, dict[str, Any]]:
         """Returns the command and the settings that make labelled files a split to score."""
-        return f"prepare_{spec.task}", {"dev_file": files, "max_seq_length": spec.max_seq_length}
+        return f"prepare_{spec.task}", {
+            "dev_file": files,
+            "max_seq_length": spec.max_seq_length,
+            **cls.read_with(spec),
+        }
+
+    @classmethod
+    def read_with(cls, spec: ModelSpec) -> dict[str, Any]:
+        """Returns those of the `reading_flags` that the model has."""
+        kept = spec.task_params.get("read_with")
+        return {n: kept[n] for n in cls.reading_flags if isinstance(kept, dict) and n in kept}
 
     @classmethod
     def with_options(cls, spec: ModelSpec, config: Config) -> ModelSpec:

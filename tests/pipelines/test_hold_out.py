@@ -38,6 +38,12 @@ def test_each_label_gets_its_share_whatever_the_order_and_the_chunks(classify, m
     assert texts_by_split(again) == texts_by_split(folder) != texts_by_split(reseeded)
 
 
+def test_small_classes_even_out(classify):
+    rows = "".join(f"t{number},c{number // 3}\n" for number in range(300))
+    folder = classify(f"text,label\n{rows}", dev_fraction=0.1, test_fraction=0.1)
+    assert list(map(len, texts_by_split(folder))) == [240, 30, 30]
+
+
 def test_two_workers_give_the_same_bytes(classify):
     one, two = (classify(HEADER + "".join(ROWS), dev_fraction=0.2, workers=n) for n in (1, 2))
     assert contents_of(one) == contents_of(two)

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 
 import numpy as np
@@ -13,6 +14,7 @@ from safetensors.numpy import load_file
 import shardmill
 from shardmill.errors import ShardmillError
 from tests.support import contents_of, lines_of, manifest_of, slow
+from tests.test_release import FIXTURES
 from tests.training.models import random_model
 from tests.training.support import start
 
@@ -23,22 +25,31 @@ def settings_of(run):
     return json.loads((run / "run.json").read_text())
 
 
-def test_imbalanced_classes_are_followed_by_macro_f1_and_can_be_weighted(classify, train, tmp_path):
+def test_imbalanced_classes_are_followed_by_macro_f1_and_can_be_weighted(
+    classify, train, run, tmp_path
+):
     rows = "text,label\n" + "a,ok\n" * 38 + "a,complaint\n" * 2
     flags = {
-        "data_dir": classify(rows, rows, max_seq_length=8),
+        "data_dir": classify(rows, rows, max_seq_length=8, labels="ok,complaint"),
         "num_train_steps": 60,
         "train_batch_size": 40,
     }
-    outcome = train(learning_rate=0.03, positive_label="complaint", eval_steps=60, **flags)
+    outcome = train(learning_rate=0.03, eval_steps=60, **flags)
     results = json.loads(outcome.out)
     assert settings_of(tmp_path / "run")["metric"] == "macro_f1"
     assert (results["f1"], results["positive_label"], results["support/ok"]) == (0, "complaint", 38)
     assert "one class only" in outcome.err and "learnt nothing" in outcome.err
-    weighted = train(class_weights="balanced", metric="loss", overwrite=True, **flags)
+    scored = run(
+        "evaluate", model_dir=tmp_path / "run", input_file=flags["data_dir"].parent / "dev"
+    )
+    assert json.loads(scored.out)["positive_label"] == "complaint"
+    weighted = train(
+        class_weights="balanced", positive_label="ok", metric="loss", overwrite=True, **flags
+    )
     assert results["loss"] < 0.25 and json.loads(weighted.out)["loss"] == pytest.approx(
         np.log(2), abs=0.01
     )
+    assert json.loads(weighted.out)["positive_label"] == "ok"
     assert settings_of(tmp_path / "run")["config"]["learning_rate"] > 0
     assert "must be one of loss, accuracy" in train(metric="bleu", overwrite=True, **flags).error
 
@@ -56,6 +67,19 @@ def test_several_dev_splits_are_scored_by_name_and_by_their_mean(
     results = json.loads(train(data_dir=tmp_path / "xnli", num_train_steps=1).out)
     assert results["loss"] == pytest.approx((results["loss/dev_en"] + results["loss/dev_hi"]) / 2)
     assert results["loss/dev_en"] != results["loss/dev_hi"]
+    analysis = json.loads((tmp_path / "run" / "analysis.json").read_text())
+    assert analysis["examples"] == results["examples"] == 2 * results["examples/dev_en"]
+
+
+def test_a_run_of_the_release_keeps_its_metric_and_its_loss(run, tmp_path):
+    flags = {
+        "data_dir": FIXTURES / "classification",
+        "model_config": "model.json",
+        "train_batch_size": 4,
+    }
+    flags["output_dir"] = shutil.copytree(FIXTURES / "run", tmp_path / "run")
+    for name, value in (("metric", "macro_f1"), ("class_weights", "balanced")):
+        assert f"--{name}" in run("train", num_train_steps=22, **flags, **{name: value}).error
 
 
 def test_a_sweep_resumes_and_its_report_compares_the_runs(run, weather, small, tmp_path, visit):
@@ -105,6 +129,12 @@ def test_each_format_has_a_row_for_each_input_with_its_columns(run, tuned, tmp_p
     with open(tmp_path / "predictions.csv", newline="") as stream:
         first = next(csv.DictReader(stream))
     assert (first["key"], first["note"], first["label"]) == ("007", "'=SUM(A1)", "wet")
+    table = pd.DataFrame({"key": [b"\1"], "note": [pd.Timestamp(2021, 3, 25)], "text": ["a"]})
+    table.to_parquet(path)
+    run("predict", output_format="parquet", output_dir=tmp_path, overwrite=True, **flags)
+    assert (
+        len(table.merge(pd.read_parquet(tmp_path / "predictions.parquet"), on=["key", "note"])) == 1
+    )
     path.write_text('text\na\n""\nb\nc\n')
     assert (
         "4 predictions"

@@ -135,8 +135,9 @@ class _Positions:
         keys, firsts, copies = np.unique(keys[rarest_first], return_index=True, return_counts=True)
         own = codes[rarest_first][firsts]
         order, totals = np.argsort(own, kind="stable"), np.bincount(own, copies)
-        middles = np.empty(len(keys))
-        middles[order] = np.cumsum(copies[order]) - copies[order] / 2
+        # Strata round their shares in different ways, so that small ones even out.
+        middles, rounding = np.empty(len(keys)), (own[order] + 0.5) / len(sizes)
+        middles[order] = np.cumsum(copies[order]) - copies[order] * rounding
         return cls(keys, (middles - (np.cumsum(totals) - totals)[own]) / totals[own])
 
     def __call__(self, keys: Hashes) -> NDArray[Any]:

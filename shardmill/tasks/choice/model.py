@@ -1,17 +1,13 @@
 """A logit for each option, and a softmax over a question's options."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from keras import ops
 
-from shardmill.config.settings import Names
-from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.evaluation.scores import Scores, baselines, means_with_intervals
 from shardmill.models.attention import MASK_VALUE
-from shardmill.models.config import EncoderConfig
 from shardmill.models.dropout import fold_in
 from shardmill.models.heads import Classifier, Pooler
 from shardmill.models.kernels import Tensor
@@ -27,22 +23,13 @@ COLUMN_SETTINGS = ("context_columns", "choice_columns")
 class ChoiceModel(SequenceGroupModel):
     other_features = ("label_ids",)
     optional_features = ("example_id",)
+    reading_flags = (*COLUMN_SETTINGS, "label_column", "label_format")
     exported_axes = ("batch", "choices", "length")
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self.pooler = Pooler(spec.encoder)
         self.classifier = Classifier(spec.encoder, 1, spec.encoder.classifier_dropout_prob)
-
-    @classmethod
-    def spec_for(cls, manifest: Manifest, encoder: EncoderConfig) -> ModelSpec:
-        columns = {name: manifest["config"].get(name) for name in COLUMN_SETTINGS}
-        return super().spec_for(manifest, encoder).with_params(**columns)
-
-    @classmethod
-    def prepare_settings(cls, spec: ModelSpec, files: Names) -> tuple[str, dict[str, Any]]:
-        command, settings = super().prepare_settings(spec, files)
-        return command, settings | {name: spec.task_params.get(name) for name in COLUMN_SETTINGS}
 
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
         return {"loss": ops.sum(cross_entropy(features["label_ids"], self._logits(features, seed)))}

@@ -94,11 +94,9 @@ def _likeliest_format(sources: Sequence[ChoiceFile]) -> str:
 def _tokenize(
     build: Build[ChoiceConfig], attempt: Attempt, chunk: ChunkLocation[Inputs[Question]]
 ) -> dict[str, Any]:
-    file, read, label_format = (
-        chunk.source.file,
-        chunk.read(build.folder),
-        build.settings["label_format"],
-    )
+    file = chunk.source.file
+    read = chunk.read(build.folder)
+    label_format = build.settings["label_format"]
     kept, answers, dropped = [], [], list(read.dropped)
     for question in read.inputs:
         answer, is_hidden = question.answer(label_format), question.label in ("", "-1", "?")

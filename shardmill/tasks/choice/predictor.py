@@ -73,7 +73,8 @@ class ChoicePredictor(Predictor[ChoiceModel, Question]):
 
     def open_file(self, file: InputFile, config: RawPredictionConfig) -> ChoiceFile:
         """Takes the columns that training was given or, failing that, the usual ones."""
-        contexts, choices = (items_of(self.model.spec.task_params.get(n)) for n in COLUMN_SETTINGS)
+        trained = self.model.read_with(self.model.spec)
+        contexts, choices = (items_of(trained.get(n)) for n in COLUMN_SETTINGS)
         try:
             return ChoiceFile.open(file, contexts, choices, None, needs_label=False)
         except ShardmillError:

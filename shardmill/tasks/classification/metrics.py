@@ -21,8 +21,13 @@ _log = logging.getLogger(__name__)
 
 
 def score_classes(
-    batches: Iterable[Outputs], dataset: Dataset, spec: ModelSpec, class_weights: Values | None
+    batches: Iterable[Outputs],
+    dataset: Dataset,
+    spec: ModelSpec,
+    class_weights: Values | None,
+    by_model: bool,
 ) -> Scores:
+    """The number of classes and the positive one are the dataset's, or else go `by_model`."""
     own, known = dataset.manifest["labels"], spec.labels or ()
     places = label_places(own, spec)
     # The model's ids in the dataset's order. Labels that only the model has come after those.
@@ -36,10 +41,12 @@ def score_classes(
             losses.append(-logs[true[-1]])
             texts = functools.partial(texts_in, batch, row, dataset.tokenizer)
             analysis.add(labels[true[-1]], labels[guessed[-1]], float(np.exp(logs.max())), texts)
-    named = spec.task_params.get("positive_label")
+    named = spec.task_params.get("positive_label", known[-1] if by_model else None)
     positive = order.tolist().index(known.index(named)) if named in known else 1
     loss = np.mean(losses if class_weights is None else losses * class_weights[true])
-    scores = class_scores(np.array(true), np.array(guessed), labels, len(own), positive)
+    scores = class_scores(
+        np.array(true), np.array(guessed), labels, len(known if by_model else own), positive
+    )
     return {"loss": float(loss), **scores, ANALYSIS: analysis.to_json()}
 
 

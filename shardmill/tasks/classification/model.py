@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from keras import ops
 
+from shardmill.config.inference import EvaluateConfig
 from shardmill.config.settings import Config, Names
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, quoted_list
@@ -36,6 +37,7 @@ class SequenceModel(DistillableModel):
     other_features: ClassVar[tuple[str, ...]] = ("label_ids",)
     optional_features = ("example_id",)
     shown_features = BASE_FEATURES
+    reading_flags: ClassVar[tuple[str, ...]] = ("label_column", "merge_labels")
     reads_text = can_distill = True
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -69,6 +71,7 @@ class SequenceModel(DistillableModel):
 class ClassificationModel(SequenceModel):
     chooses_one_label = True
     _class_weights: Values | None = None
+    _scores_files = False
 
     @classmethod
     def prepare_settings(cls, spec: ModelSpec, files: Names) -> tuple[str, dict[str, Any]]:
@@ -89,6 +92,7 @@ class ClassificationModel(SequenceModel):
         return spec.with_params(positive_label=labels[places[0]])
 
     def use_dataset(self, dataset: Dataset, config: Config) -> None:
+        self._scores_files = isinstance(config, EvaluateConfig) and bool(config.input_file)
         if ClassOptions.of(config).class_weights:
             counts = np.array(list(label_counts(dataset)[0].values()))
             self._class_weights = (counts.sum() / len(counts) / np.maximum(counts, 1)).astype("f4")
@@ -108,7 +112,7 @@ class ClassificationModel(SequenceModel):
         return label_outputs(self.all_logits(features, None)["logits"])
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> Scores:
-        return score_classes(batches, dataset, self.spec, self._class_weights)
+        return score_classes(batches, dataset, self.spec, self._class_weights, self._scores_files)
 
     def best_metric(self, dataset: Dataset) -> BestMetric:
         if (benchmark := dataset.manifest["processor_type"]) != "CUSTOM":

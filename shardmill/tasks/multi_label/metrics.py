@@ -1,6 +1,7 @@
 """Micro and macro F1, and the thresholds that give the best of them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from shardmill.evaluation.metrics import Values, precision_recall_f1, ratio
 from shardmill.evaluation.scores import Scores, baselines, by_class, with_intervals
 
 DEFAULT_THRESHOLD = 0.5
-_FEW_EXAMPLES = 10
+_FEW_EXAMPLES, _ROUNDS = 10, 4
 
 
 def multi_label_scores(true: Values, guessed: Values, labels: Sequence[str]) -> Scores:
@@ -37,20 +38,41 @@ def multi_label_scores(true: Values, guessed: Values, labels: Sequence[str]) -> 
     )
 
 
-def tuned_thresholds(true: Values, probabilities: Values) -> list[float]:
-    """Returns each label's best threshold. Rare labels share the one that is best for all."""
-    shared = _best_threshold(true.ravel(), probabilities.ravel())
-    return [
-        _best_threshold(own, chances) if own.sum() >= _FEW_EXAMPLES else shared
-        for own, chances in zip(true.T, probabilities.T, strict=True)
-    ]
+def tuned_thresholds(true: Values, probabilities: Values, for_macro: bool = False) -> list[float]:
+    """Returns the thresholds that give the best micro F1, or else the best F1 for each label.
 
-
-def _best_threshold(true: Values, probabilities: Values) -> float:
-    """It lies halfway between two of the probabilities, so that rounding changes no label."""
+    Rare labels share the one threshold that would be best for all labels together.
+    """
     if not true.any():
-        return DEFAULT_THRESHOLD
-    values, places = np.unique(probabilities, return_inverse=True)
-    hits, guesses = (np.cumsum(np.bincount(places, own)[::-1])[::-1] for own in (true, None))
-    best = int(ratio(2 * hits, guesses + true.sum()).argmax())
-    return float(values[best] + (values[best - 1] if best else 0)) / 2
+        return [DEFAULT_THRESHOLD] * true.shape[1]
+    pooled = _Cuts.of(true.ravel(), probabilities.ravel())
+    thresholds = np.full(true.shape[1], pooled.best_for_f1())
+    common = np.flatnonzero(true.sum(axis=0) >= _FEW_EXAMPLES)
+    cuts = [_Cuts.of(true[:, label], probabilities[:, label]) for label in common]
+    if for_macro:
+        thresholds[common] = [own.best_for_f1() for own in cuts]
+    for _ in range(0 if for_macro else _ROUNDS):  # Dinkelbach's method, for the best of a ratio.
+        guessed = probabilities >= thresholds
+        f1 = 2 * (guessed & true).sum() / (guessed.sum() + true.sum())
+        thresholds[common] = [
+            own.thresholds[(2 * own.hits - f1 * own.guesses).argmax()] for own in cuts
+        ]
+    return list(thresholds.tolist())
+
+
+class _Cuts(NamedTuple):
+    """Each lies halfway between two probabilities, so that rounding changes no label."""
+
+    thresholds: Values
+    hits: Values
+    guesses: Values
+
+    @classmethod
+    def of(cls, true: Values, probabilities: Values) -> Self:
+        values, places = np.unique(probabilities, return_inverse=True)
+        counts = (np.bincount(places, own, len(values) + 1) for own in (true, None))
+        middles = (np.append(0, values) + np.append(values, 1)) / 2
+        return cls(middles, *(np.cumsum(own[::-1])[::-1] for own in counts))
+
+    def best_for_f1(self) -> float:
+        return float(self.thresholds[ratio(2 * self.hits, self.guesses + self.hits[0]).argmax()])

@@ -9,12 +9,10 @@ from keras import ops
 
 from shardmill.config.settings import Config, Names
 from shardmill.config.training import TrainerConfig
-from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError
 from shardmill.evaluation.metrics import Values
 from shardmill.evaluation.scores import Scores, details
-from shardmill.models.config import EncoderConfig
 from shardmill.models.kernels import Tensor
 from shardmill.models.layers import as_float
 from shardmill.models.losses import binary_cross_entropy
@@ -26,8 +24,6 @@ from shardmill.tasks.multi_label import metrics
 from shardmill.tasks.multi_label.records import HAS_LABEL
 from shardmill.training.task_model import BestMetric, Features, Outputs
 
-_FILE_SETTINGS = ("label_separator", "label_columns")
-
 
 @dataclasses.dataclass(frozen=True)
 class _Params:
@@ -38,7 +34,8 @@ class MultiLabelModel(SequenceModel):
     """A label holds if its probability reaches its threshold, which training tunes on dev."""
 
     other_features = (HAS_LABEL,)
-    _tunes = False
+    reading_flags = (*SequenceModel.reading_flags, "label_separator", "label_columns")
+    _tuned_for: str | None = None
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -47,18 +44,14 @@ class MultiLabelModel(SequenceModel):
         self._positive_weights: Values | float = 1.0
 
     @classmethod
-    def spec_for(cls, manifest: Manifest, encoder: EncoderConfig) -> ModelSpec:
-        read_with = {name: manifest["config"].get(name) for name in _FILE_SETTINGS}
-        return super().spec_for(manifest, encoder).with_params(**read_with)
-
-    @classmethod
     def prepare_settings(cls, spec: ModelSpec, files: Names) -> tuple[str, dict[str, Any]]:
         command, settings = super().prepare_settings(spec, files)
-        own = {name: value for name, value in spec.task_params.items() if name in _FILE_SETTINGS}
-        return command, settings | own | {"multi_label": True, "labels": spec.labels}
+        return command, settings | {"multi_label": True, "labels": spec.labels}
 
     def use_dataset(self, dataset: Dataset, config: Config) -> None:
-        options, self._tunes = ClassOptions.of(config), isinstance(config, TrainerConfig)
+        options = ClassOptions.of(config)
+        if isinstance(config, TrainerConfig):
+            self._tuned_for = config.metric or self.best_metric(dataset).metric
         if options.positive_label:
             raise ShardmillError("--positive_label is for two classes. Leave it out.")
         if options.class_weights:
@@ -92,9 +85,10 @@ class MultiLabelModel(SequenceModel):
             true, np.logaddexp(0, -logits) * self._positive_weights, np.logaddexp(0, logits)
         )
         chances = probabilities_of(logits)
-        thresholds = (
-            metrics.tuned_thresholds(true, chances) if self._tunes else self.thresholds[places]
-        )
+        thresholds = self.thresholds[places]
+        if self._tuned_for:
+            for_macro = self._tuned_for.startswith(("macro", "f1/"))
+            thresholds = np.array(metrics.tuned_thresholds(true, chances, for_macro))
         scores = metrics.multi_label_scores(true, chances >= thresholds, labels)
         return {"loss": float(losses.mean()), **scores, **details("threshold", labels, thresholds)}
 

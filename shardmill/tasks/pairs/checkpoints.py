@@ -45,10 +45,8 @@ class EmbeddingHeads(CheckpointHeads):
             path = files.join(checkpoint.folder, *names)
             return read_config(path) if files.size(path) else {}
 
-        pooling, own = (
-            settings(paths.get("Pooling", "1_Pooling"), "config.json"),
-            settings(_TRANSFORMER),
-        )
+        pooling = settings(paths.get("Pooling", "1_Pooling"), "config.json")
+        own = settings(_TRANSFORMER)
         modes = pooling.get("pooling_mode") or [
             mode for flag, mode in _FLAGS.items() if pooling.get(flag)
         ]

@@ -25,8 +25,6 @@ from shardmill.tasks.pairs.records import TEXT_HASHES
 from shardmill.training.sequence_groups import SequenceGroupModel
 from shardmill.training.task_model import BestMetric, ContrastiveObjective, Features, Outputs
 
-_COLUMN_SETTINGS = ("query_column", "positive_column", "negative_columns")
-
 _log = logging.getLogger(__name__)
 
 
@@ -43,6 +41,7 @@ class EmbeddingModel(ContrastiveObjective, SequenceGroupModel):
     other_features = compared_features = (TEXT_HASHES,)
     optional_features = ("example_id",)
     carried_modules = ("pooler",)
+    reading_flags = ("query_column", "positive_column", "negative_columns")
     default_epochs = 1
     reads_text = True
 
@@ -58,8 +57,7 @@ class EmbeddingModel(ContrastiveObjective, SequenceGroupModel):
     @classmethod
     def spec_for(cls, manifest: Manifest, encoder: EncoderConfig) -> ModelSpec:
         spec = dataclasses.replace(super().spec_for(manifest, encoder), num_texts=1)
-        columns = {name: manifest["config"].get(name) for name in _COLUMN_SETTINGS}
-        return spec.with_params(prompts=manifest["prompts"], **columns)
+        return spec.with_params(prompts=manifest["prompts"])
 
     @classmethod
     def starting_from(cls, spec: ModelSpec, checkpoint: ModelSpec) -> ModelSpec:
@@ -81,9 +79,7 @@ class EmbeddingModel(ContrastiveObjective, SequenceGroupModel):
         settings |= {
             f"{n}_prompt": one or None for n, one in prompts_by_role(spec.task_params).items()
         }
-        return command, settings | {
-            n: v for n, v in spec.task_params.items() if n in _COLUMN_SETTINGS
-        }
+        return command, settings
 
     @classmethod
     def with_options(cls, spec: ModelSpec, config: Config) -> ModelSpec:
@@ -128,10 +124,8 @@ class EmbeddingModel(ContrastiveObjective, SequenceGroupModel):
         return BestMetric("ndcg_at_10")
 
     def _pooled(self, features: Features, seed: Tensor | None) -> Tensor:
-        hidden, mask = (
-            as_float(self.encode(features, seed)),
-            as_float(features["input_mask"])[:, :, None],
-        )
+        hidden = as_float(self.encode(features, seed))
+        mask = as_float(features["input_mask"])[:, :, None]
         count, pooling = ops.sum(mask, axis=1), self.params.pooling
         if pooling == "cls":
             return hidden[:, 0]

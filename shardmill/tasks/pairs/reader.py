@@ -61,10 +61,8 @@ class PairFile(ConvertedRows[Pair]):
 
     @classmethod
     def open(cls, file: InputFile, config: PairsConfig) -> Self:
-        texts, others = (
-            (config.query_column, config.positive_column),
-            items_of(config.negative_columns),
-        )
+        texts = (config.query_column, config.positive_column)
+        others = items_of(config.negative_columns)
         wanted = _Columns.by_flags(texts, None, _negative_roles(others), labelled=False)
         return cls(file, open_rows(file, wanted))
 

@@ -110,7 +110,7 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
             found.inputs.append(sentence_of_words(first, words, own, text))
 
     def _is_break(self, line: str) -> bool:
-        """A line of separators is an empty row, unless it is the word "," or ";" alone."""
+        """A spreadsheet saves an empty row as a line of separators."""
         return not line.strip(f"\t\r {self.separator}") or line.startswith("-DOCSTART-")
 
     def _is_comment(self, fields: Sequence[str], is_inside: bool) -> bool:

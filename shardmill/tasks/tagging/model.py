@@ -2,18 +2,15 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 from keras import ops
 
 from shardmill.config.inference import InferenceConfig
-from shardmill.config.settings import Names
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, quoted_list
 from shardmill.evaluation.scores import Scores
-from shardmill.models.config import EncoderConfig
 from shardmill.models.dropout import fold_in
 from shardmill.models.families import family_named
 from shardmill.models.heads import HeadTransform, TokenClassifier
@@ -33,14 +30,13 @@ from shardmill.training.task_model import (
     Outputs,
 )
 
-_FILE_SETTINGS = ("token_column", "tag_column", "stride")
-
 
 class TaggingModel(DistillableModel):
     token_features = (*DistillableModel.encoded_features, "label_ids", "label_mask", "word_mask")
     shown_features = token_features
     decoding_features = ("example_id", "window")
     token_outputs = ("logits",)
+    reading_flags = ("token_column", "tag_column", "labels", "stride")
     can_distill = True
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -52,16 +48,6 @@ class TaggingModel(DistillableModel):
             encoder, len(self.labels), encoder.classifier_dropout_prob
         )
         self.aggregation_strategy = AggregationOptions.aggregation_strategy
-
-    @classmethod
-    def spec_for(cls, manifest: Manifest, encoder: EncoderConfig) -> ModelSpec:
-        read_with = {name: manifest["config"].get(name) for name in _FILE_SETTINGS}
-        return super().spec_for(manifest, encoder).with_params(**read_with)
-
-    @classmethod
-    def prepare_settings(cls, spec: ModelSpec, files: Names) -> tuple[str, dict[str, Any]]:
-        command, settings = super().prepare_settings(spec, files)
-        return command, settings | {name: spec.task_params.get(name) for name in _FILE_SETTINGS}
 
     @classmethod
     def for_dataset(cls, spec: ModelSpec, manifest: Manifest) -> ModelSpec:
@@ -116,11 +102,9 @@ class TaggingModel(DistillableModel):
 
         def tagged() -> Iterator[tuple[list[str], list[str]]]:
             for sentence in by_sentence(batches):
-                logs, true, words = (
-                    log_softmax(sentence["logits"]),
-                    sentence["label_ids"],
-                    sentence["word_mask"] > 0,
-                )
+                logs = log_softmax(sentence["logits"])
+                true = sentence["label_ids"]
+                words = sentence["word_mask"] > 0
                 known = np.flatnonzero(sentence["label_mask"] * (places[true] >= 0))
                 losses[:] += -logs[known, places[true[known]]].sum(), len(known)
                 yield (

@@ -59,7 +59,10 @@ class TaggingPredictor(Predictor[TaggingModel, Sentence]):
 
     def _best_tags(self, tokens: TaggedTokens, label_ids: Ints) -> tuple[Ints, Values]:
         """Returns each token's likeliest tag and its probability. One more entry is for padding."""
-        template, stride = self.tokenizer.template, self.model.spec.task_params.get("stride")
+        template, stride = (
+            self.tokenizer.template,
+            self.model.read_with(self.model.spec).get("stride"),
+        )
         windows = Windows.cut(tokens.bounds, self.length, stride, template)
         examples = TaggingExamples(
             tokens, windows, range(len(windows.starts)), self.length, template, label_ids
@@ -69,21 +72,17 @@ class TaggingPredictor(Predictor[TaggingModel, Sentence]):
             rows = slice(outputs[POSITION][0], outputs[POSITION][-1] + 1)
             places = windows.tokens_of(rows, self.length, template)
             logs = log_softmax(outputs["logits"][places >= 0])
-            best[places[places >= 0]], chances[places[places >= 0]] = (
-                logs.argmax(axis=1),
-                np.exp(logs.max(axis=1)),
-            )
+            best[places[places >= 0]] = logs.argmax(axis=1)
+            chances[places[places >= 0]] = np.exp(logs.max(axis=1))
         return best, chances
 
     def _entities(
         self, text: str, tags: Sequence[str], chances: Values, spans: Ints
     ) -> Iterator[Prediction]:
         for label, first, stop in entities_in(tags, OUTSIDE in self.model.labels):
-            start, end, score = (
-                int(spans[first, 0]),
-                int(spans[stop - 1, 1]),
-                chances[first:stop].mean(),
-            )
+            start = int(spans[first, 0])
+            end = int(spans[stop - 1, 1])
+            score = chances[first:stop].mean()
             yield {
                 "start": start,
                 "end": end,
@@ -123,7 +122,7 @@ class TaggingPredictor(Predictor[TaggingModel, Sentence]):
                 raise
             try:
                 return open_sentences(
-                    file, spec.task_params.get("token_column"), None, needs_tags=False
+                    file, self.model.read_with(spec).get("token_column"), None, needs_tags=False
                 )
             except ShardmillError:
                 raise error from None

@@ -143,11 +143,9 @@ def _spans_in(
             start, end, label = (next((v for v in own if v is not None), None) for own in values)
         else:
             start, end, label, *_ = [*list_of(entry), None, None, None]
-        start, end, name = (
-            number_of(start),
-            number_of(end),
-            text_of(next(iter(list_of(label)), None)),
-        )
+        start = number_of(start)
+        end = number_of(end)
+        name = text_of(next(iter(list_of(label)), None))
         if start is None or end is None or not (name and name.strip()):
             raise BadInput(
                 "bad_span", f"its span {quoted(str(entry))} lacks a start, an end or a label"

@@ -43,10 +43,8 @@ def sentence_of_words(
         pairs = itertools.pairwise(["", *words])
         spaced = [" " * (n > 0 and _needs_space(*pair)) + pair[1] for n, pair in enumerate(pairs)]
         ends = itertools.accumulate(map(len, spaced))
-        text, spans = (
-            "".join(spaced),
-            [(end - len(w), end) for w, end in zip(words, ends, strict=True)],
-        )
+        text = "".join(spaced)
+        spans = [(end - len(w), end) for w, end in zip(words, ends, strict=True)]
     return Sentence(line, text, spans, tags, has_words=True)
 
 

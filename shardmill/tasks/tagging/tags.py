@@ -1,6 +1,7 @@
 """The schemes of tags: IOB1, IOB2, BIOES, BILOU, BMES, and plain tags without a prefix."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -70,16 +71,15 @@ def continuation_of(tag: str) -> str:
 def label_map(tags: Iterable[str]) -> tuple[str, ...]:
     """Returns tags in IOB2, in their order, with both B- and I- for each type."""
     parsed = [parse_tag(tag) for tag in tags]
-    spelt = [
-        OUTSIDE
-        if prefix == OUTSIDE
-        else f"{'B' if prefix in 'BS' else 'I'}-{label}"
-        if prefix
-        else label
-        for prefix, label in parsed
-    ]
+    spelt = list(itertools.starmap(_in_iob2, parsed))
     typed = [f"{one}-{label}" for prefix, label in parsed if prefix and label for one in "BI"]
     return tuple(dict.fromkeys([*spelt, *typed, *[OUTSIDE] * bool(typed)]))
+
+
+def _in_iob2(prefix: str, label: str) -> str:
+    if prefix in (OUTSIDE, ""):
+        return prefix or label
+    return f"{'B' if prefix in 'BS' else 'I'}-{label}"
 
 
 def in_order(tags: Iterable[str]) -> tuple[str, ...]:
