@@ -11,6 +11,7 @@ import contextlib
 import io
 import itertools
 import json
+import logging
 import os
 import random
 import shutil
@@ -76,7 +77,7 @@ def with_odd_value(value, rng):
 
 def records(home):
     """`verify` finds any change to a shard, and an Example has the values that protobuf reads."""
-    names = ("classification", "regression", "dynamic_packed", "tables", "pretraining")
+    names = ("classification", "regression", "dynamic_packed", "tables", "packed")
     folders = [shutil.copytree(FIXTURES / name, home / name) for name in names]
 
     def check(rng):
@@ -197,6 +198,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=60, help="of CPU time")
     parser.add_argument("--first", type=int, default=0)
     flags, findings = parser.parse_args(), set()
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as home:
         check = TARGETS[flags.target](Path(home))
         for seed in itertools.count(flags.first):

@@ -263,3 +263,8 @@ def sequences_of(folder, split="train"):
         ]
         for rows, masks in zip(records["input_ids"], records["input_mask"], strict=True)
     ]
+
+
+def has_scores(printed, stored):
+    """Says whether `evaluate` still prints what a release stored. It may print more."""
+    return {name: json.loads(printed)[name] for name in stored} == pytest.approx(stored, abs=1e-5)

@@ -11,7 +11,7 @@ import shardmill
 from shardmill import load_tokenizer
 from shardmill.data.opening import open_dataset
 from tests.corpora import rows_in
-from tests.support import ROOT, examples_in, manifest_of, records_of, rows_of, verified
+from tests.support import ROOT, examples_in, has_scores, manifest_of, records_of, rows_of, verified
 
 FIXTURES = ROOT / "tests" / "fixtures"
 DATASETS = sorted(
@@ -44,7 +44,7 @@ def test_the_datasets_of_version_2_decode_and_its_runs_give_their_scores(run):
             "model_dir": FIXTURES / "v2" / name,
             "data_dir": FIXTURES / "v2" / "classification",
         }
-        assert json.loads(run("evaluate", **flags).out) == pytest.approx(stored, abs=1e-5)
+        assert has_scores(run("evaluate", **flags).out, stored)
 
 
 def test_the_corpus_of_version_2_is_whole_and_can_be_tokenized(pretrain):
@@ -75,9 +75,7 @@ def test_the_run_of_version_1_gives_its_scores_and_goes_on(run, tmp_path):
     flags = {"data_dir": FIXTURES / "v1" / "classification"}
     stored = json.loads((folder / "eval_results.json").read_text())
     del stored["step"]
-    assert json.loads(run("evaluate", model_dir=folder, **flags).out) == pytest.approx(
-        stored, abs=1e-5
-    )
+    assert has_scores(run("evaluate", model_dir=folder, **flags).out, stored)
     flags |= {"model_config": "model.json", "learning_rate": 0.05, "train_batch_size": 4}
     longer = run("train", output_dir=folder, num_train_steps=22, **flags)
     assert longer.status == 0 and "Resuming after update 20" in longer.err
@@ -100,4 +98,4 @@ def test_the_other_models_of_version_1_give_their_scores(run, name, data):
     stored = json.loads((folder / "eval_results.json").read_text())
     del stored["step"]
     said = run("evaluate", model_dir=folder / "model", data_dir=FIXTURES / "v1" / data)
-    assert json.loads(said.out) == pytest.approx(stored, abs=1e-5) and stored["examples"] > 1
+    assert has_scores(said.out, stored) and stored["examples"] > 1

@@ -7,7 +7,7 @@ import pytest
 
 import shardmill
 from tests import release
-from tests.support import ROOT
+from tests.support import ROOT, has_scores
 
 FIXTURES = ROOT / "tests" / "fixtures" / "v1"
 RELEASE = json.loads((FIXTURES / "release.json").read_text())
@@ -19,11 +19,22 @@ def test_every_public_name_keeps_its_parameters_and_their_defaults():
         name: {key: now[name].get(key) for key in parameters}
         for name, parameters in RELEASE["names"].items()
     }
+    required = RELEASE["names"]["shardmill.EvaluateConfig"]["data_dir"]
+    assert (
+        "empty" in required and kept["shardmill.EvaluateConfig"]["data_dir"] == "KEYWORD_ONLY None"
+    )
+    kept["shardmill.EvaluateConfig"]["data_dir"] = required  # --input_file can now replace it.
     assert kept == RELEASE["names"]
 
 
 def test_every_task_writes_the_bytes_of_the_release(every_task):
-    assert every_task[1] == RELEASE["files"]
+    """Two of the manifests, and so their cards, have gained a statistic or a warning."""
+    assert every_task[1].keys() == RELEASE["files"].keys()
+    assert {name for name, digest in every_task[1].items() if digest != RELEASE["files"][name]} == {
+        f"{folder}/{name}"
+        for folder in ("dynamic_packed", "tables_wikisql_supervised")
+        for name in ("meta_data.json", "README.md", "croissant.json")
+    }
 
 
 def test_a_seed_gives_the_order_and_the_masks_of_the_release(every_task):
@@ -41,7 +52,7 @@ def test_an_export_of_the_release_gives_its_scores_and_is_written_again(run, tmp
     del stored["step"]
     old = FIXTURES / f"exported_{format}"
     scores = run("evaluate", model_dir=old, data_dir=FIXTURES / "classification").out
-    assert json.loads(scores) == pytest.approx(stored, abs=1e-5)
+    assert has_scores(scores, stored)
     run("export", model_dir=FIXTURES / "run", format=format, output_dir=tmp_path)
     assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {
         p.name: p.read_bytes() for p in old.iterdir()

@@ -97,15 +97,16 @@ class _TokenizerFiles:
                     converted, [added[n] for n in sorted(added)]
                 )
             is_same = not description or _describes(description, settings, own)
+            splitter = (description.get("pre_tokenizer") or {}).get("type", "BertPreTokenizer")
+            normalizer = (description.get("normalizer") or {}).get("type")
         if not is_same:
             return self._fast(description, settings)
-        splitter = (description.get("pre_tokenizer") or {}).get("type", "BertPreTokenizer")
         if isinstance(own, WordPiece) and splitter != "BertPreTokenizer":
             _log.warning(
                 f"{self.source} is read by BERT's rules, so its pre_tokenizer ({splitter}) is not "
                 f'used. To use it, put "{OWN_KEY}": [] into a {SETTINGS_FILE} beside it.'
             )
-        own.excludes_marks = (description.get("normalizer") or {}).get("type") == "BertNormalizer"
+        own.excludes_marks = normalizer == "BertNormalizer"
         return own, choices
 
     def _fast(self, description: Json, settings: Json) -> tuple[Tokenizer, str]:

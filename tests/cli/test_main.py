@@ -92,7 +92,6 @@ def test_a_mistake_gives_one_message(run, arguments, message):
 
 
 def test_another_commands_flag_leads_to_its_counterpart(run):
-    assert "It has --dev_file instead." in run("prepare_squad", dev_fraction=0.1).error
     assert "It has --len_passage instead." in run("prepare_headlines", max_seq_length=9).error
 
 

@@ -13,7 +13,7 @@ FORMS = {
     "bars": ("text,labels\nx,a|c\ny,NaN\nz,b\n", {"label_separator": "|"}),
     "JSON": (json_lines({"text": "x", "labels": own} for own in LABELS), {}),
     "pandas": ("text,label\n" + "".join(f'x,"{own}"\n' for own in LABELS), {}),
-    "columns": ("text,a,b,c\nx,1,0,TRUE\ny,0,,no\nz,0,1.0,0\n", {"label_columns": "a,b,c"}),
+    "columns": ("text,a,b,c\nx,1,0,TRUE\ny,0,,no\nz,０,1.0,0\n", {"label_columns": "a,b,c"}),
     "marks": ('text,label\nx,"[1, 0, 1]"\ny,"[0, 0, 0]"\nz,[0 1 0]\n', {"labels": "a,b,c"}),
     "numbers": ('text,label\nx,"0,2"\ny,\nz,1\n', {"labels": "a,b,c"}),
 }

@@ -73,6 +73,7 @@ FORMS = {
     "Windows": "\ufeff" + conll(end="\r\n") + "\r\n\r\n",
     "a title and a header": "Tagged in March by two\n\ntoken,tag\n" + conll("{word},{tag}"),
     "Universal NER": conll("{n}\t{word}\t{tag}\t-\tx", above="# sent_id = 1\n"),
+    "tags first, quoted, in a fence": "```tsv\n" + conll('"{tag}"\t"{word}"') + "```\n",
     "IOB1": conll(tags=[["I-PER", "I-PER", "O", "I-LOC", "O"], TAGS[1]]),
     "BIOES": conll(tags=[["B-PER", "E-PER", "O", "S-LOC", "O"], TAGS[1]]),
     "BILOU": conll(tags=[["B-PER", "L-PER", "O", "U-LOC", "O"], TAGS[1]]),

@@ -165,7 +165,10 @@ class MultiLabelTargets(Targets):
 
     def _parse(self, cell: Any) -> tuple[str, ...]:
         if isinstance(cell, tuple):
-            marks = [None if is_empty(one) else label_of(one).lower() for one in cell]
+            marks = [
+                None if is_empty(one) else label_of(labelling.canonical_form(one)).lower()
+                for one in cell
+            ]
             for name, mark in zip(self.label_columns, marks, strict=True):
                 if mark not in (None, HIDDEN_LABEL, *_MARKS):
                     raise BadInput("", f"its {name!r} is {quoted(mark or '')}, and not 0 or 1")

@@ -115,7 +115,7 @@ class Tapas(EncoderFamily):
     added_weights: ClassVar = {"encoder.embeddings.tables.": "table embeddings"}
 
     def recognizes(self, config: Mapping[str, Any]) -> bool:
-        ours = config.get("table_embeddings") and config["model_type"] in _bases()
+        ours = config.get("table_embeddings") and str(config.get("model_type")) in _bases()
         return bool(ours) or self._is_foreign(config)
 
     def _is_foreign(self, config: Mapping[str, Any]) -> bool:

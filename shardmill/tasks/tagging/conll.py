@@ -31,6 +31,7 @@ TAG_NAMES = (
 )
 _CONLL_U = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _ID, _RAW_TEXT = re.compile(r"[0-9]+([-.][0-9]+)?"), re.compile(r"#\s*text\s*=(.*)")
+_BREAK = re.compile(r"-DOCSTART-|```\w*\s*$")
 _FIELDS = re.compile(r"[^ \t]+")
 _SAMPLE_LINES, _TITLE_LINES, _MOSTLY = 2000, 5, 0.7
 
@@ -60,7 +61,7 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
         plain = [
             line
             for line in lines
-            if line.strip("\t\r ,;") and not line.startswith(("#", "-DOCSTART-"))
+            if line.strip("\t\r ,;") and not (line.startswith("#") or _BREAK.match(line))
         ]
         for separator in ("\t", " ", ",", ";", None) if plain else ():
             rows = [_fields(line, separator or " ") for line in plain]
@@ -111,7 +112,7 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
 
     def _is_break(self, line: str) -> bool:
         """A spreadsheet saves an empty row as a line of separators."""
-        return not line.strip(f"\t\r {self.separator}") or line.startswith("-DOCSTART-")
+        return not line.strip(f"\t\r {self.separator}") or bool(_BREAK.match(line))
 
     def _is_comment(self, fields: Sequence[str], is_inside: bool) -> bool:
         if self.has_ids or len(fields) != self.width:
@@ -150,7 +151,10 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
             word_place = (
                 require_place(word_column, names) if word_column else first_place(WORD_NAMES, names)
             )
-            word_place = int(has_ids) if word_place is None else word_place
+            if word_place is None:
+                word_place = int(
+                    has_ids or (self.width == 2 and _are_tags(rows, 0) > _are_tags(rows, 1))
+                )
             tag_place = (
                 require_place(tag_column, names)
                 if tag_column
@@ -188,7 +192,9 @@ def _fields(line: str, separator: str) -> list[str]:
     if separator == " ":
         return _FIELDS.findall(line.rstrip("\r"))
     if separator == "\t":
-        return [field.strip(" ") for field in line.rstrip("\t\r ").split("\t")]
+        fields = [field.strip(" ") for field in line.rstrip("\t\r ").split("\t")]
+        if not all(len(field) > 1 and field[0] == field[-1] == '"' for field in fields):
+            return fields
     try:
         return [field.strip(" ") for field in next(csv.reader([line], delimiter=separator), [])]
     except csv.Error:
@@ -201,14 +207,16 @@ def _are_words(rows: Sequence[Sequence[str]], place: int) -> bool:
     return others < (1 - _MOSTLY) * len(rows)
 
 
+def _are_tags(rows: Sequence[Sequence[str]], place: int) -> bool:
+    prefixes = collections.Counter(parse_tag(row[place])[0] for row in rows)
+    return prefixes[""] <= 0.01 * len(rows) and any(prefixes[one] for one in (OUTSIDE, "B", "S"))
+
+
 def _tag_place(rows: Sequence[Sequence[str]], names: Sequence[str], word_place: int) -> int | None:
     """Takes the last column of tags such as O and B-PER, or one with a usual name, or the last."""
     places = [place for place in range(len(names)) if place != word_place]
     for place in reversed(places):
-        prefixes = collections.Counter(parse_tag(row[place])[0] for row in rows)
-        if prefixes[""] <= 0.01 * len(rows) and (
-            prefixes[OUTSIDE] or prefixes["B"] or prefixes["S"]
-        ):
+        if _are_tags(rows, place):
             return place
     named = first_place(TAG_NAMES, names)
     return (

@@ -1,5 +1,6 @@
 """What must hold in every record of a task for a model to train on it."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -57,7 +58,10 @@ class Invariants:
                 yield f"its {name} has a value outside {what}", highest >= limit
         for suffix in suffixes:
             mask, ids = columns[f"input_mask{suffix}"], columns[f"input_ids{suffix}"]
-            mask, ids = (one.reshape(len(one), -1, one.shape[-1]) for one in (mask, ids))
+            mask, ids = (
+                one.reshape(len(one), math.prod(one.shape[1:-1]), one.shape[-1])
+                for one in (mask, ids)
+            )
             broken = (mask[..., 1:] > mask[..., :-1]).any(axis=(1, 2)) | (mask[:, 0, 0] == 0)
             yield f"its input_mask{suffix} is not ones and then zeros", broken
             if self._cls_id is not None:
