@@ -23,9 +23,16 @@ RECIPES = {
         5e-4,
         ["prepare_classification", "--multi_label", "--text_columns=0", "--label_column=1"],
     ),
-    "choice": ("choice/openbookqa/{}.jsonl", "accuracy", 2, 3e-4, ["prepare_choice"]),
+    "choice": (
+        "choice/openbookqa/{}.jsonl",
+        "accuracy",
+        2,
+        3e-4,
+        ["prepare_choice", "--max_seq_length=48"],
+    ),
     "pairs": ("retrieval/selqa/{}.jsonl", "ndcg_at_10", 2, 3e-4, ["prepare_pairs"]),
 }
+_TRAIN_FLAGS = {"multi_label": ["--class_weights=balanced"], "choice": ["--length_buckets=false"]}
 
 
 def output_of(module: str, *arguments: object) -> str:
@@ -40,7 +47,7 @@ def ours(task: str, home: Path, seed: int) -> dict[str, float]:
     _, metric, epochs, rate, _ = RECIPES[task]
     flags = [f"--num_train_epochs={epochs}", f"--learning_rate={rate}", f"--random_seed={seed}"]
     flags += [f"--init_checkpoint={MODEL}", "--eval_steps=100000", "--overwrite"]
-    flags += ["--class_weights=balanced"] * (task == "multi_label")
+    flags += _TRAIN_FLAGS.get(task, [])
     data, run = f"--data_dir={home / task}", home / "run"
     output_of("shardmill", "train", data, f"--output_dir={run}", *flags)
     scores = json.loads(

@@ -47,6 +47,15 @@ def test_the_datasets_of_version_2_decode_and_its_runs_give_their_scores(run):
         assert has_scores(run("evaluate", **flags).out, stored)
 
 
+@pytest.mark.parametrize("task", ["tagging", "multi_label", "choice", "pairs"])
+def test_the_text_tasks_of_version_2_give_their_scores(run, task):
+    folder = FIXTURES / "v2" / f"{task}_run"
+    stored = json.loads((folder / "eval_results.json").read_text())
+    del stored["step"]
+    said = run("evaluate", model_dir=folder / "model", data_dir=verified(FIXTURES / "v2" / task))
+    assert has_scores(said.out, stored) and stored["examples"] == 2
+
+
 def test_the_corpus_of_version_2_is_whole_and_can_be_tokenized(pretrain):
     folder = verified(FIXTURES / "v2" / "corpus")
     assert [(row["id"], row["text"]) for row in rows_in(folder)] == [

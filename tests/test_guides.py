@@ -144,9 +144,11 @@ def belongings(data, bert, tmp_path_factory):
         brief = "--num_train_steps=1 --train_batch_size=2 --dropout=0"
         make(f"train --data_dir=out --model_config=student.json --output_dir=base {brief}")
         make(f"train --data_dir=mrpc --init_checkpoint=base --output_dir=run {brief}")
+        make("prepare_classification --train_file=train.csv --tokenizer=out --output_dir=rows")
+        make(f"train --data_dir=rows --init_checkpoint=base --output_dir=of_rows {brief}")
         copies = {
             **dict.fromkeys(MODELS, "base/model"),
-            "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "run/model",
+            "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "of_rows/model",
             "vocab": "out/tokenizer",
             "tuned": "run",
             "seven": "out",

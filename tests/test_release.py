@@ -33,8 +33,8 @@ def test_every_task_writes_the_bytes_of_the_release(every_task):
     assert {name for name, digest in every_task[1].items() if digest != RELEASE["files"][name]} == {
         f"{folder}/{name}"
         for folder in ("dynamic_packed", "tables_wikisql_supervised")
-        for name in ("meta_data.json", "README.md", "croissant.json")
-    }
+        for name in ("meta_data.json", "croissant.json")
+    } | {"tables_wikisql_supervised/README.md"}
 
 
 def test_a_seed_gives_the_order_and_the_masks_of_the_release(every_task):

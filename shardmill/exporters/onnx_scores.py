@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from shardmill.data.loader import ArrayBatch
 from shardmill.dataset.reading import Dataset, Split
+from shardmill.evaluation.scores import ANALYSIS
 from shardmill.exporters.onnx import convert, quantized
 from shardmill.training.engines.base import RunModel
 from shardmill.training.inference import ModelRunner
@@ -20,15 +21,12 @@ _BATCH_SIZE, _MAX_EXAMPLES = 8, 5000
 def scores_by_precision(task: TaskModel, dataset: Dataset, split: Split) -> dict[str, Any]:
     """Scores need the losses too, so this converts the same weights with further outputs."""
     graphs: dict[str, Any] = {}
-    return {
-        "metric": task.best_metric(dataset).metric,
-        **{
-            precision: ModelRunner(task, _Runtime(task, precision, graphs), _BATCH_SIZE).score(
-                dataset, split, _MAX_EXAMPLES
-            )
-            for precision in ("float32", "int8")
-        },
-    }
+    found: dict[str, Any] = {"metric": task.best_metric(dataset).metric}
+    for precision in ("float32", "int8"):
+        runner = ModelRunner(task, _Runtime(task, precision, graphs), _BATCH_SIZE)
+        found[precision] = runner.score(dataset, split, _MAX_EXAMPLES)
+        found[precision].pop(ANALYSIS, None)  # It has samples of the user's text.
+    return found
 
 
 @dataclasses.dataclass(frozen=True)

@@ -42,8 +42,8 @@ def count_tokens(columns: Mapping[str, NDArray[Any]]) -> Ints:
 
 def token_slots(features: Mapping[str, Mapping[str, Any]]) -> int:
     """Returns the tokens that fit a record, given a manifest's entries for its features."""
-    masks = (features[f"input_mask{suffix}"] for suffix in sequence_suffixes(features))
-    return sum(math.prod(mask["shape"]) for mask in masks)
+    masks = [features[f"input_mask{suffix}"] for suffix in sequence_suffixes(features)]
+    return sum(math.prod(one["shape"]) for one in masks or [features["input_ids"]])
 
 
 @compiled

@@ -5,7 +5,7 @@ from tests.tables import CITIES, asked, write_task
 
 
 @pytest.fixture
-def every_task(pretrain, classify, ask, tabulate, corpus, tmp_path):
+def built_task(pretrain, classify, ask, tabulate, corpus, tmp_path):
     """Builds a small dataset of the task named."""
     questions = squad(("Rain falls in Rome.", qa("a", "Where?", ("Rome", 14))))
     rows = [asked("Which is old?", (1, 0), more=(1,)), asked("Which is big?", (0, 0), more=(0,))]

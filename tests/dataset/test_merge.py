@@ -39,8 +39,8 @@ def test_two_halves_of_mrpc_merge_to_the_whole(run, merged, data, bert, tmp_path
 @pytest.mark.parametrize(
     "task", ["pretraining", "regression", "squad", "nq", "table_qa", "table_pretraining"]
 )
-def test_a_merge_of_one_dataset_is_that_dataset(task, every_task, merged):
-    alone = every_task(task)
+def test_a_merge_of_one_dataset_is_that_dataset(task, built_task, merged):
+    alone = built_task(task)
     copy = merged(alone, link=False)
     assert manifest_of(copy)["splits"] == manifest_of(alone)["splits"]
     described = {"meta_data.json": 0, "README.md": 0, "croissant.json": 0}

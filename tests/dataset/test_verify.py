@@ -72,12 +72,12 @@ def miscount(rng, folder, files):
 
 
 @pytest.mark.parametrize("kind", ["pretraining", "gzip", "squad", "table_qa"])
-def test_any_damage_is_laid_at_the_right_file(kind, every_task, pretrain, corpus, tmp_path):
+def test_any_damage_is_laid_at_the_right_file(kind, built_task, pretrain, corpus, tmp_path):
     rng = random.Random(kind)
     if kind == "gzip":
         whole = pretrain("\n\n".join(corpus.texts[:20]), compression="gzip", num_shards=3)
     else:
-        whole = every_task(kind)
+        whole = built_task(kind)
     files = [str(path.relative_to(whole)) for path in sorted(whole.rglob("*-of-*"))]
     for trial in range(90):
         damage = (flip, truncate, delete, swap, add, miscount)[trial % 6]
@@ -91,8 +91,8 @@ def test_stored_datasets_are_sound(folder):
     assert problems_in(folder) == []
 
 
-def test_the_program_names_record_and_offset_and_fails(run, every_task):
-    folder = every_task("pretraining")
+def test_the_program_names_record_and_offset_and_fails(run, built_task):
+    folder = built_task("pretraining")
     assert run("verify", folder).out.endswith("Nothing is wrong.\n")
     shard = folder / "train-00000-of-00001.tfrecord"
     offsets = np.fromfile(next(folder.glob("index/train*")), "<u8,<u4")["f0"].tolist()
@@ -142,8 +142,8 @@ def test_a_huge_length_with_a_right_checksum_takes_no_memory(size, tmp_path):
         ("classification", "segment_ids", None, None, "it has no segment_ids"),
     ],
 )
-def test_a_record_that_was_written_wrong_is_found(task, feature, place, value, words, every_task):
-    folder = every_task(task)
+def test_a_record_that_was_written_wrong_is_found(task, feature, place, value, words, built_task):
+    folder = built_task(task)
     records = {n: c.astype("S") if c.dtype == object else c for n, c in records_of(folder).items()}
     if place is None:
         del records[feature]
@@ -157,8 +157,8 @@ def test_a_record_that_was_written_wrong_is_found(task, feature, place, value, w
     assert (first["record"], first["offset"]) == (0, 0) and words in first["problem"]
 
 
-def test_the_tokenizer_the_drops_and_the_manifests_shape_are_checked(run, every_task):
-    folder = every_task("classification")
+def test_the_tokenizer_the_drops_and_the_manifests_shape_are_checked(run, built_task):
+    folder = built_task("classification")
     vocabulary = folder / "tokenizer" / "vocab.txt"
     vocabulary.write_text(vocabulary.read_text().replace("rain", "snow"))
     (folder / "dropped.jsonl").write_text("{\n")
@@ -169,8 +169,8 @@ def test_the_tokenizer_the_drops_and_the_manifests_shape_are_checked(run, every_
     assert "meta_data.json is damaged" in run("verify", folder).error
 
 
-def test_a_manifest_with_any_value_lost_gives_no_traceback(run, every_task, tmp_path):
-    folder, rng = every_task("pretraining"), random.Random(0)
+def test_a_manifest_with_any_value_lost_gives_no_traceback(run, built_task, tmp_path):
+    folder, rng = built_task("pretraining"), random.Random(0)
     whole = (folder / "meta_data.json").read_text()
     for _ in range(60):
         entry = manifest = json.loads(whole)

@@ -23,9 +23,9 @@ SHOWN = {
 
 @pytest.mark.parametrize("task", SHOWN)
 def test_each_task_is_shown_in_the_terminal_the_page_and_the_cards(
-    task, run, every_task, visit, tmp_path
+    task, run, built_task, visit, tmp_path
 ):
-    folder = every_task(task)
+    folder = built_task(task)
     out = run("inspect", folder).out
     assert [words for words in SHOWN[task] if words not in out] == []
     assert run("report", folder, output_file=tmp_path / "page.html").status == 0

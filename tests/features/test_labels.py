@@ -30,6 +30,6 @@ def test_a_score_reads_back_from_each_way_of_writing_it():
             assert score_of(text, "point")[0] == score_of(german, "comma")[0] == value
 
 
-@pytest.mark.parametrize("cell", ["", "nan", "inf", "1e39", "1_000", "1,2,3", "3 stars", "١٢"])
+@pytest.mark.parametrize("cell", ["", "nan", "inf", "1e39", "1_000", "1,2,3", "3 stars", "½"])
 def test_what_is_no_finite_number_is_no_score(cell):
     assert math.isnan(score_of(cell, "auto")[0])

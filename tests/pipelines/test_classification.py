@@ -77,7 +77,7 @@ def test_a_score_that_could_be_two_numbers_needs_other_scores_or_a_flag(classify
         (["0.5", "1", "3.25"], "look like scores"),
         (range(1000, 1030), "look like ids"),
         (["a", "a"], "Every training row has the label 'a'"),
-        (["Yes", "yes", "no"], "'Yes', 'yes' count as different labels"),
+        (["Yes", "yes", "no"], "'Yes' (1), 'yes' (1) count as different labels"),
     ],
 )
 def test_doubtful_labels_give_a_warning(classify, labels, warning):

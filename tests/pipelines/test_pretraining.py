@@ -168,9 +168,9 @@ def test_an_english_vocabulary_on_hindi_warns_with_the_rates(run, letters, tmp_p
 
 
 def test_double_spaced_text_gives_a_warning(pretrain):
-    (warning,) = manifest_of(pretrain("a b c\n\n" * 20, max_seq_length=8, short_seq_prob=0))[
-        "warnings"
-    ]
+    (warning,) = manifest_of(
+        pretrain("a b c d e f g h i\n\n" * 20, max_seq_length=16, short_seq_prob=0)
+    )["warnings"]
     assert "100% of the documents are one line" in warning
 
 

@@ -33,15 +33,12 @@ def test_a_dataset_without_source_ids_is_still_scored(run, train, tmp_path):
 
 @slow
 def test_seven_languages_reach_their_shares_and_a_model_learns_each(run, data, tmp_path):
-    for name in LANGUAGES:  # A fifth of each keeps their proportions.
-        lines = (data / "corpus" / f"{name}.txt").read_bytes().splitlines(keepends=True)
-        (tmp_path / f"{name}.txt").write_bytes(b"".join(lines[: len(lines) // 5]))
-    sources = [f"--source={name}={tmp_path}/{name}.txt" for name in LANGUAGES]
+    sources = [f"--source={name}={data}/corpus/{name}.txt" for name in LANGUAGES]
     mix = [*sources, "--sampling=temperature"]
-    vocab = {"vocab_size": 8000, "sample_mb": 3, "output_dir": tmp_path / "vocab"}
+    vocab = {"vocab_size": 12000, "sample_mb": 8, "output_dir": tmp_path / "vocab"}
     assert run("train_vocab", *mix, **vocab).status == 0
-    flags = {"tokenizer": tmp_path / "vocab", "dev_fraction": 0.1, "max_seq_length": 64}
-    flags |= {"token_budget": "1.2e6", "num_workers": 1}
+    flags = {"tokenizer": tmp_path / "vocab", "dev_fraction": 0.05, "max_seq_length": 64}
+    flags |= {"token_budget": "6e6", "num_workers": 1}
     unimax = [*sources, "--sampling=unimax", "--max_epochs=2"]
     for name, arguments in (("unimax", unimax), ("temperature", [*mix, "--dedup=near"])):
         assert (
@@ -56,7 +53,7 @@ def test_seven_languages_reach_their_shares_and_a_model_learns_each(run, data, t
 
     flags = {"data_dir": tmp_path / "temperature", "model_config": "albert-tiny"}
     flags |= {"num_train_steps": 60, "eval_steps": 10, "learning_rate": 0.003}
-    assert run("train", output_dir=tmp_path / "run", max_eval_examples=300, **flags).status == 0
+    assert run("train", output_dir=tmp_path / "run", max_eval_examples=500, **flags).status == 0
     lines = map(json.loads, (tmp_path / "run" / "metrics.jsonl").read_text().splitlines())
     first, *_, last = [line["eval"] for line in lines if "eval" in line]
     assert all(last[f"loss/{name}"] < first[f"loss/{name}"] - 0.2 for name in LANGUAGES)

@@ -1,10 +1,9 @@
 """From one's own file to a decision: the metric, sweeps, reports and predictions that join back."""
 
 import csv
+import gc
 import json
-import os
 import shutil
-import signal
 
 import numpy as np
 import pandas as pd
@@ -164,7 +163,7 @@ def test_a_bulk_prediction_that_is_killed_ends_with_the_same_files(run, tuned, t
     job = start("predict_dataset", output_dir=(broken := tmp_path / "broken"), **flags)
     while len(done := list(broken.glob("*.parquet"))) < 3:
         assert job.poll() is None, job.communicate()
-    os.kill(job.pid, signal.SIGKILL)
+    job.kill()
     job.communicate()
     written = min(done).stat().st_mtime_ns
     assert not (broken / "meta_data.json").exists()
@@ -203,3 +202,17 @@ def test_an_export_keeps_the_pooler_and_the_positions_that_training_did_not_use(
         json.loads((tmp_path / "run_out" / "tokenizer_config.json").read_text())["model_max_length"]
         == 512
     )
+
+
+def test_a_run_leaves_no_graph_behind(train):
+    def graphs_after_a_run():
+        train(
+            model_config="albert-tiny",
+            num_train_steps=1,
+            gradient_checkpointing=True,
+            overwrite=True,
+        )
+        gc.collect()
+        return sum(type(one).__name__ == "FuncGraph" for one in gc.get_objects())
+
+    assert graphs_after_a_run() >= graphs_after_a_run()

@@ -24,7 +24,7 @@ class TaggedTokens:
     A model is scored at the `words`: those of the file if it has any, and else those of raw text.
     It learns at the `starts`, which add the words of raw text that lie inside an entity's word or
     are in a script without spaces. Learning O at the others, such as the parts of a URL, costs a
-    third of the F1 on WNUT-17. `tags` are places in a list.
+    fifth of the F1 on WNUT-17. `tags` are places in a list.
     """
 
     ids: Ids

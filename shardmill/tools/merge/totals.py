@@ -134,6 +134,8 @@ def _stats(header: Manifest, parts: Sequence[Entry], length: int) -> dict[str, A
     if "truncation_rate" in known:
         examples = "packed_examples" if "packed_examples" in known else "examples"
         stats["truncation_rate"] = _rate(parts, "truncation_rate", examples)
+    if "truncated_token_rate" in known:
+        stats["truncated_token_rate"] = _rate(parts, "truncated_token_rate", "input_tokens")
     if "masked_tokens" in known:
         stats["mask_rate"] = round(stats["masked_tokens"] / stats["tokens"], 6)
     if "passes" in known:

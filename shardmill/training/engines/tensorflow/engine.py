@@ -16,7 +16,7 @@ from shardmill.data.loader import ArrayBatch
 from shardmill.data.order import bucket_width
 from shardmill.models.kernels import Kernels, Tensor
 from shardmill.training.engines.base import Engine, RunModel, RunUpdates, Update
-from shardmill.training.engines.tensorflow.kernels import TensorFlowKernels
+from shardmill.training.engines.tensorflow.kernels import TensorFlowKernels, forgetting_gradients
 from shardmill.training.task_model import Features
 from shardmill.training.train_step import LOSS_SCALE, TrainStep
 
@@ -135,7 +135,7 @@ class TensorFlowEngine(Engine):
         self, function: Callable[..., Any], trimmed: Collection[str], any_rows: bool
     ) -> Any:
         """Traces a function of a batch once for all widths. XLA needs a graph for each shape."""
-        graph = tf.function(function, autograph=False)
+        graph = tf.function(forgetting_gradients()(function), autograph=False)
         if self.xla:
             return graph
         concrete: dict[Any, Any] = {}

@@ -4,17 +4,21 @@ On a CPU, XLA multiplies about twice as fast as TensorFlow's own kernel, but onl
 not transposed. So each product is compiled alone, and the gradient's transposes stay outside it.
 """
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Hashable
+import threading
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, cast
 
 import tensorflow as tf
+from tensorflow.python.framework import ops
 
 from shardmill.models.kernels import Kernels, Tensor
 
 _MATRIX = tf.TensorSpec((None, None), tf.float32)
 _MIN_WEIGHTS = 1 << 12  # For a smaller matrix, compiling takes longer than it saves.
+_TRACING = threading.RLock()
 
 
 class TensorFlowKernels(Kernels):
@@ -41,6 +45,20 @@ class TensorFlowKernels(Kernels):
             return results
 
         return call
+
+
+@contextlib.contextmanager
+def forgetting_gradients() -> Iterator[None]:
+    """Takes the custom gradients of a finished trace out of TensorFlow's global registry.
+
+    Each would keep its whole graph alive for as long as the process runs.
+    """
+    with _TRACING:
+        known = len(registry := ops._gradient_registry._registry)
+        yield
+        for name in list(registry)[known:]:
+            if name.startswith("CustomGradient-"):
+                del registry[name]
 
 
 @functools.lru_cache(64)
