@@ -63,9 +63,10 @@ def test_several_labels_and_their_thresholds(seed):
     assert scores["f1/a"] == pytest.approx(np.nanmax(2 * precision * recall / (precision + recall)))
 
 
-def test_thresholds_for_micro_f1_are_the_best_of_all_combinations():
+@pytest.mark.parametrize("share", [0.1, 0.02])
+def test_thresholds_for_micro_f1_are_the_best_of_all_combinations(share):
     rng = np.random.default_rng(0)
-    true = rng.random((200, 2)) < [0.4, 0.1]
+    true = rng.random((200, 2)) < [0.4, share]
     chances = (true * [0.3, 0] + 0.7 * rng.random(true.shape)).round(1)
     found = sklearn.f1_score(true, chances >= tuned_thresholds(true, chances), average="micro")
     every = itertools.product(np.arange(0, 1.1, 0.1) - 0.05, repeat=2)

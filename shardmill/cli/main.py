@@ -84,7 +84,7 @@ class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         line = prefix + printable(record.getMessage())
-        if line not in self._printed:
+        if line not in self._printed or getattr(record, "may_repeat", False):
             self._printed.add(line)
             print(line, file=sys.stderr)
 

@@ -9,21 +9,26 @@ from shardmill.evaluation.scores import BY_CLASS, is_lower_better
 
 TextTable = list[list[str]]
 _MAX_CLASSES = 30
+_MAY_REPEAT = {"may_repeat": True}  # The program prints any other line only once.
 
 _log = logging.getLogger(__name__)
 
 
 def log_scores(scores: Mapping[str, Any], metric: str) -> None:
     for table in (metrics_table(scores), classes_table(scores)):
-        for line in aligned(table):
-            _log.info(line)
+        log_table(table)
     if "positive_label" in scores:
         _log.info(
             f"f1, precision and recall are those of the class {quoted(scores['positive_label'])}. "
             "--positive_label chooses it."
         )
     for warning in warnings_about(scores, metric):
-        _log.warning(warning)
+        _log.warning(warning, extra=_MAY_REPEAT)
+
+
+def log_table(table: TextTable) -> None:
+    for line in aligned(table):
+        _log.info("%s", line, extra=_MAY_REPEAT)
 
 
 def metrics_table(scores: Mapping[str, Any]) -> TextTable:

@@ -57,11 +57,11 @@ def write_saved_model(checkpoint: Checkpoint, folder: str, max_seq_length: int |
 def _outputs(task: TaskModel, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """TensorFlow Serving wants a row for each example in every output, so the labels repeat."""
     outputs = task.exported(features)
-    if "probabilities" not in outputs:
+    if not (task.spec.labels and "logits" in outputs):
         return outputs
     names, logits = tf.constant(task.spec.labels), outputs["logits"]
     best = {"label": tf.gather(names, tf.argmax(logits, axis=1))} if task.chooses_one_label else {}
-    return {**best, "labels": tf.broadcast_to(names, tf.shape(logits)), **outputs}
+    return {**best, "labels": tf.tile(names[None], [tf.shape(logits)[0], 1]), **outputs}
 
 
 def _text_signatures(task: TaskModel, tokenizer: GraphTokenizer, length: int) -> dict[str, Any]:

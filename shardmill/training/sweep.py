@@ -14,7 +14,7 @@ from shardmill.data.opening import open_dataset
 from shardmill.dataset.folder import RUN, SWEEP
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.evaluation.comparison import Run, groups_table, ranked_groups
-from shardmill.evaluation.summary import aligned
+from shardmill.evaluation.summary import log_table
 from shardmill.tasks import registry
 from shardmill.training.loop import Diverged
 from shardmill.training.train import train
@@ -43,8 +43,7 @@ def sweep(config: SweepConfig) -> dict[str, Any]:
         raise ShardmillError("Every run diverged. Give lower values of learning_rate.")
     metric = files.read_json(files.join(runs[0].folder, RUN))["metric"]
     best, *_ = groups = ranked_groups(runs, metric)
-    for line in aligned(groups_table(groups, [metric])):
-        _log.info(line)
+    log_table(groups_table(groups, [metric]))
     _log.info("The best run is %s.", best.runs[0].folder)
     result = {
         "metric": metric,

@@ -7,6 +7,7 @@ import random
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from scipy.special import logsumexp
 
 import shardmill
@@ -132,6 +133,18 @@ def test_copies_of_a_text_are_not_each_others_negatives(letters, tmp_path):
     given = list(map(keras.ops.convert_to_tensor, (vectors, hashes, np.arange(3, dtype=np.int32))))
     loss = model.contrastive_loss(given[0], {"text_hashes": given[1]}, given[2])
     assert float(loss) == pytest.approx(sum(logsumexp(own) - own[0] for own in logits), rel=1e-5)
+
+
+def test_a_taggers_saved_model_names_its_tags(run, letters, tmp_path):
+    model = random_model(tmp_path / "model", letters, "tagging")
+    run("export", model_dir=model, format="saved_model", output_dir=tmp_path / "out")
+    features = dict.fromkeys(("input_ids", "input_mask", "segment_ids"), tf.ones((2, 3), tf.int32))
+    loaded = tf.saved_model.load(tmp_path / "out")
+    found = loaded.signatures["serving_default"](**features)
+    assert found["labels"].numpy().tolist() == [[b"O", b"B-X", b"I-X", b"B-Y", b"I-Y"]] * 2
+    np.testing.assert_allclose(
+        found["logits"], opened(model).exported(features)["logits"], atol=1e-5
+    )
 
 
 def assert_same_entities(ours, theirs):

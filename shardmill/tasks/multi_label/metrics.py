@@ -9,7 +9,7 @@ from shardmill.evaluation.metrics import Values, precision_recall_f1, ratio
 from shardmill.evaluation.scores import Scores, baselines, by_class, with_intervals
 
 DEFAULT_THRESHOLD = 0.5
-_FEW_EXAMPLES, _ROUNDS = 10, 4
+_FEW_EXAMPLES, _ROUNDS = 10, 6
 
 
 def multi_label_scores(true: Values, guessed: Values, labels: Sequence[str]) -> Scores:
@@ -41,22 +41,19 @@ def multi_label_scores(true: Values, guessed: Values, labels: Sequence[str]) -> 
 def tuned_thresholds(true: Values, probabilities: Values, for_macro: bool = False) -> list[float]:
     """Returns the thresholds that give the best micro F1, or else the best F1 for each label.
 
-    Rare labels share the one threshold that would be best for all labels together.
+    Rare labels share one threshold.
     """
-    if not true.any():
-        return [DEFAULT_THRESHOLD] * true.shape[1]
-    pooled = _Cuts.of(true.ravel(), probabilities.ravel())
-    thresholds = np.full(true.shape[1], pooled.best_for_f1())
-    common = np.flatnonzero(true.sum(axis=0) >= _FEW_EXAMPLES)
-    cuts = [_Cuts.of(true[:, label], probabilities[:, label]) for label in common]
-    if for_macro:
-        thresholds[common] = [own.best_for_f1() for own in cuts]
+    thresholds, counts = np.full(true.shape[1], DEFAULT_THRESHOLD), true.sum(axis=0)
+    rare = np.flatnonzero(counts < _FEW_EXAMPLES)
+    groups = [*np.flatnonzero(counts >= _FEW_EXAMPLES)[:, None], *[rare] * bool(counts[rare].any())]
+    cuts = [_Cuts.of(true[:, own].ravel(), probabilities[:, own].ravel()) for own in groups]
+    for group, own in zip(groups, cuts, strict=True):
+        thresholds[group] = own.best_for_f1()
     for _ in range(0 if for_macro else _ROUNDS):  # Dinkelbach's method, for the best of a ratio.
         guessed = probabilities >= thresholds
-        f1 = 2 * (guessed & true).sum() / (guessed.sum() + true.sum())
-        thresholds[common] = [
-            own.thresholds[(2 * own.hits - f1 * own.guesses).argmax()] for own in cuts
-        ]
+        f1 = ratio(2 * (guessed & true).sum(), guessed.sum() + true.sum())
+        for group, own in zip(groups, cuts, strict=True):
+            thresholds[group] = own.thresholds[(2 * own.hits - f1 * own.guesses).argmax()]
     return list(thresholds.tolist())
 
 

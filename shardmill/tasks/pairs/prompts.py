@@ -38,7 +38,7 @@ def prompts_of(model: str) -> dict[str, str]:
     folder = files.locate(model)
     if not files.exists(folder) and hub.could_be_name(model):
         with contextlib.suppress(ShardmillError):  # Loading the tokenizer explains the cause.
-            folder = hub.download(model, [PROMPTS_FILE], "model")
+            folder = hub.download(model, [PROMPTS_FILE, "config.json"], "model")
     names = (PROMPTS_FILE, "config.json", "model/config.json") if files.is_folder(folder) else ()
     found = (files.read_json(files.join(folder, name)) for name in names)
     return prompts_by_role(next(filter(None, found), None))
