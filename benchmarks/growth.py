@@ -20,7 +20,7 @@ from tests import corpora
 Texts = Sequence[str]
 Writer = Callable[[Path, Texts], list[str]]
 """Writes an input for each text, and returns the command that reads them."""
-CAP, ROWS, WORDS = 2 << 30, 1000, 200
+CAP, ROWS, WORDS = 3 << 30, 1000, 200
 VOCABULARY = [f"w{number}" for number in range(5000)]
 
 

@@ -1,6 +1,8 @@
 """Fills in the cells and number of a question's answer, from its SQL query or its answer text."""
 
+import collections
 import functools
+import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -78,20 +80,17 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
     """
     ambiguity = None
     for normalize in _NORMALIZERS:
-        places, keys, ambiguity = (
-            _cells_by_text(table, normalize),
-            [normalize(text) for text in texts],
-            None,
-        )
+        places, repeats = _cells_by_text(table, normalize)
+        keys, ambiguity = [normalize(text) for text in texts], None
         for text, key in zip(texts, keys, strict=True):
             if key not in places:
                 break
-            if strict and len(places[key]) > 1:
-                ambiguity = f"{len(places[key])} cells of {table.id} hold {quoted(text)}"
+            if strict and repeats[key]:
+                ambiguity = f"{1 + repeats[key]} cells of {table.id} hold {quoted(text)}"
                 break
         else:
             if len(set(keys)) == len(keys):
-                return [places[key][0] for key in keys]
+                return [divmod(places[key], len(table.header)) for key in keys]
             ambiguity = "it has the same text twice"
     if strict and ambiguity:
         raise BadInput(AMBIGUOUS, ambiguity)
@@ -99,14 +98,19 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
 
 
 @functools.lru_cache(len(_NORMALIZERS))
-def _cells_by_text(table: Table, normalize: Callable[[str], Hashable]) -> dict[Any, list[Cell]]:
-    """Returns the cells for each normalized text. Each list starts with its earliest cell."""
-    places: dict[Hashable, list[Cell]] = {}
+def _cells_by_text(
+    table: Table, normalize: Callable[[str], Hashable]
+) -> tuple[dict[Any, int], collections.Counter[Any]]:
+    """Returns the number of each normalized text's first cell, and how many others have it."""
+    places, repeats = dict[Any, int](), collections.Counter[Any]()
     if normalize is str:
-        for row, texts in enumerate(table.rows):
-            for column, text in enumerate(texts):
-                places.setdefault(text, []).append((row, column))
-    else:
-        for text, cells in _cells_by_text(table, str).items():
-            places.setdefault(normalize(text), []).extend(cells)
-    return places
+        for number, text in enumerate(itertools.chain.from_iterable(table.rows)):
+            if places.setdefault(text, number) != number:
+                repeats[text] += 1
+        return places, repeats
+    exact, copies = _cells_by_text(table, str)
+    for text, number in exact.items():
+        is_later = places.setdefault(key := normalize(text), number) != number
+        if more := is_later + copies[text]:
+            repeats[key] += more
+    return places, repeats

@@ -1,5 +1,6 @@
 """Reads the tables that questions name."""
 
+import array
 import csv
 import dataclasses
 import errno
@@ -17,6 +18,7 @@ from shardmill.readers.tabular.separators import SEPARATORS, SeparatedRows, rank
 from shardmill.tasks.tables.features.inputs import Table
 
 MAX_TABLE_BYTES = 16 << 20
+_MANY_ROWS = 10_000  # In a longer table, rows are tuples, and equal cells share one string.
 # A title above the table: one cell alone, then empty rows, then a row of several cells.
 _TITLE = re.compile(
     r"""\s*+ (?: "[^"]*+" | [^,;\t|\n]++ ) [,;\t|\r]*+ \n (?: [,;\t|\r ]*+ \n )++
@@ -93,7 +95,7 @@ def regular_table(
 class _ParsedTable(SeparatedRows):
     """The rows that are not blank lines, the line on which each ends, and whether quotes close."""
 
-    lines: list[int]
+    lines: Sequence[int]
     closed: bool
 
 
@@ -108,7 +110,7 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
     return text
 
 
-def _parse(text: str, dialect: dict[str, Any]) -> tuple[list[int], list[list[str]]]:
+def _parse(text: str, dialect: dict[str, Any]) -> tuple[Sequence[int], list[list[str]]]:
     if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):  # Excel's hint.
         dialect, text = {"delimiter": text[4]}, text[5:]
     if title := _TITLE.match(text):
@@ -139,9 +141,12 @@ def _read_with_likeliest_separator(text: str) -> _ParsedTable:
 def _read(text: str, dialect: dict[str, Any]) -> _ParsedTable:
     """Parses CSV text, with a blank line appended to detect an unclosed quote that swallows it."""
     reader = csv.reader(itertools.chain(io.StringIO(text, newline=""), ["\n"]), **dialect)
-    found = [(reader.line_num, row) for row in reader]
-    kept = [(n, row) for n, row in found if len(row) > 1 or "".join(row).strip() or row == [""]]
-    rows, lines = [row for _, row in kept], [line for line, _ in kept]
+    rows, lines, row = list[Any](), array.array("q"), list[str]()
+    shared: dict[str, str] = {}
+    for row in reader:
+        if len(row) > 1 or "".join(row).strip() or row == [""]:
+            rows.append(tuple(map(shared.setdefault, row, row)) if len(rows) > _MANY_ROWS else row)
+            lines.append(reader.line_num)
     while len(rows) > 1 and len(rows[0]) > 1 and not any(rows[-1]):
         rows.pop()  # Spreadsheets leave such rows at the end.
-    return _ParsedTable(reader.dialect.delimiter, rows, lines, closed=not found[-1][1])
+    return _ParsedTable(reader.dialect.delimiter, rows, lines, closed=not row)
