@@ -268,3 +268,7 @@ def sequences_of(folder, split="train"):
 def has_scores(printed, stored):
     """Says whether `evaluate` still prints what a release stored. It may print more."""
     return {name: json.loads(printed)[name] for name in stored} == pytest.approx(stored, abs=1e-5)
+
+
+def without_details(scores):
+    return {name: value for name, value in scores.items() if "/" not in name}

@@ -12,8 +12,11 @@ from shardmill.evaluation.analysis import Analysis
 from shardmill.evaluation.scores import is_lower_better
 from shardmill.evaluation.summary import warnings_about
 from shardmill.tasks.classification.metrics import class_scores
+from shardmill.tasks.headlines.metrics import headline_scores
 from shardmill.tasks.multi_label.metrics import multi_label_scores, tuned_thresholds
+from shardmill.tasks.nq import metrics as nq
 from shardmill.tasks.pairs.metrics import of_query
+from shardmill.tasks.squad import metrics as squad
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEEDS = range(9)
@@ -113,3 +116,32 @@ def test_the_analysis_has_the_matrix_and_the_most_confident_mistakes():
     assert [count for *_, count in sorted(found["confusion"])] == matrix
     worst = np.sort(chances[true != guessed])[::-1][:30]
     assert [one["probability"] for one in found["mistakes"]] == pytest.approx(worst, abs=1e-6)
+
+
+def test_the_scores_of_questions_and_headlines_lie_inside_their_intervals():
+    rng = np.random.default_rng(0)
+    marks = [
+        squad.score_question("b", odds, ["b c"] * int(odds < 0.5), True)
+        for odds in rng.normal(size=200)
+    ]
+    scores = squad.scores_v2(marks, 0.0) | squad.uncertainty(marks, 0.0)
+    assert scores["baseline/f1"] == squad.scores_v2(marks, -9.0)["f1"]
+    outcomes = [
+        [nq.AnswerScore(x, x > 0.3, True, x > 0.3 and y > 0.5)] * 2
+        for x, y in rng.random((200, 2)).round(1)
+    ]
+    texts = [f"rain {number} falls" for number in range(50)]
+    rouge = headline_scores([text[: 4 + n % 9] for n, text in enumerate(texts)], texts)
+    assert rouge["baseline/rouge_l"] == pytest.approx(200 / 3)
+    for own, name in (
+        (scores, "f1"),
+        (nq.scores(outcomes) | nq.uncertainty(outcomes), "f1"),
+        (rouge, "rouge_l"),
+    ):
+        assert (
+            0.7 * own[name]
+            < own[f"ci_low/{name}"]
+            < own[name]
+            < own[f"ci_high/{name}"]
+            < 1.3 * own[name]
+        )

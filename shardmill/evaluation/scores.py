@@ -25,6 +25,10 @@ def is_detail(key: str) -> bool:
     return key == ANALYSIS or bool(name and kind in _DETAILS and not _SPLIT.fullmatch(name))
 
 
+def only_details(scores: Scores) -> Scores:
+    return {key: value for key, value in scores.items() if is_detail(key)}
+
+
 def is_lower_better(metric: str) -> bool:
     return bool(re.search("loss|perplexity", metric.partition("/")[0]))
 

@@ -21,7 +21,7 @@ from shardmill.tasks.tables.losses import weakly_supervised
 from shardmill.tasks.tables.metrics import TablePrediction, score
 from shardmill.training.model_loading import make_model
 from tests.recordings import recorded_oracle
-from tests.support import manifest_of, oracle, records_of, sidecar_of, slow
+from tests.support import manifest_of, oracle, records_of, sidecar_of, slow, without_details
 from tests.tables import CITIES, asked, delimited, learnable, write_task
 from tests.training.conftest import QUIET
 from tests.training.forking import Forked
@@ -212,10 +212,12 @@ def test_gold_answers_get_full_marks_on_every_convertible_question(
         return entry, TablePrediction(list(map(tuple, true["cells"])), true["aggregation"], logits)
 
     usable = [gold(entry) for entry in entries if not entry["fault"]]
-    scores = score(usable, task)
+    scores = without_details(score(usable, task))
     assert len(usable) > 0.5 * len(entries)
     assert {value for key, value in scores.items() if key.endswith("accuracy")} == {1}
-    everything = score([*usable, *((entry, None) for entry in entries if entry["fault"])], task)
+    everything = without_details(
+        score([*usable, *((entry, None) for entry in entries if entry["fault"])], task)
+    )
     assert everything["questions"] == len(entries)
     assert max(v for k, v in everything.items() if k.endswith("accuracy")) == len(usable) / len(
         entries
@@ -236,7 +238,7 @@ def test_a_sequence_is_right_only_if_all_of_its_questions_are():
         (entry(True), None),
     ]
     replies.append((entry(True, labelled=False), wrong))
-    assert score(replies, "sqa") == {
+    assert without_details(score(replies, "sqa")) == {
         "loss": 0,
         "question_accuracy": 0.4,
         "sequence_accuracy": 0.25,
@@ -298,7 +300,9 @@ def test_each_task_is_learnt_by_heart_through_the_whole_chain(run, train, tabula
     folder = tabulate(source, task, max_seq_length=16, write_interactions="binary")
     flags = {"data_dir": folder, "train_batch_size": 12, "eval_steps": 800, "log_steps": 100}
     results = json.loads(train(num_train_steps=800, learning_rate=0.005, **flags).out)
-    assert {value for key, value in results.items() if key.endswith("accuracy")} == {1}
+    assert {
+        value for key, value in without_details(results).items() if key.endswith("accuracy")
+    } == {1}
 
     model = {"model_dir": tmp_path / "run"}
     assert (

@@ -12,7 +12,7 @@ import shardmill
 from shardmill.tasks.headlines.beam_search import BeamSearch
 from shardmill.tasks.headlines.metrics import decode_headline, headline_scores
 from tests.recordings import recorded_oracle
-from tests.support import slow, write_vocab
+from tests.support import slow, without_details, write_vocab
 from tests.training.conftest import SMALL
 from tests.training.models import first_batch, opened, random_model
 from tests.training.support import finish, log_of, start, weights_of
@@ -204,7 +204,7 @@ def test_scores_are_the_libraries_own_and_see_every_script():
     theirs = RougeScorer(["rouge2"]).score(true, guess)["rouge2"].fmeasure
     assert headline_scores([guess], [true])["rouge_2"] == pytest.approx(100 * theirs) and theirs
     same = ["दिल्ली में भारी बारिश हुई"]
-    assert headline_scores(same, same) == pytest.approx(
+    assert without_details(headline_scores(same, same)) == pytest.approx(
         dict.fromkeys(("rouge_1", "rouge_2", "rouge_l", "bleu"), 100)
     )
     assert headline_scores(["北 京 下 大 雨"], ["北京下大雨"])["bleu"] == pytest.approx(100)

@@ -1,10 +1,13 @@
 """Decodes generated headlines, and scores them with the standard libraries."""
 
 import re
-import statistics
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
+from shardmill.evaluation.metrics import Values
+from shardmill.evaluation.scores import Scores, baselines, means_with_intervals
 from shardmill.tokenization.base import Tokenizer
 
 _ROUGES = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL"}
@@ -35,17 +38,25 @@ def _comparable(text: str) -> str:
     return "".join(f" {c} " if unicodedata.east_asian_width(c) == "W" else c for c in composed)
 
 
-def headline_scores(written: Sequence[str], true: Sequence[str]) -> dict[str, float]:
-    """Returns each ROUGE's mean F1 and the corpus BLEU, from 0 to 100 and ignoring case."""
+def headline_scores(written: Sequence[str], true: Sequence[str]) -> Scores:
+    """Returns each ROUGE's mean F1 and the corpus BLEU, from 0 to 100 and ignoring case.
+
+    The baseline gives each story the true headline of another.
+    """
     import sacrebleu
-    from rouge_score.rouge_scorer import RougeScorer
 
     written, true = list(map(_comparable, written)), list(map(_comparable, true))
+    bleu = sacrebleu.corpus_bleu(written, [true], lowercase=True, tokenize="intl", force=True)
+    scores = means_with_intervals(_rouges(written, true)) | {"bleu": bleu.score}
+    if half := len(true) // 2:
+        others = _rouges([*true[half:], *true[:half]], true)
+        scores |= baselines(**{name: own.mean() for name, own in others.items()})
+    return scores
+
+
+def _rouges(written: Sequence[str], true: Sequence[str]) -> dict[str, Values]:
+    from rouge_score.rouge_scorer import RougeScorer
+
     scorer = RougeScorer(list(_ROUGES.values()), tokenizer=_UnicodeTokenizer())
     each = [scorer.score(target, guess) for guess, target in zip(written, true, strict=True)]
-    scores = {
-        name: 100 * statistics.fmean(one[kind].fmeasure for one in each)
-        for name, kind in _ROUGES.items()
-    }
-    bleu = sacrebleu.corpus_bleu(written, [true], lowercase=True, tokenize="intl", force=True)
-    return scores | {"bleu": bleu.score}
+    return {n: 100 * np.array([one[kind].fmeasure for one in each]) for n, kind in _ROUGES.items()}

@@ -4,6 +4,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from shardmill.evaluation.metrics import Values, ratio
+from shardmill.evaluation.scores import Scores, baselines, only_details, with_intervals
+
 _AGREEING_ANNOTATORS = 2
 _PRECISIONS = (0.5, 0.75, 0.9)
 
@@ -44,6 +49,21 @@ def scores(outcomes: Sequence[tuple[AnswerScore, AnswerScore]]) -> dict[str, flo
         for name, value in _at_thresholds([pair[column] for pair in outcomes]).items()
     }
     return {"f1": (found["long-best-threshold-f1"] + found["short-best-threshold-f1"]) / 2, **found}
+
+
+def uncertainty(outcomes: Sequence[tuple[AnswerScore, AnswerScore]]) -> Scores:
+    """Returns the interval of `f1`. Its baseline never gives an answer."""
+    kinds = np.array(outcomes, np.float64).transpose(1, 2, 0)
+    levels = [np.unique(-own[0], return_inverse=True)[1] for own in kinds]
+
+    def f1_of(counts: Values) -> Scores:
+        best = []
+        for (_, gold, *marks), places in zip(kinds, levels, strict=True):
+            answered, correct = (np.cumsum(np.bincount(places, own * counts)) for own in marks)
+            best.append(ratio(2 * correct, answered + gold @ counts).max())
+        return {"f1": np.mean(best)}
+
+    return only_details(with_intervals(f1_of, np.ones(len(outcomes), np.int64))) | baselines(f1=0)
 
 
 class _Point(NamedTuple):

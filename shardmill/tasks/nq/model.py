@@ -41,4 +41,5 @@ class NqModel(SpanModel):
             for entry, windows in asked
             if (annotations := entry["annotations"])
         ]
-        return {**metrics.scores(outcomes), "questions": len(outcomes)}
+        details = metrics.uncertainty(outcomes) if outcomes else {}
+        return {**metrics.scores(outcomes), "questions": len(outcomes), **details}

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill.evaluation.scores import Scores, baselines, means_with_intervals, only_details
+
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:an?|the)\b")
 
@@ -66,6 +68,17 @@ def scores_v2(
             exact, f1 = _percent(rows)
             scores |= {f"{part}_exact": exact, f"{part}_f1": f1, f"{part}_total": len(rows)}
     return scores | best | {"null_score_diff_threshold": threshold}
+
+
+def uncertainty(question_scores: Sequence[QuestionScore], threshold: float) -> Scores:
+    """Returns the intervals of `exact_match` and `f1`. Their baseline never gives an answer."""
+    own = [
+        one.abstaining if one.null_odds > threshold else one.answering for one in question_scores
+    ]
+    exact, f1 = 100 * np.array(own).T
+    silent = 100 * np.mean([not one.answerable for one in question_scores])
+    found = means_with_intervals({"exact_match": exact, "f1": f1})
+    return only_details(found) | baselines(exact_match=silent, f1=silent)
 
 
 def _best(

@@ -1,6 +1,7 @@
 """SQuAD: a span of the context or, in version 2.0, perhaps no answer."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -95,6 +96,6 @@ class SquadModel(SpanModel):
                 )
         if not marks:
             return {"exact_match": 0.0, "f1": 0.0, "questions": 0}
-        if version_2:
-            return {**metrics.scores_v2(marks, self.threshold), "questions": len(marks)}
-        return {**metrics.scores_v1(marks), "questions": len(marks)}
+        scores = metrics.scores_v2(marks, self.threshold) if version_2 else metrics.scores_v1(marks)
+        threshold = scores.get("null_score_diff_threshold", math.inf)
+        return {**scores, "questions": len(marks), **metrics.uncertainty(marks, threshold)}

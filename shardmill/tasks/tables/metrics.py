@@ -6,6 +6,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from shardmill.evaluation.scores import baselines, means_with_intervals
 from shardmill.tasks.tables.config import SQA, SUPERVISED, TABFACT
 from shardmill.tasks.tables.conversations import cells_of
 from shardmill.tasks.tables.features.denotation import denotation, value_of
@@ -30,6 +33,10 @@ class TablePrediction:
 
     def texts(self, entry: Entry) -> list[str]:
         return [entry["rows"][row][column] for row, column in self.cells]
+
+
+_BLIND = [TablePrediction([], class_logits=logits) for logits in np.eye(len(LABELS))]
+"""The baselines select no cell, and give every statement the same label."""
 
 
 def pair_with_outputs(
@@ -87,19 +94,25 @@ def score(
     The loss is averaged over the questions whose whole answer is in their record. A loss that is
     not finite is always included.
     """
-    right, questions, losses = collections.Counter[str](), 0, list[float]()
+    right, losses = collections.defaultdict[str, list[bool]](list), list[float]()
+    constant = collections.Counter[int]()
     sequences: list[bool] = []
     for entry, prediction in predictions:
         verdicts = _judge(entry, prediction, task)
-        right.update({name: int(verdict) for name, verdict in verdicts.items()})
-        questions += 1
+        for name, verdict in verdicts.items():
+            right[name].append(verdict)
+        for label, blind in enumerate(_BLIND if prediction else ()):
+            constant[label] += _judge(entry, blind, task)[main_metric(task)]
         if entry["opens"] or not sequences:
             sequences.append(True)
         sequences[-1] &= verdicts[main_metric(task)]
         in_view = entry["answer"] and not entry["fault"]
         if prediction and (in_view or not math.isfinite(prediction.loss)):
             losses.append(prediction.loss)
-    scores = {name: count / questions for name, count in right.items()} or {main_metric(task): 0.0}
+    scores = {main_metric(task): 0.0}
+    if questions := len(right.get(main_metric(task), ())):
+        scores = means_with_intervals({name: np.array(own) for name, own in right.items()})
+        scores |= baselines(**{main_metric(task): max(constant.values(), default=0) / questions})
     if task == SQA:
         scores["sequence_accuracy"] = sum(sequences) / max(1, len(sequences))
     return {"loss": sum(losses) / max(1, len(losses)), **scores, "questions": questions}
