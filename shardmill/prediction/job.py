@@ -30,13 +30,6 @@ class PredictJob:
         """Whether no flag asks for another format, or for columns of the input."""
         return self.config.output_format == "jsonl" and not self.config.kept_columns
 
-    def require_plain(self, task: str) -> None:
-        if not self.is_plain:
-            raise ShardmillError(
-                f"These predictions for {task} have the form of its official scorer. Leave out "
-                "--output_format, --id_column and --keep_columns."
-            )
-
     def require_free(self, names: Iterable[str]) -> None:
         taken = [name for name in names if files.exists(self.path(name))]
         if taken and not self.config.overwrite:

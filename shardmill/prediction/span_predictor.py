@@ -12,7 +12,7 @@ from shardmill.errors import ShardmillError
 from shardmill.features.windows import WindowConverter, WindowExamples, WindowShape
 from shardmill.prediction.instances import InstanceFormat
 from shardmill.prediction.job import PredictJob
-from shardmill.prediction.predictor import Predictor
+from shardmill.prediction.predictor import Prediction, Predictor
 from shardmill.prediction.raw_files import parsed_chunks
 from shardmill.readers.chunks import ChunkedFile
 from shardmill.training.engines.base import NOT_FINITE
@@ -62,6 +62,12 @@ class SpanPredictor(Predictor[SpanModelType, Question]):
         `negatives` says whether the data has unanswerable questions, if that is known.
         """
 
+    @abc.abstractmethod
+    def split_row(
+        self, entry: Entry, windows: Sequence[Window], negatives: bool | None
+    ) -> Prediction:
+        """Returns a question's prediction, with its text and any true answers."""
+
     def run_questions(self, inputs: Sequence[Any]) -> Iterator[tuple[Entry, list[Window]]]:
         converter = self.converter()
         cut = converter.cut(inputs, self.tokenizer, training=False)
@@ -71,11 +77,17 @@ class SpanPredictor(Predictor[SpanModelType, Question]):
     def write_splits(
         self, job: PredictJob, dataset: Dataset, splits: Sequence[Split]
     ) -> dict[str, int]:
-        job.require_plain(self.model.spec.task)
         require_decodable(self.model, split := splits[0])
+        if not job.is_plain:
+            return super().write_splits(job, dataset, splits)
         negatives = dataset.manifest.get("version_2_with_negative")
         questions = by_question(self.runner.run(dataset, split), split.inputs())
         return self._write(job, questions, negatives if negatives or split.labelled else None)
+
+    def split_predictions(self, dataset: Dataset, split: Split) -> Iterator[Prediction]:
+        negatives = dataset.manifest.get("version_2_with_negative")
+        for entry, windows in by_question(self.runner.run(dataset, split), split.inputs()):
+            yield self.split_row(entry, windows, negatives if negatives or split.labelled else None)
 
     def write_files(self, job: PredictJob) -> dict[str, int]:
         if not job.is_plain:

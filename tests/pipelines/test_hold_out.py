@@ -65,6 +65,16 @@ def test_given_splits_that_share_rows_get_a_warning(classify):
     assert "7 of the 17 dev rows also occur in train" in manifest_of(folder)["warnings"][0]
 
 
+@pytest.mark.parametrize(
+    ("name", "count"), [("squad", 12), ("nq", 8), ("headlines", 9), ("tables_sqa", 6)]
+)
+def test_so_do_those_that_share_questions_or_stories(name, count, every_task, tmp_path):
+    ((prepare, kind, settings),) = (own for n, *own in release.jobs(every_task[0]) if n == name)
+    config = kind(tokenizer=every_task[0] / "vocab.txt", output_dir=tmp_path, **settings)
+    warnings = prepare(config, shardmill.RunOptions(progress=False))["warnings"]
+    assert f"{count} of the dev inputs are also in train" in warnings[-1]
+
+
 def test_a_split_that_stays_empty_or_is_also_given_is_refused(classify):
     with pytest.raises(ShardmillError, match="Raise --dev_fraction"):
         classify(HEADER + ROWS[1], dev_fraction=0.1)
@@ -96,6 +106,7 @@ def test_every_command_divides_its_inputs_and_loses_none(name, every_task, tmp_p
         manifest_of(verified(one))["splits"] for one in (tmp_path / "out", home / name)
     )
     read = [splits[split]["inputs_read"] for split in SPLITS]
+    assert "also in train" not in str(manifest_of(tmp_path / "out")["warnings"])
     assert min(read) > 0 and sum(read) == (60 if name == "sop" else whole["train"]["inputs_read"])
 
 

@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow import parquet
 from safetensors.numpy import load_file
 
 import shardmill
@@ -139,6 +140,32 @@ def test_each_format_has_a_row_for_each_input_with_its_columns(run, tuned, tmp_p
         "4 predictions"
         in run("predict", model_dir=tuned, input_file=path, output_dir=tmp_path / "one").out
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "first"),
+    [
+        ("squad", "true_answers", ["wind"]),
+        ("nq", "annotations", None),
+        ("tables_sqa", "true_answer", ["28.0"]),
+        ("tables_tabfact", "true_label", "refuted"),
+        ("headlines", "true_headline", None),
+    ],
+)
+def test_a_labelled_split_of_any_task_gets_its_truth(
+    name, column, first, every_task, train, run, tmp_path
+):
+    train(data_dir=(data := every_task[0] / name), num_train_steps=1, train_batch_size=2)
+    flags = {
+        "model_dir": tmp_path / "run",
+        "data_dir": data,
+        "split": "dev",
+        "output_dir": tmp_path,
+    }
+    assert run("predict", output_format="parquet", **flags).status == 0
+    truths = parquet.read_table(tmp_path / "predictions.parquet")[column].to_pylist()
+    assert len(truths) == manifest_of(data)["splits"]["dev"]["inputs_used"]
+    assert all(truths) and first in (None, truths[0])
 
 
 def test_a_model_takes_any_iterable_and_only_its_own_number_of_texts(tuned, letters, tmp_path):

@@ -1,10 +1,13 @@
 """Counts the dev and test examples whose text is also in the training split."""
 
-from collections.abc import Callable, Iterable, Mapping
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from shardmill.builds.array_store import StoredArrays
+from shardmill.errors import conjugate
 from shardmill.jit import Ints
 from shardmill.pipelines.plan.stored_chunks import SplitChunks
 
@@ -25,6 +28,27 @@ def overlap_stats(chunks: Mapping[str, SplitChunks]) -> dict[str, dict[str, Any]
         else {}
         for split in chunks
     }
+
+
+def digests_of(texts: Iterable[str]) -> Ints:
+    digests = (hashlib.sha256(text.encode(errors="replace")).digest()[:8] for text in texts)
+    return np.frombuffer(b"".join(digests), "<i8")
+
+
+def shared_inputs_warnings(
+    stored: Mapping[str, Sequence[StoredArrays]], name: str = EXAMPLE_DIGESTS
+) -> Iterator[str]:
+    """For a task whose inputs are not its examples. `name` may have a place for the `{split}`."""
+
+    def digests(split: str) -> Callable[[], Iterable[Ints]]:
+        return lambda: (one.columns(name.format(split=split))[0] for one in stored[split])
+
+    for split in (split for split in stored if split != "train" and "train" in stored):
+        if stored[split] and (shared := count_shared(digests(split), digests("train"))):
+            yield (
+                f"{shared:,} of the {split} inputs {conjugate(shared, 'are')} also in train, which "
+                f"flatters scores on {split}."
+            )
 
 
 def count_shared(ours: Callable[[], Iterable[Ints]], theirs: Callable[[], Iterable[Ints]]) -> int:

@@ -24,6 +24,7 @@ from shardmill.features.windows import (
     WindowShape,
 )
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan import overlap
 from shardmill.pipelines.plan.checks import require_usable
 from shardmill.pipelines.plan.parts import WritePlan, chunk_ranges_of
 from shardmill.pipelines.plan.stored_chunks import SplitChunks, gather_chunks
@@ -62,15 +63,21 @@ class PrepareWindows(PrepareChunks[WindowsConfigT]):
         tokenizer: Tokenizer | None = None,
     ) -> None:
         splits, resolved = config.splits, {"max_query_length": config.query_length}
-        read = functools.partial(_cut_chunk, converter)
+        read = functools.partial(_cut_chunk, converter, self._whole_text)
         plan = functools.partial(_plan_parts, converter, describe)
         super().__init__(
             config, sources, splits, resolved, ReadStage(TOKENIZE, read, plan), tokenizer
         )
 
+    @staticmethod
+    def _whole_text(question: Any) -> str:
+        """Returns the text by which a copy of an input is known."""
+        return str(question.text)
+
 
 def _cut_chunk(
     converter: WindowConverter[Any],
+    text_of: Callable[[Any], str],
     build: Build[WindowsConfig],
     attempt: Attempt,
     chunk: ChunkLocation[Inputs[Any]],
@@ -81,6 +88,7 @@ def _cut_chunk(
     sidecar: dict[str, Any] = {
         "lines": as_array(b"".join(lines)),
         "line_bounds": offsets_from_lengths(list(map(len, lines))),
+        overlap.EXAMPLE_DIGESTS: overlap.digests_of(map(text_of, read.inputs)),
     }
     store_arrays(attempt, vars(cut.windows) | sidecar)
 
@@ -139,6 +147,9 @@ class _QuestionsPlan(WritePlan):
             for split, tally in tallies.items()
             for warning in _warnings(split, tally, own.facts[split]["labelled"])
         ]
+        warnings += overlap.shared_inputs_warnings(
+            {n: one.stored for n, one in self.chunks.items()}
+        )
         return TaskMetadata(own.header | windows, stats, [*own.warnings, *warnings], own.facts)
 
 

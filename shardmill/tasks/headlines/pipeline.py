@@ -16,6 +16,7 @@ from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
+from shardmill.pipelines.plan import overlap
 from shardmill.pipelines.prepare import InputSample, ReadStage, inputs_of, require_folder
 from shardmill.pipelines.read.chunk_locations import ChunkLocation
 from shardmill.pipelines.read.chunks import SCAN, PrepareChunks, tally_of
@@ -97,7 +98,9 @@ def _tokenize_chunk(
     arrays, counts = tokenize_stories(list(kept.values()), shape, build.tokenizer)
     lines = [story.line for story in kept.values()]
     unread_before = np.searchsorted([issue.line for issue in read.dropped], lines)
-    store_arrays(attempt, arrays | {"numbers": np.array(list(kept), np.int64) + unread_before})
+    digests = overlap.digests_of("\n".join(story.articles) for story in kept.values())
+    numbers = np.array(list(kept), np.int64) + unread_before
+    store_arrays(attempt, arrays | {"numbers": numbers, overlap.EXAMPLE_DIGESTS: digests})
 
     sizes = np.array([len(story.articles) for story in kept.values()], np.int64)
     attempt.amount = len(read.inputs) + len(read.dropped)

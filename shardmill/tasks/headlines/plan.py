@@ -10,6 +10,7 @@ from shardmill.builds.tally import Tally
 from shardmill.errors import conjugate
 from shardmill.features.schema import JoinedExamples
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan import overlap
 from shardmill.pipelines.plan.checks import require_usable
 from shardmill.pipelines.plan.parts import WritePlan
 from shardmill.pipelines.plan.stored_chunks import SplitChunks, gather_chunks
@@ -72,6 +73,7 @@ class _HeadlinesPlan(WritePlan):
                     f"{count:,} of the {split} URLs {conjugate(count, 'have')} no crawled article. "
                     f"The first is at {tally.repaired.first(UNMATCHED).place}."
                 )
+        yield from overlap.shared_inputs_warnings({n: one.stored for n, one in self.chunks.items()})
 
 
 def plan_headlines(build: Build[HeadlinesConfig], receipts: Receipts) -> WritePlan:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from shardmill.config.inference import RawPredictionConfig
+from shardmill.dataset.random_access import SplitRecords
+from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import BadInput
 from shardmill.files.inputs import InputFile
 from shardmill.prediction.instances import InstanceFormat, require_text
@@ -50,6 +52,17 @@ class HeadlinePredictor(Predictor[HeadlineModel, Story]):
         return (
             {"example_id": n, "headline": decode_headline(ids, self.tokenizer)} for n, ids in rows
         )
+
+    def split_predictions(self, dataset: Dataset, split: Split) -> Iterator[Prediction]:
+        """A labelled split adds the `true_headline`, and the start of the first article."""
+        names = {"true_headline": "text_snippet_a", "text": "text_snippet_b"}
+        snippets = (
+            dict(zip(names, (one.decode(errors="replace") for one in row), strict=True))
+            for batch in SplitRecords(split).batches(256)
+            for row in zip(*(batch[name].flat for name in names.values()), strict=True)
+        )
+        for made in super().split_predictions(dataset, split):
+            yield made | (next(snippets) if split.labelled else {})
 
     def open_file(self, file: InputFile, config: RawPredictionConfig) -> StoryFile:
         return StoryFile.open(file)

@@ -21,6 +21,7 @@ from shardmill.tasks.nq.model import NqModel
 from shardmill.tasks.nq.reader import NqFile
 from shardmill.tokenization.batches import Texts
 from shardmill.training.span_model import QuestionWindows
+from shardmill.training.spans import Entry, Window
 
 _PARAGRAPH_BREAK = re.compile(r"\n\s*\n")
 
@@ -61,6 +62,12 @@ class NqPredictor(SpanPredictor[NqModel, tuple[str, str]]):
     def predict_chunk(self, parsed: Inputs[Page]) -> Iterator[tuple[int, Prediction]]:
         for page, found in zip(parsed.inputs, self.run_questions(parsed.inputs), strict=True):
             yield page.line, answers.best_answer(*found, self.model.search)
+
+    def split_row(
+        self, entry: Entry, windows: Sequence[Window], negatives: bool | None
+    ) -> Prediction:
+        made = answers.best_answer(entry, windows, self.model.search)
+        return {"question": entry["question"], **made, "annotations": entry["annotations"]}
 
     def write_answers(
         self, questions: QuestionWindows, streams: Sequence[BinaryIO], negatives: bool | None

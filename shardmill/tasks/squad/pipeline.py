@@ -39,6 +39,10 @@ class PrepareSquad(PrepareWindows[SquadConfig]):
     def _split_keys(parsed: Inputs[Question]) -> tuple[list[str], None]:
         return [question.context for question in parsed.inputs], None
 
+    @staticmethod
+    def _whole_text(question: Question) -> str:
+        return f"{question.text}\n{question.context}"
+
 
 def prepare_squad(config: SquadConfig, options: RunOptions | None = None) -> Manifest:
     """Turns questions into shards, and returns the contents of `meta_data.json`."""

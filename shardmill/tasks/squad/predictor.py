@@ -14,6 +14,7 @@ from shardmill.tasks.squad.examples import Question, SquadConverter
 from shardmill.tasks.squad.model import SquadModel
 from shardmill.tasks.squad.reader import SquadFile
 from shardmill.training.span_model import QuestionWindows
+from shardmill.training.spans import Entry, Window
 
 
 class SquadPredictor(SpanPredictor[SquadModel, Question]):
@@ -29,14 +30,28 @@ class SquadPredictor(SpanPredictor[SquadModel, Question]):
         return Question("", 0, require_question(instance), instance["context"], None, None)
 
     def predict(self, instances: Sequence[Question]) -> Iterator[Prediction]:
-        threshold = self.model.threshold if self.model.abstains else None
-        for entry, windows in self.run_questions(instances):
-            found = answers.best_answers(entry, windows, self.model.search)
-            best = answers.final_answer(found, threshold)
-            start = best["answer_start"] if best["text"] else None
-            end = None if start is None else start + len(best["text"])
-            probability = round(best["probability"], 6)
-            yield {"answer": best["text"], "start": start, "end": end, "probability": probability}
+        return (
+            self._answer(*found, self.model.abstains) for found in self.run_questions(instances)
+        )
+
+    def split_row(
+        self, entry: Entry, windows: Sequence[Window], negatives: bool | None
+    ) -> Prediction:
+        made = self._answer(entry, windows, self.model.abstains if negatives is None else negatives)
+        return {
+            "id": entry["id"],
+            "question": entry["question"],
+            **made,
+            "true_answers": entry["answers"],
+        }
+
+    def _answer(self, entry: Entry, windows: Sequence[Window], abstains: bool) -> Prediction:
+        found = answers.best_answers(entry, windows, self.model.search)
+        best = answers.final_answer(found, self.model.threshold if abstains else None)
+        start = best["answer_start"] if best["text"] else None
+        end = None if start is None else start + len(best["text"])
+        probability = round(best["probability"], 6)
+        return {"answer": best["text"], "start": start, "end": end, "probability": probability}
 
     def predict_chunk(self, parsed: Inputs[Question]) -> Iterator[tuple[int, Prediction]]:
         for question, made in zip(parsed.inputs, self.predict(parsed.inputs), strict=True):

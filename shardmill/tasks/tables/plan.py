@@ -17,6 +17,7 @@ from shardmill.errors import ShardmillError, conjugate
 from shardmill.features.schema import Examples, JoinedExamples
 from shardmill.features.windows import NOT_PLACED
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan import overlap
 from shardmill.pipelines.plan.checks import require_usable
 from shardmill.pipelines.plan.parts import WritePlan, count_parts
 from shardmill.tasks.tables.config import PRETRAINING, SUPERVISED, TABFACT, TablesConfig
@@ -97,6 +98,11 @@ class _TablesPlan(WritePlan):
                     "mask_rate": tally.rate("masked_tokens", "tokens"),
                 }
             return TaskMetadata(header, stats, [*config.warnings(), *warnings])
+        stored = {
+            split: [StoredArrays(self.build.folder, unit) for part in own for unit, _ in part]
+            for split, own in self.chunks.items()
+        }
+        warnings += overlap.shared_inputs_warnings(stored, f"{{split}}/{overlap.EXAMPLE_DIGESTS}")
         if task == TABFACT:
             header |= {"labels": list(LABELS), "num_labels": len(LABELS)}
         for split, tally in tallies.items():

@@ -1,24 +1,23 @@
 """Answers questions about tables: those of a split, of raw files, or about one CSV file."""
 
+import collections
 import csv
 import io
 import itertools
-import json
 import logging
 import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 from shardmill import files
 from shardmill.config.settings import paths_of
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import BadInput, ShardmillError, quoted
-from shardmill.prediction.formats import as_text_cell
+from shardmill.prediction.formats import as_text_cell, write_predictions
 from shardmill.prediction.instances import InstanceFormat, require_question, require_text
 from shardmill.prediction.job import PredictJob
-from shardmill.prediction.output import PREDICTIONS
 from shardmill.prediction.predictor import Prediction, Predictor
 from shardmill.tasks.tables.cell_selection import (
     NO_AGGREGATION,
@@ -29,7 +28,7 @@ from shardmill.tasks.tables.config import SQA, TableFileOptions
 from shardmill.tasks.tables.features.cell_styles import CellStyles, misread_warning
 from shardmill.tasks.tables.features.cells import EMPTY, with_empty_token
 from shardmill.tasks.tables.features.converting import ConversionOptions, convert
-from shardmill.tasks.tables.features.inputs import Conversation, Question, Table
+from shardmill.tasks.tables.features.inputs import LABELS, Conversation, Question, Table
 from shardmill.tasks.tables.features.questions import QuestionExamples, question_schema
 from shardmill.tasks.tables.metrics import (
     Entry,
@@ -167,32 +166,43 @@ def _write(
     job: PredictJob, selection: CellSelectionConfig | None, replies: Replies
 ) -> dict[str, int]:
     """TAPAS's scorers take a question without a row for one that was answered with no cells."""
-    questions = answered = partial = 0
+    counts, config = collections.Counter[str](), job.config
     last = ["pred_aggr"] * (selection.aggregation != NO_AGGREGATION) if selection else ["pred_cls"]
-    job.require_plain("tables")
-    job.require_free((PREDICTIONS, FOR_SCORERS))
-    with job.writing((PREDICTIONS, FOR_SCORERS)) as (answers, for_scorers):
+
+    def rows(for_scorers: BinaryIO) -> Iterator[Prediction]:
         for_scorers.write(_tsv_row([*_COLUMNS, *last]))
         for entry, reply in replies:
             if reply and not math.isfinite(reply.loss):
                 raise ShardmillError(NOT_FINITE)
-            answers.write(f"{json.dumps(dict(_described(entry, reply)))}\n".encode())
             if reply:
                 found = _ID.fullmatch(entry["id"])
                 parts = found.groups() if found else (entry["id"], 0, 0)
                 chosen = reply.aggregation if selection else reply.label
                 names = map(as_text_cell, map(str, (entry["id"], *parts)))
-                row = [*names, list(map(str, reply.cells)), *[chosen] * len(last)]
-                for_scorers.write(_tsv_row(row))
-            questions, answered = questions + 1, answered + bool(reply)
-            partial += entry["rows_left_out"] > 0
+                for_scorers.write(
+                    _tsv_row([*names, list(map(str, reply.cells)), *[chosen] * len(last)])
+                )
+            counts.update(
+                questions=1, answered=int(bool(reply)), partial=int(entry["rows_left_out"] > 0)
+            )
+            yield dict(_described(entry, reply))
+
+    if config.kept_columns or (config.has_inline_input and config.output_format != "jsonl"):
+        raise ShardmillError(
+            "A table's predictions have each question's id and text, and those for --question are "
+            "JSON Lines. Leave out --id_column and --keep_columns, and with that --output_format."
+        )
+    job.require_free(names := (job.file_name(), FOR_SCORERS))
+    with job.writing(names) as (answers, for_scorers):
+        write_predictions(rows(for_scorers), answers, config.output_format, {})
+    questions, answered = counts["questions"], counts["answered"]
     for count, what in (
         (questions - answered, "have no answer; see `error`"),
-        (partial, "saw only their table's first rows; see `rows_left_out`"),
+        (counts["partial"], "saw only their table's first rows; see `rows_left_out`"),
     ):
         if count:
             _log.warning("%s of the %s questions %s.", f"{count:,}", f"{questions:,}", what)
-    return {job.path(PREDICTIONS): questions, job.path(FOR_SCORERS): answered}
+    return dict(zip(map(job.path, names), (questions, answered), strict=True))
 
 
 def _described(entry: Entry, reply: TablePrediction | None) -> Iterator[tuple[str, Any]]:
@@ -200,6 +210,13 @@ def _described(entry: Entry, reply: TablePrediction | None) -> Iterator[tuple[st
         yield from (("file", entry["file"]), ("line", entry["line"]))
     yield from (("id", entry["id"]), ("question", entry["question"]))
     yield from prediction_fields(entry, reply)
+    if true := entry["answer"]:
+        is_statement = true["label"] is not None and not true["denotation"]
+        yield (
+            ("true_label", LABELS[true["label"]])
+            if is_statement
+            else ("true_answer", true["denotation"])
+        )
 
 
 def _tsv_row(cells: Sequence[Any]) -> bytes:

@@ -9,6 +9,7 @@ from shardmill.builds.ledger import Attempt, Stage
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.features.windows import NOT_PLACED
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.plan import overlap
 from shardmill.pipelines.read.chunk_locations import ChunkLocation
 from shardmill.rng import key_for, uniform
 from shardmill.tasks.tables.config import PRETRAINING, TABFACT, TablesConfig
@@ -95,7 +96,9 @@ def _for_questions(
             )
             tally.counts.update(["labelled", f"label {name}"])
     sidecar = {} if training else {"sidecar": as_array(converted.sidecar())}
-    return {**converted.arrays, **sidecar}, converted.outcomes
+    asked = (f"{one.table.id}\n{one.question.text}" for one in converted.outcomes if one.table)
+    digests = {overlap.EXAMPLE_DIGESTS: overlap.digests_of(asked)}
+    return {**converted.arrays, **sidecar, **digests}, converted.outcomes
 
 
 def _for_pretraining(
