@@ -56,7 +56,7 @@ def logits_of(task, *examples):
 @slow
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_models_give_the_logits_of_transformers(name, hub, manual, run, tmp_path):
-    """At a few positions `transformers`' own two kernels differ by up to 6e-3 in float32."""
+    """At a few positions float32 cannot hold 1e-4, in `transformers` either."""
     hub(name, "model.safetensors")
     task, tokenizer = opened(name), shardmill.load_tokenizer(name)
     ids = tokenizer.encode(manual.read_text()[:20_000]).ids
@@ -65,18 +65,20 @@ def test_published_models_give_the_logits_of_transformers(name, hub, manual, run
     exported = tmp_path / "exported"
     assert run("export", model_dir=name, format="huggingface", output_dir=exported).status == 0
     ours = [*(logits_of(task, one)[0] for one in examples), *logits_of(task, *examples[:2])]
-    for folder in (name, str(exported)):
-        request = {"folder": folder, "examples": examples}
-        theirs = recorded(
-            "transformers_logits",
-            [request, tokenizer.hub_source],
-            functools.partial(oracle, "transformers_logits", request),
-        )
-        for own, example in zip(ours, (0, 1, 2, 0, 1), strict=True):
-            sdpa, eager = (np.array(kernel[example]) for kernel in theirs)
-            gaps, rounding = (np.abs(other - sdpa).max(axis=1) for other in (own, eager))
-            assert np.median(gaps) < 1e-4
-            np.testing.assert_array_less(gaps, 1e-4 + 3 * rounding)
+
+    def theirs(folder, contents, trials):
+        request = {"examples": examples, "trials": trials}
+        ask = functools.partial(oracle, "transformers_logits", request | {"folder": folder})
+        return recorded("transformers_logits", [request, contents], ask)
+
+    published = theirs(name, [name, tokenizer.hub_source], trials=6)
+    for own, example in zip(ours, (0, 1, 2, 0, 1), strict=True):
+        gaps = np.abs(own - published[example]["logits"]).max(axis=1)
+        assert np.median(gaps) < 1e-4
+        np.testing.assert_array_less(gaps, 1e-4 + 3 * np.array(published[example]["rounding"]))
+    loaded = [exported / "config.json", exported / "model.safetensors"]
+    for again, first in zip(theirs(str(exported), loaded, trials=0), published, strict=True):
+        np.testing.assert_allclose(again["logits"], first["logits"], rtol=0, atol=1e-4)
     shutil.rmtree(exported)
 
 
