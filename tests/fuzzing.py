@@ -7,6 +7,7 @@ seed alone, so `--first=SEED --minutes=0` repeats a finding.
 """
 
 import argparse
+import collections
 import contextlib
 import io
 import itertools
@@ -26,6 +27,7 @@ if __name__ == "__main__":
     os.environ.setdefault("NUMBA_CACHE_DIR", tempfile.mkdtemp(prefix="shardmill-fuzzing-"))
 
 import numpy as np
+from tokenizers import Tokenizer
 
 import shardmill
 from shardmill import files
@@ -39,7 +41,7 @@ from shardmill.readers.tabular.fields import split_fields
 from shardmill.readers.text_files import TextFile
 from shardmill.tokenization.batches import Texts, as_array
 from tests.support import ROOT, lists_of, manifest_of
-from tests.tokenizers_of_today import KINDS, library_of, saved
+from tests.tokenizers_of_today import KINDS, saved
 
 FIXTURES = ROOT / "tests" / "fixtures" / "v1"
 ODD_BYTES = [
@@ -143,6 +145,8 @@ def scanners(home):
 def tokenizers(home):
     """Each kind gives the ids and offsets of `tokenizers`."""
     ours = {kind: shardmill.load_tokenizer(saved(kind, home)) for kind in KINDS}
+    # Saving can change a score's last bit, which decides ties, so both sides read the file.
+    libraries = {kind: Tokenizer.from_file(str(home / kind / "tokenizer.json")) for kind in KINDS}
     ours |= {"v1": shardmill.load_tokenizer(FIXTURES / "classification")}
     sample = "The rain's  1,990 café\t東京は\u200b फूल ``AB'' a b\n".encode()
 
@@ -158,7 +162,7 @@ def tokenizers(home):
         _, offsets = ours[kind].encode_with_offsets(texts)
         assert len(offsets) == sum(map(len, ids))
         if kind in KINDS:
-            expected = [library_of(kind).encode(text, add_special_tokens=False) for text in texts]
+            expected = [libraries[kind].encode(text, add_special_tokens=False) for text in texts]
             assert [
                 t for t, own, theirs in zip(texts, ids, expected, strict=True) if own != theirs.ids
             ] == []
@@ -197,7 +201,7 @@ def main():
     parser.add_argument("target", choices=TARGETS)
     parser.add_argument("--minutes", type=float, default=60, help="of CPU time")
     parser.add_argument("--first", type=int, default=0)
-    flags, findings = parser.parse_args(), set()
+    flags, findings = parser.parse_args(), collections.Counter()
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as home:
         check = TARGETS[flags.target](Path(home))
@@ -207,13 +211,13 @@ def main():
             except BaseException as error:  # A panic in Rust is no Exception.
                 if isinstance(error, KeyboardInterrupt):
                     break
-                if (place := str(traceback.extract_tb(error.__traceback__)[-1])) not in findings:
-                    findings.add(place)
+                findings[place := str(traceback.extract_tb(error.__traceback__)[-1])] += 1
+                if findings[place] <= 5:
                     print(f"Seed {seed}: {traceback.format_exc(-3)[-1500:]}", flush=True)
             if time.process_time() > 60 * flags.minutes:
                 break
     minutes = time.process_time() / 60
-    print(f"Seeds {flags.first} to {seed} in {minutes:.0f} minutes: {len(findings)} findings.")
+    print(f"Seeds {flags.first} to {seed} in {minutes:.0f} minutes: {findings.total()} failed.")
     return bool(findings)
 
 
