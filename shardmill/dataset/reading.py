@@ -77,8 +77,8 @@ class Split:
         entry: dict[str, Any] = {}
         for path in self._whole_sidecars:
             with files.open_file(path) as lines:
-                for line in lines:  # A key that a line lacks keeps its value.
-                    yield (entry := entry | json.loads(line))
+                for line in lines:
+                    yield (entry := inheriting(entry, json.loads(line)))
 
     @functools.cached_property
     def _whole_sidecars(self) -> list[str]:
@@ -245,3 +245,8 @@ def _why_none(root: str) -> str:
     if inside := [name for name in names if files.exists(files.join(root, name, MANIFEST))]:
         return f"Pass one of the datasets in it as --data_dir: {quoted_list(inside)}."
     return "Pass the --output_dir of a prepare command as --data_dir."
+
+
+def inheriting(before: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """A key that a sidecar's line lacks keeps its value, unless the line has new `rows`."""
+    return entry if "rows" in entry else before | entry

@@ -24,6 +24,7 @@ _CURLY = ord("{") - _OPEN  # The bit that tells { from [, and a lower-case lette
 _STRIDE = 16
 _NO_VALUE = re.compile(rb"[ \t]*(?:#|//|```|~~~)")
 _PREAMBLE = re.compile(rb"(?:\s*+%b[^\n]*+\n)++" % _NO_VALUE.pattern)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|(?<=[\w"\]}])[ ]*+,(?=\s*+[]}])')
 _decode_leniently = json.JSONDecoder(strict=False).decode
 
 JsonText = TypeVar("JsonText", str, bytes)
@@ -75,9 +76,12 @@ def parse_json(source: str | bytes) -> Any:
 def parse_object(
     source: JsonText, decode: Callable[[JsonText], Any] = parse_json
 ) -> dict[str, Any]:
+    """A comma after the last member of an object or an array is left out."""
     try:
         value = decode(source)
     except json.JSONDecodeError as error:
+        if (mended := _STRING_OR_LAST_COMMA.sub(r"\1", error.doc)) != error.doc:
+            return parse_object(mended if isinstance(source, str) else mended.encode(), decode)
         cause = error.msg.removesuffix(" at")
         raise UnreadableInput("invalid_json", f"it is not JSON ({cause})", error.lineno) from None
     except (RecursionError, ValueError):

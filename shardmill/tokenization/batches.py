@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
 
-_NEWLINE = 10
+_NEWLINE, _STRINGS_AT_ONCE = 10, 4096
 
 
 def offsets_from_lengths(lengths: ArrayLike) -> Ints:
@@ -72,9 +72,14 @@ class Texts:
     def __getitem__(self, number: int) -> str:
         return str(self.data.data[self.starts[number] : self.ends[number]], "utf-8")
 
+    def __iter__(self) -> Iterator[str]:
+        starts = range(0, len(self), _STRINGS_AT_ONCE)
+        batches = (self.select(slice(at, at + _STRINGS_AT_ONCE)).strings() for at in starts)
+        return itertools.chain.from_iterable(batches)
+
     def select(self, which: slice | Ints | Bools) -> "Texts":
-        starts, ends = (np.ascontiguousarray(edges[which]) for edges in (self.starts, self.ends))
-        return Texts(self.data, starts, ends)
+        edges = (np.ascontiguousarray(one[which], np.int64) for one in (self.starts, self.ends))
+        return Texts(self.data, *edges)
 
     def strings(self) -> list[str]:
         data = self.data.data

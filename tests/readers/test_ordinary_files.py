@@ -11,12 +11,17 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from shardmill.dataset.reading import read_dataset
 from shardmill.errors import ShardmillError
+from shardmill.readers.json_objects import UnreadableInput, parse_object
 from shardmill.readers.tabular.fields import split_fields
 from shardmill.readers.tabular.parquet_rows import batches_of
 from shardmill.tasks.squad.answer_offsets import locate_answer
 from shardmill.tasks.tables.features.cell_styles import CellStyles
+from shardmill.tasks.tables.features.inputs import SUM
 from shardmill.tasks.tables.features.ranking import rank_columns
+from shardmill.tasks.tables.metrics import TablePrediction, prediction_fields, score
+from shardmill.tasks.tables.readers.table_files import read_table
 from tests.support import lines_of, manifest_of, records_of, rows_of, segments_of, write_vocab
 from tests.tables import CITIES, asked, write_task
 
@@ -42,6 +47,8 @@ def as_parquet(table):
         "# exported, today\n" + "\n".join(OBJECTS),
         "```json\n" + "\n".join(OBJECTS) + "\n```\n",
         "".join(f"{one},\n" for one in OBJECTS),
+        "\n".join(OBJECTS).replace("}", ",}"),
+        f"```csv\ntext,label\n{ROWS}```\n",
         "__label__good slow, but fine\n__label__bad dull\n",
     ],
 )
@@ -272,3 +279,39 @@ def test_an_aggregation_is_read_under_its_other_names_or_its_lack_is_named(tabul
 
     assert records_of(build("aggregation_label"))["aggregation_function_id"].tolist() == [[1]]
     assert "No training question has an aggregation" in warnings_of(build("operation"))
+
+
+def test_a_sum_adds_the_cells_as_their_column_writes_them(tabulate, tmp_path):
+    tables = {"t.csv": [["v"], ["1.200,5"], ["(40)"], ["1.300"]], "u.csv": [["v"], [1], [2], [1.5]]}
+    rows = [asked("q", texts=["2.460,5"]), asked("r", texts=["4.5"], table="u.csv")]
+    folder = tabulate(write_task(tmp_path / "task", tables, train=rows, dev=rows), "wtq")
+    summing = TablePrediction([(0, 0), (1, 0), (2, 0)], SUM)
+    entries = list(read_dataset(str(folder)).splits("dev")[0].inputs())
+    assert [dict(prediction_fields(one, summing))["value"] for one in entries] == [2460.5, 4.5]
+    assert score([(one, summing) for one in entries], "wtq")["denotation_accuracy"] == 1
+
+
+def test_a_packed_table_gives_the_records_of_a_plain_one(tabulate, tmp_path, monkeypatch):
+    rng = random.Random(0)
+    rows = [[f"é\n{n}", rng.choice(["(4)", "7", "", "1.200,5"]), n % 300] for n in range(5000)]
+    questions = [asked("q", texts=["é\n3"]), asked("r", texts=["É\n4000"])]
+    tables = {"t.csv": [["a", "b", "c"], *rows, ["", "", ""]]}
+    source = write_task(tmp_path / "task", tables, train=questions, dev=questions)
+    plain = manifest_of(tabulate(source))["splits"]
+    monkeypatch.setattr("shardmill.tasks.tables.readers.table_files._PACKED_FROM", 0)
+    assert manifest_of(tabulate(source))["splits"] == plain
+    assert plain["train"]["dropped"] == {"answer_trimmed": 1}
+
+
+def test_only_a_last_comma_outside_the_strings_is_left_out():
+    assert parse_object(rb'{"a": ["\",]", 1 , ], "b": {"c": ",}",},}') == {
+        "a": ['",]', 1],
+        "b": {"c": ",}"},
+    }
+    with pytest.raises(UnreadableInput):
+        parse_object('{"a": [1,,]}')
+
+
+def test_a_table_may_be_inside_a_fence(tmp_path):
+    (path := tmp_path / "t.csv").write_text("```csv\na,b\n1,2\n```\n")
+    assert read_table(str(path), "", "").rows == [["1", "2"]]

@@ -105,7 +105,7 @@ def test_random_files_read_as_json_reads_them_however_they_are_cut(read, monkeyp
         ('{"text": "a", "label": 1}\n', "line 1 has no 'context', only 'text', 'label'"),
         (PLAIN[:-3], "line 1: the file is cut short"),
         (json.dumps(SAMPLE, indent=1).replace("Test", 'Te"st'), "line 4: a quote is not closed"),
-        (json.dumps(SAMPLE, indent=1).replace(": 16", ": 16,"), r"line \d\d: it is not JSON"),
+        (json.dumps(SAMPLE, indent=1).replace(": 16", ": 16;"), r"line \d\d: it is not JSON"),
         ('{"data": ' + "[" * 100_000, "nested over 100 deep"),
     ],
     ids=lambda value: value[:20],

@@ -1,6 +1,7 @@
 """Rows of TSV and CSV files."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 from shardmill.tokenization.string_table import distinct
 
 _ENOUGH_VOTES = 100
+_CLOSING_FENCE = re.compile(rb"(?<=\n)```\s*\Z")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +77,8 @@ class DelimitedFile(RowFile):
 
     def parse(self, data: bytes, line: int) -> Rows:
         data, repaired = repair_utf8(data, line)
+        if self.width > 1 and (fence := _CLOSING_FENCE.search(data, max(0, len(data) - 16))):
+            data = data[: fence.start()]
         fields = split_fields(data, self.separator, bool(self.quoted), self.backslashes)
         lines, fitting = line + fields.lines, self._fitting(fields)
         columns = {

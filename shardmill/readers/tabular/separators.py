@@ -6,7 +6,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
@@ -18,7 +18,7 @@ class SeparatedRows:
     """A file's rows, or its first rows, as one separator divides them."""
 
     separator: str
-    rows: list[list[str]]
+    rows: Sequence[list[str]]
 
     @functools.cached_property
     def usual_width(self) -> int:

@@ -221,9 +221,10 @@ class NqConverter(WindowConverter[Page]):
 def _with_markers(page: Page) -> Iterator[tuple[Span, tuple[str, str]]]:
     """Yields the top-level candidates that have text, and do not overlap an earlier one."""
     seen: collections.Counter[str] = collections.Counter()
-    taken, words_before = bytearray(len(page.words)), offsets_from_lengths(~page.html)
+    taken, tags = bytearray(len(page.words)), np.flatnonzero(page.html)
     firsts, stops = page.candidates[:, 0], page.candidates[:, 1]
-    indexes = np.flatnonzero(page.top_level & (words_before[firsts] < words_before[stops]))
+    tags_inside = np.searchsorted(tags, stops) - np.searchsorted(tags, firsts)
+    indexes = np.flatnonzero(page.top_level & (tags_inside < stops - firsts))
     spans = map(Span._make, page.candidates[indexes].tolist())
     for index, span in zip(indexes.tolist(), spans, strict=True):
         first, stop = span[:2]

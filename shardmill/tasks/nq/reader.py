@@ -19,7 +19,7 @@ from shardmill.readers.object_files import ObjectFile
 from shardmill.readers.text_files import head_of
 from shardmill.tasks.nq.examples import Annotation, Page, Span
 from shardmill.text_encoding import PARQUET_MAGIC
-from shardmill.tokenization.batches import Texts, as_array
+from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.string_table import distinct
 
 # The simplified format does not flag HTML tokens. These are the only tags that its pages keep.
@@ -142,7 +142,10 @@ def _document(source: Mapping[str, Any]) -> tuple[Texts, Bools, Ints]:
             "missing_field", "it has neither 'document_text' nor 'document_tokens'"
         )
     # Other spaces, such as no-break ones, are parts of words.
-    words = Texts.ending_in(as_array(text.encode(errors="ignore") + b" "), b" ")
+    (data := bytearray(text, "utf-8", "ignore")).append(ord(" "))
+    # A page may have millions of words, so their offsets are narrow until `select` takes some.
+    ends: Any = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(" ")).astype(np.int32)
+    words = Texts(np.frombuffer(data, np.uint8), np.insert(ends[:-1] + 1, 0, 0), ends)
     angled = np.flatnonzero(words.data[words.starts] == ord("<"))
     spellings, numbers = distinct(words.select(angled))
     html = np.zeros(len(words), np.bool_)

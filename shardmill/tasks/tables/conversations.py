@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from shardmill.tasks.tables.features.cells import MAX_TYPE_ID
+from shardmill.tasks.tables.features.inputs import MAX_TYPE_ID
 from shardmill.tasks.tables.features.questions import Arrays
 
 _GATHERED = 512  # Enough questions that later turns still fill their batches.

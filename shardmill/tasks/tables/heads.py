@@ -9,7 +9,7 @@ from keras import ops
 from shardmill.models.config import EncoderConfig
 from shardmill.models.kernels import Tensor
 from shardmill.models.layers import as_float
-from shardmill.tasks.tables.features.cells import MAX_TYPE_ID
+from shardmill.tasks.tables.features.inputs import MAX_TYPE_ID
 
 
 class TokenScores(keras.layers.Layer):

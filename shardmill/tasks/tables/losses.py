@@ -7,7 +7,7 @@ from shardmill.models.kernels import Tensor, kernels
 from shardmill.models.layers import as_float
 from shardmill.models.losses import binary_cross_entropy, cross_entropy
 from shardmill.tasks.tables.cell_selection import CellSelectionConfig
-from shardmill.tasks.tables.features.cells import MAX_TYPE_ID
+from shardmill.tasks.tables.features.inputs import MAX_TYPE_ID
 from shardmill.tasks.tables.heads import CellIndex
 
 _NEVER, _TINY = -10_000.0, 1e-10

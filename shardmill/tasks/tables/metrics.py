@@ -11,7 +11,7 @@ import numpy as np
 from shardmill.evaluation.scores import baselines, means_with_intervals
 from shardmill.tasks.tables.config import SQA, SUPERVISED, TABFACT
 from shardmill.tasks.tables.conversations import cells_of
-from shardmill.tasks.tables.features.denotation import denotation, value_of
+from shardmill.tasks.tables.features.denotation import denotation, plainly, value_of
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS, NONE, Cell
 from shardmill.tasks.tables.features.questions import Arrays
 from shardmill.training.logits import label_and_probabilities
@@ -33,6 +33,10 @@ class TablePrediction:
 
     def texts(self, entry: Entry) -> list[str]:
         return [entry["rows"][row][column] for row, column in self.cells]
+
+    def plain_texts(self, entry: Entry) -> list[str]:
+        numbers = {(row, column): value for row, column, value in entry.get("numbers", ())}
+        return plainly(self.texts(entry), self.cells, numbers)
 
 
 _BLIND = [TablePrediction([], class_logits=logits) for logits in np.eye(len(LABELS))]
@@ -75,7 +79,7 @@ def prediction_fields(
         yield from label_and_probabilities(prediction.class_logits, LABELS).items()
     else:
         texts = prediction.texts(entry)
-        value = value_of(prediction.aggregation, texts)
+        value = value_of(prediction.aggregation, prediction.plain_texts(entry))
         value = value if value is None or math.isfinite(value) else None
         yield "answer", ", ".join(texts) if value is None else f"{value:.10g}"
         yield from (("cells", texts), ("coordinates", prediction.cells))
@@ -128,7 +132,7 @@ def _judge(entry: Entry, prediction: TablePrediction | None, task: str) -> dict[
         "question_accuracy": same_cells,
         "cell_accuracy": same_cells,
         "aggregation_accuracy": prediction.aggregation == true["aggregation"],
-        "denotation_accuracy": denotation(prediction.aggregation, prediction.texts(entry))
+        "denotation_accuracy": denotation(prediction.aggregation, prediction.plain_texts(entry))
         == true["denotation"],
     }
     return {name: verdicts[name] for name in names}

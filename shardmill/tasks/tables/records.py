@@ -31,8 +31,7 @@ from shardmill.tasks.records import (
     or_ignored,
 )
 from shardmill.tasks.tables.config import SQA, SUPERVISED, TABFACT, WIKISQL, WTQ
-from shardmill.tasks.tables.features.cells import MAX_TYPE_ID
-from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS
+from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS, MAX_TYPE_ID
 from shardmill.tasks.tables.features.layout import TYPE_FEATURES, TYPE_SIZES, table_schema
 from shardmill.tasks.tables.features.pretraining import table_pretraining_schema
 from shardmill.tasks.tables.features.questions import question_schema

@@ -1,17 +1,18 @@
 """Fills in the cells and number of a question's answer, from its SQL query or its answer text."""
 
-import collections
 import functools
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from shardmill.errors import BadInput, counted, quoted, quoted_list
+from shardmill.jit import Ints
 from shardmill.tasks.tables.config import TABFACT, WIKISQL, WTQ
 from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in, pieces_of
+from shardmill.tasks.tables.features.cell_styles import styled_number_in
 from shardmill.tasks.tables.features.inputs import Answer, Cell, Question, Table
 from shardmill.tasks.tables.features.sql import run_query
 
@@ -20,8 +21,13 @@ _UNKNOWN_CELL = (-1, -1)  # TAPAS's placeholder for an unknown cell.
 _NORMALIZERS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, normalize_wtq)
 
 
-def answer_of(question: Question, table: Table, task: str, training: bool) -> Answer | None:
-    """Returns the completed answer, or None if unlabelled. Raises `BadInput` if it is unusable."""
+def answer_of(
+    question: Question, table: Table, task: str, training: bool, styled: bool
+) -> Answer | None:
+    """Returns the completed answer, or None if unlabelled. Raises `BadInput` if it is unusable.
+
+    If `styled`, its text may be a number that TAPAS misreads.
+    """
     answer, weak = question.answer, task in (WTQ, WIKISQL)
     if question.sql is not None:
         answer = run_query(question.sql, table)
@@ -47,15 +53,15 @@ def answer_of(question: Question, table: Table, task: str, training: bool) -> An
                 f"{counted(len(table.rows), 'row')} and {counted(len(table.header), 'column')}; "
                 "both count from 0, and the header is no row",
             )
-    return _completed(answer, table, weak, strict=task == WTQ and training)
+    return _completed(answer, table, weak, strict=task == WTQ and training, styled=styled)
 
 
-def _completed(answer: Answer, table: Table, weak: bool, strict: bool) -> Answer:
+def _completed(answer: Answer, table: Table, weak: bool, strict: bool, styled: bool) -> Answer:
     cells, number = answer.cells, answer.number
     if not cells and answer.texts and (number is None or not weak):
         cells = _cells_for(answer.texts, table, strict)
     if weak and number is None and len(answer.texts) == 1:
-        spelled = number_in(answer.texts[0])
+        spelled = (styled_number_in if styled else number_in)(answer.texts[0])
         number = spelled if spelled is not None and math.isfinite(spelled) else None
     computed = number is not None and (weak or answer.aggregation)
     if not (cells or computed or _is_empty_result(number)):
@@ -80,17 +86,18 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
     """
     ambiguity = None
     for normalize in _NORMALIZERS:
-        places, repeats = _cells_by_text(table, normalize)
-        keys, ambiguity = [normalize(text) for text in texts], None
-        for text, key in zip(texts, keys, strict=True):
-            if key not in places:
+        hashes, found, ambiguity = _cell_hashes(table, normalize), [], None
+        for text in texts:
+            (places,) = (hashes == hash(normalize(text))).nonzero()
+            if not len(places):
                 break
-            if strict and repeats[key]:
-                ambiguity = f"{1 + repeats[key]} cells of {table.id} hold {quoted(text)}"
+            if strict and len(places) > 1:
+                ambiguity = f"{len(places)} cells of {table.id} hold {quoted(text)}"
                 break
+            found.append(int(places[0]))
         else:
-            if len(set(keys)) == len(keys):
-                return [divmod(places[key], len(table.header)) for key in keys]
+            if len(set(found)) == len(found):
+                return [divmod(place, len(table.header)) for place in found]
             ambiguity = "it has the same text twice"
     if strict and ambiguity:
         raise BadInput(AMBIGUOUS, ambiguity)
@@ -98,19 +105,8 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
 
 
 @functools.lru_cache(len(_NORMALIZERS))
-def _cells_by_text(
-    table: Table, normalize: Callable[[str], Hashable]
-) -> tuple[dict[Any, int], collections.Counter[Any]]:
-    """Returns the number of each normalized text's first cell, and how many others have it."""
-    places, repeats = dict[Any, int](), collections.Counter[Any]()
-    if normalize is str:
-        for number, text in enumerate(itertools.chain.from_iterable(table.rows)):
-            if places.setdefault(text, number) != number:
-                repeats[text] += 1
-        return places, repeats
-    exact, copies = _cells_by_text(table, str)
-    for text, number in exact.items():
-        is_later = places.setdefault(key := normalize(text), number) != number
-        if more := is_later + copies[text]:
-            repeats[key] += more
-    return places, repeats
+def _cell_hashes(table: Table, normalize: Callable[[str], Hashable]) -> Ints:
+    """Returns the 64-bit hash of each normalized cell, which is far smaller than its text."""
+    return np.fromiter(
+        map(hash, map(normalize, itertools.chain.from_iterable(table.rows))), np.int64
+    )

@@ -5,6 +5,8 @@ Only a whole cell counts. Where it can be read in two ways, the other cells of i
 
 import dataclasses
 import datetime
+import functools
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +14,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shardmill.errors import quoted
+from shardmill.tasks.tables.features.answer_text import number_in
+from shardmill.tasks.tables.features.inputs import MAX_TYPE_ID, Cell, Column, Table
 from shardmill.tasks.tables.features.numbers import Amounts, as_float32
 
 _MONEY, _MINUS, _GAPS = "$€£¥₹", "-\u2212", " '\u2019\xa0\u2009\u202f"
@@ -29,6 +33,7 @@ _DATE = rf"""
     (?P=mark) (?P<third>\d{{4}}|\d\d?)
 """
 _PLAIN = rf"[-+{_MONEY}]? \d+ (?:,\d{{3}})* (?:\.\d+)? %? | \d{{4}}-\d\d-\d\d"
+_CELLS_AT_ONCE = 4096
 _FLAGS = re.VERBOSE | re.IGNORECASE
 _STYLED = re.compile(rf"{_NUMBER} | {_DATE}", _FLAGS)
 _UNUSUAL = re.compile(
@@ -48,18 +53,37 @@ class CellStyles:
     corrects: bool
     misread: int = 0
 
-    def apply(self, columns: Sequence[Sequence[str]], numbers: Amounts, dates: Amounts) -> None:
+    def apply(self, columns: Sequence[Column], numbers: Amounts, dates: Amounts) -> None:
         """`numbers` and `dates` have TAPAS's reading of all cells, one column after another."""
         first = 0
         for cells in columns:
-            if _UNUSUAL.search("\n".join(["", *cells, ""])):
-                for row, is_date, value in _values_in(cells):
+            if _has_unusual(cells):
+                for row, is_date, exact in _values_in(cells):
+                    value = exact if is_date else as_float32(exact)
                     own, other = (dates, numbers) if is_date else (numbers, dates)
                     if own[first + row] != value and self.corrects:
                         own[first + row], other[first + row] = value, np.nan
                     elif own[first + row] != value:
                         self.misread += 1
             first += len(cells)
+
+    def misread_numbers(self, table: Table) -> dict[Cell, float]:
+        """Returns the right value of each cell that TAPAS's scorer would add up wrongly."""
+        columns = map(table.column, range(len(table.header) * self.corrects))
+        return {
+            (row, number): value
+            for number, cells in enumerate(columns)
+            if _has_unusual(cells)
+            for row, is_date, value in _values_in(cells)
+            if row < MAX_TYPE_ID and not is_date and value != number_in(cells[row])
+        }
+
+
+def styled_number_in(text: str) -> float | None:
+    """Reads a number that has no column to settle its style."""
+    style = _style_of(text) if _has_unusual([text]) else None
+    value = _number(style, prefers_comma=False) if style and style["digits"] else None
+    return number_in(text) if value is None else value
 
 
 def misread_warning(count: int, where: str) -> str:
@@ -70,20 +94,32 @@ def misread_warning(count: int, where: str) -> str:
     )
 
 
-def _values_in(cells: Sequence[str]) -> Iterator[tuple[int, bool, float]]:
+def _has_unusual(column: Column) -> bool:
+    cells = iter(column)
+    while batch := list(itertools.islice(cells, _CELLS_AT_ONCE)):
+        if _UNUSUAL.search("\n".join(["", *batch, ""])):
+            return True
+    return False
+
+
+@functools.lru_cache(_CELLS_AT_ONCE)
+def _style_of(cell: str) -> re.Match[str] | None:
+    return _STYLED.fullmatch(cell.strip())
+
+
+def _values_in(cells: Column) -> Iterator[tuple[int, bool, float]]:
     """Yields the row of each cell that is a number or a date, which of them, and its amount."""
-    styles = {cell: found for cell in set(cells) if (found := _STYLED.fullmatch(cell.strip()))}
     commas = days = 0
-    for found in filter(None, map(styles.get, cells)):
+    for found in filter(None, map(_style_of, cells)):
         if digits := found["digits"]:
             commas += bool(_FITS[","].fullmatch(digits)) - bool(_FITS["."].fullmatch(digits))
         elif found["second"] and len(found["first"]) < 4:
             days += (int(found["first"]) > 12) - (int(found["second"]) > 12)
-    for row, cell in enumerate(cells):
-        if found := styles.get(cell):
-            value = _number(found, commas > 0) if found["digits"] else _date(found, days)
+    for row, style in enumerate(map(_style_of, cells)):
+        if style:
+            value = _number(style, commas > 0) if style["digits"] else _date(style, days)
             if value is not None:
-                yield row, not found["digits"], value
+                yield row, not style["digits"], value
 
 
 def _number(found: re.Match[str], prefers_comma: bool) -> float | None:
@@ -93,8 +129,8 @@ def _number(found: re.Match[str], prefers_comma: bool) -> float | None:
     digits = re.sub(rf"[^\d{point}]", "", found["digits"]).replace(point, ".")
     exponent = int(found["exponent"] or 0) + _SCALES.get((found["scale"] or "").lower(), 0)
     is_negative = found["bracket"] or any(sign in found["signs"] for sign in _MINUS)
-    value = as_float32(float(f"{'-' * bool(is_negative)}{digits}e{exponent}"))
-    return value if math.isfinite(value) else None
+    value = float(f"{'-' * bool(is_negative)}{digits}e{exponent}")
+    return value if math.isfinite(as_float32(value)) else None
 
 
 def _date(found: re.Match[str], days_first: int) -> float | None:

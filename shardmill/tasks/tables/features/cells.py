@@ -11,15 +11,13 @@ from numpy.typing import NDArray
 from shardmill.features.documents import WORD_START
 from shardmill.jit import Bytes, Ids, Ints
 from shardmill.tasks.tables.features.cell_styles import CellStyles
-from shardmill.tasks.tables.features.inputs import Table
+from shardmill.tasks.tables.features.inputs import MAX_TYPE_ID, Table
 from shardmill.tasks.tables.features.ranking import RankedValues, rank_columns
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths, slices_by_size
 from shardmill.tokenization.wordpiece import WordPiece
 
 EMPTY, _EMPTY_SLOT = "[EMPTY]", "[unused0]"
-MAX_TYPE_ID = 255
-"""The highest row, column or rank that has an embedding."""
 
 _ALPHANUMERIC = re.compile(r"[^\W_]")
 _BATCH_CELLS = 1 << 16
@@ -111,8 +109,8 @@ def _values(
     every = [np.zeros(firsts[-1], kind) for kind in (np.uint8, np.float64, np.int32, np.int32)]
     for run in slices_by_size(sizes, _BATCH_CELLS):
         places = zip(table_of[run].tolist(), column_of[run].tolist(), strict=True)
-        texts = [[row[c] for row in tables[t].rows] for t, c in places]
-        found, rows, ranked = rank_columns(texts, styles)
+        texts = [tables[t].column(c) for t, c in places]
+        found, rows, ranked = rank_columns(texts, styles, MAX_TYPE_ID)
         own, columns = table_of[run][found], column_of[run][found]
         shown = rows < heights[own]
         cells = (firsts[own] + (rows + 1) * widths[own] + columns)[shown]

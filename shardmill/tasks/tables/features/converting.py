@@ -18,14 +18,20 @@ from shardmill.tasks.tables.features import layout
 from shardmill.tasks.tables.features.answers import AMBIGUOUS, NOT_FOUND, answer_of
 from shardmill.tasks.tables.features.cell_styles import CellStyles
 from shardmill.tasks.tables.features.cells import (
-    MAX_TYPE_ID,
     Cells,
     encode_tables,
     id_columns,
     tokenize,
 )
 from shardmill.tasks.tables.features.denotation import true_denotation
-from shardmill.tasks.tables.features.inputs import Answer, Cell, Conversation, Question, Table
+from shardmill.tasks.tables.features.inputs import (
+    MAX_TYPE_ID,
+    Answer,
+    Cell,
+    Conversation,
+    Question,
+    Table,
+)
 from shardmill.tasks.tables.features.numbers import as_float32, values_in
 from shardmill.tasks.tables.features.questions import Arrays
 from shardmill.tokenization.base import Tokenizer
@@ -73,16 +79,22 @@ class ConvertedBatch:
     outcomes: list[ConvertedQuestion]
     arrays: Arrays
     counts: collections.Counter[str]
+    styles: CellStyles
 
     def entries(self) -> Iterator[dict[str, Any]]:
         """Yields each question's sidecar entry, with its table's rows only if the table changed."""
         before: object = self
         for outcome in self.outcomes:
             question, answer, table = outcome.question, outcome.answer, outcome.table
+            if table is not before:
+                numbers = self.styles.misread_numbers(table) if table else {}
             true = None
             if answer and answer.valid and table:
                 true = {"cells": sorted(answer.cells), "aggregation": answer.aggregation}
-                true |= {"denotation": true_denotation(answer, table), "label": answer.label}
+                true |= {
+                    "denotation": true_denotation(answer, table, numbers),
+                    "label": answer.label,
+                }
             entry = {
                 "id": question.id,
                 "line": question.line,
@@ -94,7 +106,9 @@ class ConvertedBatch:
                 "answer": true,
             }
             if table is not before:
-                entry["rows"], before = table and table.rows[:MAX_TYPE_ID], table
+                entry["rows"], before = table and list(table.rows[:MAX_TYPE_ID]), table
+                if numbers:
+                    entry["numbers"] = [[*cell, value] for cell, value in numbers.items()]
             yield entry
 
     def sidecar(self) -> bytes:
@@ -129,7 +143,7 @@ def convert(
             _place(outcome, table, cells, placement, rules)
     kept = [outcome for outcome in outcomes if outcome.placement]
     arrays = cells._asdict() | id_columns(list(tables)) | _arrays_of(kept, cells, texts)
-    return ConvertedBatch(outcomes, arrays, token_counts(cells, texts, tokenizer))
+    return ConvertedBatch(outcomes, arrays, token_counts(cells, texts, tokenizer), rules.styles)
 
 
 def token_counts(cells: Cells, texts: Tokens, tokenizer: Tokenizer) -> collections.Counter[str]:
@@ -149,7 +163,9 @@ def _resolve_answer(outcome: ConvertedQuestion, rules: ConversionOptions) -> Non
             raise question.fault
         if isinstance(table, BadInput):
             raise BadInput(*table.args)
-        outcome.answer = answer_of(question, table, rules.task, rules.training)
+        outcome.answer = answer_of(
+            question, table, rules.task, rules.training, rules.styles.corrects
+        )
     except BadInput as fault:
         outcome.fault = fault
         if question.answer or question.sql is not None:

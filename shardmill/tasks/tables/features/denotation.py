@@ -1,10 +1,10 @@
 """Computes denotations, the results of aggregating selected cells, in a form for comparing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from shardmill.tasks.tables.features.answer_text import number_in
-from shardmill.tasks.tables.features.inputs import AVERAGE, COUNT, NONE, Answer, Table
+from shardmill.tasks.tables.features.inputs import AVERAGE, COUNT, NONE, Answer, Cell, Table
 from shardmill.tasks.tables.features.numbers import as_float32
 
 
@@ -24,10 +24,17 @@ def denotation(aggregation: int, texts: Sequence[str]) -> list[str]:
     return _comparable(texts if value is None else [str(value)])
 
 
-def true_denotation(answer: Answer, table: Table) -> list[str]:
+def plainly(
+    texts: Sequence[str], cells: Sequence[Cell], numbers: Mapping[Cell, float]
+) -> list[str]:
+    """Returns the cells' texts, with plain digits for those that have one of the `numbers`."""
+    return [str(numbers.get(cell, text)) for cell, text in zip(cells, texts, strict=True)]
+
+
+def true_denotation(answer: Answer, table: Table, numbers: Mapping[Cell, float]) -> list[str]:
     if answer.number is not None:
         return _comparable([str(answer.number)])
-    return denotation(answer.aggregation, table.texts(answer.cells))
+    return denotation(answer.aggregation, plainly(table.texts(answer.cells), answer.cells, numbers))
 
 
 def _comparable(texts: Sequence[str]) -> list[str]:

@@ -11,13 +11,18 @@ from typing import Any
 import msgspec
 
 from shardmill.errors import BadInput
+from shardmill.tasks.tables.features.packed_rows import PackedRows
+from shardmill.tokenization.batches import Texts
 
 AGGREGATIONS = ("NONE", "SUM", "AVERAGE", "COUNT")
 NONE, SUM, AVERAGE, COUNT = range(4)
 LABELS = ("refuted", "entailed")
+MAX_TYPE_ID = 255
+"""The highest row, column or rank that has an embedding."""
 
 Cell = tuple[int, int]
 """A row and a column index, from 0. The header does not count as a row."""
+Column = Sequence[str] | Texts
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +33,11 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     numeric: Sequence[bool] = ()
+
+    def column(self, number: int) -> Column:
+        if isinstance(self.rows, PackedRows):
+            return self.rows.column(number)
+        return [row[number] for row in self.rows]
 
     def texts(self, cells: Sequence[Cell]) -> list[str]:
         return [self.rows[row][column] for row, column in cells]

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from shardmill.features.documents import WORD_START
 from shardmill.features.schema import Feature, Schema
 from shardmill.jit import Ids, Ints, compiled
-from shardmill.tasks.tables.features.cells import MAX_TYPE_ID, Cells
+from shardmill.tasks.tables.features.cells import Cells
+from shardmill.tasks.tables.features.inputs import MAX_TYPE_ID
 from shardmill.tasks.tables.features.value_spans import NUMBER
 from shardmill.tokenization.base import Tokenizer
 

@@ -73,7 +73,7 @@ def _run(sql: Mapping[str, Any], table: Table) -> Answer:
 
 @functools.lru_cache(64)
 def _comparable(table: Table, column: int) -> list[Any]:
-    return [_typed(table, column, row[column]) for row in table.rows]
+    return [_typed(table, column, cell) for cell in table.column(column)]
 
 
 def _typed(table: Table, column: int, text: str) -> Any:

@@ -15,8 +15,10 @@ from shardmill.readers.tabular.cells import is_empty
 from shardmill.readers.tabular.columns import A, ColumnRequest, key_of
 from shardmill.readers.tabular.delimited import DelimitedFile
 from shardmill.readers.tabular.fields import split_fields
-from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in
+from shardmill.tasks.tables.features.answer_text import normalize_wtq
+from shardmill.tasks.tables.features.cell_styles import styled_number_in
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, Answer, Cell, Question, Table
+from shardmill.tasks.tables.features.packed_rows import PackedRows
 from shardmill.tasks.tables.readers.grouping import GroupedFile, QuestionRow
 from shardmill.tasks.tables.readers.table_files import path_inside, read_table
 
@@ -92,14 +94,14 @@ class SqaFile(GroupedFile):
             aggregation = AGGREGATIONS[int(float(aggregation))]
         if aggregation.upper() not in ("", *AGGREGATIONS):
             raise _invalid("aggregation", aggregation, f"one of {', '.join(AGGREGATIONS)}")
-        if number and number_in(number) is None:
+        if number and styled_number_in(number) is None:
             raise _invalid("float_answer", number, "a number")
         if label and not _WHOLE.fullmatch(label):
             raise _invalid("class_index", label, "0 or 1")
         answer = Answer(
             _cells_in(cells),
             _texts_in(texts),
-            number_in(number),
+            styled_number_in(number),
             AGGREGATIONS.index(aggregation.upper() or "NONE"),
             int(float(label)) if label else None,
         )
@@ -128,8 +130,10 @@ class WtqFile(SqaFile):
             self.file.encoding,
             escapechar="\\",
         )
-        normalize = functools.cache(normalize_wtq)
-        return dataclasses.replace(table, rows=[list(map(normalize, row)) for row in table.rows])
+        normalize = functools.lru_cache(4096)(normalize_wtq)
+        rows = (list(map(normalize, row)) for row in table.rows)
+        is_large = isinstance(table.rows, PackedRows)
+        return dataclasses.replace(table, rows=PackedRows.of(rows) if is_large else list(rows))
 
 
 def _row(fields: dict[str, Any], line: int, before: QuestionRow | None) -> QuestionRow:

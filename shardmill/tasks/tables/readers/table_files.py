@@ -9,16 +9,17 @@ import itertools
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shardmill import files, text_encoding
 from shardmill.errors import BadInput, ShardmillError, quoted
 from shardmill.readers.tabular.separators import SEPARATORS, SeparatedRows, rank_separators
 from shardmill.tasks.tables.features.inputs import Table
+from shardmill.tasks.tables.features.packed_rows import PackedRows
 
 MAX_TABLE_BYTES = 16 << 20
-_MANY_ROWS = 10_000  # In a longer table, rows are tuples, and equal cells share one string.
+_PACKED_FROM = 1 << 20  # The rows of a table with this many characters are packed.
 # A title above the table: one cell alone, then empty rows, then a row of several cells.
 _TITLE = re.compile(
     r"""\s*+ (?: "[^"]*+" | [^,;\t|\n]++ ) [,;\t|\r]*+ \n (?: [,;\t|\r ]*+ \n )++
@@ -110,7 +111,9 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
     return text
 
 
-def _parse(text: str, dialect: dict[str, Any]) -> tuple[Sequence[int], list[list[str]]]:
+def _parse(text: str, dialect: dict[str, Any]) -> tuple[Sequence[int], Sequence[list[str]]]:
+    if text.startswith("```") and text.rstrip().endswith("\n```"):  # A Markdown fence.
+        text = text[text.index("\n") : text.rindex("```")]
     if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):  # Excel's hint.
         dialect, text = {"delimiter": text[4]}, text[5:]
     if title := _TITLE.match(text):
@@ -140,13 +143,23 @@ def _read_with_likeliest_separator(text: str) -> _ParsedTable:
 
 def _read(text: str, dialect: dict[str, Any]) -> _ParsedTable:
     """Parses CSV text, with a blank line appended to detect an unclosed quote that swallows it."""
-    reader = csv.reader(itertools.chain(io.StringIO(text, newline=""), ["\n"]), **dialect)
-    rows, lines, row = list[Any](), array.array("q"), list[str]()
-    shared: dict[str, str] = {}
-    for row in reader:
-        if len(row) > 1 or "".join(row).strip() or row == [""]:
-            rows.append(tuple(map(shared.setdefault, row, row)) if len(rows) > _MANY_ROWS else row)
-            lines.append(reader.line_num)
-    while len(rows) > 1 and len(rows[0]) > 1 and not any(rows[-1]):
-        rows.pop()  # Spreadsheets leave such rows at the end.
+    source = io.TextIOWrapper(io.BytesIO(text.encode(errors="ignore")), "utf-8", newline="")
+    reader = csv.reader(itertools.chain(source, ["\n"]), **dialect)
+    lines, row, filled = array.array("i"), list[str](), 1
+
+    def without_blank_lines() -> Iterator[list[str]]:
+        nonlocal row, filled
+        for row in reader:
+            if len(row) > 1 or "".join(row).strip() or row == [""]:
+                lines.append(reader.line_num)
+                filled = len(lines) if any(row) else filled
+                yield row
+
+    rows: Sequence[list[str]] = (
+        PackedRows.of(without_blank_lines())
+        if len(text) >= _PACKED_FROM
+        else list(without_blank_lines())
+    )
+    if rows and len(rows[0]) > 1:
+        rows = rows[:filled]  # Spreadsheets leave empty rows at the end.
     return _ParsedTable(reader.dialect.delimiter, rows, lines, closed=not row)
