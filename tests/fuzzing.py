@@ -32,12 +32,13 @@ from tokenizers import Tokenizer
 import shardmill
 from shardmill import files
 from shardmill.dataset.parsing import ExampleParser
-from shardmill.errors import ShardmillError
+from shardmill.errors import BadInput, ShardmillError
 from shardmill.models.checkpoints.checkpoint import open_checkpoint
 from shardmill.readers import frames
 from shardmill.readers.examples import read_example
-from shardmill.readers.json_objects import NestedObjects
+from shardmill.readers.json_objects import NestedObjects, parse_object
 from shardmill.readers.tabular.fields import split_fields
+from shardmill.readers.tabular.json_rows import JsonFile
 from shardmill.readers.text_files import TextFile
 from shardmill.tokenization.batches import Texts, as_array
 from tests.support import ROOT, lists_of, manifest_of
@@ -109,7 +110,7 @@ def records(home):
 
 
 def scanners(home):
-    """The JSON scanner finds the objects that `json` finds, and CSV's cells lie inside the text."""
+    """The JSON scanners find the values that `json` finds, and CSV's cells lie inside the text."""
 
     def value(rng, depth):
         keys = rng.sample(["qas", "a", 'q"as', "qas\\", "é", "[{"], rng.randrange(4))
@@ -127,12 +128,18 @@ def scanners(home):
         return [found for one in inner for found in objects_in(one)]
 
     (home / "a.json").write_text("[]")
-    scanner = NestedObjects(TextFile.open(*files.describe([str(home / "a.json")])), ("qas",))
+    text = TextFile.open(*files.describe([str(home / "a.json")]))
+    scanner, rows = NestedObjects(text, ("qas",)), JsonFile.unnamed(text, b"[]")
 
     def check(rng):
         data = json.dumps(whole := [value(rng, 5)], indent=rng.choice([None, 1])).encode()
         assert [found for _, found in scanner.parse(data, 1)] == objects_in(whole)
+        listed = json.dumps([whole, *whole, 1], indent=rng.choice([None, 1])).encode()
+        assert [json.loads(one) for _, one in rows.sources(listed[1:], 1)] == [whole, *whole, 1]
         for changed in (mutated(data, rng).decode(errors="ignore").encode() for _ in range(10)):
+            assert all(one.encode() in changed for _, one in rows.sources(changed, 1))
+            with contextlib.suppress(BadInput):
+                parse_object(changed)
             with contextlib.suppress(ShardmillError):
                 list(scanner.parse(changed, 1))
             ways = (rng.random() < 0.5 for _ in range(2))

@@ -21,9 +21,9 @@ UNKNOWN_RATE_LIMIT = 0.02
 OVERLAP_PHRASE = "rows also occur in train"
 _STRIPPED_RATE_LIMIT = 0.05
 _REPAIRS = {
-    "invalid_utf8": "lines held bytes that are not text, which were removed",
+    "invalid_utf8": "lines held bytes that are not text, which were removed (try --encoding)",
     "windows_1252": (
-        "lines {were} not UTF-8, and {were} read as Windows-1252 (convert any other encoding)"
+        "lines {were} not UTF-8, and {were} read as Windows-1252 (name any other as --encoding)"
     ),
     "doubtful_quote": (
         "lines {open} a quoted field whose lines look like rows; if they are, mend the quote"

@@ -78,7 +78,7 @@ class Split:
         for path in self._whole_sidecars:
             with files.open_file(path) as lines:
                 for line in lines:
-                    yield (entry := inheriting(entry, json.loads(line)))
+                    yield (entry := with_inherited_keys(entry, json.loads(line)))
 
     @functools.cached_property
     def _whole_sidecars(self) -> list[str]:
@@ -247,6 +247,6 @@ def _why_none(root: str) -> str:
     return "Pass the --output_dir of a prepare command as --data_dir."
 
 
-def inheriting(before: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+def with_inherited_keys(before: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
     """A key that a sidecar's line lacks keeps its value, unless the line has new `rows`."""
     return entry if "rows" in entry else before | entry

@@ -65,14 +65,22 @@ def label_of(cell: str) -> str:
 
 
 def canonical_form(label: str) -> str:
-    """Returns one form for those that Unicode calls equal, such as full-width and plain letters."""
-    return label if label.isascii() else label_of(unicodedata.normalize("NFKC", label))
+    """Returns one form for those that Unicode calls equal, such as full-width and plain letters.
+
+    Superscripts and subscripts stay, since `x²` is not `x2`.
+    """
+    if label.isascii():
+        return label
+    is_raised = any(unicodedata.decomposition(c).startswith(("<super>", "<sub>")) for c in label)
+    return label_of(unicodedata.normalize("NFC" if is_raised else "NFKC", label))
 
 
 def loose_form(label: str) -> str:
-    """Also ignores letter case, invisible characters, a final stop, and the kind of a space."""
+    """Also ignores letter case, invisible characters, a final stop, and the kind of a space or an
+    apostrophe.
+    """
     visible = "".join(c for c in canonical_form(label) if unicodedata.category(c) != "Cf")
-    bare = visible.casefold().strip("\"'").rstrip(".,;:!。 ") or visible
+    bare = visible.casefold().replace("’", "'").strip("\"'").rstrip(".,;:!。 ") or visible
     return _LEADING_ZEROS.sub("", _BETWEEN_WORDS.sub(" ", bare))
 
 
@@ -84,14 +92,14 @@ def commonest_spellings(counts: Mapping[str, int], key_of: Callable[[str], str])
     return list(chosen.values())
 
 
-def spelling_warnings(counts: Mapping[str, int], way: str = "pass --merge_labels") -> Iterator[str]:
+def spelling_warnings(counts: Mapping[str, int]) -> Iterator[str]:
     spellings = collections.defaultdict(list)
     for label, count in counts.items():
         spellings[loose_form(label)].append(f"{quoted(label)} ({count:,})")
     if alike := [", ".join(own[:5]) for own in spellings.values() if len(own) > 1]:
         yield (
             f"{'; '.join(alike[:5])} count as different labels. If they are only spelt "
-            f"differently, {way}."
+            "differently, pass --merge_labels."
         )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from shardmill.errors import BadInput, ShardmillError
 from shardmill.jit import Bytes, Ints, compiled, compiled_without_refcounts
 from shardmill.readers.chunks import Chunk, LineIssue, cut_text
+from shardmill.readers.preamble import is_comment
 from shardmill.readers.tabular.columns import key_of
 from shardmill.readers.text_files import TextFile
 from shardmill.tokenization.batches import as_array
@@ -22,9 +23,7 @@ MAX_OBJECT_BYTES = 64 << 20
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH, _OPEN, _CLOSE = b'\n ",:\\[]'
 _CURLY = ord("{") - _OPEN  # The bit that tells { from [, and a lower-case letter from a capital.
 _STRIDE = 16
-_NO_VALUE = re.compile(rb"[ \t]*(?:#|//|```|~~~)")
-_PREAMBLE = re.compile(rb"(?:\s*+%b[^\n]*+\n)++" % _NO_VALUE.pattern)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|(?<=[\w"\]}])[ ]*+,(?=\s*+[]}])')
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|(?<=[\w"\]}])\s*+,(?=\s*+[]}])')
 _decode_leniently = json.JSONDecoder(strict=False).decode
 
 JsonText = TypeVar("JsonText", str, bytes)
@@ -100,19 +99,9 @@ def raw_lines_of(data: bytes, line: int) -> Iterator[tuple[int, bytes]]:
     """
     for number, whole in enumerate(data.split(b"\n"), line):
         source = whole.removeprefix(codecs.BOM_UTF8)
-        if source.startswith(b"{") or (source.decode().strip() and not _NO_VALUE.match(source)):
+        if source.startswith(b"{") or (source.decode().strip() and not is_comment(source)):
             is_listed = source[-1:] != b"}" and (bare := source.rstrip()).endswith(b"},")
             yield number, bare[:-1] if is_listed else source
-
-
-def without_preamble(head: bytes) -> bytes:
-    """Returns the start of a file without any comments or fences above its JSON."""
-    return head[preamble_size(head) :]
-
-
-def preamble_size(head: bytes) -> int:
-    found = _PREAMBLE.match(head)
-    return found.end() if found else 0
 
 
 def lines_of(data: bytes, line: int) -> Iterator[tuple[int, str]]:
@@ -138,10 +127,12 @@ class NestedObjects:
 
     text: TextFile
     keys: tuple[str, ...]
+    preamble: bytes = b""
 
     def chunks(self) -> Iterator[Chunk]:
-        depth, line, closed = 0, 1, True
-        for chunk in cut_text(self.text, self._whole_objects, limit=MAX_OBJECT_BYTES):
+        depth, line, closed = 0, 1 + self.preamble.count(b"\n"), True
+        skip = len(self.preamble)
+        for chunk in cut_text(self.text, self._whole_objects, skip, line, MAX_OBJECT_BYTES):
             spans, change, closed = self._scan(chunk.data, chunk.line)
             depth, line = depth + change, chunk.line + chunk.data.rstrip().count(b"\n")
             if len(spans):

@@ -5,14 +5,15 @@ from typing import Any
 
 
 def text_of(value: Any) -> str | None:
-    """Returns a string or number as text, or else None. Spreadsheets turn ids into numbers."""
+    """Returns a string or number as text, or else None. pandas writes NaN for an empty cell."""
     if isinstance(value, str):
         return value
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return str(value) if is_number and value == value else None
 
 
 def list_of(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    return value if isinstance(value, list) else [] if value is None or value != value else [value]
 
 
 def number_of(value: Any) -> int | None:

@@ -25,8 +25,8 @@ from shardmill.readers.json_objects import (
     field,
     objects_by_line,
     parse_json,
-    without_preamble,
 )
+from shardmill.readers.preamble import preamble_size
 from shardmill.readers.text_files import TextFile
 
 _OPENS_JSON = re.compile(rb"\s*[\[{]")
@@ -60,14 +60,15 @@ class ObjectFile(ChunkedFile[Inputs[Input]]):
     def _layout(cls, file: InputFile) -> tuple[TextFile, NestedObjects | None, bytes]:
         """Returns the text file, its `NestedObjects` unless it is JSON Lines, and its start."""
         text = TextFile.open(file)
-        head = without_preamble(next(text.blocks(), b""))
+        head = next(text.blocks(), b"")
+        preamble, head = head[: (size := preamble_size(head))], head[size:]
         if not _OPENS_JSON.match(head):
             state = "does not start as JSON does" if head.strip() else "is empty"
             raise ShardmillError(f"{file.path}, line 1: the file {state}. {cls._advice}.")
         lines = _OPENS_LINES.match(head) and not (
             _OUTER_KEY.search(head) or _MULTILINE_OBJECT.match(head)
         )
-        return text, None if lines else NestedObjects(text, cls._keys), head
+        return text, None if lines else NestedObjects(text, cls._keys, preamble), head
 
     def keeping(self, names: Sequence[str]) -> Self:
         keeping, first = dataclasses.replace(self, kept=tuple(names)), next(self.chunks())

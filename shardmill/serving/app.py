@@ -55,6 +55,8 @@ def make_app(
         instances = predictor.read_instances(asked.instances)
         slices = _in_slices(asked, instances, at_once, model)
         if len(instances) > at_once and not asked.is_columnar:
+            # Once the reply has begun, it is too late to refuse an id.
+            _encoded([one.get("id") for one in asked.instances if isinstance(one, dict)])
             return StreamingResponse(_streamed(slices), media_type=_JSON)
         if (
             len(instances) > at_once

@@ -11,19 +11,13 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from shardmill.dataset.reading import read_dataset
 from shardmill.errors import ShardmillError
 from shardmill.readers.json_objects import UnreadableInput, parse_object
+from shardmill.readers.tabular.cells import list_in
 from shardmill.readers.tabular.fields import split_fields
 from shardmill.readers.tabular.parquet_rows import batches_of
 from shardmill.tasks.squad.answer_offsets import locate_answer
-from shardmill.tasks.tables.features.cell_styles import CellStyles
-from shardmill.tasks.tables.features.inputs import SUM
-from shardmill.tasks.tables.features.ranking import rank_columns
-from shardmill.tasks.tables.metrics import TablePrediction, prediction_fields, score
-from shardmill.tasks.tables.readers.table_files import read_table
 from tests.support import lines_of, manifest_of, records_of, rows_of, segments_of, write_vocab
-from tests.tables import CITIES, asked, write_task
 
 CLEAN = [("slow,butfine", "good"), ("dull", "bad")]
 OBJECTS = ['{"text": "slow, but fine", "label": "good"}', '{"text": "dull", "label": "bad"}']
@@ -49,6 +43,12 @@ def as_parquet(table):
         "".join(f"{one},\n" for one in OBJECTS),
         "\n".join(OBJECTS).replace("}", ",}"),
         f"```csv\ntext,label\n{ROWS}```\n",
+        f"Reviews, March\ntext,label\n{ROWS}",
+        f"# exported,today\ntext,label\n{ROWS}",
+        "| text | label |\n|---|:---:|\n|slow, but fine|good|\n|dull|bad|\n",
+        f"text,label\n----,-----\n{ROWS}",
+        f"~~~json\n[{','.join(OBJECTS)}]\n~~~\n",
+        "# exported\n__label__good slow, but fine\n__label__bad dull\n",
         "__label__good slow, but fine\n__label__bad dull\n",
     ],
 )
@@ -179,6 +179,12 @@ def test_batches_of_parquet_are_sized_by_their_bytes():
     )
 
 
+def test_long_rows_after_short_ones_come_in_small_batches():
+    texts = ["a"] * 512 + [f"{n}" * 100_000 for n in range(100, 228)]
+    stored = parquet.ParquetFile(io.BytesIO(as_parquet(pa.table({"text": texts}))))
+    assert max(batch.nbytes for batch in batches_of(stored)) < 20e6
+
+
 def test_an_answer_is_found_however_often_its_letters_occur():
     context = "US first. " + "bus " * 1000 + "in the US today"
     assert locate_answer(context, "US", context.rindex("US") + 1).start == context.rindex("US")
@@ -227,11 +233,12 @@ def test_many_tiny_documents_get_a_warning(pretrain):
     assert "50% of the documents have at most 8 tokens" in warnings_of(folder)
 
 
-def test_a_json_array_inside_a_fence_is_a_corpus(clean):
-    folder = clean(
-        f"```json\n{json.dumps([{'text': 'a'}, {'text': 'b'}])}\n```\n".encode(),
-        output_format="jsonl",
-    )
+@pytest.mark.parametrize(
+    "around", ["```json\n{}\n```\n", "# a\n// b\n~~~\n{}\n~~~", "# a\n# b\n{}"]
+)
+@pytest.mark.parametrize("rows", ['[{"text": "a"}, {"text": "b"}]', '{"text": "a"}\n{"text": "b"}'])
+def test_json_below_comments_or_inside_a_fence_is_a_corpus(clean, around, rows):
+    folder = clean(around.format(rows).encode(), output_format="jsonl")
     assert [row["text"] for row in lines_of(next(folder.glob("train-*")))] == ["a", "b"]
 
 
@@ -247,62 +254,6 @@ def test_pairs_that_are_not_truncated_lose_no_token(pretrain, corpus, length):
         assert manifest_of(folder)["splits"]["train"]["stats"]["truncated_tokens"] == 0
 
 
-@pytest.mark.parametrize(
-    "values",
-    [
-        {"1.200,5": 1200.5, "1.300": 1300, "7,5": 7.5},
-        {"1 200": 1200, "1.2E+03": 1200, "(40)": -40, "-$40": -40, "2 million": 2e6, "1.300": 1.3},
-        {"1'200.50": 1200.5, "\u22123": -3, "1,300": 1300, "12 %": 12},
-        {"03/25/2021": 20210325, "25-Mar-21": 20210325, "04/05/2021": 20210405},
-        {"25/03/2021": 20210325, "04/05/21": 20210504, "2021/05/04": 20210504},
-    ],
-)
-def test_a_columns_style_is_settled_over_all_its_cells(values):
-    _, rows, ranked = rank_columns([list(values)], CellStyles(corrects=True))
-    assert ranked.amounts[np.argsort(rows)] == pytest.approx(list(values.values()), abs=1e-4)
-
-
-def test_tapass_reading_counts_the_cells_that_it_misreads(tabulate, tmp_path):
-    table = [["n", "v"], ["a", "(40)"], ["b", "2 million"], ["c", "7"]]
-    source = write_task(tmp_path / "task", {"t.csv": table}, train=[asked("q", (0, 0))])
-    own, tapas = tabulate(source), tabulate(source, cell_values="tapas")
-    values = [set(records_of(one)["numeric_values"][0].tolist()) for one in (own, tapas)]
-    assert values[0] >= {-40, 2e6, 7} and values[1] >= {40, 2, 7}
-    assert not warnings_of(own) and "2 of the cells of train" in warnings_of(tapas)
-
-
-def test_an_aggregation_is_read_under_its_other_names_or_its_lack_is_named(tabulate, tmp_path):
-    def build(column):
-        rows = [asked("q", (0, 1), (1, 1), more=(1,))]
-        source = write_task(tmp_path / column, {"t.csv": CITIES}, more=(column,), train=rows)
-        return tabulate(source, "wikisql_supervised")
-
-    assert records_of(build("aggregation_label"))["aggregation_function_id"].tolist() == [[1]]
-    assert "No training question has an aggregation" in warnings_of(build("operation"))
-
-
-def test_a_sum_adds_the_cells_as_their_column_writes_them(tabulate, tmp_path):
-    tables = {"t.csv": [["v"], ["1.200,5"], ["(40)"], ["1.300"]], "u.csv": [["v"], [1], [2], [1.5]]}
-    rows = [asked("q", texts=["2.460,5"]), asked("r", texts=["4.5"], table="u.csv")]
-    folder = tabulate(write_task(tmp_path / "task", tables, train=rows, dev=rows), "wtq")
-    summing = TablePrediction([(0, 0), (1, 0), (2, 0)], SUM)
-    entries = list(read_dataset(str(folder)).splits("dev")[0].inputs())
-    assert [dict(prediction_fields(one, summing))["value"] for one in entries] == [2460.5, 4.5]
-    assert score([(one, summing) for one in entries], "wtq")["denotation_accuracy"] == 1
-
-
-def test_a_packed_table_gives_the_records_of_a_plain_one(tabulate, tmp_path, monkeypatch):
-    rng = random.Random(0)
-    rows = [[f"é\n{n}", rng.choice(["(4)", "7", "", "1.200,5"]), n % 300] for n in range(5000)]
-    questions = [asked("q", texts=["é\n3"]), asked("r", texts=["É\n4000"])]
-    tables = {"t.csv": [["a", "b", "c"], *rows, ["", "", ""]]}
-    source = write_task(tmp_path / "task", tables, train=questions, dev=questions)
-    plain = manifest_of(tabulate(source))["splits"]
-    monkeypatch.setattr("shardmill.tasks.tables.readers.table_files._PACKED_FROM", 0)
-    assert manifest_of(tabulate(source))["splits"] == plain
-    assert plain["train"]["dropped"] == {"answer_trimmed": 1}
-
-
 def test_only_a_last_comma_outside_the_strings_is_left_out():
     assert parse_object(rb'{"a": ["\",]", 1 , ], "b": {"c": ",}",},}') == {
         "a": ['",]', 1],
@@ -312,6 +263,69 @@ def test_only_a_last_comma_outside_the_strings_is_left_out():
         parse_object('{"a": [1,,]}')
 
 
-def test_a_table_may_be_inside_a_fence(tmp_path):
-    (path := tmp_path / "t.csv").write_text("```csv\na,b\n1,2\n```\n")
-    assert read_table(str(path), "", "").rows == [["1", "2"]]
+@pytest.mark.parametrize(
+    ("context", "answer", "start", "span"),
+    [
+        ("Là, où Zoé a été né: 5 or 15 euros", "5", 27, (21, 22)),
+        ("or 15 euros", "5", 4, (4, 5)),
+        ("éééé ab ab cd ab", "ab", 12, (8, 10)),
+        ("Au cafe\u0301 ici", "café", 3, (3, 8)),
+        ("Le café, le cafe", "CAFE", 3, (12, 16)),
+        ("in  the\n İzmir Straße", "the izmir STRASSE", None, (4, 21)),
+    ],
+)
+def test_an_answer_is_placed_on_the_words_that_it_means(context, answer, start, span):
+    assert locate_answer(context, answer, start)[:2] == span
+
+
+def test_comments_above_nested_json_are_skipped(ask):
+    asked = {"id": "q", "question": "where", "answers": [{"text": "b", "answer_start": 2}]}
+    nested = json.dumps({"data": [{"paragraphs": [{"context": "a b", "qas": [asked]}]}]})
+    plain, noted = ask(nested), ask(f'# from "x" today\n```json\n{nested}\n```\n')
+    assert manifest_of(noted)["splits"] == manifest_of(plain)["splits"]
+
+
+def test_what_tools_write_for_an_empty_cell_is_no_text(classify):
+    empty = records_of(classify("sentence1,sentence2,label\na,,x\nb,,y\n"))["input_ids"]
+    rows = [{"sentence1": t, "sentence2": np.nan, "label": n} for t, n in ("ax", "by")]
+    for text in (
+        "sentence1,sentence2,label\na,NULL,x\nb,\\N,y\n",
+        "\n".join(map(json.dumps, rows)),
+    ):
+        np.testing.assert_array_equal(records_of(classify(text))["input_ids"], empty)
+
+
+def test_a_superscript_makes_another_label_and_a_curly_apostrophe_a_warning(classify):
+    folder = classify("text,label\na,x²\nb,x2\nc,don't\nd,don’t\n")
+    assert manifest_of(folder)["num_labels"] == 4 and "--merge_labels" in warnings_of(folder)
+
+
+@pytest.mark.parametrize("both", ["{'x', 'y'}", "{x,y}", "[x, y]"])
+def test_several_labels_may_be_a_set_or_a_list_without_quotes(classify, both):
+    folder = classify(f'text,labels\na,"{both}"\nb,set()\nc,{{}}\nd,{{y}}\n', multi_label=True)
+    assert records_of(folder)["has_label"].tolist() == [[1, 1], [0, 0], [0, 0], [0, 1]]
+
+
+def test_a_class_is_the_outermost_folder_and_stray_files_are_named(classify, tmp_path):
+    for name in ("pos/2020/0.txt", "neg/2021/0.txt", "pos/desktop.ini", "urls.txt", "README.md"):
+        (path := tmp_path / "reviews" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("a")
+    folder = classify(tmp_path / "reviews")
+    assert sorted(rows_of(folder)) == [("a", "neg"), ("a", "pos")]
+    assert all(one in warnings_of(folder) for one in ("desktop.ini", "urls.txt", "outermost"))
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("title\n" * 20 + f"text,label\n{ROWS}", "over 19 rows above its header"),
+        (f'{{"data": [{OBJECTS[0]}]}}', "rows are inside 'data'"),
+    ],
+)
+def test_a_refusal_names_its_real_cause(classify, text, advice):
+    with pytest.raises(ShardmillError, match=advice):
+        classify(text)
+
+
+def test_a_long_python_list_is_still_a_list():
+    assert list_in(str(words := ["word"] * 13_000)) == words

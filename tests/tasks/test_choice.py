@@ -74,3 +74,10 @@ def test_merging_makes_room_for_the_most_options(prepare_rows, merged):
 def test_real_files_need_no_flags(prepare_rows, data, name, count):
     folder = prepare_rows("choice", data / "choice" / f"{name}.jsonl")
     assert manifest_of(folder)["splits"]["train"]["stats"]["choices"] == count
+
+
+def test_null_is_an_option_if_it_is_the_answer_or_in_a_list(prepare_rows):
+    text = "question,A,B,C,answer\nx,a,b,NULL,C\nx,a,b,NULL,A\n"
+    listed = [{"context": "x", "choices": ["a", "b", "NaN"], "label": 0}]
+    counts = (manifest_of(prepare_rows("choice", one))["splits"]["train"] for one in (text, listed))
+    assert [(one["inputs_used"], one["stats"]["choices"]) for one in counts] == [(2, 5), (1, 3)]

@@ -41,3 +41,8 @@ def test_prompts_precede_the_texts_and_spare_negatives_are_counted(prepare_rows)
 def test_merging_makes_room_for_the_most_negatives(prepare_rows, merged):
     parts = [prepare_rows("pairs", [row]) for row in FORMS["lists"]]
     assert sorted(sequences_of(merged(*parts))) == [["q", "p", "m"], ["r", "m"]]
+
+
+def test_a_pair_that_is_labelled_as_unrelated_is_no_positive(prepare_rows):
+    folder = prepare_rows("pairs", "query,passage,label\na,b,1\nc,d,0\n")
+    assert [(one["line"], one["reason"]) for one in dropped_in(folder)] == [(3, "not_positive")]

@@ -14,6 +14,7 @@ from seqeval.metrics.sequence_labeling import get_entities
 
 from shardmill.errors import ShardmillError
 from shardmill.tasks.tagging.metrics import entity_scores
+from shardmill.tasks.tagging.spans import spans_in
 from tests.support import UNK, dropped_in, manifest_of, records_of
 from tests.tokenizers_of_today import saved
 
@@ -74,6 +75,12 @@ FORMS = {
     "a title and a header": "Tagged in March by two\n\ntoken,tag\n" + conll("{word},{tag}"),
     "Universal NER": conll("{n}\t{word}\t{tag}\t-\tx", above="# sent_id = 1\n"),
     "tags first, quoted, in a fence": "```tsv\n" + conll('"{tag}"\t"{word}"') + "```\n",
+    "a title with spaces": "NER data March\n\n" + conll("{word} {tag}"),
+    "GermEval": conll("{n}\t{word}\t{tag}\tO").replace("I-PER\tO", "I-PER\tB-OTH"),
+    "sentence ids": "sentence_id,words,labels\n"
+    + "".join(f"{n},{w},{t}\n" for n in (0, 1) for w, t in zip(WORDS[n], TAGS[n], strict=True)),
+    "Kaggle": "Sentence #,Word,POS,Tag\n"
+    + conll(",{word},NN,{tag}", above="Sentence: 1").replace("\n\nSentence: 1", "\nSentence: 2"),
     "IOB1": conll(tags=[["I-PER", "I-PER", "O", "I-LOC", "O"], TAGS[1]]),
     "BIOES": conll(tags=[["B-PER", "E-PER", "O", "S-LOC", "O"], TAGS[1]]),
     "BILOU": conll(tags=[["B-PER", "L-PER", "O", "U-LOC", "O"], TAGS[1]]),
@@ -187,3 +194,44 @@ def test_scores_equal_seqevals(seed):
         np.testing.assert_allclose(found, list(theirs[name].values())[:3])
     assert ours["macro_f1"] == pytest.approx(theirs["macro avg"]["f1-score"])
     assert ours["accuracy"] == pytest.approx(seqeval.accuracy_score(true, guessed))
+
+
+def test_sentences_with_ids_stay_whole_across_chunks(prepare_rows):
+    rows = (f"{n // 7},{'a' * 60},O\n" for n in range(7 * 3000))
+    folder = prepare_rows("tagging", "sentence_id,word,tag\n" + "".join(rows), max_seq_length=512)
+    assert manifest_of(folder)["splits"]["train"]["inputs_used"] == 3000
+
+
+def test_spellings_of_a_tag_get_a_warning_and_a_flag_merges_them(prepare_rows):
+    text = "a B-PER\nb I-per\nc 0\n\nd B-Per\ne O\n"
+    said = manifest_of(prepare_rows("tagging", text))["warnings"]
+    assert sum("--merge_labels" in one for one in said) == 2
+    merged = prepare_rows("tagging", text, merge_labels=True)
+    assert tags_in(merged) == [["B-PER", "I-PER", "O"], ["B-PER", "O"]]
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        [[3, 6, "X"], [11, 14, "X"]],
+        [[5, 8, "X"], [13, 16, "X"]],
+        [[9, 12, "X"], [17, 20, "X"]],
+        [{"start": a, "end": a + 2, "label": "X", "text": t} for a, t in ((3, "Ada"), (11, "Bob"))],
+    ],
+    ids=["characters", "UTF-16", "bytes", "inclusive"],
+)
+def test_offsets_may_be_counted_in_a_tools_own_way(listed):
+    spans, _ = spans_in(listed, "😀😀 Ada met Bob in Leeds.")
+    assert [span[:2] for span in spans] == [(3, 6), (11, 14)]
+
+
+def test_what_an_annotator_rejected_or_never_finished_is_dropped(prepare_rows):
+    span = {"start": 0, "end": 1, "labels": ["X"]}
+    done = {"result": [{"value": span}]}
+    tasks = ([done], [], [done | {"was_cancelled": True}])
+    prodigy = [
+        {"text": "a", "spans": [span], "answer": one} for one in ("accept", "reject", "ignore")
+    ]
+    for rows in (prodigy, [{"data": {"text": "a"}, "annotations": own} for own in tasks]):
+        train = manifest_of(prepare_rows("tagging", rows))["splits"]["train"]
+        assert (train["inputs_used"], train["dropped"]) == (1, {"rejected": 2})

@@ -97,6 +97,8 @@ def test_albert_tf2_converts_creates_trains_scores_and_predicts(task, outputs, s
     assert [len(row) for row in results] == [outputs] * 40 and header == ["index", "prediction"]
     assert [index for index, _ in answers] == list(map(str, range(40)))
     assert (tmp_path / "data" / "predict.tf_record").exists()
+    sh("export --model_dir=out --format=huggingface --output_dir=exported")
+    assert len(json.loads((tmp_path / "exported/config.json").read_text())["id2label"]) == outputs
 
 
 @slow

@@ -25,6 +25,7 @@ from tests.support import manifest_of, oracle, records_of, sidecar_of, slow, wit
 from tests.tables import CITIES, asked, delimited, learnable, write_task
 from tests.training.conftest import QUIET
 from tests.training.forking import Forked
+from tests.training.models import random_model
 from tests.training.support import finish
 
 QA, LENGTH = "TapasForQuestionAnswering", 96
@@ -405,3 +406,14 @@ def test_replicas_xla_and_mixed_precision_give_the_plain_result(
         # The CPU is divided only at start-up.
         out = finish(Forked(words, dict(os.environ)))[0] if "replicas" in flags else run(*words).out
         assert json.loads(out)["loss"] == pytest.approx(plain["loss"], abs=tolerance), flags
+
+
+def test_another_tasks_data_is_refused_and_an_id_stays_text(run, tabulate, letters, tmp_path):
+    model = random_model(tmp_path / "model", letters, "table_qa", length=96)
+    rows = [asked("q", (0, 0), id="=SUM(A1)")]
+    source = write_task(tmp_path / "task", {"t.csv": CITIES}, train=rows, dev=rows)
+    said = run("evaluate", model_dir=model, data_dir=tabulate(source)).error
+    assert "The model is for wtq, but the dataset is for sqa" in said
+    run("predict", model_dir=model, input_file=source / "dev.tsv", output_dir=tmp_path / "out")
+    _, row = (tmp_path / "out" / "predictions.tsv").read_text().splitlines()
+    assert row.startswith("'=SUM(A1)-0_0\t'=SUM(A1)\t")

@@ -125,11 +125,11 @@ def _texts_in(file: InputFile) -> Iterator[Texts]:
     """Yields every string of a JSON or Parquet file, or else the whole file as one text."""
     data = _contents(file)
     if data.startswith(text_encoding.PARQUET_MAGIC):
-        from shardmill.readers.tabular.parquet_rows import reading_parquet  # Slow to import.
+        from shardmill.readers.tabular import parquet_rows  # Slow to import.
 
         yield Texts.of([])
-        with reading_parquet(file) as parquet:
-            for batch in parquet.iter_batches(1024, use_threads=False):
+        with parquet_rows.reading_parquet(file) as parquet:
+            for batch in parquet_rows.batches_of(parquet):
                 yield _strings_of(json.dumps(batch.to_pylist(), default=lambda _: None))
         return
     text = text_encoding.decode(data, file.path)

@@ -22,9 +22,9 @@ from shardmill.readers.corpora.windows import Passage
 
 _WINDOW = f"{corpus_files.WINDOW_BYTES >> 10} KiB"
 REPAIRS = {
-    "invalid_utf8": "Bytes that are not valid text were removed. Lines repaired",
-    "windows_1252": "Text that is not UTF-8 was read as Windows-1252; convert any other encoding "
-    "first. Lines",
+    "invalid_utf8": "Bytes that are not valid text were removed; try --encoding. Lines repaired",
+    "windows_1252": "Text that is not UTF-8 was read as Windows-1252; name any other as "
+    "--encoding. Lines",
     "document_cut": f"Documents over {_WINDOW} were cut into pieces, which count as documents. "
     "In a text file, a blank line marks where a document ends, unless --input_format=lines. Cuts",
     "line_cut": f"Lines over {_WINDOW} were cut. Cuts",

@@ -6,11 +6,14 @@ import re
 import warnings
 from typing import Any
 
+import numpy as np
+
 from shardmill.readers.json_objects import parse_json
+from shardmill.tokenization.batches import Texts
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ITEM = re.compile(rf"{_QUOTED}|[-+]?[0-9]{{1,18}}(?:\.[0-9]*)?|True|False", re.DOTALL)
-_FLAT_LIST = re.compile(rf"[\[(]\s*+(?:(?:{_ITEM.pattern})[,\s]*+)*+[\])]", re.DOTALL)
+_FLAT_LIST = re.compile(rf"[\[({{]\s*+(?:(?:{_ITEM.pattern})[,\s]*+)*+[\])}}]", re.DOTALL)
 _MAX_LITERAL_CHARS = 100_000
 
 
@@ -22,15 +25,15 @@ def structure_in(value: Any) -> Any:
         return value
     with contextlib.suppress(ValueError, RecursionError):
         return parse_json(text)
-    if len(text) > _MAX_LITERAL_CHARS:
-        return value
-    if _FLAT_LIST.fullmatch(text):  # NumPy writes no commas, and Python would join such items.
-        text = f"[{','.join(_ITEM.findall(text))}]"
     with (
         contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError),
         warnings.catch_warnings(action="ignore"),
     ):
-        if isinstance(found := ast.literal_eval(text), list | dict):
+        if _FLAT_LIST.fullmatch(text):  # NumPy writes no commas, and Python would join such items.
+            return list(map(ast.literal_eval, _ITEM.findall(text)))
+        if len(text) <= _MAX_LITERAL_CHARS and isinstance(
+            found := ast.literal_eval(text), list | dict
+        ):
             return found
     return value
 
@@ -48,3 +51,11 @@ def is_empty(value: Any) -> bool:
     if isinstance(value, str):
         return value.strip() in ("", "NaN", "nan", "NA", "<NA>", "#N/A", "NULL", "null", "\\N")
     return value is None or value != value
+
+
+def emptied(cells: Texts) -> Texts:
+    """Returns the cells without the text of those that only spell an empty one."""
+    short, ends = np.flatnonzero(cells.ends - cells.starts <= len("NULL")), cells.ends.copy()
+    empty = short[np.fromiter(map(is_empty, cells.select(short)), np.bool_)]
+    ends[empty] = cells.starts[empty]
+    return Texts(cells.data, cells.starts, ends)

@@ -1,7 +1,6 @@
 """Rows of TSV and CSV files."""
 
 import dataclasses
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from shardmill.readers.chunks import (
     repair_utf8,
     whole_lines,
 )
+from shardmill.readers.preamble import without_closing_fence
 from shardmill.readers.tabular.columns import LABEL, find_kept, key_of
 from shardmill.readers.tabular.fields import NO_SEPARATOR, Fields, split_fields
 from shardmill.readers.tabular.rows import RowFile, Rows
@@ -26,7 +26,6 @@ from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
 from shardmill.tokenization.string_table import distinct
 
 _ENOUGH_VOTES = 100
-_CLOSING_FENCE = re.compile(rb"(?<=\n)```\s*\Z")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,11 +74,13 @@ class DelimitedFile(RowFile):
     def chunks(self) -> Iterator[Chunk]:
         return cut_text(self.text, self._whole_rows, self.skip, self.line)
 
+    def fields_in(self, data: bytes) -> Fields:
+        data = without_closing_fence(data) if self.width > 1 else data
+        return split_fields(data, self.separator, bool(self.quoted), self.backslashes)
+
     def parse(self, data: bytes, line: int) -> Rows:
         data, repaired = repair_utf8(data, line)
-        if self.width > 1 and (fence := _CLOSING_FENCE.search(data, max(0, len(data) - 16))):
-            data = data[: fence.start()]
-        fields = split_fields(data, self.separator, bool(self.quoted), self.backslashes)
+        fields = self.fields_in(data)
         lines, fitting = line + fields.lines, self._fitting(fields)
         columns = {
             # A row that is too short gets another row's cell here, and is dropped below.

@@ -1,6 +1,7 @@
 """Detects a delimited file's separator, header and columns from its first rows."""
 
 import collections
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 
@@ -18,7 +19,13 @@ from shardmill.readers.tabular.columns import (
 )
 from shardmill.readers.tabular.delimited import DelimitedFile
 from shardmill.readers.tabular.fields import NO_SEPARATOR, split_fields
-from shardmill.readers.tabular.separators import SEPARATORS, SeparatedRows, rank_separators
+from shardmill.readers.tabular.separators import (
+    SEPARATORS,
+    SeparatedRows,
+    is_rule,
+    is_sentence,
+    rank_separators,
+)
 from shardmill.readers.text_files import TextFile
 
 MAX_COLUMNS = 10_000
@@ -31,7 +38,7 @@ _REGULAR = 0.8
 class _Sample(SeparatedRows):
     """A file's first rows under one separator. `next_lines` has the line number after each.
 
-    A row is `apart` if a blank row follows it, as one does a title.
+    A row is `apart` if it may be a title: a comment, a sentence, or one before a blank row.
     """
 
     next_lines: list[int]
@@ -61,12 +68,13 @@ def open_delimited(text: TextFile, wanted: ColumnRequest) -> DelimitedFile:
     likeliest = _sample(head, NO_SEPARATOR, wanted) if _is_prose(samples[0], wanted) else samples[0]
     layout = _by_name(samples, wanted) or _by_index(likeliest, wanted, text.file.name)
     if layout is None:
-        raise _missing_columns_error(samples[0], wanted, text.file.path)
+        raise _missing_columns_error(samples, wanted, text.file.path)
 
     header, line, separator = [], 1, layout.sample.separator
     if layout.header is not None:
         header = [name.strip() for name in layout.sample.rows[layout.header]]
-        line = layout.sample.next_lines[layout.header]
+        below = layout.sample.rows[: len(layout.sample.next_lines)][layout.header + 1 :]
+        line = layout.sample.next_lines[layout.header + any(map(is_rule, below[:1]))]
     if layout.width == 1:
         separator = NO_SEPARATOR
     return DelimitedFile(
@@ -103,7 +111,9 @@ def _sample(head: bytes, separator: str, wanted: ColumnRequest) -> _Sample:
     next_lines = [head.count(b"\n", 0, end) + 1 for end in fields.ends[:_MAX_TITLE_ROWS]]
     apart = [a <= b for a, b in zip(next_lines, [*fields.lines[1:].tolist(), 0], strict=False)]
     rows = [fields.row(number) for number in numbers]
-    return _Sample(separator, rows, next_lines, apart, 2 * fields.escaped > fields.strays.sum())
+    for number, (_, row, below) in enumerate(zip(apart, rows, rows[1:], strict=False)):
+        apart[number] |= row[0].startswith("# ") or is_sentence(row, below)
+    return _Sample(separator, rows, next_lines, apart, fields.has_backslash_escapes)
 
 
 def _is_prose(sample: _Sample, wanted: ColumnRequest) -> bool:
@@ -196,8 +206,17 @@ def _is_header(
     return None if len(later) > 5 * len(set(later)) else False
 
 
-def _missing_columns_error(sample: _Sample, wanted: ColumnRequest, path: str) -> ShardmillError:
+def _missing_columns_error(
+    samples: Sequence[_Sample], wanted: ColumnRequest, path: str
+) -> ShardmillError:
     """Returns an error that says what is missing from the row that looks most like a header."""
+    sample, lower = samples[0], (row for one in samples for row in one.rows[_MAX_TITLE_ROWS:])
+    for row in lower if wanted.has_header is not False else ():
+        with contextlib.suppress(HeaderMismatch):
+            wanted.find(row)
+            return ShardmillError(
+                f"{path} has over {_MAX_TITLE_ROWS - 1} rows above its header. Remove them."
+            )
     rows = [row for row in sample.rows[:_MAX_TITLE_ROWS] if len(row) == sample.usual_width]
     header = max(rows or sample.rows, key=lambda row: sum(map(bool, row)))
     try:

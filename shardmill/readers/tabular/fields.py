@@ -44,6 +44,10 @@ class Fields:
     def widths(self) -> Ints:
         return np.diff(self.firsts)
 
+    @property
+    def has_backslash_escapes(self) -> bool:
+        return bool(2 * self.escaped > self.strays.sum())
+
     def row(self, number: int) -> list[str]:
         return self.cells.select(slice(*self.firsts[number : number + 2])).strings()
 

@@ -17,8 +17,8 @@ from shardmill.readers.json_objects import (
     field,
     lines_of,
     parse_object,
-    preamble_size,
 )
+from shardmill.readers.preamble import FENCES, preamble_size, without_closing_fence
 from shardmill.readers.tabular.columns import (
     LABEL,
     ColumnRequest,
@@ -33,12 +33,17 @@ from shardmill.tokenization.batches import Texts, as_array
 _SAMPLE_ROWS = 1000
 _OPENS_ARRAY = re.compile(rb"\s*\[(?=\s*[{\]])")
 _OPENS_OBJECT = re.compile(rb'\s*\{\s*["}\']')
+_OPENS_WRAPPED = re.compile(rb'\s*\{\s*"(data|rows|records|items|examples)"\s*:\s*\[\s*\{')
 _OPENS_INDENTED = re.compile(rb"\s*\{\s*\n")
-_ENDS_FENCE = re.compile(rb"\s*\]?\s*```\s*")
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _BACKSLASH, _OPEN, _CLOSE = b'\n ",\\[]'
 _CURLY = ord("{") - _OPEN  # The bit by which braces differ from brackets.
 # Numbers stay as they were written, however long.
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False).decode
+_decode = json.JSONDecoder(
+    parse_int=str,
+    parse_float=str,
+    parse_constant=lambda word: None if word == "NaN" else word,
+    strict=False,
+).decode
 _WORDS = {None: "", True: "true", False: "false"}
 
 
@@ -75,6 +80,11 @@ class JsonFile(RowFile):
         try:
             names = {role: keys[place] for role, place in wanted.find(keys).items()}
         except HeaderMismatch as mismatch:
+            if _OPENS_WRAPPED.match(head, preamble_size(head)):
+                raise ShardmillError(
+                    f"{text.file.path} {mismatch.args[0]}. If its rows are inside {keys[0]!r}, "
+                    "save that array alone."
+                ) from None
             raise mismatch.error(text.file.path, keys) from None
         if LABEL in wanted.optional:  # A later row may have a label even if the first do not.
             names.setdefault(LABEL, wanted.names.get(LABEL, LABEL))
@@ -98,7 +108,7 @@ class JsonFile(RowFile):
             rest, line = chunk.data[size:], chunk.line + chunk.data.count(b"\n", 0, size)
             if size:
                 yield chunk
-        if rest.strip() != (b"]" if self.is_array else b"") and not _ENDS_FENCE.fullmatch(rest):
+        if without_closing_fence(b"\n" + rest).strip() != (b"]" if self.is_array else b""):
             raise self._broken(line, "the file is cut short, or its brackets do not match")
 
     def parse(self, data: bytes, line: int) -> Rows:
@@ -131,7 +141,7 @@ class JsonFile(RowFile):
         starts, ends, _, _ = _find_values(array)
         lines = line + np.searchsorted(np.flatnonzero(array == _NEWLINE), starts)
         found = zip(lines.tolist(), Texts(array, starts, ends).strings(), strict=True)
-        return (pair for pair in found if pair[1] != "```")
+        return (pair for pair in found if pair[1] not in FENCES)
 
     def _whole_values(self, data: bytes, line: int) -> int:
         _, _, size, fault = _find_values(as_array(data))

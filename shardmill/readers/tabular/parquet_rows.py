@@ -145,6 +145,10 @@ def batches_of(
     rows are a power of two, so a batch ends at every multiple of the `most`.
     """
     rows, seen = 1, 0
+    for group in map(parquet.metadata.row_group, groups or range(parquet.num_row_groups)):
+        # Long rows may follow short ones without notice, but they show in their group's mean.
+        fitting = 4 * _BATCH_BYTES * group.num_rows // (group.total_byte_size or 1)
+        most = min(most, 1 << max(0, fitting.bit_length() - 1)) if group.num_rows else most
     for batch in parquet.iter_batches(rows, groups, columns, use_threads=False):
         seen, fitting = seen + len(batch), max(1, len(batch) * _BATCH_BYTES // (batch.nbytes or 1))
         rows = min(2 * rows, most, math.gcd(seen, 1 << fitting.bit_length() - 1))

@@ -6,6 +6,7 @@
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -41,3 +42,14 @@ def rank_separators(candidates: Iterable[Candidate], enough: float) -> list[Cand
     """
     filled = (candidate for candidate in candidates if candidate.rows)
     return sorted(filled, key=lambda candidate: -min(candidate.regularity, enough))
+
+
+def is_rule(row: Sequence[str]) -> bool:
+    """Says whether a row is the line of dashes that Markdown and SQL tools draw under a header."""
+    return len(row) > 1 and bool(re.fullmatch(r"(\s*+:?-{3,}+:?\s*+)++", " ".join(row)))
+
+
+def is_sentence(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Says whether a row's separators are punctuation, which a space follows, unlike `below`."""
+    spaced, spaced_below = ([cell[0] == " " for cell in one[1:] if cell] for one in (row, below))
+    return bool(spaced) and all(spaced) and not any(spaced_below)

@@ -100,7 +100,7 @@ class ChoiceFile(ConvertedRows[Question]):
         if isinstance(nested := structure_in(contexts[-1]), dict):
             contexts[-1], choices = field(nested, "stem"), choices or field(nested, "choices")
         if not (isinstance(nested, list) and _is_list_of_lists(choices)):
-            found.inputs.append(_question(line, contexts, choices, row.get(LABEL)))
+            found.inputs.append(_question(line, contexts, choices, row.get(LABEL), len(cells) > 1))
             return
         labels = structure_in(row.get(LABEL)) or [None] * len(nested)
         if not (isinstance(labels, list) and len(nested) == len(choices) == len(labels)):
@@ -115,7 +115,9 @@ def _is_list_of_lists(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(one, list) for one in value)
 
 
-def _question(line: int, contexts: Sequence[Any], choices: Any, label: Any) -> Question:
+def _question(
+    line: int, contexts: Sequence[Any], choices: Any, label: Any, in_columns: bool = False
+) -> Question:
     keys: Any = ()
     if isinstance(choices, dict):
         listed = field(choices, "text")
@@ -125,16 +127,18 @@ def _question(line: int, contexts: Sequence[Any], choices: Any, label: Any) -> Q
     elif isinstance(choices, list) and all(isinstance(one, dict) for one in choices):
         keys, choices = ([field(one, name) for one in choices] for name in ("label", "text"))
     texts = list(map(_text, choices)) if isinstance(choices, list) else []
+    label = "" if label is None or (is_empty(label) and label not in texts) else _text(label)
     while texts and is_empty(texts[-1]):
+        last = texts[-1].strip().lower(), str(len(texts)), chr(ord("a") + len(texts) - 1)
+        if last[0] and (not in_columns or label.strip().lower() in last):
+            break  # An option such as NULL is real if a list has it, or if it is the answer.
         texts.pop()
     if not 2 <= len(texts) <= MAX_CHOICES:
         detail = f"it has {counted(len(texts), 'option')}, and needs 2 to {MAX_CHOICES}"
         raise BadInput("wrong_choice_count", f"{detail}; check --choice_columns")
     names = list(map(_text, keys[: len(texts)])) if isinstance(keys, list) and all(keys) else []
     context, *others = map(_text, contexts)
-    return Question(
-        line, context, " ".join(others), texts, "" if is_empty(label) else _text(label), names
-    )
+    return Question(line, context, " ".join(others), texts, label, names)
 
 
 def _text(value: Any) -> str:

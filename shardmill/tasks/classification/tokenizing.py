@@ -14,6 +14,7 @@ from shardmill.features.text_pairs import TextPairs
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.read.chunk_locations import ChunkLocation
 from shardmill.pipelines.read.chunks import tally_of
+from shardmill.readers.tabular.cells import emptied
 from shardmill.readers.tabular.columns import INDEX, LANGUAGE, A, B
 from shardmill.readers.tabular.rows import Rows
 from shardmill.tasks.classification.row_store import store_rows
@@ -47,6 +48,8 @@ def tokenize_chunk(
         rows = _in_language(rows, task.languages[file.split])
     if INDEX in rows.columns:
         rows = _with_indexes(rows)
+    if B in rows.columns and task.processor_type == "CUSTOM":
+        rows.columns[B] = emptied(rows.columns[B])
     rows, labels, marks = task.targets.read(rows)
 
     length = build.config.max_seq_length

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ from shardmill.tasks.classification.targets import HIDDEN_LABEL, DecimalMarks, F
 from shardmill.tasks.multi_label.records import HAS_LABEL, multi_label_schema
 
 MAX_LABELS = 10_000
+_IN_BRACKETS = re.compile(r"set\(\)|[\[{]([^\[\]{}]*)[\]}]")  # Such as Postgres's {a,b}.
 _MARKS = dict.fromkeys(("1", "true", "yes", "y", "x"), "1") | dict.fromkeys(
     ("0", "false", "no", "n"), "0"
 )
@@ -174,8 +176,10 @@ class MultiLabelTargets(Targets):
                     raise BadInput("", f"its {name!r} is {quoted(mark or '')}, and not 0 or 1")
             return tuple(_MARKS.get(mark or "0", HIDDEN_LABEL) for mark in marks)
         found = structure_in(cell)
-        if not isinstance(found, list | dict):
-            found = [] if is_empty(found) else str(found).split(self.separator)
+        if isinstance(found, str) and (inside := _IN_BRACKETS.fullmatch(found.strip())):
+            found = [one.strip(' "') for one in (inside[1] or "").split(self.separator)]
+        elif found == {} or not isinstance(found, list | dict):
+            found = [] if is_empty(found) or found == {} else str(found).split(self.separator)
         if isinstance(found, dict) or any(isinstance(one, list | dict) for one in found):
             raise BadInput("", "its labels are an object or a nested list, and not a list")
         labels = [label_of(str(int(one) if isinstance(one, bool) else one)) for one in found]

@@ -27,7 +27,7 @@ from shardmill.pipelines.read.chunks import PrepareChunks, log_formats, tally_of
 from shardmill.readers.chunks import Inputs
 from shardmill.tasks.pairs.config import MAX_NEGATIVES, PairsConfig
 from shardmill.tasks.pairs.prompts import prompts_of
-from shardmill.tasks.pairs.reader import REPEATED, Pair, PairFile
+from shardmill.tasks.pairs.reader import NOT_POSITIVE, REPEATED, Pair, PairFile
 from shardmill.tasks.pairs.records import TEXT_HASHES, pair_schema
 from shardmill.tokenization.batches import Texts, offsets_from_lengths
 
@@ -104,7 +104,7 @@ def _tokenize(
 
 def _plan(build: Build[PairsConfig], receipts: Receipts) -> ChunksPlan:
     inputs, _, chunks = gather_chunks(build, receipts, "inputs_used")
-    require_usable(build, inputs, ["repeated_header"])
+    require_usable(build, inputs, ["repeated_header", NOT_POSITIVE])
     config, stats = build.config, overlap_stats(chunks)
     schemas = {
         split: pair_schema(widest(receipts, split), config.max_seq_length) for split in inputs

@@ -8,7 +8,8 @@ from typing import Any, Self
 import msgspec
 
 from shardmill.config.settings import items_of
-from shardmill.errors import BadInput
+from shardmill.errors import BadInput, quoted
+from shardmill.features.labels import label_of
 from shardmill.files.inputs import InputFile
 from shardmill.readers.chunks import Inputs, LineIssue
 from shardmill.readers.json_objects import field
@@ -20,6 +21,8 @@ from shardmill.readers.tabular.row_files import open_rows
 from shardmill.tasks.pairs.config import PairsConfig
 
 NEGATIVE, REPEATED = "negative ", "negative_is_positive"
+NOT_POSITIVE, _RELEVANT = "not_positive", "relevant"
+_JUDGEMENTS = ("label", "relevant", "relevance", "is_duplicate")
 _USUAL = {
     A: ("query", "anchor", "question"),
     B: ("positive", "pos", "positives", "positive_passages", "positive_ctxs", "passage", "answer"),
@@ -48,6 +51,9 @@ class _Columns(StructuredRequest):
             names |= _negative_roles(
                 [name for name in header if _NEGATIVES.fullmatch(key_of(name))]
             )
+        is_judged = not key_of(names[B]).startswith("pos")
+        if is_judged and (place := first_place(_JUDGEMENTS, header)) is not None:
+            names[_RELEVANT] = header[place]
         return StructuredRequest(names, labelled=False).find(header)
 
 
@@ -67,6 +73,9 @@ class PairFile(ConvertedRows[Pair]):
         return cls(file, open_rows(file, wanted))
 
     def _read(self, row: Row, line: int, found: Inputs[Pair]) -> None:
+        if label_of(str(row.get(_RELEVANT))).lower() in ("0", "-1", "false", "no"):
+            name = self.rows.names[_RELEVANT]
+            raise BadInput(NOT_POSITIVE, f"its {name!r} is {quoted(str(row[_RELEVANT]))}")
         query, positives = self._text(row, A).strip(), _texts_in(row[B])
         if not (query and positives):
             raise BadInput("empty_text", f"its {'positive' if query else 'query'} is empty")

@@ -11,7 +11,7 @@ import numpy as np
 from shardmill.evaluation.scores import baselines, means_with_intervals
 from shardmill.tasks.tables.config import SQA, SUPERVISED, TABFACT
 from shardmill.tasks.tables.conversations import cells_of
-from shardmill.tasks.tables.features.denotation import denotation, plainly, value_of
+from shardmill.tasks.tables.features.denotation import denotation, value_of, with_plain_numbers
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, LABELS, NONE, Cell
 from shardmill.tasks.tables.features.questions import Arrays
 from shardmill.training.logits import label_and_probabilities
@@ -36,7 +36,7 @@ class TablePrediction:
 
     def plain_texts(self, entry: Entry) -> list[str]:
         numbers = {(row, column): value for row, column, value in entry.get("numbers", ())}
-        return plainly(self.texts(entry), self.cells, numbers)
+        return with_plain_numbers(self.texts(entry), self.cells, numbers)
 
 
 _BLIND = [TablePrediction([], class_logits=logits) for logits in np.eye(len(LABELS))]

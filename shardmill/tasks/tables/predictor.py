@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from shardmill import files
 from shardmill.config.settings import paths_of
-from shardmill.dataset.reading import Dataset, Split, inheriting
+from shardmill.dataset.reading import Dataset, Split, with_inherited_keys
 from shardmill.errors import BadInput, ShardmillError, quoted
 from shardmill.prediction.formats import as_text_cell, write_predictions
 from shardmill.prediction.instances import InstanceFormat, require_question, require_text
@@ -138,7 +138,7 @@ class TablePredictor(Predictor[TableModel, Conversation]):
         )
         converted = convert(conversations, options, tokenizer)
         examples = QuestionExamples(converted.arrays, length, tokenizer)
-        entries = itertools.accumulate(converted.entries(), inheriting)
+        entries = itertools.accumulate(converted.entries(), with_inherited_keys)
         schema = question_schema(length, training=False)
         return pair_with_outputs(entries, self.runner.run_examples(examples, schema))
 

@@ -23,12 +23,17 @@ class TaggingConfig(LabelledRowsConfig):
     tag_column: str | None = setting(
         None,
         help="The column of the tags or of the spans, by name or by number from 0. In CoNLL files, "
-        "the default is the last that has tags such as B-PER.",
+        "the default is the one with the most tags such as B-PER.",
     )
     labels: Names | None = setting(
         None,
         help="Comma-separated tags, in the order of their ids. They also name tags that the files "
         "give as numbers. By default, those of the files.",
+    )
+    merge_labels: bool = setting(
+        False,
+        help="Make one tag of those that differ only in case, spacing or a final full stop, and of "
+        "0 and O. It is spelt as in --labels, or else in capitals.",
     )
     stride: int | None = setting(
         None,

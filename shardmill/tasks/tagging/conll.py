@@ -29,6 +29,7 @@ TAG_NAMES = (
     "upos",
     "pos_tags",
 )
+_SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence #", "sentence_idx", "sentence")
 _CONLL_U = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _ID, _RAW_TEXT = re.compile(r"[0-9]+([-.][0-9]+)?"), re.compile(r"#\s*text\s*=(.*)")
 _BREAK = re.compile(r"-DOCSTART-|```\w*\s*$")
@@ -41,7 +42,7 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
     """Its lines have `width` fields. Those above `first_line` are a title or a header.
 
     If it `has_ids`, each line starts with its word's number. `usual_tags` tell a word such as `#`
-    from a comment.
+    from a comment. A sentence also ends where a new value appears at any `sentence_place`.
     """
 
     text: TextFile
@@ -50,6 +51,7 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
     word_place: int = 0
     tag_place: int | None = None
     has_ids: bool = False
+    sentence_place: int | None = None
     first_line: int = 1
     usual_tags: frozenset[str] = frozenset()
 
@@ -65,8 +67,9 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
         ]
         for separator in ("\t", " ", ",", ";", None) if plain else ():
             rows = [_fields(line, separator or " ") for line in plain]
-            ((width, count),) = collections.Counter(map(len, rows)).most_common(1)
-            if count >= _MOSTLY * len(rows) and (width > 1) == bool(separator):
+            ((width, count),) = collections.Counter(map(len, reversed(rows))).most_common(1)
+            has_title = len(rows[0]) != width and lines[:1] == plain[:1] and not lines[1].strip()
+            if count >= _MOSTLY * (len(rows) - has_title) and (width > 1) == bool(separator):
                 found = cls(text.file, text, separator or " ", width)
                 return found._with_columns(
                     lines, [r for r in rows if len(r) == width], word_column, tag_column
@@ -88,9 +91,20 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
         numbered = enumerate(data.decode().split("\n"), line)
         lines = ((n, own.removeprefix("\ufeff")) for n, own in numbered if n >= self.first_line)
         for is_break, group in itertools.groupby(lines, lambda pair: self._is_break(pair[1])):
-            if not is_break:
-                self._read(list(group), found)
+            own = [] if is_break else list(group)
+            starts = self._sentence_starts([text for _, text in own])
+            for start, stop in itertools.pairwise([0, *starts, len(own)]):
+                self._read(own[start:stop], found)
         return found
+
+    def _sentence_starts(self, lines: Sequence[str]) -> Iterator[int]:
+        """Yields the lines at which the sentence's id changes. Some files give it only there."""
+        before = ""
+        for number, line in enumerate(lines if self.sentence_place is not None else ()):
+            id = "".join(_fields(line, self.separator)[self.sentence_place :][:1])
+            if id and before and id != before:
+                yield number
+            before = id or before
 
     def _read(self, lines: Sequence[tuple[int, str]], found: Inputs[Sentence]) -> None:
         words, tags, text, first = list[str](), list[str](), "", 0
@@ -124,6 +138,10 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
         )
 
     def _whole_sentences(self, data: bytes, line: int) -> int:
+        if self.sentence_place is not None:
+            lines = data.split(b"\n")[:-1]
+            starts = self._sentence_starts([one.decode(errors="replace") for one in lines])
+            return sum(len(one) + 1 for one in lines[: max(starts, default=0)])
         found = re.match(rb"(?s).*\n[\t\r %b]*\n" % self.separator.encode(), data)
         return found.end() if found else 0
 
@@ -175,6 +193,7 @@ class ConllFile(ChunkedFile[Inputs[Sentence]]):
             "word_place": word_place,
             "tag_place": tag_place,
             "has_ids": has_ids,
+            "sentence_place": _sentence_place(rows, names, has_ids),
             "usual_tags": tags,
         }
         return dataclasses.replace(self, first_line=self._first_line(lines, header), **own)  # type: ignore[arg-type]
@@ -201,6 +220,14 @@ def _fields(line: str, separator: str) -> list[str]:
         return []
 
 
+def _sentence_place(
+    rows: Sequence[Sequence[str]], names: Sequence[str], has_ids: bool
+) -> int | None:
+    """A first column of numbers that mostly repeat counts the sentences, and not their words."""
+    repeats = sum(row[0] == below[0] for row, below in itertools.pairwise(rows))
+    return 0 if has_ids and 2 * repeats > len(rows) else first_place(_SENTENCE_NAMES, names)
+
+
 def _are_words(rows: Sequence[Sequence[str]], place: int) -> bool:
     cells = (row[place] for row in rows)
     others = sum(" " in cell or (len(cell) > 4 and cell[0] + cell[-1] == "[]") for cell in cells)
@@ -213,11 +240,18 @@ def _are_tags(rows: Sequence[Sequence[str]], place: int) -> bool:
 
 
 def _tag_place(rows: Sequence[Sequence[str]], names: Sequence[str], word_place: int) -> int | None:
-    """Takes the last column of tags such as O and B-PER, or one with a usual name, or the last."""
+    """Takes a column of tags such as O and B-PER, or one with a usual name, or the last.
+
+    Of several, it takes the fullest that has no phrases, since the others have nested entities.
+    """
+
+    def merit(place: int) -> tuple[bool, int, int]:
+        types = [parse_tag(row[place])[1] for row in rows]
+        return not {"NP", "VP", "NC", "PC"} & set(types), sum(map(bool, types)), place
+
     places = [place for place in range(len(names)) if place != word_place]
-    for place in reversed(places):
-        if _are_tags(rows, place):
-            return place
+    if tagged := [place for place in places if _are_tags(rows, place)]:
+        return max(tagged, key=merit)
     named = first_place(TAG_NAMES, names)
     return (
         named if named is not None else places[-1] if places and places[-1] > word_place else None

@@ -36,7 +36,7 @@ class TaggingModel(DistillableModel):
     shown_features = token_features
     decoding_features = ("example_id", "window")
     token_outputs = ("logits",)
-    reading_flags = ("token_column", "tag_column", "labels", "stride")
+    reading_flags = ("token_column", "tag_column", "labels", "merge_labels", "stride")
     can_distill = True
 
     def __init__(self, spec: ModelSpec) -> None:

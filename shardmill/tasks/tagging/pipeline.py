@@ -32,8 +32,9 @@ from shardmill.rng import key_for
 from shardmill.tasks.tagging import tags
 from shardmill.tasks.tagging.config import MAX_TAGS, TaggingConfig
 from shardmill.tasks.tagging.examples import TaggingExamples, Windows, tagging_schema
-from shardmill.tasks.tagging.reader import OVERLAPPING, open_sentences
+from shardmill.tasks.tagging.reader import REJECTED, open_sentences
 from shardmill.tasks.tagging.sentences import Sentence
+from shardmill.tasks.tagging.spans import OVERLAPPING
 from shardmill.tasks.tagging.tokens import TaggedTokens
 from shardmill.tokenization.batches import as_array
 
@@ -82,7 +83,7 @@ def _tokenize(
     kept, dropped, repaired = [], list(read.dropped), list(read.repaired)
     for sentence in read.inputs:
         try:
-            own, unopened = _checked_tags(sentence, items_of(config.labels), file.split)
+            own, unopened = _checked_tags(sentence, config, file.split)
         except BadInput as fault:
             dropped.append(LineIssue(fault.reason, sentence.line, fault.detail))
             continue
@@ -117,7 +118,7 @@ def _tokenize(
 
 
 def _checked_tags(
-    sentence: Sentence, given: Sequence[str], split: str
+    sentence: Sentence, config: TaggingConfig, split: str
 ) -> tuple[list[str] | None, int]:
     """Returns a sentence's tags in IOB2, and the number of its entities that had no B-."""
     if split == "train" and not (sentence.text.strip() or sentence.spans):
@@ -128,8 +129,11 @@ def _checked_tags(
         return None, 0
     if any(len(tag) > MAX_LABEL_CHARS for tag in sentence.tags):
         raise BadInput("bad_label", f"one of its tags is over {MAX_LABEL_CHARS} characters")
-    by_number, known = _given_tags(tuple(given))
-    own, unopened = tags.as_iob2([by_number.get(tag, tag) for tag in sentence.tags])
+    by_number, known = _given_tags(given := tuple(items_of(config.labels)))
+    own = [by_number.get(tag, tag) for tag in sentence.tags]
+    own, unopened = tags.as_iob2(
+        [tags.merged(tag, given) for tag in own] if config.merge_labels else own
+    )
     if given and (unknown := next((tag for tag in own if tag not in known), None)):
         raise BadInput(
             "unknown_label", f"its tag {quoted(unknown)} is not among {quoted_list(given)}"
@@ -152,7 +156,7 @@ def _too_many_tags(names: Sequence[str], where: str) -> ShardmillError:
 
 def _plan(build: Build[TaggingConfig], receipts: Receipts) -> ChunksPlan:
     inputs, parts, chunks = gather_chunks(build, receipts, "inputs_used")
-    require_usable(build, inputs, ["empty_text", "repeated_header"])
+    require_usable(build, inputs, ["empty_text", "repeated_header", REJECTED])
     config, stats = build.config, overlap_stats(chunks)
     labelled = {split: tally for split, tally in inputs.items() if not tally.counts["unlabelled"]}
     counts = Tally.sum(labelled.values()).counts
@@ -187,7 +191,9 @@ def _warnings(inputs: Mapping[str, Tally], stats: Mapping[str, Mapping[str, Any]
         yield "The tags are numbers, so they show no entities. Pass their names as --labels."
     if len(counts) == 1:
         yield f"Every training word has the tag {quoted_list(counts)}. Check --tag_column."
-    yield from spelling_warnings(opening, "spell them alike")
+    if "0" in counts and tags.OUTSIDE in counts:
+        yield "The tags have both the digit 0 and the letter O. To join them, pass --merge_labels."
+    yield from spelling_warnings(opening)
     for split, tally in inputs.items():
         yield from repair_warnings(split, tally, _REPAIRS)
         yield from overlap_warnings(split, stats[split], tally.counts["inputs_used"])

@@ -1,17 +1,16 @@
 """Opens a file of tagged sentences: CoNLL, rows of tokens and tags, or rows of text and spans."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from shardmill import text_encoding
-from shardmill.errors import BadInput, ShardmillError, counted, quoted
+from shardmill.errors import BadInput, ShardmillError, counted
 from shardmill.features.labels import label_of
-from shardmill.features.offsets import recounted
 from shardmill.files.inputs import InputFile
 from shardmill.readers.chunks import Inputs, LineIssue
 from shardmill.readers.json_objects import field
-from shardmill.readers.json_values import list_of, number_of, text_of
+from shardmill.readers.json_values import text_of
 from shardmill.readers.tabular.cells import list_in, structure_in
 from shardmill.readers.tabular.columns import LABEL, A, HeaderMismatch, first_place
 from shardmill.readers.tabular.converted_rows import ConvertedRows, Row, StructuredRequest
@@ -20,16 +19,11 @@ from shardmill.readers.tabular.row_files import open_rows
 from shardmill.readers.text_files import TextFile, head_of
 from shardmill.tasks.tagging.conll import TAG_NAMES, WORD_NAMES, ConllFile
 from shardmill.tasks.tagging.sentences import Sentence, sentence_of_words
+from shardmill.tasks.tagging.spans import spans_in
 
-OVERLAPPING, RECOUNTED = "overlapping_span", "span_recounted"
+REJECTED, _VERDICT = "rejected", "verdict"
 _TEXT_NAMES = ("text", "sentence", "content", "data")
 _SPAN_NAMES = ("spans", "entities", "label", "labels", "annotations", "ents")
-_SPAN_KEYS = (
-    ("start", "start_offset", "start_char", "begin"),
-    ("end", "end_offset", "end_char"),
-    ("label", "labels", "type", "tag", "entity_group", "entity"),
-)
-Span = tuple[int, int, str]
 
 
 def open_sentences(
@@ -81,6 +75,8 @@ class _Columns(StructuredRequest):
                     f"is not in CoNLL's columns, and has no obvious {flag} column",
                     f"Pass --{flag}_column",
                 )
+        if LABEL not in self.optional and {"spans", "answer"} <= set(header):
+            names[_VERDICT] = "answer"
         return StructuredRequest(names, optional=self.optional, labelled=False).find(header)
 
 
@@ -92,7 +88,10 @@ class SentenceRows(ConvertedRows[Sentence]):
 
     def _read(self, row: Row, line: int, found: Inputs[Sentence]) -> None:
         words, labels = structure_in(row[A]), row.get(LABEL)
+        if row.get(_VERDICT) in ("reject", "ignore"):  # As Prodigy marks it.
+            raise BadInput(REJECTED, f"its answer is {row[_VERDICT]!r}")
         if isinstance(words, dict):  # Label Studio's full export has the text inside its `data`.
+            labels = self._finished(labels)
             words = next(
                 (one for one in (field(words, "text"), *words.values()) if isinstance(one, str)),
                 None,
@@ -105,10 +104,19 @@ class SentenceRows(ConvertedRows[Sentence]):
             return
         if (text := text_of(words)) is None:
             raise BadInput("missing_field", f"it has no text in {self.rows.names[A]!r}")
-        spans = _without_overlaps(list(_spans_in(listed, text, line, found)), line, found)
+        spans, repairs = spans_in(listed, text)
+        found.repaired += [LineIssue(reason, line) for reason in repairs]
         is_labelled = labels is not None or self.file.split != "test"
-        tags = [f"B-{label}" for *_, label in spans] if is_labelled else None
+        tags = [f"B-{span.label}" for span in spans] if is_labelled else None
         found.inputs.append(Sentence(line, text, [span[:2] for span in spans], tags))
+
+    def _finished(self, annotations: Any) -> list[Any] | None:
+        """Leaves out the annotations that were cancelled. Only a test row may then have none."""
+        listed = list_in(annotations)
+        kept = [one for one in listed if not (isinstance(one, dict) and one.get("was_cancelled"))]
+        if not kept and self.file.split in ("train", "dev") and LABEL in self.rows.names:
+            raise BadInput(REJECTED, "it has no annotation that was finished")
+        return kept or None
 
     def _of_words(self, line: int, given: Any, labels: Sequence[Any]) -> Sentence:
         listed = given if isinstance(given, list) else str(given).split()
@@ -124,51 +132,3 @@ class SentenceRows(ConvertedRows[Sentence]):
         names = dict(zip(map(str, range(len(self.class_names))), self.class_names, strict=True))
         own = [names.get(tag, tag) for tag in tags] if tags or not words else None
         return sentence_of_words(line, [(word or "").strip() for word in words], own)
-
-
-def _spans_in(
-    listed: Sequence[Any], text: str, line: int, found: Inputs[Sentence]
-) -> Iterator[Span]:
-    """Reads the forms of spaCy, Prodigy, doccano and Label Studio."""
-    results = [field(one, "result") for one in listed[:1] if isinstance(one, dict)]
-    if results and isinstance(results[0], list):
-        listed = [
-            one["value"]
-            for one in results[0]
-            if isinstance(one, dict) and "start" in str(one.get("value"))
-        ]
-    for entry in listed:
-        if isinstance(entry, dict):
-            values = ((field(entry, key) for key in keys) for keys in _SPAN_KEYS)
-            start, end, label = (next((v for v in own if v is not None), None) for own in values)
-        else:
-            start, end, label, *_ = [*list_of(entry), None, None, None]
-        start = number_of(start)
-        end = number_of(end)
-        name = text_of(next(iter(list_of(label)), None))
-        if start is None or end is None or not (name and name.strip()):
-            raise BadInput(
-                "bad_span", f"its span {quoted(str(entry))} lacks a start, an end or a label"
-            )
-        stated = field(entry, "text") if isinstance(entry, dict) else None
-        if isinstance(stated, str) and text[start:end].strip() != stated.strip():
-            ways = zip(recounted(text, start), recounted(text, end), strict=True)
-            fitting = {(a, b) for a, b in ways if text[a:b].strip() == stated.strip()}
-            if len(fitting) != 1:
-                raise BadInput("bad_span", f"its span {quoted(stated)} is not at {start} to {end}")
-            ((start, end),) = fitting
-            found.repaired.append(LineIssue(RECOUNTED, line))
-        if not (0 <= start < end <= len(text) and (own := text[start:end]).strip()):
-            raise BadInput("bad_span", f"it has a span from {start} to {end}, and no text there")
-        yield start + len(own) - len(own.lstrip()), start + len(own.rstrip()), name.strip()
-
-
-def _without_overlaps(spans: Sequence[Span], line: int, found: Inputs[Sentence]) -> list[Span]:
-    """Of spans that overlap, it keeps the one that starts first, and then the longest."""
-    kept: list[Span] = []
-    for span in sorted(set(spans), key=lambda one: (one[0], -one[1], one[2])):
-        if kept and span[0] < kept[-1][1]:
-            found.repaired.append(LineIssue(OVERLAPPING, line))
-        else:
-            kept.append(span)
-    return kept

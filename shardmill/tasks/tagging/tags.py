@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from shardmill.features.labels import canonical_form
+from shardmill.features.labels import canonical_form, loose_form
 
 OUTSIDE = "O"
 _PREFIXED = re.compile(r"([BIESLUMbiesu])[-_](.+)|([BI])", re.DOTALL)
@@ -31,6 +31,17 @@ def parse_tag(tag: str) -> tuple[str, str]:
         return "", tag
     prefix = (found[1] or found[3]).upper()
     return _AS_BIOES.get(prefix, prefix), found[2] or _UNTYPED
+
+
+@functools.lru_cache(1 << 12)
+def merged(tag: str, given: tuple[str, ...]) -> str:
+    """Returns a tag whose type is spelt as in one of the `given` tags, or else in capitals."""
+    prefix, label = parse_tag(tag)
+    if prefix == OUTSIDE or (not prefix and loose_form(label) in ("0", "o")):
+        return OUTSIDE
+    spellings = {loose_form(own): own for _, own in map(parse_tag, given)}
+    label = spellings.get(key := loose_form(label), key.upper().replace(" ", "_"))
+    return f"{prefix}-{label}" if prefix else label
 
 
 def entities_in(tags: Sequence[str], joins_plain: bool = True) -> list[Entity]:

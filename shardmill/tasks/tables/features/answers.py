@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from shardmill.errors import BadInput, counted, quoted, quoted_list
 from shardmill.jit import Ints
 from shardmill.tasks.tables.config import TABFACT, WIKISQL, WTQ
-from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in, pieces_of
-from shardmill.tasks.tables.features.cell_styles import styled_number_in
+from shardmill.tasks.tables.features.answer_text import normalize_wtq, pieces_of
+from shardmill.tasks.tables.features.cell_styles import CellStyles
 from shardmill.tasks.tables.features.inputs import Answer, Cell, Question, Table
 from shardmill.tasks.tables.features.sql import run_query
 
@@ -22,12 +22,9 @@ _NORMALIZERS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of
 
 
 def answer_of(
-    question: Question, table: Table, task: str, training: bool, styled: bool
+    question: Question, table: Table, task: str, training: bool, styles: CellStyles
 ) -> Answer | None:
-    """Returns the completed answer, or None if unlabelled. Raises `BadInput` if it is unusable.
-
-    If `styled`, its text may be a number that TAPAS misreads.
-    """
+    """Returns the completed answer, or None if unlabelled. Raises `BadInput` if it is unusable."""
     answer, weak = question.answer, task in (WTQ, WIKISQL)
     if question.sql is not None:
         answer = run_query(question.sql, table)
@@ -53,15 +50,17 @@ def answer_of(
                 f"{counted(len(table.rows), 'row')} and {counted(len(table.header), 'column')}; "
                 "both count from 0, and the header is no row",
             )
-    return _completed(answer, table, weak, strict=task == WTQ and training, styled=styled)
+    return _completed(answer, table, weak, strict=task == WTQ and training, styles=styles)
 
 
-def _completed(answer: Answer, table: Table, weak: bool, strict: bool, styled: bool) -> Answer:
+def _completed(
+    answer: Answer, table: Table, weak: bool, strict: bool, styles: CellStyles
+) -> Answer:
     cells, number = answer.cells, answer.number
     if not cells and answer.texts and (number is None or not weak):
         cells = _cells_for(answer.texts, table, strict)
     if weak and number is None and len(answer.texts) == 1:
-        spelled = (styled_number_in if styled else number_in)(answer.texts[0])
+        spelled = styles.number_of_answer(answer.texts[0], table, cells)
         number = spelled if spelled is not None and math.isfinite(spelled) else None
     computed = number is not None and (weak or answer.aggregation)
     if not (cells or computed or _is_empty_result(number)):

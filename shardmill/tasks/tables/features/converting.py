@@ -86,10 +86,9 @@ class ConvertedBatch:
         before: object = self
         for outcome in self.outcomes:
             question, answer, table = outcome.question, outcome.answer, outcome.table
-            if table is not before:
-                numbers = self.styles.misread_numbers(table) if table else {}
             true = None
             if answer and answer.valid and table:
+                numbers = self.styles.misread_numbers(table, answer.cells)
                 true = {"cells": sorted(answer.cells), "aggregation": answer.aggregation}
                 true |= {
                     "denotation": true_denotation(answer, table, numbers),
@@ -107,7 +106,7 @@ class ConvertedBatch:
             }
             if table is not before:
                 entry["rows"], before = table and list(table.rows[:MAX_TYPE_ID]), table
-                if numbers:
+                if table and (numbers := self.styles.misread_numbers(table, table.cells_in_view())):
                     entry["numbers"] = [[*cell, value] for cell, value in numbers.items()]
             yield entry
 
@@ -163,9 +162,7 @@ def _resolve_answer(outcome: ConvertedQuestion, rules: ConversionOptions) -> Non
             raise question.fault
         if isinstance(table, BadInput):
             raise BadInput(*table.args)
-        outcome.answer = answer_of(
-            question, table, rules.task, rules.training, rules.styles.corrects
-        )
+        outcome.answer = answer_of(question, table, rules.task, rules.training, rules.styles)
     except BadInput as fault:
         outcome.fault = fault
         if question.answer or question.sql is not None:

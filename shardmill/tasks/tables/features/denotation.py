@@ -24,7 +24,7 @@ def denotation(aggregation: int, texts: Sequence[str]) -> list[str]:
     return _comparable(texts if value is None else [str(value)])
 
 
-def plainly(
+def with_plain_numbers(
     texts: Sequence[str], cells: Sequence[Cell], numbers: Mapping[Cell, float]
 ) -> list[str]:
     """Returns the cells' texts, with plain digits for those that have one of the `numbers`."""
@@ -34,7 +34,9 @@ def plainly(
 def true_denotation(answer: Answer, table: Table, numbers: Mapping[Cell, float]) -> list[str]:
     if answer.number is not None:
         return _comparable([str(answer.number)])
-    return denotation(answer.aggregation, plainly(table.texts(answer.cells), answer.cells, numbers))
+    return denotation(
+        answer.aggregation, with_plain_numbers(table.texts(answer.cells), answer.cells, numbers)
+    )
 
 
 def _comparable(texts: Sequence[str]) -> list[str]:

@@ -5,7 +5,8 @@ dataclasses.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -38,6 +39,10 @@ class Table:
         if isinstance(self.rows, PackedRows):
             return self.rows.column(number)
         return [row[number] for row in self.rows]
+
+    def cells_in_view(self) -> Iterator[Cell]:
+        """Yields the cells of the rows that a model could see."""
+        return itertools.product(range(min(len(self.rows), MAX_TYPE_ID)), range(len(self.header)))
 
     def texts(self, cells: Sequence[Cell]) -> list[str]:
         return [self.rows[row][column] for row, column in cells]

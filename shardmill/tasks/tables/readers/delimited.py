@@ -14,7 +14,6 @@ from shardmill.readers.chunks import repair_utf8
 from shardmill.readers.tabular.cells import is_empty
 from shardmill.readers.tabular.columns import A, ColumnRequest, key_of
 from shardmill.readers.tabular.delimited import DelimitedFile
-from shardmill.readers.tabular.fields import split_fields
 from shardmill.tasks.tables.features.answer_text import normalize_wtq
 from shardmill.tasks.tables.features.cell_styles import styled_number_in
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, Answer, Cell, Question, Table
@@ -64,7 +63,7 @@ class SqaFile(GroupedFile):
         before = None
         for chunk in source.chunks():
             data, repairs = repair_utf8(chunk.data, chunk.line)
-            fields = split_fields(data, source.separator, bool(source.quoted), source.backslashes)
+            fields = source.fields_in(data)
             texts, lines = fields.cells.strings(), (chunk.line + fields.lines).tolist()
             repaired: dict[int, list[str]] = {}
             for issue in repairs:

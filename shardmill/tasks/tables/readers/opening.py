@@ -10,6 +10,7 @@ from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import frames
 from shardmill.readers.chunks import ChunkedFile
+from shardmill.readers.preamble import preamble_size
 from shardmill.readers.tabular.dialects import open_delimited
 from shardmill.readers.text_files import TextFile, head_of
 from shardmill.tasks.tables import config as tasks
@@ -102,9 +103,9 @@ def open_questions(file: InputFile, data_dir: str | None) -> TableQuestions:
 
     if OPENS_TEXT.match(head):
         return TextInteractions.open(text, head)
-    if _TABFACT.match(head):
+    if _TABFACT.match(head, preamble_size(head)):
         return tabfact.TabFactFile(file, root(tabfact.TABLES))
-    if _JSON.match(head):
+    if _JSON.match(head, preamble_size(head)):
         return WikiSqlFile(file, data_dir or folder, text)
     if _WTQ.search(head[:1000]) and b"table_file" not in head[:1000]:
         return WtqFile(file, root("csv"), open_delimited(text, WTQ_COLUMNS))

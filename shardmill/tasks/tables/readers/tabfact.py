@@ -9,6 +9,7 @@ from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
+from shardmill.readers.preamble import preamble_size, without_closing_fence
 from shardmill.tasks.tables.features.inputs import Answer, Question, Table
 from shardmill.tasks.tables.readers.grouping import GroupedFile, QuestionRow
 from shardmill.tasks.tables.readers.table_files import path_inside, read_table
@@ -75,6 +76,8 @@ def _read(file: InputFile) -> tuple[str, Any]:
         raise ShardmillError(
             f"{file.path} is over the limit of {_MAX_FILE_BYTES >> 20} MiB. Divide it."
         )
+    above = data.count(b"\n", 0, size := preamble_size(data))
+    data = b"\n" * above + without_closing_fence(data[size:])
     try:
         text = text_encoding.decode(data, file.path, file.encoding)
         return text, json.loads(text)

@@ -8,7 +8,6 @@ import io
 import itertools
 import os
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,15 +16,10 @@ from shardmill.errors import BadInput, ShardmillError, quoted
 from shardmill.readers.tabular.separators import SEPARATORS, SeparatedRows, rank_separators
 from shardmill.tasks.tables.features.inputs import Table
 from shardmill.tasks.tables.features.packed_rows import PackedRows
+from shardmill.tasks.tables.readers.table_text import as_plain_csv, with_doubled_quotes
 
 MAX_TABLE_BYTES = 16 << 20
 _PACKED_FROM = 1 << 20  # The rows of a table with this many characters are packed.
-# A title above the table: one cell alone, then empty rows, then a row of several cells.
-_TITLE = re.compile(
-    r"""\s*+ (?: "[^"]*+" | [^,;\t|\n]++ ) [,;\t|\r]*+ \n (?: [,;\t|\r ]*+ \n )++
-    (?= [^,;\t|\n]*+ [,;\t|] [^\n]*? \w )""",
-    re.VERBOSE,
-)
 _LOST = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -112,13 +106,12 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
 
 
 def _parse(text: str, dialect: dict[str, Any]) -> tuple[Sequence[int], Sequence[list[str]]]:
-    if text.startswith("```") and text.rstrip().endswith("\n```"):  # A Markdown fence.
-        text = text[text.index("\n") : text.rindex("```")]
     if text[:4].lower() == "sep=" and text[5:6] in ("\r", "\n"):  # Excel's hint.
-        dialect, text = {"delimiter": text[4]}, text[5:]
-    if title := _TITLE.match(text):
-        text = "\n" * title[0].count("\n") + text[title.end() :]
-    best = _read(text, dialect) if dialect else _read_with_likeliest_separator(text)
+        best = _read_own(as_plain_csv(text[5:]), text[4])
+    else:
+        best = (
+            _read(text, dialect) if dialect else _read_with_likeliest_separator(as_plain_csv(text))
+        )
     if not best.closed:
         line = [0, *best.lines][-2] + 1
         raise ShardmillError(f"a quote on or after line {line} is never closed")
@@ -131,7 +124,7 @@ def _read_with_likeliest_separator(text: str) -> _ParsedTable:
     It raises if more than one separator fits every row.
     """
     opening = text.lstrip().partition("\n")[0]
-    tried = {one: _read(text, {"delimiter": one}) for one in SEPARATORS if one in f"{opening},"}
+    tried = {one: _read_own(text, one) for one in SEPARATORS if one in f"{opening},"}
     ranked = rank_separators((t for t in tried.values() if t.rows and len(t.rows[0]) > 1), 1)
     if len(fitting := [table.separator for table in ranked if table.regularity == 1]) > 1:
         raise ShardmillError(
@@ -139,6 +132,10 @@ def _read_with_likeliest_separator(text: str) -> _ParsedTable:
             f"separator in a first line, such as sep={fitting[0]}"
         )
     return ranked[0] if ranked else tried[","]
+
+
+def _read_own(text: str, separator: str) -> _ParsedTable:
+    return _read(with_doubled_quotes(text, separator), {"delimiter": separator})
 
 
 def _read(text: str, dialect: dict[str, Any]) -> _ParsedTable:
@@ -155,11 +152,15 @@ def _read(text: str, dialect: dict[str, Any]) -> _ParsedTable:
                 filled = len(lines) if any(row) else filled
                 yield row
 
-    rows: Sequence[list[str]] = (
-        PackedRows.of(without_blank_lines())
-        if len(text) >= _PACKED_FROM
-        else list(without_blank_lines())
-    )
+    try:
+        found = without_blank_lines()
+        rows: Sequence[list[str]] = (
+            PackedRows.of(found) if len(text) >= _PACKED_FROM else list(found)
+        )
+    except csv.Error as error:
+        raise ShardmillError(
+            f"line {reader.line_num}: {error}; shorten the cell, or close its quote"
+        ) from None
     if rows and len(rows[0]) > 1:
         rows = rows[:filled]  # Spreadsheets leave empty rows at the end.
     return _ParsedTable(reader.dialect.delimiter, rows, lines, closed=not row)
