@@ -9,7 +9,6 @@ import signal
 import sys
 from pathlib import Path
 from pydoc_data.topics import topics
-from unittest import mock
 
 import psutil
 import pytest
@@ -184,8 +183,7 @@ def run_on_jax():
 def every_task(tmp_path_factory):
     """A folder with a small dataset of each kind, and the digests of their files."""
     home = tmp_path_factory.mktemp("every_task")
-    # Their dev files are their training files, of which the release did not warn for every task.
-    with mock.patch("shardmill.pipelines.plan.overlap.shared_inputs_warnings", lambda *_: ()):
+    with release.with_its_warnings():
         return home, release.digests_of_every_task(home)
 
 

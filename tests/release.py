@@ -13,6 +13,7 @@ import random
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import shardmill
 import shardmill.pipelines
@@ -153,6 +154,11 @@ def losses_of_every_task(home):
         lines = (run / "metrics.jsonl").read_text().splitlines()
         found[name] = [round(json.loads(line)["loss"], 6) for line in lines]
     return found
+
+
+def with_its_warnings():
+    """The `jobs` have one file for train and dev, of which the release did not always warn."""
+    return mock.patch("shardmill.pipelines.plan.overlap.shared_inputs_warnings", lambda *_: ())
 
 
 if __name__ == "__main__":

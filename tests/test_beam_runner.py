@@ -69,6 +69,7 @@ def test_four_fresh_processes_share_the_units_without_tensorflow(tmp_path):
     assert not any(result["tensorflow"] for result in results)
 
 
+@slow
 def test_four_workers_write_the_bytes_of_one_and_no_noise(large, built_alone, tmp_path):
     outcome = run_program(*large, "--output_dir=an odd $folder", "--num_workers=4", cwd=tmp_path)
     assert contents_of(tmp_path / "an odd $folder") == built_alone
@@ -87,6 +88,7 @@ def test_one_large_file_makes_work_for_every_worker(run, large, tmp_path, monkey
 
 
 @pytest.mark.parametrize("runner", ["DirectRunner", "directrunner"])
+@slow
 def test_100000_elements_need_no_download(runner, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "apache_beam.runners.portability.prism_runner", None)
     total = tmp_path / "total"
@@ -111,6 +113,7 @@ def test_a_mistake_in_a_worker_is_the_same_error_and_stops_the_others(workers, t
     wait_for(lambda: all(map(gone, pids)))
 
 
+@slow
 def test_the_program_prints_a_workers_mistake_as_its_own(letters, tmp_path):
     (tmp_path / "one.txt").write_text("a b\nc d\ne f\ng h\n")
     flags = ["prepare_pretraining", "--input_file=one.txt", f"--tokenizer={letters}"]
@@ -152,6 +155,7 @@ def test_a_stopped_driver_leaves_no_workers_and_the_same_command_finishes(
     assert contents_of(tmp_path) == built_alone
 
 
+@slow
 def test_a_file_that_cannot_be_written_gives_one_message(large, built_alone, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from tests.support import ROOT
+from tests.support import ROOT, slow
 
 PROGRAM = """
 import ctypes, os, sys, types
@@ -23,6 +23,7 @@ print(len(calls))
 """
 
 
+@slow
 def test_loading_a_model_changes_neither_the_environment_nor_malloc():
     variables = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
     done = subprocess.run(

@@ -201,6 +201,7 @@ COMMANDS = {
 
 @pytest.mark.parametrize("bucket", ["s3", "gs", "emulated"], indirect=True)
 @pytest.mark.parametrize("command", COMMANDS)
+@slow
 def test_a_store_that_fails_one_request_in_ten_gets_the_local_bytes(
     bucket, run, inputs, command, tmp_path
 ):

@@ -7,7 +7,7 @@ import pytest
 
 from shardmill.vocabulary import sample, words
 from tests import corpora
-from tests.support import contents_of, objects_in, upload
+from tests.support import contents_of, objects_in, slow, upload
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,7 @@ def same_as_alone(run, flags, folder, *runner):
     return contents_of(folder / "beam") == contents_of(folder / "alone") != {}
 
 
+@slow
 def test_two_workers_give_the_same_files_and_leave_no_others(run, mixed, tmp_path):
     assert same_as_alone(run, mixed, tmp_path, "--num_workers=2")
     assert not list((tmp_path / "beam").glob(".*"))

@@ -8,6 +8,7 @@ from shardmill import ShardmillError
 from shardmill.cli import flags
 from shardmill.cli.commands import all_commands
 from shardmill.config.job_files import job_file_for
+from tests import release
 from tests.support import contents_of
 
 YAML = """\
@@ -118,7 +119,8 @@ def test_each_dataset_keeps_the_file_that_rebuilds_it(every_task, run, tmp_path)
     assert len(jobs) == len(list(every_task[0].rglob("build.json"))) > 5
     for number, job in enumerate(jobs):
         command = job.read_text().partition("\ncommand: ")[2].split()[0]
-        assert run(command, config=job, output_dir=tmp_path / str(number)).status == 0
+        with release.with_its_warnings():
+            assert run(command, config=job, output_dir=tmp_path / str(number)).status == 0
         assert contents_of(tmp_path / str(number)) == contents_of(job.parent)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shardmill.builds.shard_writer import Part
-from tests.support import manifest_of, records_of
+from tests.support import manifest_of, records_of, slow
 
 
 def test_pieces_cover_every_example_and_every_shard_once():
@@ -23,6 +23,7 @@ def test_pieces_cover_every_example_and_every_shard_once():
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
+@slow
 def test_any_number_of_shards_holds_the_same_indexed_records(pretrain, corpus, compression):
     settings = {"tokenizer": corpus.vocab, "dupe_factor": 90, "compression": compression}
     streams = []

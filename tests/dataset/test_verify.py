@@ -14,7 +14,7 @@ import shardmill
 from shardmill.dataset.records import encode_records
 from shardmill.features.schema import Feature
 from shardmill.readers.frames import framed
-from tests.support import ROOT, manifest_of, problems_in, records_of, upload
+from tests.support import ROOT, manifest_of, problems_in, records_of, slow, upload
 from tests.test_fixtures import DATASETS
 
 
@@ -72,6 +72,7 @@ def miscount(rng, folder, files):
 
 
 @pytest.mark.parametrize("kind", ["pretraining", "gzip", "squad", "table_qa"])
+@slow
 def test_any_damage_is_laid_at_the_right_file(kind, built_task, pretrain, corpus, tmp_path):
     rng = random.Random(kind)
     if kind == "gzip":

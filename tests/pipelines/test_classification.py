@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from shardmill import ShardmillError
-from tests.support import contents_of, dropped_in, manifest_of, records_of, rows_of
+from tests.support import contents_of, dropped_in, manifest_of, records_of, rows_of, slow
 
 HEADER = "text,label\n"
 
@@ -136,6 +136,7 @@ def test_too_many_bad_rows_fail_and_a_higher_limit_reuses_the_work(run, letters,
     assert manifest_of(tmp_path / "out")["train_data_size"] == 100
 
 
+@slow
 def test_workers_share_one_file_of_quoted_line_breaks_and_keep_its_order(classify, tmp_path):
     rows = [(f'{n}\n"x",1\n' + " " * 200, "ab"[n % 2]) for n in range(40_000)]
     text = io.StringIO()

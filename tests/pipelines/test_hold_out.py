@@ -15,6 +15,7 @@ from tests.support import (
     records_of,
     rows_of,
     segments_of,
+    slow,
     verified,
 )
 
@@ -44,6 +45,7 @@ def test_small_classes_even_out(classify):
     assert list(map(len, texts_by_split(folder))) == [240, 30, 30]
 
 
+@slow
 def test_two_workers_give_the_same_bytes(classify):
     one, two = (classify(HEADER + "".join(ROWS), dev_fraction=0.2, workers=n) for n in (1, 2))
     assert contents_of(one) == contents_of(two)

@@ -139,6 +139,7 @@ def test_two_processes_lose_either_one_and_one_goes_on(run_on_jax, prose, small,
     assert losses_of(broken) == close_to(losses_of(tmp_path / "whole"))
 
 
+@slow
 def test_the_other_commands_give_the_same_on_jax(run, run_on_jax, tuned, weather, small, tmp_path):
     def outcomes(runner, folder):
         flags = {"model_dir": tuned, "data_dir": weather}
@@ -177,6 +178,7 @@ def test_the_log_gives_the_speed_the_utilization_and_the_wait(trained_on_jax):
     assert dense + 12 * 16 < flops / last["tokens_per_second"] < dense + 12 * 16 * 32.1
 
 
+@slow
 def test_asking_for_the_other_engine_runs_a_child_process(run, tuned, weather):
     flags = {"model_dir": tuned, "data_dir": weather}
     own, other = (run("evaluate", engine=name, **flags) for name in ("tensorflow", "jax"))

@@ -150,6 +150,7 @@ def test_albert_tf2_pretrains_from_nothing_and_fine_tunes_from_that(sh, glue, ma
     }
 
 
+@slow
 def test_bert_pretrains_and_fine_tunes_from_that(sh, run, glue, manual, tmp_path):
     sh(
         f"create_pretraining_data --input_file={manual} --output_file=examples.tfrecord "

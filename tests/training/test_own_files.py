@@ -82,6 +82,7 @@ def test_a_run_of_the_release_keeps_its_metric_and_its_loss(run, tmp_path):
         assert f"--{name}" in run("train", num_train_steps=22, **flags, **{name: value}).error
 
 
+@slow
 def test_a_sweep_resumes_and_its_report_compares_the_runs(run, weather, small, tmp_path, visit):
     flags = {
         "data_dir": weather,
@@ -152,6 +153,7 @@ def test_each_format_has_a_row_for_each_input_with_its_columns(run, tuned, tmp_p
         ("headlines", "true_headline", None),
     ],
 )
+@slow
 def test_a_labelled_split_of_any_task_gets_its_truth(
     name, column, first, every_task, train, run, tmp_path
 ):

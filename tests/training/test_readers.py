@@ -31,6 +31,7 @@ def weather(count, seed):
     return squad(*paragraphs)
 
 
+@slow
 def test_squad_2_is_learnt_scored_and_predicted(ask, train, run, tmp_path):
     dev = weather(30, seed=1)
     folder, model = ask(weather(200, seed=0), dev, max_seq_length=32), tmp_path / "run"

@@ -156,6 +156,7 @@ def test_a_shard_that_is_cut_short_or_damaged_is_named(train, weather, tmp_path)
     assert f"{shard.name} or its index is damaged" in train(data_dir=data).error
 
 
+@slow
 def test_running_out_of_memory_gives_advice(train, monkeypatch):
     monkeypatch.setattr(TensorFlowEngine, "put", lambda *_: tf.fill([2**30, 2**20], 1.0))
     assert "out of memory. Pass --gradient_accumulation_steps=2" in train().error

@@ -65,6 +65,7 @@ def call(port, body=None, path=PREDICT, **options):
         return reply.status, json.loads(reply.read())
 
 
+@slow
 def test_2000_requests_from_16_clients_get_the_answers_of_single_ones(grappler, port, classifier):
     texts = [f"the {n} " * (n % 9) + "rain" for n in range(50)]
     alone = [call(port, {"instances": [{"text": text}]})[1]["predictions"][0] for text in texts]

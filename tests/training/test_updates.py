@@ -153,6 +153,7 @@ def test_frozen_weights_stay_and_the_others_move(train, tuned, tmp_path, freeze,
     } == set()
 
 
+@slow
 def test_a_tpu_is_connected_to_and_gets_one_static_shape(train, prose, monkeypatch, tmp_path):
     """The stand-in for the TPU compiles the whole step with XLA, as a TPU does."""
     asked, programs = [], []

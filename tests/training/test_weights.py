@@ -163,6 +163,7 @@ def save_tf1(weights, prefix):
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("name", RELEASED)
+@slow
 def test_released_models_give_the_outputs_of_transformers(released, name, task):
     folder, expected = released[name, task]
     assert_close(outputs_of(folder, inputs_for(RELEASED[name])), expected)
@@ -176,6 +177,7 @@ def test_a_released_model_loads_by_name(released, name):
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("name", RANDOM)
+@slow
 def test_hugging_faces_and_googles_checkpoints_give_the_same(random_models, name, task, tmp_path):
     folder, expected = random_models[name, task]
     weights, config = as_google(folder)
