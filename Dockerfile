@@ -10,7 +10,7 @@ FROM python:${PYTHON}-slim AS base
 ARG EXTRAS=dataflow
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /opt/shardmill
-COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY pyproject.toml setup.py constraints.txt README.md LICENSE ./
 COPY shardmill shardmill
 RUN pip install --constraint constraints.txt ".[${EXTRAS}]" && pip check
 WORKDIR /data

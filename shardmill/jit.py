@@ -1,7 +1,5 @@
 """Compiles hot loops with Numba, and keeps the machine code between runs."""
 
-import functools
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -10,9 +8,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 from numpy.typing import NDArray
 
-from shardmill.jit_cache import cache_folder, holding
+from shardmill.jit_cache import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,7 +24,7 @@ Records = NDArray[np.void]
 
 def compiled(function: Function) -> Function:
     """Compiles `function` at its first call."""
-    return _compile(function)
+    return cast(Function, Dispatcher(function))
 
 
 def compiled_without_refcounts(function: Function) -> Function:
@@ -33,7 +32,7 @@ def compiled_without_refcounts(function: Function) -> Function:
 
     Numba can then skip reference counting on its arguments, which can cost more than the function.
     """
-    return _compile(function, _nrt=False)
+    return cast(Function, Dispatcher(function, _nrt=False))
 
 
 @numba.extending.intrinsic
@@ -52,27 +51,34 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), generate
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    folder = cache_folder(function.__module__)
-    configured = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = folder or ""
-    try:
-        dispatcher = numba.njit(
-            cache=folder is not None, nogil=True, forceinline=True, error_model="numpy", **options
-        )(function)
-    finally:
-        numba.config.CACHE_DIR = configured
-    if folder:
-        lock = os.path.join(folder, f"{function.__name__}.lock")
-        dispatcher.compile = functools.partial(_compile_in_turn, dispatcher.compile, lock)
-    return cast(Function, dispatcher)
+@numba.extending.intrinsic
+def call_c(_: Any, address: Any, pointer: Any) -> Any:
+    """Calls a C function that takes a pointer and returns an int32, in compiled code."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(cgutils.int32_t, [cgutils.voidptr_t])
+        function = builder.inttoptr(arguments[0], kind.as_pointer())
+        return builder.call(function, [builder.inttoptr(arguments[1], cgutils.voidptr_t)])
+
+    return numba.int32(numba.int64, numba.int64), generate
 
 
-def _compile_in_turn(load_or_compile: Callable[[Any], Any], lock: str, signature: Any) -> Any:
-    """Lets one process at a time fill a function's cache. The others then load the result.
+class Dispatcher(CPUDispatcher):
+    """A function that is compiled, or loaded from the cache, for each new signature."""
 
-    This cannot deadlock. Threads take Numba's own lock first. Processes take locks from caller to
-    callee, and no compiled function is recursive.
-    """
-    with global_compiler_lock, holding(lock):
-        return load_or_compile(signature)
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        usual = {"nopython": True, "nogil": True, "forceinline": True, "error_model": "numpy"}
+        super().__init__(function, targetoptions={**usual, "no_cfunc_wrapper": True, **options})
+        self._cache = self.cache = FunctionCache(function)
+
+    def compile(self, signature: Any) -> Any:
+        """Lets one process at a time fill a function's cache. The others then load the result.
+
+        This cannot deadlock. Threads take Numba's own lock first. Processes take locks from caller
+        to callee, and no compiled function is recursive.
+        """
+        with global_compiler_lock, self.cache.turn(signature, self.targetctx.codegen()):
+            return super().compile(signature)
+
+    def _compilation_chain_init_hook(self) -> None:
+        """Numba would import every installed package that extends it. These loops use none."""

@@ -1,49 +1,113 @@
-"""Where Numba keeps machine code between runs, so that it is never stale or half written."""
+"""Keeps compiled machine code between runs, so that it is never stale or half written."""
 
 import contextlib
 import fcntl
 import functools
 import hashlib
 import os
+import pickle
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numba
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 from shardmill.process import user_cache
+
+PRECOMPILED = Path(__file__).with_name("precompiled")
+"""Where an installed copy has the code that was compiled when its wheel was built."""
 
 _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-@functools.cache
-def cache_folder(module: str) -> str | None:
-    """Returns the first place for a module's machine code that can be written and locked.
+class FunctionCache(NullCache):
+    """Stores one file for each signature of a function, in place of Numba's own cache.
 
-    Numba notices an edit to a function's own file, but not to the functions and constants that the
-    file imports. So the folder is named after the source of all that it imports from its project.
+    Numba's cache notices an edit to a function's file, but not to what the file imports, and it is
+    lost when the file moves. It also imports the whole compiler before it loads anything.
     """
-    digest = hashlib.sha256(module.encode())
-    for name in sorted(_with_imports(module, set())):
-        digest.update(_source_of(name))
-    in_package = Path(__file__).parent / "__pycache__"
-    for root in filter(None, (numba.config.CACHE_DIR, in_package, user_cache())):
-        folder = Path(root, "shardmill-compiled", digest.hexdigest()[:12])
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._module, self._name = function.__module__, function.__name__
+        # The source is read now, because it may be edited before the function's first call.
+        self._source = _digest_of(self._module), function.__code__.co_firstlineno
+
+    def file_name(self, signature: Any, codegen: Any) -> str:
+        versions = sys.implementation.cache_tag, numba.__version__, bool(numba.config.BOUNDSCHECK)
+        key = repr((self._source, list(map(str, signature)), codegen.magic_tuple(), versions))
+        return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.nbc"
+
+    def find(self, signature: Any, codegen: Any) -> Path | None:
+        name = self.file_name(signature, codegen)
+        paths = (folder / name for folder in (PRECOMPILED, *_cache_folders()))
+        return next((path for path in paths if os.access(path, os.R_OK)), None)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if not (path := self.find(signature, context.codegen())):
+            return None
+        rtsys.initialize(context)
+        return CompileResult._rebuild(context, *pickle.loads(path.read_bytes()))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if (folder := writable_folder()) and not result.library.has_dynamic_globals:
+            path = folder / self.file_name(signature, result.codegen)
+            with contextlib.suppress(OSError):  # A full disk only means compiling again.
+                with open(unfinished := path.with_suffix(f".{os.getpid()}"), "wb") as file:
+                    file.write(_serialized(result))
+                    os.fsync(file.fileno())
+                unfinished.replace(path)
+
+    def turn(self, signature: Any, codegen: Any) -> contextlib.AbstractContextManager[None]:
+        """Waits for any other process that is compiling this signature."""
+        if self.find(signature, codegen) or not (folder := writable_folder()):
+            return contextlib.nullcontext()
+        return _holding(folder / f"{self._module}.{self._name}.lock")
+
+
+def _serialized(result: Any) -> bytes:
+    """Leaves out the callees' empty environments. Loading one imports its module, such as SciPy."""
+    *parts, environments = result._reduce()
+    return bytes(serialize.dumps((*parts, [one for one in environments if one.consts])))
+
+
+@functools.cache
+def writable_folder() -> Path | None:
+    """Returns the first place for machine code that can be written and locked."""
+    for folder in _cache_folders():
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            with holding(folder / "lock"):
+            with _holding(folder / "lock"):
                 if os.access(folder, os.W_OK):
-                    return str(folder)
+                    return folder
     return None
 
 
+def _cache_folders() -> list[Path]:
+    roots = numba.config.CACHE_DIR, Path(__file__).with_name("__pycache__"), user_cache()
+    return [Path(root, "shardmill-compiled") for root in roots if root]
+
+
 @contextlib.contextmanager
-def holding(lock: str | Path) -> Iterator[None]:
+def _holding(lock: Path) -> Iterator[None]:
     """Waits until no other process holds a lock file."""
     with open(lock, "a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+@functools.cache
+def _digest_of(module: str) -> str:
+    """Hashes the source of a module, and of all that it imports from its project."""
+    digest = hashlib.sha256(module.encode())
+    for name in sorted(_with_imports(module, set())):
+        digest.update(_source_of(name))
+    return digest.hexdigest()
 
 
 def _with_imports(name: str, found: set[str]) -> set[str]:

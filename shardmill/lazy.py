@@ -1,10 +1,15 @@
 """Lets a package export names without importing their slow modules until first use."""
 
+import gc
 import pkgutil
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from shardmill.garbage_collection import collecting_rarely
+from shardmill.process import may_tune
+
+_MANY_MODULES = 300
 
 
 def lazy_attributes(package: str, exports: Mapping[str, str]) -> Callable[[str], Any]:
@@ -21,5 +26,9 @@ def lazy_attributes(package: str, exports: Mapping[str, str]) -> Callable[[str],
 
 def resolve(reference: str) -> Any:
     """Imports and returns what `package.module:name` refers to."""
+    loaded = len(sys.modules)
     with collecting_rarely():
-        return pkgutil.resolve_name(reference)
+        found = pkgutil.resolve_name(reference)
+        if may_tune() and len(sys.modules) > loaded + _MANY_MODULES:
+            gc.freeze()  # The libraries' objects are never freed, so the collector can skip them.
+    return found

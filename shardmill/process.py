@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
-_may_tune = False
+_may_tune = _stays_local = False
 
 
 def tune_process() -> None:
@@ -22,6 +22,16 @@ def tune_process() -> None:
 
 def may_tune() -> bool:
     return _may_tune
+
+
+def promise_local_runner() -> None:
+    """Says that this process will use no other runner, so that most of Beam need not be loaded."""
+    global _stays_local
+    _stays_local = True
+
+
+def stays_local() -> bool:
+    return _stays_local
 
 
 def user_cache() -> str:

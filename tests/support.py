@@ -26,6 +26,10 @@ slow = pytest.mark.skipif(
 )
 
 
+# An installed copy then shares the checkout's machine code, which takes minutes to compile.
+SHARED_CACHE = {"NUMBA_CACHE_DIR": str(ROOT / "shardmill" / "__pycache__")}
+
+
 @dataclasses.dataclass
 class Outcome:
     status: int

@@ -162,3 +162,16 @@ def test_a_file_that_cannot_be_written_gives_one_message(large, built_alone, tmp
 
     outcome = run_program(*large, f"--output_dir={tmp_path}", "--num_workers=2", preexec_fn=limit)
     assert "File too large" in outcome.error and str(tmp_path) in outcome.error
+
+
+@pytest.mark.parametrize("is_program", [True, False])
+def test_only_the_program_leaves_out_beams_optional_modules(is_program, corpus, tmp_path):
+    (text := tmp_path / "text.txt").write_text("\n\n".join(corpus.texts))
+    code = (
+        f"import sys, shardmill.cli.main as cli; cli.main(None if {is_program} else sys.argv[1:])\n"
+        "print('pyarrow' in sys.modules); import pyarrow"
+    )
+    flags = f"--input_file={text}", f"--tokenizer={corpus.vocab}", f"--output_dir={tmp_path}/out"
+    command = [sys.executable, "-c", code, "prepare_pretraining", *flags]
+    assert subprocess.check_output(command, text=True).split()[-1] == str(not is_program)
+    assert (tmp_path / "out" / "meta_data.json").exists()

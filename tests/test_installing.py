@@ -10,8 +10,7 @@ import sys
 
 import pytest
 
-from tests.shared_cache import checkout_cache
-from tests.support import ROOT, slow
+from tests.support import ROOT, SHARED_CACHE, slow
 
 pytestmark = slow
 
@@ -70,10 +69,16 @@ def follow_dockerfile(context, folder, programs):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git", "Dockerfile"])
-def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, trained, tmp_path):
+def test_an_installed_copy_runs_the_main_job(
+    way, repository, programs, manual, trained, tmp_path, monkeypatch
+):
+    """Only the wheel comes with machine code, since each build of that installs Numba again."""
+    monkeypatch.setenv("SHARDMILL_PRECOMPILE", str(int(way == "wheel")))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", SHARED_CACHE["NUMBA_CACHE_DIR"])
     source = f"git+file://{repository}"
     if way == "wheel":
-        call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)
+        build = (sys.executable, "-m", "build", "--installer=uv")
+        call(*build, "--outdir", tmp_path / "dist", repository)
         (source,) = (tmp_path / "dist").glob("*.whl")
         # uv puts the wheel's dependencies in place minutes sooner, and pip then checks them.
         uv = (sys.executable, "-m", "uv", "pip", "install", "--python", programs / "python")
@@ -88,6 +93,9 @@ def test_an_installed_copy_runs_the_main_job(way, repository, programs, manual, 
 
     flags = (f"--input_file={manual}", f"--tokenizer={trained}", "--output_dir=out")
     command = (programs / "shardmill", "prepare_pretraining", *flags, "--num_workers=2")
-    summary = call(*command, cwd=tmp_path, env=os.environ | checkout_cache.VARIABLES)
+    if way == "wheel":
+        monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    summary = call(*command, cwd=tmp_path)
+    assert not list(tmp_path.glob("cache/*/*.nbc"))
     examples = json.loads((tmp_path / "out" / "meta_data.json").read_text())["train_data_size"]
     assert examples > 1000 and f"{examples:,}" in summary

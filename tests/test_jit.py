@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from shardmill import jit, jit_cache
+from shardmill import jit, jit_cache, precompile
+from tests.support import ROOT, slow
 
 HEADER = "from shardmill.jit import compiled\n"
 
@@ -36,7 +37,7 @@ def test_editing_an_imported_function_or_constant_recompiles_the_callers(tmp_pat
         program = "from own.outer import outer; print(outer())"
         printed.append(int(start(tmp_path, program).communicate()[0]))
     assert printed == [111, 112, 122, 222]
-    assert list((tmp_path / "cache").rglob("outer*.nbi"))
+    assert list((tmp_path / "cache").rglob("outer*.nbc"))
 
 
 def test_of_two_processes_that_start_together_only_one_compiles(tmp_path):
@@ -53,15 +54,24 @@ def test_of_two_processes_that_start_together_only_one_compiles(tmp_path):
 
 @pytest.fixture
 def fresh_choice():
-    yield jit_cache.cache_folder.cache_clear
-    jit_cache.cache_folder.cache_clear()
+    yield jit_cache.writable_folder.cache_clear
+    jit_cache.writable_folder.cache_clear()
 
 
 def test_a_read_only_install_caches_elsewhere_or_not_at_all(tmp_path, monkeypatch, fresh_choice):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(os, "access", lambda path, mode: str(path).startswith(str(tmp_path)))
+    monkeypatch.setattr(os, "access", lambda path, mode: tmp_path in path.parents and path.exists())
+    fresh_choice()
     assert jit.compiled(lambda: 7)() == 7
-    assert list(tmp_path.rglob("*.nbi"))
+    assert list(tmp_path.rglob("*.nbc"))
     fresh_choice()
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     assert jit.compiled(lambda: 8)() == 8
+
+
+@slow
+def test_the_loops_that_are_compiled_at_install_are_those_that_the_usual_jobs_call():
+    command = [sys.executable, "-m", "tests.signatures"]
+    listed = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert listed == precompile.SIGNATURES.read_text(), "run `make signatures`"
+    assert all(precompile.compile_line(line).is_file() for line in listed.splitlines())

@@ -15,8 +15,7 @@ import pytest
 import shardmill
 from tests import release
 from tests.conftest import unavailable
-from tests.shared_cache import checkout_cache
-from tests.support import ROOT, contents_of, objects_in, slow, upload
+from tests.support import ROOT, SHARED_CACHE, contents_of, objects_in, slow, upload
 from tests.test_beam_runner import wait_for
 
 pytestmark = slow
@@ -44,8 +43,7 @@ def test_local_workers_give_the_same_bytes_or_one_message(prism, run, corpus, tm
 def cluster(prism, tmp_path_factory):
     """The flags for workers that cannot import the checkout, and the folder for their files."""
     home, python = tmp_path_factory.mktemp("cluster"), sys._base_executable
-    variables = dict(checkout_cache.VARIABLES)
-    variables["PYTHONPATH"] += os.pathsep + sysconfig.get_path("purelib")
+    variables = SHARED_CACHE | {"PYTHONPATH": sysconfig.get_path("purelib")}
     words = [f"{name}={value}" for name, value in variables.items()]
     command = shlex.join(["exec", "env", *words, python, "-P", f"{ROOT}/tests/prism_worker.py"])
     (home / "start").write_text(f'#!/bin/sh\n{command} {home} "$@"\n')

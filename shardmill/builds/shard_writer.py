@@ -112,7 +112,7 @@ def write_part(
         with writing_shard(attempt, file, compression) as writer:
             for start in numbers[::step]:
                 batch = examples.batch(start, min(start + step, numbers.stop))
-                writer.add(*encode_records(schema, batch.columns), batch.lengths)
+                writer.add(*encode_records(schema, batch.columns, batch.lengths), batch.lengths)
                 tally.count(examples=len(batch.lengths), tokens=batch.lengths.sum(), **batch.counts)
         pieces.append({"shard": shard, **writer.entry})
     attempt.amount = len(examples)

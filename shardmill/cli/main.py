@@ -15,8 +15,9 @@ from shardmill.cli.commands import all_commands
 from shardmill.cli.help import command_help, overview
 from shardmill.cli.old.parsing import run_script, script_help
 from shardmill.cli.old.scripts import SCRIPTS
+from shardmill.config.prepare import RunOptions
 from shardmill.errors import Interrupted, ShardmillError, printable
-from shardmill.process import tune_process
+from shardmill.process import promise_local_runner, tune_process
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -30,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # Skips a last garbage collection over all libraries' objects.
     try:
         with _logging_to_stderr():
-            _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+            _dispatch(list(sys.argv[1:] if arguments is None else arguments), arguments is None)
     except ShardmillError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         return 1
@@ -53,7 +54,8 @@ def __getattr__(name: str) -> Callable[[], int]:
     return lambda: main([name, *sys.argv[1:]])
 
 
-def _dispatch(arguments: list[str]) -> None:
+def _dispatch(arguments: list[str], is_program: bool) -> None:
+    """If this `is_program`, the process does nothing after this one command."""
     name = arguments[0] if arguments else "--help"
     if name in _HELP or name == "help":
         print(overview())
@@ -71,7 +73,17 @@ def _dispatch(arguments: list[str]) -> None:
     elif _HELP.intersection(arguments):
         print(command_help(all_commands()[name]))
     else:
-        all_commands()[name].run(*flags.parse(all_commands()[name], arguments[1:]))
+        configs = flags.parse(command := all_commands()[name], arguments[1:])
+        if is_program and isinstance(options := configs[-1], RunOptions):
+            _prepare_process(options)
+        command.run(*configs)
+
+
+def _prepare_process(options: RunOptions) -> None:
+    """Saves a build's start-up the work that only other jobs need."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Otherwise a thread spins on each core.
+    if options.runner == RunOptions.runner and not options.beam_args:
+        promise_local_runner()
 
 
 class _StderrHandler(logging.Handler):

@@ -8,6 +8,7 @@ A message nests like this, each level being a tag, a size and the contents:
 Sizes come first, so one pass measures every value and a second writes it.
 """
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -27,13 +28,22 @@ _FIELD_1, _FIELD_2, _FIELD_3 = 0x0A, 0x12, 0x1A
 _LIST_TAGS = {"string": _FIELD_1, "float32": _FIELD_2, "int64": _FIELD_3}
 
 
-def encode_records(schema: Schema, columns: Mapping[str, NDArray[Any]]) -> tuple[Bytes, Ints]:
-    """Returns a batch's concatenated frames and their bounds. All columns must be padded."""
+def encode_records(
+    schema: Schema, columns: Mapping[str, NDArray[Any]], lengths: Ints | None = None
+) -> tuple[Bytes, Ints]:
+    """Returns a batch's concatenated frames and their bounds. All columns must be padded.
+
+    `lengths` has each example's number of tokens, if that is known already.
+    """
     values = [_prepared(feature, columns[feature.name]) for feature in schema]
     if len({len(rows) for rows in values}) != 1:
         raise ValueError("The columns of a batch differ in their number of examples.")
     names = [as_array(feature.name.encode()) for feature in schema]
-    counts = [_value_counts(f, rows, columns) for f, rows in zip(schema, values, strict=True)]
+    tokens = functools.cache(lambda: count_tokens(columns) if lengths is None else lengths)
+    counts = [
+        _value_counts(f, rows, columns[f.name]) if f.padded or f.dtype == "string" else tokens()
+        for f, rows in zip(schema, values, strict=True)
+    ]
     packed_sizes = [
         own if rows.dtype == np.uint8 else _varint_sizes(rows, own)
         for rows, own in zip(values, counts, strict=True)
@@ -77,13 +87,11 @@ def _prepared(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
     return np.ascontiguousarray(rows, np.int32 if rows.dtype == np.int32 else np.int64)
 
 
-def _value_counts(
-    feature: Feature, rows: NDArray[Any], columns: Mapping[str, NDArray[Any]]
-) -> Ints:
-    """Returns how many elements of each row are written."""
+def _value_counts(feature: Feature, rows: NDArray[Any], column: NDArray[Any]) -> Ints:
+    """Returns how many elements of each row are written, for a string or a padded feature."""
     if feature.dtype == "string":
-        return np.strings.str_len(columns[feature.name]).ravel().astype(np.int64)
-    return np.full(len(rows), rows.shape[1]) if feature.padded else count_tokens(columns)
+        return np.strings.str_len(column).ravel().astype(np.int64)
+    return np.full(len(rows), rows.shape[1])
 
 
 @compiled_without_refcounts

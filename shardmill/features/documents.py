@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.rng import derive, uniform
 
-_HEADER = 3
+_HEADER, _SIDE_BY_SIDE = 3, 4
 WORD_START = 1 << 30
 # A run of this many pieces may be cut in two, even if no word starts inside it.
 LONG_WORD_PIECES = 8
@@ -30,7 +30,8 @@ def pack(ids: Ids, word_starts: Bools, line_bounds: Ints, first_lines: Ints) -> 
     """
     count = len(first_lines) - 1
     packed = np.empty(_HEADER * count + len(line_bounds) + len(ids), np.int32)
-    bounds = np.zeros(count + 1, np.int64)
+    bounds, edges = np.zeros(count + 1, np.int64), np.empty(count + 1, np.int64)
+    edges[0] = line_bounds[first_lines[0]]
     for document in range(count):
         first, stop = first_lines[document], first_lines[document + 1]
         start = bounds[document]
@@ -40,14 +41,44 @@ def pack(ids: Ids, word_starts: Bools, line_bounds: Ints, first_lines: Ints) -> 
                 packed[at] = line_bounds[line + 1] - line_bounds[first]
                 at += 1
         packed[start + 2] = at - start - _HEADER
-        digest = 0
-        for place in range(line_bounds[first], line_bounds[stop]):
-            packed[at] = ids[place] + WORD_START * word_starts[place]
-            digest = derive(digest, ids[place])
-            at += 1
-        packed[start], packed[start + 1] = digest >> 32, digest
-        bounds[document + 1] = at
+        for step in range(line_bounds[stop] - line_bounds[first]):
+            place = np.uint64(line_bounds[first] + step)
+            packed[np.uint64(at + step)] = ids[place] + WORD_START * word_starts[place]
+        bounds[document + 1] = at + line_bounds[stop] - line_bounds[first]
+        edges[document + 1] = line_bounds[stop]
+    for document, digest in enumerate(_digests(ids, edges)):
+        packed[bounds[document]], packed[bounds[document] + 1] = digest >> 32, digest
     return packed[: bounds[count]], bounds
+
+
+@compiled
+def _digests(ids: Ids, bounds: Ints) -> Ints:
+    """Hashes several documents side by side, since each step of one waits for the step before."""
+    digests, started, busy = np.zeros(len(bounds) - 1, np.int64), 0, 0
+    documents, places = np.empty(_SIDE_BY_SIDE, np.int64), np.empty(_SIDE_BY_SIDE, np.int64)
+    while busy or started < len(digests):
+        while busy < _SIDE_BY_SIDE and started < len(digests):
+            documents[busy], places[busy] = started, bounds[started]
+            busy, started = busy + 1, started + 1
+        steps, shortest = len(ids), 0
+        for lane in range(busy):
+            left = bounds[documents[lane] + 1] - places[lane]
+            shortest = lane if left <= steps else shortest
+            steps = min(steps, left)
+        for lane in range(busy, _SIDE_BY_SIDE):  # A lane without a document repeats the first.
+            documents[lane], places[lane] = documents[0], places[0]
+        a, b = digests[documents[0]], digests[documents[1]]
+        c, d = digests[documents[2]], digests[documents[3]]
+        for step in range(steps):
+            a = derive(a, ids[np.uint64(places[0] + step)])
+            b = derive(b, ids[np.uint64(places[1] + step)])
+            c = derive(c, ids[np.uint64(places[2] + step)])
+            d = derive(d, ids[np.uint64(places[3] + step)])
+        for lane, digest in enumerate((a, b, c, d)):
+            digests[documents[lane]], places[lane] = digest, places[lane] + steps
+        busy -= 1
+        documents[shortest], places[shortest] = documents[busy], places[busy]
+    return digests
 
 
 @compiled_without_refcounts
@@ -98,8 +129,10 @@ def document_stats(
     for document in range(count):
         ends, tokens, _ = open_at(packed, starts[document])
         sizes[document] = len(tokens)
-        for token in tokens:
-            unknown[document] += token & ~WORD_START == unk_id
+        found = np.int32(0)
+        for place in range(len(tokens)):
+            found = np.int32(found + (np.int32(tokens[place] & ~WORD_START) == np.int32(unk_id)))
+        unknown[document] = found
         cuttable[document] = len(ends) > 1 or len(tokens) >= LONG_WORD_PIECES
         for token in tokens[1:LONG_WORD_PIECES]:
             cuttable[document] |= starts_word(token)

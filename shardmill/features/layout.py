@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
 from shardmill.features.schema import Feature, Schema
-from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
+from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts, prefetch
 from shardmill.tokenization.template import Template
 
+_PREFETCHED = 3
 _MASK = re.compile("input_mask(_[a-z])?")
 BASE_FEATURES = ("input_ids", "input_mask", "segment_ids")
 A_START, A_SIZE, B_START, B_SIZE = range(4)
@@ -104,6 +105,10 @@ def _lay_out(
     lengths = np.empty(len(sizes), np.int64)
     for number in range(len(sizes)):
         row, end = input_ids[number], 0
+        ahead = min(first + _PREFETCHED, len(segments) - 1)  # Shuffled rows lie far apart.
+        for step in range(0, 64 * (len(segments) > 0), 16):
+            prefetch(ids, segments[ahead, A_START] + step)
+            prefetch(ids, segments[ahead, B_START] + step)
         for segment in segments[first : first + sizes[number]]:
             end = _append(row, end, prefix, len(prefix))
             end = _append(row, end, ids[segment[A_START] :], segment[A_SIZE])
@@ -124,7 +129,6 @@ def _lay_out(
 @compiled_without_refcounts
 def _append(row: Ids, at: int, ids: Ids, size: int) -> int:
     """Copies the first `size` ids into `row`, and returns the next position."""
-    target = row[at:]
     for i in range(size):
-        target[i] = ids[i]
+        row[np.uint64(at + i)] = ids[i]
     return at + size

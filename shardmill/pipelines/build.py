@@ -75,6 +75,12 @@ class Build(Generic[BuildConfig]):
                 )
 
 
+def free_tokenizer_memory() -> None:
+    """Is for the stages that follow tokenizing."""
+    for tokenizer in list(_loaded.values()):
+        tokenizer.free_memory()
+
+
 def describe_build(
     command: str,
     config: OutputConfig,

@@ -11,14 +11,14 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import google_crc32c
-import pyarrow as pa
 
 from shardmill import files
+from shardmill.compression import compress, decompress
 from shardmill.config.corpus import CacheConfig
 from shardmill.config.settings import Config
 from shardmill.libraries import library_versions
 
-_CODEC, _LAYOUT = "zstd", 1
+_LAYOUT = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,10 +60,10 @@ def read_entry(path: str) -> bytes | None:
     if len(stored) < 12 or int.from_bytes(stored[:4], "little") != google_crc32c.value(stored[4:]):
         return None
     size = int.from_bytes(stored[4:12], "little")
-    return bytes(pa.decompress(memoryview(stored)[12:], size, _CODEC, asbytes=True))
+    return decompress(memoryview(stored)[12:], size)
 
 
 def write_entry(path: str, data: bytes) -> None:
     """An entry has a checksum of the rest, the size of the data, and then the compressed data."""
-    stored = len(data).to_bytes(8, "little") + pa.compress(data, _CODEC, asbytes=True)
+    stored = len(data).to_bytes(8, "little") + compress(data)
     files.publish(path, google_crc32c.value(stored).to_bytes(4, "little") + stored)

@@ -13,8 +13,9 @@ import numpy as np
 from shardmill import files
 from shardmill.errors import ShardmillError
 from shardmill.jit import Bools, Ids, Ints
-from shardmill.tokenization.batches import Texts, Tokens
+from shardmill.tokenization.batches import Texts, Tokens, flags_of
 from shardmill.tokenization.template import NO_TOKEN, Template
+from shardmill.tokenization.word_cache import WordCache
 
 CLS, SEP, MASK = "[CLS]", "[SEP]", "[MASK]"
 SETTINGS_FILE, COMBINED_FILE = "tokenizer_config.json", "tokenizer.json"
@@ -89,7 +90,7 @@ class Tokenizer(abc.ABC):
 
     def starts_of_words(self, texts: Texts, tokens: Tokens) -> Bools:
         """Marks the `tokens` of `texts` that start a word, as far as spaces show that."""
-        return self.word_starts.take(tokens.ids)
+        return flags_of(tokens.ids, self.word_starts)
 
     @abc.abstractmethod
     def normalized(self, text: str) -> str:
@@ -146,6 +147,12 @@ class Tokenizer(abc.ABC):
         """
         return self.encode_batch(texts)
 
+    def free_memory(self) -> None:
+        """Empties its caches of words, which fill again as they are used."""
+        for cache in vars(self).copy().values():
+            if isinstance(cache, WordCache):
+                cache.free_memory()
+
     def id_of(self, piece: str) -> int:
         """Returns a piece's id, or the unknown token's if there is no such piece."""
         return self._ids.get(piece, self.unk_id)
@@ -186,12 +193,16 @@ class Tokenizer(abc.ABC):
         """Returns the tokenizer's entry in a manifest."""
         return {
             "kind": self.kind,
-            "sha256": hashlib.sha256(json.dumps(self._digest_contents()).encode()).hexdigest(),
+            "sha256": self._digest,
             "vocab_size": self.vocab_size,
             "do_lower_case": self.do_lower_case,
             "strip_accents": self.strip_accents,
             **({} if self._is_like_bert else {"template": self.template.to_json()}),
         }
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        return hashlib.sha256(json.dumps(self._digest_contents()).encode()).hexdigest()
 
     def write_to(self, folder: str) -> None:
         for name, data in self.as_files().items():

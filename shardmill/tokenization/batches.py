@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
+from shardmill.simd import LANES, between, trailing_zeros
 
 _NEWLINE, _STRINGS_AT_ONCE = 10, 4096
 
@@ -63,8 +64,7 @@ class Texts:
     @classmethod
     def ending_in(cls, data: Bytes, separator: bytes) -> Self:
         """Splits `data` at a one-byte separator, and drops whatever follows the last one."""
-        ends = np.flatnonzero(data == ord(separator))
-        return cls(data, np.concatenate([[0], ends + 1])[:-1], ends)
+        return cls(data, *_split(data, ord(separator)))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -77,9 +77,15 @@ class Texts:
         batches = (self.select(slice(at, at + _STRINGS_AT_ONCE)).strings() for at in starts)
         return itertools.chain.from_iterable(batches)
 
-    def select(self, which: slice | Ints | Bools) -> "Texts":
-        edges = (np.ascontiguousarray(one[which], np.int64) for one in (self.starts, self.ends))
-        return Texts(self.data, *edges)
+    def select(self, which: slice | Ids | Ints | Bools) -> "Texts":
+        starts = np.ascontiguousarray(self.starts[which], np.int64)
+        return Texts(self.data, starts, np.ascontiguousarray(self.ends[which], np.int64))
+
+    def replaced(self, which: Ints, others: "Texts") -> "Texts":
+        """Returns a copy with the `others` in place of some texts."""
+        starts, ends, size = self.starts.copy(), self.ends.copy(), len(self.data)
+        starts[which], ends[which] = others.starts + size, others.ends + size
+        return Texts(np.concatenate([self.data, others.data]), starts, ends)
 
     def strings(self) -> list[str]:
         data = self.data.data
@@ -99,10 +105,24 @@ class Texts:
         bounds = offsets_from_lengths(self.ends - self.starts + 1)
         return Texts(_as_lines(self.data, self.starts, self.ends), bounds[:-1], bounds[1:] - 1)
 
-    def highest_bytes(self) -> Bytes:
-        highest = np.empty(len(self), np.uint8)
-        _find_highest(self.data, self.starts, self.ends, highest)
-        return highest
+
+@compiled
+def _split(data: Bytes, separator: int) -> tuple[Ints, Ints]:
+    ends, count, whole = np.empty(len(data) + 1, np.int64), 0, len(data) // LANES * LANES
+    for at in range(0, whole, LANES):
+        mask = between(data, at, separator, separator)
+        while mask:
+            ends[np.uint64(count)], count, mask = (
+                at + trailing_zeros(mask),
+                count + 1,
+                mask & mask - 1,
+            )
+    for at in range(whole, len(data)):
+        ends[count], count = at, count + (data[at] == separator)
+    starts = np.zeros(count, np.int64)
+    for text in range(1, count):
+        starts[text] = ends[text - 1] + 1
+    return starts, ends[:count].copy()
 
 
 @compiled
@@ -113,15 +133,6 @@ def _as_lines(data: Bytes, starts: Ints, ends: Ints) -> Bytes:
             lines[np.uint64(size + step)] = data[np.uint64(starts[text] + step)]
         size += ends[text] - starts[text] + 1
     return lines
-
-
-@compiled_without_refcounts
-def _find_highest(data: Bytes, starts: Ints, ends: Ints, highest: Bytes) -> None:
-    for text in range(len(starts)):
-        found = np.uint8(0)
-        for step in range(ends[text] - starts[text]):
-            found = max(found, data[np.uint64(starts[text]) + np.uint64(step)])
-        highest[text] = found
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,11 +153,41 @@ def flattened(lines: list[list[int]]) -> Tokens:
     return Tokens(np.fromiter(itertools.chain.from_iterable(lines), np.int32, bounds[-1]), bounds)
 
 
-def interleaved(chosen: Bools, tokens: Tokens, others: Tokens) -> Tokens:
-    """Merges two batches, taking the next text from `tokens` where `chosen`, else from `others`."""
-    sizes = np.empty(len(chosen), np.int64)
-    sizes[chosen], sizes[~chosen] = np.diff(tokens.bounds), np.diff(others.bounds)
-    from_tokens = np.repeat(chosen, sizes)
-    ids = np.empty(len(from_tokens), np.int32)
-    ids[from_tokens], ids[~from_tokens] = tokens.ids, others.ids
-    return Tokens(ids, offsets_from_lengths(sizes))
+def replaced(tokens: Tokens, which: Ints, others: Tokens) -> Tokens:
+    """Puts the ids of the `others` in place of those of some texts, whose numbers must ascend."""
+    if not len(which):
+        return tokens
+    ids, bounds = _splice(tokens.ids, tokens.bounds, which, others.ids, others.bounds)
+    return dataclasses.replace(tokens, ids=ids, bounds=bounds)
+
+
+@compiled
+def _splice(ids: Ids, bounds: Ints, which: Ints, others: Ids, edges: Ints) -> tuple[Ids, Ints]:
+    spliced, moved = np.empty(len(ids) + len(others), np.int32), np.empty_like(bounds)
+    size = first = 0
+    for number in range(len(which) + 1):
+        stop = which[number] if number < len(which) else len(bounds) - 1
+        for text in range(first, stop + 1):
+            moved[np.uint64(text)] = bounds[np.uint64(text)] - bounds[first] + size
+        size = append_ids(spliced, size, ids, bounds[first], bounds[stop])
+        if number < len(which):
+            size = append_ids(spliced, size, others, edges[number], edges[number + 1])
+        first = stop + 1
+    return spliced[:size], moved
+
+
+@compiled_without_refcounts
+def append_ids(out: Ids, size: int, ids: Ids, start: int, stop: int) -> int:
+    """Copies `ids[start:stop]` to `out[size:]`, and returns where that ends."""
+    for step in range(stop - start):
+        out[np.uint64(size) + np.uint64(step)] = ids[np.uint64(start) + np.uint64(step)]
+    return size + stop - start
+
+
+@compiled
+def flags_of(ids: Ids, flags: Bools) -> Bools:
+    """Returns `flags[ids]`. NumPy would first convert the ids to 64 bits."""
+    found = np.empty(len(ids), np.bool_)
+    for place in range(len(ids)):
+        found[place] = flags[np.uint64(ids[place])]
+    return found

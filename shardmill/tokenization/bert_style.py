@@ -15,7 +15,8 @@ from shardmill.errors import ShardmillError
 from shardmill.jit import Bools, Ids, Ints
 from shardmill.tokenization import offsets
 from shardmill.tokenization.base import CLS, MASK, SEP, SETTINGS_FILE, Encoding, Span, Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, interleaved, offsets_from_lengths
+from shardmill.tokenization.batch_normalizing import BatchNormalizer
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 from shardmill.tokenization.normalizing import Normalizer, Step
 from shardmill.tokenization.template import NO_TOKEN, Template
 from shardmill.tokenization.word_cache import SEPARATORS, WordCache
@@ -37,6 +38,7 @@ class BertStyleTokenizer(Tokenizer):
         self.mask_id = self._ids.get(MASK, NO_TOKEN)
         self.eos_id, pad_id = self.sep_id, self._ids.get("[PAD]", self._ids.get("<pad>", 0))
         self.template = Template.of_bert(self.cls_id, self.sep_id, pad_id)
+        self._normalize_batch = BatchNormalizer(normalizer)
         self._cache = WordCache(self._encode_words)
         self._cached_offsets = functools.lru_cache(1 << 14)(
             lambda word: self._encode_with_marks(word).offsets
@@ -88,8 +90,7 @@ class BertStyleTokenizer(Tokenizer):
 
     @functools.cached_property
     def ordinary_ids(self) -> Ids:
-        ordinary = [n for n in range(self.vocab_size) if not self._is_special(n)]
-        return np.array(ordinary, np.int32)
+        return np.flatnonzero(~self._are_special()).astype(np.int32)
 
     def decode(self, ids: Iterable[int]) -> str:
         text, raw = bytearray(), self.byte_pieces
@@ -164,11 +165,9 @@ class BertStyleTokenizer(Tokenizer):
         lines = [" ".join(text.split()) for text in texts.strings()]
         words = sum(line.count(" ") + 1 for line in lines if line)
         mixed = (word for line in lines if not line.isascii() for word in line.split())
-        non_ascii = "\n".join([*itertools.filterfalse(str.isascii, mixed), ""])
-        tokens = self._encode_lines(self._normalizer("\n".join([*lines, ""])))
-        return Tokens(
-            tokens.ids, tokens.bounds, words, int(self._normalizer.stripped(non_ascii).sum())
-        )
+        _, stripped = self._normalize_batch(Texts.of(itertools.filterfalse(str.isascii, mixed)))
+        tokens = self._encode_normalized(self._normalize_batch(Texts.of(lines))[0])
+        return Tokens(tokens.ids, tokens.bounds, words, int(stripped.sum()))
 
     def _units(self, text: str) -> Iterator[Sequence[int]]:
         """Yields the character positions of each part of `text` that is tokenized separately."""
@@ -194,16 +193,9 @@ class BertStyleTokenizer(Tokenizer):
         return first, last
 
     def _encode_words(self, words: Texts) -> tuple[Tokens, Bools]:
-        """Returns each word's ids, and whether stripping accents changed the word.
-
-        ASCII words are processed separately, because nearly every step is faster for them.
-        """
-        is_ascii = words.highest_bytes() < 0x80
-        ascii_words, others = words.select(is_ascii).lines(), words.select(~is_ascii).lines()
-        stripped = np.zeros(len(words), np.bool_)
-        stripped[~is_ascii] = self._normalizer.stripped(others)
-        both = (self._encode_lines(self._normalizer(lines)) for lines in (ascii_words, others))
-        return interleaved(is_ascii, *both), stripped
+        """Returns each word's ids, and whether stripping accents changed the word."""
+        normalized, stripped = self._normalize_batch(words)
+        return self._encode_normalized(normalized), stripped
 
     @property
     def _word_by_word(self) -> bool:
@@ -211,15 +203,15 @@ class BertStyleTokenizer(Tokenizer):
         return True
 
     @abc.abstractmethod
-    def _encode_lines(self, normalized: str) -> Tokens:
-        """Returns the ids of each line. Every line must end in a newline."""
+    def _encode_normalized(self, lines: Texts) -> Tokens:
+        """Returns the ids of each line, which has no other whitespace than spaces."""
 
     @abc.abstractmethod
     def _segment(self, normalized: str) -> list[tuple[int, Span]]:
         """Returns the ids of one line, each with its span in that line."""
 
     @abc.abstractmethod
-    def _is_special(self, token: int) -> bool: ...
+    def _are_special(self) -> Bools: ...
 
     @abc.abstractmethod
     def _model_bytes(self) -> bytes: ...

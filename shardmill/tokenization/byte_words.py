@@ -5,8 +5,8 @@ import numpy as np
 from shardmill.jit import Bools, Ints
 from shardmill.tokenization.batches import Tokens, as_array, offsets_from_lengths
 from shardmill.tokenization.characters import CJK, SCRIPTS
+from shardmill.tokenization.cjk_words import word_openings
 from shardmill.tokenization.fast_tokenizer import FastTokenizer
-from shardmill.tokenization.icu import word_breaks
 from shardmill.tokenization.replacements import code_points
 
 
@@ -29,10 +29,9 @@ class ByteAligner:
         char_starts = np.flatnonzero(data & 0xC0 != 0x80)
         if len(char_starts) != len(text):  # The vocabulary lacks some byte.
             return
-        unspaced = SCRIPTS.take(code_points(text)) >= CJK
+        unspaced = SCRIPTS.take(codes := code_points(text)) >= CJK
         unspaced[1:] |= unspaced[:-1].copy()
-        breaks, opens = word_breaks(text), np.zeros(len(data), np.bool_)
-        breaks = char_starts[breaks[unspaced[breaks]]]
+        breaks, opens = char_starts[word_openings(codes) & unspaced], np.zeros(len(data), np.bool_)
         opens[breaks[(breaks == 0) | (data[breaks - 1] != ord(" "))]] = True
         starts[places] |= opens[offsets_from_lengths(sizes)[:-1][ids != newline]]
 

@@ -56,7 +56,7 @@ def _default_strip_accents(
         return not recorded["keep_accents"], "recorded"
     if kind is WordPieceNormalizer and "do_lower_case" in recorded:
         return lower, "recorded"  # In BERT, do_lower_case also strips accents.
-    if any(map(kind.has_marks, pieces)):
+    if kind.has_marks("".join(pieces).replace("▁", "")):
         return False, "inferred: its pieces have combining marks"
     if kind is WordPieceNormalizer and not lower:
         return False, "inferred: a cased WordPiece vocabulary"

@@ -16,15 +16,15 @@ from shardmill import files
 from shardmill.jit import Bools, Ids, Ints
 from shardmill.tokenization import tokenizer_json
 from shardmill.tokenization.base import COMBINED_FILE, SETTINGS_FILE, Encoding, Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, flattened
+from shardmill.tokenization.batches import Texts, Tokens, flattened, replaced
 from shardmill.tokenization.byte_bpe import BYTE_OF
 from shardmill.tokenization.offsets import without_surrogates
 from shardmill.tokenization.spaced_words import find_spaced_words, with_spaces
 from shardmill.tokenization.special_tokens import SpecialTokens
 from shardmill.tokenization.template import NO_TOKEN
 from shardmill.tokenization.tokenizer_json import HIDING, Json, steps_of
-from shardmill.tokenization.word_cache import WordCache, find_words
-from shardmill.tokenization.word_encoder import IN_CONTEXT, WordEncoder, library_ids, replaced
+from shardmill.tokenization.word_cache import WordCache, find_words, texts_in_context
+from shardmill.tokenization.word_encoder import WordEncoder, library_ids
 from shardmill.tokenization.word_rules import splitting_of
 
 BYTE_BPE = "byte_bpe"
@@ -104,15 +104,8 @@ class FastTokenizer(Tokenizer):
             words = len(find_words(texts.data, texts.starts, texts.ends)[0])
             return dataclasses.replace(library_ids(self._library, texts.strings()), words=words)
         tokens = self._cache.encode(texts)
-        if tokens.ids.min(initial=0) != IN_CONTEXT:
-            return tokens
-        in_context = (
-            np.diff(np.searchsorted(np.flatnonzero(tokens.ids == IN_CONTEXT), tokens.bounds)) > 0
-        )
-        exact = replaced(
-            tokens, in_context, library_ids(self._library, texts.select(in_context).strings())
-        )
-        return dataclasses.replace(tokens, ids=exact.ids, bounds=exact.bounds)
+        whole = texts_in_context(tokens)
+        return replaced(tokens, whole, library_ids(self._library, texts.select(whole).strings()))
 
     def encode_with_offsets(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:
         encodings = list(map(self.encode, texts))

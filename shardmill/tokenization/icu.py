@@ -2,15 +2,16 @@
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import icu4py
 import numpy as np
 from icu4py import breakers
 
-from shardmill.jit import Ints, compiled_without_refcounts
+from shardmill.jit import Ints, call_c, compiled_without_refcounts
 
+VERSION = icu4py.icu_version_info[0]
 _WORDS, _DONE = 1, -1  # UBRK_WORD and UBRK_DONE.
 
 
@@ -41,26 +42,47 @@ def word_breaks(text: str) -> Ints:
     return breaks - np.searchsorted(np.flatnonzero(units >> 10 == 0xDC00 >> 10), breaks)
 
 
+def dictionary_data(name: str) -> bytes | None:
+    """Returns one of ICU's dictionaries for finding words, or None if icu4py hides them."""
+    if not (functions := _from_library("udata_open", "udata_getMemory", "udata_close")):
+        return None
+    (find, memory_of, close), status = functions, ctypes.c_int(0)
+    find.restype = memory_of.restype = ctypes.c_void_p
+    memory_of.argtypes = close.argtypes = (ctypes.c_void_p,)
+    if not (data := find(b"ICUDATA-brkitr", b"dict", name.encode(), ctypes.byref(status))):
+        return None
+    try:
+        start, _, _, end = (ctypes.c_int32 * 4).from_address(memory_of(data))
+        return ctypes.string_at(memory_of(data) + start, end - start)
+    finally:
+        close(data)
+
+
+def _from_library(*names: str) -> list[Any]:
+    try:
+        library = ctypes.CDLL(breakers.__file__)
+        return [library[f"{name}_{VERSION}"] for name in names]
+    except (AttributeError, OSError):
+        return []
+
+
 @functools.cache
 def _c_functions() -> tuple[Any, Any, Any] | None:
-    """Returns ICU's `ubrk_open`, `ubrk_next` and `ubrk_close`, or None if icu4py hides them."""
-    names = (f"ubrk_{name}_{icu4py.icu_version_info[0]}" for name in ("open", "next", "close"))
-    try:
-        start, advance, close = map(ctypes.CDLL(breakers.__file__).__getitem__, names)
-    except (AttributeError, OSError):
+    """Returns `ubrk_open`, the address of `ubrk_next`, and `ubrk_close`, unless they are hidden."""
+    if not (functions := _from_library("ubrk_open", "ubrk_next", "ubrk_close")):
         return None
+    start, advance, close = functions
     number, address = ctypes.c_int32, ctypes.c_uint64
     start.argtypes = number, ctypes.c_char_p, address, number, ctypes.c_void_p
-    advance.argtypes = close.argtypes = (address,)
-    start.restype, advance.restype, close.restype = address, number, None
-    return start, advance, close
+    start.restype, close.argtypes, close.restype = address, (address,), None
+    return start, ctypes.cast(advance, ctypes.c_void_p).value, close
 
 
 @compiled_without_refcounts
-def _collect_breaks(advance: Callable[[int], int], breaker: int, breaks: Ints) -> int:
+def _collect_breaks(advance: int, breaker: int, breaks: Ints) -> int:
     """Writes the end of each word into `breaks[1:]`, and returns the number of words."""
     for count in range(len(breaks) - 1):
-        breaks[count + 1] = advance(breaker)
+        breaks[count + 1] = call_c(advance, breaker)
         if breaks[count + 1] == _DONE:
             return count
     return len(breaks) - 1

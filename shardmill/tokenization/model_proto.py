@@ -26,11 +26,6 @@ def character_map_in(model: bytes) -> bytes:
     return bytes(_normalizer_spec(model).precompiled_charsmap)
 
 
-def has_standard_rules(model: bytes) -> bool:
-    """Says whether the model uses a built-in normalization rule that leaves ASCII unchanged."""
-    return _normalizer_spec(model).name in (b"nmt_nfkc", b"nfkc", b"identity")
-
-
 def is_bpe(model: bytes) -> bool:
     return _model_type(model) == _BPE
 

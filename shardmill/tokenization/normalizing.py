@@ -1,7 +1,7 @@
 """The text normalization that BERT and ALBERT apply before they look up pieces.
 
-A normalizer keeps newlines, so one call can process many words, one per line. The length of each
-character's output does not depend on its neighbours, so offsets can be mapped back to the input.
+The length of each character's output does not depend on its neighbours, so offsets can be mapped
+back to the input.
 """
 
 import dataclasses
@@ -9,10 +9,7 @@ import string
 import unicodedata
 from typing import ClassVar, Literal
 
-import numpy as np
-
-from shardmill.jit import Bools
-from shardmill.tokenization.replacements import Replacements, code_points
+from shardmill.tokenization.replacements import Replacements
 
 _IDEOGRAPHS = (
     range(0x3400, 0x4DC0),
@@ -56,14 +53,6 @@ class Normalizer:
             return False
         decomposed = unicodedata.normalize(cls._decomposition, text)
         return cls._marks(decomposed) != decomposed
-
-    def stripped(self, words: str) -> Bools:
-        """Says which words lose an accent. Each word in `words` must end in a newline."""
-        if not self.strip_accents:
-            return np.zeros(words.count("\n"), np.bool_)
-        codes = code_points(unicodedata.normalize(self._decomposition, words))
-        marks = np.cumsum(self._marks.sizes(codes) == 0)[codes == ord("\n")]
-        return np.asarray(np.diff(marks, prepend=0) > 0)
 
     def _strip(self, text: str) -> str:
         if not self.strip_accents or text.isascii():

@@ -35,14 +35,10 @@ class Replacements(dict[int, str]):
     def __call__(self, text: str) -> str:
         if len(text) < _MIN_ARRAY_CHARS:
             return text.translate(self)
-        return str(self.replace_codes(code_points(text)).data, "utf-32-le", "surrogatepass")
+        return str(self.replace_codes(code_points(text))[0].data, "utf-32-le", "surrogatepass")
 
-    def replace_codes(self, codes: Ids) -> Ids:
-        size = int(self.sizes(codes).sum())
-        return _replace(codes, self._spans, self._codes, size)
-
-    def sizes(self, codes: Ids) -> Ids:
-        """Returns the length of each code point's replacement."""
+    def replace_codes(self, codes: Ids) -> tuple[Ids, Ids]:
+        """Returns the replacements end to end, and the length of each."""
         with self._lock:
             while (sizes := _sizes(codes, self._spans)).min(initial=0) < 0:
                 for code in np.unique(codes[sizes < 0]).tolist():
@@ -51,7 +47,7 @@ class Replacements(dict[int, str]):
                     self._codes = with_capacity(self._codes, self._used + 1)
                     self._codes[start : self._used] = replacement
                     self._spans[code] = start, len(replacement)
-        return sizes
+        return _replace(codes, self._spans, self._codes, int(sizes.sum())), sizes
 
 
 @compiled

@@ -12,25 +12,29 @@ from shardmill.tokenization.base import CLS, MASK, SEP, Span
 from shardmill.tokenization.batches import (
     Texts,
     Tokens,
+    flags_of,
     flattened,
-    interleaved,
     offsets_from_lengths,
+    replaced,
 )
 from shardmill.tokenization.bert_style import BertStyleTokenizer, require_pieces
+from shardmill.tokenization.character_map import CharacterMap
 from shardmill.tokenization.model_proto import (
-    has_standard_rules,
+    USER_DEFINED,
+    character_map_in,
     is_unigram,
     piece_types_in,
     with_control_pieces,
 )
 from shardmill.tokenization.normalizing import SentencePieceNormalizer
-from shardmill.tokenization.replacements import code_points
 from shardmill.tokenization.unigram import Unigram
+from shardmill.tokenization.word_cache import WordCache, marked_in_context, texts_in_context
 
 MARKER = "\u2581"
-_LINE_SEPARATOR = "\uf8fe"  # A private-use character, which no normal form changes.
-_MIN_BATCH_CHARS = 2000
-_VISIBLE = bytes(range(ord("!"), ord("~") + 1)) + b"\n"
+_MIN_BATCH_BYTES = 2000
+_MIN_LIBRARY_BATCH = 64  # The library starts a thread for each batch.
+_CONTEXT = 2**13
+"""A cached word's ids hold in any text whose score is nearer to 0. That is some 300 tokens."""
 _SPECIAL_PIECES = (CLS, SEP, MASK, "[PAD]", "<pad>")
 
 
@@ -65,7 +69,13 @@ class SentencePiece(BertStyleTokenizer):
         return type(self)(model, normalizer, "the tokenizer")
 
     def encode_as_reference(self, texts: Texts) -> Tokens:
-        return self._encode_whole(texts)  # Ties depend on rounding errors in the preceding words.
+        """Ties depend on rounding errors in the preceding words, so they need the whole text."""
+        if not self._is_worth_compiling(texts) or not self._compiled:
+            return self._encode_whole(texts)
+        tokens = self._cache_without_ties.encode(texts)
+        lowest_totals = np.diff(tokens.bounds) * self._compiled[1].lowest_score
+        whole = np.union1d(texts_in_context(tokens), np.flatnonzero(lowest_totals < -_CONTEXT))
+        return replaced(tokens, whole, self._encode_whole(texts.select(whole)))
 
     @property
     def scores(self) -> list[float]:
@@ -113,9 +123,31 @@ class SentencePiece(BertStyleTokenizer):
         pieces[0] = pieces[0].removeprefix(MARKER)
         return [self._model.piece_to_id(piece) for piece in pieces if piece]
 
-    def _encode_lines(self, normalized: str) -> Tokens:
-        tokens = self._encode_with_model(normalized)
-        places = np.flatnonzero(self._respelled.take(tokens.ids))
+    def _encode_normalized(self, lines: Texts) -> Tokens:
+        """Encodes each line on its own, since rounding errors could break a tie differently."""
+        if not self._is_worth_compiling(lines) or not self._compiled:
+            return self._with_replacements(self._encode_with_model(lines))
+        tokens, ambiguous = self._search(lines)
+        rest = np.flatnonzero(ambiguous)
+        tokens = replaced(tokens, rest, self._encode_with_model(lines.select(rest)))
+        return self._with_replacements(tokens)
+
+    def _encode_with_model(self, lines: Texts) -> Tokens:
+        if len(lines) < _MIN_LIBRARY_BATCH:
+            return flattened(list(map(self._model.encode, lines.strings())))
+        return flattened(self._model.encode(lines.strings(), num_threads=1))
+
+    @functools.cached_property
+    def _cache_without_ties(self) -> WordCache:
+        def encode_words(words: Texts) -> tuple[Tokens, Bools]:
+            normalized, stripped = self._normalize_batch(words)
+            tokens, ambiguous = self._search(normalized, _CONTEXT)
+            return marked_in_context(self._with_replacements(tokens), ambiguous), stripped
+
+        return WordCache(encode_words)
+
+    def _with_replacements(self, tokens: Tokens) -> Tokens:
+        places = np.flatnonzero(flags_of(tokens.ids, self._respelled))
         if not len(places):
             return tokens
         spellings = flattened(
@@ -124,52 +156,33 @@ class SentencePiece(BertStyleTokenizer):
         sizes = np.ones(len(tokens.ids), np.int64)
         sizes[places] = np.diff(spellings.bounds)
         ids = np.repeat(tokens.ids, sizes)
-        ids[self._respelled.take(ids)] = spellings.ids
+        ids[flags_of(ids, self._respelled)] = spellings.ids
         return Tokens(ids, offsets_from_lengths(sizes)[tokens.bounds])
 
+    @staticmethod
+    def _is_worth_compiling(texts: Texts) -> bool:
+        return bool((texts.ends - texts.starts).sum() >= _MIN_BATCH_BYTES)
+
     @functools.cached_property
-    def _unigram(self) -> Unigram | None:
+    def _compiled(self) -> tuple[CharacterMap, Unigram] | None:
         if not (self._word_by_word and is_unigram(model := self._model_bytes())):
             return None
-        return Unigram(self.pieces, self.scores, piece_types_in(model))
+        types = piece_types_in(model)
+        symbols = (
+            one for one, kind in zip(self.pieces, types, strict=True) if kind == USER_DEFINED
+        )
+        unigram = Unigram(
+            self.pieces, self.scores, types, None if self.byte_pieces else self.unk_id
+        )
+        return CharacterMap(character_map_in(model), symbols), unigram
 
-    def _encode_with_model(self, text: str) -> Tokens:
-        """Returns the ids that SentencePiece gives for each line on its own.
-
-        Encoding the lines together could break a tie differently, because of rounding errors.
-        """
-        if (
-            len(text) < _MIN_BATCH_CHARS
-            or not self._unigram
-            or not (lines := self._normalize_lines(text))
-        ):
-            return flattened(self._model.encode(text.split("\n")[:-1], num_threads=1))
-        tokens, ambiguous = self._unigram.encode(lines)
-        if not len(numbers := np.flatnonzero(ambiguous)):
-            return tokens
-        bounds = np.append(0, np.flatnonzero(code_points(text) == ord("\n")) + 1)
-        edges = zip(bounds[numbers].tolist(), bounds[numbers + 1].tolist(), strict=True)
-        rest = flattened(self._model.encode([text[a : b - 1] for a, b in edges], num_threads=1))
-        unambiguous = Tokens(tokens.ids, tokens.bounds[np.append(~ambiguous, True)])
-        return interleaved(ambiguous, rest, unambiguous)
-
-    @functools.cached_property
-    def _keeps_ascii(self) -> bool:
-        return has_standard_rules(self._model_bytes())
-
-    def _normalize_lines(self, text: str) -> str | None:
-        """Applies the model's normalization to all lines in one call, or returns None if it cannot.
-
-        The model would remove the newlines, so a private-use character stands in for them.
-        """
-        if text.isascii() and self._keeps_ascii and _are_plain_words(text):
-            return MARKER + text.replace("\n", f"\n{MARKER}")[:-1]
-        marked = self._model.normalize(text.replace("\n", f" {_LINE_SEPARATOR} "))
-        lines = str(marked).replace(MARKER + _LINE_SEPARATOR, "\n")
-        whole = _LINE_SEPARATOR not in text and lines.count("\n") == text.count("\n")
-        # Normalized alone, a line would lose its trailing marker.
-        untrimmed = f"{MARKER}\n" in lines
-        return lines if whole and lines.endswith("\n") and not untrimmed else None
+    def _search(self, lines: Texts, context: float = 0) -> tuple[Tokens, Bools]:
+        """Returns the compiled model's ids, and flags the lines that it leaves to the library."""
+        assert self._compiled
+        character_map, unigram = self._compiled
+        codes, declined = character_map(lines)
+        tokens, ambiguous = unigram.encode(codes, len(lines), context)
+        return tokens, ambiguous | declined
 
     def _segment(self, normalized: str) -> list[tuple[int, Span]]:
         encoded = self._model.encode(normalized, return_type="offset_mapping")
@@ -191,10 +204,11 @@ class SentencePiece(BertStyleTokenizer):
     def _text_of(self, piece: str) -> str:
         return piece.lstrip(MARKER)
 
-    def _is_special(self, token: int) -> bool:
-        model = self._model
-        reserved = model.is_control(token) or model.is_unknown(token) or model.is_unused(token)
-        return bool(reserved) or self.pieces[token] in _SPECIAL_PIECES
+    def _are_special(self) -> Bools:
+        model, ids = self._model, list(range(self.vocab_size))
+        named = [piece in _SPECIAL_PIECES for piece in self.pieces]
+        kinds = model.is_control(ids), model.is_unknown(ids), model.is_unused(ids)
+        return np.array([named, *kinds], np.bool_).any(axis=0)  # type: ignore[return-value]
 
     def _digest_contents(self) -> Sequence[Any]:
         return list(zip(self.pieces, self.scores, strict=True))
@@ -204,8 +218,3 @@ class SentencePiece(BertStyleTokenizer):
 
     def _settings(self) -> dict[str, Any]:
         return {"keep_accents": not self.strip_accents, "tokenizer_class": "AlbertTokenizer"}
-
-
-def _are_plain_words(lines: str) -> bool:
-    """Says whether every line is non-empty and has only visible ASCII characters."""
-    return not lines.encode().translate(None, _VISIBLE) and "\n\n" not in f"\n{lines}"

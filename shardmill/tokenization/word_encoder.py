@@ -10,17 +10,16 @@ import tokenizers
 
 from shardmill.jit import Bools, Bytes, Ints, compiled
 from shardmill.tokenization import word_rules
-from shardmill.tokenization.batches import Texts, Tokens, flattened, interleaved
+from shardmill.tokenization.batches import Texts, Tokens, flattened, replaced
 from shardmill.tokenization.byte_bpe import ByteBpe
 from shardmill.tokenization.model_proto import NORMAL
 from shardmill.tokenization.tokenizer_json import HIDING, Json, merges_of, model_type, steps_of
 from shardmill.tokenization.unigram import Unigram
+from shardmill.tokenization.word_cache import marked_in_context
 
 CompiledModel = Callable[[Texts], tuple[Tokens, Bools]]
 """Returns the ids of normalized words, and flags those that it leaves to the library."""
 
-IN_CONTEXT = -1
-"""Stands for the ids of a word whose whole text must be tokenized."""
 _MARKER, _SPACE, _DELETE = "▁", 0x20, 0x7F
 _BPE_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
 
@@ -28,13 +27,6 @@ _BPE_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merge
 def library_ids(library: tokenizers.Tokenizer, texts: Iterable[str]) -> Tokens:
     """Encodes one text at a time, since the library's batches would start a thread on each core."""
     return flattened([library.encode(text, add_special_tokens=False).ids for text in texts])
-
-
-def replaced(tokens: Tokens, which: Bools, others: Tokens) -> Tokens:
-    """Puts the `others` in place of the marked texts' ids."""
-    sizes = np.diff(tokens.bounds)
-    kept = Tokens(tokens.ids[np.repeat(~which, sizes)], np.append(0, np.cumsum(sizes[~which])))
-    return interleaved(which, others, kept)
 
 
 class WordEncoder:
@@ -60,7 +52,7 @@ class WordEncoder:
         if self._model:
             tokens, declined = self._encode_compiled(self._model, words, others)
             rest = library_ids(self._library, words.select(declined).strings())
-            tokens = replaced(tokens, declined, rest)
+            tokens = replaced(tokens, np.flatnonzero(declined), rest)
         else:
             tokens = library_ids(self._library, words.strings())
         if self._strips_accents:
@@ -68,7 +60,7 @@ class WordEncoder:
         if self._splitting == word_rules.METASPACE:
             in_context = np.zeros(len(words), np.bool_)
             in_context[others] = list(map(self._needs_context, words.select(others).strings()))
-            tokens = replaced(tokens, in_context, flattened([[IN_CONTEXT]] * int(in_context.sum())))
+            tokens = marked_in_context(tokens, in_context)
         return tokens, stripped
 
     def normalized(self, text: str) -> str:
@@ -83,9 +75,7 @@ class WordEncoder:
             others = np.arange(len(words)) if self._ascii_table is None else others
             data = words.data if self._ascii_table is None else self._ascii_table.take(words.data)
             rest = Texts.of(map(self.normalized, words.select(others).strings()))
-            starts, ends = words.starts.copy(), words.ends.copy()
-            starts[others], ends[others] = rest.starts + len(data), rest.ends + len(data)
-            normalized = Texts(np.concatenate([data, rest.data]), starts, ends)
+            normalized = Texts(data, words.starts, words.ends).replaced(others, rest)
         tokens, declined = model(normalized)
         for texts in (words, normalized)[: 1 + bool(self._normalizer)]:
             declined |= _have_pairs(texts.data, texts.starts, texts.ends, self._openings)

@@ -7,17 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from shardmill.jit import Bytes, Ids, Ints, compiled
+from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.base import CLS, SEP, Span
 from shardmill.tokenization.batches import Texts, Tokens, as_array
 from shardmill.tokenization.bert_style import BertStyleTokenizer, require_pieces
+from shardmill.tokenization.characters import code_at
 from shardmill.tokenization.normalizing import WordPieceNormalizer
-from shardmill.tokenization.string_table import ABSENT, StringTable, slot_of
+from shardmill.tokenization.trie import NO_PIECE, ROOT, TOKEN, child, may_continue, trie_of
 
 UNK = "[UNK]"
 MAX_WORD_CHARS = 200
 _CONTINUES = "##"
-_SPACE, _NEWLINE = 32, 10
+_SPACE, _HASH = b" #"
 # Brackets are split off as punctuation, so no text can produce such a piece.
 _RESERVED = re.compile(r"\[.+\]|<.+>|")
 
@@ -42,26 +43,17 @@ class WordPiece(BertStyleTokenizer):
         return type(self)(pieces, normalizer, "the tokenizer")
 
     @functools.cached_property
-    def _vocabulary(self) -> tuple[Ids, Ints, Bytes, Ids, int]:
-        """The `StringTable` arrays of the pieces without "##", their ids, and the longest length.
+    def _trie(self) -> Ids:
+        return trie_of(self.pieces, np.arange(self.vocab_size, dtype=np.int32))
 
-        Row `n` of the ids holds string `n`'s id at the start of a word, then its id inside a word.
-        """
-        stems = Texts.of(piece.removeprefix(_CONTINUES) for piece in self._ids)
-        table = StringTable()
-        numbers = table.add(stems)
-        ids = np.full((table.size, 2), ABSENT, np.int32)
-        tokens = np.fromiter(self._ids.values(), np.int32)
-        ids[numbers, np.where(self.word_starts[tokens], 0, 1)] = tokens
-        return table.slots, table.bounds, table.keys, ids, int((stems.ends - stems.starts).max())
-
-    def _encode_lines(self, normalized: str) -> Tokens:
-        ids, _, bounds = _match(as_array(normalized.encode()), *self._vocabulary, self.unk_id)
+    def _encode_normalized(self, lines: Texts) -> Tokens:
+        ids, _, bounds = _match(lines.data, lines.starts, lines.ends, self._trie, self.unk_id)
         return Tokens(ids, bounds)
 
     def _segment(self, normalized: str) -> list[tuple[int, Span]]:
         data = as_array(f"{normalized}\n".encode())
-        ids, spans, _ = _match(data, *self._vocabulary, self.unk_id)
+        edges = np.array([0, len(data) - 1])
+        ids, spans, _ = _match(data, edges[:1], edges[1:], self._trie, self.unk_id)
         if not normalized.isascii():
             spans = (np.cumsum(data & 0xC0 != 0x80) - 1)[spans]
         return [(n, (a, b)) for n, (a, b) in zip(ids.tolist(), spans.tolist(), strict=True)]
@@ -72,8 +64,8 @@ class WordPiece(BertStyleTokenizer):
     def _text_of(self, piece: str) -> str:
         return piece.removeprefix(_CONTINUES)
 
-    def _is_special(self, token: int) -> bool:
-        return _RESERVED.fullmatch(self.pieces[token]) is not None
+    def _are_special(self) -> Bools:
+        return np.fromiter(map(bool, map(_RESERVED.fullmatch, self.pieces)), np.bool_)
 
     def _digest_contents(self) -> Sequence[Any]:
         return self.pieces
@@ -86,35 +78,40 @@ class WordPiece(BertStyleTokenizer):
 
 
 @compiled
-def _match(
-    data: Bytes, slots: Ids, bounds: Ints, keys: Bytes, ids: Ids, longest: int, unk_id: int
-) -> tuple[Ids, Ints, Ints]:
+def _match(data: Bytes, starts: Ints, ends: Ints, trie: Ids, unk_id: int) -> tuple[Ids, Ints, Ints]:
     """Returns the tokens of normalized lines, their spans in bytes, and each line's bounds."""
-    tokens = np.empty(len(data), np.int32)
-    spans = np.empty((len(data), 2), np.int64)
-    line_bounds = np.zeros(len(data) + 1, np.int64)
-    count = lines = word = chars = 0
-    for word_end in range(len(data)):
-        if data[word_end] != _SPACE and data[word_end] != _NEWLINE:
-            chars += data[word_end] & 0xC0 != 0x80
-            continue
-        before, start = count, word
-        while start < word_end:
-            token, end = ABSENT, min(word_end, start + longest)
-            while end > start and chars <= MAX_WORD_CHARS:
-                if data[end] & 0xC0 != 0x80:
-                    number = slots[slot_of(slots, bounds, keys, data, start, end)]
-                    token = ABSENT if number == ABSENT else ids[number, int(start > word)]
-                    if token != ABSENT:
-                        break
-                end -= 1
-            if token == ABSENT:  # If any part has no piece, the whole word is unknown.
-                count, token, start, end = before, unk_id, word, word_end
-            tokens[count], spans[count, 0], spans[count, 1] = token, start, end
-            count += 1
-            start = end
-        if data[word_end] == _NEWLINE:
-            lines += 1
-            line_bounds[lines] = count
-        word, chars = word_end + 1, 0
-    return tokens[:count], spans[:count], line_bounds[: lines + 1]
+    room = (ends - starts).sum()
+    tokens, spans = np.empty(room, np.int32), np.empty((room, 2), np.int64)
+    bounds, count = np.zeros(len(starts) + 1, np.int64), 0
+    continuing = child(trie, child(trie, ROOT, _HASH), _HASH)
+    for line in range(len(starts)):
+        word = starts[line]
+        while word < ends[line]:
+            word_end, chars = word, 0
+            while word_end < ends[line] and data[np.uint64(word_end)] != _SPACE:
+                word_end, chars = word_end + 1, chars + (data[np.uint64(word_end)] & 0xC0 != 0x80)
+            before, start, root = count, word, ROOT
+            while start < word_end:
+                token, end = _longest_piece(data, start, word_end, trie, root)
+                if token == NO_PIECE or chars > MAX_WORD_CHARS:  # Then the whole word is unknown.
+                    count, token, start, end = before, unk_id, word, word_end
+                tokens[count], spans[count, 0], spans[count, 1] = token, start, end
+                count, start, root = count + 1, end, continuing
+            word = word_end + 1
+        bounds[line + 1] = count
+    return tokens[:count], spans[:count], bounds
+
+
+@compiled_without_refcounts
+def _longest_piece(data: Bytes, at: int, end: int, trie: Ids, node: int) -> tuple[int, int]:
+    """Returns the id and the end of the longest piece below a node that the text starts with."""
+    token, token_end = NO_PIECE, at
+    while at < end:
+        code, at = code_at(data, at)
+        if not may_continue(trie, node, code):
+            break
+        node = child(trie, node, code)
+        found = trie[np.uint64(node), TOKEN]
+        token_end = token_end if found == NO_PIECE else at
+        token = token if found == NO_PIECE else found
+    return token, token_end

@@ -9,20 +9,21 @@ import unicodedata
 
 import numpy as np
 
-from shardmill.jit import Bools, Bytes, Ids, Ints, compiled_without_refcounts
+from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
+from shardmill.simd import LANES, between, first_lanes
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 from shardmill.tokenization.byte_words import ByteAligner
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
+from shardmill.tokenization.cjk_words import word_openings
 from shardmill.tokenization.fast_tokenizer import BYTE_BPE
-from shardmill.tokenization.icu import word_breaks
 from shardmill.tokenization.replacements import Replacements, code_points
 
 _AS_TOKENIZED, _INSIDE, _START = range(3)
 _KNOWN, _UNKNOWN, _FIRST_BYTE, _LATER_BYTE = range(4)
 # Without this limit, pieces that each span a word boundary could chain any number of words.
 _MAX_JOINED_WORDS = 4
-_FIRST_IDEOGRAPH = 0x3400
+_NEWLINE, _FIRST_IDEOGRAPH = 10, 0x3400
 _RESYNC_TOKENS, _RESYNC_CHARS = 8, 2048
 
 
@@ -33,26 +34,36 @@ def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Bool
     if tokenizer.kind == BYTE_BPE:
         _byte_aligner_for(tokenizer).correct(starts, tokens, lines)
     else:
-        _aligner_for(tokenizer).correct(starts, texts.select(lines).strings(), tokens, lines)
+        _aligner_for(tokenizer).correct(starts, texts.select(lines), tokens, lines)
     return starts
 
 
 def unspaced_lines(texts: Texts) -> Ints:
     """Returns the indices of the lines that contain a script without spaces."""
-    found = texts.highest_bytes() >= 0xE0
-    _keep_unspaced(texts.data, texts.starts, texts.ends, SCRIPTS, found)
-    return np.flatnonzero(found)
+    return np.flatnonzero(_have_unspaced(texts.data, texts.starts, texts.ends, SCRIPTS))
+
+
+@compiled
+def _have_unspaced(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes) -> Bools:
+    found = np.zeros(len(starts), np.bool_)
+    for line in range(len(starts)):
+        at, end = starts[line], ends[line]
+        while at < end and not found[line]:
+            if at + LANES < len(data) and not _unspaced_leads(data, at) & first_lanes(end - at):
+                at += LANES
+            elif data[at] & 0xC0 == 0x80:
+                at += 1
+            else:
+                code, at = code_at(data, at)
+                found[line] = scripts[code] >= CJK
+    return found
 
 
 @compiled_without_refcounts
-def _keep_unspaced(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes, found: Bools) -> None:
-    """Clears `found` for each line that has no character from a script without spaces."""
-    for line in range(len(starts)):
-        at = starts[line] if found[line] else ends[line]
-        found[line] = False
-        while at < ends[line] and not found[line]:
-            code, at = code_at(data, at)
-            found[line] = scripts[code] >= CJK
+def _unspaced_leads(data: Bytes, at: int) -> int:
+    """Marks the bytes that start U+0E00 to U+1FFF, or U+3000 and above."""
+    late_in_e0 = between(data, at, 0xE0, 0xE0) & between(data, at + 1, 0xB8, 0xBF)
+    return int(late_in_e0 | between(data, at, 0xE1, 0xE1) | between(data, at, 0xE3, 0xFF))
 
 
 class _WordAligner:
@@ -68,25 +79,18 @@ class _WordAligner:
         for token, byte in tokenizer.byte_pieces.items():
             self._kinds[token] = _LATER_BYTE if byte & 0xC0 == 0x80 else _FIRST_BYTE
 
-    def correct(self, starts: Bools, lines: list[str], tokens: Tokens, numbers: Ints) -> None:
+    def correct(self, starts: Bools, lines: Texts, tokens: Tokens, numbers: Ints) -> None:
         """Corrects `starts` in place for `lines`, whose indices in `tokens` are `numbers`."""
-        text = "\n".join([*lines, ""])
-        codes = code_points(text)
-        reached = offsets_from_lengths(self._normal_forms.sizes(codes))
-        unspaced = SCRIPTS.take(codes) >= CJK
-        unspaced[1:] |= unspaced[:-1].copy()
-        breaks = word_breaks(text)
-
-        boundaries = np.full(reached[-1] + 1, _AS_TOKENIZED, np.uint8)
-        boundaries[reached[:-1][unspaced]] = _INSIDE
-        boundaries[reached[breaks[unspaced[breaks]]]] = _START
-        opens_char = np.zeros(len(boundaries), np.bool_)
-        opens_char[reached] = True
+        codes, line_bounds = _decoded_lines(lines.data, lines.starts, lines.ends)
+        text, sizes = self._normal_forms.replace_codes(codes)
+        boundaries, opens_char = _carry_over(
+            codes, word_openings(codes), sizes, len(text), SCRIPTS, line_bounds
+        )
         _align(
-            self._normal_forms.replace_codes(codes),
+            text,
             opens_char,
             boundaries,
-            reached[offsets_from_lengths([len(line) + 1 for line in lines])],
+            line_bounds,
             tokens.ids,
             tokens.bounds[numbers],
             tokens.bounds[numbers + 1],
@@ -107,6 +111,43 @@ _byte_aligner_for = functools.lru_cache(1)(ByteAligner)
 
 def _normal_form(text: str) -> str:
     return "".join(unicodedata.normalize("NFKD", text).split())
+
+
+@compiled
+def _decoded_lines(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Ints]:
+    """Returns the lines' code points, with a newline after each line, and their bounds."""
+    codes = np.empty((ends - starts).sum() + len(starts), np.int32)
+    bounds, count = np.zeros(len(starts) + 1, np.int64), 0
+    for line in range(len(starts)):
+        at = starts[line]
+        while at < ends[line]:
+            codes[np.uint64(count)], at = code_at(data, at)
+            count += 1
+        codes[count], count = _NEWLINE, count + 1
+        bounds[line + 1] = count
+    return codes[:count], bounds
+
+
+@compiled
+def _carry_over(
+    codes: Ids, opens_word: Bools, sizes: Ids, size: int, scripts: Bytes, line_bounds: Ints
+) -> tuple[Bytes, Bools]:
+    """Returns each position's kind of boundary in the normal form, and where characters start.
+
+    It also moves `line_bounds` to that form. A character that has no form yields to a word's start.
+    """
+    boundaries, opens_char = np.zeros(size + 1, np.uint8), np.zeros(size + 1, np.bool_)
+    reached = start = 0
+    after_unspaced = False
+    for line in range(1, len(line_bounds)):
+        for at in range(start, line_bounds[line]):
+            here, unspaced = np.uint64(reached), scripts[np.uint64(codes[np.uint64(at)])] >= CJK
+            kind = (_INSIDE + opens_word[np.uint64(at)]) * (unspaced | after_unspaced)
+            boundaries[here], opens_char[here] = max(boundaries[here], kind), True
+            reached, after_unspaced = reached + sizes[np.uint64(at)], unspaced
+        start, line_bounds[line] = line_bounds[line], reached
+    opens_char[size] = True
+    return boundaries, opens_char
 
 
 @compiled_without_refcounts

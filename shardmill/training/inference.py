@@ -17,6 +17,7 @@ from shardmill.training.model_inputs import POSITION, for_devices, select
 from shardmill.training.task_model import EvalSubset, Features, Outputs, TaskModel
 
 TO_SAVE_MEMORY = "Pass a lower --eval_batch_size."
+_SORTED_BATCHES = 16  # Predictions run by length within this many batches, to save on padding.
 
 
 class ModelRunner:
@@ -48,7 +49,8 @@ class ModelRunner:
     ) -> Iterator[Outputs]:
         """Yields the outputs for a sample, or for the whole split in its order."""
         count, seed = dataclasses.astuple(sample or EvalSubset(split.examples))
-        options = LoaderOptions(batch_size=self._size, seed=seed, stop=count)
+        size = self._size * (1 if sample else _SORTED_BATCHES)
+        options = LoaderOptions(batch_size=size, seed=seed, stop=count)
 
         def batches() -> Iterator[Outputs]:
             for batch, positions in BatchReader(dataset, split, options, regroup=False).read():
@@ -61,11 +63,11 @@ class ModelRunner:
 
     def run_examples(self, examples: Examples, schema: Schema) -> Iterator[Outputs]:
         """Does the same for examples that are in no shard."""
-        count = len(examples)
+        count, size = len(examples), self._size * _SORTED_BATCHES
 
         def batches() -> Iterator[Outputs]:
-            for start in range(0, count, self._size):
-                columns = examples.batch(start, stop := min(start + self._size, count)).columns
+            for start in range(0, count, size):
+                columns = examples.batch(start, stop := min(start + size, count)).columns
                 wanted = (feature for feature in schema if feature.name in self._names)
                 batch = {
                     f.name: columns[f.name].astype(f.dtype).reshape(-1, *f.shape) for f in wanted
@@ -104,16 +106,18 @@ class ModelRunner:
     def _outputs_of(self, features: Outputs, least: int = 1) -> Outputs:
         """Runs any number of examples, and passes on the features that are not the tokens'."""
         model, count = self._model, len(features[POSITION])
+        order = np.arange(count)
+        if count > self._size:
+            order = np.argsort(-model.lengths(features).max(axis=1), kind="stable")
         results = [
-            self._run_batch(
-                {n: rows[start : start + self._size] for n, rows in features.items()}, least
-            )
-            for start in range(0, count, self._size)
+            self._run_batch({name: rows[own] for name, rows in features.items()}, least)
+            for own in np.split(order, range(self._size, count, self._size))
         ]
         hidden = set(model.token_features) - set(model.shown_features)
         passed_on = {name: rows for name, rows in features.items() if name not in hidden}
+        places = np.argsort(order)
         return passed_on | {
-            name: np.concatenate([one[name] for one in results]) for name in results[0]
+            name: np.concatenate([one[name] for one in results])[places] for name in results[0]
         }
 
     def _run_batch(self, batch: Outputs, least: int) -> Outputs:

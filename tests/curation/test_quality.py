@@ -12,9 +12,9 @@ import pytest
 from shardmill.config.quality import PRESETS, Thresholds, thresholds_of
 from shardmill.curation.quality import REASONS, apply_quality
 from shardmill.curation.quality.presets import RULES
-from shardmill.curation.quality.simd import padded
 from shardmill.curation.quality.words import CHARS, split_words
 from shardmill.errors import ShardmillError
+from shardmill.simd import padded
 from shardmill.tokenization.batches import Texts
 from tests.curation import samples
 from tests.recordings import recorded_oracle

@@ -24,7 +24,7 @@ def test_a_changed_model_differs_only_in_its_scores_and_new_pieces(kind):
         kind != "bpe",
         kind == "bpe",
     )
-    assert model_proto.has_standard_rules(model) and model_proto.character_map_in(model)
+    assert model_proto.character_map_in(model)
     rounded = model_proto.with_round_scores(model)
     assert len(rounded) == len(model)
     assert sum(old != new for old, new in zip(model, rounded, strict=True)) <= 4 * 24

@@ -145,7 +145,8 @@ def test_our_search_gives_the_librarys_ids_ties_and_all(manual, tmp_path, option
     lines = [" ".join(line.split()) for line in lines + manual.read_text().splitlines()[:3000]]
     trimmed = [line.rstrip("▁ ") for line in lines]
     words = [word for word in " ".join(lines).split() if word.isascii() and word.isprintable()]
-    for given in (trimmed, lines, [*trimmed[:500], "a \uf8fe b"], words, ["", *words[:900]]):
+    long = [" ".join(words[start : start + size]) for size in (150, 3000) for start in range(20)]
+    for given in (trimmed, lines, [*trimmed[:500], "a \uf8fe b"], words, ["", *words[:900]], long):
         expected = [
             [part for token in ids for part in tokenizer.piece_replacements.get(token, [token])]
             for ids in model.encode(given)

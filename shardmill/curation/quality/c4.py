@@ -31,9 +31,9 @@ from shardmill.curation.quality.lines import (
 )
 from shardmill.curation.quality.phrases import copy_line, find_phrases
 from shardmill.curation.quality.rules import Measures, Rule
-from shardmill.curation.quality.simd import PADDING, first_bytes
 from shardmill.curation.quality.words import split_words
 from shardmill.jit import Bytes, Ints, compiled_without_refcounts
+from shardmill.simd import PADDING, first_bytes
 from shardmill.tokenization.batches import Texts
 
 RULES = (

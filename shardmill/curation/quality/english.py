@@ -9,9 +9,9 @@ from shardmill.curation.quality.characters import (
     TERMINAL,
     UPPER,
 )
-from shardmill.curation.quality.simd import count_ones
 from shardmill.curation.quality.words import KEY, KINDS, keys_of
 from shardmill.jit import Ints, compiled_without_refcounts
+from shardmill.simd import count_ones
 
 UNKNOWN, ENGLISH, OTHER = range(3)
 

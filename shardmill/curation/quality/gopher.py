@@ -16,7 +16,9 @@ from shardmill.curation.quality.characters import (
 from shardmill.curation.quality.english import find_english
 from shardmill.curation.quality.lines import CHARS, ELLIPSIS, END, START, THREE_DOTS, Lines, trim
 from shardmill.curation.quality.rules import Measures, Rule
-from shardmill.curation.quality.simd import (
+from shardmill.curation.quality.words import split_words
+from shardmill.jit import Bytes, Ints, compiled_without_refcounts
+from shardmill.simd import (
     LANES,
     between,
     count_ones,
@@ -24,8 +26,6 @@ from shardmill.curation.quality.simd import (
     first_lanes,
     trailing_zeros,
 )
-from shardmill.curation.quality.words import split_words
-from shardmill.jit import Bytes, Ints, compiled_without_refcounts
 from shardmill.tokenization.characters import code_at
 
 _MEAN_LENGTH = "its words have {:.2f} characters on average"

@@ -14,7 +14,8 @@ from shardmill.curation.quality.characters import (
     kind_at,
     kind_before,
 )
-from shardmill.curation.quality.simd import (
+from shardmill.jit import Bytes, Ints, compiled_without_refcounts
+from shardmill.simd import (
     LANES,
     between,
     count_ones,
@@ -23,7 +24,6 @@ from shardmill.curation.quality.simd import (
     padded,
     trailing_zeros,
 )
-from shardmill.jit import Bytes, Ints, compiled_without_refcounts
 from shardmill.tokenization.batches import Texts, offsets_from_lengths
 from shardmill.tokenization.characters import code_at
 

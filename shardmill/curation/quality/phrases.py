@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from shardmill.curation.quality.simd import (
+from shardmill.jit import Bytes, compiled_without_refcounts
+from shardmill.simd import (
     LANES,
     between,
     copy_lanes,
@@ -10,7 +11,6 @@ from shardmill.curation.quality.simd import (
     resembles,
     trailing_zeros,
 )
-from shardmill.jit import Bytes, compiled_without_refcounts
 
 LOREM_IPSUM, JAVASCRIPT, CURLY_BRACKET, POLICY = 1, 2, 4, 8
 

@@ -29,8 +29,8 @@ from shardmill.curation.quality.characters import (
     kind_before,
 )
 from shardmill.curation.quality.lines import mix
-from shardmill.curation.quality.simd import between, first_bytes, first_lanes, trailing_zeros
 from shardmill.jit import Bytes, Ints, compiled_without_refcounts
+from shardmill.simd import between, first_bytes, first_lanes, trailing_zeros
 from shardmill.tokenization.batches import slices_by_size
 from shardmill.tokenization.characters import code_at
 

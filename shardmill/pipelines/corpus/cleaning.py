@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt, Stage
+from shardmill.compression import compress, decompress
 from shardmill.config.corpus import CorpusConfig
 from shardmill.dataset.folder import DatasetFolder, work_name
 from shardmill.pipelines.build import Build
@@ -25,7 +26,6 @@ from shardmill.readers.corpora.documents import Documents
 
 CLEAN = Stage("clean", "Cleaning", "bytes")
 
-_CODEC = "zstd"
 _STORED = pa.schema(
     [
         *((name, pa.large_string()) for name in ("id", "text", "url", "language", "suffix")),
@@ -44,7 +44,7 @@ def clean_slice(
             for documents in batches:
                 for split, rows in _rows_by_split(build.config, documents, reader):
                     data = rows.serialize()
-                    stored = pa.compress(data, _CODEC, asbytes=True)
+                    stored = compress(data)
                     header = [split, extent.origin.file.name, len(rows), data.size, len(stored)]
                     output.write(f"{json.dumps(header)}\n".encode() + stored)
     return reader.result()
@@ -88,7 +88,7 @@ class StoredRange:
                 if not count or seen + count <= first:
                     stream.seek(stored, io.SEEK_CUR)
                 else:
-                    data = pa.decompress(stream.read(stored), size, _CODEC)
+                    data = decompress(stream.read(stored), size)
                     rows = pa.ipc.read_record_batch(data, _STORED)
                     yield self._columns(rows[max(0, first - seen) : stop - seen].to_pydict(), file)
                 seen += count

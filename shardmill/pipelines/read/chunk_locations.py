@@ -4,14 +4,12 @@ import dataclasses
 from typing import Generic, Self, cast
 
 import numpy as np
-import pyarrow as pa
 
 from shardmill import files
+from shardmill.compression import decompress
 from shardmill.dataset.folder import DatasetFolder
 from shardmill.jit import Bools
 from shardmill.readers.chunks import ChunkedFile, Parsed
-
-CODEC = "zstd"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +42,7 @@ class ChunkLocation(Generic[Parsed]):
             stream.seek(self.offset)
             data = stream.read(self.stored)
         if self.copy:
-            data = pa.decompress(data, self.size, CODEC, asbytes=True)
+            data = decompress(data, self.size)
         parsed = self.source.parse(data, self.line)
         if not self.selection:
             return parsed

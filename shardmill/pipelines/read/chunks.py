@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import apache_beam as beam
-import pyarrow as pa
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.tally import InputIssue, Tally
+from shardmill.compression import compress
 from shardmill.config.prepare import HoldOutConfig
 from shardmill.dataset.folder import work_name
 from shardmill.files import InputFile
@@ -21,7 +21,7 @@ from shardmill.pipelines.build import Build, BuildConfig
 from shardmill.pipelines.plan.costs import StageCost, StageCosts
 from shardmill.pipelines.plan.parts import count_parts
 from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage
-from shardmill.pipelines.read.chunk_locations import CODEC, ChunkLocation
+from shardmill.pipelines.read.chunk_locations import ChunkLocation
 from shardmill.pipelines.read.hold_out import HASH, HoldOut, hold_out_here, with_groups
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers import text_files
@@ -182,7 +182,7 @@ def _store(attempt: Attempt, chunks: Iterable[Chunk]) -> dict[str, Any]:
                 if copy is None:
                     copy = work_name("copies", str(attempt.unit))
                     output = stack.enter_context(attempt.publishing(copy))
-                offset, stored = output.size, pa.compress(chunk.data, CODEC, asbytes=True)
+                offset, stored = output.size, compress(chunk.data)
                 output.write(stored)
             places.append((offset, len(stored), len(chunk.data), chunk.line))
     return {"copy": copy, "places": places}

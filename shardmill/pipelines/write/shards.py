@@ -13,7 +13,7 @@ from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.shard_writer import Part
 from shardmill.config.prepare import PrepareConfig
 from shardmill.dataset.folder import REPAIR, index_name
-from shardmill.pipelines.build import Build
+from shardmill.pipelines.build import Build, free_tokenizer_memory
 from shardmill.pipelines.plan.parts import WritePlan
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.pipelines.write.commit import commit_dataset
@@ -81,6 +81,7 @@ def _list_parts(build: Build[PrepareConfig], plan: WritePlan) -> _AllParts | dic
 def write_part(
     build: Build[PrepareConfig], attempt: Attempt, part: Part, plan: WritePlan
 ) -> dict[str, Any]:
+    free_tokenizer_memory()
     examples, schema = plan.examples(part), plan.schemas[part.split]
     result = shard_writer.write_part(attempt, part, examples, schema, build.config.compression)
     result["sidecars"] = [

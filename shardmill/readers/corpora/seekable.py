@@ -13,12 +13,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
-import pyarrow as pa
 
 from shardmill import files
+from shardmill.compression import compress, decompress
 from shardmill.readers import text_files
 
-_CODEC = "zstd"
 _LISTED = -1
 
 
@@ -39,7 +38,7 @@ def write_copy(
     """
     bounds, length = [start], 0
     for block in blocks:
-        write(stored := pa.compress(block, _CODEC, asbytes=True))
+        write(stored := compress(block))
         bounds.append(bounds[-1] + len(stored))
         length += len(block)
     write(np.array(bounds, "<i8").tobytes())
@@ -97,7 +96,7 @@ class _Copy(io.RawIOBase):
         if (key := (place, number)) != self._held:
             stored = self._stored.get(key) or self._fetch(place, number, inside)
             rest = self._pieces[place].length - number * text_files.BLOCK_BYTES
-            block = pa.decompress(stored, min(text_files.BLOCK_BYTES, rest), _CODEC, asbytes=True)
+            block = decompress(stored, min(text_files.BLOCK_BYTES, rest))
             self._held, self._block = key, memoryview(block)
         data = self._block[inside : inside + len(buffer)]
         buffer[: len(data)] = data

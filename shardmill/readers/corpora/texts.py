@@ -11,7 +11,9 @@ from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.cutting import lines_in, lines_to_cut_after
 from shardmill.readers.corpora.documents import DocumentBuilder, Documents, non_blank
 from shardmill.readers.corpora.windows import BEFORE_WIKI_DOCUMENT, BEFORE_WIKITEXT_TITLE, Passage
+from shardmill.simd import padded
 from shardmill.tokenization.batches import as_array
+from shardmill.tokenization.characters import is_valid
 
 _ENTITIES = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"'}
 _ENTITY = re.compile(b"|".join(_ENTITIES))
@@ -87,6 +89,8 @@ def without_title(text: bytes, title: bytes) -> bytes:
 def repaired_text(passage: Passage, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 with a newline added, and the repairs."""
     cuts = {"document_cut": passage.cuts_document, "line_cut": passage.cuts_line}
-    data, repairs = text_encoding.repair_utf_8(passage.data + b"\n")
+    data, repairs = passage.data + b"\n", list[tuple[str, int]]()
+    if not (data.isascii() or is_valid(padded(np.frombuffer(data, np.uint8)))):
+        data, repairs = text_encoding.repair_utf_8(data)
     repairs[:0] = [(reason, 0) for reason, made in cuts.items() if made]
     return data, [LineIssue(reason, line + number) for reason, number in repairs]

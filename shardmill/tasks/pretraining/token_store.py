@@ -8,21 +8,21 @@ one read.
 import collections
 import contextlib
 import dataclasses
-import mmap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt, ChecksumWriter
 from shardmill.builds.shuffle import Blocks
+from shardmill.compression import compress, decompress
 from shardmill.dataset.folder import DatasetFolder, work_name
 from shardmill.jit import Bools, Ids, Ints
+from shardmill.memory import own_pages
 from shardmill.tokenization.batches import as_array, offsets_from_lengths
 
-ID_BYTES, _CODEC = 4, "zstd"
+ID_BYTES = 4
 COMPRESSED_ID_BYTES = 1.8
 """About what a token takes in a compressed block."""
 
@@ -152,7 +152,7 @@ class TokenStore:
                 ):
                     # Like bytes compress better side by side.
                     planes = as_array(stream.read(size)).reshape(-1, ID_BYTES).T.tobytes()
-                    stored = pa.compress(planes, _CODEC, asbytes=True)
+                    stored = compress(planes)
                     yield number, size.to_bytes(8, "little") + stored
 
     def sizes(self, first: int, count: int) -> Ints:
@@ -177,7 +177,7 @@ def decompressed(stored: Blocks, blocks: Ints) -> tuple[Ids, Ints]:
     """Returns what `TokenStore.read` does, from the blocks that `compressed` yielded."""
 
     def restored(data: bytes | memoryview, size: int) -> bytes:
-        planes = as_array(pa.decompress(data[8:], size, _CODEC, asbytes=True))
+        planes = as_array(decompress(data[8:], size))
         return np.stack(list(planes.reshape(ID_BYTES, -1)), axis=1).tobytes()
 
     chosen = [stored[block] for block in blocks.tolist()]
@@ -187,11 +187,7 @@ def decompressed(stored: Blocks, blocks: Ints) -> tuple[Ids, Ints]:
 
 def _joined(lengths: Ints, blocks: Iterable[bytes]) -> tuple[Ids, Ints]:
     bounds = offsets_from_lengths(lengths)
-    # An anonymous mapping is returned to the system when it is freed. On the heap, arrays of this
-    # size can cause fragmentation, which raises a worker's peak memory.
-    pages = mmap.mmap(-1, max(1, bounds[-1]) * ID_BYTES, mmap.MAP_PRIVATE)
-    with contextlib.suppress(AttributeError, OSError):  # Huge pages mean fewer page faults.
-        pages.madvise(mmap.MADV_HUGEPAGE)
+    pages = own_pages(int(bounds[-1]) * ID_BYTES)
     packed = np.frombuffer(pages, np.int32, bounds[-1])
     for data in blocks:
         pages.write(data)

@@ -1,0 +1,74 @@
+"""Lists the compiled functions that the usual jobs call: `python -m tests.signatures`.
+
+`make signatures` writes that list to shardmill/signatures.txt.
+"""
+
+import contextlib
+import random
+import sys
+import tempfile
+from pathlib import Path
+from pydoc_data.topics import topics
+
+from numba import types
+
+import shardmill
+from shardmill.jit import Dispatcher
+from tests import release
+from tests.tokenizers_of_today import byte_bpe
+
+CHINESE = ["北京", "大学", "的", "学生", "今天", "，", "。", "。\n"]
+
+
+def spelled(kind):
+    """Returns an expression that Numba reads as this type."""
+    if isinstance(kind, types.BaseTuple):
+        return f"Tuple({spelled_all(kind)})"
+    if isinstance(kind, types.Array) and kind.mutable and kind.aligned and kind.layout != "F":
+        last = "::1" if kind.layout == "C" else ":"
+        return f"{spelled(kind.dtype)}[{':, ' * (kind.ndim - 1)}{last}]"
+    return repr(kind).replace("bool", "boolean")
+
+
+def spelled_all(kinds):
+    return f"({', '.join(map(spelled, kinds))}{',' * (len(kinds) == 1)})"
+
+
+def run_usual_jobs(home):
+    release.digests_of_every_task(home)
+    english, chinese = (
+        "\n\n".join(list(topics.values())[:30]),
+        random.Random(0).choices(CHINESE, k=9000),
+    )
+    (corpus := home / "text.txt").write_text(f"{english} café\n\n{''.join(chinese)}\n")
+    options = shardmill.RunOptions(num_workers=1, progress=False)
+    vocab = shardmill.VocabConfig(input_file=corpus, vocab_size=500, output_dir=home / "pieces")
+    shardmill.train_vocab(vocab, options)
+    byte_bpe().save(str(home / "tokenizer.json"))
+    (home / "long.csv").write_text("text,label\n" + "the 0000 café,a\nan object,b\n" * 300)
+    for number, name in enumerate(("vocab.txt", "pieces", "tokenizer.json")):
+        shared = {"tokenizer": home / name, "output_dir": home / f"out{number}", "overwrite": True}
+        rows = shardmill.ClassificationConfig(train_file=home / "long.csv", **shared)
+        shardmill.prepare_classification(rows, options)
+        settings = {"input_file": corpus, "masking": "dynamic", "pack": True, **shared}
+        shardmill.prepare_pretraining(shardmill.PretrainingConfig(**settings), options)
+        shardmill.verify(shardmill.VerifyConfig(data_dir=shared["output_dir"]))
+        next(iter(shardmill.open_dataset(shared["output_dir"]).loader("train", batch_size=4)))
+
+
+def main():
+    lines, for_arguments = set(), Dispatcher._compile_for_args
+
+    def recording(function, *arguments):
+        kinds, own = [function.typeof_pyval(one) for one in arguments], function.py_func
+        lines.add(f"{own.__module__}:{own.__name__} {spelled_all(kinds)}")
+        return for_arguments(function, *arguments)
+
+    Dispatcher._compile_for_args = recording
+    with tempfile.TemporaryDirectory() as home, contextlib.redirect_stdout(sys.stderr):
+        run_usual_jobs(Path(home))
+    print(*sorted(lines), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
