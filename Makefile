@@ -5,7 +5,7 @@ INSTALL := $(INSTALLER) --quiet --constraint constraints.txt
 BEAM := $(shell sed -n 's/^apache-beam==//p' constraints.txt)
 DATA ?= ../shared/data
 
-.PHONY: quickstart test lint docs oracles benchmark servers
+.PHONY: quickstart test lint docs oracles signatures benchmark servers
 
 quickstart: .venv/installed
 	mkdir -p quickstart
@@ -45,12 +45,17 @@ oracles: .venv/installed-dev
 	SHARDMILL_RECORD_ORACLES=1 SHARDMILL_TEST_EVERYTHING=1 $(BIN)/python -m pytest \
 		--numprocesses=2 --dist=loadfile $$(grep -rl '^from tests.recordings' tests --include='test_*.py')
 
+# Lists the loops that are compiled at install time.
+signatures: .venv/installed-dev
+	$(BIN)/python -m tests.signatures > shardmill/signatures.txt
+
 # Rewrites the reference tables that come from the configs and schemas.
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
 benchmark: .venv/installed-dev servers
 	$(INSTALL) --editable '.[benchmark]'
+	$(BIN)/python -m benchmarks.speed --data=$(DATA)
 	$(BIN)/python -m benchmarks.pretraining --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.dynamic --corpus=$(DATA)/corpus
 	$(BIN)/python -m benchmarks.tokenizers --text=$(DATA)/corpus/en.txt
@@ -61,7 +66,6 @@ benchmark: .venv/installed-dev servers
 	$(BIN)/python -m benchmarks.quality_rules --data=$(DATA)
 	$(BIN)/python -m benchmarks.classification --mrpc=$(DATA)/glue/MRPC
 	$(BIN)/python -m benchmarks.questions --data=$(DATA)
-	$(BIN)/python -m benchmarks.tables --data=$(DATA)/tables
 	$(BIN)/python -m benchmarks.checking --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt

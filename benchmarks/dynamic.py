@@ -62,7 +62,9 @@ class Bench:
         # Taking turns spreads a shared machine's slow spells over both sides.
         rounds = [
             (
-                float(self._peer("sentencepiece", text, tokenizer).output.split()[-1]),
+                float(
+                    self._peer("sentencepiece", text, tokenizer / "spiece.model").output.split()[-1]
+                ),
                 self._build(self.tiny, tokenizer, DYNAMIC).cpu_seconds,
                 self._build(text, tokenizer, DYNAMIC).cpu_seconds,
             )

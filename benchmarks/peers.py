@@ -1,29 +1,50 @@
 """Other ways to tokenize a corpus, each as a program: `PEER TEXT TOKENIZER SCRATCH`.
 
-`TOKENIZER` is a folder with `spiece.model` and `tokenizer.json`. The text's documents are beside
-it, as JSON Lines in two files, so that neither pipeline has to find them. Each has two processes.
+The three tokenizers take their file, run on one thread, and print the CPU-seconds of their calls
+alone. The two pipelines take a folder with a `tokenizer.json`, and have two processes. They find
+the text's documents beside it, as JSON Lines in two files.
 """
 
 import itertools
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 BATCH = 1000
 
 
-def sentencepiece(text: Path, tokenizer: Path, scratch: Path) -> None:
-    """Prints the CPU-seconds of the library's calls alone: it reads and writes nothing."""
-    from sentencepiece import SentencePieceProcessor
-
-    model, seconds = SentencePieceProcessor(model_file=str(tokenizer / "spiece.model")), 0.0
+def _time_calls(text: Path, encode: Callable[[list[str]], object]) -> None:
+    seconds = 0.0
     with text.open(encoding="utf-8") as stream:
         while lines := list(itertools.islice(stream, BATCH)):
             started = time.process_time()
-            model.encode(lines, num_threads=1)
+            encode(lines)
             seconds += time.process_time() - started
     print(seconds)
+
+
+def sentencepiece(text: Path, tokenizer: Path, scratch: Path) -> None:
+    from sentencepiece import SentencePieceProcessor
+
+    model = SentencePieceProcessor(model_file=str(tokenizer))
+    _time_calls(text, lambda lines: model.encode(lines, num_threads=1))
+
+
+def tokie(text: Path, tokenizer: Path, scratch: Path) -> None:
+    from tokie import Tokenizer
+
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # It has a thread for each core.
+    model = Tokenizer.from_json(str(tokenizer))
+    _time_calls(text, lambda lines: model.encode_batch_flat(lines, add_special_tokens=False))
+
+
+def gigatoken(text: Path, tokenizer: Path, scratch: Path) -> None:
+    from gigatoken import Tokenizer
+
+    model = Tokenizer.from_json(tokenizer.read_text(encoding="utf-8"))
+    _time_calls(text, lambda lines: model.encode_batch(lines, parallel=False))
 
 
 def datatrove(text: Path, tokenizer: Path, scratch: Path) -> None:
@@ -55,5 +76,5 @@ def datasets(text: Path, tokenizer: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     os.environ |= {"HF_HUB_OFFLINE": "1", "TOKENIZERS_PARALLELISM": "false"}
-    peers = {peer.__name__: peer for peer in (sentencepiece, datatrove, datasets)}
+    peers = {peer.__name__: peer for peer in (sentencepiece, tokie, gigatoken, datatrove, datasets)}
     peers[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -1,0 +1,1 @@
+"""The table of speeds: shardmill beside the tools that it replaces, and its own start."""

@@ -1,0 +1,57 @@
+"""Labelled rows and tables, beside BERT's and TAPAS's converters."""
+
+import sys
+from pathlib import Path
+
+from benchmarks.measuring import measure
+from benchmarks.speed.bench import Bench, Row, Rows, row
+from benchmarks.texts import write_pairs
+from tests.support import oracle
+
+PAIRS, PEER_PAIRS = 400_000, 40_000
+FILES = ["random-split-1-train", "random-split-1-dev", "test"]
+
+
+def glue(bench: Bench) -> Rows:
+    for count in (1, PEER_PAIRS, PAIRS):
+        (folder := bench.home / f"pairs-{count}").mkdir()
+        write_pairs(bench.data / "glue" / "MRPC" / "train.tsv", folder / "train.tsv", count)
+
+    def ours(count: int, vocab: Path) -> float:
+        paths = f"--data_dir={bench.home}/pairs-{count}", f"--tokenizer={vocab}"
+        return bench.build("prepare_glue", "--task_name=MRPC", *paths).cpu_seconds
+
+    def bert(count: int) -> float:
+        arguments = bench.home / f"pairs-{count}", bench.bert, f"{bench.out}.tfrecord"
+        return measure([sys.executable, "-m", "benchmarks.bert_converter", *arguments]).cpu_seconds
+
+    def rate(vocab: Path) -> float:
+        start, whole = bench.in_turns(lambda: ours(1, vocab), lambda: ours(PAIRS, vocab))
+        return bench.count("examples") / (whole - start)
+
+    bert(1)
+    theirs = PEER_PAIRS / (bert(PEER_PAIRS) - bert(1))
+    for kind, vocab in (("SentencePiece", bench.albert), ("WordPiece", bench.bert)):
+        yield row(f"MRPC, {kind}", rate(vocab), "BERT", theirs, "pairs")
+
+
+def tables(bench: Bench) -> Rows:
+    (tiny := bench.home / "table").mkdir()
+    (tiny / "t.csv").write_text("year\n1999\n")
+    (tiny / "train.tsv").write_text("question\ttable_file\tanswer_text\n2000?\tt.csv\t1999\n")
+    yield from (_tables(bench, task, tiny) for task in ("sqa", "wtq"))
+
+
+def _tables(bench: Bench, task: str, tiny: Path) -> Row:
+    def ours(folder: Path) -> float:
+        paths = f"--data_dir={folder}", f"--tokenizer={bench.bert}"
+        return bench.build("prepare_tables", f"--task_name={task}", *paths).cpu_seconds
+
+    ours(folder := bench.data / "tables" / task)
+    start, whole = bench.in_turns(lambda: ours(tiny), lambda: ours(folder))
+    job = {"task": task.upper(), "folder": folder, "files": FILES, "mend": False, "length": 512}
+    job |= {"vocab": bench.out / "tokenizer" / "vocab.txt", "output": bench.home}
+    (theirs,), count = oracle("tapas_features", {"jobs": [job]}), bench.count("inputs_read")
+    return row(
+        task.upper(), count / (whole - start), "TAPAS", count / theirs["seconds"], "questions"
+    )

@@ -1,0 +1,69 @@
+"""What more workers gain, and the part of a build that no worker shares."""
+
+import collections
+import functools
+import os
+import shutil
+import time
+from unittest import mock
+
+import shardmill
+from benchmarks.speed.bench import MB, Bench, Rows, row
+from shardmill.builds.ledger import Ledger
+
+MANY_WORKERS = 64
+
+
+def _files(bench: Bench, count: int) -> str:
+    """Returns a pattern for `count` files with 200 MB of English each."""
+    if not (folder := bench.home / f"{count}-files").exists():
+        folder.mkdir()
+        for number in range(count):
+            os.link(bench.corpus("en", 200 * MB), folder / f"{number}.txt")
+    return f"{folder}/*.txt"
+
+
+def two_workers(bench: Bench) -> Rows:
+    peaks = []
+
+    def seconds(workers: int) -> float:
+        cost = bench.pretrain(_files(bench, 16), bench.albert, "--masking=dynamic", workers=workers)
+        peaks.extend([cost.peak_mb] * (workers > 1))
+        return cost.wall_seconds
+
+    two, one = bench.in_turns(*(functools.partial(seconds, workers) for workers in (2, 1)))
+    work = f"Two workers, on 3.2 GB ({one:.0f} s for one)"
+    yield row(work, 3200 / two, "one worker", 3200 / one, "MB/s")
+    yield "Peak memory of a worker there", f"{max(peaks):.0f} MB", "", "", ""
+
+
+def serial_share(bench: Bench) -> Rows:
+    """Times each unit of a build in this process. Everything between the units is serial."""
+    for count in (1, 4, 16):
+        serial, units = _timed(bench, _files(bench, count))
+        total = serial + sum(map(sum, units))
+        # Beam deals a stage's units out in turn, and the next stage waits for the last of them.
+        longest = sum(max(sum(own[n::MANY_WORKERS]) for n in range(MANY_WORKERS)) for own in units)
+        if count > 1:  # The first build loads the code.
+            work, peer = (
+                f"The serial part, on {count / 5} GB",
+                f"the units, dealt to {MANY_WORKERS}",
+            )
+            yield row(f"{work} ({serial / total:.1%} of all)", serial, peer, longest, "s")
+
+
+def _timed(bench: Bench, pattern: str) -> tuple[float, list[list[float]]]:
+    units, once = collections.defaultdict(list), Ledger.once
+
+    def timed(ledger, stage, *arguments):
+        started = time.perf_counter()
+        receipt = once(ledger, stage, *arguments)
+        units[stage.name].append(time.perf_counter() - started)
+        return receipt
+
+    shutil.rmtree(bench.out, ignore_errors=True)
+    paths = {"input_file": pattern, "tokenizer": bench.albert, "output_dir": bench.out}
+    config, started = shardmill.PretrainingConfig(masking="dynamic", **paths), time.perf_counter()
+    with mock.patch.object(Ledger, "once", timed):
+        shardmill.prepare_pretraining(config, shardmill.RunOptions(num_workers=1, progress=False))
+    return time.perf_counter() - started - sum(map(sum, units.values())), list(units.values())
