@@ -1,9 +1,11 @@
 """`python -m benchmarks.speed --data=FOLDER`: prints the manual's table of speeds."""
 
+import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measuring import machine, parser_for
+import shardmill
+from benchmarks.measuring import machine, measure, parser_for
 from benchmarks.speed import corpora, predicting, starting, tasks, workers
 from benchmarks.speed.bench import Bench
 
@@ -25,6 +27,8 @@ def main() -> None:
     parser = parser_for(__doc__, list(SECTIONS), ram_gb=10)
     parser.add_argument("--data", type=Path, required=True, help="has corpus/, glue/ and tables/")
     arguments = parser.parse_args()
+    shardmill.tune_process()
+    measure([sys.executable, "-m", "shardmill.precompile"])
     print(
         f"{machine()}\n\n| work | shardmill | beside | its figure | ratio |\n|---|--:|---|--:|--:|"
     )

@@ -5,11 +5,13 @@ import functools
 import json
 import shutil
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
+import shardmill
 from benchmarks.languages import shared_vocabulary
 from benchmarks.measuring import SHARDMILL, Cost, measure
 from benchmarks.texts import TINY_CORPUS, fresh_copies, write_corpus
@@ -59,6 +61,13 @@ class Bench:
     def pretrain(self, text: object, tokenizer: object, *flags: str, **options) -> Cost:
         paths = f"--input_file={text}", f"--tokenizer={tokenizer}"
         return self.build("prepare_pretraining", *paths, *flags, **options)
+
+    def in_process(self, prepare: Callable, config: type, **settings: object) -> float:
+        """Returns the CPU-seconds of a build on one worker, which empties its word cache."""
+        shutil.rmtree(self.out, ignore_errors=True)
+        options, started = shardmill.RunOptions(num_workers=1, progress=False), time.process_time()
+        prepare(config(output_dir=self.out, **settings), options)
+        return time.process_time() - started
 
     def count(self, what: str) -> int:
         splits = json.loads((self.out / "meta_data.json").read_text())["splits"].values()

@@ -22,7 +22,6 @@ def beside_onnxruntime(bench: Bench) -> Rows:
     )
     lines = (bench.data / "glue" / "SST-2" / "dev.tsv").read_text().splitlines()[1 : TEXTS + 1]
     texts = [line.split("\t")[0] for line in lines]
-    shardmill.tune_process()
     model, session = (
         shardmill.load_model(MODEL),
         onnxruntime.InferenceSession(folder / "model.onnx"),

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import shardmill
 from benchmarks.measuring import measure
 from benchmarks.speed.bench import Bench, Row, Rows, row
 from benchmarks.texts import write_pairs
@@ -43,9 +44,13 @@ def tables(bench: Bench) -> Rows:
 
 
 def _tables(bench: Bench, task: str, tiny: Path) -> Row:
+    """Runs in this process, since these builds are too short to tell from a start-up's noise."""
+
     def ours(folder: Path) -> float:
-        paths = f"--data_dir={folder}", f"--tokenizer={bench.bert}"
-        return bench.build("prepare_tables", f"--task_name={task}", *paths).cpu_seconds
+        paths = {"data_dir": folder, "tokenizer": bench.bert}
+        return bench.in_process(
+            shardmill.prepare_tables, shardmill.TablesConfig, task_name=task, **paths
+        )
 
     ours(folder := bench.data / "tables" / task)
     start, whole = bench.in_turns(lambda: ours(tiny), lambda: ours(folder))

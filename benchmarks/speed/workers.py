@@ -3,7 +3,6 @@
 import collections
 import functools
 import os
-import shutil
 import time
 from unittest import mock
 
@@ -56,14 +55,14 @@ def _timed(bench: Bench, pattern: str) -> tuple[float, list[list[float]]]:
     units, once = collections.defaultdict(list), Ledger.once
 
     def timed(ledger, stage, *arguments):
-        started = time.perf_counter()
+        started = time.process_time()
         receipt = once(ledger, stage, *arguments)
-        units[stage.name].append(time.perf_counter() - started)
+        units[stage.name].append(time.process_time() - started)
         return receipt
 
-    shutil.rmtree(bench.out, ignore_errors=True)
-    paths = {"input_file": pattern, "tokenizer": bench.albert, "output_dir": bench.out}
-    config, started = shardmill.PretrainingConfig(masking="dynamic", **paths), time.perf_counter()
+    settings = {"input_file": pattern, "tokenizer": bench.albert, "masking": "dynamic"}
     with mock.patch.object(Ledger, "once", timed):
-        shardmill.prepare_pretraining(config, shardmill.RunOptions(num_workers=1, progress=False))
-    return time.perf_counter() - started - sum(map(sum, units.values())), list(units.values())
+        whole = bench.in_process(
+            shardmill.prepare_pretraining, shardmill.PretrainingConfig, **settings
+        )
+    return whole - sum(map(sum, units.values())), list(units.values())

@@ -15,7 +15,6 @@ from shardmill.tokenization.replacements import code_points
 _PARENT, _CODE, TOKEN, CHILD_BITS = range(4)
 ROOT, NO_PIECE = 0, -1
 _FREE = -1
-_CACHED_ROWS = 1 << 18  # Prefetching pays only in a larger trie.
 BLOCK = 1000
 """The number of positions for one call of `find_pieces`, whose arrays then stay in the cache."""
 DEPTHS, PLACES, _NODES = range(3)
@@ -74,7 +73,7 @@ def find_pieces(codes: Ids, first: int, stop: int, trie: Ids, found: Ids, work: 
         found[1, place] = found[2, place] = NO_PIECE
     for depth in range(len(found)):
         kept = 0
-        for number in range(count if len(trie) > _CACHED_ROWS else 0):
+        for number in range(count):
             code = codes[np.uint64(first + work[PLACES, number] + depth)]
             prefetch(trie, 4 * _first_row(trie, work[_NODES, number], code))
         for number in range(count):

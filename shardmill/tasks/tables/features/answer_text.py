@@ -20,6 +20,8 @@ def pieces_of(text: str) -> tuple[str, ...]:
 
 def normalize_wtq(text: str) -> str:
     """Normalizes text as WikiTableQuestions does: no case, accents, tags or trailing notes."""
+    if text.isascii() and text.isalnum():
+        return text.lower()
     if _ORDINARY.fullmatch(text):
         return " ".join(text.split()).lower()
     text, before = _MAY_CHANGE.sub(_plain, unicodedata.normalize("NFKD", text)), None

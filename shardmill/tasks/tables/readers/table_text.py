@@ -26,8 +26,8 @@ def as_plain_csv(text: str) -> str:
     """Leaves out a Markdown fence, titles above the header, and a line of dashes below it."""
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1] + fenced[3]
-    lines = text[:_HEAD_CHARS].split("\n")[:_SAMPLE_LINES]
-    by_line = {one: [_cells(line, one) for line in lines] for one in SEPARATORS}
+    lines = (head := text[:_HEAD_CHARS]).split("\n")[:_SAMPLE_LINES]
+    by_line = {one: [_cells(line, one) for line in lines] for one in SEPARATORS if one in head}
     samples = (SeparatedRows(one, list(filter(any, rows))[::-1]) for one, rows in by_line.items())
     best = next(iter(rank_separators(samples, 1)), None)
     if not (best and best.regularity):
@@ -61,6 +61,8 @@ def _header_line(rows: Sequence[Sequence[str]], width: int) -> int:
     """Returns the index of the first full row that has only titles above it, or else 0."""
     for number, (row, below) in enumerate(itertools.pairwise([*rows[: _MAX_TITLE_ROWS + 1], []])):
         above = list(filter(any, rows[:number]))
+        if above and _is_no_title(above[0], width):
+            break
         if not (above and len(row) == width and any(row[1:])):
             continue
         is_apart = not any(rows[number - 1])
@@ -73,3 +75,8 @@ def _header_line(rows: Sequence[Sequence[str]], width: int) -> int:
         if are_titles and (has_names or (is_apart and any(below))):
             return number
     return 0
+
+
+def _is_no_title(row: Sequence[str], width: int) -> bool:
+    is_full = len(row) == width and any(row[1:])
+    return is_full and not (row[0].startswith("# ") or is_sentence(row, ()))
