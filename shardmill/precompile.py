@@ -10,7 +10,7 @@ import pkgutil
 import shutil
 from pathlib import Path
 
-from numba.core.sigutils import normalize_signature
+from numba import types
 
 from shardmill.cores import usable_cores
 from shardmill.jit_cache import PRECOMPILED
@@ -22,7 +22,8 @@ _MAX_PROCESSES = 8
 def compile_line(line: str) -> Path | None:
     """Compiles one signature unless it is cached, and returns the file that holds it."""
     name, _, listed = line.partition(" ")
-    function, (arguments, _) = pkgutil.resolve_name(name), normalize_signature(listed)
+    function = pkgutil.resolve_name(name)
+    arguments = eval(listed, vars(types) | {"resolve": pkgutil.resolve_name})
     function.compile(arguments)
     return function.cache.find(arguments, function.targetctx.codegen())  # type: ignore[no-any-return]
 

@@ -15,13 +15,16 @@ from numba import types
 import shardmill
 from shardmill.jit import Dispatcher
 from tests import release
-from tests.tokenizers_of_today import byte_bpe
+from tests.tokenizers_of_today import saved
 
 CHINESE = ["北京", "大学", "的", "学生", "今天", "，", "。", "。\n"]
 
 
 def spelled(kind):
-    """Returns an expression that Numba reads as this type."""
+    """Returns an expression for this type."""
+    if isinstance(kind, types.BaseNamedTuple):
+        name = f"{kind.instance_class.__module__}:{kind.instance_class.__name__}"
+        return f"BaseTuple.from_types({spelled_all(kind)}, resolve('{name}'))"
     if isinstance(kind, types.BaseTuple):
         return f"Tuple({spelled_all(kind)})"
     if isinstance(kind, types.Array) and kind.mutable and kind.aligned and kind.layout != "F":
@@ -44,9 +47,9 @@ def run_usual_jobs(home):
     options = shardmill.RunOptions(num_workers=1, progress=False)
     vocab = shardmill.VocabConfig(input_file=corpus, vocab_size=500, output_dir=home / "pieces")
     shardmill.train_vocab(vocab, options)
-    byte_bpe().save(str(home / "tokenizer.json"))
+    tokenizers = "vocab.txt", "pieces", saved("roberta", home), saved("xlm-r", home)
     (home / "long.csv").write_text("text,label\n" + "the 0000 café,a\nan object,b\n" * 300)
-    for number, name in enumerate(("vocab.txt", "pieces", "tokenizer.json")):
+    for number, name in enumerate(tokenizers):
         shared = {"tokenizer": home / name, "output_dir": home / f"out{number}", "overwrite": True}
         rows = shardmill.ClassificationConfig(train_file=home / "long.csv", **shared)
         shardmill.prepare_classification(rows, options)

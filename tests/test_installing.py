@@ -74,6 +74,7 @@ def test_an_installed_copy_runs_the_main_job(
 ):
     """Only the wheel comes with machine code, since each build of that installs Numba again."""
     monkeypatch.setenv("SHARDMILL_PRECOMPILE", str(int(way == "wheel")))
+    monkeypatch.setenv("UV_CONSTRAINT", str(ROOT / "constraints.txt"))
     monkeypatch.setenv("NUMBA_CACHE_DIR", SHARED_CACHE["NUMBA_CACHE_DIR"])
     source = f"git+file://{repository}"
     if way == "wheel":
@@ -82,7 +83,7 @@ def test_an_installed_copy_runs_the_main_job(
         (source,) = (tmp_path / "dist").glob("*.whl")
         # uv puts the wheel's dependencies in place minutes sooner, and pip then checks them.
         uv = (sys.executable, "-m", "uv", "pip", "install", "--python", programs / "python")
-        call(*uv, "--constraint", ROOT / "constraints.txt", f"{source}[dataflow]")
+        call(*uv, f"{source}[dataflow]")
     pip = (programs / "python", "-m", "pip")
     call(*pip, "uninstall", "--yes", "shardmill", cwd=tmp_path)
     if way == "Dockerfile":

@@ -1,7 +1,6 @@
 """How long a small job waits, also when it is the first after installing."""
 
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -28,11 +27,10 @@ def first_job(bench: Bench) -> Rows:
     """Builds a wheel from a clean copy of the checkout, and runs that with empty caches."""
     source, installed, wheels = (bench.home / name for name in ("source", "installed", "wheels"))
     shutil.copytree(CHECKOUT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "build"))
-    building = measure([sys.executable, "-m", "build", "--wheel", "--outdir", wheels, source])
+    build = "env", f"PIP_CONSTRAINT={source}/constraints.txt", sys.executable, "-m", "build"
+    building = measure([*build, "--wheel", "--outdir", wheels, source])
     zipfile.ZipFile(next(wheels.glob("*.whl"))).extractall(installed)
-    subprocess.run(
-        [sys.executable, "-m", "compileall", "-q", installed], check=True
-    )  # As pip does.
+    measure([sys.executable, "-m", "compileall", "-q", installed])  # As pip does.
     variables = f"PYTHONPATH={installed}", f"XDG_CACHE_HOME={bench.home}"
     program = ("env", "-u", "NUMBA_CACHE_DIR", *variables, sys.executable, "-P", "-m", "shardmill")
     first, second = (
