@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import shutil
 import time
 from unittest import mock
 
@@ -55,14 +56,14 @@ def _timed(bench: Bench, pattern: str) -> tuple[float, list[list[float]]]:
     units, once = collections.defaultdict(list), Ledger.once
 
     def timed(ledger, stage, *arguments):
-        started = time.process_time()
+        started = time.perf_counter()
         receipt = once(ledger, stage, *arguments)
-        units[stage.name].append(time.process_time() - started)
+        units[stage.name].append(time.perf_counter() - started)
         return receipt
 
+    shutil.rmtree(bench.out, ignore_errors=True)
     settings = {"input_file": pattern, "tokenizer": bench.albert, "masking": "dynamic"}
     with mock.patch.object(Ledger, "once", timed):
-        whole = bench.in_process(
-            shardmill.prepare_pretraining, shardmill.PretrainingConfig, **settings
-        )
-    return whole - sum(map(sum, units.values())), list(units.values())
+        started = time.perf_counter()
+        bench.in_process(shardmill.prepare_pretraining, shardmill.PretrainingConfig, **settings)
+    return time.perf_counter() - started - sum(map(sum, units.values())), list(units.values())

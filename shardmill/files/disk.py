@@ -10,8 +10,10 @@ import shutil
 import stat
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
+from shardmill.cores import usable_cores
 from shardmill.files.base import FileStatus, Storage, changed_error
 
 ATTEMPT = re.compile(r"\.[0-9a-f]{32}\.attempt")
@@ -105,6 +107,11 @@ class Disk(Storage):
                 os.remove(path)
 
     def remove_folder(self, folder: str) -> None:
+        """Threads share the files, since freeing their space is the longest step after a build."""
+        walked = () if os.path.islink(folder) else os.walk(folder)
+        paths = [os.path.join(root, name) for root, _, names in walked for name in names]
+        with ThreadPoolExecutor(threads := usable_cores()) as pool:
+            pool.map(self.remove, (paths[n::threads] for n in range(min(threads, len(paths)))))
         shutil.rmtree(folder, ignore_errors=True)
 
 
