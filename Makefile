@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 INSTALLER ?= $(BIN)/python -m pip install --no-warn-conflicts
 # The build compiles with a Numba of its own, which must be the version that then runs.
-PINS := PIP_CONSTRAINT=constraints.txt UV_BUILD_CONSTRAINT=constraints.txt
+PINS := $(addsuffix =constraints.txt,PIP_CONSTRAINT PIP_BUILD_CONSTRAINT UV_BUILD_CONSTRAINT)
 INSTALL := $(PINS) $(INSTALLER) --quiet --constraint constraints.txt
 BEAM := $(shell sed -n 's/^apache-beam==//p' constraints.txt)
 DATA ?= ../shared/data

@@ -6,13 +6,13 @@ import runpy
 import subprocess
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-PRECOMPILES = os.environ.get("SHARDMILL_PRECOMPILE") != "0"
+# On an older Python, pip goes on to say which version is needed.
+PRECOMPILES = os.environ.get("SHARDMILL_PRECOMPILE") != "0" and sys.version_info >= (3, 11)
 # What the modules with compiled loops import.
 NEEDED = {"google-crc32c", "icu4py", "msgspec", "numba", "numpy", "pyyaml", "sentencepiece"}
 NEEDED |= {"tenacity", "tokenizers", "wcmatch", "zlib-ng"}
@@ -34,8 +34,12 @@ class BuildWithMachineCode(build_py):
 
 def build_requirements() -> list[str]:
     """They are not in pyproject.toml, so that pip builds none of them on a refused platform."""
+    if not PRECOMPILES:
+        return []
+    import tomllib
+
     listed = tomllib.loads(Path("pyproject.toml").read_text())["project"]["dependencies"]
-    return [one for one in listed if PRECOMPILES and re.split("[<>=]", one)[0] in NEEDED]
+    return [one for one in listed if re.split("[<>=]", one)[0] in NEEDED]
 
 
 runpy.run_path("shardmill/platforms.py")["require_supported_platform"]()

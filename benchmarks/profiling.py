@@ -25,9 +25,9 @@ STEPS = {
     "encoding records": ("dataset/records.py",),
     "finding words": ("tokenization/words.py",),
     "splitting sentences": ("corpora/sentences.py",),
-    "normalizing": ("normalizing.py",),
-    "the tokenizer proper": (":_encode_lines", ":_segment"),
-    "word cache and offsets": ("tokenization/base.py",),
+    "normalizing": ("normalizing.py", "character_map.py"),
+    "the tokenizer proper": (":_encode_normalized", "unigram.py", "word_encoder.py", ":_segment"),
+    "word cache and offsets": ("shardmill/tokenization/",),
     "reading": ("shardmill/readers/",),
     "making examples": ("shardmill/features/",),
     "the rest": ("ledger.py:once",),
@@ -62,24 +62,20 @@ def builds(data: Path, home: Path) -> Iterator[tuple[str, object, object]]:
     ours = albert | {"tokenizer": shared_vocabulary(data / "corpus", home / "vocab")}
     pretraining = shardmill.prepare_pretraining
     english = texts.write_corpus(data / "corpus" / "en.txt", home / "en.txt", 100 * MB)
+    roberta = albert | {"tokenizer": hf_hub_download("FacebookAI/roberta-base", "tokenizer.json")}
+    dynamic = {"masking": "dynamic"}
     for title, settings in (
-        ("English, static", {}),
-        ("the same, gzipped", {"compression": "gzip"}),
-        ("English, dynamic", {"masking": "dynamic"}),
+        ("English, static", albert),
+        ("The same, gzipped", albert | {"compression": "gzip"}),
+        ("The same, WordPiece at 128", bert | {"max_seq_length": 128}),
+        ("English, dynamic", albert | dynamic),
+        ("The same, WordPiece", bert | dynamic),
+        ("The same, byte-level BPE", roberta | dynamic),
     ):
-        yield (
-            title,
-            pretraining,
-            shardmill.PretrainingConfig(input_file=english, **albert | settings),
-        )
-    for language in ("de", "ar", "hi", "ja", "zh", "th"):
+        yield title, pretraining, shardmill.PretrainingConfig(input_file=english, **settings)
+    for language in ("ar", "hi", "ja", "zh", "th"):
         source, path = data / "corpus" / f"{language}.txt", home / f"{language}.txt"
-        path.write_text(
-            "".join(
-                copy
-                for _, copy in zip(range(4), texts.unseen_copies(source.read_text()), strict=False)
-            )
-        )
+        texts.write_corpus(source, path, 20 * MB, texts.unseen_copies)
         config = shardmill.PretrainingConfig(input_file=path, masking="dynamic", **ours)
         yield f"`{language}`, dynamic", pretraining, config
 

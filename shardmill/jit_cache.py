@@ -52,15 +52,17 @@ class FunctionCache(NullCache):
         if not (path := self.find(signature, context.codegen())):
             return None
         rtsys.initialize(context)
-        return CompileResult._rebuild(context, *pickle.loads(path.read_bytes()))
+        try:
+            parts = pickle.loads(path.read_bytes())
+        except (EOFError, pickle.UnpicklingError):  # A crash of the machine can cut a file short.
+            return None
+        return CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if (folder := writable_folder()) and not result.library.has_dynamic_globals:
             path = folder / self.file_name(signature, result.codegen)
             with contextlib.suppress(OSError):  # A full disk only means compiling again.
-                with open(unfinished := path.with_suffix(f".{os.getpid()}"), "wb") as file:
-                    file.write(_serialized(result))
-                    os.fsync(file.fileno())
+                (unfinished := path.with_suffix(f".{os.getpid()}")).write_bytes(_serialized(result))
                 unfinished.replace(path)
 
     def turn(self, signature: Any, codegen: Any) -> contextlib.AbstractContextManager[None]:

@@ -5,9 +5,9 @@ function that those jobs call, with the types of its arguments. Any other is com
 """
 
 import argparse
-import multiprocessing
 import pkgutil
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from numba import types
@@ -32,12 +32,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ship", action="store_true", help="copy the results into the package")
     ships, lines = parser.parse_args().ship, SIGNATURES.read_text().splitlines()
-    with multiprocessing.Pool(min(usable_cores(), _MAX_PROCESSES)) as pool:
-        paths = pool.map(compile_line, lines, chunksize=4)
-    for path in filter(None, paths if ships else ()):
-        PRECOMPILED.mkdir(exist_ok=True)
-        if path.parent != PRECOMPILED:
-            shutil.copy(path, PRECOMPILED)
+    with ProcessPoolExecutor(min(usable_cores(), _MAX_PROCESSES)) as pool:
+        for path in pool.map(compile_line, lines, chunksize=4):
+            if ships and path and path.parent != PRECOMPILED:
+                PRECOMPILED.mkdir(exist_ok=True)
+                shutil.copy(path, PRECOMPILED)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
-_may_tune = _stays_local = False
+_may_tune = _only_core_beam = False
 
 
 def tune_process() -> None:
@@ -24,14 +24,14 @@ def may_tune() -> bool:
     return _may_tune
 
 
-def promise_local_runner() -> None:
-    """Says that this process will use no other runner, so that most of Beam need not be loaded."""
-    global _stays_local
-    _stays_local = True
+def limit_to_core_beam() -> None:
+    """Says that this process runs only one of our own pipelines, and on the local runner."""
+    global _only_core_beam
+    _only_core_beam = True
 
 
-def stays_local() -> bool:
-    return _stays_local
+def needs_only_core_beam() -> bool:
+    return _only_core_beam
 
 
 def user_cache() -> str:

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import json
 import random
 import sys
 import tempfile
@@ -39,10 +40,8 @@ def spelled_all(kinds):
 
 def run_usual_jobs(home):
     release.digests_of_every_task(home)
-    english, chinese = (
-        "\n\n".join(list(topics.values())[:30]),
-        random.Random(0).choices(CHINESE, k=9000),
-    )
+    english = "\n\n".join([*topics.values()][:30] * 2)
+    chinese = random.Random(0).choices(CHINESE, k=9000)
     (corpus := home / "text.txt").write_text(f"{english} café\n\n{''.join(chinese)}\n")
     options = shardmill.RunOptions(num_workers=1, progress=False)
     vocab = shardmill.VocabConfig(input_file=corpus, vocab_size=500, output_dir=home / "pieces")
@@ -57,6 +56,11 @@ def run_usual_jobs(home):
         shardmill.prepare_pretraining(shardmill.PretrainingConfig(**settings), options)
         shardmill.verify(shardmill.VerifyConfig(data_dir=shared["output_dir"]))
         next(iter(shardmill.open_dataset(shared["output_dir"]).loader("train", batch_size=4)))
+    shardmill.prepare_pretraining(shardmill.PretrainingConfig(dedup="near", **settings), options)
+    asked = {"id": "1", "question": "who", "answers": [{"text": "the", "answer_start": 0}]}
+    context = " ".join(["the", *(f"{number:040}" for number in range(3000))])
+    (path := home / "squad.json").write_text(json.dumps([{"context": context, "qas": [asked]}]))
+    shardmill.prepare_squad(shardmill.SquadConfig(train_file=path, **shared), options)
 
 
 def main():

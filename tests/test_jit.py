@@ -40,6 +40,15 @@ def test_editing_an_imported_function_or_constant_recompiles_the_callers(tmp_pat
     assert list((tmp_path / "cache").rglob("outer*.nbc"))
 
 
+def test_a_cached_file_that_was_cut_short_is_compiled_again(tmp_path):
+    (tmp_path / "work.py").write_text(HEADER + "@compiled\ndef seven():\n    return 7\n")
+    for _ in range(2):
+        assert start(tmp_path, "import work; print(work.seven())").communicate()[0] == "7\n"
+        (path,) = tmp_path.glob("cache/*/seven*.nbc")
+        assert path.stat().st_size > 100
+        os.truncate(path, 100)
+
+
 def test_of_two_processes_that_start_together_only_one_compiles(tmp_path):
     source = "@compiled\ndef total(n):\n    return sum([k * k for k in range(n)])\n"
     (tmp_path / "work.py").write_text(HEADER + source)

@@ -22,10 +22,9 @@ def beside_onnxruntime(bench: Bench) -> Rows:
     )
     lines = (bench.data / "glue" / "SST-2" / "dev.tsv").read_text().splitlines()[1 : TEXTS + 1]
     texts = [line.split("\t")[0] for line in lines]
-    model, session = (
-        shardmill.load_model(MODEL),
-        onnxruntime.InferenceSession(folder / "model.onnx"),
-    )
+    model, options = shardmill.load_model(MODEL), onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # It costs CPU time.
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     by_length = sorted(texts, key=lambda text: len(tokenizer.encode(text)))
     tokenizer.enable_padding()

@@ -20,7 +20,7 @@ def small_job(bench: Bench) -> Rows:
 
     ours()
     own, theirs = bench.in_turns(ours, beam)
-    yield row("A 100 kB job, start to end", own, "importing Beam", theirs, "CPU-s")
+    yield row("A 100 kB job, start to end", own, "`import apache_beam`", theirs, "CPU-s")
 
 
 def first_job(bench: Bench) -> Rows:

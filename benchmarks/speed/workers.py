@@ -15,7 +15,7 @@ MANY_WORKERS = 64
 
 
 def _files(bench: Bench, count: int) -> str:
-    """Returns a pattern for `count` files with 200 MB of English each."""
+    """Returns a pattern for `count` links to one file. It has far more words than the cache."""
     if not (folder := bench.home / f"{count}-files").exists():
         folder.mkdir()
         for number in range(count):

@@ -1,6 +1,6 @@
 """Chooses and configures Beam's runner, and runs a pipeline. No other package knows the runner."""
 
-from shardmill.beam_runner.quiet import quiet_beam  # isort: skip  It must be first to import Beam.
+from shardmill.beam_runner import importing  # isort: skip  # noqa: F401  It must import Beam first.
 
 import argparse
 
@@ -13,6 +13,7 @@ from shardmill.beam_runner.flink import Flink
 from shardmill.beam_runner.local import Local
 from shardmill.beam_runner.mailbox import with_error_reporting
 from shardmill.beam_runner.prism import Prism, on_all_workers
+from shardmill.beam_runner.quiet import quiet_beam
 from shardmill.config.prepare import RunOptions
 
 __all__ = ["beam_parser", "choose_runner", "on_all_workers", "with_error_reporting"]

@@ -16,10 +16,12 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from shardmill.beam_runner.base import Runner, run_pipeline
+from shardmill.beam_runner.importing import CORE_ONLY
 from shardmill.beam_runner.inline import InlineRunner
 from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX
 from shardmill.cores import usable_cores
 from shardmill.errors import MachineError, decode_error, encode_error
+from shardmill.process import needs_only_core_beam
 
 _POLL_SECONDS, _SHUTDOWN_SECONDS = 0.05, 2
 WORKER_DIED = MachineError(
@@ -63,6 +65,7 @@ def _worker_command(mailbox: str, own: str | None) -> str:
         f"{MAILBOX}={mailbox}",
         f"PYTHONPATH={os.pathsep.join(sys.path)}",
         "OPENBLAS_NUM_THREADS=1",
+        *[f"{CORE_ONLY}=1"] * needs_only_core_beam(),
     )
     worker = own or shlex.join(
         ["env", *variables, sys.executable, "-P", "-m", f"{__package__}.worker"]

@@ -17,7 +17,7 @@ from shardmill.cli.old.parsing import run_script, script_help
 from shardmill.cli.old.scripts import SCRIPTS
 from shardmill.config.prepare import RunOptions
 from shardmill.errors import Interrupted, ShardmillError, printable
-from shardmill.process import promise_local_runner, tune_process
+from shardmill.process import limit_to_core_beam, tune_process
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -75,15 +75,16 @@ def _dispatch(arguments: list[str], is_program: bool) -> None:
     else:
         configs = flags.parse(command := all_commands()[name], arguments[1:])
         if is_program and isinstance(options := configs[-1], RunOptions):
-            _prepare_process(options)
+            _prepare_process(configs[0], options)
         command.run(*configs)
 
 
-def _prepare_process(options: RunOptions) -> None:
+def _prepare_process(config: object, options: RunOptions) -> None:
     """Saves a build's start-up the work that only other jobs need."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Otherwise a thread spins on each core.
-    if options.runner == RunOptions.runner and not options.beam_args:
-        promise_local_runner()
+    is_built_in = type(config).__module__.startswith("shardmill.")
+    if is_built_in and options.runner == RunOptions.runner and not options.beam_args:
+        limit_to_core_beam()
 
 
 class _StderrHandler(logging.Handler):

@@ -76,7 +76,7 @@ class Build(Generic[BuildConfig]):
 
 
 def free_tokenizer_memory() -> None:
-    """Is for the stages that follow tokenizing."""
+    """Empties this process's word caches, which the stages after tokenizing do not need."""
     for tokenizer in list(_loaded.values()):
         tokenizer.free_memory()
 

@@ -19,7 +19,7 @@ from shardmill.tokenization.batch_normalizing import BatchNormalizer
 from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 from shardmill.tokenization.normalizing import Normalizer, Step
 from shardmill.tokenization.template import NO_TOKEN, Template
-from shardmill.tokenization.word_cache import SEPARATORS, WordCache
+from shardmill.tokenization.word_cache import SEPARATORS, WordCache, find_words
 
 _WORD = re.compile(f"[^{SEPARATORS}]+")
 _MAX_CACHED_WORD_CHARS = 32
@@ -163,11 +163,10 @@ class BertStyleTokenizer(Tokenizer):
     def _encode_whole(self, texts: Texts) -> Tokens:
         """Tokenizes each text as a whole, without the word cache."""
         lines = [" ".join(text.split()) for text in texts.strings()]
-        words = sum(line.count(" ") + 1 for line in lines if line)
-        mixed = (word for line in lines if not line.isascii() for word in line.split())
-        _, stripped = self._normalize_batch(Texts.of(itertools.filterfalse(str.isascii, mixed)))
+        words = Texts(texts.data, *find_words(texts.data, texts.starts, texts.ends)[:2])
+        _, stripped = self._normalize_batch(words)
         tokens = self._encode_normalized(self._normalize_batch(Texts.of(lines))[0])
-        return Tokens(tokens.ids, tokens.bounds, words, int(stripped.sum()))
+        return Tokens(tokens.ids, tokens.bounds, len(words), int(stripped.sum()))
 
     def _units(self, text: str) -> Iterator[Sequence[int]]:
         """Yields the character positions of each part of `text` that is tokenized separately."""

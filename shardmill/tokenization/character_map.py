@@ -13,7 +13,7 @@ from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_re
 from shardmill.tokenization.batches import Texts, as_array
 from shardmill.tokenization.characters import SCRIPTS, code_at
 from shardmill.tokenization.replacements import code_points
-from shardmill.tokenization.unigram import END, MARKER
+from shardmill.tokenization.unigram import END, MARKER_CODE
 
 Units = NDArray[np.uint32]
 
@@ -72,14 +72,14 @@ def _append(
     while at < end:
         rule_end, value = _longest_rule(units, data, at, end)
         code, at = code_at(data, at)
-        if not rule_end and code != _SPACE and code != MARKER:
-            codes[np.uint64(count)] = MARKER
+        if not rule_end and code != _SPACE and code != MARKER_CODE:
+            codes[np.uint64(count)] = MARKER_CODE
             codes[np.uint64(count + opens_word)] = code
             count, opens_word = count + opens_word + 1, False
         elif (
             protected[min(code, _LAST_CODE)]
             or value >= len(replacements)
-            or (not rule_end and code == MARKER)
+            or (not rule_end and code == MARKER_CODE)
         ):
             return -1
         elif not rule_end:
@@ -88,10 +88,10 @@ def _append(
             at, code = rule_end, 0
             while replacements[value]:
                 before, (code, value) = code, code_at(replacements, value)
-                if code == MARKER or code == before == _SPACE or count + end - at + 3 > limit:
+                if code == MARKER_CODE or code == before == _SPACE or count + end - at + 3 > limit:
                     return -1
                 if code != _SPACE:
-                    codes[count], codes[count + opens_word] = MARKER, min(code, _LAST_CODE)
+                    codes[count], codes[count + opens_word] = MARKER_CODE, min(code, _LAST_CODE)
                     count += opens_word + 1
                 opens_word = code == _SPACE
     return count

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from shardmill.jit import Ids, Ints, compiled, compiled_without_refcounts
 
-Units = NDArray[np.uint16]
+Utf16 = NDArray[np.uint16]
 
 _FIRST_RUN, _FIRST_VALUE, _FINAL, _LONGEST_LIST = 0x30, 0x40, 0x8000, 5
 _MOST_UNITS = 256
 
 
 @compiled
-def words_in(units: Units) -> tuple[Ids, Ints, Ids]:
+def words_in(units: Utf16) -> tuple[Ids, Ints, Ids]:
     """Returns the words' UTF-16 units, their bounds, and each word's value."""
     codes, bounds, values = [np.int32(0)][:0], [0], [np.int32(0)][:0]
     word = np.empty(_MOST_UNITS, np.int32)
@@ -59,7 +59,7 @@ def words_in(units: Units) -> tuple[Ids, Ints, Ids]:
 
 
 @compiled_without_refcounts
-def _number(units: Units, at: int, lead: int, two_units: int, three_units: int) -> tuple[int, int]:
+def _number(units: Utf16, at: int, lead: int, two_units: int, three_units: int) -> tuple[int, int]:
     """Reads the rest of a number of one to three units. Returns it, and the next position."""
     if lead < two_units:
         return int(np.int64(lead)), at

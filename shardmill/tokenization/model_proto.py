@@ -12,6 +12,7 @@ NORMAL, CONTROL, USER_DEFINED = 1, 3, 4
 """The values of SentencePiece's piece type enum that we use."""
 _UNIGRAM, _BPE = 1, 2
 _SCORE_STEPS = 256
+_STOCK_RULES = (b"nmt_nfkc", b"nfkc", b"nmt_nfkc_cf", b"nfkc_cf", b"identity")
 # The two specs are declared as bytes, because parsing and saving them would reorder their fields.
 _MESSAGES = {
     "Model": "pieces*:Piece trainer_spec:bytes normalizer_spec:bytes",
@@ -24,6 +25,11 @@ _MESSAGES = {
 
 def character_map_in(model: bytes) -> bytes:
     return bytes(_normalizer_spec(model).precompiled_charsmap)
+
+
+def has_stock_rules(model: bytes) -> bool:
+    """Says whether it normalizes in one of SentencePiece's own ways, which never span a space."""
+    return _normalizer_spec(model).name in _STOCK_RULES
 
 
 def is_bpe(model: bytes) -> bool:

@@ -22,13 +22,14 @@ from shardmill.tokenization.character_map import CharacterMap
 from shardmill.tokenization.model_proto import (
     USER_DEFINED,
     character_map_in,
+    has_stock_rules,
     is_unigram,
     piece_types_in,
     with_control_pieces,
 )
 from shardmill.tokenization.normalizing import SentencePieceNormalizer
 from shardmill.tokenization.unigram import Unigram
-from shardmill.tokenization.word_cache import WordCache, marked_in_context, texts_in_context
+from shardmill.tokenization.word_cache import IN_CONTEXT, WordCache, marked_in_context, texts_with
 
 MARKER = "\u2581"
 _MIN_BATCH_BYTES = 2000
@@ -70,11 +71,13 @@ class SentencePiece(BertStyleTokenizer):
 
     def encode_as_reference(self, texts: Texts) -> Tokens:
         """Ties depend on rounding errors in the preceding words, so they need the whole text."""
-        if not self._is_worth_compiling(texts) or not self._compiled:
+        if not (self._is_worth_compiling(texts) and self._compiled and self._has_stock_rules):
             return self._encode_whole(texts)
         tokens = self._cache_without_ties.encode(texts)
+        # An unknown token can stand for any number of characters, and each adds to the score.
+        doubtful = texts_with(tokens, (tokens.ids == IN_CONTEXT) | (tokens.ids == self.unk_id))
         lowest_totals = np.diff(tokens.bounds) * self._compiled[1].lowest_score
-        whole = np.union1d(texts_in_context(tokens), np.flatnonzero(lowest_totals < -_CONTEXT))
+        whole = np.union1d(doubtful, np.flatnonzero(lowest_totals < -_CONTEXT))
         return replaced(tokens, whole, self._encode_whole(texts.select(whole)))
 
     @property
@@ -136,6 +139,10 @@ class SentencePiece(BertStyleTokenizer):
         if len(lines) < _MIN_LIBRARY_BATCH:
             return flattened(list(map(self._model.encode, lines.strings())))
         return flattened(self._model.encode(lines.strings(), num_threads=1))
+
+    @functools.cached_property
+    def _has_stock_rules(self) -> bool:
+        return has_stock_rules(self._model_bytes())
 
     @functools.cached_property
     def _cache_without_ties(self) -> WordCache:

@@ -19,7 +19,7 @@ from shardmill.tokenization.trie import BLOCK, DEPTHS, NO_PIECE, PLACES, find_pi
 
 Floats = NDArray[np.float64]
 
-END, MARKER = -1, 0x2581
+END, MARKER_CODE = -1, 0x2581
 """In the code points to search, `END` follows each line, and one more follows them all."""
 _AMBIGUOUS = -2
 _UNDECIDED, _IMPOSSIBLE = 1e15, -1e30
@@ -85,11 +85,11 @@ def _marked(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes) -> tuple[Ids,
     for word in range(len(starts)):
         at, end, first = starts[word], ends[word], count
         at += at < end and data[at] == _SPACE
-        codes[count], count, irregular[word] = MARKER, count + 1, at == end
+        codes[count], count, irregular[word] = MARKER_CODE, count + 1, at == end
         while at < end:
             code, at = code_at(data, at)
             codes[count], count = code, count + 1
-            irregular[word] |= scripts[code] == SPACE or code == MARKER
+            irregular[word] |= scripts[code] == SPACE or code == MARKER_CODE
         count = first if irregular[word] else count
         codes[count], count = END, count + 1
     codes[count] = END

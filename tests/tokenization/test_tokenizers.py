@@ -154,6 +154,22 @@ def test_our_search_gives_the_librarys_ids_ties_and_all(manual, tmp_path, option
         assert lists_of(tokenizer.encode_as_reference(Texts.of(given))) == expected
 
 
+def test_a_batchs_size_changes_neither_ids_nor_counts(albert, manual, tmp_path):
+    (rules := tmp_path / "rules.tsv").write_text("20 2C\t2C\n")  # It drops a space before a comma.
+    symbols = ["[CLS]", "[SEP]", "[MASK]"]
+    own = foreign_model(manual, tmp_path, control_symbols=symbols, normalization_rule_tsv=rules)
+    for source, text in (
+        (own, "yes , the cat"),
+        (albert, "prix\xa0: 10\xa0€ café\u3000été"),
+        (albert, "中" * 3000 + " 68442"),  # Rounding after the unknown characters decides a tie.
+    ):
+        tokenizer = load_tokenizer(source)
+        one, many = (tokenizer.encode_as_reference(Texts.of([text] * n)) for n in (1, 500))
+        expected = tokenizer._model.encode(tokenizer._normalizer(text))
+        assert lists_of(one) + lists_of(many) == [expected] * 501
+        assert (many.words, many.stripped_words) == (500 * one.words, 500 * one.stripped_words)
+
+
 def test_offsets_in_a_batch_are_those_of_encode(either_tokenizer):
     rng = random.Random(0)
     parts = [
