@@ -49,6 +49,7 @@ oracles: .venv/installed-dev
 
 # Lists the loops that are compiled at install time.
 signatures: .venv/installed-dev
+	$(BIN)/python -m tests.signatures > /dev/null
 	$(BIN)/python -m tests.signatures > shardmill/signatures.txt
 
 # Rewrites the reference tables that come from the configs and schemas.

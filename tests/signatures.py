@@ -1,6 +1,6 @@
 """Lists the compiled functions that the usual jobs call: `python -m tests.signatures`.
 
-`make signatures` writes that list to shardmill/signatures.txt.
+A run that compiles misses those that other loops call too, so `make signatures` runs this twice.
 """
 
 import contextlib
@@ -58,7 +58,7 @@ def run_usual_jobs(home):
         next(iter(shardmill.open_dataset(shared["output_dir"]).loader("train", batch_size=4)))
     shardmill.prepare_pretraining(shardmill.PretrainingConfig(dedup="near", **settings), options)
     asked = {"id": "1", "question": "who", "answers": [{"text": "the", "answer_start": 0}]}
-    context = " ".join(["the", *(f"{number:040}" for number in range(3000))])
+    context = " ".join(["the", *(f"{number:040}" for number in range(40_000))])
     (path := home / "squad.json").write_text(json.dumps([{"context": context, "qas": [asked]}]))
     shardmill.prepare_squad(shardmill.SquadConfig(train_file=path, **shared), options)
 

@@ -79,8 +79,9 @@ def test_a_read_only_install_caches_elsewhere_or_not_at_all(tmp_path, monkeypatc
 
 
 @slow
-def test_the_loops_that_are_compiled_at_install_are_those_that_the_usual_jobs_call():
+def test_the_loops_that_the_usual_jobs_call_are_compiled_at_install_time():
     command = [sys.executable, "-m", "tests.signatures"]
     listed = subprocess.check_output(command, cwd=ROOT, text=True)
-    assert listed == precompile.SIGNATURES.read_text(), "run `make signatures`"
-    assert all(precompile.compile_line(line).is_file() for line in listed.splitlines())
+    kept = precompile.SIGNATURES.read_text().splitlines()
+    assert listed and set(listed.splitlines()) <= set(kept), "run `make signatures`"
+    assert all(precompile.compile_line(line).is_file() for line in kept)
