@@ -42,7 +42,9 @@ def run_usual_jobs(home):
     release.digests_of_every_task(home)
     english = "\n\n".join([*topics.values()][:30] * 2)
     chinese = random.Random(0).choices(CHINESE, k=9000)
-    (corpus := home / "text.txt").write_text(f"{english} café\n\n{''.join(chinese)}\n")
+    long_words = " ".join(f"{number:040}" for number in range(3000))
+    text = f"{english} café\n{long_words}\n\n{''.join(chinese)}\n"
+    (corpus := home / "text.txt").write_text(text)
     options = shardmill.RunOptions(num_workers=1, progress=False)
     vocab = shardmill.VocabConfig(input_file=corpus, vocab_size=500, output_dir=home / "pieces")
     shardmill.train_vocab(vocab, options)
@@ -58,8 +60,7 @@ def run_usual_jobs(home):
         next(iter(shardmill.open_dataset(shared["output_dir"]).loader("train", batch_size=4)))
     shardmill.prepare_pretraining(shardmill.PretrainingConfig(dedup="near", **settings), options)
     asked = {"id": "1", "question": "who", "answers": [{"text": "the", "answer_start": 0}]}
-    context = " ".join(["the", *(f"{number:040}" for number in range(40_000))])
-    (path := home / "squad.json").write_text(json.dumps([{"context": context, "qas": [asked]}]))
+    (path := home / "squad.json").write_text(json.dumps([{"context": "the end", "qas": [asked]}]))
     shardmill.prepare_squad(shardmill.SquadConfig(train_file=path, **shared), options)
 
 

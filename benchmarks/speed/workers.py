@@ -27,19 +27,19 @@ def two_workers(bench: Bench) -> Rows:
     peaks = []
 
     def seconds(workers: int) -> float:
-        cost = bench.pretrain(_files(bench, 16), bench.albert, "--masking=dynamic", workers=workers)
+        cost = bench.pretrain(_files(bench, 10), bench.albert, "--masking=dynamic", workers=workers)
         peaks.extend([cost.peak_mb] * (workers > 1))
         return cost.wall_seconds
 
     two, one = bench.in_turns(*(functools.partial(seconds, workers) for workers in (2, 1)))
-    work = f"Two workers, on 3.2 GB ({one:.0f} s for one)"
-    yield row(work, 3200 / two, "one worker", 3200 / one, "MB/s")
+    work = f"Two workers, on 2 GB ({one:.0f} s for one)"
+    yield row(work, 2000 / two, "one worker", 2000 / one, "MB/s")
     yield "Peak memory of a worker there", f"{max(peaks):.0f} MB", "", "", ""
 
 
 def serial_share(bench: Bench) -> Rows:
     """Times each unit of a build in this process. Everything between the units is serial."""
-    for count in (1, 4, 16):
+    for count in (1, 3, 10):
         serial, units = _timed(bench, _files(bench, count))
         total = serial + sum(map(sum, units))
         # Beam deals a stage's units out in turn, and the next stage waits for the last of them.

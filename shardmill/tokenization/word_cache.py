@@ -21,6 +21,7 @@ IN_CONTEXT = -1
 """Stands for the ids of a word whose whole text must be tokenized."""
 _IS_SEPARATOR = np.isin(np.arange(256), list(SEPARATORS.encode()))
 _CHUNK_SIZE = 1 << 16
+_FIRST_ROWS = 1 << 13  # A small job is done sooner than the system would zero the whole table.
 _NO_IDS, _NO_WORDS = np.zeros(SPARE_IDS, np.int32), np.zeros(0, np.bool_)
 
 
@@ -62,9 +63,10 @@ class WordCache:
         )
 
     def free_memory(self) -> None:
-        """Forgets all words. A fresh table takes no memory until it is used."""
+        """Forgets all words, and goes back to a small table."""
         with self._lock:
-            self._table, self._long_words = word_rows.empty_table(self._rows), StringTable()
+            self._table = word_rows.empty_table(min(self._rows, _FIRST_ROWS))
+            self._long_words, self._asked = StringTable(), 0
             self._overflow: Ids = np.empty(0, np.int32)
             self._overflow_used = 0
 
@@ -72,6 +74,9 @@ class WordCache:
         """The bounds say how many ids precede each of the `first_words`."""
         with self._lock:
             try:
+                if self._asked <= _FIRST_ROWS < min(self._rows, self._asked + len(words)):
+                    self._table = word_rows.empty_table(self._rows)
+                self._asked += len(words)
                 if self._long_words.key_bytes + 4 * self._overflow_used > self._max_bytes:
                     self._clear()
                 long = word_rows.needing_numbers(words.starts, words.ends)
