@@ -5,7 +5,8 @@ import ctypes
 import os
 from collections.abc import Iterator
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
+_BATCH_BYTES = 32 << 20
 
 _may_tune = _only_core_beam = False
 
@@ -43,9 +44,24 @@ def keep_freed_memory() -> None:
 
     A step on a CPU otherwise spends half its time waiting for the system to zero fresh pages.
     """
-    if _may_tune and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+    if _may_tune:
         for option, value in ((_M_TRIM_THRESHOLD, 2**31 - 1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
-            mallopt(option, value)
+            _call_glibc("mallopt", option, value)
+
+
+def keep_batch_memory() -> None:
+    """Does the same, for only as much as one batch of a build takes. The process must be ours."""
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, _BATCH_BYTES)
+    _call_glibc("mallopt", _M_TRIM_THRESHOLD, 2 * _BATCH_BYTES)
+
+
+def return_freed_memory() -> None:
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if function := getattr(ctypes.CDLL(None), name, None):
+        function(*arguments)
 
 
 @contextlib.contextmanager

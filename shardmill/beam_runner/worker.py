@@ -12,6 +12,7 @@ from apache_beam.runners.worker import sdk_worker_main
 
 from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX
 from shardmill.garbage_collection import collecting_rarely
+from shardmill.process import keep_batch_memory
 
 
 def _serve() -> None:
@@ -25,6 +26,7 @@ def _serve() -> None:
         os._exit(0)
 
     threading.Thread(target=exit_with_driver, daemon=True).start()
+    keep_batch_memory()
     gc.freeze()  # The libraries' objects are never freed, so the collector can skip them.
     logging.disable()  # Failures reach the driver as exceptions, but Beam would print them too.
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere), collecting_rarely():

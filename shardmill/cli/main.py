@@ -17,7 +17,7 @@ from shardmill.cli.old.parsing import run_script, script_help
 from shardmill.cli.old.scripts import SCRIPTS
 from shardmill.config.prepare import RunOptions
 from shardmill.errors import Interrupted, ShardmillError, printable
-from shardmill.process import limit_to_core_beam, tune_process
+from shardmill.process import keep_batch_memory, limit_to_core_beam, tune_process
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -80,8 +80,9 @@ def _dispatch(arguments: list[str], is_program: bool) -> None:
 
 
 def _prepare_process(config: object, options: RunOptions) -> None:
-    """Saves a build's start-up the work that only other jobs need."""
+    """Sets this process up for a build, and for nothing else."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Otherwise a thread spins on each core.
+    keep_batch_memory()
     is_built_in = type(config).__module__.startswith("shardmill.")
     if is_built_in and options.runner == RunOptions.runner and not options.beam_args:
         limit_to_core_beam()

@@ -57,6 +57,8 @@ class TextPairs:
         return cls(*(arrays[field.name] for field in dataclasses.fields(cls)))
 
     def select(self, wanted: Bools) -> Self:
+        if wanted.all():
+            return self
         ids, *by_row = vars(self).values()
         kept_ids = ids[np.repeat(wanted, self.sizes.sum(axis=1))]
         return type(self)(kept_ids, *(column[wanted] for column in by_row))

@@ -12,6 +12,7 @@ from shardmill.dataset.folder import BUILD, TOKENIZER, DatasetFolder
 from shardmill.errors import MachineError
 from shardmill.files import InputFile
 from shardmill.libraries import library_versions
+from shardmill.process import return_freed_memory
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.loading import read_tokenizer
 from shardmill.tokenization.template import Template
@@ -79,6 +80,7 @@ def free_tokenizer_memory() -> None:
     """Empties this process's word caches, which the stages after tokenizing do not need."""
     for tokenizer in list(_loaded.values()):
         tokenizer.free_memory()
+    return_freed_memory()
 
 
 def describe_build(

@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
+import numpy as np
+
 from shardmill import text_encoding
 from shardmill.errors import ShardmillError, quoted_list
 from shardmill.files import InputFile
@@ -111,7 +113,7 @@ def cut_text(
         pending += block
         if size := whole_rows(pending, line):
             yield Chunk(pending[:size], line, offset if text.verbatim else None)
-            offset, line = offset + size, line + pending.count(b"\n", 0, size)
+            offset, line = offset + size, line + count_of(b"\n", memoryview(pending)[:size])
             pending = pending[size:]
         elif len(pending) > limit:
             raise ShardmillError(
@@ -131,3 +133,8 @@ def repair_utf8(data: bytes, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 that ends with a newline, and the lines that needed repair."""
     data, repairs = text_encoding.repair_utf_8(data if data.endswith(b"\n") else data + b"\n")
     return data, [LineIssue(reason, line + number) for reason, number in repairs]
+
+
+def count_of(byte: bytes, data: bytes | memoryview) -> int:
+    """Does as `bytes.count`, several times faster on a whole chunk."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))

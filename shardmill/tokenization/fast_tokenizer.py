@@ -23,7 +23,7 @@ from shardmill.tokenization.spaced_words import find_spaced_words, with_spaces
 from shardmill.tokenization.special_tokens import SpecialTokens
 from shardmill.tokenization.template import NO_TOKEN
 from shardmill.tokenization.tokenizer_json import HIDING, Json, steps_of
-from shardmill.tokenization.word_cache import IN_CONTEXT, WordCache, find_words, texts_with
+from shardmill.tokenization.word_cache import WordCache, find_words, texts_in_context
 from shardmill.tokenization.word_encoder import WordEncoder, library_ids
 from shardmill.tokenization.word_rules import splitting_of
 
@@ -104,7 +104,7 @@ class FastTokenizer(Tokenizer):
             words = len(find_words(texts.data, texts.starts, texts.ends)[0])
             return dataclasses.replace(library_ids(self._library, texts.strings()), words=words)
         tokens = self._cache.encode(texts)
-        whole = texts_with(tokens, tokens.ids == IN_CONTEXT)
+        whole = texts_in_context(tokens)
         return replaced(tokens, whole, library_ids(self._library, texts.select(whole).strings()))
 
     def encode_with_offsets(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:

@@ -29,7 +29,7 @@ from shardmill.tokenization.model_proto import (
 )
 from shardmill.tokenization.normalizing import SentencePieceNormalizer
 from shardmill.tokenization.unigram import Unigram
-from shardmill.tokenization.word_cache import IN_CONTEXT, WordCache, marked_in_context, texts_with
+from shardmill.tokenization.word_cache import WordCache, marked_in_context, texts_in_context
 
 MARKER = "\u2581"
 _MIN_BATCH_BYTES = 2000
@@ -74,10 +74,8 @@ class SentencePiece(BertStyleTokenizer):
         if not (self._is_worth_compiling(texts) and self._compiled and self._has_stock_rules):
             return self._encode_whole(texts)
         tokens = self._cache_without_ties.encode(texts)
-        # An unknown token can stand for any number of characters, and each adds to the score.
-        doubtful = texts_with(tokens, (tokens.ids == IN_CONTEXT) | (tokens.ids == self.unk_id))
         lowest_totals = np.diff(tokens.bounds) * self._compiled[1].lowest_score
-        whole = np.union1d(doubtful, np.flatnonzero(lowest_totals < -_CONTEXT))
+        whole = np.union1d(texts_in_context(tokens), np.flatnonzero(lowest_totals < -_CONTEXT))
         return replaced(tokens, whole, self._encode_whole(texts.select(whole)))
 
     @property

@@ -63,6 +63,7 @@ class Unigram:
         """Returns the ids of normalized lines, and flags the ambiguous ones, which get no ids.
 
         The results also hold after other words, if their score is no further than `context` from 0.
+        With a `context`, a run of unknown characters is flagged, so no id is below `lowest_score`.
         """
         model = self._trie, self._scores, self._in_pieces, self._unk_id
         searched = _search(codes, *model)
@@ -163,6 +164,8 @@ def _trace(
             step, lead = steps[np.uint64(at)], min(lead, leads[np.uint64(at)])
             ids[np.uint64(count)] = token = step & 0xFFFFFFFF
             count += (token != unk_id) | (previous != unk_id)
+            if context and token == previous == unk_id:
+                lead = 0
             at, previous = at + (step >> 32), token
         largest = context + abs(best[start]) + 2 * (at - start) * highest_score
         ambiguous[line] = lead <= (at - start + 1) * _ROUNDING * largest

@@ -118,9 +118,9 @@ def marked_in_context(tokens: Tokens, words: Bools) -> Tokens:
     return replaced(tokens, which, marks)
 
 
-def texts_with(tokens: Tokens, chosen: Bools) -> Ints:
-    """Returns the numbers of the texts that have any of the `chosen` tokens."""
-    return np.unique(np.searchsorted(tokens.bounds, np.flatnonzero(chosen), "right") - 1)
+def texts_in_context(tokens: Tokens) -> Ints:
+    """Returns the numbers of the texts that have such a word."""
+    return np.unique(np.searchsorted(tokens.bounds, np.flatnonzero(tokens.ids < 0), "right") - 1)
 
 
 @compiled

@@ -17,10 +17,11 @@ from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.rows import parse_json_lines
 from shardmill.readers.corpora.sentences import language_of, split_sentences
 from shardmill.readers.corpora.serializing import restored, serialized
-from shardmill.readers.corpora.texts import parse_text, parse_wiki
+from shardmill.readers.corpora.texts import joined, parse_text, parse_wiki
 from shardmill.readers.corpora.windows import Passage
 
 _WINDOW = f"{corpus_files.WINDOW_BYTES >> 10} KiB"
+_PLAIN_TEXT = (corpus_files.SENTENCES, corpus_files.PARAGRAPHS, corpus_files.LINES)
 REPAIRS = {
     "invalid_utf8": "Bytes that are not valid text were removed; try --encoding. Lines repaired",
     "windows_1252": "Text that is not UTF-8 was read as Windows-1252; name any other as "
@@ -59,7 +60,9 @@ def read_filtered(extent: Extent, config: ReadingConfig) -> Iterator[Documents]:
         return map(restored, stored.split(b"\n")[:-1])
 
     read = functools.partial(cached, cache) if cache else cleaned
-    return _numbered(map(read, _batches(extent, config)))
+    # The cache's keys, and the order in which drops are listed, follow the windows.
+    may_join = origin.format in _PLAIN_TEXT and not (cache or config.keeps_funnel)
+    return _numbered(map(read, _batches(extent, config, may_join)))
 
 
 def _numbered(batches: Iterable[Iterable[Documents]]) -> Iterator[Documents]:
@@ -72,7 +75,7 @@ def _numbered(batches: Iterable[Iterable[Documents]]) -> Iterator[Documents]:
             yield documents.shifted(before)
 
 
-def _batches(extent: Extent, config: ReadingConfig) -> Iterator[_Batch]:
+def _batches(extent: Extent, config: ReadingConfig, may_join: bool = False) -> Iterator[_Batch]:
     origin = extent.origin
     config = config.for_source(origin.file.split)
     finish: Callable[[Any], Documents] = _unwrapped if config.unwrap else lambda found: found
@@ -90,7 +93,8 @@ def _batches(extent: Extent, config: ReadingConfig) -> Iterator[_Batch]:
         from shardmill.readers.corpora.columnar import read_parquet  # Slow to import.
 
         return map(of_rows, read_parquet(extent, items_of(config.text_field)))
-    return map(of_passage, windows.passages_of(extent))
+    passages = windows.passages_of(extent)
+    return map(of_passage, joined(passages) if may_join else passages)
 
 
 def _parsed(passage: Passage, origin: CorpusFile, config: ReadingConfig) -> Iterable[Documents]:

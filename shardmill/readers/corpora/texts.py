@@ -1,7 +1,8 @@
 """Reads documents from plain text, and from WikiExtractor's `<doc>` format."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from shardmill.simd import padded
 from shardmill.tokenization.batches import as_array
 from shardmill.tokenization.characters import is_valid
 
+_JOINED_PASSAGES = 4
 _ENTITIES = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"'}
 _ENTITY = re.compile(b"|".join(_ENTITIES))
 _WIKI_TAG = re.compile(rb'(?:\xef\xbb\xbf)?<doc id="(?:.*? title="(.*)">|.*)\r?\n')
@@ -57,6 +59,20 @@ def parse_text(passage: Passage, line: int, format: str) -> Documents:
     )
 
 
+def joined(passages: Iterable[Passage]) -> Iterator[Passage]:
+    """Joins passages that need no cut or repair, since every batch has a fixed cost.
+
+    `parse_text` finds the same documents in the result.
+    """
+
+    def is_plain(passage: Passage) -> bool:
+        return passage == Passage(passage.data) and _is_utf_8(passage.data)
+
+    for plain, run in itertools.groupby(passages, is_plain):
+        while some := list(itertools.islice(run, _JOINED_PASSAGES if plain else 1)):
+            yield Passage(b"".join(one.data for one in some)) if plain else some[0]
+
+
 def parse_wiki(passage: Passage, line: int) -> Iterator[Documents]:
     """Yields the `<doc>` documents. Each runs up to the next, so `</doc>` may be missing."""
     found = DocumentBuilder()
@@ -90,7 +106,11 @@ def repaired_text(passage: Passage, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 with a newline added, and the repairs."""
     cuts = {"document_cut": passage.cuts_document, "line_cut": passage.cuts_line}
     data, repairs = passage.data + b"\n", list[tuple[str, int]]()
-    if not (data.isascii() or is_valid(padded(np.frombuffer(data, np.uint8)))):
+    if not _is_utf_8(data):
         data, repairs = text_encoding.repair_utf_8(data)
     repairs[:0] = [(reason, 0) for reason, made in cuts.items() if made]
     return data, [LineIssue(reason, line + number) for reason, number in repairs]
+
+
+def _is_utf_8(data: bytes) -> bool:
+    return data.isascii() or is_valid(padded(np.frombuffer(data, np.uint8)))

@@ -11,6 +11,7 @@ import dataclasses
 import numpy as np
 
 from shardmill.jit import Bools, Bytes, Ints, compiled
+from shardmill.readers.chunks import count_of
 from shardmill.tokenization.batches import Texts, as_array
 
 NO_SEPARATOR = "\n"
@@ -60,7 +61,7 @@ def split_fields(
     With `backslashes`, a field that fits both ways of escaping is read as Spark's.
     """
     array = as_array(data)
-    rows, separators = data.count(b"\n"), data.count(separator.encode())
+    rows, separators = count_of(b"\n", data), count_of(separator.encode(), data)
     starts, ends, firsts, lines, row_ends, strays, size, votes, escaped = _scan(
         array, ord(separator), quoted, backslashes, final, rows, rows + separators
     )
