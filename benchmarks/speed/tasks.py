@@ -1,6 +1,7 @@
 """Labelled rows and tables, beside BERT's and TAPAS's converters."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import shardmill
@@ -9,7 +10,7 @@ from benchmarks.speed.bench import Bench, Row, Rows, row
 from benchmarks.texts import write_pairs
 from tests.support import oracle
 
-PAIRS, PEER_PAIRS = 400_000, 40_000
+PAIRS, PEER_PAIRS = 1_000_000, 40_000
 FILES = ["random-split-1-train", "random-split-1-dev", "test"]
 
 
@@ -26,14 +27,12 @@ def glue(bench: Bench) -> Rows:
         arguments = bench.home / f"pairs-{count}", bench.bert, f"{bench.out}.tfrecord"
         return measure([sys.executable, "-m", "benchmarks.bert_converter", *arguments]).cpu_seconds
 
-    def rate(vocab: Path) -> float:
-        start, whole = bench.in_turns(lambda: ours(1, vocab), lambda: ours(PAIRS, vocab))
-        return bench.count("examples") / (whole - start)
-
-    bert(1)
-    theirs = PEER_PAIRS / (bert(PEER_PAIRS) - bert(1))
-    for kind, vocab in (("SentencePiece", bench.albert), ("WordPiece", bench.bert)):
-        yield row(f"MRPC, {kind}", rate(vocab), "BERT", theirs, "pairs")
+    vocabs = {"SentencePiece": bench.albert, "WordPiece": bench.bert}
+    runs = [partial(ours, count, vocab) for vocab in vocabs.values() for count in (1, PAIRS)]
+    start, whole, *own = bench.in_turns(partial(bert, 1), partial(bert, PEER_PAIRS), *runs)
+    theirs = PEER_PAIRS / (whole - start)
+    for kind, start, whole in zip(vocabs, own[::2], own[1::2], strict=True):
+        yield row(f"MRPC, {kind}", PAIRS / (whole - start), "BERT", theirs, "pairs")
 
 
 def tables(bench: Bench) -> Rows:

@@ -13,7 +13,7 @@ from shardmill.tasks.pretraining import block_schedule
 from shardmill.tasks.pretraining import plan as pretraining_plan
 from tests import corpora
 from tests.corpora import COMPRESSIONS, FORMATS, write_sources
-from tests.support import manifest_of, records_of, segments_of
+from tests.support import contents_of, manifest_of, records_of, segments_of
 
 OWNERS = {"big": range(250), "middle": range(250, 290), "small": range(290, 300)}
 
@@ -233,3 +233,17 @@ def test_settings_that_cannot_serve_say_why(settings, message):
     with pytest.raises(ShardmillError, match=message):
         config = shardmill.PretrainingConfig(tokenizer="none", output_dir="none", **settings)
         shardmill.prepare_pretraining(config)
+
+
+@pytest.mark.parametrize("format", ["sentences", "lines"])
+def test_joining_windows_into_batches_changes_no_file(format, run, corpus, tmp_path, monkeypatch):
+    usual = "\n\n".join(corpus.texts).encode()
+    usual *= 1 + 600_000 // len(usual)
+    parts = usual, b"caf\xe9", "\u200b".encode(), usual, usual.replace(b"\n\n", b"\n"), usual
+    (path := tmp_path / "text.txt").write_bytes(b"\n\n".join(parts))
+    flags = {"input_file": path, "input_format": format, "tokenizer": corpus.vocab}
+    flags |= {"masking": "dynamic", "num_workers": 1}
+    for most in (1, 4):
+        monkeypatch.setattr("shardmill.readers.corpora.texts._JOINED_PASSAGES", most)
+        assert run("prepare_pretraining", output_dir=tmp_path / str(most), **flags).status == 0
+    assert contents_of(tmp_path / "1") == contents_of(tmp_path / "4")
