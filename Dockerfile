@@ -12,7 +12,8 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /opt/shardmill
 COPY pyproject.toml setup.py constraints.txt README.md LICENSE ./
 COPY shardmill shardmill
-RUN PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt pip install ".[${EXTRAS}]" && pip check
+RUN export PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
+    && pip install --constraint constraints.txt ".[${EXTRAS}]" && pip check
 WORKDIR /data
 
 FROM apache/beam_python${PYTHON}_sdk:${BEAM} AS beam

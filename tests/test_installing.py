@@ -54,7 +54,7 @@ def test_the_constraints_resolve_on_newer_pythons():
 
 def follow_dockerfile(context, folder, programs):
     """Runs the steps that both images share, with nothing but the files that they copy."""
-    text = (context / "Dockerfile").read_text()
+    text = (context / "Dockerfile").read_text().replace("\\\n", "")
     (beam,) = re.findall(r"ARG BEAM=(.*)", text)
     assert f"apache-beam=={beam}\n" in (context / "constraints.txt").read_text()
     variables = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
