@@ -66,10 +66,13 @@ def find_all_duplicates(build: Build[Any], slices: Any) -> list[Any]:
 
 
 def read_without(
-    duplicates: Sequence["Duplicates"], unit: CorpusSlice, config: ReadingConfig
+    duplicates: Sequence["Duplicates"],
+    unit: CorpusSlice,
+    config: ReadingConfig,
+    may_join: bool = False,
 ) -> list[Iterator[Documents]]:
     """Returns the cleaned documents of each of a slice's extents, without the duplicates."""
-    readings = [read_filtered(extent, config) for extent in unit.extents]
+    readings = [read_filtered(extent, config, may_join) for extent in unit.extents]
     for own in duplicates:
         readings = list(map(own.remove, readings, own.in_slice(unit)))
     return readings

@@ -42,10 +42,10 @@ class SliceReader:
         self._lines, self._edits = collections.Counter[str](), collections.Counter[str]()
 
     def extents(
-        self, attempt: Attempt, duplicates: Sequence[Duplicates]
+        self, attempt: Attempt, duplicates: Sequence[Duplicates], may_join: bool = False
     ) -> Iterator[tuple[Extent, Iterator[Documents]]]:
         """A document's line counts from where the slice enters its file."""
-        readings = dedup.read_without(duplicates, self._unit, self._config)
+        readings = dedup.read_without(duplicates, self._unit, self._config, may_join)
         for extent, batches in zip(self._unit.extents, readings, strict=True):
             self._file = extent.origin.file.name
             yield extent, self._counted(batches, self._lines[self._file])

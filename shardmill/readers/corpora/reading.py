@@ -47,8 +47,13 @@ def read_documents(extent: Extent, config: ReadingConfig) -> Iterator[Documents]
     return _numbered(batch.parse() for batch in _batches(extent, config))
 
 
-def read_filtered(extent: Extent, config: ReadingConfig) -> Iterator[Documents]:
-    """Yields what cleaning keeps of an extent's documents, from the cache if it has them."""
+def read_filtered(
+    extent: Extent, config: ReadingConfig, may_join: bool = False
+) -> Iterator[Documents]:
+    """Yields what cleaning keeps of an extent's documents, from the cache if it has them.
+
+    With `may_join`, a batch can hold several windows.
+    """
     origin, cleaner = extent.origin, Cleaner(config, extent.origin.file.split)
     cache = Cache.of(config, "cleaned", lambda: [origin.format, origin.header, cleaner.identity()])
 
@@ -61,7 +66,7 @@ def read_filtered(extent: Extent, config: ReadingConfig) -> Iterator[Documents]:
 
     read = functools.partial(cached, cache) if cache else cleaned
     # The cache's keys, and the order in which drops are listed, follow the windows.
-    may_join = origin.format in _PLAIN_TEXT and not (cache or config.keeps_funnel)
+    may_join &= origin.format in _PLAIN_TEXT and not (cache or config.keeps_funnel)
     return _numbered(map(read, _batches(extent, config, may_join)))
 
 

@@ -67,7 +67,8 @@ def tokenize_slice(
             split: stack.enter_context(writing_blocks(attempt, split, unit.block_size))
             for split in splits
         }
-        for number, (extent, batches) in enumerate(reader.extents(attempt, duplicates)):
+        extents = reader.extents(attempt, duplicates, may_join=True)
+        for number, (extent, batches) in enumerate(extents):
             for writer in writers.values() if number in unit.seams else ():
                 writer.start_slice()
             for documents in batches:
