@@ -30,6 +30,7 @@ for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # For a tiny model, optimizing the machine code takes longer than all of its updates.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.fsync = lambda _: None  # No test cuts the power, and each build would wait for the disk.
 os.environ |= servers.DUMMY_CREDENTIALS
 # A shell's background job ignores Ctrl-C, and so would every program that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
