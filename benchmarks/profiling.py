@@ -21,15 +21,15 @@ MB = 1_000_000
 # A sample belongs to the first step that has a function on its stack.
 STEPS = {
     "disk": ("files/disk.py", "ledger.py:write", "token_store.py:read"),
-    "gzip": ("shards.py:add",),
+    "gzip": ("shard_writer.py:add",),
     "encoding records": ("dataset/records.py",),
     "finding words": ("tokenization/words.py",),
     "splitting sentences": ("corpora/sentences.py",),
     "normalizing": ("normalizing.py", "character_map.py"),
     "the tokenizer proper": (":_encode_normalized", "unigram.py", "word_encoder.py", ":_segment"),
     "word cache and offsets": ("shardmill/tokenization/",),
-    "reading": ("shardmill/readers/",),
-    "making examples": ("shardmill/features/",),
+    "reading": ("/readers/", "chunk_locations.py"),
+    "making examples": ("/features/", "examples.py"),
     "the rest": ("ledger.py:once",),
 }
 START_UP = ("importlib", ":_compile_for_args", "tokenization/loading.py")
@@ -98,12 +98,12 @@ def builds(data: Path, home: Path) -> Iterator[tuple[str, object, object]]:
         yield task, shardmill.prepare_tables, config
     path = _write_interactions(data / "tables" / "wtq", home / "tables", bert["tokenizer"])
     config = shardmill.TablesConfig(task_name="pretraining", train_file=path, **bert)
-    yield "tables, pretraining", shardmill.prepare_tables, config
+    yield "Tables, pretraining", shardmill.prepare_tables, config
     documents = (one.split("\n") for one in english.read_text().split("\n\n"))
     stories = (json.dumps({"title": one[0], "text": " ".join(one[1:20])}) for one in documents)
     (path := home / "stories.jsonl").write_text("\n".join(stories))
     yield (
-        "headlines",
+        "Headlines",
         shardmill.prepare_headlines,
         shardmill.HeadlinesConfig(train_file=path, **bert),
     )
