@@ -11,6 +11,7 @@ import numpy as np
 
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization import icu
+from shardmill.tokenization.batches import as_array
 from shardmill.tokenization.icu_trie import words_in
 from shardmill.tokenization.trie import BLOCK, DEPTHS, NO_PIECE, find_pieces, trie_of_codes
 
@@ -72,7 +73,7 @@ def _dictionary() -> Ids | None:
     """Returns a trie whose tokens are the words' costs."""
     if icu.VERSION != KNOWN_VERSION or not (data := icu.dictionary_data("cjdict")):
         return None
-    return trie_of_codes(*words_in(np.frombuffer(bytearray(data), np.uint16)))
+    return trie_of_codes(*words_in(as_array(data).view(np.uint16)))
 
 
 @compiled_without_refcounts
