@@ -21,8 +21,9 @@ quickstart: .venv/installed
 		--num_train_steps=200 --train_batch_size=16 --learning_rate=0.002 \
 		--output_dir=quickstart/run --overwrite
 
+# A third process uses the time in which the other two wait for servers and locks.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -20,7 +20,7 @@ from tests import release, servers
 from tests.gcs_mock import GcsMock
 from tests.questions import json_lines
 from tests.support import ROOT, Corpus, Outcome, slow, verified, write_vocab
-from tests.training.forking import use_grappler
+from tests.training.forking import trace_without_stacks, use_grappler
 from tests.training.support import start_on_jax, words_for
 
 gc.set_threshold(50_000, 20)  # With so many libraries loaded, collecting took a tenth of the time.
@@ -45,21 +45,27 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    """For a tiny model, optimizing TensorFlow's graph takes longer than all of its updates."""
     if "tensorflow" in sys.modules:
-        use_grappler(False)
+        use_grappler(False)  # For a tiny model, it takes longer than all of the updates.
+        trace_without_stacks()
 
 
 @pytest.fixture(scope="session")
 def collect_garbage():
-    """Finished pipelines and models are old cycles, which would grow to over 10 GB a process."""
+    """Finished pipelines and models are old cycles, which would grow to over 10 GB a process.
+
+    In between, freed memory is kept for the next test, since fresh pages are slow to get.
+    """
     process, held = psutil.Process(), 0
     gc.freeze()
+    shardmill.process.keep_batch_memory()
+    shardmill.process._call_glibc = lambda *_: None
 
     def collect_garbage():
         nonlocal held
         if process.memory_info().rss > held + 500e6:
             gc.collect()
+            gc.freeze()  # What is left is mostly modules, which later collections need not scan.
             ctypes.CDLL(None).malloc_trim(0)
             held = process.memory_info().rss
 

@@ -22,10 +22,21 @@ def use_grappler(on):
     os.environ[_GRAPPLER] = str(on)
 
 
+def trace_without_stacks():
+    """TensorFlow notes the Python stack of each op for its messages: a sixth of a tiny run."""
+    import tensorflow as tf
+    from tensorflow.python.util import tf_stack
+
+    stack = tf_stack.extract_stack()
+    tf_stack.extract_stack = lambda *_, **__: stack
+    tf.debugging.disable_traceback_filtering()
+
+
 def _run(arguments, variables, streams):
     from shardmill.cli.main import main
 
     use_grappler(variables.get(_GRAPPLER) != "False")
+    trace_without_stacks()
     os.environ.clear()
     os.environ.update(variables)
     for number in (1, 2):

@@ -4,6 +4,7 @@ import csv
 import gc
 import json
 import shutil
+import time
 
 import numpy as np
 import pandas as pd
@@ -192,6 +193,7 @@ def test_a_bulk_prediction_that_is_killed_ends_with_the_same_files(run, tuned, t
     job = start("predict_dataset", output_dir=(broken := tmp_path / "broken"), **flags)
     while len(done := list(broken.glob("*.parquet"))) < 3:
         assert job.poll() is None, job.communicate()
+        time.sleep(0.005)
     job.kill()
     job.communicate()
     written = min(done).stat().st_mtime_ns

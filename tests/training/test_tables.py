@@ -299,8 +299,8 @@ def test_each_question_sees_the_models_answer_to_the_one_before(monkeypatch):
 def test_each_task_is_learnt_by_heart_through_the_whole_chain(run, train, tabulate, tmp_path, task):
     source = learnable(tmp_path / "in", task)
     folder = tabulate(source, task, max_seq_length=16, write_interactions="binary")
-    flags = {"data_dir": folder, "train_batch_size": 12, "eval_steps": 800, "log_steps": 100}
-    results = json.loads(train(num_train_steps=800, learning_rate=0.005, **flags).out)
+    flags = {"data_dir": folder, "train_batch_size": 12, "eval_steps": 500, "log_steps": 100}
+    results = json.loads(train(num_train_steps=500, learning_rate=0.005, **flags).out)
     assert {
         value for key, value in without_details(results).items() if key.endswith("accuracy")
     } == {1}
