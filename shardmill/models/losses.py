@@ -22,9 +22,13 @@ def soft_cross_entropy(own: Tensor, teacher_logits: Tensor, temperature: float) 
     return -(temperature**2) * ops.sum(shares * ops.log_softmax(own / temperature), -1)
 
 
-def smoothed_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """The other classes share `smoothing` evenly. The targets' own entropy is taken off."""
-    hard = cross_entropy(labels, logits)
+def smoothed_cross_entropy(
+    logits: Tensor, labels: Tensor, smoothing: float, hard: Tensor
+) -> Tensor:
+    """The other classes share `smoothing` evenly. The targets' own entropy is taken off.
+
+    `hard` is the plain cross-entropy.
+    """
     if not smoothing:
         return hard
     others = logits.shape[1] - 1

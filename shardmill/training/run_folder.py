@@ -26,7 +26,7 @@ _ADJUSTABLE = (
     *("learning_rate", "warmup_proportion", "decay", "weight_decay", "adam_epsilon"),
     *("max_grad_norm", "dropout", "classifier_dropout", "adam_beta2", "decay_proportion"),
 )
-_ONCE_UNRECORDED = ("metric", "class_weights", "positive_label")
+_ONCE_UNRECORDED = ("metric", "class_weights", "positive_label", "copy_attention")
 """A run that does not record these was made without them."""
 
 

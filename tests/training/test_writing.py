@@ -11,11 +11,12 @@ from scipy.special import log_softmax
 import shardmill
 from shardmill.tasks.headlines.beam_search import BeamSearch
 from shardmill.tasks.headlines.metrics import decode_headline, headline_scores
+from tests.questions import json_lines
 from tests.recordings import recorded_oracle
 from tests.support import slow, without_details, write_vocab
 from tests.training.conftest import SMALL
 from tests.training.models import first_batch, opened, random_model
-from tests.training.support import finish, log_of, start, weights_of
+from tests.training.support import finish, log_of, losses_of, start, weights_of
 
 CLS, SEP = 2, 3
 
@@ -65,6 +66,31 @@ def test_logits_and_loss_equal_model_gardens_on_what_its_readers_read(stories, l
         assert float(loss) == pytest.approx(theirs["loss"], abs=1e-4)
 
 
+def test_updates_and_decoding_rules_equal_those_of_transformers(stories, train, letters, tmp_path):
+    folder = stories(news(40, 0), len_title=12, max_num_articles=1)
+    shape = {"objective": "bert2bert", "len_title": 12, "max_num_articles": 1}
+    model = random_model(tmp_path / "model", letters, "headlines", **shape)
+    flags = {"label_smoothing": 0, "learning_rate": 0.003, "decay": "none", "warmup_proportion": 0}
+    flags |= {"train_batch_size": 8, "length_buckets": False, "adam_epsilon": 1e-12}
+    train(data_dir=folder, init_checkpoint=model, num_train_steps=15, random_seed=1, **flags)
+    loader = shardmill.open_dataset(folder).loader("train", 8, seed=1, epochs=4)
+    batches = [{n: rows.tolist() for n, rows in one.items() if "input" in n} for one in loader][:15]
+    rules = [{"no_repeat_ngram_size": n, "min_new_tokens": 9} for n in (1, 2, 3)]
+    task = opened(model)
+    sizes = SMALL | {"max_position_embeddings": 64, "vocab_size": task.spec.encoder.vocab_size}
+    asked = {"weights": model / "model.safetensors", "sizes": sizes, "batches": batches}
+    asked |= {"rate": 0.003, "searches": [one | {"max_new_tokens": 11} for one in rules]}
+    theirs = recorded_oracle("transformers_bert2bert", asked)
+    assert losses_of(tmp_path / "run") == pytest.approx(theirs["losses"], abs=1e-4)
+
+    features = {name: tf.constant(rows) for name, rows in batches[0].items()}
+    features["segment_ids_b"] = 0 * features["input_ids_b"]
+    for own, written in zip(rules, theirs["written"], strict=True):
+        task._search = BeamSearch(1, 0, **own)
+        assert task.exported(features)["headline_ids"].numpy().tolist() == written
+    assert len(set(map(str, theirs["written"]))) == 3
+
+
 def test_nhnet_ignores_the_articles_order_and_empty_ones(stories, letters, tmp_path):
     three, five = (
         opened(random_model(tmp_path / str(n), letters, "headlines", max_num_articles=n))
@@ -82,8 +108,13 @@ def test_nhnet_ignores_the_articles_order_and_empty_ones(stories, letters, tmp_p
     assert not np.allclose(logits_of(three, moved), expected, atol=1e-2)
 
 
-def plain_search(logits_after, beams, penalty, most):
+def plain_search(logits_after, beams, penalty, most, size=0, least=0):
     """Keeps lists of pieces, and no cache."""
+
+    def is_allowed(written):
+        runs = [tuple(written[at : at + size]) for at in range(len(written) - size + 1)]
+        repeats = size and len(set(runs)) < len(runs)
+        return not (repeats or SEP in written[:least])
 
     def rank(one):
         return one[1] / ((4 + len(one[0])) / 6) ** penalty
@@ -93,13 +124,17 @@ def plain_search(logits_after, beams, penalty, most):
         grown = [one for one in kept if one[0][-1] == SEP]
         for ids, total in (one for one in kept if one[0][-1] != SEP):
             grown += [([*ids, n], total + x) for n, x in enumerate(log_softmax(logits_after(ids)))]
+        grown = [one for one in grown if is_allowed(one[0][1:])]
         kept = sorted(grown, key=rank, reverse=True)[:beams]
         ended += [one for one in kept if one[0][-1] == SEP]
     return [*max(ended + kept, key=rank)[0][1:], *[0] * most][:most]
 
 
-@pytest.mark.parametrize(("beams", "penalty"), [(1, 0.6), (3, 0), (3, 2), (9, 0.6)])
-def test_the_search_equals_a_plain_one_where_beams_end_at_any_step(beams, penalty):
+@pytest.mark.parametrize(
+    ("beams", "penalty", "rules"),
+    [(1, 0.6, ()), (3, 0, ()), (3, 2, ()), (9, 0.6, ()), (3, 2, (1, 0)), (4, 2, (2, 3))],
+)
+def test_the_search_equals_a_plain_one_where_beams_end_at_any_step(beams, penalty, rules):
     table = np.random.default_rng(0).normal(size=(20, 11, 5)).astype(np.float32)
     owners = np.repeat(np.arange(20), beams)
 
@@ -108,16 +143,19 @@ def test_the_search_equals_a_plain_one_where_beams_end_at_any_step(beams, penalt
         return tf.gather_nd(table, tf.stack([owners.astype(np.int32), sums % 11], 1)), sums
 
     ends = (tf.fill([20], piece) for piece in (CLS, SEP))
-    found = BeamSearch(beams, penalty).run(step, tf.zeros(20 * beams, tf.int32), *ends, 6).numpy()
+    search = BeamSearch(beams, penalty, *rules)
+    found = search.run(step, tf.zeros(20 * beams, tf.int32), *ends, 6).numpy()
     plain = [
-        plain_search(lambda ids, own=own: own[sum(ids) % 11], beams, penalty, 6) for own in table
+        plain_search(lambda ids, own=own: own[sum(ids) % 11], beams, penalty, 6, *rules)
+        for own in table
     ]
     assert found.tolist() == plain and len({row.index(SEP) for row in plain if SEP in row}) > 1
 
 
 @pytest.mark.parametrize("family", [pytest.param("bert", marks=slow), "albert"])
 def test_cached_decoding_equals_uncached_and_one_beam_is_greedy(family, stories, letters, tmp_path):
-    task = opened(random_model(tmp_path / "model", letters, "headlines", family))
+    copies = {"copy_attention": family == "albert"}
+    task = opened(random_model(tmp_path / "model", letters, "headlines", family, **copies))
     features = features_of(stories(news(6, 0)), task, 2)
 
     @tf.function
@@ -174,6 +212,39 @@ def test_nhnet_learns_and_writes_alike_everywhere(precision, stories, train, run
     assert single == {"headline": "x"} and "no_article" in empty["error"]
 
 
+def test_copying_gives_a_distribution_whose_cross_entropy_is_the_loss(stories, letters, tmp_path):
+    own = {"copy_attention": True, "label_smoothing": 0.0}
+    task = opened(random_model(tmp_path / "model", letters, "headlines", **own))
+    features = features_of(stories(news(6, 0)), task)
+    logs, ids, used = logits_of(task, features), features["input_ids_a"], features["input_mask_a"]
+    np.testing.assert_allclose(np.exp(logs).sum(axis=2), 1, atol=1e-5)
+    true = np.take_along_axis(logs[:, :-1], ids[:, 1:, None].numpy(), axis=2)[:, :, 0]
+    expected = -(true * used[:, 1:].numpy()).sum()
+    assert float(task.loss_sums(features, None)["loss"]) == pytest.approx(expected, rel=1e-5)
+
+
+@slow
+def test_copying_writes_pieces_that_training_never_saw_on_both_engines(
+    stories, train, run_on_jax, tmp_path
+):
+    def first_words(count, alphabet):
+        rng = random.Random(0)
+        texts = (" ".join(rng.sample(alphabet, 8)) for _ in range(count))
+        return json_lines([{"title": text[:5], "text": f". {text}"} for text in texts])
+
+    folder = stories(first_words(300, "abcdefghijklmnop"), first_words(9, "0123456789"))
+    flags = {"num_train_steps": 150, "eval_steps": 150, "learning_rate": 0.005, "log_steps": 50}
+    rules = {"no_repeat_ngram_size": 1, "min_new_tokens": 3}
+    scores = json.loads(train(data_dir=folder, copy_attention=True, **rules, **flags).out)
+    assert scores["rouge_l"] > 90
+    model = {"model_dir": tmp_path / "run", "data_dir": folder}
+    on_jax = json.loads(run_on_jax("evaluate", **model).out)
+    assert (on_jax["loss"], on_jax["rouge_l"]) == pytest.approx(
+        (scores["loss"], scores["rouge_l"]), abs=1e-4
+    )
+    assert json.loads((tmp_path / "run/model/config.json").read_text()).items() >= rules.items()
+
+
 @slow
 def test_every_layout_gives_the_same_losses_and_headlines(stories, train, run, small, tmp_path):
     flags = {
@@ -182,6 +253,7 @@ def test_every_layout_gives_the_same_losses_and_headlines(stories, train, run, s
         "dropout": 0,
     }
     flags |= {"num_train_steps": 5, "log_steps": 1, "learning_rate": 0.01}
+    flags |= {"copy_attention": True, "no_repeat_ngram_size": 2}
     train(**flags)
     layout = {"num_replicas": 2, "gradient_accumulation_steps": 2, "xla": True}
     finish(start("train", output_dir=tmp_path / "spread", **layout, **flags))

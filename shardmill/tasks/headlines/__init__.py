@@ -2,6 +2,7 @@
 
 from shardmill.tasks.headlines.config import (
     BeamSearchOptions,
+    DecodingRuleOptions,
     HeadlinesConfig,
     HeadlineTrainingOptions,
 )
@@ -24,6 +25,7 @@ TASKS = (
         options=(
             HeadlineTrainingOptions,
             BeamSearchOptions,
+            DecodingRuleOptions,
         ),
     ),
 )

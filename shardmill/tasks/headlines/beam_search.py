@@ -32,10 +32,15 @@ class _Beams(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class BeamSearch:
-    """Beams are ranked by their log probability over ((5 + length) / 6) ** `length_penalty`."""
+    """Beams are ranked by their log probability over ((5 + length) / 6) ** `length_penalty`.
+
+    The last two settings are those of `transformers`, and 0 turns either off.
+    """
 
     beams: int
     length_penalty: float
+    no_repeat_ngram_size: int = 0
+    min_new_tokens: int = 0
 
     def run(self, step: Step, cache: Any, starts: Tensor, ends: Tensor, most: int) -> Tensor:
         """Returns each example's best pieces, up to its end piece and then 0: [examples, most].
@@ -60,15 +65,17 @@ class BeamSearch:
 
     def _advance(self, step: Step, ends: Tensor, most: int, now: _Beams) -> tuple[_Beams]:
         logits, cache = step(ops.reshape(now.last, (-1,)), now.place, now.cache)
-        count, width = ops.shape(ends)[0], min(self.beams, logits.shape[1])
+        spare = most * bool(self.no_repeat_ngram_size) + bool(self.min_new_tokens)
+        count, width = ops.shape(ends)[0], min(self.beams + spare, logits.shape[1])
         top, pieces = ops.top_k(logits, width)
         gains = top - ops.logsumexp(logits, axis=1, keepdims=True)
+        gains, pieces = (ops.reshape(one, (count, self.beams, width)) for one in (gains, pieces))
+        if spare:
+            gains = ops.where(self._banned(now, pieces, ends, most), MASK_VALUE / 2, gains)
         # A beam that has ended has one way to go on, which is free and adds no length.
-        ended, ways = now.ended[:, :, None], (count, self.beams, width)
-        totals = now.sums[:, :, None] + ops.where(
-            ended, _only_first(width), ops.reshape(gains, ways)
-        )
-        pieces = ops.where(ended, 0, ops.reshape(pieces, ways))
+        ended = now.ended[:, :, None]
+        totals = now.sums[:, :, None] + ops.where(ended, _only_first(width), gains)
+        pieces = ops.where(ended, 0, pieces)
         lengths = now.lengths + as_float(~now.ended)
         penalties = ((5 + lengths[:, :, None]) / 6) ** self.length_penalty
 
@@ -93,6 +100,19 @@ class BeamSearch:
         best = ops.where((rank > now.best_rank)[:, None], leader, now.best)
         rank = ops.maximum(rank, now.best_rank)
         return (_Beams(now.place + 1, last, ids, sums, lengths, ended, best, rank, cache),)
+
+    def _banned(self, now: _Beams, pieces: Tensor, ends: Tensor, most: int) -> Tensor:
+        """Marks those `pieces` that would end a beam too early, or repeat one of its n-grams."""
+        too_early = ops.equal(pieces, ends[:, None, None]) & (now.place < self.min_new_tokens)
+        if not 0 < (size := self.no_repeat_ngram_size) < most:
+            return too_early
+        places = ops.arange(most, dtype="int32")
+        completes = ((size - 1 <= places) & (places < now.place))[None, None]
+        for back in range(1, size):
+            latest = ops.take(now.ids, ops.maximum(now.place - back, 0)[None], axis=2)
+            completes &= ops.equal(ops.roll(now.ids, back, axis=2), latest)
+        repeats = ops.equal(pieces[:, :, :, None], now.ids[:, :, None]) & completes[:, :, None]
+        return too_early | ops.any(repeats, axis=3)
 
 
 def _only_first(count: int) -> Tensor:

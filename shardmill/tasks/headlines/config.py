@@ -60,6 +60,32 @@ class HeadlineTrainingOptions(TaskOptions):
         minimum=0,
         maximum=0.9,
     )
+    copy_attention: bool | None = setting(
+        None,
+        help="For headlines: the decoder can also copy pieces from the articles, which helps most "
+        "with little data. By default only if --init_checkpoint does.",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DecodingRuleOptions(TaskOptions):
+    """A model keeps the values that it was trained with, as its defaults."""
+
+    extends: ClassVar[Configs] = (TrainConfig, InferenceConfig)
+
+    no_repeat_ngram_size: int | None = setting(
+        None,
+        help="For headlines: no run of this many tokens is written twice; 0 allows any. By default "
+        "the model's own, or else 0.",
+        minimum=0,
+        maximum=16,
+    )
+    min_new_tokens: int | None = setting(
+        None,
+        help="For headlines: the fewest tokens in one. By default the model's own, or else 0.",
+        minimum=0,
+        maximum=512,
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from shardmill.models.dropout import dropout, fold_in, split
 from shardmill.models.encoder import TransformerBlock
 from shardmill.models.kernels import AttentionMask, Tensor, kernels
 from shardmill.models.layers import Dense, Embedding, as_float, layer_norm
+from shardmill.tasks.headlines.copy_attention import Source
 
 Cache = list[tuple[Tensor, Tensor]]
 """For each block that is applied, the keys and values of the tokens written so far."""
@@ -25,6 +26,8 @@ class EncoderOutputs:
     keys_and_values: Sequence[tuple[Tensor, Tensor]]
     mask: AttentionMask
     document_weights: Tensor
+    source: Source | None = None
+    """What the decoder can copy, if it has the attention for that."""
 
 
 class DocumentAttention(keras.layers.Layer):
@@ -103,7 +106,7 @@ class Decoder(keras.layers.Layer):
     def teacher_forced(
         self, ids: Tensor, words: Any, memory: EncoderOutputs, seed: Tensor | None
     ) -> Tensor:
-        """Returns the logits of the piece after each of `ids`: [examples x length, vocab_size]."""
+        """Returns the state after each of `ids`: [examples x length, width]."""
         count, places = ops.shape(ids)[0], ops.arange(ops.shape(ids)[1])
         rows = self._embed(words(ids) + self._positions(places), seed)
         causal = AttentionMask(as_float(places[None, :] > places[:, None]) * MASK_VALUE)
@@ -114,7 +117,7 @@ class Decoder(keras.layers.Layer):
                 block.add_and_norm(rows, attended, own), memory, number, fold_in(own, 3)
             )
             rows = block.feed_forward(rows, own)
-        return self._logits(rows, words)
+        return rows
 
     def empty_cache(self, count: Tensor, length: int) -> Cache:
         width, heads = self._config.hidden_size, self._config.num_attention_heads
@@ -139,7 +142,7 @@ class Decoder(keras.layers.Layer):
                 block.add_and_norm(rows, attended, None), memory, number, None
             )
             rows = block.feed_forward(rows, None)
-        return self._logits(rows, words), grown
+        return rows, grown
 
     def _positions(self, places: Tensor) -> Tensor:
         return self.position_embeddings(places + self._config.position_offset)
@@ -149,7 +152,7 @@ class Decoder(keras.layers.Layer):
         rows = dropout(rows, self._config.hidden_dropout_prob, seed)
         return rows if self.projection is None else self.projection(rows)
 
-    def _logits(self, rows: Tensor, words: Any) -> Tensor:
+    def logits(self, rows: Tensor, words: Any) -> Tensor:
         rows = rows if self.output_projection is None else self.output_projection(rows)
         table = ops.cast(ops.convert_to_tensor(words.embeddings), rows.dtype)
         return as_float(kernels().matmul(rows, ops.transpose(table)))

@@ -18,7 +18,7 @@ from shardmill.models.config import EncoderConfig
 from shardmill.models.dropout import fold_in, split
 from shardmill.models.kernels import Tensor
 from shardmill.models.layers import as_float, take_per_example
-from shardmill.models.losses import smoothed_cross_entropy
+from shardmill.models.losses import cross_entropy, smoothed_cross_entropy
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks.headlines.beam_search import BeamSearch
 from shardmill.tasks.headlines.config import (
@@ -30,6 +30,7 @@ from shardmill.tasks.headlines.config import (
     BeamSearchOptions,
     HeadlineTrainingOptions,
 )
+from shardmill.tasks.headlines.copy_attention import CopyAttention, Copying
 from shardmill.tasks.headlines.decoder import Decoder, DocumentAttention, EncoderOutputs
 from shardmill.tasks.headlines.examples import article_letters
 from shardmill.tasks.headlines.metrics import decode_headline, headline_scores
@@ -49,11 +50,17 @@ _LIKE_THE_ENCODERS = {
 }
 
 
+_INHERITED = ("copy_attention", "no_repeat_ngram_size", "min_new_tokens")
+
+
 @dataclasses.dataclass(frozen=True)
 class HeadlineParams:
     len_title: int
     max_num_articles: int = 1
     label_smoothing: float = 0.0
+    copy_attention: bool = False
+    no_repeat_ngram_size: int = 0
+    min_new_tokens: int = 0
 
 
 class HeadlineModel(TaskModel):
@@ -73,7 +80,11 @@ class HeadlineModel(TaskModel):
             DocumentAttention(spec.encoder.hidden_size) if spec.objective == NHNET else None
         )
         self._letters = article_letters(self.encoder_inputs(spec))
-        self._search = BeamSearch(BEAM_SIZE, LENGTH_PENALTY)
+        self.copy_attention = (
+            CopyAttention(spec.encoder.hidden_size) if self.params.copy_attention else None
+        )
+        rules = self.params.no_repeat_ngram_size, self.params.min_new_tokens
+        self._search = BeamSearch(BEAM_SIZE, LENGTH_PENALTY, *rules)
         self.token_features = self.encoded_features = tuple(
             f"{name}_{letter}" for name in TaskModel.encoded_features for letter in self._letters
         )
@@ -98,10 +109,14 @@ class HeadlineModel(TaskModel):
         return spec.params(HeadlineParams).max_num_articles if spec.objective == NHNET else 1
 
     @classmethod
+    def starting_from(cls, spec: ModelSpec, checkpoint: ModelSpec) -> ModelSpec:
+        return spec.with_params(**{name: checkpoint.task_params.get(name) for name in _INHERITED})
+
+    @classmethod
     def with_options(cls, spec: ModelSpec, config: Config) -> ModelSpec:
         options = HeadlineTrainingOptions.of(config)
-        if options.label_smoothing is not None:
-            spec = spec.with_params(label_smoothing=options.label_smoothing)
+        given = {name: getattr(config, name, None) for name in ("label_smoothing", *_INHERITED)}
+        spec = spec.with_params(**{name: one for name, one in given.items() if one is not None})
         return dataclasses.replace(spec, objective=options.model_type or spec.objective)
 
     @classmethod
@@ -129,7 +144,8 @@ class HeadlineModel(TaskModel):
     def configure(self, config: InferenceConfig) -> None:
         options = BeamSearchOptions.of(config)
         penalty = LENGTH_PENALTY if options.length_penalty is None else options.length_penalty
-        self._search = BeamSearch(options.beam_size or BEAM_SIZE, penalty)
+        beams = options.beam_size or BEAM_SIZE
+        self._search = dataclasses.replace(self._search, beams=beams, length_penalty=penalty)
 
     def lengths(self, batch: Outputs) -> NDArray[Any]:
         return np.stack([batch[f"input_mask_{letter}"].sum(axis=1) for letter in self._letters], 1)
@@ -168,12 +184,29 @@ class HeadlineModel(TaskModel):
             document_weights = self.document_attention(
                 firsts, ops.sum(stacked["input_mask"], axis=2) > 2
             )
-        return self.decoder.prepare_memory(hidden, flat["input_mask"], document_weights)
+        memory = self.decoder.prepare_memory(hidden, flat["input_mask"], document_weights)
+        if self.copy_attention is None:
+            return memory
+        source = self.copy_attention.source(
+            hidden, stacked["input_ids"], stacked["input_mask"], document_weights
+        )
+        return dataclasses.replace(memory, source=source)
 
     def logits(self, ids: Tensor, memory: EncoderOutputs, seed: Tensor | None = None) -> Tensor:
-        return self.decoder.teacher_forced(
-            ids, self.encoder.embeddings.word_embeddings, memory, fold_in(seed, 1)
-        )
+        """Returns the logits of the piece after each of `ids`: [examples x length, vocab_size]."""
+        logits, copying = self._teacher_forced(ids, memory, seed)
+        return logits if copying is None else copying.log_probabilities(logits)
+
+    def _teacher_forced(
+        self, ids: Tensor, memory: EncoderOutputs, seed: Tensor | None
+    ) -> tuple[Tensor, Copying | None]:
+        words = self.encoder.embeddings.word_embeddings
+        rows = self.decoder.teacher_forced(ids, words, memory, fold_in(seed, 1))
+        copying = None
+        if self.copy_attention is not None and memory.source:
+            last = memory.source.matches(ids)
+            copying = self.copy_attention.attend(rows, memory.source, last, ops.cumsum(last, 1))
+        return self.decoder.logits(rows, words), copying
 
     def _stacked(self, features: Features, name: str) -> Tensor:
         return ops.stack([features[f"{name}_{letter}"] for letter in self._letters], axis=1)
@@ -181,19 +214,41 @@ class HeadlineModel(TaskModel):
     def _losses(self, features: Features, memory: EncoderOutputs, seed: Tensor | None) -> Tensor:
         """Returns each example's sum over the pieces of its headline."""
         ids, used = features["input_ids_a"], as_float(features["input_mask_a"][:, 1:])
-        logits, targets = self.logits(ids[:, :-1], memory, seed), ops.reshape(ids[:, 1:], (-1,))
-        losses = smoothed_cross_entropy(logits, targets, self.params.label_smoothing)
+        logits, copying = self._teacher_forced(ids[:, :-1], memory, seed)
+        targets, smoothing = ops.reshape(ids[:, 1:], (-1,)), self.params.label_smoothing
+        hard = cross_entropy(targets, logits)
+        losses = smoothed_cross_entropy(logits, targets, smoothing, hard)
+        if copying is not None:  # Only the true piece's share of the loss counts the copying.
+            losses += (1 - smoothing) * (copying.losses(hard, ids[:, 1:]) - hard)
         return ops.sum(ops.reshape(losses, ops.shape(used)) * used, axis=1)
 
     def _generate(self, features: Features, memory: EncoderOutputs) -> Tensor:
         """An article starts and ends with the pieces that a headline does, in any vocabulary."""
         ids, last = features["input_ids_b"], ops.sum(features["input_mask_b"], axis=1) - 1
-        words, most = self.encoder.embeddings.word_embeddings, self.params.len_title - 1
-        cache = self.decoder.empty_cache(ops.shape(ids)[0] * self._search.beams, most)
-        step = functools.partial(self.decoder.step, words=words, memory=memory)
+        count, most = ops.shape(ids)[0], self.params.len_title - 1
+        cache = {"decoder": self.decoder.empty_cache(count * self._search.beams, most)}
+        if memory.source:
+            nothing = ops.zeros_like(memory.source.ids, "float32")
+            cache["written"] = ops.repeat(nothing, self._search.beams, axis=0)
+        step = functools.partial(self._step, memory=memory)
         return self._search.run(
             step, cache, ids[:, 0], take_per_example(ids, last[:, None])[:, 0], most
         )
+
+    def _step(
+        self, ids: Tensor, place: Tensor, cache: dict[str, Any], memory: EncoderOutputs
+    ) -> tuple[Tensor, dict[str, Any]]:
+        words = self.encoder.embeddings.word_embeddings
+        rows, grown = self.decoder.step(ids, place, cache["decoder"], words, memory)
+        logits = self.decoder.logits(rows, words)
+        if self.copy_attention is None or not memory.source:
+            return logits, {"decoder": grown}
+        last = memory.source.matches(ops.reshape(ids, (-1, self._search.beams)))
+        written = cache["written"] + ops.reshape(last, ops.shape(cache["written"]))
+        copying = self.copy_attention.attend(
+            rows, memory.source, last, ops.reshape(written, ops.shape(last))
+        )
+        return copying.log_probabilities(logits), {"decoder": grown, "written": written}
 
     def score(self, batches: Iterable[Outputs], dataset: Dataset, split: Split) -> dict[str, float]:
         written, loss, targets = list[str](), 0.0, 0
