@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from shardmill.config.encoding import EncodingConfig
+from shardmill.config.rows import check_text_columns
 from shardmill.config.settings import Names, items_of, setting
 from shardmill.config.training import TrainerConfig
 from shardmill.errors import ShardmillError
@@ -11,7 +13,7 @@ LOSSES = (*LAYER_LOSSES, "logits")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DistillConfig(TrainerConfig):
+class DistillConfig(EncodingConfig, TrainerConfig):
     """Trains a student model to imitate a teacher on a dataset."""
 
     teacher: str = setting(help="The teacher model, in any form that --init_checkpoint accepts.")
@@ -32,7 +34,7 @@ class DistillConfig(TrainerConfig):
         None,
         help="Distillation losses to use: any of embedding, hidden, attention and logits. By "
         "default all of them, except logits in pretraining, and attention if the models "
-        "differ in their number of heads.",
+        "differ in their number of heads. For embeddings and with --unlabelled_file, only logits.",
     )
     temperature: float = setting(
         1.0,
@@ -54,9 +56,53 @@ class DistillConfig(TrainerConfig):
         minimum=0,
         maximum=0.99,
     )
+    unlabelled_file: Names | None = setting(
+        None,
+        help="For classifiers, taggers and embeddings: comma-separated globs of raw files, as "
+        "predict takes them. The student also learns the teacher's outputs for their texts.",
+        recorded=False,
+    )
+    text_columns: Names | None = setting(
+        None,
+        help="The text columns of --unlabelled_file, by name or by number from 0. By default the "
+        "dataset's, or else columns with a usual name such as text.",
+        recorded=False,
+    )
+    has_header: bool | None = setting(
+        None,
+        help="Whether its TSV and CSV files have a header. By default, this is detected.",
+        recorded=False,
+    )
+    augmentation_model: str | None = setting(
+        None,
+        help="A masked language model with the dataset's vocabulary. It replaces words in copies "
+        "of each training example, as in TinyBERT, and the student also learns from those.",
+        recorded=False,
+    )
+    num_augmentations: int = setting(
+        20,
+        help="Copies of each example, with --augmentation_model.",
+        minimum=1,
+        maximum=1000,
+        recorded_if_given=True,
+    )
+    augmentation_prob: float = setting(
+        0.4,
+        help="The probability that a word is replaced in such a copy.",
+        minimum=0.01,
+        maximum=1,
+        recorded_if_given=True,
+    )
+    cache_dir: str | None = setting(
+        None,
+        help="Folder in which runs share the teacher's outputs and the augmented examples. By "
+        "default, each run keeps its own in transfer_set/.",
+        recorded=False,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_added_examples()
         if bool(self.teacher_layers) == bool(self.init_checkpoint or self.model_config):
             raise ShardmillError(
                 "The student needs one origin. Pass --init_checkpoint for a pretrained model, "
@@ -73,6 +119,23 @@ class DistillConfig(TrainerConfig):
                     f"--{flag} is {','.join(items)!r}. Give layers' numbers from 1, as in 2,4,6."
                 )
             object.__setattr__(self, flag, items or None)
+
+    def _check_added_examples(self) -> None:
+        needs = dict.fromkeys(("text_columns", "has_header", "encoding"), "unlabelled_file")
+        needs |= dict.fromkeys(("num_augmentations", "augmentation_prob"), "augmentation_model")
+        for flag, needed in needs.items():
+            if getattr(self, flag) != getattr(DistillConfig, flag) and not getattr(self, needed):
+                raise ShardmillError(f"--{flag} is only for --{needed}. Add that, or leave it out.")
+        check_text_columns(self.text_columns)
+        if self.label_weight and self.adds_examples:
+            raise ShardmillError(
+                "--label_weight needs a label for every example, and unlabelled or augmented text "
+                "has none. Leave it out, and afterwards fine-tune the student with train."
+            )
+
+    @property
+    def adds_examples(self) -> bool:
+        return bool(self.unlabelled_file or self.augmentation_model)
 
     @property
     def starts_trained(self) -> bool:

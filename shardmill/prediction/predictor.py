@@ -16,7 +16,7 @@ from shardmill.prediction.instances import BadInstance, InstanceFormat, text_for
 from shardmill.prediction.job import PredictJob
 from shardmill.prediction.output import RowCounts, in_line_order, write_rows
 from shardmill.prediction.raw_files import parsed_chunks
-from shardmill.readers.chunks import ChunkedFile
+from shardmill.readers.chunks import ChunkedFile, LineIssue
 from shardmill.readers.json_lines import JsonLinesFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.training.inference import ModelRunner
@@ -36,6 +36,8 @@ class Predictor(abc.ABC, Generic[Model, Instance]):
 
     embeds: ClassVar[bool] = False
     """Whether a prediction has an `embedding` and its `tokens`, for `/v1/embeddings`."""
+    reads_unlabelled_text: ClassVar[bool] = False
+    """Whether it has `examples_of`, for `distill --unlabelled_file`."""
 
     def __init__(
         self, model: Model, runner: ModelRunner, tokenizer: Tokenizer, length: int
@@ -145,6 +147,16 @@ class Predictor(abc.ABC, Generic[Model, Instance]):
     def rows_of(self, source: ChunkedFile[Any], parsed: Any) -> Iterator[Prediction]:
         made, name = self.predict_chunk(parsed), source.file.name
         return in_line_order(name, made, parsed.dropped, parsed.kept, self.example_prediction)
+
+    def unlabelled_examples(
+        self, source: ChunkedFile[Any]
+    ) -> Iterator[tuple[Examples, Sequence[LineIssue]]]:
+        """Yields each chunk's examples, and its lines that cannot be read."""
+        return ((self.examples_of(parsed), parsed.dropped) for parsed in parsed_chunks(source))
+
+    def examples_of(self, parsed: Any) -> Examples:
+        """Returns the examples that the model would read to predict for a chunk."""
+        raise NotImplementedError
 
     def open_file(self, file: InputFile, config: RawPredictionConfig) -> ChunkedFile[Any]:
         """By default, a raw file has an instance on each line, as JSON."""

@@ -47,8 +47,9 @@ def training_batches(
         length_buckets=config.length_buckets,
     )
     reader = BatchReader(dataset, split, options)
+    names = (*model.token_features, *model.other_features, *objective.stored_features)
     for step, (stored, positions) in enumerate(reader.read(first), first):
-        batch: Outputs = select(stored, (*model.token_features, *model.other_features))
+        batch: Outputs = select(stored, names)
         lengths = model.lengths(batch)
         if config.length_buckets and engine.workers > 1:  # All must choose the same shapes.
             batch = model.trimmed(batch, engine.trimmed_length(reader.longest(step), length))

@@ -58,7 +58,7 @@ class ModelRunner:
                 yield select(real, self._names) | {POSITION: positions}
                 self._advance(int(positions[-1]) + 1, count)
 
-        outputs_of = functools.partial(self._outputs_of, least=min(count, self._size))
+        outputs_of = functools.partial(self.outputs_of, least=min(count, self._size))
         return self._model.infer(batches(), outputs_of)
 
     def run_examples(self, examples: Examples, schema: Schema) -> Iterator[Outputs]:
@@ -75,7 +75,7 @@ class ModelRunner:
                 yield batch | {POSITION: np.arange(start, stop)}
                 self._advance(stop, count)
 
-        return self._model.infer(batches(), self._outputs_of)
+        return self._model.infer(batches(), self.outputs_of)
 
     def score(
         self,
@@ -103,7 +103,7 @@ class ModelRunner:
     ) -> dict[str, Any]:
         return mean_over_splits({s.name: self.score(dataset, s, most, between) for s in splits})
 
-    def _outputs_of(self, features: Outputs, least: int = 1) -> Outputs:
+    def outputs_of(self, features: Outputs, least: int = 1) -> Outputs:
         """Runs any number of examples, and passes on the features that are not the tokens'."""
         model, count = self._model, len(features[POSITION])
         order = np.arange(count)

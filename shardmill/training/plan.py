@@ -9,7 +9,7 @@ from typing import Self
 
 from shardmill.builds.outline import describe_layout, record_noun
 from shardmill.config.training import TrainerConfig
-from shardmill.dataset.reading import Dataset, Split
+from shardmill.dataset.reading import Dataset
 from shardmill.errors import ShardmillError, counted
 from shardmill.models.spec import ModelSpec
 from shardmill.training.engines.base import Engine
@@ -37,7 +37,7 @@ class TrainingPlan:
     first_phase: int = 0
 
     @classmethod
-    def make(cls, config: TrainerConfig, spec: ModelSpec, train: Split, replicas: int) -> Self:
+    def make(cls, config: TrainerConfig, spec: ModelSpec, examples: int, replicas: int) -> Self:
         size, parts = config.train_batch_size, replicas * config.gradient_accumulation_steps
         if size % parts:
             raise ShardmillError(
@@ -48,10 +48,10 @@ class TrainingPlan:
         if not (config.num_train_steps or epochs):
             raise ShardmillError(
                 f"There is no usual length for {spec.task}. Pass --num_train_steps or "
-                f"--num_train_epochs; an epoch is {math.ceil(train.examples / size):,} updates."
+                f"--num_train_epochs; an epoch is {math.ceil(examples / size):,} updates."
             )
-        updates = config.num_train_steps or math.ceil((epochs or 0) * train.examples / size)
-        return cls(config, spec, train.examples, replicas, updates)
+        updates = config.num_train_steps or math.ceil((epochs or 0) * examples / size)
+        return cls(config, spec, examples, replicas, updates)
 
     def in_phases(self, share: float, earlier: EarlierRun | None) -> Self:
         """Makes a `share` of the updates a first phase. One that has ended is never taken up."""

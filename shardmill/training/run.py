@@ -39,8 +39,10 @@ _log = logging.getLogger(__name__)
 
 
 class Trainer:
-    def __init__(self, context: RunContext, plan: TrainingPlan) -> None:
-        self.context, self.plan, self.config = context, plan, context.config
+    """`facts` go into `run.json`, beside what every run has there."""
+
+    def __init__(self, context: RunContext, plan: TrainingPlan, **facts: Any) -> None:
+        self.context, self.plan, self.config, self._facts = context, plan, context.config, facts
         self.progress = context.earlier.progress if context.earlier else TrainerState()
 
     def finish(self, make_setup: Callable[[TaskModel], TrainingSetup]) -> dict[str, Any]:
@@ -168,6 +170,7 @@ class Trainer:
             "data": self.context.digests,
             "data_dir": self.context.dataset.root,
             "model": spec_to_json(self.plan.spec),
+            **self._facts,
         }
 
     def _train(
@@ -180,6 +183,7 @@ class Trainer:
         context, config, progress = self.context, self.config, self.progress
         engine = context.engine
         train, *dev = context.splits
+        train = setup.make_split() if setup.make_split else train
         tokenizer, folder = context.dataset.tokenizer, context.folder.path(MODEL)
 
         def spec_after(scores: dict[str, Any] | None) -> ModelSpec:

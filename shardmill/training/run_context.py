@@ -70,8 +70,12 @@ class RunContext:
             return BestMetric.named(metric)
         return (task.legacy_metric if self.earlier else task.best_metric)(self.dataset)
 
-    def plan(self, spec: ModelSpec, first_phase: float = 0.0) -> TrainingPlan:
-        whole = TrainingPlan.make(self.config, spec, self.splits[0], self.engine.replicas)
+    def plan(
+        self, spec: ModelSpec, first_phase: float = 0.0, examples: int | None = None
+    ) -> TrainingPlan:
+        """`examples` are those of an epoch, if they are not the training split's."""
+        examples = examples or self.splits[0].examples
+        whole = TrainingPlan.make(self.config, spec, examples, self.engine.replicas)
         return whole.in_phases(first_phase, self.earlier)
 
 

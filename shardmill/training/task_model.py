@@ -27,6 +27,9 @@ Features = Mapping[str, Tensor]
 Outputs = Mapping[str, NDArray[Any]]
 """Arrays with a row for each example."""
 
+MASKED_LM_LOGITS, EMBEDDING = "pieces", "embedding"
+"""The names that distillation expects of a pretraining model's logits, and of an embedding."""
+
 
 @dataclasses.dataclass(frozen=True)
 class BestMetric:
@@ -63,6 +66,9 @@ class EvalSubset:
 class Objective(abc.ABC):
     """What a run minimizes: a sum of losses, each a mean over the whole batch."""
 
+    stored_features: tuple[str, ...] = ()
+    """The features that the losses read besides the task's own, such as a teacher's outputs."""
+
     @abc.abstractmethod
     def weights(self) -> dict[str, Any]:
         """Returns what can be trained."""
@@ -91,7 +97,7 @@ class Objective(abc.ABC):
 class ContrastiveObjective(Objective):
     """An example's loss depends on the embeddings of all others in the whole batch."""
 
-    compared_features: ClassVar[tuple[str, ...]] = ()
+    compared_features: tuple[str, ...] = ()
     """The features of the others that it also depends on."""
 
     @abc.abstractmethod
@@ -140,7 +146,7 @@ class TaskModel(Objective):
     generates: ClassVar[bool] = False
     """Whether its output comes from a loop that writes one token after another."""
     can_distill: ClassVar[bool] = False
-    """Whether `distill` takes it. It must then be a `DistillableModel`."""
+    """Whether `distill` takes it. It must be a `DistillableModel` or a `ContrastiveObjective`."""
     reading_flags: ClassVar[tuple[str, ...]] = ()
     """The flags of its prepare command that a model keeps, to read other files alike."""
 
@@ -317,6 +323,27 @@ class TaskModel(Objective):
         """Yields sentences that put the length of a run in proportion."""
         return iter(())
 
+    @classmethod
+    def student_spec(cls, spec: ModelSpec, uses_labels: bool) -> ModelSpec:
+        """Leaves out any head that only labels could train."""
+        return spec
+
+    @classmethod
+    def teacher_objective(cls, teacher: ModelSpec, student: ModelSpec) -> str | None:
+        return teacher.objective if teacher.task == student.task else student.objective
+
+    def teacher_outputs(self, features: Features) -> dict[str, Tensor]:
+        """Returns what a student imitates, with a row for each example."""
+        return self.outputs(features)
+
+    def transfer_examples(self, batch: Outputs) -> Outputs:
+        """Returns the features that a student needs of some training records."""
+        return {name: batch[name] for name in (*self.token_features, *self.other_features)}
+
+    def comparison_metric(self, dataset: Dataset) -> str:
+        """Returns the metric by which a student is compared with its teacher."""
+        return self.best_metric(dataset).metric
+
 
 class DistillableModel(TaskModel):
     """A task whose heads are apart from its encoder, so that a teacher can guide either."""
@@ -330,18 +357,8 @@ class DistillableModel(TaskModel):
     def states(self, features: Features, seed: Tensor | None) -> list[Tensor]:
         return self.encoder.states(self._encoded(features), seed)
 
-    @classmethod
-    def student_spec(cls, spec: ModelSpec, uses_labels: bool) -> ModelSpec:
-        """Leaves out any head that only labels could train."""
-        return spec
-
-    @classmethod
-    def teacher_objective(cls, teacher: ModelSpec, student: ModelSpec) -> str | None:
-        return teacher.objective if teacher.task == student.task else student.objective
-
-    def comparison_metric(self, dataset: Dataset) -> str:
-        """Returns the metric by which a student is compared with its teacher."""
-        return self.best_metric(dataset).metric
+    def teacher_outputs(self, features: Features) -> dict[str, Tensor]:
+        return self.all_logits(features, None)
 
     @abc.abstractmethod
     def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from shardmill.dataset.reading import Split
 from shardmill.training.inference import ModelRunner
 from shardmill.training.run_context import RunContext
 from shardmill.training.task_model import Objective, TaskModel
@@ -21,6 +22,8 @@ class TrainingSetup:
     """Runs once a new run's model has its first weights."""
     conclude: Callable[[Mapping[str, Any]], None] = lambda results: None
     """Writes whatever else a finished run has."""
+    make_split: Callable[[], Split] | None = None
+    """Writes the examples to train on, if they are not the dataset's own."""
 
     @classmethod
     def of_labels(cls, context: RunContext, task: TaskModel) -> Self:

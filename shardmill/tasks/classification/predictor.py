@@ -24,13 +24,16 @@ from shardmill.training.task_model import Outputs
 
 
 class RowPredictor(Predictor[SequenceModel, Mapping[str, str]]):
+    reads_unlabelled_text = True
+
     @property
     def example_prediction(self) -> Prediction:
         return {"label": ""} if self.model.spec.labels else {"score": 0.0}
 
     def predict(self, instances: Sequence[Mapping[str, str]]) -> Iterator[Prediction]:
         keys = ("text", "text_pair")
-        return self._predict_texts(*(Texts.of(one.get(k, "") for one in instances) for k in keys))
+        texts = (Texts.of(one.get(key, "") for one in instances) for key in keys)
+        return self.predict_examples(self._examples(*texts), base_schema(self.length))
 
     def predictions(self, outputs: Outputs) -> Iterator[Prediction]:
         """Adopted records have no `example_id`, and go by their number."""
@@ -80,10 +83,12 @@ class RowPredictor(Predictor[SequenceModel, Mapping[str, str]]):
         return open_text_rows(file, config, self.model.spec)
 
     def predict_chunk(self, parsed: Rows) -> Iterable[tuple[int, Prediction]]:
-        predictions = self._predict_texts(parsed.columns[A], parsed.columns.get(B))
+        predictions = self.predict_examples(self.examples_of(parsed), base_schema(self.length))
         return zip(parsed.lines.tolist(), predictions, strict=True)
 
-    def _predict_texts(self, first: Texts, second: Texts | None) -> Iterator[Prediction]:
+    def examples_of(self, parsed: Rows) -> TextPairExamples:
+        return self._examples(parsed.columns[A], parsed.columns.get(B))
+
+    def _examples(self, first: Texts, second: Texts | None) -> TextPairExamples:
         pairs, _ = TextPairs.tokenize(first, second, self.tokenizer, self.length)
-        examples = TextPairExamples(pairs, self.length, self.tokenizer)
-        return self.predict_examples(examples, base_schema(self.length))
+        return TextPairExamples(pairs, self.length, self.tokenizer)

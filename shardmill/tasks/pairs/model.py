@@ -23,7 +23,13 @@ from shardmill.tasks.pairs.metrics import retrieval_scores
 from shardmill.tasks.pairs.prompts import prompts_by_role
 from shardmill.tasks.pairs.records import TEXT_HASHES
 from shardmill.training.sequence_groups import SequenceGroupModel
-from shardmill.training.task_model import BestMetric, ContrastiveObjective, Features, Outputs
+from shardmill.training.task_model import (
+    EMBEDDING,
+    BestMetric,
+    ContrastiveObjective,
+    Features,
+    Outputs,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -38,12 +44,13 @@ class EmbeddingParams:
 
 
 class EmbeddingModel(ContrastiveObjective, SequenceGroupModel):
-    other_features = compared_features = (TEXT_HASHES,)
+    other_features = (TEXT_HASHES,)
+    compared_features = (TEXT_HASHES,)
     optional_features = ("example_id",)
     carried_modules = ("pooler",)
     reading_flags = ("query_column", "positive_column", "negative_columns")
     default_epochs = 1
-    reads_text = True
+    reads_text = can_distill = True
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -89,7 +96,18 @@ class EmbeddingModel(ContrastiveObjective, SequenceGroupModel):
         return spec.with_params(**{name: value for name, value in given.items() if value})
 
     def embed(self, features: Features, seed: Tensor | None) -> Tensor:
+        """A student's examples are single texts."""
+        if len(features["input_mask"].shape) == 2:
+            return _unit(self._pooled(features, seed))
         return _unit(self.of_each(self._pooled, features, seed))
+
+    def transfer_examples(self, batch: Outputs) -> Outputs:
+        """Each query, positive and negative is an example of its own."""
+        present = batch["input_mask"].any(axis=2)
+        return {name: batch[name][present] for name in self.encoded_features}
+
+    def teacher_outputs(self, features: Features) -> dict[str, Tensor]:
+        return {EMBEDDING: self.embed(features, None)}
 
     def contrastive_loss(self, embeddings: Tensor, compared: Features, rows: Tensor) -> Tensor:
         """A query's candidates are the positives and the hard negatives of the whole batch.

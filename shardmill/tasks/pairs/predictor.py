@@ -28,7 +28,7 @@ _SORTED_AT_ONCE = 1024
 class EmbeddingPredictor(Predictor[EmbeddingModel, str]):
     """An instance is a text with its prompt."""
 
-    embeds = True
+    embeds = reads_unlabelled_text = True
 
     @property
     def instance_format(self) -> InstanceFormat:
@@ -83,6 +83,11 @@ class EmbeddingPredictor(Predictor[EmbeddingModel, str]):
         prompt = self._prompt("")
         predictions = self.predict([prompt + text for text in parsed.values(A)])
         return zip(parsed.lines.tolist(), predictions, strict=True)
+
+    def examples_of(self, parsed: Rows) -> TextPairExamples:
+        texts = Texts.of((self._prompt("") + text).strip() for text in parsed.values(A))
+        pairs, _ = TextPairs.tokenize(texts, None, self.tokenizer, self.length)
+        return TextPairExamples(pairs, self.length, self.tokenizer)
 
     def _prompt(self, name: str) -> str:
         params = self.model.params

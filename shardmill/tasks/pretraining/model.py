@@ -22,6 +22,7 @@ from shardmill.models.spec import ModelSpec
 from shardmill.tasks.pretraining.config import CAUSAL
 from shardmill.training.logits import log_softmax
 from shardmill.training.task_model import (
+    MASKED_LM_LOGITS,
     BestMetric,
     DistillableModel,
     Features,
@@ -115,7 +116,7 @@ class PretrainingModel(DistillableModel):
 
     def logits(self, hidden: Tensor, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
         words = ops.convert_to_tensor(self.encoder.embeddings.word_embeddings.embeddings)
-        logits = {"pieces": self.masked_lm(hidden, features["masked_lm_positions"], words)}
+        logits = {MASKED_LM_LOGITS: self.masked_lm(hidden, features["masked_lm_positions"], words)}
         if self._paired:
             logits["sentence"] = self.sentence_order(self.pooler(_openings(hidden, features)))
         return logits
@@ -141,7 +142,7 @@ class PretrainingModel(DistillableModel):
         return super().forward_flops(batch) + 2.0 * head * int(targets)
 
     def label_losses(self, logits: Features, features: Features) -> dict[str, Tensor]:
-        losses = _losses(logits["pieces"], features["masked_lm_ids"])
+        losses = _losses(logits[MASKED_LM_LOGITS], features["masked_lm_ids"])
         sums = {"masked_lm_loss": ops.sum(losses * features["masked_lm_weights"])}
         if self._paired:
             losses = _losses(logits["sentence"], features["next_sentence_labels"])
@@ -151,7 +152,7 @@ class PretrainingModel(DistillableModel):
     def soft_loss(
         self, logits: Features, teacher_logits: Features, features: Features, temperature: float
     ) -> Tensor:
-        own, theirs = logits["pieces"], teacher_logits["pieces"]
+        own, theirs = logits[MASKED_LM_LOGITS], teacher_logits[MASKED_LM_LOGITS]
         shared = min(own.shape[1], theirs.shape[1])  # Either may have rows that no piece uses.
         losses = soft_cross_entropy(own[:, :shared], theirs[:, :shared], temperature)
         return ops.sum(losses * ops.reshape(features["masked_lm_weights"], (-1,)))
@@ -165,8 +166,10 @@ class PretrainingModel(DistillableModel):
     def outputs(self, features: Features) -> dict[str, Tensor]:
         logits, positions = self.all_logits(features, None), features["masked_lm_positions"]
         outputs = {
-            "losses": _losses(logits["pieces"], features["masked_lm_ids"]),
-            "guesses": ops.reshape(kernels().argmax(logits["pieces"]), ops.shape(positions)),
+            "losses": _losses(logits[MASKED_LM_LOGITS], features["masked_lm_ids"]),
+            "guesses": ops.reshape(
+                kernels().argmax(logits[MASKED_LM_LOGITS]), ops.shape(positions)
+            ),
             "shown": take_per_example(features["input_ids"], positions),
         }
         if self._paired:

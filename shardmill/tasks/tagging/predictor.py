@@ -29,6 +29,8 @@ from shardmill.training.model_inputs import POSITION
 
 
 class TaggingPredictor(Predictor[TaggingModel, Sentence]):
+    reads_unlabelled_text = True
+
     @property
     def instance_format(self) -> InstanceFormat:
         return InstanceFormat(("text",), {"text": "Ada Lovelace lived in London."})
@@ -42,8 +44,8 @@ class TaggingPredictor(Predictor[TaggingModel, Sentence]):
 
     def predict(self, instances: Sequence[Sentence]) -> Iterator[Prediction]:
         """A sentence that came as words also gets its `text`, and the `tags` of those words."""
-        tokens, names, _, _ = TaggedTokens.of(instances, self.tokenizer)
-        best, chances = self._best_tags(tokens, np.zeros(len(names), np.int64))
+        tokens, windows, examples = self._cut(instances)
+        best, chances = self._best_tags(tokens, windows, examples)
         for sentence, bounds in zip(instances, itertools.pairwise(tokens.bounds), strict=True):
             own = slice(*bounds)
             offsets, words = tokens.offsets[own], tokens.words[own]
@@ -57,20 +59,23 @@ class TaggingPredictor(Predictor[TaggingModel, Sentence]):
                 {"text": sentence.text, "tags": tags} if sentence.has_words else {}
             )
 
-    def _best_tags(self, tokens: TaggedTokens, label_ids: Ints) -> tuple[Ints, Values]:
-        """Returns each token's likeliest tag and its probability. One more entry is for padding."""
-        template, stride = (
-            self.tokenizer.template,
-            self.model.read_with(self.model.spec).get("stride"),
-        )
+    def _cut(self, sentences: Sequence[Sentence]) -> tuple[TaggedTokens, Windows, TaggingExamples]:
+        tokens, names, _, _ = TaggedTokens.of(sentences, self.tokenizer)
+        template, no_labels = self.tokenizer.template, np.zeros(len(names), np.int64)
+        stride = self.model.read_with(self.model.spec).get("stride")
         windows = Windows.cut(tokens.bounds, self.length, stride, template)
-        examples = TaggingExamples(
-            tokens, windows, range(len(windows.starts)), self.length, template, label_ids
-        )
+        rows = range(len(windows.starts))
+        examples = TaggingExamples(tokens, windows, rows, self.length, template, no_labels)
+        return tokens, windows, examples
+
+    def _best_tags(
+        self, tokens: TaggedTokens, windows: Windows, examples: TaggingExamples
+    ) -> tuple[Ints, Values]:
+        """Returns each token's likeliest tag and its probability. One more entry is for padding."""
         best, chances = np.zeros(len(tokens.ids) + 1, np.int64), np.zeros(len(tokens.ids) + 1)
         for outputs in self.runner.run_examples(examples, tagging_schema(self.length)):
             rows = slice(outputs[POSITION][0], outputs[POSITION][-1] + 1)
-            places = windows.tokens_of(rows, self.length, template)
+            places = windows.tokens_of(rows, self.length, self.tokenizer.template)
             logs = log_softmax(outputs["logits"][places >= 0])
             best[places[places >= 0]] = logs.argmax(axis=1)
             chances[places[places >= 0]] = np.exp(logs.max(axis=1))
@@ -128,13 +133,17 @@ class TaggingPredictor(Predictor[TaggingModel, Sentence]):
                 raise error from None
 
     def predict_chunk(self, parsed: Rows | Inputs[Sentence]) -> Iterable[tuple[int, Prediction]]:
-        if isinstance(parsed, Rows):
-            sentences = list(map(Sentence, parsed.lines.tolist(), parsed.values(A)))
-        else:
-            sentences = [
-                one if one.has_words else Sentence(one.line, one.text) for one in parsed.inputs
-            ]
+        sentences = _sentences_in(parsed)
         return zip((one.line for one in sentences), self.predict(sentences), strict=True)
+
+    def examples_of(self, parsed: Rows | Inputs[Sentence]) -> TaggingExamples:
+        return self._cut(_sentences_in(parsed))[2]
+
+
+def _sentences_in(parsed: Rows | Inputs[Sentence]) -> list[Sentence]:
+    if isinstance(parsed, Rows):
+        return list(map(Sentence, parsed.lines.tolist(), parsed.values(A)))
+    return [one if one.has_words else Sentence(one.line, one.text) for one in parsed.inputs]
 
 
 def _spans_of(offsets: Ints, words: Bools) -> Ints:

@@ -12,7 +12,7 @@ from shardmill.training.distillation.teacher import Teacher
 from shardmill.training.inference import ModelRunner
 from shardmill.training.run_context import RunContext
 from shardmill.training.run_folder import COMPARISON
-from shardmill.training.task_model import DistillableModel, EvalSubset
+from shardmill.training.task_model import EvalSubset, TaskModel
 
 _TIMED_EXAMPLES = 512
 
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 def compare(
     context: RunContext,
-    student: DistillableModel,
+    student: TaskModel,
     kept_weights: Mapping[str, Any],
     teacher: Teacher,
     results: Mapping[str, Any],

@@ -54,21 +54,17 @@ class DistillationLoss(Objective):
                 dense.kernel.assign(np.eye(dense.kernel.shape[0]))
 
     def loss_sums(self, features: Features, seed: Tensor | None) -> dict[str, Tensor]:
-        student, teacher, distillation_plan = self._student, self._teacher, self._plan
+        student, teacher = self._student, self._teacher
         own = student.states(features, fold_in(seed, 0))
         theirs = [ops.stop_gradient(state) for state in teacher.states(features, None)]
         errors = self._layer_errors(own, theirs, features)
         sums = {name: ops.sum(values) for name, values in errors.items()}
-        if distillation_plan.teaches_heads:
-            logits = student.logits(own[-1], features, seed)
-        if "logits" in distillation_plan.losses:
-            teacher_logits = teacher.logits(theirs[-1], features, None)
-            sums["logits_loss"] = student.soft_loss(
-                logits, teacher_logits, features, distillation_plan.temperature
-            )
-        if distillation_plan.label_weight:
-            sums |= _renamed(student.label_losses(logits, features))
-        return sums
+        if not self._plan.teaches_heads:
+            return sums
+        imitates = "logits" in self._plan.losses
+        teacher_logits = teacher.logits(theirs[-1], features, None) if imitates else {}
+        logits = student.logits(own[-1], features, seed)
+        return sums | self._head_losses(logits, teacher_logits, features)
 
     def loss_weights(self, features: Features) -> dict[str, Tensor]:
         counts = self._layer_counts(features)
@@ -99,6 +95,17 @@ class DistillationLoss(Objective):
                 total += batch[name].sum(axis=0, dtype=np.float64)
         means = {name: float(total / count) for name, (total, count) in totals.items()}
         return {"loss": sum(means.values()), **means}
+
+    def _head_losses(
+        self, logits: Features, teacher_logits: Features, features: Features
+    ) -> dict[str, Tensor]:
+        student, sums = self._student, {}
+        if teacher_logits:
+            temperature = self._plan.temperature
+            sums["logits_loss"] = student.soft_loss(logits, teacher_logits, features, temperature)
+        if self._plan.label_weight:
+            sums |= _renamed(student.label_losses(logits, features))
+        return sums
 
     def _projection_weights(self) -> dict[str, Any]:
         weights: dict[str, Any] = {}

@@ -11,6 +11,7 @@ from shardmill.errors import ShardmillError
 from shardmill.models.config import EncoderConfig
 from shardmill.models.spec import ModelSpec
 from shardmill.training.model_loading import model_class
+from shardmill.training.task_model import ContrastiveObjective
 
 _FIRST_PHASE = 0.5
 
@@ -32,8 +33,20 @@ class DistillationPlan:
 
     @classmethod
     def make(cls, config: DistillConfig, student: ModelSpec, teacher: EncoderConfig) -> Self:
-        general = model_class(student.task).is_pretraining
-        losses = items_of(config.losses) or (LAYER_LOSSES if general else LOSSES)
+        model = model_class(student.task)
+        general, embeds = model.is_pretraining, issubclass(model, ContrastiveObjective)
+        usual_losses = ("logits",) if embeds or config.unlabelled_file else LOSSES
+        losses = items_of(config.losses) or (LAYER_LOSSES if general else usual_losses)
+        if embeds and (losses != ("logits",) or config.label_weight):
+            raise ShardmillError(
+                "An embedding model learns only its teacher's similarities. Leave out --losses and "
+                "--label_weight, and afterwards fine-tune the student with train."
+            )
+        if general and config.adds_examples:
+            raise ShardmillError(
+                "A pretraining dataset is already unlabelled text. Prepare it with more files, "
+                "and leave out --unlabelled_file and --augmentation_model."
+            )
         heads = (student.encoder.num_attention_heads, teacher.num_attention_heads)
         if "attention" in losses and heads[0] != heads[1]:
             cause = f"The student has {heads[0]} attention heads and the teacher {heads[1]}"
@@ -57,6 +70,10 @@ class DistillationPlan:
     @property
     def layer_losses(self) -> tuple[str, ...]:
         return tuple(name for name in self.losses if name in LAYER_LOSSES)
+
+    @property
+    def needs_only_outputs(self) -> bool:
+        return self.losses == ("logits",)
 
     @property
     def teaches_heads(self) -> bool:

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from shardmill.dataset.reading import Dataset
 from shardmill.errors import ShardmillError
@@ -14,7 +14,7 @@ from shardmill.models.config import EncoderConfig
 from shardmill.models.spec import ModelSpec
 from shardmill.tasks import registry
 from shardmill.training.model_loading import make_model, model_class
-from shardmill.training.task_model import DistillableModel
+from shardmill.training.task_model import TaskModel
 
 _BLOCK = re.compile(r"(?<=^encoder\.blocks\.)\d+")
 
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 class Teacher:
     """`lacking` names the parts of the `task` that its checkpoint did not have."""
 
-    task: DistillableModel
+    task: TaskModel
     lacking: Sequence[str]
 
     def trained_weights(self) -> dict[str, Any]:
@@ -47,22 +47,23 @@ class Teacher:
                 weight.assign(trained[theirs])
 
 
-def distillable_class(dataset: Dataset) -> type[DistillableModel]:
+def distillable_class(dataset: Dataset) -> type[TaskModel]:
     if not (model := model_class(task := dataset.manifest["task"])).can_distill:
         *others, last = (t.name for t in registry.all_tasks() if t.model_class().can_distill)
         raise ShardmillError(
             f"{dataset.root} is for {task}, which cannot be distilled. Use a dataset for "
             f"{', '.join(others)} or {last}."
         )
-    return cast(type[DistillableModel], model)
+    return model
 
 
 def load_teacher(teacher: Checkpoint, student: ModelSpec, precision: str) -> Teacher:
     """Returns the teacher as a model of the student's task, with its labels in that order."""
-    model = cast(type[DistillableModel], model_class(student.task))
+    model = model_class(student.task)
     objective = model.teacher_objective(teacher.spec, student)
     spec = dataclasses.replace(student, encoder=teacher.spec.encoder, objective=objective)
-    task = cast(DistillableModel, make_model(spec, precision))
+    spec = model.starting_from(spec, teacher.spec)
+    task = make_model(spec, precision)
     return Teacher(task, load_weights(task.weights(), spec, teacher))
 
 
