@@ -5,17 +5,20 @@ bytes. NumPy's `.npz` files are slow to open, and their checksums would duplicat
 """
 
 import dataclasses
+import errno
 import io
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt
 from shardmill.dataset.folder import DatasetFolder, work_name
-from shardmill.tokenization.batches import as_array, offsets_from_lengths
+from shardmill.jit import Bytes
+from shardmill.tokenization.batches import offsets_from_lengths
 
 
 def store_arrays(
@@ -31,7 +34,7 @@ def store_arrays(
     with attempt.publishing(work_name(kind, str(attempt.unit))) as output:
         output.write(f"{json.dumps(index)}\n".encode())
         for array in arrays.values():
-            output.write(array.tobytes())
+            output.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,5 +67,11 @@ class StoredArrays:
             for name, (dtype, shape, start, size) in index.items():
                 if wanted(name):
                     stream.seek(first + start)
-                    found[name] = as_array(stream.read(size)).view(dtype).reshape(shape)
+                    found[name] = _read_array(stream, size).view(dtype).reshape(shape)
         return found
+
+
+def _read_array(stream: Any, size: int) -> Bytes:
+    if stream.readinto(array := np.empty(size, np.uint8)) != size:
+        raise OSError(errno.EIO, "A working file is cut short")
+    return array

@@ -1,6 +1,7 @@
 """A build is one run of a `prepare_*` command. This is the state that its workers share."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -76,8 +77,12 @@ class Build(Generic[BuildConfig]):
                 )
 
 
-def free_tokenizer_memory() -> None:
-    """Empties this process's word caches, which the stages after tokenizing do not need."""
+@functools.lru_cache(1)
+def free_tokenizer_memory(fingerprint: str) -> None:
+    """Empties this process's word caches, which the stages after tokenizing do not need.
+
+    It acts once for a build's `fingerprint`. Otherwise every part would wait for fresh pages.
+    """
     for tokenizer in list(_loaded.values()):
         tokenizer.free_memory()
     return_freed_memory()

@@ -81,7 +81,7 @@ def _list_parts(build: Build[PrepareConfig], plan: WritePlan) -> _AllParts | dic
 def write_part(
     build: Build[PrepareConfig], attempt: Attempt, part: Part, plan: WritePlan
 ) -> dict[str, Any]:
-    free_tokenizer_memory()
+    free_tokenizer_memory(build.ledger.fingerprint)
     examples, schema = plan.examples(part), plan.schemas[part.split]
     result = shard_writer.write_part(attempt, part, examples, schema, build.config.compression)
     result["sidecars"] = [
