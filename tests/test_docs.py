@@ -64,12 +64,20 @@ def test_the_readme_links_to_every_page():
 def test_the_commands_shown_parse(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "job.yaml").write_text(*blocks(DOCS / "how-to" / "raw-dumps.md", "yaml"))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     shown = [words for page in PAGES for words in commands_in(page)]
     for name, *arguments in shown:
         parsing.parse(name, arguments) if name in SCRIPTS else flags.parse(
             all_commands()[name], arguments
         )
     assert {name for name, *_ in shown} >= set(all_commands())
+
+
+def test_each_recipes_config_is_shown_with_the_command_that_it_names():
+    shown = {tuple(words[:2]) for words in commands_in(DOCS / "how-to" / "recipes.md")}
+    paths = list((ROOT / "examples" / "recipes").glob("*/*.yaml"))
+    named = {(path.read_text().split()[2], f"--config={name_of(path)}") for path in paths}
+    assert paths and named - shown == set()
 
 
 def test_the_api_page_names_everything_public():

@@ -12,6 +12,7 @@ import sys
 
 import pyarrow as pa
 import pytest
+import yaml
 
 from shardmill.cli.commands import all_commands
 from shardmill.cli.main import main
@@ -34,6 +35,7 @@ LIMITS = {
     "max_seq_length": 512,
     "vocab_size": 2000,
     "token_budget": 50_000,
+    "num_augmentations": 2,
 }
 TINY = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1}
 MODELS = (
@@ -42,6 +44,18 @@ MODELS = (
     *("distilroberta-base", "gpt2", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"),
     *(f"google-bert/bert-base-{kind}" for kind in ("uncased", "multilingual-cased")),
 )
+
+
+def with_recipes_as_flags(arguments):
+    """A recipe's config file gives way to the flags after it."""
+    settings, others = {}, []
+    for argument in arguments:
+        if argument.startswith("--config=examples/"):
+            settings = yaml.safe_load((ROOT / argument.partition("=")[2]).read_text())
+        else:
+            others.append(argument)
+            settings.pop(argument[2:].partition("=")[0], None)
+    return [*(f"--{name}={value}" for name, value in settings.items()), *others]
 
 
 def shortened(name, arguments):
@@ -103,7 +117,11 @@ def write_inputs(home, data):
     for split in ("train", "dev"):
         write(f"{split}.conll", "Ada\tB-PER\nleft\tO\n")
     write("questions.jsonl", head("choice/openbookqa/dev.jsonl"))
-    write("search.jsonl", head("retrieval/selqa/dev.jsonl", 4))
+    for name in ("search", "selqa/train", "selqa/dev", "selqa/test"):
+        write(f"{name}.jsonl", head("retrieval/selqa/dev.jsonl", 4))
+    write("labelled.tsv", head("glue/SST-2/train.tsv"))
+    write("unlabelled.tsv", "sentence\n" + "".join(f"film {n} is long\n" for n in range(20)))
+    write("sentences.txt", head("corpus/en.txt"))
     write("train-0.tsv.gz", gzip.compress(b"1\t7\tIt rained\tIt is wet\n0\t8\tIt is dry\tRain\n"))
 
     article = json.loads((data / "squad" / "dev-part-v2.0.json").read_text())["data"][0]
@@ -119,7 +137,8 @@ def write_inputs(home, data):
             "question\ttable_file\tanswer_text\nwhich?\tcities.csv\tOslo\n",
         )
     write("new.jsonl", json_lines([{"id": "1", "question": "Where?", "context": "In Oslo."}]))
-    write("new_stories.jsonl", head("headlines/wikinews/test.jsonl", 2))
+    for name in ("new_stories", "wikinews/test"):
+        write(f"{name}.jsonl", head("headlines/wikinews/test.jsonl", 2))
     for folder in (".", "sqa"):
         write(f"{folder}/cities.csv", "city,country\nOslo,Norway\nRome,Italy\n")
     write("wiki_tables/a.txtpb", (data / SNIPPETS).read_bytes())
@@ -165,7 +184,8 @@ def belongings(data, bert, tmp_path_factory):
 
 def runnable(page):
     own = (words for words in commands_in(page) if words[0] in all_commands())
-    return [words for words in own if not ELSEWHERE.search(" ".join(words))]
+    here = (words for words in own if not ELSEWHERE.search(" ".join(words)))
+    return [[name, *with_recipes_as_flags(arguments)] for name, *arguments in here]
 
 
 @slow

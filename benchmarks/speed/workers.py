@@ -10,6 +10,7 @@ from unittest import mock
 import shardmill
 from benchmarks.speed.bench import MB, Bench, Rows, row
 from shardmill.builds.ledger import Ledger
+from shardmill.dataset.folder import DatasetFolder
 
 MANY_WORKERS = 64
 
@@ -38,10 +39,13 @@ def two_workers(bench: Bench) -> Rows:
 
 
 def serial_share(bench: Bench) -> Rows:
-    """Times each unit of a build in this process. Everything between the units is serial."""
+    """Times each unit of a build in this process. Everything between the units is serial.
+
+    The exception is the removal of the working files, which has a thread on each core.
+    """
     for count in (1, 3, 10):
-        serial, units = _timed(bench, _files(bench, count))
-        total = serial + sum(map(sum, units))
+        serial, removal, units = _timed(bench, _files(bench, count))
+        total = serial + removal + sum(map(sum, units))
         # Beam deals a stage's units out in turn, and the next stage waits for the last of them.
         longest = sum(max(sum(own[n::MANY_WORKERS]) for n in range(MANY_WORKERS)) for own in units)
         if count > 1:  # The first build loads the code.
@@ -50,9 +54,10 @@ def serial_share(bench: Bench) -> Rows:
                 f"the units, dealt to {MANY_WORKERS}",
             )
             yield row(f"{work} ({serial / total:.1%} of all)", serial, peer, longest, "s")
+            yield "Removing the working files there", f"{removal:.2f} s", "", "", ""
 
 
-def _timed(bench: Bench, pattern: str) -> tuple[float, list[list[float]]]:
+def _timed(bench: Bench, pattern: str) -> tuple[float, float, list[list[float]]]:
     units, once = collections.defaultdict(list), Ledger.once
 
     def timed(ledger, stage, *arguments):
@@ -61,9 +66,19 @@ def _timed(bench: Bench, pattern: str) -> tuple[float, list[list[float]]]:
         units[stage.name].append(time.perf_counter() - started)
         return receipt
 
+    def timed_removal(folder):
+        started = time.perf_counter()
+        remove_work(folder)
+        removals.append(time.perf_counter() - started)
+
+    removals, remove_work = [], DatasetFolder.remove_work
     shutil.rmtree(bench.out, ignore_errors=True)
     settings = {"input_file": pattern, "tokenizer": bench.albert, "masking": "dynamic"}
-    with mock.patch.object(Ledger, "once", timed):
+    with (
+        mock.patch.object(Ledger, "once", timed),
+        mock.patch.object(DatasetFolder, "remove_work", timed_removal),
+    ):
         started = time.perf_counter()
         bench.in_process(shardmill.prepare_pretraining, shardmill.PretrainingConfig, **settings)
-    return time.perf_counter() - started - sum(map(sum, units.values())), list(units.values())
+    between = time.perf_counter() - started - sum(map(sum, units.values()))
+    return between - sum(removals), sum(removals), list(units.values())

@@ -115,7 +115,7 @@ class ColumnRequest:
         keys = {key_of(name) for name in header}
         names = dict(self.names)
         if A not in names:
-            names = dict(zip((A, B), _obvious_texts(keys), strict=False)) | names
+            names = dict(zip((A, B), _obvious_texts(keys, self.labelled), strict=False)) | names
         if self.seeks_label:
             taken = {key_of(name) for name in names.values()}
             names[LABEL] = self._obvious_label(keys - taken)
@@ -140,14 +140,15 @@ class ColumnRequest:
         )
 
 
-def _obvious_texts(keys: set[str]) -> tuple[str, ...]:
+def _obvious_texts(keys: set[str], labelled: bool) -> tuple[str, ...]:
     pairs = [pair for pair in _PAIRS if keys.issuperset(pair)]
     paired = {name for pair in pairs for name in pair}
     found = [*pairs, *((name,) for name in _TEXTS if name in keys - paired)]
     if len(found) != 1:
+        flags = "--text_columns" + " and --label_column" * labelled
         raise HeaderMismatch(
             "has no obvious text column, or several",
-            "Pass --text_columns and --label_column: names, or without a header, numbers from 0",
+            f"Pass {flags}: names, or without a header, numbers from 0",
         )
     return found[0]
 

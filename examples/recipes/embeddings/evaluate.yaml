@@ -1,0 +1,4 @@
+# shardmill evaluate
+model_dir: embedder
+data_dir: search
+split: test

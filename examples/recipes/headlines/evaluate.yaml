@@ -1,0 +1,4 @@
+# shardmill evaluate
+model_dir: writer
+data_dir: news
+split: test
