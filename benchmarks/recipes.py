@@ -41,7 +41,8 @@ def trained(name: str, seed: int, **flags: object) -> dict[str, float]:
 
 
 def _split_labels() -> None:
-    output_of("examples.keep_labels", "glue_data/SST-2/train.tsv", 2000)
+    if not Path("labelled.tsv").exists():
+        output_of("examples.keep_labels", "glue_data/SST-2/train.tsv", 2000)
     run("few_labels/prepare")
 
 

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.torch_tapas RUN START OUT`: repeats a run on SQA with `transformers`' TAPAS.
+"""`python -m benchmarks.torch_tapas RUN START OUT`: repeats a run on SQA with `transformers`.
 
 START has the run's first weights, exported for Hugging Face. The batches and the schedule are the
 run's own, and the last model goes to OUT.

@@ -26,7 +26,10 @@ _ADJUSTABLE = (
     *("learning_rate", "warmup_proportion", "decay", "weight_decay", "adam_epsilon"),
     *("max_grad_norm", "dropout", "classifier_dropout", "adam_beta2", "decay_proportion"),
 )
-_ONCE_UNRECORDED = ("metric", "class_weights", "positive_label", "copy_attention")
+_ONCE_UNRECORDED = (
+    *("metric", "class_weights", "positive_label"),
+    *("copy_attention", "no_repeat_ngram_size", "min_new_tokens"),
+)
 """A run that does not record these was made without them."""
 
 

@@ -332,6 +332,11 @@ class TaskModel(Objective):
     def teacher_objective(cls, teacher: ModelSpec, student: ModelSpec) -> str | None:
         return teacher.objective if teacher.task == student.task else student.objective
 
+    @classmethod
+    def like_teacher(cls, spec: ModelSpec, teacher: ModelSpec) -> ModelSpec:
+        """Takes over all that a teacher's outputs depend on, besides its encoder."""
+        return cls.starting_from(spec, teacher)
+
     def teacher_outputs(self, features: Features) -> dict[str, Tensor]:
         """Returns what a student imitates, with a row for each example."""
         return self.outputs(features)

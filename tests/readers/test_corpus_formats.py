@@ -4,6 +4,7 @@ import io
 import json
 import random
 import tarfile
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -183,6 +184,13 @@ def test_parquet_that_is_empty_or_repeats_itself(read_corpus):
     pq.write_table(none, stream, use_dictionary=False)
     assert read_corpus(stream.getvalue()).documents == []
     assert read_corpus(table(text=["word " * 2000] * 2000)).extents > 4
+
+
+def test_a_parquet_footer_is_not_read_again_for_each_row_group(read_corpus):
+    documents = [[f"text {number}"] for number in range(700)]
+    with mock.patch.object(pq, "ParquetFile", wraps=pq.ParquetFile) as opening:
+        assert read_corpus(corpora.parquet(documents)).documents == documents
+    assert sum(call.kwargs["metadata"] is None for call in opening.call_args_list) == 1
 
 
 def tar_of(content):

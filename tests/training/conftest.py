@@ -1,9 +1,12 @@
+import functools
 import json
 import random
 
 import pytest
 
 import shardmill
+from tests.questions import json_lines
+from tests.support import verified
 
 SMALL = {
     "hidden_size": 16,
@@ -116,3 +119,39 @@ def train(run, weather, small, tmp_path):
         return run("train", **{name: value for name, value in flags.items() if value is not None})
 
     return train
+
+
+def row_for(task, rng):
+    """Entities are digits, labels are letters, rain is the answer, and a query is in its text."""
+    words = rng.sample("abcdefgh", rng.randint(1, 4))
+    if task == "tagging":
+        words.insert(rng.randrange(len(words)), rng.choice(["17", "2"]))
+        return {"tokens": words, "tags": ["B-N" if word.isdigit() else "O" for word in words]}
+    if task == "multi_label":
+        return {"text": " ".join(words), "labels": sorted({"a", "b"} & {*words})}
+    if task == "choice":
+        words.insert(place := rng.randint(0, len(words)), "rain")
+        return {"context": "the", "choices": words, "label": place}
+    return {
+        "query": f"x {words[0]}",
+        "positive": words[0].translate(str.maketrans("abcdefgh", "12345678")),
+        "negatives": ["9"] * (len(words) > 2),
+    }
+
+
+@pytest.fixture(scope="session")
+def dataset(home, letters):
+    @functools.cache
+    def dataset(task):
+        rng, paths = random.Random(0), {n: home / f"{task}_{n}.jsonl" for n in ("train", "dev")}
+        for path, count in zip(paths.values(), (200, 40), strict=True):
+            path.write_text(json_lines([row_for(task, rng) for _ in range(count)]))
+        settings = {f"{name}_file": path for name, path in paths.items()}
+        settings |= {"multi_label": True} if task == "multi_label" else {}
+        name = "classification" if task == "multi_label" else task
+        kind = getattr(shardmill, f"{name.title()}Config")
+        config = kind(tokenizer=letters, output_dir=home / task, max_seq_length=8, **settings)
+        getattr(shardmill, f"prepare_{name}")(config, QUIET)
+        return verified(home / task)
+
+    return dataset

@@ -1,8 +1,6 @@
 """Tagging, several labels, choices and embeddings, from their files to their predictions."""
 
-import functools
 import json
-import random
 
 import keras
 import numpy as np
@@ -11,51 +9,13 @@ import tensorflow as tf
 from scipy.special import logsumexp
 
 import shardmill
-from tests.questions import json_lines
 from tests.recordings import recorded_oracle
-from tests.support import lines_of, slow, verified
-from tests.training.conftest import QUIET
+from tests.support import lines_of, slow
 from tests.training.models import opened, random_model
 from tests.training.support import finish, log_of, losses_of, start
 
 METRICS = {"tagging": "f1", "multi_label": "micro_f1", "choice": "accuracy", "pairs": "mrr"}
 TEXTS = ["The rain in Spain, said Dr. O'Neil.", "a", "東京 café the raining " * 2]
-
-
-def row_for(task, rng):
-    """Entities are digits, labels are letters, rain is the answer, and a query is in its text."""
-    words = rng.sample("abcdefgh", rng.randint(1, 4))
-    if task == "tagging":
-        words.insert(rng.randrange(len(words)), rng.choice(["17", "2"]))
-        return {"tokens": words, "tags": ["B-N" if word.isdigit() else "O" for word in words]}
-    if task == "multi_label":
-        return {"text": " ".join(words), "labels": sorted({"a", "b"} & {*words})}
-    if task == "choice":
-        words.insert(place := rng.randint(0, len(words)), "rain")
-        return {"context": "the", "choices": words, "label": place}
-    return {
-        "query": f"x {words[0]}",
-        "positive": words[0].translate(str.maketrans("abcdefgh", "12345678")),
-        "negatives": ["9"] * (len(words) > 2),
-    }
-
-
-@pytest.fixture(scope="module")
-def dataset(home, letters):
-    @functools.cache
-    def dataset(task):
-        rng, paths = random.Random(0), {n: home / f"{task}_{n}.jsonl" for n in ("train", "dev")}
-        for path, count in zip(paths.values(), (200, 40), strict=True):
-            path.write_text(json_lines([row_for(task, rng) for _ in range(count)]))
-        settings = {f"{name}_file": path for name, path in paths.items()}
-        settings |= {"multi_label": True} if task == "multi_label" else {}
-        name = "classification" if task == "multi_label" else task
-        kind = getattr(shardmill, f"{name.title()}Config")
-        config = kind(tokenizer=letters, output_dir=home / task, max_seq_length=8, **settings)
-        getattr(shardmill, f"prepare_{name}")(config, QUIET)
-        return verified(home / task)
-
-    return dataset
 
 
 @pytest.mark.parametrize("task", METRICS)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -16,7 +17,6 @@ from tests.support import CLS, MASK, SEP, manifest_of, parse_records, slow, writ
 from tests.training.models import opened, random_model
 from tests.training.support import log_of, losses_of
 from tests.training.test_readers import weather as rain_questions
-from tests.training.test_text_tasks import dataset  # noqa: F401
 
 IDS = {"input_ids": {"dtype": "int64", "shape": [32]}}
 
@@ -39,7 +39,7 @@ def test_stored_outputs_give_the_losses_of_a_running_teacher(
     run,
     flags,
     letters,
-    tmp_path,  # noqa: F811
+    tmp_path,
 ):
     if task == "squad":
         data, own = ask(rain_questions(60, 0), rain_questions(3, 1), max_seq_length=32), {}
@@ -63,6 +63,7 @@ def test_unlabelled_text_teaches_what_the_labelled_rows_do_not(
     texts.write_text(json_lines([{"text": row} for row in rows[1:]]) + "{broken\n")
     data = classify("text,label\nx,wet\ny,dry\n", home / "dev.csv", max_seq_length=32)
     flags |= {"data_dir": data, "unlabelled_file": texts, "num_train_steps": 60}
+    flags["teacher"] = shutil.copytree(flags["teacher"] / "model", tmp_path / "teacher")
     monkeypatch.setattr(transfer_set, "_BLOCK_TOKENS", 32 * 100)
     said = run("distill", **flags)
     assert json.loads(said.out)["accuracy"] == 1 and "2 labelled, 303 unlabelled" in said.err
@@ -70,11 +71,18 @@ def test_unlabelled_text_teaches_what_the_labelled_rows_do_not(
 
     before = shards_in(folder := flags["output_dir"] / "transfer_set")
     (folder / (lost := min(before))).write_bytes(b"cut short")
-    assert "Resuming after update 60" in run("distill", **flags | {"num_train_steps": 61}).err
+    (folder / "notes.json").write_text("Ours")
+    more = {"num_train_steps": 61, "precision": "mixed_bfloat16"}
+    assert "Resuming after update 60" in run("distill", **flags | more).err
     changed = [name for name, written in shards_in(folder).items() if written != before[name]]
-    assert len(before) == 5 and changed == [lost]
+    assert len(before) == 5 and changed == [lost] and (folder / "notes.json").exists()
     texts.write_text(json_lines([{"text": row} for row in rows[2:]]))
-    assert "its unlabelled text" in run("distill", **flags | {"num_train_steps": 62}).error
+    assert "its unlabelled text" in run("distill", **flags | more).error
+
+    texts.write_text(json_lines([{"text": row} for row in rows[1:]]))
+    swapped = flags["teacher"] / "config.json"
+    swapped.write_text(json.dumps(json.loads(swapped.read_text()) | {"labels": ["wet", "dry"]}))
+    assert "its teacher" in run("distill", **flags | more).error
 
 
 def test_augmented_copies_have_the_likeliest_whole_words(classify, run, flags, tmp_path):
@@ -120,7 +128,7 @@ def test_a_narrower_embedder_learns_its_teachers_cosines_on_any_layout(
     run_on_jax,
     flags,
     letters,
-    tmp_path,  # noqa: F811
+    tmp_path,
 ):
     rng = random.Random(0)
     texts = [" ".join(rng.choices("abcdef", k=rng.randint(1, 4))) for _ in range(900)]
@@ -148,7 +156,7 @@ def test_a_narrower_embedder_learns_its_teachers_cosines_on_any_layout(
 
 
 @slow
-def test_a_tagger_learns_from_raw_text(dataset, train, run, flags, tmp_path):  # noqa: F811
+def test_a_tagger_learns_from_raw_text(dataset, train, run, flags, tmp_path):
     train(data_dir=dataset("tagging"), num_train_steps=100, learning_rate=0.01)
     (tmp_path / "texts.csv").write_text("text\n" + "a b 17 c d e f 2 g h\n" * 3)
     flags |= {"data_dir": dataset("tagging"), "teacher": tmp_path / "run", "num_train_steps": 100}
@@ -156,7 +164,7 @@ def test_a_tagger_learns_from_raw_text(dataset, train, run, flags, tmp_path):  #
     assert json.loads(said.out)["f1"] == 1 and "200 labelled, 6 unlabelled" in said.err
 
 
-def test_what_cannot_be_added_is_refused(run, flags, prose, tuned, letters, tmp_path):
+def test_what_cannot_be_added_is_refused(dataset, run, flags, prose, tuned, letters, tmp_path):
     (texts := tmp_path / "texts.csv").write_text("text\n")
     general = {"data_dir": prose, "teacher": random_model(tmp_path / "t", letters, "pretraining")}
     refusals = {
@@ -167,6 +175,10 @@ def test_what_cannot_be_added_is_refused(run, flags, prose, tuned, letters, tmp_
         "already unlabelled text": general | {"unlabelled_file": texts},
         "texts.csv": {"unlabelled_file": texts},
     }
+    odd = random_model(tmp_path / "odd", letters, "pairs")
+    own = json.loads((odd / "config.json").read_text()) | {"unsupported": "It has a Dense module"}
+    (odd / "config.json").write_text(json.dumps(own))
+    refusals["a Dense module"] = {"teacher": odd, "data_dir": dataset("pairs")}
     for words, changes in refusals.items():
         assert words in run("distill", **flags | changes).error
     assert not flags["output_dir"].exists()

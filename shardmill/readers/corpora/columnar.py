@@ -1,5 +1,6 @@
 """Reads documents from a column of a Parquet or Arrow file. Row numbers serve as line numbers."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from shardmill.errors import ShardmillError
+from shardmill.files import InputFile
 from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.corpus_files import ARROW_FILE_MAGIC, CorpusFile, Extent
 from shardmill.readers.corpora.documents import Documents
@@ -23,6 +25,18 @@ from shardmill.readers.tabular.parquet_rows import as_binary, batches_of, parque
 
 _BATCH_ROWS = 64
 
+_last_footer: dict[InputFile, Any] = {}
+
+
+@contextlib.contextmanager
+def _opened(origin: CorpusFile) -> Iterator[Any]:
+    """The footer lists every row group, so reading it for each would take quadratic time."""
+    file = origin.file
+    with origin.open() as stream, parquet_in(stream, file.path, _last_footer.get(file)) as parquet:
+        _last_footer.clear()
+        _last_footer[file] = parquet.metadata
+        yield parquet
+
 
 def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, int], ...]:
     """Returns the number of rows and the bytes of text in each row group.
@@ -30,7 +44,7 @@ def row_groups(origin: CorpusFile, fields: Sequence[str]) -> tuple[tuple[int, in
     A group's metadata counts a repeated text only once, so the size of the first rows is used as a
     lower bound.
     """
-    with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
+    with _opened(origin) as parquet:
         name, as_bytes = _text_column(parquet.schema_arrow, origin.file.path, fields)
         rows = size = 0
         for batch in batches_of(parquet, [name], most=_BATCH_ROWS):
@@ -49,7 +63,7 @@ def read_parquet(extent: Extent, fields: Sequence[str]) -> Iterator[Documents]:
     extents, most batches are the same, and a cache still has them.
     """
     origin, rows, at, base = extent.origin, RowTexts(), 0, extent.first
-    with origin.open() as stream, parquet_in(stream, origin.file.path) as parquet:
+    with _opened(origin) as parquet:
         schema = parquet.schema_arrow
         name, as_bytes = _text_column(schema, origin.file.path, fields)
         names = [name, *filter(None, _id_and_url_columns(schema, name))]

@@ -176,9 +176,12 @@ def reading_parquet(file: InputFile) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def parquet_in(stream: BinaryIO, path: str) -> Iterator[Any]:
+def parquet_in(stream: BinaryIO, path: str, footer: Any = None) -> Iterator[Any]:
+    """`footer` is the file's `metadata`, if that has been read before."""
     try:
-        parquet = pq.ParquetFile(stream, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
+        parquet = pq.ParquetFile(
+            stream, metadata=footer, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False
+        )
         for name, count in collections.Counter(parquet.schema_arrow.names).most_common(1):
             if count > 1:
                 raise ShardmillError(

@@ -76,6 +76,11 @@ class EmbeddingModel(ContrastiveObjective, SequenceGroupModel):
         return spec.with_params(**vars(start) | {"prompts": start.prompts | own})
 
     @classmethod
+    def like_teacher(cls, spec: ModelSpec, teacher: ModelSpec) -> ModelSpec:
+        unsupported = teacher.task_params.get("unsupported")
+        return cls.starting_from(spec, teacher).with_params(unsupported=unsupported)
+
+    @classmethod
     def for_dataset(cls, spec: ModelSpec, manifest: Manifest) -> ModelSpec:
         _warn_of_other_prompts(spec, manifest["prompts"])
         return spec

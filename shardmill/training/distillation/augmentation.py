@@ -1,7 +1,5 @@
 """TinyBERT's data augmentation: copies of an example in which some words are replaced."""
 
-import functools
-
 import numpy as np
 from keras import ops
 
@@ -28,8 +26,7 @@ from shardmill.training.task_model import (
     Outputs,
 )
 
-CANDIDATES = 15
-_MASKED_AT_ONCE = 4096
+_CANDIDATES, _MASKED_AT_ONCE = 15, 4096
 
 
 class Augmenter:
@@ -41,7 +38,6 @@ class Augmenter:
     def __init__(
         self, context: RunContext, checkpoint: Checkpoint, copies: int, probability: float
     ) -> None:
-        self._context, self.checkpoint = context, checkpoint
         self.copies, self.probability = copies, probability
         if not model_class(checkpoint.spec.task).is_pretraining:
             raise ShardmillError(
@@ -53,21 +49,24 @@ class Augmenter:
         tokenizer.require_mask("--augmentation_model")
         is_text = np.isin(np.arange(tokenizer.vocab_size), tokenizer.ordinary_ids)
         has_letter = np.array([any(map(str.isalpha, text)) for text in tokenizer.piece_texts])
+        has_digit = np.array([any(map(str.isdigit, text)) for text in tokenizer.piece_texts])
         self._is_word = is_text & has_letter & tokenizer.word_starts
-        self._continues_word = is_text & ~tokenizer.word_starts
+        self._continues_word = is_text & (has_letter | has_digit) & ~tokenizer.word_starts
+        self._choices = min(_CANDIDATES, int(self._is_word.sum()))
+        self._runner = self._load(context, checkpoint)
 
     def copies_of(self, examples: Outputs, seed: int) -> Outputs:
         """Returns the first copy of every example, then the second, and so on."""
         rows, places = np.nonzero(self._replaceable(examples["input_ids"]))
         copied = {name: np.concatenate([one] * self.copies) for name, one in examples.items()}
-        candidates = np.empty((len(rows), CANDIDATES), np.int64)
+        candidates = np.empty((len(rows), self._choices), np.int64)
         for start in range(0, len(rows), _MASKED_AT_ONCE):
             own = slice(start, start + _MASKED_AT_ONCE)
             candidates[own] = self._candidates(examples, rows[own], places[own])
         rng = np.random.default_rng(seed)
         for ids in np.split(copied["input_ids"], self.copies):
             words = np.flatnonzero(rng.random(len(rows)) < self.probability)
-            ranks = rng.integers(CANDIDATES, size=len(words))
+            ranks = rng.integers(self._choices, size=len(words))
             ids[rows[words], places[words]] = candidates[words, ranks]
         return copied
 
@@ -82,9 +81,7 @@ class Augmenter:
         masked |= {"masked_lm_positions": places[:, None], POSITION: numbers}
         return self._runner.outputs_of(masked)["candidates"]
 
-    @functools.cached_property
-    def _runner(self) -> ModelRunner:
-        context, checkpoint = self._context, self.checkpoint
+    def _load(self, context: RunContext, checkpoint: Checkpoint) -> ModelRunner:
         spec = model_class(checkpoint.spec.task).student_spec(checkpoint.spec, uses_labels=False)
         with context.engine.scope():
             model = make_model(spec, context.config.precision)
@@ -94,6 +91,8 @@ class Augmenter:
 
         def likeliest(features: Features) -> dict[str, Tensor]:
             logits = model.all_logits(features, None)[MASKED_LM_LOGITS]
-            return {"candidates": ops.top_k(ops.where(is_word, logits, MASK_VALUE), CANDIDATES)[1]}
+            return {
+                "candidates": ops.top_k(ops.where(is_word, logits, MASK_VALUE), self._choices)[1]
+            }
 
         return ModelRunner(model, context.engine, context.config.eval_batch_size, compute=likeliest)

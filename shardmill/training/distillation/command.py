@@ -54,7 +54,7 @@ def distill(config: DistillConfig) -> dict[str, Any]:
         spec = model.spec_for(
             context.dataset.manifest, cut_to(checkpoint.spec.encoder, len(copied))
         )
-        spec = model.starting_from(spec, checkpoint.spec)
+        spec = model.like_teacher(spec, checkpoint.spec)
     else:
         spec = context.spec()
     spec = model.student_spec(spec, uses_labels=bool(config.label_weight))

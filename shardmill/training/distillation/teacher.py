@@ -62,7 +62,7 @@ def load_teacher(teacher: Checkpoint, student: ModelSpec, precision: str) -> Tea
     model = model_class(student.task)
     objective = model.teacher_objective(teacher.spec, student)
     spec = dataclasses.replace(student, encoder=teacher.spec.encoder, objective=objective)
-    spec = model.starting_from(spec, teacher.spec)
+    spec = model.like_teacher(spec, teacher.spec)
     task = make_model(spec, precision)
     return Teacher(task, load_weights(task.weights(), spec, teacher))
 

@@ -9,8 +9,10 @@ import collections
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import logging
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +26,7 @@ from shardmill.dataset.folder import listed_sizes
 from shardmill.dataset.random_access import SplitRecords
 from shardmill.dataset.reading import Split
 from shardmill.dataset.records import encode_records, schema_of
+from shardmill.errors import ShardmillError
 from shardmill.features.layout import count_tokens
 from shardmill.models.attention import MASK_VALUE
 from shardmill.models.checkpoints.checkpoint import Checkpoint, open_checkpoint
@@ -39,6 +42,7 @@ from shardmill.training.task_model import Outputs, TaskModel
 TRANSFER_SET = "transfer_set"
 _FORMAT_VERSION = 1
 _BLOCK_TOKENS = 1 << 19
+_FILE_NAME = re.compile(r"([0-9a-f]{32})\.(tfrecord|index|json)")
 
 _log = logging.getLogger(__name__)
 
@@ -79,11 +83,10 @@ class TransferSet:
             settings = config.num_augmentations, config.augmentation_prob
             filler = open_checkpoint(config.augmentation_model)
             self._augmenter = Augmenter(context, filler, *settings)
-            self._of_augmenter = [_weights_digest(filler), config.precision, *settings]
+            self._of_augmenter = [_model_digest(filler), *settings]
         self._of_teacher: list[Any] = [_FORMAT_VERSION]
         if keeps_outputs:
-            model = spec_to_json(teacher.spec)
-            self._of_teacher += [_weights_digest(checkpoint), model, config.precision]
+            self._of_teacher += [_model_digest(checkpoint), spec_to_json(teacher.spec)]
         self._names, self._counts = list[str](), collections.Counter[str]()
         for block in self._blocks():
             self._names.append(block.name)
@@ -104,8 +107,8 @@ class TransferSet:
         """Every worker runs the models, and the chief writes."""
         engine, done = self._context.engine, 0
         sizes = files.sizes_under(self._root)
-        missing = {name for name in self._names if not self._is_whole(name, sizes)}
-        engine.all_mean(0)  # All have looked before anything is written.
+        lacking = engine.all_mean(*(not self._is_whole(name, sizes) for name in self._names))
+        missing = set(itertools.compress(self._names, lacking))
         if not missing:
             _log.info("The whole transfer set is already there.")
         for block in self._blocks() if missing else ():
@@ -119,12 +122,16 @@ class TransferSet:
             )
         if engine.chief and not self._is_shared:
             wanted = set(self._names)
-            files.remove(self._path(n) for n in sizes if n.partition(".")[0] not in wanted)
+            ours = filter(None, map(_FILE_NAME.fullmatch, sizes))
+            files.remove(self._path(found[0]) for found in ours if found[1] not in wanted)
         engine.all_mean(0)
         shards = [files.read_json(self._path(f"{name}.json")) for name in self._names]
-        split = Split(TRANSFER_SET, self._root, shards, self._features)
-        split.require_sizes()
-        return split
+        if not all(shards):
+            raise ShardmillError(
+                f"A worker does not find the files in {self._root}. Put that folder where all can "
+                "read it, and leave it alone during the run."
+            )
+        return Split(TRANSFER_SET, self._root, shards, self._features)
 
     def _blocks(self) -> Iterator[_Block]:
         size = max(1, _BLOCK_TOKENS // self._teacher.spec.max_seq_length)
@@ -209,6 +216,7 @@ def _digest(facts: Any, columns: Outputs | None = None) -> str:
     return digest.hexdigest()[:32]
 
 
-def _weights_digest(checkpoint: Checkpoint) -> str:
+def _model_digest(checkpoint: Checkpoint) -> str:
     archive = checkpoint.archive
-    return _digest([_digest(None, {n: archive.read(n)}) for n in sorted(archive.readers)])
+    weights = [_digest(None, {name: archive.read(name)}) for name in sorted(archive.readers)]
+    return _digest([weights, spec_to_json(checkpoint.spec)])
