@@ -55,7 +55,7 @@ def few_labels(seed: int) -> Scores:
 def domain(seed: int) -> Scores:
     _split_labels()
     run("domain/prepare")
-    trained("domain/pretrain", seed)
+    run("domain/pretrain", random_seed=1)  # For later seeds, this run is already finished.
     yield "accuracy", trained("few_labels/alone", seed, init_checkpoint="adapted")["accuracy"]
 
 
