@@ -35,7 +35,7 @@ def test_a_dataset_without_source_ids_is_still_scored(run, train, tmp_path):
 def test_seven_languages_reach_their_shares_and_a_model_learns_each(run, data, tmp_path):
     sources = [f"--source={name}={data}/corpus/{name}.txt" for name in LANGUAGES]
     mix = [*sources, "--sampling=temperature"]
-    vocab = {"vocab_size": 12000, "sample_mb": 5, "output_dir": tmp_path / "vocab"}
+    vocab = {"vocab_size": 12000, "sample_mb": 8, "output_dir": tmp_path / "vocab"}
     assert run("train_vocab", *mix, **vocab).status == 0
     flags = {"tokenizer": tmp_path / "vocab", "dev_fraction": 0.05, "max_seq_length": 64}
     flags |= {"token_budget": "6e6", "num_workers": 1}
@@ -52,8 +52,8 @@ def test_seven_languages_reach_their_shares_and_a_model_learns_each(run, data, t
         assert max(source["unknown_rate"] for source in stats) < 0.005
 
     flags = {"data_dir": tmp_path / "temperature", "model_config": "albert-tiny"}
-    flags |= {"num_train_steps": 40, "eval_steps": 10, "learning_rate": 0.003}
-    assert run("train", output_dir=tmp_path / "run", max_eval_examples=300, **flags).status == 0
+    flags |= {"num_train_steps": 60, "eval_steps": 10, "learning_rate": 0.003}
+    assert run("train", output_dir=tmp_path / "run", max_eval_examples=500, **flags).status == 0
     lines = map(json.loads, (tmp_path / "run" / "metrics.jsonl").read_text().splitlines())
     first, *_, last = [line["eval"] for line in lines if "eval" in line]
     assert all(last[f"loss/{name}"] < first[f"loss/{name}"] - 0.2 for name in LANGUAGES)
