@@ -85,13 +85,13 @@ def headlines(seed: int) -> Scores:
 
 def sqa(seed: int) -> Scores:
     run("sqa/prepare")
-    yield "accuracy", trained("sqa/train", seed)["accuracy"]
+    yield "accuracy", trained("sqa/train", seed)["question_accuracy"]
     trained("sqa/train", seed, output_dir="start", learning_rate=0, num_train_epochs=1e-6)
     export = ("--format=huggingface", "--output_dir=exported", "--overwrite")
     output_of("shardmill", "export", "--model_dir=start", *export)
     output_of("benchmarks.torch_tapas", "sqa_run", "exported", "peer")
     scores = output_of("shardmill", "evaluate", "--model_dir=peer", "--data_dir=sqa_data")
-    yield "accuracy, transformers", json.loads(scores)["accuracy"]
+    yield "accuracy, transformers", json.loads(scores)["question_accuracy"]
 
 
 RECIPES: dict[str, Callable[[int], Scores]] = {

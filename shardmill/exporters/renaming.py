@@ -40,6 +40,7 @@ def renamed(checkpoint: Checkpoint, style: str) -> dict[str, tuple[str, Array]]:
             raise ShardmillError(
                 f"{style}'s {encoder.family} has no place for {name}. Choose another --format."
             )
+        value = family.exported_weight(name, value)
         found[name] = theirs[0], np.array(value.T if theirs[1] else value, order="C")
     return found
 

@@ -377,6 +377,9 @@ def test_from_bert_to_pretraining_on_tables_to_sqa_with_32_micro_batches(
         config["encoder"]["reset_position_index_per_cell"]
         and config["selection"]["select_one_column"]
     )
+    run("export", model_dir=tmp_path / "1", format="huggingface", output_dir=tmp_path / "hf")
+    again = run("evaluate", model_dir=tmp_path / "hf", data_dir=flags["data_dir"])
+    assert json.loads(again.out)["loss"] == pytest.approx(results["loss"], abs=1e-5)
 
 
 @slow

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
+from numpy.typing import NDArray
+
 from shardmill.models.checkpoints.weight_names import WeightNames
 from shardmill.models.config import ALBERT_KEYS, TABLE_KEYS, EncoderConfig
 from shardmill.models.encoder import Embeddings, Encoder
@@ -71,6 +73,10 @@ class EncoderFamily:
 
     def weight_names(self, config: EncoderConfig, style: str) -> WeightNames | None:
         return self.names.get(style)
+
+    def exported_weight(self, name: str, value: NDArray[Any]) -> NDArray[Any]:
+        """Returns a weight in the shape that the exported configs state."""
+        return value
 
     def make_encoder(self, config: EncoderConfig, embeddings: Embeddings | None = None) -> Encoder:
         return Encoder(config, embeddings or Embeddings(config))

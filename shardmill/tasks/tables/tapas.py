@@ -5,6 +5,9 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shardmill.errors import ShardmillError
 from shardmill.models.checkpoints.weight_names import GOOGLE, HUGGING_FACE, WeightNames
 from shardmill.models.config import ALBERT_KEYS, EncoderConfig
@@ -149,6 +152,12 @@ class Tapas(EncoderFamily):
     def weight_names(self, config: EncoderConfig, style: str) -> WeightNames | None:
         """Other libraries have table embeddings only on BERT."""
         return super().weight_names(config, style) if config.model_type == "bert" else None
+
+    def exported_weight(self, name: str, value: NDArray[Any]) -> NDArray[Any]:
+        """A model that started from BERT lacks TAPAS's third segment, which no input has."""
+        if name != "encoder.embeddings.segments.embeddings":
+            return value
+        return np.pad(value, ((0, max(0, _ALL_TYPE_SIZES[0] - len(value))), (0, 0)))
 
     def make_encoder(self, config: EncoderConfig, embeddings: Embeddings | None = None) -> Encoder:
         embeddings = embeddings or TapasEmbeddings(TapasConfig.of(config))
