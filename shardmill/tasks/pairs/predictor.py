@@ -85,7 +85,8 @@ class EmbeddingPredictor(Predictor[EmbeddingModel, str]):
         return zip(parsed.lines.tolist(), predictions, strict=True)
 
     def examples_of(self, parsed: Rows) -> TextPairExamples:
-        texts = Texts.of((self._prompt("") + text).strip() for text in parsed.values(A))
+        prompt = self._prompt("")
+        texts = Texts.of((prompt + text).strip() for text in parsed.values(A))
         pairs, _ = TextPairs.tokenize(texts, None, self.tokenizer, self.length)
         return TextPairExamples(pairs, self.length, self.tokenizer)
 

@@ -38,7 +38,7 @@ class Augmenter:
     def __init__(
         self, context: RunContext, checkpoint: Checkpoint, copies: int, probability: float
     ) -> None:
-        self.copies, self.probability = copies, probability
+        self.copies, self._probability = copies, probability
         if not model_class(checkpoint.spec.task).is_pretraining:
             raise ShardmillError(
                 f"--augmentation_model must be a masked language model, but {checkpoint.name} is "
@@ -48,8 +48,9 @@ class Augmenter:
         self._tokenizer = tokenizer = context.dataset.tokenizer
         tokenizer.require_mask("--augmentation_model")
         is_text = np.isin(np.arange(tokenizer.vocab_size), tokenizer.ordinary_ids)
-        has_letter = np.array([any(map(str.isalpha, text)) for text in tokenizer.piece_texts])
-        has_digit = np.array([any(map(str.isdigit, text)) for text in tokenizer.piece_texts])
+        texts = tokenizer.piece_texts
+        has_letter = np.array([any(map(str.isalpha, text)) for text in texts])
+        has_digit = np.array([any(map(str.isdigit, text)) for text in texts])
         self._is_word = is_text & has_letter & tokenizer.word_starts
         self._continues_word = is_text & (has_letter | has_digit) & ~tokenizer.word_starts
         self._choices = min(_CANDIDATES, int(self._is_word.sum()))
@@ -65,7 +66,7 @@ class Augmenter:
             candidates[own] = self._candidates(examples, rows[own], places[own])
         rng = np.random.default_rng(seed)
         for ids in np.split(copied["input_ids"], self.copies):
-            words = np.flatnonzero(rng.random(len(rows)) < self.probability)
+            words = np.flatnonzero(rng.random(len(rows)) < self._probability)
             ranks = rng.integers(self._choices, size=len(words))
             ids[rows[words], places[words]] = candidates[words, ranks]
         return copied
