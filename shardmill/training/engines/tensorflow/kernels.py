@@ -1,4 +1,4 @@
-"""TensorFlow's faster ways to multiply on a CPU, and its way to recompute.
+"""TensorFlow's faster kernels for a CPU, and its way to recompute.
 
 On a CPU, XLA multiplies about twice as fast as TensorFlow's own kernel, but only matrices that are
 not transposed. So each product is compiled alone, and the gradient's transposes stay outside it.
@@ -29,6 +29,13 @@ class TensorFlowKernels(Kernels):
         if self._on_cpu and left.dtype == tf.float32 and math.prod(right.shape) >= _MIN_WEIGHTS:
             return _with_gradient(left, right)
         return tf.matmul(left, right)
+
+    def gelu(self, x: Tensor) -> Tensor:
+        """TensorFlow's own uses erfc, which is slow on a CPU, and in bfloat16 not vectorized."""
+        if not self._on_cpu:
+            return super().gelu(x)
+        wide = tf.cast(x, tf.float32)
+        return tf.cast(wide * (0.5 * tf.math.erf(wide * math.sqrt(0.5)) + 0.5), x.dtype)
 
     def recomputed(self, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
         return cast(Callable[[Tensor], Tensor], tf.recompute_grad(lambda rows: function(rows)))
