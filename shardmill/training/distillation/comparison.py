@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardmill import files
-from shardmill.dataset.reading import Dataset, Split
+from shardmill.dataset.reading import Split
 from shardmill.training.distillation.teacher import Teacher
 from shardmill.training.inference import ModelRunner
 from shardmill.training.run_context import RunContext
 from shardmill.training.run_folder import COMPARISON
 from shardmill.training.task_model import EvalSubset, TaskModel
 
-_TIMED_EXAMPLES = 512
+_TIMED_ON_CPU, _TIMED_ON_ACCELERATOR = 128, 512
 
 _log = logging.getLogger(__name__)
 
@@ -37,8 +37,8 @@ def compare(
     )
     comparison = {
         "metric": metric,
-        "student": _measure(own, context.dataset, kept_weights, split, results.get(metric)),
-        "teacher": _measure(theirs, context.dataset, teacher.trained_weights(), split, their_score),
+        "student": _measure(own, context, kept_weights, split, results.get(metric)),
+        "teacher": _measure(theirs, context, teacher.trained_weights(), split, their_score),
     }
     if context.engine.chief:
         files.publish(context.folder.path(COMPARISON), files.json_bytes(comparison))
@@ -46,16 +46,17 @@ def compare(
 
 def _measure(
     inference: ModelRunner,
-    dataset: Dataset,
+    context: RunContext,
     weights: Mapping[str, Any],
     split: Split,
     score: float | None,
 ) -> dict[str, Any]:
     """The speed is that of the best of three passes, since the first one compiles."""
-    sample, seconds = EvalSubset(min(_TIMED_EXAMPLES, split.examples)), math.inf
+    most = _TIMED_ON_CPU if context.engine.kind == "CPU" else _TIMED_ON_ACCELERATOR
+    sample, seconds = EvalSubset(min(most, split.examples)), math.inf
     for _ in range(3):
         started = time.perf_counter()
-        for _ in inference.run(dataset, split, sample):
+        for _ in inference.run(context.dataset, split, sample):
             pass
         seconds = min(seconds, time.perf_counter() - started)
     return {
