@@ -81,10 +81,17 @@ def trained_model(
     spec = apply_options(
         spec_for_dataset(checkpoint, dataset) if dataset else checkpoint.spec, config
     )
-    with engine.scope():
-        task = make_model(spec, config.precision)
-        require_trained(checkpoint, load_weights(task.weights(), spec, checkpoint))
+    task = load_trained(spec, checkpoint, engine, config.precision)
     task.configure(config)
+    return task
+
+
+def load_trained(
+    spec: ModelSpec, checkpoint: Checkpoint, engine: Engine, precision: str
+) -> TaskModel:
+    with engine.scope():
+        task = make_model(spec, precision)
+        require_trained(checkpoint, load_weights(task.weights(), spec, checkpoint))
     return task
 
 

@@ -8,15 +8,13 @@ from shardmill.features.layout import BASE_FEATURES
 from shardmill.jit import Bools, Ints
 from shardmill.models.attention import MASK_VALUE
 from shardmill.models.checkpoints.checkpoint import Checkpoint
-from shardmill.models.checkpoints.loading import load_weights
 from shardmill.models.kernels import Tensor
 from shardmill.training.inference import ModelRunner
 from shardmill.training.model_inputs import POSITION
 from shardmill.training.model_loading import (
-    make_model,
+    load_trained,
     model_class,
     require_readable,
-    require_trained,
 )
 from shardmill.training.run_context import RunContext
 from shardmill.training.task_model import (
@@ -84,9 +82,7 @@ class Augmenter:
 
     def _load(self, context: RunContext, checkpoint: Checkpoint) -> ModelRunner:
         spec = model_class(checkpoint.spec.task).student_spec(checkpoint.spec, uses_labels=False)
-        with context.engine.scope():
-            model = make_model(spec, context.config.precision)
-            require_trained(checkpoint, load_weights(model.weights(), spec, checkpoint))
+        model = load_trained(spec, checkpoint, context.engine, context.config.precision)
         assert isinstance(model, DistillableModel)
         is_word = np.pad(self._is_word, (0, spec.encoder.vocab_size - len(self._is_word)))
 
