@@ -76,7 +76,6 @@ benchmark: .venv/installed-dev servers
 	$(BIN)/python -m benchmarks.buckets --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.loader --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --glue=$(DATA)/glue
-	$(BIN)/python -m benchmarks.text_tasks --data=$(DATA)
 	$(BIN)/python -m benchmarks.recipes --data=$(DATA)
 	$(BIN)/python -m benchmarks.serving --sst2=$(DATA)/glue/SST-2
 

@@ -1,4 +1,7 @@
-"""The recipes of `text_tasks`, in `transformers` and `sentence-transformers`."""
+"""Trains four of the recipes with `transformers` and `sentence-transformers`.
+
+It reads the raw files itself, keeps its last model, and scores it on the test split.
+"""
 
 import json
 import sys
@@ -9,15 +12,18 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+import yaml
 from seqeval.metrics import f1_score as entity_f1
 from sklearn.metrics import f1_score
 
-from benchmarks.text_tasks import BATCH, LENGTH, MODEL, RECIPES
+from benchmarks.recipe_steps import config_path
 from shardmill.tasks.multi_label.metrics import tuned_thresholds
 
 Rows = Sequence[Any]
 Inputs = Callable[[Rows], dict[str, Any]]
-TASK, PATTERN, SEED = sys.argv[1:]
+RECIPE, PATTERN, SEED = sys.argv[1:]
+CONFIG = yaml.safe_load(config_path(f"{RECIPE}/train").read_text())
+MODEL, LENGTH, BATCH = CONFIG["init_checkpoint"], 128, 32
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(MODEL)
 PADDED: dict[str, Any] = {
     "padding": True,
@@ -32,7 +38,7 @@ def lines_of(split: str) -> list[str]:
 
 
 def fit(model: Any, rows: Rows, loss_of: Callable[[Rows], Any]) -> None:
-    _, _, epochs, rate, _ = RECIPES[TASK]
+    epochs, rate = CONFIG["num_train_epochs"], float(CONFIG["learning_rate"])
     groups = [
         {
             "params": [p for p in model.parameters() if (p.ndim > 1) == decays],
@@ -61,7 +67,7 @@ def outputs(model: Any, rows: Rows, inputs_of: Inputs) -> Iterator[tuple[Any, An
         yield from zip(inputs["labels"].numpy(), model(**inputs).logits.numpy(), strict=True)
 
 
-def tagging() -> dict[str, float]:
+def wnut() -> dict[str, float]:
     def sentences(split: str) -> Rows:
         blocks = "\n".join(map(str.strip, lines_of(split))).split("\n\n")
         return [[line.split("\t") for line in block.split("\n")] for block in blocks]
@@ -91,7 +97,7 @@ def tagging() -> dict[str, float]:
     return {"peer": entity_f1(true, guessed)}
 
 
-def multi_label() -> dict[str, float]:
+def goemotions() -> dict[str, float]:
     def inputs_of(lines: Rows) -> dict[str, Any]:
         texts, listed, _ = zip(*(line.split("\t") for line in lines), strict=True)
         labels = [[float(str(n) in own.split(",")) for n in range(28)] for own in listed]
@@ -116,7 +122,7 @@ def multi_label() -> dict[str, float]:
     return {"peer": f1_score(true, chances >= tuned_thresholds(*predicted("dev")), average="micro")}
 
 
-def choice() -> dict[str, float]:
+def openbookqa() -> dict[str, float]:
     def inputs_of(lines: Rows) -> dict[str, Any]:
         rows = list(map(json.loads, lines))
         pairs = [
@@ -133,7 +139,7 @@ def choice() -> dict[str, float]:
     return {"peer": float(np.mean([label == logits.argmax() for label, logits in found]))}
 
 
-def pairs() -> dict[str, float]:
+def embeddings() -> dict[str, float]:
     from sentence_transformers import SentenceTransformer, evaluation, losses  # type: ignore[attr-defined]
 
     def loss_of(rows: Rows) -> Any:
@@ -154,4 +160,4 @@ def pairs() -> dict[str, float]:
 
 
 transformers.set_seed(int(SEED))
-print(json.dumps(globals()[TASK]()))
+print(json.dumps(globals()[RECIPE]()))

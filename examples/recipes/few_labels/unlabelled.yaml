@@ -4,6 +4,7 @@ teacher: distilbert/distilbert-base-uncased-finetuned-sst-2-english
 init_checkpoint: google/bert_uncased_L-2_H-128_A-2
 unlabelled_file: unlabelled.tsv
 cache_dir: teacher_outputs
+precision: mixed_bfloat16  # Leave this out on a processor that has no bfloat16.
 temperature: 4
 num_train_epochs: 3
 train_batch_size: 64
