@@ -9,6 +9,7 @@ from shardmill.config.sources import flatten_sources, parse_source_settings, sou
 from shardmill.errors import ShardmillError
 
 _SOURCE, _SOURCE_SETTINGS, _INPUT_FILE = "source", "source_settings", "input_file"
+_RUN_LENGTHS = ("num_train_steps", "num_train_epochs")
 
 
 def settings_in(
@@ -44,9 +45,11 @@ def settings_in(
 def overruled(from_file: Mapping[str, Any], from_flags: Mapping[str, Any]) -> dict[str, Any]:
     """A flag also overrules each source's own value, and flags that name the input replace it.
 
-    A source that they name again keeps its settings.
+    A source that they name again keeps its settings. Either flag for a run's length overrules both.
     """
     kept, own = dict(from_file), list[str]()
+    for name in _RUN_LENGTHS if from_flags.keys() & _RUN_LENGTHS else ():
+        kept.pop(name, None)
     replaces = _SOURCE in from_flags or (_INPUT_FILE in from_flags and _SOURCE in kept)
     for name in (_INPUT_FILE, _SOURCE) * replaces:
         kept.pop(name, None)

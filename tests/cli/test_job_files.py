@@ -162,3 +162,10 @@ def test_a_flag_turns_off_the_files_cleaning(parse):
     given = ("--input_file=a", "--output_dir=out", *(f"--{name}=none" for name in names))
     config, _ = parse(job, *given, command="prepare_corpus")
     assert [getattr(config, name) for name in names] == [None] * 4
+
+
+def test_a_flag_for_the_length_of_a_run_overrules_the_other_one_in_the_file(tmp_path):
+    (job := tmp_path / "job.yaml").write_text("data_dir: a\noutput_dir: b\nnum_train_epochs: 2\n")
+    arguments = [f"--config={job}", "--num_train_steps=8", "--model_config=bert-tiny"]
+    (config,) = flags.parse(all_commands()["train"], arguments)
+    assert (config.num_train_steps, config.num_train_epochs) == (8, None)
