@@ -287,3 +287,5 @@ def test_a_headline_ends_at_its_separator_and_has_tidy_punctuation(tmp_path):
     pieces = ["oslo", "'", "s", "3", ".", "5", ",", "ex", "-", "mayor"]
     tokenizer = shardmill.load_tokenizer(write_vocab(tmp_path / "vocab.txt", pieces))
     assert decode_headline([*range(5, 15), SEP, 5], tokenizer) == "oslo's 3.5, ex-mayor"
+    markers = (tokenizer.cls_id, tokenizer.pad_id, tokenizer.mask_id)
+    assert decode_headline([5, *markers, 14], tokenizer) == "oslo mayor"

@@ -82,7 +82,8 @@ class DecodingRuleOptions(TaskOptions):
     )
     min_new_tokens: int | None = setting(
         None,
-        help="For headlines: the fewest tokens in one. By default the model's own, or else 0.",
+        help="For headlines: the fewest tokens in one, as far as the dataset's --len_title allows. "
+        "By default the model's own, or else 0.",
         minimum=0,
         maximum=512,
     )

@@ -18,9 +18,11 @@ _NEEDLESS_SPACE = re.compile(
 
 
 def decode_headline(ids: Sequence[int], tokenizer: Tokenizer) -> str:
-    """Decodes a headline, removing the clearly wrong spaces that WordPiece adds at punctuation."""
+    """Leaves out markers such as [CLS], and WordPiece's clearly wrong spaces at punctuation."""
     end = ids.index(tokenizer.sep_id) if tokenizer.sep_id in ids else len(ids)
-    text = unicodedata.normalize("NFC", tokenizer.decode(ids[:end]).strip())
+    markers = (tokenizer.cls_id, tokenizer.pad_id, tokenizer.mask_id)
+    pieces = (one for one in ids[:end] if one not in markers)
+    text = unicodedata.normalize("NFC", tokenizer.decode(pieces).strip())
     return _NEEDLESS_SPACE.sub("", text) if tokenizer.kind == "wordpiece" else text
 
 
