@@ -66,8 +66,8 @@ def warnings_about(scores: Mapping[str, Any], metric: str) -> Iterator[str]:
     supports = [value for key, value in scores.items() if key.startswith("support/")]
     if scores.get("classes_predicted") == 1 and sum(map(bool, supports)) > 1:
         yield (
-            "The model predicts one class only. If the classes are imbalanced, train with "
-            "--class_weights=balanced, or for longer."
+            "The model predicts one class only. Train it for longer. If the classes are "
+            "imbalanced, `shardmill train` takes --class_weights=balanced."
         )
     if (baseline := scores.get(f"baseline/{metric}")) is None or baseline == 1:
         return

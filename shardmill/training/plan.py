@@ -9,7 +9,7 @@ from typing import Self
 
 from shardmill.builds.outline import describe_layout, record_noun
 from shardmill.config.training import TrainerConfig
-from shardmill.dataset.reading import Dataset
+from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, counted
 from shardmill.models.spec import ModelSpec
 from shardmill.training.engines.base import Engine
@@ -107,14 +107,14 @@ class TrainingPlan:
             return self.peak_rate * (1 - math.sqrt(gone))
         return self.peak_rate * (length - update + 1) / (length - warmup)
 
-    def sentences(self, dataset: Dataset, engine: Engine) -> Iterator[str]:
+    def sentences(self, dataset: Dataset, split: Split, engine: Engine) -> Iterator[str]:
         config, size, unit = (
             self.config,
             self.config.train_batch_size,
             record_noun(dataset.manifest),
         )
         yield (
-            f"Data: {self.spec.task}, {counted(self.examples, unit)} of length "
+            f"Data: {self.spec.task}, {counted(split.examples, unit)} of length "
             f"{self.spec.max_seq_length}, from {dataset.root}{describe_layout(dataset.manifest)}."
         )
         yield f"Devices: {engine.describe()}; {config.precision}."

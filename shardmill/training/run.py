@@ -56,7 +56,7 @@ class Trainer:
                 f"The run has made {self.progress.step:,} updates, and now only {plan.updates:,} "
                 "are asked for. Raise --num_train_steps."
             )
-        for sentence in plan.sentences(context.dataset, engine):
+        for sentence in plan.sentences(context.dataset, context.splits[0], engine):
             _log.info(sentence)
         for warning in plan.warnings(engine):
             _log.warning(warning)

@@ -60,7 +60,7 @@ def test_unlabelled_text_teaches_what_the_labelled_rows_do_not(
 ):
     rows = [line.split(",")[0] for line in (home / "train.csv").read_text().splitlines()]
     texts = tmp_path / "texts.jsonl"
-    texts.write_text(json_lines([{"text": row} for row in rows[1:]]) + "{broken\n")
+    texts.write_text(json_lines([{"text": row} for row in rows[1:]]) + '{broken\n{"text": " "}\n')
     data = classify("text,label\nx,wet\ny,dry\n", home / "dev.csv", max_seq_length=32)
     flags |= {"data_dir": data, "unlabelled_file": texts, "num_train_steps": 60}
     flags["teacher"] = shutil.copytree(flags["teacher"] / "model", tmp_path / "teacher")
@@ -68,6 +68,7 @@ def test_unlabelled_text_teaches_what_the_labelled_rows_do_not(
     said = run("distill", **flags)
     assert json.loads(said.out)["accuracy"] == 1 and "2 labelled, 303 unlabelled" in said.err
     assert said.err.count("1 row cannot be used. The first is line 304") == 1
+    assert said.err.count("left out 1 empty text") == 1 and "2 examples of length" in said.err
 
     before = shards_in(folder := flags["output_dir"] / "transfer_set")
     (folder / (lost := min(before))).write_bytes(b"cut short")

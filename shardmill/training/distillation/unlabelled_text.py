@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator
 
+import numpy as np
+
 from shardmill import files
 from shardmill.config.distillation import DistillConfig
 from shardmill.config.inference import RawPredictionConfig
@@ -32,18 +34,23 @@ class UnlabelledText:
         )
         inputs = files.describe(files.match(config.unlabelled_file or ()), config.encoding)
         self._sources = [self._predictor.open_file(file, options) for file in inputs]
+        self._markers = tokenizer.cls_id, tokenizer.sep_id, tokenizer.pad_id
         self._reported = False
 
     def batches(self, size: int) -> Iterator[Outputs]:
         """The first reading of the files warns of the lines that are left out."""
         for source in self._sources:
-            used, lost, first = 0, 0, ""
+            used, empty, lost, first = 0, 0, 0, ""
             for examples, dropped in self._predictor.unlabelled_examples(source):
                 if dropped and not lost:
                     first = f"line {dropped[0].line} ({dropped[0].reason})"
-                used, lost = used + len(examples), lost + len(dropped)
+                lost += len(dropped)
                 for start in range(0, len(examples), size):
-                    yield examples.batch(start, min(start + size, len(examples))).columns
+                    batch = examples.batch(start, min(start + size, len(examples))).columns
+                    has_text = ~np.isin(batch["input_ids"], self._markers).all(axis=1)
+                    used, empty = used + has_text.sum(), empty + int((~has_text).sum())
+                    if has_text.any():
+                        yield {name: rows[has_text] for name, rows in batch.items()}
             if not used:
                 raise ShardmillError(
                     f"{source.file.path} has no text that can be read. Check --text_columns, or "
@@ -54,4 +61,6 @@ class UnlabelledText:
                     f"{source.file.name}: {counted(lost, 'row')} cannot be used. The first is "
                     f"{first}."
                 )
+            if empty and not self._reported:
+                _log.warning(f"{source.file.name}: left out {counted(empty, 'empty text')}.")
         self._reported = True
