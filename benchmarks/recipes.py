@@ -17,8 +17,7 @@ from benchmarks.recipe_steps import EXAMPLES, output_of, run, scores_of, trained
 
 _INPUTS = {
     "glue_data": "glue",
-    "train-part-v1.1.json": "squad/train-part-v1.1.json",
-    "xquad.en.json": "squad/xquad/xquad.en.json",
+    "squad_data": "squad",
     "wnut17": "ner/wnut17",
     "goemotions": "multilabel/goemotions",
     "openbookqa": "choice/openbookqa",
@@ -26,7 +25,6 @@ _INPUTS = {
     "wikinews": "headlines/wikinews",
     "sqa": "tables/sqa",
     "corpus": "corpus",
-    "en.txt": "corpus/en.txt",
 }
 _TINY = "google/bert_uncased_L-2_H-128_A-2"
 
@@ -138,14 +136,14 @@ def embeddings(seed: int) -> Scores:
     def on_test(**flags: object) -> float:
         return scores_of("embeddings/evaluate", **flags)["ndcg_at_10"]
 
-    _copy_lines("en.txt", "sentences.txt", 30_000)
+    _copy_lines("corpus/en.txt", "sentences.txt", 30_000)
     run("embeddings/prepare")
     trained("embeddings/train", seed)
     yield "ndcg_at_10, alone", on_test()
     trained("embeddings/distill", seed)
     yield "ndcg_at_10, distilled", on_test(model_dir="imitator")
-    trained("embeddings/train", seed, init_checkpoint="imitator")
-    yield "ndcg_at_10, distilled and fine-tuned", on_test()
+    trained("embeddings/tune", seed)
+    yield "ndcg_at_10, distilled and fine-tuned", on_test(model_dir="small_embedder")
 
 
 def headlines(seed: int) -> Scores:

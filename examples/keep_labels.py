@@ -1,16 +1,20 @@
-"""`python keep_labels.py train.tsv 2000`: keeps the labels of so many random rows.
+"""Keeps the labels of some random rows of a TSV file, and makes the others unlabelled text.
 
 It writes those rows to labelled.tsv, and the first column of the others to unlabelled.tsv.
 """
 
+import argparse
 import random
-import sys
 from pathlib import Path
 
-header, *rows = Path(sys.argv[1]).read_text(encoding="utf-8").splitlines()
-count = int(sys.argv[2])
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("file", type=Path)
+parser.add_argument("count", type=int, help="the rows that keep their labels")
+flags = parser.parse_args()
+
+header, *rows = flags.file.read_text(encoding="utf-8").splitlines()
 random.Random(0).shuffle(rows)
-labelled = [header, *rows[:count]]
-unlabelled = [row.partition("\t")[0] for row in (header, *rows[count:])]
+labelled = [header, *rows[: flags.count]]
+unlabelled = [row.partition("\t")[0] for row in (header, *rows[flags.count :])]
 for name, lines in (("labelled.tsv", labelled), ("unlabelled.tsv", unlabelled)):
     Path(name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

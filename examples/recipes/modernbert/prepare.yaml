@@ -1,5 +1,5 @@
 # shardmill prepare_pretraining
-input_file: en.txt
+input_file: corpus/en.txt
 tokenizer: answerdotai/ModernBERT-base
 objective: mlm
 masking: dynamic

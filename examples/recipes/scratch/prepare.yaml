@@ -1,5 +1,5 @@
 # shardmill prepare_pretraining
-input_file: en.txt
+input_file: corpus/en.txt
 tokenizer: vocab
 max_seq_length: 32
 dupe_factor: 2
