@@ -38,8 +38,10 @@ servers: .venv/servers/bin/prism
 		--prefix $(CURDIR)/.venv/servers/minio --channel conda-forge minio-server
 	ln -sf ../minio/bin/minio .venv/servers/bin/minio
 
+# The tests give Prism little work, so it is compiled without optimization, which is quicker.
 .venv/servers/bin/prism: constraints.txt
-	GOBIN=$(CURDIR)/$(@D) CGO_ENABLED=0 go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM)
+	GOBIN=$(CURDIR)/$(@D) CGO_ENABLED=0 GOGC=400 go install -gcflags='all=-N -l -dwarf=false' \
+		-ldflags=-s github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM)
 
 # Asks the reference packages again for the answers that the tests keep.
 oracles: .venv/installed-dev
