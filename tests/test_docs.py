@@ -51,8 +51,9 @@ def test_the_generated_pages_are_current():
 def test_links_lead_to_pages_and_headings(page):
     for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / file if file else page
-        headings = re.findall(r"^#+ (.*)", target.read_text(errors="replace"), re.M)
-        anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+        text = "" if target.is_dir() else target.read_text(errors="replace")
+        headings = re.findall(r"^#+ (.*)", text, re.M)
+        anchors = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
         assert not anchor or anchor in anchors
 
 
@@ -73,11 +74,13 @@ def test_the_commands_shown_parse(tmp_path, monkeypatch):
     assert {name for name, *_ in shown} >= set(all_commands())
 
 
-def test_each_recipes_config_is_shown_with_the_command_that_it_names():
-    shown = {tuple(words[:2]) for words in commands_in(DOCS / "how-to" / "recipes.md")}
+def test_each_recipe_is_linked_and_its_configs_suit_the_commands_that_they_name():
+    page = (DOCS / "how-to" / "recipes.md").read_text()
     paths = list((ROOT / "examples" / "recipes").glob("*/*.yaml"))
-    named = {(path.read_text().split()[2], f"--config={name_of(path)}") for path in paths}
-    assert paths and named - shown == set()
+    for path in paths:
+        name = path.read_text().partition("\n")[0].removeprefix("# shardmill ")
+        flags.parse(all_commands()[name], [f"--config={path}"])
+    assert paths and [path for path in paths if f"/{name_of(path.parent)})" not in page] == []
 
 
 def test_the_api_page_names_everything_public():

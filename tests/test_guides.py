@@ -119,14 +119,15 @@ def write_inputs(home, data):
     write("questions.jsonl", head("choice/openbookqa/dev.jsonl"))
     for name in ("search", "selqa/train", "selqa/dev", "selqa/test"):
         write(f"{name}.jsonl", head("retrieval/selqa/dev.jsonl", 4))
-    write("labelled.tsv", head("glue/SST-2/train.tsv"))
+    for name in ("labelled", "fewer"):
+        write(f"{name}.tsv", head("glue/SST-2/train.tsv"))
     write("unlabelled.tsv", "sentence\n" + "".join(f"film {n} is long\n" for n in range(20)))
     write("sentences.txt", head("corpus/en.txt"))
     write("train-0.tsv.gz", gzip.compress(b"1\t7\tIt rained\tIt is wet\n0\t8\tIt is dry\tRain\n"))
 
     article = json.loads((data / "squad" / "dev-part-v2.0.json").read_text())["data"][0]
     squad = {"data": [{"paragraphs": article["paragraphs"][:1]}]}
-    for name in ("train-v2.0", "dev-v2.0", "train-part-v1.1", "xquad.en"):
+    for name in ("train-v2.0", "dev-v2.0"):
         write(f"{name}.json", json.dumps(squad))
     for split in ("train", "dev"):
         write(f"v1.0/{split}/a.jsonl.gz", gzip.compress(head("nq/simplified-train.jsonl", 1)))
@@ -170,7 +171,6 @@ def belongings(data, bert, tmp_path_factory):
             "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "of_rows/model",
             "vocab": "out/tokenizer",
             "tuned": "run",
-            "seven": "out",
             "hindi_build": "january",
             "english_build": "out",
         }
