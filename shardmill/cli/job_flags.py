@@ -48,8 +48,8 @@ def overruled(from_file: Mapping[str, Any], from_flags: Mapping[str, Any]) -> di
     A source that they name again keeps its settings. Either flag for a run's length overrules both.
     """
     kept, own = dict(from_file), list[str]()
-    for name in _RUN_LENGTHS if from_flags.keys() & _RUN_LENGTHS else ():
-        kept.pop(name, None)
+    if from_flags.keys() & _RUN_LENGTHS:
+        kept = {name: value for name, value in kept.items() if name not in _RUN_LENGTHS}
     replaces = _SOURCE in from_flags or (_INPUT_FILE in from_flags and _SOURCE in kept)
     for name in (_INPUT_FILE, _SOURCE) * replaces:
         kept.pop(name, None)

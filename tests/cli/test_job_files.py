@@ -164,8 +164,7 @@ def test_a_flag_turns_off_the_files_cleaning(parse):
     assert [getattr(config, name) for name in names] == [None] * 4
 
 
-def test_a_flag_for_the_length_of_a_run_overrules_the_other_one_in_the_file(tmp_path):
-    (job := tmp_path / "job.yaml").write_text("data_dir: a\noutput_dir: b\nnum_train_epochs: 2\n")
-    arguments = [f"--config={job}", "--num_train_steps=8", "--model_config=bert-tiny"]
-    (config,) = flags.parse(all_commands()["train"], arguments)
+def test_a_flag_for_the_length_of_a_run_overrules_the_other_one_in_the_file(parse):
+    job = "data_dir: a\noutput_dir: b\nnum_train_epochs: 2\n"
+    (config,) = parse(job, "--num_train_steps=8", "--model_config=bert-tiny", command="train")
     assert (config.num_train_steps, config.num_train_epochs) == (8, None)
