@@ -28,6 +28,15 @@ GUIDES = [page for page in PAGES if page not in TUTORIALS]
 # The tests of installing and of serving cover these steps of a tutorial.
 INSTALLS_OR_SERVES = re.compile(r"python3.11 -m venv |pip install |shardmill serve |curl ")
 SNIPPETS = "tables/tapas_testdata/pretrain_interactions.txtpb"
+# The page on recipes links to these without showing their commands.
+RECIPES = {
+    "glue": "prepare mrpc stsb",
+    "albert": "prepare train",
+    "distilroberta": "prepare train",
+    "squad": "prepare train",
+    "scratch": "vocab prepare pretrain prepare_mrpc train",
+    "languages": "vocab prepare pretrain",
+}
 LIMITS = {
     "num_train_steps": 2,
     "train_batch_size": 8,
@@ -55,7 +64,8 @@ def with_recipes_as_flags(arguments):
         else:
             others.append(argument)
             settings.pop(argument[2:].partition("=")[0], None)
-    return [*(f"--{name}={value}" for name, value in settings.items()), *others]
+    listed = {name: one if isinstance(one, list) else [one] for name, one in settings.items()}
+    return [*(f"--{name}={value}" for name in listed for value in listed[name]), *others]
 
 
 def shortened(name, arguments):
@@ -83,9 +93,9 @@ def write_inputs(home, data):
 
     texts = {}
     for language in corpora.LANGUAGES:
-        lines = [
-            line[:150] for line in head(f"corpus/{language}.txt", 150).decode().splitlines() if line
-        ]
+        count = 500 if language == "en" else 150  # English alone must fill a vocabulary.
+        text = head(f"corpus/{language}.txt", count).decode()
+        lines = [line[:150] for line in text.splitlines() if line]
         texts[language] = [lines[at : at + 2] for at in range(0, len(lines) - 1, 2)]
         write(f"corpus/{language}.txt", corpora.sentences(texts[language]))
     write("en.txt", head("corpus/en.txt", 1000).replace(b".\n", b".\n\n", 300))
@@ -129,6 +139,10 @@ def write_inputs(home, data):
     squad = {"data": [{"paragraphs": article["paragraphs"][:1]}]}
     for name in ("train-v2.0", "dev-v2.0"):
         write(f"{name}.json", json.dumps(squad))
+    answered = [question for question in article["paragraphs"][0]["qas"] if question["answers"]]
+    squad = {"data": [{"paragraphs": [article["paragraphs"][0] | {"qas": answered}]}]}
+    for name in ("train-part-v1.1", "xquad/xquad.en"):
+        write(f"squad_data/{name}.json", json.dumps(squad))
     for split in ("train", "dev"):
         write(f"v1.0/{split}/a.jsonl.gz", gzip.compress(head("nq/simplified-train.jsonl", 1)))
         for folder in (".", "wikinews"):
@@ -188,18 +202,40 @@ def runnable(page):
     return [[name, *with_recipes_as_flags(arguments)] for name, *arguments in here]
 
 
+def commands_of_recipe(recipe):
+    for step in RECIPES[recipe].split():
+        path = f"examples/recipes/{recipe}/{step}.yaml"
+        name = (ROOT / path).read_text().partition("\n")[0].removeprefix("# shardmill ")
+        yield [name, *with_recipes_as_flags([f"--config={path}"])]
+
+
+@pytest.fixture
+def run_in_order(belongings, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(belongings, tmp_path / "home"))
+
+    def run_in_order(commands):
+        made = set()
+        for name, *arguments in commands:
+            outputs = {a.partition("=")[2] for a in arguments if a.startswith("--output_dir=")}
+            for folder in outputs - made:
+                shutil.rmtree(folder, ignore_errors=True)
+            made |= outputs
+            outcome = run(*shortened(name, arguments))
+            assert outcome.status == 0, (name, arguments, outcome.err)
+
+    return run_in_order
+
+
 @slow
 @pytest.mark.parametrize("page", list(filter(runnable, GUIDES)), ids=name_of)
-def test_the_commands_run(page, belongings, run, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(belongings, tmp_path / "home"))
-    made = set()
-    for name, *arguments in runnable(page):
-        outputs = {one.partition("=")[2] for one in arguments if one.startswith("--output_dir=")}
-        for folder in outputs - made:
-            shutil.rmtree(folder, ignore_errors=True)
-        made |= outputs
-        outcome = run(*shortened(name, arguments))
-        assert outcome.status == 0, (name, arguments, outcome.err)
+def test_the_commands_run(page, run_in_order):
+    run_in_order(runnable(page))
+
+
+@slow
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_the_config_files_of_a_recipe_run(recipe, run_in_order):
+    run_in_order(commands_of_recipe(recipe))
 
 
 @slow
