@@ -49,7 +49,7 @@ def speed(text: Path, home: Path, repeats: int) -> None:
 def over_read(url: str, proxy: servers.FlakyProxy, world_size: int) -> float:
     """Returns the bytes that all ranks fetch in one epoch, over the bytes of the shards.
 
-    It counts the shards and their indexes, but not the manifest and the tokenizer.
+    It counts the shards, indexes and seek tables, but not the manifest and the tokenizer.
     """
     proxy.requests.clear()
     for rank in range(world_size):
@@ -63,6 +63,7 @@ def over_read(url: str, proxy: servers.FlakyProxy, world_size: int) -> float:
 def reading(text: Path, home: Path, _: int) -> None:
     kinds = {
         "small": ("--masking=dynamic",),
+        "small-gzip": ("--masking=dynamic", "--compression=gzip"),
         "large": ("--dupe_factor=12",),
         "large-gzip": ("--dupe_factor=12", "--compression=gzip"),
     }

@@ -64,6 +64,12 @@ def test_the_corpus_of_version_2_is_whole_and_can_be_tokenized(pretrain):
     assert manifest_of(pretrain(folder))["splits"]["train"]["inputs_read"] == 1
 
 
+def test_a_stored_seek_table_leads_to_the_records():
+    folder = FIXTURES / "v2" / "gzipped"
+    (batch,) = shardmill.open_dataset(folder).loader("train", 20, seed=None)
+    assert batch["input_ids"].tolist() == records_of(folder)["input_ids"].tolist()
+
+
 def test_the_rows_of_version_1_are_as_they_were_written():
     assert rows_of(FIXTURES / "v1" / "classification", "dev") == [("sunfalls", "dry")]
     assert rows_of(FIXTURES / "v1" / "regression")[0] == ("rainfalls|sun", 0.5)

@@ -8,13 +8,13 @@ and their order are the same.
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from zlib_ng import zlib_ng
 
 from shardmill import files
+from shardmill.builds.gzip_writer import GzipWriter
 from shardmill.builds.ledger import Attempt, ChecksumWriter
 from shardmill.builds.tally import Tally
 from shardmill.dataset.folder import (
@@ -22,7 +22,9 @@ from shardmill.dataset.folder import (
     INTERACTION_KINDS,
     SIDECAR_KIND,
     WORK,
+    DatasetFolder,
     index_name,
+    seek_table_name,
     shard_name,
     sidecar_name,
     work_name,
@@ -32,7 +34,6 @@ from shardmill.features.schema import Examples, Schema
 from shardmill.jit import Bytes, Ints
 
 _BATCH_TOKENS = 1 << 18  # Small enough that a batch's arrays stay in the CPU cache.
-_GZIP_LEVEL, _GZIP_WINDOW = 1, 31  # The next level takes nearly twice as long, to save an eighth.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -62,7 +63,14 @@ class Part:
         for kind in (SIDECAR_KIND, *INTERACTION_KINDS.values()):
             yield sidecar_name(kind, self.split, self.number, self.parts)
         for shard, _, _ in self.pieces(0):
-            yield from (shard, index_name(shard))
+            yield from files_of_shard(shard)
+
+
+def files_of_shard(shard: str) -> tuple[str, ...]:
+    """Returns the names of a shard, its index and the seek table that it has if it is gzipped."""
+    if shard.startswith(WORK):
+        return shard, f"{shard}.index", f"{shard}.seek"
+    return shard, index_name(shard), seek_table_name(shard)
 
 
 class ShardWriter:
@@ -70,29 +78,59 @@ class ShardWriter:
 
     entry: dict[str, Any]
 
-    def __init__(self, records: ChecksumWriter, index: ChecksumWriter, compression: str) -> None:
-        self._records, self._index, self.examples, self.offset = records, index, 0, 0
-        gzipped = compression == "gzip"
-        self._gzip = zlib_ng.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if gzipped else None
+    def __init__(
+        self, records: ChecksumWriter, index: ChecksumWriter, gzip: GzipWriter | None
+    ) -> None:
+        self._records, self._index, self._gzip = records, index, gzip
+        self.examples = self.offset = 0
 
     def add(self, frames: Bytes, bounds: Ints, lengths: Ints) -> None:
         """Appends TFRecord frames, given their bounds and each example's length in tokens."""
-        self._records.write(self._gzip.compress(frames.data) if self._gzip else frames)
-        self._index.write(index_entries(self.offset + bounds[:-1], lengths))
-        self.examples, self.offset = self.examples + len(lengths), self.offset + len(frames)
-
-    def flush(self) -> None:
         if self._gzip:
-            self._records.write(self._gzip.flush())
+            self._gzip.add(frames, bounds)
+        else:
+            self._records.write(frames)
+        self._add_to_index(bounds[:-1], lengths, len(frames))
+
+    def add_piece(self, folder: DatasetFolder, piece: Mapping[str, Any]) -> None:
+        """Appends a piece, given its entry."""
+        path, index, table = map(folder.path, files_of_shard(piece["file"]))
+        size = piece["uncompressed_bytes"]
+        if self._gzip:
+            self._gzip.add_piece(
+                path, files.read_bytes(table), piece["examples"], size, piece["crc32"]
+            )
+        else:
+            self._records.copy(path)
+        entries = np.frombuffer(files.read_bytes(index), INDEX_ENTRY)
+        self._add_to_index(entries["offset"], entries["tokens"], size)
+
+    def _add_to_index(self, offsets: Ints, lengths: Ints, size: int) -> None:
+        self._index.write(index_entries(self.offset + offsets, lengths))
+        self.examples, self.offset = self.examples + len(lengths), self.offset + size
 
 
 @contextlib.contextmanager
 def writing_shard(attempt: Attempt, file: str, compression: str) -> Iterator[ShardWriter]:
-    # The index is published first, so a shard that exists always has one.
-    with attempt.publishing(file) as records, attempt.publishing(_index_of(file)) as index:
-        yield (writer := ShardWriter(records, index, compression))
-        writer.flush()
-    writer.entry = _entry(attempt, file, writer.examples, writer.offset)
+    """The shard is published last, so one that exists always has its index and its seek table."""
+    (_, index, table), is_piece = files_of_shard(file), file.startswith(WORK)
+    more: dict[str, Any] = {}
+    with attempt.publishing(file) as records, attempt.publishing(index) as entries:
+        gzip = GzipWriter(records, is_piece) if compression == "gzip" else None
+        yield (writer := ShardWriter(records, entries, gzip))
+        if gzip:
+            with attempt.publishing(table) as output:
+                output.write(gzip.finish())
+            listed = {"file": table, **attempt.outputs[table]}
+            more = {"crc32": gzip.crc32} if is_piece else {"seek_table": listed}
+    writer.entry = {
+        "file": file,
+        "examples": writer.examples,
+        **attempt.outputs[file],
+        "uncompressed_bytes": writer.offset,
+        "index": index,
+        **more,
+    }
 
 
 def index_entries(offsets: Ints, lengths: Ints) -> bytes:
@@ -130,31 +168,11 @@ def write_sidecar(
     return {"file": name, **attempt.outputs[name]}
 
 
-def join_pieces(attempt: Attempt, pieces: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Concatenates pieces into a shard. Concatenated gzip files are a valid gzip file."""
-    shard = pieces[0]["shard"]
-    offset = 0
-    with attempt.publishing(shard) as records, attempt.publishing(index_name(shard)) as index:
+def join_pieces(
+    compression: str, attempt: Attempt, pieces: Sequence[dict[str, Any]]
+) -> dict[str, Any]:
+    with writing_shard(attempt, pieces[0]["shard"], compression) as writer:
         for piece in pieces:
-            records.copy(attempt.folder.path(piece["file"]))
-            stored = files.read_bytes(attempt.folder.path(piece["index"]))
-            entries = np.frombuffer(stored, INDEX_ENTRY).copy()
-            entries["offset"] += offset
-            index.write(entries.tobytes())
-            offset += piece["uncompressed_bytes"]
-    attempt.amount = records.size
-    return _entry(attempt, shard, sum(piece["examples"] for piece in pieces), offset)
-
-
-def _index_of(file: str) -> str:
-    return f"{file}.index" if file.startswith(WORK) else index_name(file)
-
-
-def _entry(attempt: Attempt, file: str, examples: int, uncompressed: int) -> dict[str, Any]:
-    return {
-        "file": file,
-        "examples": examples,
-        **attempt.outputs[file],
-        "uncompressed_bytes": uncompressed,
-        "index": _index_of(file),
-    }
+            writer.add_piece(attempt.folder, piece)
+    attempt.amount = writer.entry["bytes"]
+    return writer.entry

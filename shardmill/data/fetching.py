@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from shardmill.dataset.checksums import frame_checksum
 from shardmill.dataset.parsing import Columns, ExampleParser
 from shardmill.dataset.reading import Split
 from shardmill.dataset.record_reading import DAMAGE_ERRORS, damaged_shard_error, open_shard
+from shardmill.dataset.seek_table import BLOCK_RECORDS, Span, read_spans
 from shardmill.jit import Bools, Bytes, Ints, compiled
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
 from shardmill.tokenization.batches import offsets_from_lengths
@@ -60,27 +62,41 @@ class RecordFetcher:
             parsed = self._parser.parse(fetched.data, *messages)
             if (valid := parsed.valid).all():
                 return parsed.columns
-        raise damaged_shard_error(self._path(self.index.shards_of(fetched.numbers[~valid])[0]))
+        shard = self.index.shards_of(fetched.numbers[~valid])[0]
+        raise damaged_shard_error(self._path(self._split.shards[shard]))
 
     @functools.cached_property
     def _whole(self) -> Fetched:
         return self._read(np.arange(self._split.examples))
 
     def _read(self, numbers: Ints) -> Fetched:
-        """Takes ascending numbers."""
+        """Takes ascending numbers. Records that share a gzip block are read together."""
         entries, shards = self.index.entries(numbers), self.index.shards_of(numbers)
-        opens = (np.diff(numbers, prepend=-2) != 1) | (np.diff(shards, prepend=-1) != 0)
-        starts, ends = entries[opens, START], entries[np.roll(opens, -1), END]
-        paths = map(self._path, shards[opens].tolist())
-        ranges = list(zip(paths, starts.tolist(), (ends - starts).tolist(), strict=True))
-        bounds = offsets_from_lengths(entries[:, END] - entries[:, START])
+        places, reach = numbers - self.index.firsts[shards], 1
+        if self._split.gzipped and self._split.is_seekable:
+            reach = 2 * BLOCK_RECORDS
+        opens = (np.diff(numbers, prepend=-1 - reach) > reach) | (np.diff(shards, prepend=-1) != 0)
+        closes = np.roll(opens, -1)
+        starts, ends = entries[opens, START], entries[closes, END]
+        own = (self._split.shards[shard] for shard in shards[opens].tolist())
+        columns = (places[opens], places[closes], starts, ends)
+        spans = list(map(Span, own, *(column.tolist() for column in columns)))
+        bounds = offsets_from_lengths(ends - starts)
         data, filled = np.empty(bounds[-1], np.uint8), 0
-        for piece in (self._unpack if self._split.gzipped else files.read_ranges)(ranges):
+        for piece in self._bytes_of(spans):
             data.data[filled : (filled := filled + len(piece))] = piece
-        return Fetched(numbers, data, bounds[:-1], bounds[1:])
+        shifts = (bounds[:-1] - starts)[np.cumsum(opens) - 1]
+        return Fetched(numbers, data, entries[:, START] + shifts, entries[:, END] + shifts)
+
+    def _bytes_of(self, spans: Sequence[Span]) -> Iterator[bytes | memoryview]:
+        split = self._split
+        if split.gzipped and split.is_seekable:
+            return read_spans(split.root, spans)
+        ranges = [(self._path(one.shard), one.start, one.end - one.start) for one in spans]
+        return self._unpack(ranges) if split.gzipped else files.read_ranges(ranges)
 
     def _unpack(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
-        """Gzip cannot seek, so each shard is unpacked once, as far as its last range."""
+        """Without a seek table, each shard is unpacked once, as far as its last range."""
 
         def of_shard(own: list[tuple[str, int, int]]) -> bytes:
             path, pieces = own[0][0], []
@@ -98,8 +114,8 @@ class RecordFetcher:
         by_shard = [list(own) for _, own in itertools.groupby(ranges, operator.itemgetter(0))]
         return files.in_parallel(self._split.root, of_shard, by_shard)
 
-    def _path(self, shard: int) -> str:
-        return files.join(self._split.root, self._split.shards[shard]["file"])
+    def _path(self, shard: Mapping[str, Any]) -> str:
+        return files.join(self._split.root, shard["file"])
 
 
 @compiled

@@ -23,7 +23,8 @@ from shardmill.rng import key_for
 SMALL_SPLIT_BYTES = 256 << 20
 """A split of up to this size is shuffled record by record."""
 _RUN, _RUNS_IN_WINDOW = 32, 960
-_GZIP_RUN, _GZIP_RUNS_IN_WINDOW = 1024, 48  # To reach a run, gzip must unpack all before it.
+_BLOCKS_RUN, _BLOCKS_RUNS_IN_WINDOW = 128, 384  # A run costs a gzip block more than it uses.
+_GZIP_RUN, _GZIP_RUNS_IN_WINDOW = 1024, 48  # Without a seek table, it costs all before it.
 _BATCHES_IN_WINDOW, _BUCKETS = 30, 16
 
 
@@ -55,10 +56,13 @@ class Order:
         if is_small(split):
             self._run = 1
             self._runs_in_window = max(_RUNS_IN_WINDOW, _BATCHES_IN_WINDOW * batch_size)
-        elif split.gzipped:
+        elif not split.is_seekable:
             self._run, self._runs_in_window = _GZIP_RUN, _GZIP_RUNS_IN_WINDOW
+        elif split.gzipped:
+            self._run, self._runs_in_window = _BLOCKS_RUN, _BLOCKS_RUNS_IN_WINDOW
         else:
             self._run, self._runs_in_window = _RUN, _RUNS_IN_WINDOW
+        self._has_blocks = split.gzipped and split.is_seekable and not is_small(split)
         self._window_size = self._run * self._runs_in_window
         self._runs = functools.lru_cache(1)(self._runs_of_epoch)
         self._window = functools.lru_cache(2)(self._numbers_in_window)
@@ -90,8 +94,12 @@ class Order:
         epoch, offset = divmod(start, self._examples)
         runs = self._runs(epoch)[offset // self._run :][: self._runs_in_window]
         grid = runs[:, None] * self._run + np.arange(self._run)
-        numbers = (grid if self._seed is None else grid.T).ravel()
-        numbers = numbers[numbers < self._examples]
+        if self._seed is None:
+            numbers = grid[grid < self._examples]
+        elif self._has_blocks:
+            numbers = _interleaved(grid[grid < self._examples], self._runs_in_window)
+        else:
+            numbers = grid.T[self._examples > grid.T]
         if self._buckets:
             self._sort_into_batches(numbers, start, self._buckets)
         return numbers
@@ -108,3 +116,12 @@ class Order:
 
     def _permutation(self, size: int, purpose: str, number: int) -> Ints:
         return permutation(size, key_for(self._seed or 0, purpose), number)
+
+
+def _interleaved(numbers: Ints, count: int) -> Ints:
+    """Cuts a window into `count` equal runs, and takes a record from each in turn.
+
+    So even an epoch's short last window gives each lane whole runs, and ranks share few blocks.
+    """
+    even = len(numbers) // count * count
+    return np.append(numbers[:even].reshape(count, -1).T, numbers[even:])

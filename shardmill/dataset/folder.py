@@ -40,7 +40,7 @@ INTERACTION_KINDS = {
 """Each kind of file that a part writes besides its records is identified by a name pattern."""
 
 SHARDED_FOLDERS = (INDEX, SIDECARS, INTERACTIONS)
-SHARD_SUFFIX = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|jsonl|txtpb|jsonl\.gz|parquet|csv)"
+SHARD_SUFFIX = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|seek|jsonl|txtpb|jsonl\.gz|parquet|csv)"
 SHARDED_NAME = re.compile(rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{SHARD_SUFFIX}")
 _OWN_NAME = re.compile(rf"{SHARDED_NAME.pattern}|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}")
 
@@ -62,6 +62,10 @@ def index_name(shard: str) -> str:
     return f"{INDEX}/{shard.removesuffix('.tfrecord')}.index"
 
 
+def seek_table_name(shard: str) -> str:
+    return f"{INDEX}/{shard.removesuffix('.tfrecord')}.seek"
+
+
 def sidecar_name(kind: str, split: str, number: int, count: int) -> str:
     return kind.format(f"{split}-{number:05d}-of-{count:05d}")
 
@@ -74,6 +78,8 @@ def listed_sizes(
         yield shard["file"], shard["bytes"]
         if "index" in shard:
             yield shard["index"], shard["examples"] * INDEX_ENTRY.itemsize
+        if table := shard.get("seek_table"):
+            yield table["file"], table["bytes"]
     yield from ((sidecar["file"], sidecar["bytes"]) for sidecar in sidecars)
 
 

@@ -59,6 +59,7 @@ class _Shard(_File):
     index: _FileName
     examples: Count
     uncompressed_bytes: Count
+    seek_table: _File | None = None
 
 
 class _Split(msgspec.Struct):

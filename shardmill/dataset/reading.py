@@ -67,6 +67,15 @@ class Split:
         return sum(shard["uncompressed_bytes"] for shard in self.shards)
 
     @property
+    def seek_tables(self) -> list[Mapping[str, Any]]:
+        """The entries of those that there are. Gzipped shards of version 0.1.0 have none."""
+        return [table for shard in self.shards if (table := shard.get("seek_table"))]
+
+    @property
+    def is_seekable(self) -> bool:
+        return not self.gzipped or len(self.seek_tables) == len(self.shards)
+
+    @property
     def digest(self) -> str:
         """Stands for the records, wherever they lie."""
         contents = [(file.get("examples"), file["crc32c"]) for file in self._files()]

@@ -7,7 +7,6 @@ import os
 import shutil
 import subprocess
 import sys
-import types
 
 import numpy as np
 import pytest
@@ -15,21 +14,25 @@ import pytest
 import shardmill
 from shardmill import ShardmillError, files
 from shardmill.data import order
+from shardmill.dataset.reading import Split
 from tests.support import records_of
 from tests.training.conftest import prepare_rows
 
 EXAMPLES = 303
 
 
-@pytest.fixture(params=["small", "large", "small gzip", "large gzip"])
+@pytest.fixture(params=["small", "large", "small gzip", "large gzip", "large old gzip"])
 def rows(request, weather, home, letters, monkeypatch):
-    """A large split is read in runs of records, and a gzipped one cannot seek."""
+    """A large split is read in runs of records, and an old gzipped one has no seek tables."""
     if "large" in request.param:
         sizes = {"_RUN": 4, "_RUNS_IN_WINDOW": 30, "_GZIP_RUN": 5, "_GZIP_RUNS_IN_WINDOW": 24}
+        sizes |= {"_BLOCKS_RUN": 5, "_BLOCKS_RUNS_IN_WINDOW": 24}
         for name, value in {"SMALL_SPLIT_BYTES": 0, **sizes}.items():
             monkeypatch.setattr(order, name, value)
     if "gzip" in request.param:
         weather = prepare_rows(home, letters, "packed", num_shards=3, compression="gzip")
+    if "old" in request.param:
+        monkeypatch.setattr(Split, "seek_tables", [])
     return shardmill.open_dataset(weather)
 
 
@@ -163,6 +166,20 @@ def test_a_rank_reads_little_more_than_its_own_records(weather, monkeypatch, wor
     assert fetched == pytest.approx(stored * len(own) / EXAMPLES, rel=0.02)
 
 
+def test_and_so_it_does_from_gzipped_shards(classify, monkeypatch):
+    monkeypatch.setattr(order, "SMALL_SPLIT_BYTES", 0)
+    rows = [f"row {number},{'ab'[number % 2]}\n" for number in range(70_001)]
+    folder = classify(
+        "text,label\n" + "".join(rows), compression="gzip", num_shards=3, max_seq_length=32
+    )
+    read, real = [], files.read_ranges
+    monkeypatch.setattr(files, "read_ranges", lambda ranges: read.extend(ranges) or real(ranges))
+    own = taken(shardmill.open_dataset(folder), batch_size=256, world_size=7, rank=3)
+    stored = sum(map(os.path.getsize, folder.glob("train-*.tfrecord")))
+    fetched = sum(size for path, _, size in read if path.endswith(".tfrecord"))
+    assert 1 <= fetched / (stored * len(own) / len(rows)) < 1.2
+
+
 @pytest.mark.parametrize(
     ("gzipped", "by_length", "digest"),
     [
@@ -174,10 +191,16 @@ def test_a_rank_reads_little_more_than_its_own_records(weather, monkeypatch, wor
 )
 def test_a_large_split_keeps_the_order_of_format_version_1(gzipped, by_length, digest):
     """The digests are of the first 250,000 records that version 0.1.0 took from such a split."""
-    split = types.SimpleNamespace(examples=100_003, gzipped=gzipped, uncompressed_bytes=1 << 30)
+    split = Split("train", "", [{"examples": 100_003, "uncompressed_bytes": 1 << 30}], {}, gzipped)
     buckets = order.LengthBuckets(1, lambda numbers: numbers % 13) if by_length else None
     numbers = order.Order(split, 5, 28, buckets).numbers(np.arange(250_000))
     assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == digest
+
+
+def test_a_large_split_with_seek_tables_keeps_its_order():
+    shard = {"examples": 100_003, "uncompressed_bytes": 1 << 30, "seek_table": {"file": ""}}
+    numbers = order.Order(Split("train", "", [shard], {}, True), 5, 28).numbers(np.arange(250_000))
+    assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == "1986aa9b0036ec0d"
 
 
 def test_the_loader_imports_no_framework_and_no_beam(packed):

@@ -1,14 +1,18 @@
 """Writes a split's records as plain files at given paths, as the older scripts did."""
 
-import gzip
+import contextlib
 import os
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from typing import Any, BinaryIO
+
+from zlib_ng import gzip_ng
 
 from shardmill import files
 from shardmill.dataset.parsing import Columns
 from shardmill.dataset.random_access import SplitRecords
 from shardmill.dataset.reading import Split
+from shardmill.dataset.record_reading import open_shard
 from shardmill.dataset.records import encode_records, schema_of
 
 _BATCH = 512
@@ -28,24 +32,25 @@ def write_split(
     floats = {n: {**f, "dtype": "float32"} for n, f in split.features.items() if n in as_floats}
     schema = schema_of({**split.features, **floats})
 
-    def encoded(columns: Columns) -> bytes:
-        frames = encode_records(schema, columns)[0].tobytes()
-        return gzip.compress(frames, 1, mtime=0) if split.gzipped else frames
+    with files.publishing(files.locate(path)) as file, _packing(file, split.gzipped) as target:
+        if floats:
+            for columns in SplitRecords(split).batches(_BATCH):
+                target.write(encode_records(schema, columns)[0].data)
+        else:
+            for shard in split.shards:
+                with open_shard(files.join(split.root, shard["file"]), split.gzipped) as source:
+                    shutil.copyfileobj(source, target)
+        if padding:
+            target.write(encode_records(schema, padding)[0].data)
 
-    def batches() -> Iterator[Columns]:
-        yield from SplitRecords(split).batches(_BATCH) if floats else ()
-        yield from filter(None, [padding])
 
-    unchanged = [] if floats else [shard["file"] for shard in split.shards]
-    join_files(split.root, unchanged, path, map(encoded, batches()))
+def _packing(file: BinaryIO, gzipped: bool) -> contextlib.AbstractContextManager[Any]:
+    """It makes one gzip member, since TensorFlow can take a member's end for the file's."""
+    return gzip_ng.GzipNGFile("", "wb", 1, file, 0) if gzipped else contextlib.nullcontext(file)
 
 
-def join_files(
-    root: str, names: Sequence[str], path: str, more: Iterator[bytes] | None = None
-) -> None:
-    """Concatenates TFRecord files. The result is a valid one, whether or not they are gzipped."""
+def join_files(root: str, names: Sequence[str], path: str) -> None:
     with files.publishing(files.locate(path)) as target:
         for name in names:
             with files.open_file(files.join(root, name)) as source:
                 shutil.copyfileobj(source, target)
-        target.writelines(more or ())

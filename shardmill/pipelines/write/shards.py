@@ -10,9 +10,9 @@ import apache_beam as beam
 from shardmill import files
 from shardmill.builds import shard_writer
 from shardmill.builds.ledger import Attempt, Receipts, Stage
-from shardmill.builds.shard_writer import Part
+from shardmill.builds.shard_writer import Part, files_of_shard
 from shardmill.config.prepare import PrepareConfig
-from shardmill.dataset.folder import REPAIR, index_name
+from shardmill.dataset.folder import REPAIR
 from shardmill.pipelines.build import Build, free_tokenizer_memory
 from shardmill.pipelines.plan.parts import WritePlan
 from shardmill.pipelines.units import MapSingleton, RunUnits
@@ -39,10 +39,11 @@ class WriteDataset(beam.PTransform):
             | "ListParts" >> MapSingleton(functools.partial(_list_parts, build))
             | RunUnits(build.ledger, WRITE, functools.partial(write_part, build), plan)
         )
+        join = functools.partial(shard_writer.join_pieces, build.config.compression)
         joined = (
             written
             | "ListJoins" >> MapSingleton(functools.partial(_list_joins, build))
-            | RunUnits(build.ledger, JOIN, shard_writer.join_pieces)
+            | RunUnits(build.ledger, JOIN, join)
         )
         finish = functools.partial(commit_dataset, build, self._clean_up)
         return joined | "WriteManifest" >> MapSingleton(finish, written, plan)
@@ -100,7 +101,7 @@ def _list_joins(build: Build[PrepareConfig], written: Receipts) -> dict[int, lis
     damaged = _to_repair(build)
     for receipt in written:
         for piece in receipt.result["pieces"]:
-            wanted = not damaged or damaged & {piece["shard"], index_name(piece["shard"])}
+            wanted = not damaged or damaged.intersection(files_of_shard(piece["shard"]))
             if wanted and piece["file"] != piece["shard"]:
                 joins.setdefault(piece["shard"], (receipt.unit, []))[1].append(piece)
     return dict(joins.values())

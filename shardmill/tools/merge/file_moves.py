@@ -11,7 +11,7 @@ import numpy as np
 from shardmill import files
 from shardmill.builds.ledger import Attempt
 from shardmill.builds.shard_writer import index_entries, writing_shard
-from shardmill.dataset.folder import index_name, shard_name, sidecar_name
+from shardmill.dataset.folder import index_name, seek_table_name, shard_name, sidecar_name
 from shardmill.dataset.manifest import Manifest
 from shardmill.dataset.record_scanner import RecordScanner
 from shardmill.dataset.records import encode_records, schema_of
@@ -99,6 +99,10 @@ class FileMover:
             else:
                 output.write(files.read_bytes(files.join(member.root, move.entry["index"])))
         entry = {**move.entry, "file": move.name, "index": index}
+        if table := entry.get("seek_table"):
+            entry["seek_table"] = {**table, "file": seek_table_name(move.name)}
+            own = dataclasses.replace(move, entry=table, name=entry["seek_table"]["file"])
+            self._link_or_copy(own, attempt)
         return {"how": self._link_or_copy(move, attempt), "entry": entry}
 
     def _new_ids(self, move: FileMove) -> dict[str, Ints]:

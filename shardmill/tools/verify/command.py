@@ -163,7 +163,7 @@ def _damaged_sidecars(split: Split) -> Iterator[Problem]:
             return Problem(MANIFEST, f"it gives {name} {entry['bytes']:,} bytes, not {size:,}")
         return None
 
-    return filter(None, files.in_parallel(split.root, check, split.sidecars))
+    return filter(None, files.in_parallel(split.root, check, [*split.sidecars, *split.seek_tables]))
 
 
 def _unlisted_files(dataset: Dataset) -> Iterator[Problem]:
