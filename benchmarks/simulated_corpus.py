@@ -4,6 +4,7 @@ Everything is real up to the point where the parts are shared out, but for the r
 Each gets the receipt of a real window of `TEXT`, scaled up, with a full list of drops.
 """
 
+import dataclasses
 import functools
 import json
 import pickle
@@ -17,6 +18,7 @@ import shardmill
 from shardmill.beam_runner import choose_runner
 from shardmill.builds.ledger import Attempt
 from shardmill.builds.tally import InputIssue, Tally
+from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.dataset.folder import ISSUES_PER_REASON
 from shardmill.files import Lock, describe
 from shardmill.pipelines import PreparePretraining
@@ -44,7 +46,7 @@ def pretend_to_read(window: dict[str, Any], _: Attempt, unit: CorpusSlice) -> An
         )
     return window | {
         "lines": {extent.origin.file.name: extent.size // 100 for extent in extents},
-        "blocks": {"train": tally.counts["input_tokens"] // unit.block_size},
+        "blocks": {"train": {unit.source: tally.counts["input_tokens"] // unit.block_size}},
         "tallies": {"train": tally.to_json()},
     }
 
@@ -65,10 +67,10 @@ def main() -> None:
         )
     )
     start_job(task, Lock(f"{folder}/out"), keeps_lock=False)
-    build, (real,) = task._build, describe([text])
+    build, real = task._build, dataclasses.replace(describe([text])[0], split=DEFAULT_SOURCE)
     extent = Extent(CorpusFile(real, SENTENCES, real.size), 3, 4, WINDOW_BYTES)
     window = tokenize_slice(
-        build, Attempt(build.folder, 0), CorpusSlice("default", [extent], 0, 1024)
+        build, Attempt(build.folder, 0), CorpusSlice(DEFAULT_SOURCE, [extent], 0, 1024)
     )
 
     def report(parts: int, plan: Any) -> None:
