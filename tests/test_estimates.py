@@ -2,10 +2,12 @@ import collections
 import gzip
 import json
 import os
+from unittest import mock
 
 import pytest
 
 import shardmill
+from shardmill.pipelines.plan import estimate
 from shardmill.pipelines.read import costs
 from shardmill.readers import text_files
 from tests import corpora
@@ -89,6 +91,19 @@ def test_the_program_prints_the_estimate_and_warns_of_a_small_disk(
         "sequences" in run("prepare_pretraining", "--dry_run", "--pack", "--overwrite", **flags).out
     )
     assert "would stop" in run("prepare_pretraining", "--dry_run", dupe_factor=1, **flags).err
+
+
+def test_rows_are_estimated_only_if_the_disk_might_be_too_small(
+    run, letters, tmp_path, monkeypatch
+):
+    (path := tmp_path / "rows.csv").write_text("text,label\n" + f"{'a ' * 100},x\nb,y\n" * 500)
+    flags = {"train_file": path, "tokenizer": letters, "output_dir": tmp_path / "out"}
+    usage, spy = collections.namedtuple("Usage", "free"), mock.Mock(wraps=estimate.estimate)
+    monkeypatch.setattr(estimate, "estimate", spy)
+    for free, estimates, warned in ((5 * 10**6, 0, False), (2 * 10**6, 1, False), (10**5, 2, True)):
+        monkeypatch.setattr("shutil.disk_usage", lambda _, free=free: usage(free))
+        said = run("prepare_classification", "--overwrite", **flags).err
+        assert (spy.call_count, "Make room" in said) == (estimates, warned)
 
 
 def test_a_small_input_of_unlike_files_is_counted_exactly(letters, tmp_path):

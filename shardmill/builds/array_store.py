@@ -1,7 +1,8 @@
 """Stores the arrays that one unit of work passes to a later stage.
 
-A file has one line of JSON with each array's dtype, shape and offset, followed by the arrays'
-bytes. NumPy's `.npz` files are slow to open, and their checksums would duplicate the ledger's.
+A file has one line of JSON with each array's dtype, shape and place, followed by the arrays'
+bytes. Integers are stored in as few bytes as they need, since writing costs more than converting.
+NumPy's `.npz` files are slow to open, and their checksums would duplicate the ledger's.
 """
 
 import dataclasses
@@ -26,15 +27,22 @@ def store_arrays(
 ) -> None:
     if any(array.dtype.kind in "OV" for array in arrays.values()):
         raise TypeError("Arrays of objects or records cannot be stored.")
-    bounds = offsets_from_lengths([array.nbytes for array in arrays.values()]).tolist()
+    stored = list(map(_narrowed, arrays.values()))
+    bounds = offsets_from_lengths([array.nbytes for array in stored]).tolist()
     index = {
-        name: (array.dtype.str, array.shape, start, array.nbytes)
-        for (name, array), start in zip(arrays.items(), bounds, strict=False)
+        name: (array.dtype.str, narrow.dtype.str, array.shape, start, narrow.nbytes)
+        for (name, array), narrow, start in zip(arrays.items(), stored, bounds, strict=False)
     }
     with attempt.publishing(work_name(kind, str(attempt.unit))) as output:
         output.write(f"{json.dumps(index)}\n".encode())
-        for array in arrays.values():
+        for array in stored:
             output.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind != "i" or (bits := np.bitwise_or.reduce(array, axis=None)) < 0:
+        return array
+    return array.astype(np.min_scalar_type(bits))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,10 +72,11 @@ class StoredArrays:
         remote = files.is_remote(path)
         with io.BytesIO(files.read_bytes(path)) if remote else files.open_file(path) as stream:
             index, first = json.loads(stream.readline()), stream.tell()
-            for name, (dtype, shape, start, size) in index.items():
+            for name, (dtype, narrow, shape, start, size) in index.items():
                 if wanted(name):
                     stream.seek(first + start)
-                    found[name] = _read_array(stream, size).view(dtype).reshape(shape)
+                    array = _read_array(stream, size).view(narrow).reshape(shape)
+                    found[name] = array.astype(dtype, copy=False)
         return found
 
 

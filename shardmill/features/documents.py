@@ -8,10 +8,11 @@ in memory. An id has the bit `WORD_START` set if its token starts a word.
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill.features.digests import digests_of
 from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
-from shardmill.rng import derive, uniform
+from shardmill.rng import uniform
 
-_HEADER, _SIDE_BY_SIDE = 3, 4
+_HEADER = 3
 WORD_START = 1 << 30
 # A run of this many pieces may be cut in two, even if no word starts inside it.
 LONG_WORD_PIECES = 8
@@ -46,39 +47,9 @@ def pack(ids: Ids, word_starts: Bools, line_bounds: Ints, first_lines: Ints) -> 
             packed[np.uint64(at + step)] = ids[place] + WORD_START * word_starts[place]
         bounds[document + 1] = at + line_bounds[stop] - line_bounds[first]
         edges[document + 1] = line_bounds[stop]
-    for document, digest in enumerate(_digests(ids, edges)):
+    for document, digest in enumerate(digests_of(ids, edges, np.zeros(count, np.int64))):
         packed[bounds[document]], packed[bounds[document] + 1] = digest >> 32, digest
     return packed[: bounds[count]], bounds
-
-
-@compiled
-def _digests(ids: Ids, bounds: Ints) -> Ints:
-    """Hashes several documents side by side, since each step of one waits for the step before."""
-    digests, started, busy = np.zeros(len(bounds) - 1, np.int64), 0, 0
-    documents, places = np.empty(_SIDE_BY_SIDE, np.int64), np.empty(_SIDE_BY_SIDE, np.int64)
-    while busy or started < len(digests):
-        while busy < _SIDE_BY_SIDE and started < len(digests):
-            documents[busy], places[busy] = started, bounds[started]
-            busy, started = busy + 1, started + 1
-        steps, shortest = len(ids), 0
-        for lane in range(busy):
-            left = bounds[documents[lane] + 1] - places[lane]
-            shortest = lane if left <= steps else shortest
-            steps = min(steps, left)
-        for lane in range(busy, _SIDE_BY_SIDE):  # A lane without a document repeats the first.
-            documents[lane], places[lane] = documents[0], places[0]
-        a, b = digests[documents[0]], digests[documents[1]]
-        c, d = digests[documents[2]], digests[documents[3]]
-        for step in range(steps):
-            a = derive(a, ids[np.uint64(places[0] + step)])
-            b = derive(b, ids[np.uint64(places[1] + step)])
-            c = derive(c, ids[np.uint64(places[2] + step)])
-            d = derive(d, ids[np.uint64(places[3] + step)])
-        for lane, digest in enumerate((a, b, c, d)):
-            digests[documents[lane]], places[lane] = digest, places[lane] + steps
-        busy -= 1
-        documents[shortest], places[shortest] = documents[busy], places[busy]
-    return digests
 
 
 @compiled_without_refcounts

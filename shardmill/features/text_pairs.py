@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from shardmill.features.digests import digests_of
 from shardmill.features.layout import fit_pair, lay_out, too_short
 from shardmill.features.schema import Batch
 from shardmill.features.truncation import truncation_counts
-from shardmill.jit import Bools, Ids, Ints, compiled
-from shardmill.rng import derive
+from shardmill.jit import Bools, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.tokenization.base import Tokenizer
 from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 
@@ -71,7 +71,7 @@ class TextPairExamples:
         self._ids, self._length, self._tokenizer = pairs.ids, length, tokenizer
         sizes = pairs.sizes.ravel()
         self._segments = np.stack([offsets_from_lengths(sizes)[:-1], sizes], axis=1).reshape(-1, 4)
-        self._lost = pairs.totals - pairs.sizes.sum(axis=1)
+        self._lost = pairs.totals - pairs.sizes[:, 0] - pairs.sizes[:, 1]
 
     def __len__(self) -> int:
         return len(self._lost)
@@ -88,18 +88,23 @@ def _fit(
 ) -> tuple[Ids, Ints, Ints, Ints, Ints]:
     count = len(a_bounds) - 1
     ids, sizes = np.empty(len(a_ids) + len(b_ids), np.int32), np.empty((count, 2), np.int64)
-    totals, unknown = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    digests = np.zeros(count, np.int64)
+    totals, unknown = np.empty(count, np.int64), np.zeros(count, np.int64)
     at = 0
     for row in range(count):
         a, b = a_ids[a_bounds[row] : a_bounds[row + 1]], b_ids[b_bounds[row] : b_bounds[row + 1]]
         sizes[row, 0], sizes[row, 1] = fit_pair(len(a), len(b), rooms[1] if len(b) else rooms[0])
-        totals[row], digest = len(a) + len(b), len(a)
-        for side, tokens in enumerate((a, b)):
-            for place in range(len(tokens)):
-                digest = derive(digest, tokens[place])
-                unknown[row] += tokens[place] == unk_id
-                ids[at] = tokens[place]
-                at += place < sizes[row, side]
-        digests[row] = digest
-    return ids[:at], sizes, totals, unknown, digests
+        totals[row] = len(a) + len(b)
+        unknown[row] = _copy(a, ids[at:], unk_id) + _copy(b, ids[at + sizes[row, 0] :], unk_id)
+        at += sizes[row, 0] + sizes[row, 1]
+    of_a = digests_of(a_ids, a_bounds, a_bounds[1:] - a_bounds[:-1])
+    return ids[:at], sizes, totals, unknown, digests_of(b_ids, b_bounds, of_a)
+
+
+@compiled_without_refcounts
+def _copy(ids: Ids, target: Ids, unk_id: int) -> int:
+    """Copies even the ids that are cut off, which the next text overwrites. Counts the unknown."""
+    unknown = 0
+    for place in range(len(ids)):
+        target[place] = ids[place]
+        unknown += ids[place] == unk_id
+    return unknown

@@ -1,5 +1,6 @@
 """Rows of TSV and CSV files."""
 
+import codecs
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -152,8 +153,8 @@ class DelimitedFile(RowFile):
         """Returns a mask of the rows that repeat the header, as in concatenated files."""
         found = np.full(len(rows), len(self.places) > 1 and bool(self.header))
         for role, texts in rows.columns.items():
-            name = self.names[role]
-            found &= np.isin(texts.ends - texts.starts - len(name.encode()), (0, 3))  # 3: a BOM.
+            spare = texts.ends - texts.starts - len(self.names[role].encode())
+            found &= (spare == 0) | (spare == len(codecs.BOM_UTF8))
         for role, texts in rows.columns.items():
             cells = texts.select(found).strings()
             found[found] = [key_of(cell) == key_of(self.names[role]) for cell in cells]

@@ -10,8 +10,9 @@ import dataclasses
 
 import numpy as np
 
-from shardmill.jit import Bools, Bytes, Ints, compiled
+from shardmill.jit import Bools, Bytes, Ints, compiled, compiled_without_refcounts
 from shardmill.readers.chunks import count_of
+from shardmill.simd import LANES, between, trailing_zeros
 from shardmill.tokenization.batches import Texts, as_array
 
 NO_SEPARATOR = "\n"
@@ -103,10 +104,7 @@ def _scan(
             line += breaks
             votes += not (breaks and separators)  # That could be rows between two stray quotes.
         else:
-            at, bare = start, False
-            while data[np.uint64(at)] != separator and data[np.uint64(at)] != _NEWLINE:
-                bare |= data[np.uint64(at)] == _QUOTE
-                at += 1
+            at, bare = _end_of_field(data, start, separator)
             end = at - (at > start and data[at - 1] == _RETURN)
             votes -= bare
         starts[field], ends[field] = start, end
@@ -133,6 +131,22 @@ def _scan(
         votes,
         escaped,
     )
+
+
+@compiled_without_refcounts
+def _end_of_field(data: Bytes, at: int, separator: int) -> tuple[int, bool]:
+    """Returns where the next separator or newline is, and whether a quote comes before it."""
+    has_quote = False
+    while at + LANES <= len(data):
+        ends = between(data, at, separator, separator) | between(data, at, _NEWLINE, _NEWLINE)
+        has_quote |= between(data, at, _QUOTE, _QUOTE) & (ends - 1) & ~ends != 0
+        if ends:
+            return at + trailing_zeros(ends), has_quote
+        at += LANES
+    while data[at] != separator and data[at] != _NEWLINE:
+        has_quote |= data[at] == _QUOTE
+        at += 1
+    return at, has_quote
 
 
 @compiled

@@ -19,8 +19,10 @@ from shardmill.pipelines.read.hold_out import with_groups
 from shardmill.pipelines.units import start_from
 from shardmill.readers.tabular.class_folders import open_class_folders
 from shardmill.readers.tabular.columns import LABEL, A, B, ColumnRequest, key_of
+from shardmill.readers.tabular.delimited import DelimitedFile
 from shardmill.readers.tabular.row_files import open_rows
 from shardmill.readers.tabular.rows import RowFile
+from shardmill.readers.text_files import head_of
 from shardmill.tasks.classification.config import ClassificationConfig
 from shardmill.tasks.classification.plan import plan_classification
 from shardmill.tasks.classification.targets import targets_for
@@ -59,6 +61,18 @@ class PrepareRows(PrepareChunks[RowConfig]):
         others = [file for source in sources for file in source.other_files]
         reading = ReadStage(TOKENIZE_ROWS, read, plan)
         super().__init__(config, sources, task.splits, resolved, reading, other_inputs=others)
+
+    def _size_bound(self) -> float:
+        """Spares most builds an estimate, which takes longer than tokenizing 30 MB.
+
+        The usual bound is for rows of five bytes. The start of a plain file shows how long they
+        are, and this allows them to get four times shorter.
+        """
+        largest = max(self._sources, key=lambda source: source.file.size, default=None)
+        if not (isinstance(largest, DelimitedFile) and largest.text.verbatim):
+            return super()._size_bound()
+        head = head_of(largest.file)
+        return super()._size_bound() * min(1, 20 * (head.count(b"\n") + 1) / max(1, len(head)))
 
 
 class PrepareClassification(PrepareRows[ClassificationConfig]):

@@ -1,6 +1,7 @@
 """Stores tokenized rows between tokenizing and writing, in one file for each chunk."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -22,8 +23,9 @@ class RowLabels:
     codes: Ints
 
     def select(self, wanted: Bools) -> "RowLabels":
-        used, codes = np.unique(self.codes[wanted], return_inverse=True)
-        return RowLabels([self.values[code] for code in used.tolist()], codes)
+        codes = self.codes[wanted]
+        used = np.bincount(codes, minlength=len(self.values)) > 0
+        return RowLabels(list(itertools.compress(self.values, used)), (used.cumsum() - 1)[codes])
 
     def counts(self) -> Iterator[tuple[Any, int]]:
         return zip(self.values, np.bincount(self.codes).tolist(), strict=True)
