@@ -56,12 +56,18 @@ def permuted(key: int, size: int, start: int, stop: int) -> Ints:
     half = _half_bits(size)
     low = (1 << half) - 1
     values = np.empty(stop - start, np.int64)
+    # For many positions, it pays to draw every value of the round function beforehand.
+    drawn = np.empty(6 << half if len(values) > low else 0, np.int64)
+    for number in range(len(drawn)):
+        drawn[number] = derive(key, number)
     for position in range(start, stop):
         value = position
         while True:
             left, right = value >> half, value & low
             for step in range(6):
-                left, right = right, left ^ (derive(key, right * 6 + step) & low)
+                number = right * 6 + step
+                bits = drawn[np.uint64(number)] if len(drawn) else derive(key, number)
+                left, right = right, left ^ (bits & low)
             value = left << half | right
             if value < size:
                 break

@@ -22,7 +22,7 @@ from shardmill.features.schema import Feature, Schema
 from shardmill.jit import Bytes, Ints, compiled, compiled_without_refcounts
 from shardmill.readers.frames import FOOTER_BYTES, HEADER_BYTES
 from shardmill.tokenization.batches import as_array, offsets_from_lengths
-from shardmill.unaligned import store
+from shardmill.unaligned import load, store
 
 _FIELD_1, _FIELD_2, _FIELD_3 = 0x0A, 0x12, 0x1A
 _LIST_TAGS = {"string": _FIELD_1, "float32": _FIELD_2, "int64": _FIELD_3}
@@ -182,16 +182,28 @@ def _open_examples(out: Bytes, cursors: Ints, bodies: Ints) -> None:
 
 @compiled_without_refcounts
 def _open_entries(out: Bytes, cursors: Ints, name: Bytes, list_tag: int, sizes: Ints) -> None:
-    """Writes the part of each map entry that precedes its values."""
+    """Writes the part of each map entry that precedes its values.
+
+    Most features have the same size in each record, and then the previous record's is copied.
+    """
+    source = size = 0
     for record in range(len(cursors)):
+        start = cursors[record]
+        if record and sizes[record] == sizes[record - 1]:
+            for step in range(0, size - 8, 8):
+                store(out, start + step, load(out, source + step, 8), 8)
+            store(out, start + size - 8, load(out, source + size - 8, 8), 8)
+            cursors[record] += size
+            continue
         entry, feature, values = _nested_sizes(len(name), sizes[record])
-        at = _open_field(out, cursors[record], _FIELD_1, entry)
+        at = _open_field(out, start, _FIELD_1, entry)
         at = _open_field(out, at, _FIELD_1, len(name))
         for i in range(len(name)):
             out[at + i] = name[i]
         at = _open_field(out, at + len(name), _FIELD_2, feature)
         at = _open_field(out, at, list_tag, values)
         cursors[record] = _open_field(out, at, _FIELD_1, sizes[record])
+        source, size = start, cursors[record] - start
 
 
 @compiled_without_refcounts

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -148,32 +149,37 @@ class PretrainingExamples:
     ) -> None:
         self._config, self._tokenizer, self._packed = config, tokenizer, packed
         self._most = packing.max_examples(config.max_seq_length) if config.pack else 1
-        self._template, columns = tokenizer.template, []
+        self._template, columns = tokenizer.template, list[Any]()
         for source, pairs, opening in pairs_by_source(
             config, self._template, packed, block_bounds, schedule_slices
         ):
             key = derive(shuffle_key, source)
-            order, sizes = self._into_sequences(pairs, derive(key, -2))
-            count = len(sizes)
-            places = (permuted(key, count, 0, count) + uniform(key, -1)) / max(1, count)
-            columns.append((pairs[order], opening[order], sizes, np.full(count, source), places))
-        pairs, opening, sizes, sources, places = map(np.concatenate, zip(*columns, strict=True))
-        order = np.argsort(places, kind="stable")
+            pairs, opening, sizes = self._in_sequences(pairs, opening, derive(key, -2))
+            count, first = len(sizes), sum(len(own[2]) for own in columns)
+            shuffled = np.empty(count, np.int64)
+            shuffled[permuted(key, count, 0, count)] = np.arange(first, first + count)
+            places = (np.arange(count) + uniform(key, -1)) / max(1, count)
+            columns.append((pairs, opening, sizes, np.full(count, source), shuffled, places))
+        pairs, opening, sizes, sources, shuffled, places = map(
+            np.concatenate, zip(*columns, strict=True)
+        )
+        order = shuffled[np.argsort(places, kind="stable")]  # This only merges sorted runs.
         self._sources, self._bounds = sources[order], offsets_from_lengths(sizes[order])
-        shifts = offsets_from_lengths(sizes)[order] - self._bounds[:-1]
-        moved = np.repeat(shifts, sizes[order]) + np.arange(len(pairs))
-        self._pairs, self._opening = pairs[moved], opening[moved]
+        if config.pack:
+            shifts = offsets_from_lengths(sizes)[order] - self._bounds[:-1]
+            order = np.repeat(shifts, sizes[order]) + np.arange(len(pairs))
+        self._pairs, self._opening = pairs.take(order, axis=0), opening[order]
         if config.dynamic and config.objective == "sop":
             pairing.put_in_order(self._pairs)
 
-    def _into_sequences(self, pairs: Ints, key: int) -> tuple[Ints, Ints]:
-        """Returns an order for the pairs, and how many of them each sequence takes."""
+    def _in_sequences(self, pairs: Ints, opening: Bools, key: int) -> tuple[Ints, Bools, Ints]:
+        """Returns both in the order of their sequences, and how many pairs each sequence takes."""
         if not self._config.pack:
-            return np.arange(len(pairs)), np.ones(len(pairs), np.int64)
+            return pairs, opening, np.ones(len(pairs), np.int64)
         shuffled = permuted(key, len(pairs), 0, len(pairs))
         lengths = np.add(*lengths_of(pairs, self._template))[shuffled]
         order, sizes = packing.pack(lengths, self._config.max_seq_length, self._most)
-        return shuffled[order], sizes
+        return pairs.take(shuffled[order], axis=0), opening[shuffled[order]], sizes
 
     def __len__(self) -> int:
         return len(self._sources)
