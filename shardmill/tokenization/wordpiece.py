@@ -71,7 +71,7 @@ class WordPiece(BertStyleTokenizer):
         return self.pieces
 
     def _model_bytes(self) -> bytes:
-        return "".join(f"{piece}\n" for piece in self.pieces).encode()
+        return "\n".join([*self.pieces, ""]).encode()
 
     def _settings(self) -> dict[str, Any]:
         return {"strip_accents": self.strip_accents, "tokenizer_class": "BertTokenizer"}

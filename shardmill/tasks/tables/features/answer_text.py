@@ -7,8 +7,8 @@ _PLAIN = str.maketrans(
     dict.fromkeys("‘’´`", "'") | dict.fromkeys("“”", '"') | dict.fromkeys("‐‑‒–—−", "-")
 )
 _FOOTNOTE_SIGNS = "•♦†‡*#+"
+_MAY_END_NOTE = (*_FOOTNOTE_SIGNS, *'])"')
 _TAG = re.compile(r"<[^<][^<>]*+>")
-_ORDINARY = re.compile(r"[\n -;=-_a-~]*[0-9A-Za-z%!?'-]|")  # No < or `, and nothing to trim.
 _MAY_CHANGE = re.compile(r"[^\0-\x7f]|`")
 _PIECE = re.compile(r"\w+|[^\w\s]+")
 
@@ -22,15 +22,15 @@ def normalize_wtq(text: str) -> str:
     """Normalizes text as WikiTableQuestions does: no case, accents, tags or trailing notes."""
     if text.isascii() and text.isalnum():
         return text.lower()
-    if _ORDINARY.fullmatch(text):
-        return " ".join(text.split()).lower()
-    text, before = _MAY_CHANGE.sub(_plain, unicodedata.normalize("NFKD", text)), None
-    while text != before:
-        before, text = text, text.strip()
-        text = text[: _before_notes(text)].strip()
+    if not text.isascii() or "`" in text:
+        text = _MAY_CHANGE.sub(_plain, unicodedata.normalize("NFKD", text))
+    text, before = text.strip(), None
+    while text.endswith(_MAY_END_NOTE) and text != before:
+        before, text = text, text[: _before_notes(text)].strip()
         if len(text) > 1 and text[0] == text[-1] == '"' and '"' not in text[1:-1]:
-            text = text[1:-1]
-    return _TAG.sub("", " ".join(text.removesuffix(".").split()).lower())
+            text = text[1:-1].strip()
+    text = " ".join(text.removesuffix(".").split()).lower()
+    return _TAG.sub("", text) if "<" in text else text
 
 
 def _plain(found: re.Match[str]) -> str:
@@ -61,6 +61,8 @@ def _before_notes(text: str) -> int:
 
 def number_in(text: str) -> float | None:
     """Parses `1,234.5`, `1.234.567` or `1,5`. A comma next to three digits separates thousands."""
+    if text[:1].isalpha() and text[0] not in "iInN":  # Raising an error takes far longer.
+        return None
     if "," in text:
         groups = text.split(",")
         decimal = "." not in text and len(groups) == 2 and all(len(one) != 3 for one in groups)

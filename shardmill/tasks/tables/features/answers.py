@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -85,6 +85,8 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
     """
     ambiguity = None
     for normalize in _NORMALIZERS:
+        if normalize is pieces_of and not _may_have_pieces(table, texts):
+            continue
         hashes, found, ambiguity = _cell_hashes(table, normalize), [], None
         for text in texts:
             (places,) = (hashes == hash(normalize(text))).nonzero()
@@ -103,9 +105,23 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
     return []
 
 
+def _may_have_pieces(table: Table, texts: Sequence[str]) -> bool:
+    """Texts with the same pieces are equal but for spaces and case, which is far quicker to see."""
+    cells = _spaceless_cell_hashes(table)
+    return all(one in cells for one in _spaceless_hashes(texts))
+
+
+def _spaceless_hashes(texts: Iterable[str]) -> Ints:
+    return np.fromiter(map(hash, map("".join, map(str.split, map(str.lower, texts)))), np.int64)
+
+
+@functools.lru_cache(1)
+def _spaceless_cell_hashes(table: Table) -> Ints:
+    return _spaceless_hashes(itertools.chain.from_iterable(table.rows))
+
+
 @functools.lru_cache(len(_NORMALIZERS))
 def _cell_hashes(table: Table, normalize: Callable[[str], Hashable]) -> Ints:
     """Returns the 64-bit hash of each normalized cell, which is far smaller than its text."""
-    return np.fromiter(
-        map(hash, map(normalize, itertools.chain.from_iterable(table.rows))), np.int64
-    )
+    cells = itertools.chain.from_iterable(table.rows)
+    return np.fromiter(map(hash, cells if normalize is str else map(normalize, cells)), np.int64)

@@ -91,7 +91,9 @@ class CellStyles:
 
     def misread_numbers(self, table: Table, cells: Iterable[Cell]) -> dict[Cell, float]:
         """Returns the right value of each of the cells that TAPAS's scorer would add up wrongly."""
-        texts = ((cell, table.rows[cell[0]][cell[1]]) for cell in (cells if self.corrects else ()))
+        if not self.corrects:
+            return {}
+        texts = ((cell, table.rows[cell[0]][cell[1]]) for cell in cells)
         return {
             cell: value
             for cell, text in texts

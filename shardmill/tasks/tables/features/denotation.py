@@ -10,10 +10,12 @@ from shardmill.tasks.tables.features.numbers import as_float32
 
 def value_of(aggregation: int, texts: Sequence[str]) -> float | None:
     """Returns the aggregate of the cells, or None if there is none or they are not all numbers."""
+    if aggregation == NONE:
+        return None
     if aggregation == COUNT:
         return float(len(texts))
     numbers = [number for number in map(number_in, texts) if number is not None]
-    if aggregation == NONE or not texts or len(numbers) < len(texts):
+    if not texts or len(numbers) < len(texts):
         return None
     return sum(numbers) / (len(numbers) if aggregation == AVERAGE else 1)
 
@@ -28,6 +30,8 @@ def with_plain_numbers(
     texts: Sequence[str], cells: Sequence[Cell], numbers: Mapping[Cell, float]
 ) -> list[str]:
     """Returns the cells' texts, with plain digits for those that have one of the `numbers`."""
+    if not numbers:
+        return list(texts)
     return [str(numbers.get(cell, text)) for cell, text in zip(cells, texts, strict=True)]
 
 

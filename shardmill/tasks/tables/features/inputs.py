@@ -6,6 +6,7 @@ dataclasses.
 
 import dataclasses
 import itertools
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ class Table:
     def column(self, number: int) -> Column:
         if isinstance(self.rows, PackedRows):
             return self.rows.column(number)
-        return [row[number] for row in self.rows]
+        return list(map(operator.itemgetter(number), self.rows))
 
     def cells_in_view(self) -> Iterator[Cell]:
         """Yields the cells of the rows that a model could see."""

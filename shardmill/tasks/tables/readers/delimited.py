@@ -3,7 +3,6 @@
 import ast
 import bisect
 import dataclasses
-import functools
 import re
 import warnings
 from collections.abc import Iterator
@@ -60,7 +59,7 @@ class SqaFile(GroupedFile):
         source = self.source
         places = source.places
         least = 1 + max(place for role, place in places.items() if role not in _ANSWER_COLUMNS[2:])
-        before = None
+        before, header = None, {role: key_of(source.names[role]) for role in (A, "table")}
         for chunk in source.chunks():
             data, repairs = repair_utf8(chunk.data, chunk.line)
             fields = source.fields_in(data)
@@ -68,8 +67,9 @@ class SqaFile(GroupedFile):
             repaired: dict[int, list[str]] = {}
             for issue in repairs:
                 repaired.setdefault(bisect.bisect(lines, issue.line) - 1, []).append(issue.reason)
+            firsts = fields.firsts.tolist()
             for number, line in enumerate(lines):
-                cells = texts[fields.firsts[number] : fields.firsts[number + 1]]
+                cells = texts[firsts[number] : firsts[number + 1]]
                 found: dict[str, Any] = {
                     r: cells[at] for r, at in places.items() if at < len(cells)
                 }
@@ -78,29 +78,30 @@ class SqaFile(GroupedFile):
                     found = {role: text for role, text in found.items() if places[role] < places[A]}
                     detail = f"it has {counted(len(cells), 'field')}, not {source.width}"
                     found["fault"] = ["wrong_field_count", detail]
-                elif all(key_of(found[r]) == key_of(source.names[r]) for r in (A, "table")):
+                elif key_of(found["table"]) == header["table"] and key_of(found[A]) == header[A]:
                     continue
                 yield (before := _row(found | {"repairs": repaired.get(number, [])}, line, before))
 
     def question(self, id: str, row: QuestionRow) -> Question:
-        cells, texts, aggregation, number, label, *other_names = (
-            "" if name != "answer_text" and is_empty(cell) else cell
+        cells, texts, aggregation, number, label, *other_names = [
+            "" if cell and name != "answer_text" and is_empty(cell) else cell
             for name in _ANSWER_COLUMNS
             for cell in [row.fields.get(name, "").strip()]
-        )
+        ]
         aggregation = next(filter(None, (aggregation, *other_names)), "")
         if _WHOLE.fullmatch(aggregation) and float(aggregation) < len(AGGREGATIONS):
             aggregation = AGGREGATIONS[int(float(aggregation))]
         if aggregation.upper() not in ("", *AGGREGATIONS):
             raise _invalid("aggregation", aggregation, f"one of {', '.join(AGGREGATIONS)}")
-        if number and styled_number_in(number) is None:
+        value = styled_number_in(number) if number else None
+        if number and value is None:
             raise _invalid("float_answer", number, "a number")
         if label and not _WHOLE.fullmatch(label):
             raise _invalid("class_index", label, "0 or 1")
         answer = Answer(
             _cells_in(cells),
             _texts_in(texts),
-            styled_number_in(number),
+            value,
             AGGREGATIONS.index(aggregation.upper() or "NONE"),
             int(float(label)) if label else None,
         )
@@ -129,8 +130,7 @@ class WtqFile(SqaFile):
             self.file.encoding,
             escapechar="\\",
         )
-        normalize = functools.lru_cache(4096)(normalize_wtq)
-        rows = (list(map(normalize, row)) for row in table.rows)
+        rows = (list(map(normalize_wtq, row)) for row in table.rows)
         is_large = isinstance(table.rows, PackedRows)
         return dataclasses.replace(table, rows=PackedRows.of(rows) if is_large else list(rows))
 

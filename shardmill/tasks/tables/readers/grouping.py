@@ -74,13 +74,15 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
     def other_files(self) -> Iterator[str]:
         """Yields the paths of the files that the questions need, as far as those exist."""
         for name in dict.fromkeys(row.table for row in self.rows()):
-            if self._file_size(name) is not None:
-                yield path_inside(self.root, name)
+            path, size = self._file_of(name)
+            if size is not None:
+                yield path
 
-    def _file_size(self, name: str) -> int | None:
+    def _file_of(self, name: str) -> tuple[str, int | None]:
+        """Returns the path of a table's file, and its size if it exists."""
         with contextlib.suppress(BadInput, OSError):
-            return files.size(path_inside(self.root, name)) if name else None
-        return None
+            return (path := path_inside(self.root, name)), files.size(path) if name else None
+        return "", None
 
     def chunks(self) -> Iterator[Chunk]:
         """Yields questions grouped by table. SQLite sorts them on disk, to keep memory bounded."""
@@ -100,7 +102,7 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
                 source = base.execute("SELECT source FROM tables WHERE name = ?", [name]).fetchone()
                 lines.append(f"[{json.dumps(source and source[0])}, [{', '.join(own)}]]\n")
                 questions, size = questions + len(own), size + len(lines[-1])
-                size += 0 if source else self._file_size(json.loads(name)) or 0
+                size += 0 if source else self._file_of(json.loads(name))[1] or 0
                 if (
                     questions >= _CHUNK_QUESTIONS
                     or len(lines) >= _CHUNK_TABLES
@@ -153,5 +155,5 @@ def _by_table(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[str, list[str]]
             if len(gathered) >= _MAX_QUESTIONS:
                 yield name, gathered
                 gathered = []
-            gathered += (f"[{', '.join(map(str, row))}]" for row in conversation)
+            gathered += itertools.starmap("[{}, {}, {}, {}, {}]".format, conversation)
         yield name, gathered

@@ -28,7 +28,7 @@ def path_inside(root: str, name: str) -> str:
     relative = posixpath.normpath(name.strip().replace("\\", "/"))
     path = files.join(root, relative)
     outside = relative.startswith(("/", "../")) or "://" in name or "\0" in name or relative == ".."
-    steps = itertools.accumulate(relative.split("/"), os.path.join, initial=root)
+    steps = itertools.accumulate(relative.split("/"), "{}/{}".format, initial=root)
     if not (outside or files.is_remote(root)) and any(map(os.path.islink, steps)):
         outside = not os.path.realpath(path).startswith(os.path.join(os.path.realpath(root), ""))
     if outside:
@@ -76,12 +76,12 @@ def regular_table(
 ) -> Table:
     if not header:
         raise BadInput("unreadable_table", f"{name or table_id or 'its table'} has no columns")
-    for number, row in enumerate(rows):
-        if len(row) != len(header):
+    for number, width in enumerate(map(len, rows)):
+        if width != len(header):
             place = f"line {lines[number]}" if lines else f"row {number}"
             raise BadInput(
                 "ragged_table",
-                f"{name or table_id}, {place}, is {len(row)} wide, and its header {len(header)}",
+                f"{name or table_id}, {place}, is {width} wide, and its header {len(header)}",
             )
     return Table(table_id, header, rows, numeric)
 

@@ -54,7 +54,10 @@ def with_doubled_quotes(text: str, separator: str) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line.replace("\r", "").rstrip(" ")], delimiter=separator), [])
+    line = line.replace("\r", "").rstrip(" ")
+    if line and '"' not in line:
+        return line.split(separator)
+    return next(csv.reader([line], delimiter=separator), [])
 
 
 def _header_line(rows: Sequence[Sequence[str]], width: int) -> int:
