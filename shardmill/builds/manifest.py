@@ -70,7 +70,7 @@ def make_manifest(
             | description.stats[name],
         }
     return {
-        "format_version": format_version_of({**description.header, "tokenizer": tokenizer}),
+        "format_version": format_version_of({**description.header, "tokenizer": tokenizer}, splits),
         **{key: value for key, value in description.header.items() if key != "format_version"},
         "max_seq_length": length,
         **split_sizes(splits),

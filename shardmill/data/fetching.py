@@ -1,4 +1,4 @@
-"""Reads exactly the records that are asked for, with one request for each run of neighbours."""
+"""Reads the records that are asked for, with one request for each run of neighbours."""
 
 import dataclasses
 import functools
@@ -70,11 +70,10 @@ class RecordFetcher:
         return self._read(np.arange(self._split.examples))
 
     def _read(self, numbers: Ints) -> Fetched:
-        """Takes ascending numbers. Records that share a gzip block are read together."""
+        """Takes ascending numbers. Records in the same or the next gzip block share a request."""
         entries, shards = self.index.entries(numbers), self.index.shards_of(numbers)
-        places, reach = numbers - self.index.firsts[shards], 1
-        if self._split.gzipped and self._split.is_seekable:
-            reach = 2 * BLOCK_RECORDS
+        places = numbers - self.index.firsts[shards]
+        reach = 2 * BLOCK_RECORDS if self._split.has_seek_tables else 1
         opens = (np.diff(numbers, prepend=-1 - reach) > reach) | (np.diff(shards, prepend=-1) != 0)
         closes = np.roll(opens, -1)
         starts, ends = entries[opens, START], entries[closes, END]
@@ -90,7 +89,7 @@ class RecordFetcher:
 
     def _bytes_of(self, spans: Sequence[Span]) -> Iterator[bytes | memoryview]:
         split = self._split
-        if split.gzipped and split.is_seekable:
+        if split.has_seek_tables:
             return read_spans(split.root, spans)
         ranges = [(self._path(one.shard), one.start, one.end - one.start) for one in spans]
         return self._unpack(ranges) if split.gzipped else files.read_ranges(ranges)

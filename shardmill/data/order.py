@@ -56,13 +56,13 @@ class Order:
         if is_small(split):
             self._run = 1
             self._runs_in_window = max(_RUNS_IN_WINDOW, _BATCHES_IN_WINDOW * batch_size)
-        elif not split.is_seekable:
-            self._run, self._runs_in_window = _GZIP_RUN, _GZIP_RUNS_IN_WINDOW
-        elif split.gzipped:
+        elif split.has_seek_tables:
             self._run, self._runs_in_window = _BLOCKS_RUN, _BLOCKS_RUNS_IN_WINDOW
+        elif split.gzipped:
+            self._run, self._runs_in_window = _GZIP_RUN, _GZIP_RUNS_IN_WINDOW
         else:
             self._run, self._runs_in_window = _RUN, _RUNS_IN_WINDOW
-        self._has_blocks = split.gzipped and split.is_seekable and not is_small(split)
+        self._has_blocks = split.has_seek_tables and not is_small(split)
         self._window_size = self._run * self._runs_in_window
         self._runs = functools.lru_cache(1)(self._runs_of_epoch)
         self._window = functools.lru_cache(2)(self._numbers_in_window)

@@ -27,9 +27,11 @@ DYNAMIC_AND_PACKED = {name: both for both, name in RECORD_LAYOUTS.items()}
 MASKING_KEYS = ("masked_lm_prob", "ngram", "do_whole_word_mask")
 
 
-def format_version_of(header: Mapping[str, Any]) -> int:
+def format_version_of(header: Mapping[str, Any], splits: Mapping[str, Any]) -> int:
     """`header` has the manifest's `tokenizer`, and may have its `objective` and version."""
     is_newer = "template" in header["tokenizer"] or header.get("objective") == "causal"
+    # Seek tables change the order of training, so a reader that ignored them must not start a run.
+    is_newer |= any("seek_table" in one for split in splits.values() for one in split["shards"])
     return max(1 + is_newer, int(header.get("format_version", 1)))
 
 

@@ -100,7 +100,7 @@ class SplitRecords:
                 raise damaged_shard_error(self._path(shard))
 
     def _messages(self, shard: Mapping[str, Any], numbers: Ints) -> list[bytes]:
-        """Reads records of one shard. Gzip cannot seek, so a few small shards stay unzipped."""
+        """Reads records of one shard. Gzip is read from the start, so a few stay unzipped."""
         path, gzipped, found = self._path(shard), self._split.gzipped, []
         offsets = offsets_in(files.join(self._split.root, shard["index"]), numbers.tolist())
         kept = gzipped and shard["uncompressed_bytes"] <= _MAX_CACHED_SHARD_BYTES

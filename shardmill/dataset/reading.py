@@ -68,12 +68,12 @@ class Split:
 
     @property
     def seek_tables(self) -> list[Mapping[str, Any]]:
-        """The entries of those that there are. Gzipped shards of version 0.1.0 have none."""
+        """The entries of those that there are. Adopted shards and those of 0.1.0 have none."""
         return [table for shard in self.shards if (table := shard.get("seek_table"))]
 
     @property
-    def is_seekable(self) -> bool:
-        return not self.gzipped or len(self.seek_tables) == len(self.shards)
+    def has_seek_tables(self) -> bool:
+        return self.gzipped and len(self.seek_tables) == len(self.shards)
 
     @property
     def digest(self) -> str:

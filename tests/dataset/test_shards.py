@@ -58,3 +58,4 @@ def test_more_shards_than_examples_is_obeyed_with_a_warning(pretrain):
     manifest = manifest_of(pretrain("one two\nthree\n", num_shards=3, compression="gzip"))
     assert [shard["examples"] for shard in manifest["splits"]["train"]["shards"]] == [1, 0, 0]
     assert "2 of the 3 train shards are empty" in manifest["warnings"][0]
+    assert manifest["format_version"] == 2  # Version 0.1.0 would ignore the seek tables.

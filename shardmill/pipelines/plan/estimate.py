@@ -94,16 +94,18 @@ def _extrapolate(
         write_seconds += example_scale * seconds_written
     size, output = sum(split["bytes"] for split in splits.values()), job.build.folder.root
     costs = sample.costs(plan, weights, {name: one["examples"] for name, one in splits.items()})
+    shard_files = costs.write.files + (build.config.compression == "gzip")  # The seek table
+    write = dataclasses.replace(costs.write, files=shard_files)
     stages = [
         *costs.before,
         dataclasses.replace(costs.read, bytes_written=working, cpu_seconds=float(read_seconds)),
         *costs.between,
-        dataclasses.replace(costs.write, bytes_written=size, cpu_seconds=write_seconds),
+        dataclasses.replace(write, bytes_written=size, cpu_seconds=write_seconds),
     ]
     if build.config.num_shards and "train" in splits:  # Parts may be kept until they are joined.
         joined, pieces = splits["train"]["bytes"], costs.write.units + build.config.num_shards
-        reads = 2 * pieces + joined / files.MAX_READ_BYTES
-        stages.append(StageCost(build.config.num_shards, reads, 2, joined, joined))
+        reads = shard_files * pieces + joined / files.MAX_READ_BYTES
+        stages.append(StageCost(build.config.num_shards, reads, shard_files, joined, joined))
     summary = summary_of(splits, stages, job.inputs, output, workers, 1 / sample.factor)
     return summary | {"packed": bool(build.settings.get("pack"))}
 

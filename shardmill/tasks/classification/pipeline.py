@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from shardmill import files
 from shardmill.config.prepare import PrepareConfig, RunOptions
 from shardmill.config.settings import items_of
 from shardmill.dataset.manifest import Manifest
@@ -35,6 +36,8 @@ from shardmill.tasks.classification.tokenizing import (
 from shardmill.tasks.multi_label.targets import MultiLabelTargets, label_roles
 
 _SPLITS = ("train", "dev", "test")
+_SHORTEST_ROW_BYTES = 5
+_MARGIN = 4  # Later rows may be so many times shorter than those at the start of their file.
 
 _log = logging.getLogger(__name__)
 
@@ -63,16 +66,19 @@ class PrepareRows(PrepareChunks[RowConfig]):
         super().__init__(config, sources, task.splits, resolved, reading, other_inputs=others)
 
     def _size_bound(self) -> float:
-        """Spares most builds an estimate, which takes longer than tokenizing 30 MB.
-
-        The usual bound is for rows of five bytes. The start of a plain file shows how long they
-        are, and this allows them to get four times shorter.
-        """
-        largest = max(self._sources, key=lambda source: source.file.size, default=None)
-        if not (isinstance(largest, DelimitedFile) and largest.text.verbatim):
+        """Spares most builds an estimate, which takes longer than tokenizing 30 MB."""
+        if len(self._sources) > len(_SPLITS) or files.is_remote(self._build.folder.root):
             return super()._size_bound()
-        head = head_of(largest.file)
-        return super()._size_bound() * min(1, 20 * (head.count(b"\n") + 1) / max(1, len(head)))
+        return super()._size_bound() * max(map(_share_of_rows, self._sources), default=1)
+
+
+def _share_of_rows(source: object) -> float:
+    """Returns how many rows a file may have, as a share of those that the usual bound allows."""
+    if not (isinstance(source, DelimitedFile) and source.text.verbatim):
+        return 1
+    head = head_of(source.file)
+    lines_in_a_byte = (head.count(b"\n") + 1) / max(1, len(head))
+    return min(1, _MARGIN * _SHORTEST_ROW_BYTES * lines_in_a_byte)
 
 
 class PrepareClassification(PrepareRows[ClassificationConfig]):

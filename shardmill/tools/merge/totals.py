@@ -63,7 +63,8 @@ def merged_manifest(
     shared = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
     return {
         "format_version": max(
-            format_version_of(header), *(m.manifest.get("format_version", 1) for m in members)
+            format_version_of(header, splits),
+            *(m.manifest.get("format_version", 1) for m in members),
         ),
         **header,
         **split_sizes(splits),

@@ -134,7 +134,7 @@ def _split_section(
     manifest = dataset.manifest
     entry, counts = manifest["splits"][split.name], _lengths(split, token_slots(split.features))
     stats, shown = entry["stats"], min(limit, split.examples)
-    # Gzip cannot seek, so take the examples from near the start.
+    # A gzipped shard is read from its start, so take the examples from near there.
     reach = min(split.examples, _MAX_GZIP_RECORDS) if split.gzipped else split.examples
     numbers = [reach * place // shown for place in range(shown)]
     return {

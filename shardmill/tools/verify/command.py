@@ -110,7 +110,7 @@ def check_dataset(
         own = [one for one, (of, _) in zip(reports, shards, strict=True) if of is split]
         if parse and all(report.ok for report in own):
             problems += _wrong_statistics(manifest, split, own)
-        problems += _damaged_sidecars(split)
+        problems += _damaged_side_files(split)
     return VerifyResult(reports, problems)
 
 
@@ -152,7 +152,9 @@ def _tokenizer_problem(dataset: Dataset) -> Problem:
     return Problem(name, f"it, or the settings beside it, differ from the tokenizer in {MANIFEST}")
 
 
-def _damaged_sidecars(split: Split) -> Iterator[Problem]:
+def _damaged_side_files(split: Split) -> Iterator[Problem]:
+    """Checks the sidecars and the seek tables."""
+
     def check(entry: Mapping[str, Any]) -> Problem | None:
         name, size = entry["file"], files.size(path := files.join(split.root, entry["file"]))
         if size is None:
