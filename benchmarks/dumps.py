@@ -89,8 +89,8 @@ def memory(inputs: Inputs, output: Path) -> None:
             )
 
 
-def cache(inputs: Inputs, home: Path, tokenizer: str) -> None:
-    folder, size = inputs.crawl(30, files=11)
+def cache(inputs: Inputs, home: Path, tokenizer: str, copies: int) -> None:
+    folder, size = inputs.crawl(copies, files=11)
     output, kept = home / "out", home / "cache"
     for masking in ("dynamic", "static"):
         shutil.rmtree(kept, ignore_errors=True)
@@ -148,8 +148,8 @@ def main() -> None:
             )
         if "memory" in arguments.only:
             memory(inputs, output)
-        if "cache" in arguments.only:
-            cache(inputs, home, arguments.tokenizer)
+        for copies in (30, 150) if "cache" in arguments.only else ():
+            cache(inputs, home, arguments.tokenizer, copies)
 
 
 if __name__ == "__main__":

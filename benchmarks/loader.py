@@ -5,8 +5,6 @@ It needs a git checkout, for the release that it compares with, and `make server
 
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,10 +12,10 @@ import boto3
 
 import shardmill
 from benchmarks.measuring import SHARDMILL, machine, measure, parser_for
+from benchmarks.release import extract_release, python_with
 from tests import servers
 from tests.support import ROOT, upload
 
-RELEASE = "1759c0da511f6e0114d8ff282c29ea467ff73a3f"  # Version 0.1.0 masked with TensorFlow's ops.
 BATCH = 256
 
 
@@ -28,13 +26,12 @@ def prepare(text: Path, folder: Path, *flags: str) -> Path:
 
 
 def rate(method: str, data: Path, source: Path) -> float:
-    program = ("env", f"PYTHONPATH={source}", sys.executable, "-P", ROOT / "benchmarks/feeder.py")
+    program = (*python_with(source), ROOT / "benchmarks/feeder.py")
     return float(measure([*program, method, data]).output.split()[-1])
 
 
 def speed(text: Path, home: Path, repeats: int) -> None:
-    archive = subprocess.check_output(["git", "archive", RELEASE, "shardmill"], cwd=ROOT)
-    subprocess.run(["tar", "--extract", f"--directory={home}"], input=archive, check=True)
+    extract_release(home)
     print("\n| masked sequences of 512 per CPU-second | `loader` | 0.1.0's `tf_dataset` | ratio |")
     print("|---|--:|--:|--:|")
     for title, pack in (("Dynamic", False), ("Dynamic and packed", True)):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import shardmill
 from benchmarks.measuring import machine, measure, parser_for
-from benchmarks.speed import corpora, predicting, starting, tasks, workers
+from benchmarks.speed import corpora, gains, predicting, starting, tasks, workers
 from benchmarks.speed.bench import Bench
 
 SECTIONS = {
@@ -20,6 +20,8 @@ SECTIONS = {
     "small": starting.small_job,
     "first": starting.first_job,
     "predict": predicting.beside_onnxruntime,
+    "corpus_gains": gains.corpora,
+    "table_gains": gains.tables,
 }
 
 

@@ -35,11 +35,15 @@ def glue(bench: Bench) -> Rows:
         yield row(f"MRPC, {kind}", PAIRS / (whole - start), "BERT", theirs, "pairs")
 
 
-def tables(bench: Bench) -> Rows:
-    (tiny := bench.home / "table").mkdir()
+def tiny_tables(bench: Bench) -> Path:
+    (tiny := bench.home / "table").mkdir(exist_ok=True)
     (tiny / "t.csv").write_text("year\n1999\n")
     (tiny / "train.tsv").write_text("question\ttable_file\tanswer_text\n2000?\tt.csv\t1999\n")
-    yield from (_tables(bench, task, tiny) for task in ("sqa", "wtq"))
+    return tiny
+
+
+def tables(bench: Bench) -> Rows:
+    yield from (_tables(bench, task, tiny_tables(bench)) for task in ("sqa", "wtq"))
 
 
 def _tables(bench: Bench, task: str, tiny: Path) -> Row:

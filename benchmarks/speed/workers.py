@@ -15,7 +15,7 @@ from shardmill.dataset.folder import DatasetFolder
 MANY_WORKERS = 64
 
 
-def _files(bench: Bench, count: int) -> str:
+def linked_files(bench: Bench, count: int) -> str:
     """Returns a pattern for `count` links to one file. It has far more words than the cache."""
     if not (folder := bench.home / f"{count}-files").exists():
         folder.mkdir()
@@ -28,7 +28,9 @@ def two_workers(bench: Bench) -> Rows:
     peaks = []
 
     def seconds(workers: int) -> float:
-        cost = bench.pretrain(_files(bench, 10), bench.albert, "--masking=dynamic", workers=workers)
+        cost = bench.pretrain(
+            linked_files(bench, 10), bench.albert, "--masking=dynamic", workers=workers
+        )
         peaks.extend([cost.peak_mb] * (workers > 1))
         return cost.wall_seconds
 
@@ -44,7 +46,7 @@ def serial_share(bench: Bench) -> Rows:
     The exception is the removal of the working files, which has a thread on each core.
     """
     for count in (1, 3, 10):
-        serial, removal, units = _timed(bench, _files(bench, count))
+        serial, removal, units = _timed(bench, linked_files(bench, count))
         total = serial + removal + sum(map(sum, units))
         # Beam deals a stage's units out in turn, and the next stage waits for the last of them.
         longest = sum(max(sum(own[n::MANY_WORKERS]) for n in range(MANY_WORKERS)) for own in units)

@@ -1,0 +1,77 @@
+"""The same builds beside version 0.1.0. A peer's speed varies too much to show a gain."""
+
+import functools
+from collections.abc import Sequence
+
+from benchmarks.measuring import SHARDMILL, measure
+from benchmarks.release import extract_release, python_with
+from benchmarks.speed.bench import MB, Bench, Row, Rows, row
+from benchmarks.speed.tasks import tiny_tables
+from benchmarks.speed.workers import linked_files
+from benchmarks.texts import unseen_copies
+from tests.support import ROOT
+
+STATIC = ("--objective=nsp", "--dupe_factor=10")
+SHORT = ("--max_seq_length=128", "--max_predictions_per_seq=20")
+
+
+def _python_of_release(bench: Bench) -> tuple[str, ...]:
+    if not (source := bench.home / "release").exists():
+        source.mkdir()
+        extract_release(source)
+    return python_with(source)
+
+
+def tables(bench: Bench) -> Rows:
+    """These builds are too short to tell from a start-up's noise, so they time themselves."""
+    script = ROOT / "benchmarks" / "speed" / "timed_tables.py"
+
+    def seconds(python: Sequence[str], task: str) -> float:
+        folders = tiny_tables(bench), bench.data / "tables" / task
+        said = measure([*python, script, task, bench.bert, bench.out, *folders]).output
+        start, whole = map(float, said.split()[-2:])
+        return whole - start
+
+    pythons = python_with(ROOT), _python_of_release(bench)
+    for task in ("sqa", "wtq"):
+        ours, old = bench.in_turns(*(functools.partial(seconds, one, task) for one in pythons))
+        count = bench.count("inputs_read")
+        yield row(task.upper(), count / ours, "0.1.0", count / old, "questions")
+
+
+def corpora(bench: Bench) -> Rows:
+    programs = SHARDMILL, (*_python_of_release(bench), "-m", "shardmill")
+
+    def compare(work: str, amount: float, unit: str, inputs: Sequence[str], *command: str) -> Row:
+        """`inputs` are the flags for a tiny input and for the real one."""
+
+        def seconds(program: Sequence[str], flag: str) -> float:
+            return bench.build(*command, flag, program=program).cpu_seconds
+
+        runs = [functools.partial(seconds, one, flag) for one in programs for flag in inputs]
+        for run in runs[1::2]:  # This compiles whatever the input needs.
+            run()
+        start, whole, old_start, old_whole = bench.in_turns(*runs)
+        return row(work, amount / (whole - start), "0.1.0", amount / (old_whole - old_start), unit)
+
+    dynamic, seven = ("--masking=dynamic",), bench.seven_languages
+    for work, text, vocab, flags in (
+        ("Static, English, SentencePiece", bench.corpus("en", 60 * MB), bench.albert, STATIC),
+        ("Static, English, WordPiece", bench.corpus("en", 60 * MB), bench.bert, STATIC + SHORT),
+        ("Dynamic, English", bench.corpus("en", 200 * MB), bench.albert, dynamic),
+        ("Dynamic, Arabic", bench.corpus("ar", 100 * MB), seven, dynamic),
+        ("Dynamic, Chinese", bench.corpus("zh", 25 * MB, unseen_copies), seven, dynamic),
+        ("Dynamic, Japanese", bench.corpus("ja", 25 * MB, unseen_copies), seven, dynamic),
+        ("Dynamic, Thai", bench.corpus("th", 25 * MB, unseen_copies), seven, dynamic),
+    ):
+        inputs, size = [f"--input_file={one}" for one in (bench.tiny, text)], text.stat().st_size
+        command = "prepare_pretraining", f"--tokenizer={vocab}", *flags
+        yield compare(work, size / MB, "MB", inputs, *command)
+    text = linked_files(bench, 10)
+    ours, old = (
+        bench.pretrain(text, bench.albert, *dynamic, workers=2, program=p) for p in programs
+    )
+    yield row(
+        "Two workers, on 2 GB", 2000 / ours.wall_seconds, "0.1.0", 2000 / old.wall_seconds, "MB/s"
+    )
+    yield row("Peak memory of a worker there", ours.peak_mb, "0.1.0", old.peak_mb, "MB")
