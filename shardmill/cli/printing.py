@@ -102,8 +102,8 @@ def verify(config: VerifyConfig) -> None:
     if wrong := list(dict.fromkeys(problem.file for problem in problems)):
         sys.stdout.flush()
         raise ShardmillError(
-            f"Something is wrong with {quoted_list(wrong, 3)}. Restore what is damaged from a "
-            "copy, and move away any stray. A dataset's command, run again, writes missing shards."
+            f"Something is wrong with {quoted_list(wrong, 3)}. Copy each damaged file again, "
+            "or delete it and repeat the command that built the dataset. Move away any stray file."
         )
 
 

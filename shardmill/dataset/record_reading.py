@@ -26,7 +26,7 @@ def open_shard(path: str, gzipped: bool) -> Iterator[BinaryIO]:
 def damaged_shard_error(path: str) -> ShardmillError:
     return ShardmillError(
         f"{path} or its index is damaged; `shardmill verify` names the file. Copy that again, or "
-        "remove the shard and run its prepare command again."
+        "delete it and repeat the command that built the dataset."
     )
 
 
