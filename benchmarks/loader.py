@@ -16,7 +16,7 @@ from benchmarks.release import extract_release, python_with
 from tests import servers
 from tests.support import ROOT, upload
 
-BATCH = 256
+BATCH, RANKS = 256, (1, 7, 20)
 
 
 def prepare(text: Path, folder: Path, *flags: str) -> Path:
@@ -70,12 +70,12 @@ def reading(text: Path, home: Path, _: int) -> None:
         proxy = servers.FlakyProxy(port)
         os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{proxy.server_port}"
         boto3.client("s3").create_bucket(Bucket="bucket")
-        print("\n| bytes fetched for each byte used | MB | 1 rank | 7 ranks | 8 ranks |")
-        print("|---|--:|--:|--:|--:|")
+        print("\n| bytes fetched for each byte used | MB | 1 rank | 7 ranks | 20 ranks |")
+        print("|---|--:|" + "--:|" * len(RANKS))
         for name, data in datasets.items():
             url = upload(data, f"s3://bucket/{name}")
             size = sum(path.stat().st_size for path in data.glob("train-*")) / 1e6
-            ratios = (f"{over_read(url, proxy, ranks):.2f}" for ranks in (1, 7, 8))
+            ratios = (f"{over_read(url, proxy, ranks):.2f}" for ranks in RANKS)
             print(f"| {name} | {size:,.0f} | {' | '.join(ratios)} |", flush=True)
 
 

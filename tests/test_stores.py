@@ -233,7 +233,11 @@ def test_batches_from_a_store_are_those_from_a_disk(
     def first_batch(root):
         return next(iter(shardmill.open_dataset(root).loader("train", 1000)))["input_ids"].tolist()
 
-    assert first_batch(url) == first_batch(folder)
+    def of_one_rank(root):
+        loader = shardmill.open_dataset(root).loader("train", 100, rank=7, world_size=50)
+        return [batch["input_ids"].tolist() for batch in loader]
+
+    assert first_batch(url) == first_batch(folder) and of_one_rank(url) == of_one_rank(folder)
     monkeypatch.setattr(order, "SMALL_SPLIT_BYTES", 0)
     assert first_batch(url) == first_batch(folder)
     name = manifest_of(folder)["splits"]["train"]["shards"][1]["file"]

@@ -44,8 +44,10 @@ class RecordFetcher:
 
     def __init__(self, split: Split, planned: float) -> None:
         self._split, self._parser = split, ExampleParser(split.features)
-        self.index = SplitIndex(split, planned * split.uncompressed_bytes / max(1, split.examples))
-        is_used_up = split.gzipped or planned * _MAX_OVER_READ >= split.examples
+        stored = sum(shard["bytes"] for shard in split.shards)
+        self.index = SplitIndex(split, planned * stored / max(1, split.examples))
+        can_seek = split.has_seek_tables or not split.gzipped
+        is_used_up = not can_seek or planned * _MAX_OVER_READ >= split.examples
         self._is_held = is_small(split) and is_used_up
 
     def fetch(self, numbers: Ints) -> Fetched:

@@ -18,6 +18,7 @@ from shardmill.tokenization.batches import offsets_from_lengths
 
 _BLOCK, _BLOCKS_KEPT = 32, 1 << 13
 _MAX_HELD, _MAX_HELD_SHARE = 1 << 22, 0.05
+_MAX_SHARE_WITHOUT_RUNS = 0.18  # There the alternative is a request for each record.
 START, END, TOKENS = range(3)
 """The columns of the entries. Offsets count uncompressed bytes."""
 
@@ -31,8 +32,13 @@ class SplitIndex:
     def __init__(self, split: Split, planned_bytes: float) -> None:
         self._split = split
         self.firsts = offsets_from_lengths([shard["examples"] for shard in split.shards])
-        is_cheap = split.examples * INDEX_ENTRY.itemsize <= _MAX_HELD_SHARE * planned_bytes
-        self._is_held = is_small(split) or (split.examples <= _MAX_HELD and is_cheap)
+        share = split.examples * INDEX_ENTRY.itemsize / max(1, planned_bytes)
+        if is_small(split) and not split.has_seek_tables:
+            is_free = split.gzipped or not files.is_remote(split.root)
+            self._block, self._is_held = 1, is_free or share <= _MAX_SHARE_WITHOUT_RUNS
+        else:
+            self._block = _BLOCK
+            self._is_held = split.examples <= _MAX_HELD and share <= _MAX_HELD_SHARE
         self._blocks: dict[int, Ints] = {}
         self._lock = threading.Lock()
 
@@ -40,6 +46,8 @@ class SplitIndex:
         return np.searchsorted(self.firsts, numbers, "right") - 1
 
     def lengths_of(self, numbers: Ints) -> Ints:
+        """Every rank asks for the lengths of all records, and so uses all of the index."""
+        self._is_held |= is_small(self._split)
         return self.entries(numbers)[:, TOKENS]
 
     def entries(self, numbers: Ints) -> Ints:
@@ -51,12 +59,13 @@ class SplitIndex:
     def _from_blocks(self, numbers: Ints) -> Ints:
         if len(self._blocks) > _BLOCKS_KEPT:
             self._blocks.clear()
-        wanted, places = np.unique(numbers // _BLOCK, return_inverse=True)
+        size = self._block
+        wanted, places = np.unique(numbers // size, return_inverse=True)
         missing = [block for block in wanted.tolist() if block not in self._blocks]
-        read = self._read([(block * _BLOCK, (block + 1) * _BLOCK) for block in missing])
-        self._blocks |= {n: read[_BLOCK * at :][:_BLOCK] for at, n in enumerate(missing)}
+        read = self._read([(block * size, (block + 1) * size) for block in missing])
+        self._blocks |= {n: read[size * at :][:size] for at, n in enumerate(missing)}
         blocks = np.concatenate([read[:0], *(self._blocks[block] for block in wanted.tolist())])
-        return blocks.take(places * _BLOCK + numbers % _BLOCK, axis=0)
+        return blocks.take(places * size + numbers % size, axis=0)
 
     @functools.cached_property
     def _whole(self) -> Ints:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shardmill.data.dynamic_masking import masked
 from shardmill.data.fetching import Fetched, RecordFetcher
-from shardmill.data.order import LengthBuckets, Order, bucket_width
+from shardmill.data.order import LengthBuckets, bucket_width, order_of
 from shardmill.dataset.reading import Dataset, Split
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.jit import Ints
@@ -76,7 +76,9 @@ class BatchReader:
         self._fetcher = RecordFetcher(split, planned)
         buckets = LengthBuckets(bucket_width(self._length), self._fetcher.index.lengths_of)
         size = options.batch_size
-        self._order = Order(split, options.seed, size, buckets if options.length_buckets else None)
+        self._order = order_of(
+            split, options.seed, size, buckets if options.length_buckets else None
+        )
         lanes = self._order.lanes if regroup and options.seed is not None else 1
         self._rows = -(-size // options.world_size)
         self._offsets = np.arange(size).reshape(-1, lanes).T.ravel()

@@ -1,13 +1,13 @@
 """The order in which a split's records are used.
 
 Epochs follow one another without a gap, so a place in that stream is one number, its position. An
-epoch is a seeded permutation of runs of consecutive records. It is read one window of runs at a
-time, taking a record from each run in turn. Within a window, records of similar lengths may be
-gathered into batches.
+epoch is a seeded permutation of runs of consecutive records. It is read one window at a time, and
+each window's records are mixed. There, records of similar lengths may be gathered into batches.
 
 Stored runs resume in this order, so nothing here may ever change it.
 """
 
+import abc
 import dataclasses
 import functools
 import math
@@ -21,10 +21,10 @@ from shardmill.philox import permutation
 from shardmill.rng import key_for
 
 SMALL_SPLIT_BYTES = 256 << 20
-"""A split of up to this size is shuffled record by record."""
+"""A split of up to this size is shuffled record by record, unless it has seek tables."""
 _RUN, _RUNS_IN_WINDOW = 32, 960
-_BLOCKS_RUN, _BLOCKS_RUNS_IN_WINDOW = 128, 384  # A run costs a gzip block more than it uses.
-_GZIP_RUN, _GZIP_RUNS_IN_WINDOW = 1024, 48  # Without a seek table, it costs all before it.
+_GZIP_RUN, _GZIP_RUNS_IN_WINDOW = 1024, 48  # Without a seek table, a run costs all before it.
+_DEALT_RUN, _DEALT_WINDOW = 128, 49_152  # With one, it costs a gzip block more than it uses.
 _BATCHES_IN_WINDOW, _BUCKETS = 30, 16
 
 
@@ -45,61 +45,50 @@ class LengthBuckets:
     lengths_of: Callable[[Ints], Ints]
 
 
-class Order:
+class Order(abc.ABC):
     """Maps positions to the numbers of records. With no `seed`, they come as they were written."""
 
+    lanes: int
+    """Positions in a window that are equal modulo this number share a set of runs."""
+    _run: int
+
     def __init__(
-        self, split: Split, seed: int | None, batch_size: int, buckets: LengthBuckets | None = None
+        self, split: Split, seed: int | None, batch_size: int, buckets: LengthBuckets | None
     ) -> None:
         self._examples, self._seed = split.examples, seed
         self._batch_size, self._buckets = batch_size, buckets
-        if is_small(split):
-            self._run = 1
-            self._runs_in_window = max(_RUNS_IN_WINDOW, _BATCHES_IN_WINDOW * batch_size)
-        elif split.has_seek_tables:
-            self._run, self._runs_in_window = _BLOCKS_RUN, _BLOCKS_RUNS_IN_WINDOW
-        elif split.gzipped:
-            self._run, self._runs_in_window = _GZIP_RUN, _GZIP_RUNS_IN_WINDOW
-        else:
-            self._run, self._runs_in_window = _RUN, _RUNS_IN_WINDOW
-        self._has_blocks = split.has_seek_tables and not is_small(split)
-        self._window_size = self._run * self._runs_in_window
         self._runs = functools.lru_cache(1)(self._runs_of_epoch)
         self._window = functools.lru_cache(2)(self._numbers_in_window)
 
-    @property
-    def lanes(self) -> int:
-        """Positions in a window that are equal modulo this number share a set of whole runs."""
-        return math.gcd(self._batch_size, self._runs_in_window) if self._run > 1 else 1
-
     def window_end(self, position: int) -> int:
-        offset = position % self._examples
-        end = (offset // self._window_size + 1) * self._window_size
-        return position - offset + min(end, self._examples)
+        return int(self._bounds(np.array([position]))[1][0])
 
     def numbers(self, positions: Ints) -> Ints:
-        places = positions % self._examples % self._window_size
-        starts, numbers = positions - places, np.empty_like(positions)
+        starts, numbers = self._bounds(positions)[0], np.empty_like(positions)
         for start in np.unique(starts).tolist():
-            numbers[starts == start] = self._window(start)[places[starts == start]]
+            numbers[starts == start] = self._window(start)[positions[starts == start] - start]
         return numbers
 
+    @abc.abstractmethod
+    def _bounds(self, positions: Ints) -> tuple[Ints, Ints]:
+        """Returns where the window of each position starts and ends."""
+
+    @abc.abstractmethod
+    def _mixed(self, numbers: Ints, start: int) -> Ints:
+        """Takes the records of the window at `start`, run after run."""
+
     def _runs_of_epoch(self, epoch: int) -> Ints:
-        """A short last run stays last, so that every other window has the same size."""
+        """A short last run stays last."""
         whole = self._examples // self._run
         runs = np.arange(whole) if self._seed is None else self._permutation(whole, "order", epoch)
         return np.append(runs, whole)
 
     def _numbers_in_window(self, start: int) -> Ints:
         epoch, offset = divmod(start, self._examples)
-        runs = self._runs(epoch)[offset // self._run :][: self._runs_in_window]
-        grid = runs[:, None] * self._run + np.arange(self._run)
-        if self._seed is None:
-            numbers = grid[grid < self._examples]
-        elif self._has_blocks:
-            numbers = _interleaved(grid[grid < self._examples], self._runs_in_window)
-        else:
-            numbers = grid.T[self._examples > grid.T]
+        runs, places = np.divmod(offset + np.arange(self.window_end(start) - start), self._run)
+        numbers = self._runs(epoch)[runs] * self._run + places
+        if self._seed is not None:
+            numbers = self._mixed(numbers, start)
         if self._buckets:
             self._sort_into_batches(numbers, start, self._buckets)
         return numbers
@@ -118,10 +107,61 @@ class Order:
         return permutation(size, key_for(self._seed or 0, purpose), number)
 
 
-def _interleaved(numbers: Ints, count: int) -> Ints:
-    """Cuts a window into `count` equal runs, and takes a record from each in turn.
+class InterleavedOrder(Order):
+    """A window is a number of whole runs, and takes a record from each in turn."""
 
-    So even an epoch's short last window gives each lane whole runs, and ranks share few blocks.
+    def __init__(
+        self, split: Split, seed: int | None, batch_size: int, buckets: LengthBuckets | None
+    ) -> None:
+        super().__init__(split, seed, batch_size, buckets)
+        if is_small(split):
+            self._run, runs = 1, max(_RUNS_IN_WINDOW, _BATCHES_IN_WINDOW * batch_size)
+        elif split.gzipped:
+            self._run, runs = _GZIP_RUN, _GZIP_RUNS_IN_WINDOW
+        else:
+            self._run, runs = _RUN, _RUNS_IN_WINDOW
+        self._window_size = self._run * runs
+        self.lanes = math.gcd(batch_size, runs) if self._run > 1 else 1
+
+    def _bounds(self, positions: Ints) -> tuple[Ints, Ints]:
+        offsets = positions % self._examples
+        starts = positions - offsets % self._window_size
+        return starts, np.minimum(starts + self._window_size, positions - offsets + self._examples)
+
+    def _mixed(self, numbers: Ints, start: int) -> Ints:
+        places = np.arange(-(-len(numbers) // self._run) * self._run).reshape(-1, self._run).T
+        return numbers[places[places < len(numbers)]]
+
+
+class DealtOrder(Order):
+    """A window is a number of whole batches, and each row of them gets its own stretch of runs.
+
+    Any number of ranks can therefore share the rows without sharing gzip blocks.
     """
-    even = len(numbers) // count * count
-    return np.append(numbers[:even].reshape(count, -1).T, numbers[even:])
+
+    def __init__(
+        self, split: Split, seed: int | None, batch_size: int, buckets: LengthBuckets | None
+    ) -> None:
+        super().__init__(split, seed, batch_size, buckets)
+        self._run, self.lanes = _DEALT_RUN, batch_size
+        self._window_size = -(-_DEALT_WINDOW // batch_size) * batch_size
+
+    def _bounds(self, positions: Ints) -> tuple[Ints, Ints]:
+        """An epoch's first window also has the rest of a batch that the epoch before it began."""
+        epochs, size = positions - positions % self._examples, self._window_size
+        aligned = epochs + -epochs % self._batch_size
+        ends = aligned + (np.maximum(positions - aligned, 0) // size + 1) * size
+        starts = np.where(ends - size == aligned, epochs, ends - size)
+        return starts, np.minimum(ends, epochs + self._examples)
+
+    def _mixed(self, numbers: Ints, start: int) -> Ints:
+        places, mixed = self._permutation(len(numbers), "rows", start), np.empty_like(numbers)
+        mixed[places[np.argsort((start + places) % self._batch_size, kind="stable")]] = numbers
+        return mixed
+
+
+def order_of(
+    split: Split, seed: int | None, batch_size: int, buckets: LengthBuckets | None = None
+) -> Order:
+    kind = DealtOrder if split.has_seek_tables else InterleavedOrder
+    return kind(split, seed, batch_size, buckets)

@@ -21,7 +21,8 @@ _CHUNK = 64
 class TorchDataset(torch.utils.data.IterableDataset):
     """Yields a rank's batches or, without `batched`, single examples.
 
-    The workers of a `DataLoader` take the batches in turn, so they arrive in their order.
+    The workers of a `DataLoader` take the batches in turn, so they arrive in their order. A gzipped
+    split is left to the first worker, because each would have to read and unpack all its blocks.
     """
 
     def __init__(
@@ -44,7 +45,10 @@ class TorchDataset(torch.utils.data.IterableDataset):
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         worker = torch.utils.data.get_worker_info()
-        offset, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+        offset = worker.id if worker else 0
+        stride = worker.num_workers if worker and not self._split.gzipped else 1
+        if offset >= stride:
+            return
         reader = BatchReader(self._dataset, self._split, self._options, readers=stride)
         records = registry.records_for(self._dataset.manifest | {"labelled": self._split.labelled})
         steps = itertools.count(first := self._start_step + offset, stride)

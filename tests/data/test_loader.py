@@ -26,7 +26,7 @@ def rows(request, weather, home, letters, monkeypatch):
     """A large split is read in runs of records, and an old gzipped one has no seek tables."""
     if "large" in request.param:
         sizes = {"_RUN": 4, "_RUNS_IN_WINDOW": 30, "_GZIP_RUN": 5, "_GZIP_RUNS_IN_WINDOW": 24}
-        sizes |= {"_BLOCKS_RUN": 5, "_BLOCKS_RUNS_IN_WINDOW": 24}
+        sizes |= {"_DEALT_RUN": 5, "_DEALT_WINDOW": 120}
         for name, value in {"SMALL_SPLIT_BYTES": 0, **sizes}.items():
             monkeypatch.setattr(order, name, value)
     if "gzip" in request.param:
@@ -166,18 +166,28 @@ def test_a_rank_reads_little_more_than_its_own_records(weather, monkeypatch, wor
     assert fetched == pytest.approx(stored * len(own) / EXAMPLES, rel=0.02)
 
 
-def test_and_so_it_does_from_gzipped_shards(classify, monkeypatch):
-    monkeypatch.setattr(order, "SMALL_SPLIT_BYTES", 0)
+def test_and_so_it_does_from_gzipped_shards_for_any_batch_and_number_of_ranks(
+    classify, monkeypatch
+):
     rows = [f"row {number},{'ab'[number % 2]}\n" for number in range(70_001)]
     folder = classify(
         "text,label\n" + "".join(rows), compression="gzip", num_shards=3, max_seq_length=32
     )
+    stored = sum(map(os.path.getsize, folder.glob("train-*.tfrecord")))
     read, real = [], files.read_ranges
     monkeypatch.setattr(files, "read_ranges", lambda ranges: read.extend(ranges) or real(ranges))
-    own = taken(shardmill.open_dataset(folder), batch_size=256, world_size=7, rank=3)
-    stored = sum(map(os.path.getsize, folder.glob("train-*.tfrecord")))
-    fetched = sum(size for path, _, size in read if path.endswith(".tfrecord"))
-    assert 1 <= fetched / (stored * len(own) / len(rows)) < 1.2
+    for size, ranks, by_length in [
+        (256, 7, False),
+        (250, 10, True),
+        (99, 99, False),
+        (4096, 64, True),
+    ]:
+        read.clear()
+        options = {"batch_size": size, "world_size": ranks, "length_buckets": by_length}
+        batches = shardmill.open_dataset(folder).loader(rank=3, epochs=2, **options)
+        used = sum(batch["example_weight"].sum() for batch in batches)
+        fetched = sum(size for path, _, size in read if path.endswith(".tfrecord"))
+        assert 0.95 <= fetched / (stored * used / len(rows)) < 1.2, options
 
 
 @pytest.mark.parametrize(
@@ -193,14 +203,16 @@ def test_a_large_split_keeps_the_order_of_format_version_1(gzipped, by_length, d
     """The digests are of the first 250,000 records that version 0.1.0 took from such a split."""
     split = Split("train", "", [{"examples": 100_003, "uncompressed_bytes": 1 << 30}], {}, gzipped)
     buckets = order.LengthBuckets(1, lambda numbers: numbers % 13) if by_length else None
-    numbers = order.Order(split, 5, 28, buckets).numbers(np.arange(250_000))
+    numbers = order.order_of(split, 5, 28, buckets).numbers(np.arange(250_000))
     assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == digest
 
 
-def test_a_large_split_with_seek_tables_keeps_its_order():
+def test_a_split_with_seek_tables_keeps_its_order():
     shard = {"examples": 100_003, "uncompressed_bytes": 1 << 30, "seek_table": {"file": ""}}
-    numbers = order.Order(Split("train", "", [shard], {}, True), 5, 28).numbers(np.arange(250_000))
-    assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == "1986aa9b0036ec0d"
+    numbers = order.order_of(Split("train", "", [shard], {}, True), 5, 28).numbers(
+        np.arange(250_000)
+    )
+    assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == "536dafafc448dbcf"
 
 
 def test_the_loader_imports_no_framework_and_no_beam(packed):

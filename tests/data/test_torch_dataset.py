@@ -8,6 +8,7 @@ import pytest
 
 import shardmill
 from tests.support import ROOT, oracle, slow
+from tests.training.conftest import prepare_rows
 
 OPTIONS = {"batch_size": 100, "epochs": 2, "rank": 1, "world_size": 2}
 CLASSES = {
@@ -24,10 +25,16 @@ CLASSES = {
 
 
 @pytest.fixture(scope="module")
-def in_torch(every_task, prose, packed, weather):
+def gzipped(home, letters):
+    return prepare_rows(home, letters, "packed", num_shards=3, compression="gzip")
+
+
+@pytest.fixture(scope="module")
+def in_torch(every_task, prose, packed, weather, gzipped):
     """The answers of one process, since PyTorch and `transformers` are slow to import."""
     calls = {
         "batches": ("batches", {"folder": prose, "options": OPTIONS | {"start_step": 3}}),
+        "gzipped": ("batches", {"folder": gzipped, "options": OPTIONS}),
         "leak": ("leak", {"folder": packed}),
         "seen": ("seen_by_trainer", {"folder": weather}),
     }
@@ -48,6 +55,14 @@ def test_the_workers_of_a_data_loader_give_the_loaders_batches(in_torch, prose):
         assert np.array_equal(theirs["token_type_ids"], own["segment_ids"])
         assert np.array_equal(np.array(theirs["attention_mask"])[real], own["input_mask"][real])
     assert not real.all() and set(np.array(theirs["next_sentence_label"])[~real]) == {-100}
+
+
+@slow
+def test_and_so_they_do_where_one_of_them_reads_everything(in_torch, gzipped):
+    expected = [
+        batch["input_ids"].tolist() for batch in shardmill.open_dataset(gzipped).loader(**OPTIONS)
+    ]
+    assert [batch["input_ids"] for batch in in_torch["gzipped"]] == expected
 
 
 @slow
