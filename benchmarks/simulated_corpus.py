@@ -23,7 +23,7 @@ from shardmill.dataset.folder import ISSUES_PER_REASON
 from shardmill.files import Lock, describe
 from shardmill.pipelines import PreparePretraining
 from shardmill.pipelines.prepare import start_job
-from shardmill.pipelines.read.corpus import CorpusSlice
+from shardmill.pipelines.read.slices import CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.pipelines.write import shards
 from shardmill.readers.corpora.corpus_files import SENTENCES, WINDOW_BYTES, CorpusFile, Extent

@@ -1,7 +1,9 @@
 """Records each finished unit of work in a receipt file. Resuming and all totals use these."""
 
 import contextlib
+import copy
 import dataclasses
+import functools
 import io
 import json
 import math
@@ -49,8 +51,14 @@ class Receipt:
     outputs: dict[str, dict[str, Any]]
     result: dict[str, Any]
 
+    @functools.cached_property
+    def as_json(self) -> bytes:
+        return json.dumps(
+            {one.name: getattr(self, one.name) for one in dataclasses.fields(self)}
+        ).encode()
+
     def packed(self) -> bytes:
-        return zlib_ng.compress(json.dumps(vars(self)).encode(), 2)
+        return zlib_ng.compress(self.as_json, 1)
 
 
 class Receipts:
@@ -119,10 +127,27 @@ class Attempt:
         self.folder, self.unit, self._guard, self._replace = folder, unit, guard, replace
         self.amount = 0
         self.outputs: dict[str, dict[str, Any]] = {}
+        self._prefix = ""
+
+    def in_advance(self, unit: int, prefix: str) -> "Attempt":
+        """Returns an attempt at a later stage's unit. Its files are this one's, under `prefix`."""
+        other = copy.copy(self)
+        other.unit, other._prefix = unit, prefix
+        return other
+
+    def take_over(self, receipt: Receipt, prefix: str) -> None:
+        """Gives the files that were made `in_advance` their own names."""
+        for name, stored in receipt.outputs.items():
+            self._guard()
+            path, own = self.folder.path, name.removeprefix(prefix)
+            files.copy(path(name), path(own), stored["bytes"], self.folder.scratch)
+            self.outputs[own] = stored
+        self.amount = receipt.amount
 
     @contextlib.contextmanager
     def publishing(self, name: str) -> Iterator[ChecksumWriter]:
         self._guard()
+        name = self._prefix + name
         with files.publishing(self.folder.path(name), self.folder.scratch, self._replace) as stream:
             output = ChecksumWriter(stream)
             yield output
@@ -228,7 +253,7 @@ class Ledger:
                 return receipt
             result = work(attempt := Attempt(self.folder, unit, self.require_open))
         receipt = Receipt(self.fingerprint, unit, attempt.amount, attempt.outputs, result)
-        self._publish_note(self._receipt_name(stage, unit), json.dumps(vars(receipt)).encode())
+        self._publish_note(self._receipt_name(stage, unit), receipt.as_json)
         return receipt
 
     def receipt(self, stage: Stage, unit: int) -> Receipt | None:

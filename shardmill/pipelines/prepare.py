@@ -161,13 +161,16 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         )
 
     def _plan(self, root: Any) -> Any:
-        build, reading = self._build, self._reading
-        units, read = self._units(root), functools.partial(reading.read, build)
+        build, reading, units = self._build, self._reading, self._units(root)
         return (
             units
-            | RunUnits(build.ledger, reading.stage, read, *self._context(units))
+            | RunUnits(build.ledger, reading.stage, self._reader(), *self._context(units))
             | "PlanParts" >> MapSingleton(functools.partial(reading.plan, build))
         )
+
+    def _reader(self) -> Callable[..., dict[str, Any]]:
+        """Returns the work of one unit."""
+        return functools.partial(self._reading.read, self._build)
 
     def _context(self, units: Any) -> list[Any]:
         """Returns the singleton collections that are passed to `read` as side inputs."""

@@ -18,7 +18,7 @@ from shardmill.config.corpus import CacheConfig
 from shardmill.config.settings import Config
 from shardmill.libraries import library_versions
 
-_LAYOUT = 1
+_LAYOUT = 2
 
 
 @dataclasses.dataclass(frozen=True)

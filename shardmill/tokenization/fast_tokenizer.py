@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
+import tokenizers
 
 from shardmill import files
 from shardmill.jit import Bools, Ids, Ints
@@ -24,7 +25,7 @@ from shardmill.tokenization.special_tokens import SpecialTokens
 from shardmill.tokenization.template import NO_TOKEN
 from shardmill.tokenization.tokenizer_json import HIDING, Json, steps_of
 from shardmill.tokenization.word_cache import WordCache, find_words, texts_in_context
-from shardmill.tokenization.word_encoder import WordEncoder, library_ids
+from shardmill.tokenization.word_encoder import WordEncoder
 from shardmill.tokenization.word_rules import splitting_of
 
 BYTE_BPE = "byte_bpe"
@@ -45,10 +46,9 @@ class FastTokenizer(Tokenizer):
             "padding": None,
             "truncation": None,
         }
-        hidden = tokenizer_json.with_hidden(description, special.hidden)
-        self._library = tokenizer_json.build(hidden)
-        added = self._library.get_added_tokens_decoder()
-        self._added = {n: one.content.removeprefix(HIDING) for n, one in added.items()}
+        self._hidden = hidden = tokenizer_json.with_hidden(description, special.hidden)
+        self._outline, added = tokenizer_json.build_outline(hidden)
+        self._added = {n: content.removeprefix(HIDING) for n, content in added.items()}
         super().__init__(_pieces_of(model, self._added))
 
         self._prefix = model.get("continuing_subword_prefix") or ""
@@ -68,7 +68,9 @@ class FastTokenizer(Tokenizer):
             raise ValueError("its post_processor has an id beyond the vocabulary")
 
         splitting = splitting_of(hidden)
-        self._words = WordEncoder(hidden, self._library, splitting) if splitting else None
+        self._words = (
+            WordEncoder(hidden, self._outline, self._library_ids, splitting) if splitting else None
+        )
         self._cache = WordCache(self._words, find=find_spaced_words) if self._words else None
 
     @property
@@ -92,7 +94,7 @@ class FastTokenizer(Tokenizer):
         return "\u0301" not in unicodedata.normalize("NFD", self.normalized("é"))
 
     def normalized(self, text: str) -> str:
-        normalizer = self._library.normalizer
+        normalizer = self._outline.normalizer
         return normalizer.normalize_str(text).replace(_MARKER, " ") if normalizer else text
 
     def encode(self, text: str) -> Encoding:
@@ -102,10 +104,10 @@ class FastTokenizer(Tokenizer):
     def encode_batch(self, texts: Texts) -> Tokens:
         if self._cache is None:
             words = len(find_words(texts.data, texts.starts, texts.ends)[0])
-            return dataclasses.replace(library_ids(self._library, texts.strings()), words=words)
+            return dataclasses.replace(self._library_ids(texts), words=words)
         tokens = self._cache.encode(texts)
         whole = texts_in_context(tokens)
-        return replaced(tokens, whole, library_ids(self._library, texts.select(whole).strings()))
+        return replaced(tokens, whole, self._library_ids(texts.select(whole)))
 
     def encode_with_offsets(self, texts: Sequence[str]) -> tuple[Tokens, Ints]:
         encodings = list(map(self.encode, texts))
@@ -186,6 +188,16 @@ class FastTokenizer(Tokenizer):
         }
 
     @functools.cached_property
+    def _library(self) -> tokenizers.Tokenizer:
+        is_whole = self.kind != "unigram"
+        return self._outline if is_whole else tokenizer_json.build(self._hidden)
+
+    def _library_ids(self, texts: Texts) -> Tokens:
+        """Encodes one text at a time, since the library's batches start a thread on each core."""
+        encodings = (self._library.encode(one, add_special_tokens=False) for one in texts.strings())
+        return flattened([one.ids for one in encodings])
+
+    @functools.cached_property
     def _stored(self) -> bytes:
         return msgspec.json.encode(self._description)
 
@@ -200,7 +212,8 @@ class FastTokenizer(Tokenizer):
         return False
 
     def _hidden_id(self, name: str) -> int:
-        return self._library.token_to_id(HIDING + name) or 0
+        added = [number for number, content in self._added.items() if content == name]
+        return added[0] if added else self._ids.get(name, 0)
 
     def _bytes_of(self, token: int) -> bytes:
         piece = self.pieces[token]

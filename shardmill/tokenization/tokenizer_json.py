@@ -26,6 +26,25 @@ def build(description: Json) -> tokenizers.Tokenizer:
         raise ValueError(re.sub(r"^Cannot.*?: | at line 1 column \d+", "", str(error))) from None
 
 
+def build_outline(description: Json) -> tuple[tokenizers.Tokenizer, dict[int, str]]:
+    """Returns a tokenizer that is right but for its ids, and the added tokens by their true ids.
+
+    It lacks a unigram model's ordinary pieces, since indexing XLM-R's takes a second and 250 MB.
+    """
+    model = description["model"]
+    if model_type(model) != "Unigram":
+        added = (library := build(description)).get_added_tokens_decoder()
+        return library, {number: token.content for number, token in added.items()}
+    vocab, unknown = msgspec.convert(model["vocab"], list[tuple[str, float]]), model.get("unk_id")
+    named = {token["content"] for token in description["added_tokens"]}
+    kept = [n for n, (piece, _) in enumerate(vocab) if piece in named or n in (0, unknown)]
+    unknown = kept.index(unknown) if unknown in kept else unknown
+    outline = model | {"vocab": [vocab[n] for n in kept], "unk_id": unknown}
+    added = (library := build(description | {"model": outline})).get_added_tokens_decoder()
+    ids = [*kept, *range(len(vocab), len(vocab) + len(added))]
+    return library, {ids[number]: token.content for number, token in added.items()}
+
+
 def steps_of(component: Json | None) -> Iterator[Json]:
     """Yields the steps of a normalizer or a pre-tokenizer, with any `Sequence` unfolded."""
     if component and component["type"] == "Sequence":

@@ -3,14 +3,14 @@
 import functools
 import itertools
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 import tokenizers
 
 from shardmill.jit import Bools, Bytes, Ints, compiled
 from shardmill.tokenization import word_rules
-from shardmill.tokenization.batches import Texts, Tokens, flattened, replaced
+from shardmill.tokenization.batches import Texts, Tokens, replaced
 from shardmill.tokenization.byte_bpe import ByteBpe
 from shardmill.tokenization.model_proto import NORMAL
 from shardmill.tokenization.tokenizer_json import HIDING, Json, merges_of, model_type, steps_of
@@ -24,21 +24,22 @@ _MARKER, _SPACE, _DELETE = "▁", 0x20, 0x7F
 _BPE_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
 
 
-def library_ids(library: tokenizers.Tokenizer, texts: Iterable[str]) -> Tokens:
-    """Encodes one text at a time, since the library's batches would start a thread on each core."""
-    return flattened([library.encode(text, add_special_tokens=False).ids for text in texts])
-
-
 class WordEncoder:
-    """`description` describes the `library`, and `splitting` is what `splitting_of` found."""
+    """`build_outline` made the `outline`, and `splitting` is what `splitting_of` found."""
 
-    def __init__(self, description: Json, library: tokenizers.Tokenizer, splitting: str) -> None:
-        self._library, self._splitting = library, splitting
+    def __init__(
+        self,
+        description: Json,
+        outline: tokenizers.Tokenizer,
+        library_ids: Callable[[Texts], Tokens],
+        splitting: str,
+    ) -> None:
+        self._library_ids, self._splitting = library_ids, splitting
         self._make_model = _compiled_model(description)
         self._normalizer = (
-            library.normalizer if any(steps_of(description.get("normalizer"))) else None
+            outline.normalizer if any(steps_of(description.get("normalizer"))) else None
         )
-        tokens = library.get_added_tokens_decoder().values()
+        tokens = outline.get_added_tokens_decoder().values()
         self._added = [token.content for token in tokens if not token.content.startswith(HIDING)]
         self._replaced = word_rules.replaced_strings(description)
 
@@ -51,10 +52,10 @@ class WordEncoder:
         others = np.flatnonzero(~_are_plain(words.data, words.starts, words.ends))
         if self._model:
             tokens, declined = self._encode_compiled(self._model, words, others)
-            rest = library_ids(self._library, words.select(declined).strings())
+            rest = self._library_ids(words.select(declined))
             tokens = replaced(tokens, np.flatnonzero(declined), rest)
         else:
-            tokens = library_ids(self._library, words.strings())
+            tokens = self._library_ids(words)
         if self._strips_accents:
             stripped[others] = list(map(_has_marks, words.select(others).strings()))
         if self._splitting == word_rules.METASPACE:

@@ -8,7 +8,7 @@ import pytest
 
 from shardmill.curation.user_filters import source_digest
 from shardmill.pipelines.read import copies
-from shardmill.pipelines.read import corpus as slicing
+from shardmill.pipelines.read import slices as slicing
 from shardmill.readers.corpora import cleaning, corpus_files, members
 from shardmill.tasks.pretraining import tokenizing
 from tests import corpora

@@ -12,7 +12,7 @@ import pytest
 
 import shardmill
 from shardmill import ShardmillError
-from shardmill.pipelines.read import corpus as slicing
+from shardmill.pipelines.read import slices as slicing
 from shardmill.readers.corpora import corpus_files
 from tests import corpora
 from tests.corpora import rows_in

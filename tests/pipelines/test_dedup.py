@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from shardmill.pipelines.read import corpus as corpus_slices
+from shardmill.pipelines.read import slices as corpus_slices
 from tests import corpora
 from tests.corpora import LANGUAGES, documents_in, write_sources
 from tests.support import contents_of, dropped_in, manifest_of, records_of, segments_of, slow

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shardmill.builds import shuffle
-from shardmill.pipelines.read import corpus as slicing
+from shardmill.pipelines.read import slices as slicing
 from shardmill.tasks.pretraining.block_schedule import BlockSchedule
 from tests.support import contents_of, objects_in
 

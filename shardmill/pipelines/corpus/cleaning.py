@@ -18,10 +18,10 @@ from shardmill.compression import compress, decompress
 from shardmill.config.corpus import CorpusConfig
 from shardmill.dataset.folder import DatasetFolder, work_name
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.read.dedup import Duplicates
 from shardmill.pipelines.read.documents import EMPTY, SliceReader
 from shardmill.pipelines.read.hold_out import keyed_hashes
+from shardmill.pipelines.read.slices import CorpusSlice
 from shardmill.readers.corpora.documents import Documents
 
 CLEAN = Stage("clean", "Cleaning", "bytes")
@@ -44,7 +44,7 @@ def clean_slice(
             for documents in batches:
                 for split, rows in _rows_by_split(build.config, documents, reader):
                     data = rows.serialize()
-                    stored = compress(data)
+                    stored = compress(data, "lz4")
                     header = [split, extent.origin.file.name, len(rows), data.size, len(stored)]
                     output.write(f"{json.dumps(header)}\n".encode() + stored)
     return reader.result()
@@ -88,7 +88,7 @@ class StoredRange:
                 if not count or seen + count <= first:
                     stream.seek(stored, io.SEEK_CUR)
                 else:
-                    data = decompress(stream.read(stored), size)
+                    data = decompress(stream.read(stored), size, "lz4")
                     rows = pa.ipc.read_record_batch(data, _STORED)
                     yield self._columns(rows[max(0, first - seen) : stop - seen].to_pydict(), file)
                 seen += count

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-from typing import Any
 
 from shardmill import files
 from shardmill.config.corpus import CorpusConfig
@@ -15,16 +14,15 @@ from shardmill.pipelines.corpus.estimate import estimate_corpus
 from shardmill.pipelines.corpus.plan import plan_corpus
 from shardmill.pipelines.corpus.writing import WriteCorpus
 from shardmill.pipelines.driver import run_build
-from shardmill.pipelines.prepare import OwnOutput, Prepare, ReadStage
-from shardmill.pipelines.read import dedup
-from shardmill.pipelines.read.corpus import SliceCorpus
+from shardmill.pipelines.from_corpus import PrepareFromCorpus
+from shardmill.pipelines.prepare import OwnOutput, ReadStage
 from shardmill.pipelines.read.sources import CheckedCorpus
 from shardmill.readers.corpora.finding import find_inputs
 
 _log = logging.getLogger(__name__)
 
 
-class PrepareCorpus(Prepare[CorpusConfig]):
+class PrepareCorpus(PrepareFromCorpus[CorpusConfig]):
     """Writes the clean corpus that `config` describes, and outputs a collection of one manifest."""
 
     _command = "prepare_corpus"
@@ -41,12 +39,6 @@ class PrepareCorpus(Prepare[CorpusConfig]):
         super().__init__(config, inputs, config.splits, corpus.settings, reading)
         for warning in config.warnings():
             _log.warning(warning)
-
-    def _units(self, root: Any) -> Any:
-        return root | SliceCorpus(self._build, self._listing_stages)
-
-    def _context(self, units: Any) -> list[Any]:
-        return dedup.find_all_duplicates(self._build, units)
 
     def _workload(self) -> float:
         return self._corpus.text_bytes

@@ -17,8 +17,8 @@ from shardmill.pipelines.corpus.plan import CorpusShard, count_shards
 from shardmill.pipelines.corpus.writing import write_shard
 from shardmill.pipelines.plan.costs import StageCost
 from shardmill.pipelines.plan.estimate import summary_of
-from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.read.costs import reading_costs, sample_sources
+from shardmill.pipelines.read.slices import CorpusSlice
 
 
 def estimate_corpus(

@@ -11,7 +11,6 @@ from shardmill import files
 from shardmill.builds.ledger import Attempt, ChecksumWriter, Receipts, Stage
 from shardmill.config.reading import ReadingConfig
 from shardmill.dataset.folder import checksum_of, work_name
-from shardmill.errors import MachineError, ShardmillError
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.readers import text_files
@@ -63,22 +62,17 @@ def unpack(
         with share.unpacking() as stream:
             return (*write_copy(text_files.blocks_of(stream), write, start), share.stop)
 
-    try:
-        with attempt.publishing(name) as output:
-            table, length, stop = _write_piece(config, file, ["share", offset], make, output)
-    except MachineError:
-        raise
-    except ShardmillError:  # The scan will read on from here, and report any real damage.
-        return {}
-    return {"file": number, "start": share.start, "stop": stop, "piece": (name, table, length)}
+    with attempt.publishing(name) as output:
+        table, length, stop = _write_piece(config, file, ["share", offset], make, output)
+    return {"file": number, "start": share.start, "stop": stop, "pieces": [(name, table, length)]}
 
 
 def unpacked_by_file(build: Build[Any], receipts: Receipts) -> dict[int, Unpacked]:
+    """The scan reads on from where the shares stop following one another."""
     found: dict[int, Unpacked] = {}
-    for result in filter(None, (receipt.result for receipt in receipts)):
+    for result in (receipt.result for receipt in receipts if "pieces" in receipt.result):
         if result["start"] == (own := found.setdefault(result["file"], Unpacked())).stop:
-            name, table, length = result["piece"]
-            own.pieces.append(Piece(build.folder.path(name), table, length))
+            own.pieces += [Piece(build.folder.path(name), *at) for name, *at in result["pieces"]]
             own.stop = result["stop"]
     return found
 

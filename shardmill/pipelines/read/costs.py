@@ -9,12 +9,12 @@ from shardmill.config.reading import ReadingConfig
 from shardmill.files import InputFile
 from shardmill.pipelines.plan.costs import StageCost
 from shardmill.pipelines.read import dedup
-from shardmill.pipelines.read.corpus import joined_bytes_for, slice_bytes_for
+from shardmill.pipelines.read.slices import joined_bytes_for, slice_bytes_for
 from shardmill.readers.corpora import corpus_files, members
 from shardmill.readers.corpora.sampling import SourceSample, sample_source
 
 _SAMPLED_WINDOWS, _MIN_WINDOWS_PER_SOURCE = 32, 4
-_COPY_BYTES_A_BYTE, _SCAN_READS = 0.4, 4
+_COPY_BYTES_A_BYTE, _SCAN_READS = 0.55, 4
 
 _log = logging.getLogger(__name__)
 

@@ -24,7 +24,8 @@ from shardmill.config.reading import ReadingConfig
 from shardmill.curation.dedup import DUPLICATE, entry_type, find_duplicates, hash_entries
 from shardmill.jit import Ints, Records
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.corpus import CorpusSlice
+from shardmill.pipelines.read import piping
+from shardmill.pipelines.read.slices import CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.corpora import repeats
 from shardmill.readers.corpora.documents import Documents
@@ -55,6 +56,11 @@ def stages_for(config: ReadingConfig) -> list[Stage]:
 def _stages_of(items: str) -> list[Stage]:
     name, title = ("", "") if items == DOCUMENTS else (f"_{items}", f" ({items})")
     return [Stage(one + name, own + title, "bytes") for one, own in _TITLES.items()]
+
+
+def first_pass(build: Build[Any], read: piping.Read) -> piping.Read:
+    """Returns the work that meets a slice first, which without deduplication is `read`."""
+    return next((_fingerprinting(build, items) for items in passes_for(build.config)), read)
 
 
 def find_all_duplicates(build: Build[Any], slices: Any) -> list[Any]:
@@ -146,7 +152,7 @@ class FindDuplicates(beam.PTransform):
         build, ledger = self._build, self._build.ledger
         fingerprint, sort, match, sort_back = _stages_of(items := self._items)
         entry = entry_type(near=_is_near(build.config, items))
-        work = functools.partial(build.run_checked, functools.partial(_fingerprint, items))
+        work = piping.once_only(ledger, _fingerprinting(build, items))
         read = slices | RunUnits(ledger, fingerprint, work, *self._earlier)
         layout = read | "LayOut" >> MapSingleton(_index_extents)
         entries = read | "Entries" >> _Gather(build, sort, entry)
@@ -191,6 +197,10 @@ def _regroup(
 
 def _is_near(config: ReadingConfig, items: str) -> bool:
     return items == DOCUMENTS and config.dedup == "near"
+
+
+def _fingerprinting(build: Build[Any], items: str) -> piping.Read:
+    return functools.partial(build.run_checked, functools.partial(_fingerprint, items))
 
 
 def _fingerprint(

@@ -13,8 +13,8 @@ from shardmill.builds.tally import InputIssue, Tally
 from shardmill.config.reading import ReadingConfig
 from shardmill.jit import Bools
 from shardmill.pipelines.read import dedup
-from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.read.dedup import Duplicates
+from shardmill.pipelines.read.slices import CorpusSlice
 from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import cleaning, reading
 from shardmill.readers.corpora.corpus_files import Extent

@@ -38,7 +38,7 @@ def write_copy(
     """
     bounds, length = [start], 0
     for block in blocks:
-        write(stored := compress(block))
+        write(stored := compress(block, "lz4"))
         bounds.append(bounds[-1] + len(stored))
         length += len(block)
     write(np.array(bounds, "<i8").tobytes())
@@ -96,7 +96,7 @@ class _Copy(io.RawIOBase):
         if (key := (place, number)) != self._held:
             stored = self._stored.get(key) or self._fetch(place, number, inside)
             rest = self._pieces[place].length - number * text_files.BLOCK_BYTES
-            block = decompress(stored, min(text_files.BLOCK_BYTES, rest))
+            block = decompress(stored, min(text_files.BLOCK_BYTES, rest), "lz4")
             self._held, self._block = key, memoryview(block)
         data = self._block[inside : inside + len(buffer)]
         buffer[: len(data)] = data

@@ -15,8 +15,8 @@ from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.costs import StageCost, StageCosts
 from shardmill.pipelines.plan.parts import WritePlan, count_parts
 from shardmill.pipelines.prepare import InputSample, SplitScales
-from shardmill.pipelines.read.corpus import block_size_for, slices_of
 from shardmill.pipelines.read.costs import reading_costs, sample_sources
+from shardmill.pipelines.read.slices import block_size_for, slices_of
 from shardmill.readers.corpora import corpus_files
 from shardmill.tasks.pretraining.config import PretrainingConfig
 from shardmill.tasks.pretraining.costs import shuffling_costs

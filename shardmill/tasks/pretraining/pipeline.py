@@ -18,10 +18,9 @@ from shardmill.features.layout import too_short
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.driver import run_build
+from shardmill.pipelines.from_corpus import PrepareFromCorpus
 from shardmill.pipelines.plan.parts import count_parts
-from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage, tokenizer_of
-from shardmill.pipelines.read import dedup
-from shardmill.pipelines.read.corpus import SliceCorpus
+from shardmill.pipelines.prepare import InputSample, ReadStage, tokenizer_of
 from shardmill.pipelines.read.sources import CheckedCorpus
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.corpora.finding import find_inputs
@@ -41,7 +40,7 @@ _UNKNOWN_BYTES = 10**12  # What a collection is taken to hold.
 _log = logging.getLogger(__name__)
 
 
-class PreparePretraining(Prepare[PretrainingConfig]):
+class PreparePretraining(PrepareFromCorpus[PretrainingConfig]):
     """Builds the dataset that `config` describes, and outputs a collection of one manifest.
 
     An input is a document. It is used, or dropped as malformed, empty, filtered out, a duplicate,
@@ -94,12 +93,6 @@ class PreparePretraining(Prepare[PretrainingConfig]):
                 | f"PlanShuffled{level.number + 1}" >> MapSingleton(level.after, plan)
             )
         return plan
-
-    def _units(self, root: Any) -> Any:
-        return root | SliceCorpus(self._build, self._listing_stages)
-
-    def _context(self, units: Any) -> list[Any]:
-        return dedup.find_all_duplicates(self._build, units)
 
     @functools.cached_property
     def _bytes_passed_over(self) -> float:

@@ -11,9 +11,9 @@ from shardmill.builds.ledger import Attempt, Stage
 from shardmill.features import documents as packing
 from shardmill.jit import Bools, Ids, Ints
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.read.corpus import CorpusSlice
 from shardmill.pipelines.read.dedup import Duplicates
 from shardmill.pipelines.read.documents import EMPTY, TOO_SHORT, SliceReader, languages_in
+from shardmill.pipelines.read.slices import CorpusSlice
 from shardmill.readers.cache import Cache
 from shardmill.readers.corpora.corpus_files import CorpusFile
 from shardmill.readers.corpora.documents import Documents, whole

@@ -1,0 +1,208 @@
+"""Lets the other workers start on a corpus that is one large file which only one can unpack.
+
+That worker publishes the text piece by piece, and the others read slices behind it. The slices
+depend on the unpacked size and on samples from all over the text, so they are predicted from its
+start. What was read counts only if its slice turns out the same, so no byte depends on the timing.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import math
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from shardmill import files
+from shardmill.builds.ledger import Attempt, Ledger, Receipts
+from shardmill.dataset.folder import WORK, work_name
+from shardmill.errors import MachineError, ShardmillError
+from shardmill.files import InputFile
+from shardmill.pipelines.build import Build
+from shardmill.pipelines.read import copies, slices
+from shardmill.pipelines.read.slices import CorpusSlice
+from shardmill.readers import text_files
+from shardmill.readers.corpora import corpus_files, members
+from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
+from shardmill.readers.corpora.corpus_files import CorpusFile
+from shardmill.readers.corpora.detecting import detect_format
+from shardmill.readers.corpora.sampling import peek
+from shardmill.readers.corpora.seekable import Piece, write_copy
+
+Read = Callable[..., dict[str, Any]]
+"""Takes an attempt and a slice, and after the first pass over the corpus also the duplicates."""
+
+_PROGRESS, _SET_ASIDE = f"{WORK}/copies/piped.json", f"{WORK}/piped/"
+_PEEKED_BYTES, _MIN_PIECE_BYTES = 4 << 20, 8 << 20
+_PATIENCE_SECONDS, _LONGEST_PAUSE = 60, 20
+_FASTEST_BYTES_A_SECOND, _ROTATED = 400e6, 8
+_gave_up_at: dict[Ledger, Any] = {}
+
+
+class _Unpacking(NamedTuple):
+    """Unpacks the file's first share or, if it has no shares, all of it."""
+
+    origin: CorpusFile
+    has_shares: bool
+    piece_bytes: int
+    predicted_size: int
+
+
+class _Reading(NamedTuple):
+    number: int
+    predicted: CorpusSlice
+    piece_bytes: int
+
+
+def list_units(build: Build[Any]) -> list[Any]:
+    """Returns the units of unpacking, and those that read behind it if the corpus is piped."""
+    shares, (file, *others) = copies.list_shares(build), build.inputs()
+    if others or build.config.cache_dir or (shares and _has_second_share(file)):
+        return shares
+    origin = detect_format(file, build.config)
+    if not needs_copy(origin) or origin.format == corpus_files.PARQUET:
+        return shares
+    with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
+        start, stored = peek(file, build.config, _PEEKED_BYTES, scratch)
+    size = start.length * file.size // stored
+    predicted = slices.list_slices(build, [dataclasses.replace(start, length=size, copy=())])
+    blocks = max([_MIN_PIECE_BYTES, *(one.size for one in predicted)]) / text_files.BLOCK_BYTES
+    piece_bytes = math.ceil(blocks) * text_files.BLOCK_BYTES
+    numbers = sorted(range(len(predicted) - 1), key=_turn_of)
+    readings = (_Reading(number, predicted[number], piece_bytes) for number in numbers)
+    return [_Unpacking(origin, bool(shares), piece_bytes, size), *shares[1:], *readings]
+
+
+def _turn_of(number: int) -> tuple[int, int]:
+    """Rotates each few slices by one place more than the last.
+
+    Some runners deal units out in turn. The slices that were dealt to the worker which unpacks stay
+    unread, and in their own order they would all go to one worker again in the next stage.
+    """
+    group = number // _ROTATED
+    return group, (number + group) % _ROTATED
+
+
+def _has_second_share(file: InputFile) -> bool:
+    return members.Share(file, members.SHARE_BYTES).start is not None
+
+
+def run(build: Build[Any], read: Read, attempt: Attempt, unit: Any) -> dict[str, Any]:
+    """A unit that meets bad input does nothing, and leaves it to a later stage to report."""
+    build.require_same_versions()
+    try:
+        if isinstance(unit, _Unpacking):
+            return _unpack(build, attempt, unit)
+        if isinstance(unit, _Reading):
+            return _read_behind(build, read, attempt, unit)
+        return copies.unpack(build.config, attempt, unit)
+    except MachineError:
+        raise
+    except ShardmillError:
+        return {}
+
+
+def _unpack(build: Build[Any], attempt: Attempt, unit: _Unpacking) -> dict[str, Any]:
+    file, pieces = unit.origin.file, list[Piece]()
+    share = members.Share(file, 0) if unit.has_shares else None
+
+    def report(is_over: bool) -> None:
+        full = [piece.table for piece in pieces if piece.length == unit.piece_bytes]
+        build.ledger.publish(_PROGRESS, files.json_bytes({"tables": full, "is_over": is_over}))
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(report, True)
+        if share:
+            blocks = text_files.blocks_of(stack.enter_context(share.unpacking()))
+        else:
+            stored = stack.enter_context(files.open_input(file, file.size))
+            blocks = blocks_to_copy(unit.origin, stored, build.config)
+        for first in blocks:
+            report(False)
+            rest = itertools.islice(blocks, unit.piece_bytes // text_files.BLOCK_BYTES - 1)
+            with attempt.publishing(name := _piece_name(len(pieces))) as output:
+                written = write_copy(itertools.chain([first], rest), output.write, 0)
+            pieces.append(Piece(name, *written))
+    attempt.amount = stop = share.stop if share else file.size
+    return {"file": 0, "start": 0, "stop": stop, "pieces": pieces, "size": unit.predicted_size}
+
+
+def _piece_name(number: int) -> str:
+    return work_name("copies", f"piped-{number}")
+
+
+def _read_behind(build: Build[Any], read: Read, attempt: Attempt, unit: _Reading) -> dict[str, Any]:
+    extents, size = unit.predicted.extents, unit.piece_bytes
+    needed = extents[-1].stop * corpus_files.WINDOW_BYTES // size + 1
+    if not (tables := _wait_for(build.ledger, needed, size / _FASTEST_BYTES_A_SECOND)):
+        return {}
+    pieces = [Piece(build.folder.path(_piece_name(n)), at, size) for n, at in enumerate(tables)]
+    origin = with_copy(extents[0].origin, pieces)
+    extents = [dataclasses.replace(extent, origin=origin) for extent in extents]
+    own = attempt.in_advance(unit.number, _SET_ASIDE)
+    result = read(own, dataclasses.replace(unit.predicted, extents=extents))
+    attempt.amount = own.amount
+    return {"slice": _described(unit.number, unit.predicted), "result": result}
+
+
+def _wait_for(ledger: Ledger, count: int, seconds_a_piece: float) -> list[int]:
+    """Returns the tables of the first pieces, or none if the unpacking has ended or stands still.
+
+    A runner may have queued it behind this unit, so a process waits in vain only once.
+    """
+    last, since = _gave_up_at.get(ledger), -math.inf
+    while not (progress := _progress_of(ledger))["is_over"]:
+        if (missing := count - len(progress["tables"])) <= 0:
+            return list(progress["tables"][:count])
+        if progress != last:
+            last, since = progress, time.monotonic()
+        elif time.monotonic() - since > _PATIENCE_SECONDS:
+            _gave_up_at[ledger] = progress
+            break
+        time.sleep(min(_LONGEST_PAUSE, missing * seconds_a_piece))
+    return []
+
+
+def _progress_of(ledger: Ledger) -> dict[str, Any]:
+    return files.read_json(ledger.folder.path(_PROGRESS)) or {"tables": [], "is_over": False}
+
+
+def _described(number: int, one: CorpusSlice) -> str:
+    """Returns all that the reading of a slice depends on, if it ends before its one file does."""
+    origin = dataclasses.replace(one.extents[0].origin, length=0, in_paragraphs=0, copy=())
+    windows = [(extent.first, extent.stop, extent.size) for extent in one.extents]
+    return repr((number, one.first_extent, one.block_size, one.seams, windows, origin.to_json("")))
+
+
+def list_slices(
+    build: Build[Any], origins: Sequence[CorpusFile], unpacked: Receipts
+) -> list[CorpusSlice]:
+    """Returns the true slices, and marks those that have been read."""
+    readers, joined_bytes = {}, None
+    for receipt in unpacked:
+        if "size" in receipt.result:  # Joining changes no byte, so it follows the prediction.
+            joined_bytes = slices.joined_bytes_for(receipt.result["size"])
+        if "slice" in receipt.result:
+            readers[receipt.result["slice"]] = receipt.unit
+    found = slices.list_slices(build, origins, joined_bytes)
+    for number, one in enumerate(found if readers else ()):
+        found[number] = dataclasses.replace(one, read_by=readers.get(_described(number, one)))
+    return found
+
+
+def once_only(ledger: Ledger, read: Read) -> Read:
+    """Makes the first pass over the corpus take the result of a slice that has been read."""
+    return functools.partial(_read_once, ledger, read)
+
+
+def _read_once(
+    ledger: Ledger, read: Read, attempt: Attempt, unit: CorpusSlice, *duplicates: Any
+) -> dict[str, Any]:
+    if unit.read_by is not None and not duplicates:
+        receipt = ledger.receipt(copies.UNPACK, unit.read_by)
+        if receipt and "result" in receipt.result:  # A late retry may have found nothing to do.
+            attempt.take_over(receipt, _SET_ASIDE)
+            return dict(receipt.result["result"])
+    return read(attempt, unit, *duplicates)
