@@ -61,18 +61,15 @@ class Bench:
         shutil.rmtree(corpus)
 
     def planning(self) -> None:
-        print("\n| files | TB | slices | parts | kB of plan | seconds | peak MB |")
-        print("|--:|--:|--:|--:|--:|--:|--:|")
+        print("\n| files | TB | slices | parts | kB of plan | serial s | s in units | peak MB |")
+        print("|--:" * 8 + "|")
         for count in (10_000, 100_000):
             with tempfile.TemporaryDirectory(dir=self.disk) as folder:
                 arguments = (self.text, self.albert, count, folder)
                 cost = measure([sys.executable, "-m", "benchmarks.simulated_corpus", *arguments])
             found = json.loads(cost.output.splitlines()[-1])
-            counts = " | ".join(f"{value:,}" for value in found.values())
-            print(
-                f"| {count:,} | {counts} | {cost.wall_seconds:.0f} | {cost.peak_mb:,.0f} |",
-                flush=True,
-            )
+            counts = " | ".join(f"{value:,}" for value in found)
+            print(f"| {count:,} | {counts} | {cost.peak_mb:,.0f} |", flush=True)
 
 
 def main() -> None:

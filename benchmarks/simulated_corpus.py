@@ -1,7 +1,8 @@
-"""Plans a corpus of sparse 100 MB files in one process: `TEXT TOKENIZER FILES FOLDER`.
+"""Plans a corpus of links to a 100 MB file, in one process: `TEXT TOKENIZER FILES FOLDER`.
 
 Everything is real up to the point where the parts are shared out, but for the reading of slices.
-Each gets the receipt of a real window of `TEXT`, scaled up, with a full list of drops.
+Each gets the receipt of a real window of `TEXT`, scaled up, with a full list of drops. The units of
+work, which workers would share, are timed apart.
 """
 
 import dataclasses
@@ -9,19 +10,21 @@ import functools
 import json
 import pickle
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 
 import shardmill
+from benchmarks.texts import write_corpus
 from shardmill.beam_runner import choose_runner
 from shardmill.builds.ledger import Attempt
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.config.reading import DEFAULT_SOURCE
 from shardmill.dataset.folder import ISSUES_PER_REASON
 from shardmill.files import Lock, describe
-from shardmill.pipelines import PreparePretraining
+from shardmill.pipelines import PreparePretraining, units
 from shardmill.pipelines.prepare import start_job
 from shardmill.pipelines.read.slices import CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
@@ -29,7 +32,7 @@ from shardmill.pipelines.write import shards
 from shardmill.readers.corpora.corpus_files import SENTENCES, WINDOW_BYTES, CorpusFile, Extent
 from shardmill.tasks.pretraining.tokenizing import TOKENIZE, tokenize_slice
 
-FILE_BYTES = 100_000_000
+FILE_BYTES, _MOST_LINKS = 100_000_000, 50_000
 
 
 def pretend_to_read(window: dict[str, Any], _: Attempt, unit: CorpusSlice) -> Any:
@@ -55,9 +58,18 @@ def main() -> None:
     text, tokenizer, count, folder = sys.argv[1:]
     (corpus := Path(folder, "corpus")).mkdir()
     for number in range(int(count)):
-        with (corpus / f"{number:06d}.txt").open("wb") as file:
-            file.write(b"A sentence.\n" * (1000 if number == 0 else 0))
-            file.truncate(FILE_BYTES)
+        if number % _MOST_LINKS == 0:
+            original = write_corpus(Path(text), Path(folder, str(number)), FILE_BYTES)
+        (corpus / f"{number:06d}.txt").hardlink_to(original)
+    run_unit, in_units, started = units._run_unit, [0.0], time.monotonic()
+
+    def timed(*arguments: Any) -> Any:
+        in_units[0] -= time.monotonic()
+        result = run_unit(*arguments)
+        in_units[0] += time.monotonic()
+        return result
+
+    units._run_unit = timed
     task = PreparePretraining(
         shardmill.PretrainingConfig(
             input_file=corpus,
@@ -76,7 +88,8 @@ def main() -> None:
     def report(parts: int, plan: Any) -> None:
         slices, size = build.ledger.announced_units(TOKENIZE), len(pickle.dumps(plan)) // 1000
         terabytes = int(count) * FILE_BYTES // 10**12
-        print(json.dumps({"TB": terabytes, "slices": slices, "parts": parts, "kB": size}))
+        seconds = round(time.monotonic() - started - in_units[0]), round(in_units[0])
+        print(json.dumps([terabytes, slices, parts, size, *seconds]))
 
     @beam.ptransform_fn
     def Plan(root: Any) -> Any:
@@ -89,9 +102,7 @@ def main() -> None:
         return (
             plan
             | "ListParts" >> MapSingleton(functools.partial(shards._list_parts, build))
-            | beam.FlatMap(lambda parts: enumerate(parts))
-            | beam.GroupByKey()
-            | beam.combiners.Count.Globally()
+            | beam.Map(lambda parts: sum(1 for _ in parts))
             | MapSingleton(report, plan)
         )
 

@@ -1,12 +1,13 @@
 """Describes a job for `build.json`, and explains how two jobs differ."""
 
-import dataclasses
 import datetime
 import hashlib
 import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import msgspec
 
 from shardmill.errors import counted
 from shardmill.files import InputFile
@@ -37,7 +38,7 @@ def describe_job(
         "tokenizer": tokenizer and {"source": tokenizer_source, **tokenizer.identity()},
         "tokenizer_files": list(files_of(tokenizer)),
         "versions": versions,
-        "inputs": [dataclasses.asdict(file) for file in inputs],
+        "inputs": msgspec.to_builtins(list(inputs)),
     }
 
 

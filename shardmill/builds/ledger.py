@@ -21,6 +21,7 @@ from shardmill.dataset.folder import BUILD, MANIFEST, WORK, DatasetFolder, check
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import MachineError
 from shardmill.jit import Bytes
+from shardmill.readers.json_objects import parse_json
 
 _CURRENT = f"{WORK}/current"
 _READ_BYTES = 1 << 22
@@ -74,7 +75,7 @@ class Receipts:
         return len(self._packed)
 
     def __iter__(self) -> Iterator[Receipt]:
-        return (Receipt(**json.loads(zlib_ng.decompress(packed))) for packed in self._packed)
+        return (Receipt(**parse_json(zlib_ng.decompress(packed))) for packed in self._packed)
 
 
 class ChecksumWriter:
@@ -148,8 +149,12 @@ class Attempt:
     def publishing(self, name: str) -> Iterator[ChecksumWriter]:
         self._guard()
         name = self._prefix + name
-        with files.publishing(self.folder.path(name), self.folder.scratch, self._replace) as stream:
-            output = ChecksumWriter(stream)
+        writing = contextlib.nullcontext if name.startswith(WORK) else files.writing_directly
+        with (
+            files.publishing(self.folder.path(name), self.folder.scratch, self._replace) as stream,
+            writing(stream) as target,
+        ):
+            output = ChecksumWriter(target)
             yield output
             self._guard()
         self.outputs[name] = {"bytes": output.size, "crc32c": f"{output.checksum:08x}"}

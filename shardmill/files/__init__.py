@@ -33,6 +33,7 @@ from shardmill.files.access import (
     sizes_under,
     with_requester_paying,
 )
+from shardmill.files.direct_writing import writing_directly
 from shardmill.files.inputs import (
     InputFile,
     describe,
@@ -80,4 +81,5 @@ __all__ = [
     "size",
     "sizes_under",
     "with_requester_paying",
+    "writing_directly",
 ]
