@@ -36,6 +36,15 @@ DATASETS = {
     "tables": "prepare_tables --task_name=sqa --data_dir={data}/tables/sqa --max_seq_length=256 "
     "--train_file={data}/tables/sqa/random-split-1-dev.tsv "
     "--dev_file={data}/tables/sqa/random-split-1-dev.tsv",
+    "aggregation": "prepare_tables --task_name=wtq --data_dir={data}/tables/wtq "
+    "--max_seq_length=256 --drop_rows_to_fit",
+    "entailment": "prepare_tables --task_name=tabfact --data_dir={data}/tables/tabfact "
+    "--train_file={data}/tables/tabfact/tokenized_data/test_examples.json "
+    "--dev_file={data}/tables/tabfact/tokenized_data/val_examples.json "
+    "--max_seq_length=256 --drop_rows_to_fit",
+    "table pretraining": "prepare_tables --task_name=pretraining --max_seq_length=128 "
+    "--train_file={data}/tables/tapas_testdata/pretrain_interactions.txtpb "
+    "--dev_file={data}/tables/tapas_testdata/pretrain_interactions.txtpb",
     "headlines": "prepare_headlines --train_file={data}/headlines/wikinews/dev.jsonl "
     "--dev_file={data}/headlines/wikinews/test.jsonl --len_passage=128 --max_num_articles=1",
 }

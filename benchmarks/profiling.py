@@ -36,8 +36,11 @@ START_UP = ("importlib", ":_compile_for_args", "tokenization/loading.py")
 
 
 def profile(prepare, config) -> collections.Counter[str]:
-    """Samples a build in this process. Only the units of work count, without loading code."""
-    seconds, last = collections.Counter[str](), time.process_time()
+    """Samples a build in this process. Only the units of work count, without loading code.
+
+    The only other busy thread is the one that writes a shard.
+    """
+    seconds, last = collections.Counter[str](), (time.thread_time(), time.process_time())
 
     def sample(_, frame) -> None:
         nonlocal last
@@ -45,8 +48,9 @@ def profile(prepare, config) -> collections.Counter[str]:
         stack = " ".join(f"{code.co_filename}:{code.co_name}" for code in codes)
         if "ledger.py:once" in stack and not any(mark in stack for mark in START_UP):
             step = next(step for step, marks in STEPS.items() if any(m in stack for m in marks))
-            seconds[step] += time.process_time() - last
-        last = time.process_time()
+            seconds[step] += (own := time.thread_time() - last[0])
+            seconds["disk"] += time.process_time() - last[1] - own
+        last = time.thread_time(), time.process_time()
 
     signal.signal(signal.SIGPROF, sample)
     signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)

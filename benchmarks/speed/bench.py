@@ -43,6 +43,9 @@ class Bench:
         self.tiny = self.home / "tiny.txt"
         self.tiny.write_text(TINY_CORPUS)
 
+    def on_disk(self) -> "Bench":
+        return dataclasses.replace(self, out=self.home / "out")
+
     @functools.cached_property
     def seven_languages(self) -> Path:
         return shared_vocabulary(self.data / "corpus", self.home / "vocab") / "spiece.model"

@@ -17,15 +17,15 @@ GARDEN = (sys.executable, "-m", "official.nlp.data.create_pretraining_data")
 
 def static(bench: Bench) -> Rows:
     albert = ("--tokenization=SentencePiece", f"--sp_model_file={bench.albert}")
-    yield _static(bench, "SentencePiece", 512, 77, bench.albert, *albert)
-    yield _static(bench, "WordPiece", 128, 20, bench.bert, f"--vocab_file={bench.bert}")
+    yield from _static(bench, "SentencePiece", 512, 77, bench.albert, *albert)
+    yield from _static(bench, "WordPiece", 128, 20, bench.bert, f"--vocab_file={bench.bert}")
 
 
-def _static(bench: Bench, kind: str, length: int, slots: int, vocab: Path, *theirs: str) -> Row:
+def _static(bench: Bench, kind: str, length: int, slots: int, vocab: Path, *theirs: str) -> Rows:
     shared = f"--max_seq_length={length}", f"--max_predictions_per_seq={slots}", "--dupe_factor=10"
 
-    def ours(text: Path) -> float:
-        return bench.pretrain(text, vocab, "--objective=nsp", *shared).cpu_seconds
+    def ours(own: Bench, text: Path) -> float:
+        return own.pretrain(text, vocab, "--objective=nsp", *shared).cpu_seconds
 
     def garden(text: Path) -> tuple[int, float]:
         paths = f"--input_file={text}", f"--output_file={bench.out}.tfrecord"
@@ -34,14 +34,14 @@ def _static(bench: Bench, kind: str, length: int, slots: int, vocab: Path, *thei
         )
         return int(re.findall(r"Wrote (\d+) total", cost.output)[0]), cost.cpu_seconds
 
-    start, whole = bench.in_turns(
-        lambda: ours(bench.tiny), lambda: ours(bench.corpus("en", 200 * MB))
-    )
-    rate = bench.count("examples") / (whole - start)
     garden(bench.tiny)
     (few, start), (many, whole) = garden(bench.tiny), garden(bench.corpus("en", 2 * MB))
-    work = f"Static, English, {kind}, length {length}"
-    return row(work, rate, "Model Garden", (many - few) / (whole - start), "examples")
+    rate = (many - few) / (whole - start)
+    works = f"Static, English, {kind}, length {length}", "The same, to a disk"
+    for work, own in zip(works, (bench, bench.on_disk()), strict=True):
+        texts = bench.tiny, bench.corpus("en", 200 * MB)
+        start, whole = bench.in_turns(*(functools.partial(ours, own, text) for text in texts))
+        yield row(work, own.count("examples") / (whole - start), "Model Garden", rate, "examples")
 
 
 def dynamic(bench: Bench) -> Rows:

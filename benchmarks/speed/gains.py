@@ -46,7 +46,8 @@ def corpora(bench: Bench) -> Rows:
         """`inputs` are the flags for a tiny input and for the real one."""
 
         def seconds(program: Sequence[str], flag: str) -> float:
-            return bench.build(*command, flag, program=program).cpu_seconds
+            own = bench.on_disk() if work.endswith("to a disk") else bench
+            return own.build(*command, flag, program=program).cpu_seconds
 
         runs = [functools.partial(seconds, one, flag) for one in programs for flag in inputs]
         for run in runs[1::2]:  # This compiles whatever the input needs.
@@ -57,6 +58,7 @@ def corpora(bench: Bench) -> Rows:
     dynamic, seven = ("--masking=dynamic",), bench.seven_languages
     for work, text, vocab, flags in (
         ("Static, English, SentencePiece", bench.corpus("en", 60 * MB), bench.albert, STATIC),
+        ("The same, to a disk", bench.corpus("en", 60 * MB), bench.albert, STATIC),
         ("Static, English, WordPiece", bench.corpus("en", 60 * MB), bench.bert, STATIC + SHORT),
         ("Dynamic, English", bench.corpus("en", 200 * MB), bench.albert, dynamic),
         ("Dynamic, Arabic", bench.corpus("ar", 100 * MB), seven, dynamic),

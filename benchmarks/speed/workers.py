@@ -12,7 +12,7 @@ from benchmarks.speed.bench import MB, Bench, Rows, row
 from shardmill.builds.ledger import Ledger
 from shardmill.dataset.folder import DatasetFolder
 
-MANY_WORKERS = 64
+MANY_WORKERS, GB = 64, 4
 
 
 def linked_files(bench: Bench, count: int) -> str:
@@ -29,14 +29,14 @@ def two_workers(bench: Bench) -> Rows:
 
     def seconds(workers: int) -> float:
         cost = bench.pretrain(
-            linked_files(bench, 10), bench.albert, "--masking=dynamic", workers=workers
+            linked_files(bench, 5 * GB), bench.albert, "--masking=dynamic", workers=workers
         )
         peaks.extend([cost.peak_mb] * (workers > 1))
         return cost.wall_seconds
 
     two, one = bench.in_turns(*(functools.partial(seconds, workers) for workers in (2, 1)))
-    work = f"Two workers, on 2 GB ({one:.0f} s for one)"
-    yield row(work, 2000 / two, "one worker", 2000 / one, "MB/s")
+    work = f"Two workers, on {GB} GB ({one:.0f} s for one)"
+    yield row(work, 1000 * GB / two, "one worker", 1000 * GB / one, "MB/s")
     yield "Peak memory of a worker there", f"{max(peaks):.0f} MB", "", "", ""
 
 
@@ -45,7 +45,7 @@ def serial_share(bench: Bench) -> Rows:
 
     The exception is the removal of the working files, which has a thread on each core.
     """
-    for count in (1, 3, 10):
+    for count in (1, 3, 5 * GB):
         serial, removal, units = _timed(bench, linked_files(bench, count))
         total = serial + removal + sum(map(sum, units))
         # Beam deals a stage's units out in turn, and the next stage waits for the last of them.
