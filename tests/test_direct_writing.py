@@ -12,6 +12,7 @@ from shardmill import files
 from shardmill.files import direct_writing
 
 BLOCK = 4096
+pytestmark = pytest.mark.skipif(not hasattr(os, "O_DIRECT"), reason="the system has no O_DIRECT")
 
 
 @pytest.fixture(autouse=True)
@@ -34,15 +35,24 @@ def test_any_writes_give_their_bytes(seed, tmp_path):
     assert (tmp_path / "file").read_bytes() == b"".join(pieces)
 
 
-def test_a_file_system_may_refuse_direct_writes(tmp_path, monkeypatch):
-    def refusing(file, command, *flags):
-        if command == fcntl.F_SETFL:
-            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
-        return 0
+@pytest.mark.parametrize("refuses", ["the flag", "the write"])
+def test_a_file_system_may_refuse_direct_writes(refuses, tmp_path, monkeypatch):
+    flags, refused, real = [0], [], os.write
 
-    monkeypatch.setattr(fcntl, "fcntl", refusing)
+    def refuse_if(is_due):
+        if is_due and flags[-1] & os.O_DIRECT:
+            refused.append(flags.pop() if refuses == "the flag" else flags[-1])
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+
+    def control(file, command, *new):
+        flags.extend(new)
+        refuse_if(refuses == "the flag")
+        return flags[-1]
+
+    monkeypatch.setattr(fcntl, "fcntl", control)
+    monkeypatch.setattr(os, "write", lambda *given: refuse_if(True) or real(*given))
     write(tmp_path / "file", [data := random.Random(0).randbytes(9 * BLOCK + 5)])
-    assert (tmp_path / "file").read_bytes() == data
+    assert (tmp_path / "file").read_bytes() == data and len(refused) == 1
 
 
 def test_an_error_in_the_thread_is_raised_and_leaves_no_file(tmp_path, monkeypatch):

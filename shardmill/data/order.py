@@ -25,7 +25,7 @@ SMALL_SPLIT_BYTES = 256 << 20
 _RUN, _RUNS_IN_WINDOW = 32, 960
 _GZIP_RUN, _GZIP_RUNS_IN_WINDOW = 1024, 48  # Without a seek table, a run costs all before it.
 _DEALT_RUN, _DEALT_WINDOW = 128, 49_152  # With one, it costs a gzip block more than it uses.
-_BATCHES_IN_WINDOW, _BUCKETS = 30, 16
+_BATCHES_IN_WINDOW, _BUCKETS, _SORTED_AT_LEAST = 30, 16, 256
 
 
 def is_small(split: Split) -> bool:
@@ -136,7 +136,8 @@ class InterleavedOrder(Order):
 class DealtOrder(Order):
     """A window is a number of whole batches, and each row of them gets its own stretch of runs.
 
-    Any number of ranks can therefore share the rows without sharing gzip blocks.
+    Any number of ranks can therefore share the rows without sharing gzip blocks. Sorting a short
+    stretch by length would leave much padding, so with `buckets` several rows may share one.
     """
 
     def __init__(
@@ -145,6 +146,9 @@ class DealtOrder(Order):
         super().__init__(split, seed, batch_size, buckets)
         self._run, self.lanes = _DEALT_RUN, batch_size
         self._window_size = -(-_DEALT_WINDOW // batch_size) * batch_size
+        if buckets:
+            most = max(1, min(self._window_size, self._examples) // _SORTED_AT_LEAST)
+            self.lanes = max(n for n in range(1, most + 1) if batch_size % n == 0)
 
     def _bounds(self, positions: Ints) -> tuple[Ints, Ints]:
         """An epoch's first window also has the rest of a batch that the epoch before it began."""
@@ -156,7 +160,7 @@ class DealtOrder(Order):
 
     def _mixed(self, numbers: Ints, start: int) -> Ints:
         places, mixed = self._permutation(len(numbers), "rows", start), np.empty_like(numbers)
-        mixed[places[np.argsort((start + places) % self._batch_size, kind="stable")]] = numbers
+        mixed[places[np.argsort((start + places) % self.lanes, kind="stable")]] = numbers
         return mixed
 
 

@@ -21,8 +21,8 @@ _CHUNK = 64
 class TorchDataset(torch.utils.data.IterableDataset):
     """Yields a rank's batches or, without `batched`, single examples.
 
-    The workers of a `DataLoader` take the batches in turn, so they arrive in their order. A gzipped
-    split is left to the first worker, because each would have to read and unpack all its blocks.
+    The workers of a `DataLoader` take the batches in turn, so they arrive in their order. A split
+    with seek tables is left to the first worker, because each would have to unpack all its blocks.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class TorchDataset(torch.utils.data.IterableDataset):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         worker = torch.utils.data.get_worker_info()
         offset = worker.id if worker else 0
-        stride = worker.num_workers if worker and not self._split.gzipped else 1
+        stride = worker.num_workers if worker and not self._split.has_seek_tables else 1
         if offset >= stride:
             return
         reader = BatchReader(self._dataset, self._split, self._options, readers=stride)

@@ -6,6 +6,7 @@ and pushes out the working files that it does read.
 
 import concurrent.futures
 import contextlib
+import errno
 import fcntl
 import io
 import mmap
@@ -68,8 +69,14 @@ class _DirectWriter:
 
     def _empty(self, buffer: mmap.mmap) -> None:
         rest = memoryview(buffer)[: buffer.tell()]
-        while rest := rest[os.write(self._stream.fileno(), rest) :]:
-            self._set_direct(False)  # A short write may have ended inside a block.
+        try:
+            rest = rest[os.write(self._stream.fileno(), rest) :]
+        except OSError as error:  # A file system may accept the flag, and then refuse the write.
+            if error.errno != errno.EINVAL:
+                raise
+        while rest:  # A short write may have ended inside a block.
+            self._set_direct(False)
+            rest = rest[os.write(self._stream.fileno(), rest) :]
         buffer.seek(0)
 
     def _set_direct(self, is_on: bool) -> None:

@@ -208,7 +208,8 @@ class FastTokenizer(Tokenizer):
     @functools.cached_property
     def _reads_spaces(self) -> bool:
         with contextlib.suppress(Exception):  # A model without an unknown token may refuse these.
-            return self.encode("a").ids + self.encode("a").ids != self.encode("a a").ids
+            apart, spaced = (self.encode_batch(Texts.of(one)).ids for one in (["a", "a"], ["a a"]))
+            return not np.array_equal(apart, spaced)
         return False
 
     def _hidden_id(self, name: str) -> int:

@@ -180,7 +180,7 @@ def test_and_so_it_does_from_gzipped_shards_for_any_batch_and_number_of_ranks(
         (256, 7, False),
         (250, 10, True),
         (99, 99, False),
-        (4096, 64, True),
+        (1024, 64, True),
     ]:
         read.clear()
         options = {"batch_size": size, "world_size": ranks, "length_buckets": by_length}

@@ -11,6 +11,7 @@ import pytest
 
 from shardmill import files
 from shardmill.dataset.folder import DatasetFolder
+from shardmill.errors import MachineError
 from shardmill.pipelines.read import piping, slices
 from shardmill.readers import text_files
 from shardmill.readers.corpora import corpus_files, members, sampling
@@ -24,8 +25,9 @@ def build(run, corpus, tmp_path, monkeypatch):
     """Builds from some bytes. Returns the outcome and the files."""
 
     def build(data, command="prepare_pretraining", output=None, **flags):
-        (home := tmp_path / str(len(data))).mkdir(exist_ok=True)
-        (home / "a.txt").write_bytes(data)
+        if not (home := tmp_path / str(len(data))).exists():
+            home.mkdir()
+            (home / "a.txt").write_bytes(data)
         if command == "prepare_pretraining":
             flags |= {"tokenizer": corpus.vocab, "masking": "dynamic", "max_seq_length": 64}
         said = run(command, input_file=home / "a.txt", output_dir=output or home / "out", **flags)
@@ -36,7 +38,7 @@ def build(run, corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", PIECE // 2)
     monkeypatch.setattr(sampling, "_MIN_UNPACKED", PIECE // 2)
     monkeypatch.setattr(slices, "slice_bytes_for", lambda _: PIECE // 2)
-    monkeypatch.setattr(slices, "joined_bytes_for", lambda _: PIECE)
+    monkeypatch.setattr(slices, "_JOINED_IN_A_STORE", 2)
     for name in ("_PEEKED_BYTES", "_MIN_PIECE_BYTES"):
         monkeypatch.setattr(piping, name, PIECE)
     return build
@@ -95,6 +97,22 @@ def test_a_wrong_prediction_changes_nothing(build, followed):
     text = (start + "\n\n".join(rest)).encode()
     _, found = build(lzma.compress(text, preset=0))
     assert followed["read"] > 5 and not followed["used"] and found == build(text)[1]
+
+
+@pytest.mark.parametrize("bucket", ["s3"], indirect=True)
+def test_a_piped_build_resumes_as_one_that_is_not(
+    bucket, build, text, followed, tmp_path, monkeypatch
+):
+    def failing(attempt, *given):
+        if attempt.unit == 3:
+            raise MachineError("Stopped.")
+        take_over(attempt, *given)
+
+    take_over, data = piping.Attempt.take_over, lzma.compress(text)
+    monkeypatch.setattr(piping.Attempt, "take_over", failing)
+    assert "Stopped" in build(data, output=bucket[0])[0].error
+    said, found = build(data, output=bucket[0], cache_dir=tmp_path / "cache")
+    assert "tokenizing 3 of" in said.err and found == build(text)[1]
 
 
 def test_damage_is_reported_as_ever(build, text, followed):

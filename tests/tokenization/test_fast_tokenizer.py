@@ -10,6 +10,7 @@ import tokenizers
 
 import shardmill
 from shardmill.tokenization.batches import Texts
+from shardmill.tokenization.tokenizer_json import build_outline
 from shardmill.tokenization.words import find_word_starts
 from tests.support import lists_of, slow
 from tests.tokenizers_of_today import KINDS, library_of, saved
@@ -68,6 +69,13 @@ def test_each_kind_of_pipeline_gives_the_librarys_ids_and_the_log_says_how(kind,
     check(ours, library_of(kind), random_texts(2000))
     assert ours.method.endswith(KINDS[kind][0])
     assert ours.method in caplog.text
+
+
+def test_an_outline_has_the_added_tokens_of_the_whole():
+    library = tokenizers.Tokenizer(tokenizers.models.Unigram([(c, -1.0) for c in "ab?cd"], 2))
+    library.add_tokens(["xy", "d", "z"])
+    _, added = build_outline(json.loads(library.to_str()))
+    assert added == {library.token_to_id(one): one for one in ("xy", "d", "z")}
 
 
 @slow

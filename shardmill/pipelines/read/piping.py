@@ -47,7 +47,6 @@ class _Unpacking(NamedTuple):
     origin: CorpusFile
     has_shares: bool
     piece_bytes: int
-    predicted_size: int
 
 
 class _Reading(NamedTuple):
@@ -64,6 +63,7 @@ def list_units(build: Build[Any]) -> list[Any]:
     origin = detect_format(file, build.config)
     if not needs_copy(origin) or origin.format == corpus_files.PARQUET:
         return shares
+    files.remove([build.folder.path(_PROGRESS)])  # An interrupted job's pieces are not checked.
     with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
         start, stored = peek(file, build.config, _PEEKED_BYTES, scratch)
     size = start.length * file.size // stored
@@ -72,7 +72,7 @@ def list_units(build: Build[Any]) -> list[Any]:
     piece_bytes = math.ceil(blocks) * text_files.BLOCK_BYTES
     numbers = sorted(range(len(predicted) - 1), key=_turn_of)
     readings = (_Reading(number, predicted[number], piece_bytes) for number in numbers)
-    return [_Unpacking(origin, bool(shares), piece_bytes, size), *shares[1:], *readings]
+    return [_Unpacking(origin, bool(shares), piece_bytes), *shares[1:], *readings]
 
 
 def _turn_of(number: int) -> tuple[int, int]:
@@ -106,7 +106,7 @@ def run(build: Build[Any], read: Read, attempt: Attempt, unit: Any) -> dict[str,
 
 def _unpack(build: Build[Any], attempt: Attempt, unit: _Unpacking) -> dict[str, Any]:
     file, pieces = unit.origin.file, list[Piece]()
-    share = members.Share(file, 0) if unit.has_shares else None
+    share, due = members.Share(file, 0) if unit.has_shares else None, time.monotonic()
 
     def report(is_over: bool) -> None:
         full = [piece.table for piece in pieces if piece.length == unit.piece_bytes]
@@ -120,13 +120,15 @@ def _unpack(build: Build[Any], attempt: Attempt, unit: _Unpacking) -> dict[str, 
             stored = stack.enter_context(files.open_input(file, file.size))
             blocks = blocks_to_copy(unit.origin, stored, build.config)
         for first in blocks:
-            report(False)
+            if time.monotonic() >= due:  # Cloud Storage lets an object change once a second.
+                report(False)
+                due = time.monotonic() + files.is_remote(build.folder.root)
             rest = itertools.islice(blocks, unit.piece_bytes // text_files.BLOCK_BYTES - 1)
             with attempt.publishing(name := _piece_name(len(pieces))) as output:
                 written = write_copy(itertools.chain([first], rest), output.write, 0)
             pieces.append(Piece(name, *written))
     attempt.amount = stop = share.stop if share else file.size
-    return {"file": 0, "start": 0, "stop": stop, "pieces": pieces, "size": unit.predicted_size}
+    return {"file": 0, "start": 0, "stop": stop, "pieces": pieces}
 
 
 def _piece_name(number: int) -> str:
@@ -180,13 +182,8 @@ def list_slices(
     build: Build[Any], origins: Sequence[CorpusFile], unpacked: Receipts
 ) -> list[CorpusSlice]:
     """Returns the true slices, and marks those that have been read."""
-    readers, joined_bytes = {}, None
-    for receipt in unpacked:
-        if "size" in receipt.result:  # Joining changes no byte, so it follows the prediction.
-            joined_bytes = slices.joined_bytes_for(receipt.result["size"])
-        if "slice" in receipt.result:
-            readers[receipt.result["slice"]] = receipt.unit
-    found = slices.list_slices(build, origins, joined_bytes)
+    readers = {one.result["slice"]: one.unit for one in unpacked if "slice" in one.result}
+    found = slices.list_slices(build, origins)
     for number, one in enumerate(found if readers else ()):
         found[number] = dataclasses.replace(one, read_by=readers.get(_described(number, one)))
     return found

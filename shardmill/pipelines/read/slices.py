@@ -12,7 +12,7 @@ from shardmill.readers.corpora.detecting import reconcile_formats
 
 MAX_FILES = 256
 """The most files that one unit of work gets."""
-_MAX_SLICE_BYTES, _SLICES_IN_A_STORE = 1 << 27, 16
+_MAX_SLICE_BYTES, _JOINED_IN_A_STORE = 1 << 27, 6
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -36,9 +36,7 @@ class CorpusSlice:
         return sum(extent.size for extent in self.extents)
 
 
-def list_slices(
-    build: Build[Any], origins: Sequence[CorpusFile], joined_bytes: int | None = None
-) -> list[CorpusSlice]:
+def list_slices(build: Build[Any], origins: Sequence[CorpusFile]) -> list[CorpusSlice]:
     """Returns them in the order of sources, files and text. In a store, neighbours are joined."""
     size = sum(origin.size for origin in origins)
     most = slice_bytes_for(size)
@@ -53,7 +51,7 @@ def list_slices(
     slices = slices_of(extents, most, block_size_for(size))
     if not files.is_remote(build.folder.root):
         return slices
-    return list(_joined(slices, joined_bytes or joined_bytes_for(size)))
+    return list(_joined(slices, joined_bytes_for(size)))
 
 
 def slice_bytes_for(size: int) -> int:
@@ -79,7 +77,7 @@ def block_size_for(size: int) -> int:
 
 def joined_bytes_for(size: int) -> int:
     """Returns how much of a corpus a worker takes at once, if each unit costs several requests."""
-    return min(size // _SLICES_IN_A_STORE, _MAX_SLICE_BYTES)
+    return min(_JOINED_IN_A_STORE * slice_bytes_for(size), _MAX_SLICE_BYTES)
 
 
 def _joined(slices: Iterable[CorpusSlice], max_bytes: int) -> Iterator[CorpusSlice]:
