@@ -25,18 +25,17 @@ def linked_files(bench: Bench, count: int) -> str:
 
 
 def two_workers(bench: Bench) -> Rows:
-    peaks = []
+    peaks, text = [], linked_files(bench, 5 * GB)
 
-    def seconds(workers: int) -> float:
-        cost = bench.pretrain(
-            linked_files(bench, 5 * GB), bench.albert, "--masking=dynamic", workers=workers
-        )
+    def seconds(own: Bench, workers: int) -> float:
+        cost = own.pretrain(text, bench.albert, "--masking=dynamic", workers=workers)
         peaks.extend([cost.peak_mb] * (workers > 1))
         return cost.wall_seconds
 
-    two, one = bench.in_turns(*(functools.partial(seconds, workers) for workers in (2, 1)))
-    work = f"Two workers, on {GB} GB ({one:.0f} s for one)"
-    yield row(work, 1000 * GB / two, "one worker", 1000 * GB / one, "MB/s")
+    for work, own in (f"Two workers, on {GB} GB", bench), ("The same, to a disk", bench.on_disk()):
+        two, one = bench.in_turns(*(functools.partial(seconds, own, count) for count in (2, 1)))
+        work += f" ({one:.0f} s for one)"
+        yield row(work, 1000 * GB / two, "one worker", 1000 * GB / one, "MB/s")
     yield "Peak memory of a worker there", f"{max(peaks):.0f} MB", "", "", ""
 
 

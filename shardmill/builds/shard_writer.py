@@ -8,6 +8,7 @@ and their order are the same.
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -33,7 +34,8 @@ from shardmill.dataset.records import encode_records
 from shardmill.features.schema import Examples, Schema
 from shardmill.jit import Bytes, Ints
 
-_BATCH_TOKENS = 1 << 18  # Small enough that a batch's arrays stay in the CPU cache.
+# A batch's arrays should stay in the CPU cache. A table's example has a dozen long features.
+_BATCH_TOKENS, _BATCH_VALUES = 1 << 18, 3 << 19
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -144,7 +146,8 @@ def write_part(
 ) -> dict[str, Any]:
     """Writes a part's pieces, and returns their entries and the part's counts."""
     tally = Tally()
-    step = max(1, _BATCH_TOKENS // max(np.prod(feature.shape, dtype=int) for feature in schema))
+    sizes = [math.prod(feature.shape) for feature in schema]
+    step = max(1, min(_BATCH_TOKENS // max(sizes), _BATCH_VALUES // sum(sizes)))
     pieces = []
     for shard, file, numbers in part.pieces(len(examples)):
         with writing_shard(attempt, file, compression) as writer:

@@ -16,8 +16,8 @@ from typing import Any, BinaryIO, cast
 
 from shardmill.memory import own_pages
 
-_CACHED_BYTES = 1 << 20  # A smaller file would not repay the buffers and the thread.
-_BUFFER_BYTES = 4 << 20  # Direct writes must be whole blocks of the disk, from aligned memory.
+_CACHED_BYTES = 4 << 20  # A smaller file would not repay the buffers and the thread.
+_BUFFER_BYTES = 2 << 20  # Direct writes must be whole blocks of the disk, from aligned memory.
 
 
 @contextlib.contextmanager

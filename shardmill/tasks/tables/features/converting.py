@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from shardmill.errors import BadInput, conjugate, counted
 from shardmill.features.documents import WORD_START
+from shardmill.jit import Ints
 from shardmill.tasks.tables.config import TABFACT
 from shardmill.tasks.tables.features import layout
 from shardmill.tasks.tables.features.answers import AMBIGUOUS, NOT_FOUND, answer_of
@@ -223,7 +224,6 @@ def _arrays_of(kept: Sequence[ConvertedQuestion], cells: Cells, texts: Tokens) -
     answers = [one.answer if one.answer and one.answer.valid else Answer() for one in kept]
     placements = np.array([one.placement for one in kept], np.int64).reshape(-1, 6)
     values = values_in([one.question.text for one in kept])
-    tables = placements[:, layout.TABLE]
     numbers = (math.nan if one.number is None else as_float32(one.number) for one in answers)
     arrays = {
         "placements": placements,
@@ -241,14 +241,17 @@ def _arrays_of(kept: Sequence[ConvertedQuestion], cells: Cells, texts: Tokens) -
         ),
     }
     chosen = {"label_ids": [a.cells for a in answers], "prev_label_ids": [o.previous for o in kept]}
-    firsts = cells.firsts[tables].tolist()
     for name, lists in chosen.items():
-        shown_cells = [
-            [first + (row + 1) * width + column for row, column in own if row < rows]
-            for own, first, (*_, rows, width, _) in zip(
-                lists, firsts, placements.tolist(), strict=True
-            )
-        ]
-        arrays[name] = np.fromiter(itertools.chain.from_iterable(shown_cells), np.int64)
-        arrays[f"{name}_bounds"] = offsets_from_lengths(list(map(len, shown_cells)))
+        arrays[name], arrays[f"{name}_bounds"] = _shown_cells(lists, placements, cells)
     return arrays
+
+
+def _shown_cells(
+    chosen: Sequence[Sequence[Cell]], placements: Ints, cells: Cells
+) -> tuple[Ints, Ints]:
+    """Returns the numbers of the `chosen` cells that each example shows, and their bounds."""
+    sizes, flatten = list(map(len, chosen)), itertools.chain.from_iterable
+    rows, columns = np.fromiter(flatten(flatten(chosen)), np.int64).reshape(-1, 2).T
+    tables, *_, heights, widths, _ = np.repeat(placements, sizes, axis=0).T
+    numbers, is_shown = cells.firsts[tables] + (rows + 1) * widths + columns, rows < heights
+    return numbers[is_shown], offsets_from_lengths(is_shown)[offsets_from_lengths(sizes)]

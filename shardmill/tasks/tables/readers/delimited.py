@@ -3,6 +3,7 @@
 import ast
 import bisect
 import dataclasses
+import functools
 import re
 import warnings
 from collections.abc import Iterator
@@ -45,6 +46,7 @@ WTQ_COLUMNS = ColumnRequest(
 _CELL = re.compile(r"[(\[]\s*(-?\d{1,9})\s*,\s*(-?\d{1,9})\s*[)\]]")
 _AROUND_CELLS = re.compile(r"""[\s\[\](),;'"u]*""")
 _PLAIN_TEXTS = re.compile(r"\['[^'\\\r\n\0]*+'(?:, '[^'\\\r\n\0]*+')*+\]")
+_MAX_CACHED_CHARS = 1000
 _WHOLE = re.compile(r"\d{1,9}(\.0*)?")
 _ESCAPES = {"\\n": "\n", "\\p": "|", "\\\\": "\\"}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
@@ -82,6 +84,14 @@ class SqaFile(GroupedFile):
                     continue
                 yield (before := _row(found | {"repairs": repaired.get(number, [])}, line, before))
 
+    def table_names(self) -> Iterator[str]:
+        """The driver waits for these, so it reads only their column."""
+        place = self.source.places["table"]
+        for chunk in self.source.chunks():
+            fields = self.source.fields_in(repair_utf8(chunk.data, chunk.line)[0])
+            names = fields.cells.select(fields.firsts[:-1][fields.widths > place] + place)
+            yield from map(str.strip, names.strings())
+
     def question(self, id: str, row: QuestionRow) -> Question:
         cells, texts, aggregation, number, label, *other_names = [
             "" if cell and name != "answer_text" and is_empty(cell) else cell
@@ -99,7 +109,7 @@ class SqaFile(GroupedFile):
         if label and not _WHOLE.fullmatch(label):
             raise _invalid("class_index", label, "0 or 1")
         answer = Answer(
-            _cells_in(cells),
+            _cached_cells_in(cells) if len(cells) <= _MAX_CACHED_CHARS else _cells_in(cells),
             _texts_in(texts),
             value,
             AGGREGATIONS.index(aggregation.upper() or "NONE"),
@@ -151,10 +161,13 @@ def _row(fields: dict[str, Any], line: int, before: QuestionRow | None) -> Quest
     return QuestionRow(table, conversation, position, line, fields)
 
 
-def _cells_in(text: str) -> list[Cell]:
+def _cells_in(text: str) -> tuple[Cell, ...]:
     if not _AROUND_CELLS.fullmatch(_CELL.sub("", text)):
         raise _invalid("answer_coordinates", text, "a list such as ['(0, 1)', '(2, 1)']")
-    return [(int(row), int(column)) for row, column in _CELL.findall(text)]
+    return tuple((int(row), int(column)) for row, column in _CELL.findall(text))
+
+
+_cached_cells_in = functools.lru_cache(1024)(_cells_in)  # Many answers are a whole column.
 
 
 def _texts_in(text: str) -> list[str]:

@@ -71,9 +71,13 @@ class GroupedFile(ChunkedFile[list[Conversation]]):
         """Yields the name and the source of the tables that have no files of their own."""
         return ()
 
+    def table_names(self) -> Iterable[str]:
+        """Yields at least the names that the `rows` have."""
+        return (row.table for row in self.rows())
+
     def other_files(self) -> Iterator[str]:
         """Yields the paths of the files that the questions need, as far as those exist."""
-        for name in dict.fromkeys(row.table for row in self.rows()):
+        for name in dict.fromkeys(self.table_names()):
             path, size = self._file_of(name)
             if size is not None:
                 yield path
