@@ -61,7 +61,7 @@ class Bench:
         shutil.rmtree(corpus)
 
     def planning(self) -> None:
-        print("\n| files | TB | slices | parts | kB of plan | serial s | s in units | peak MB |")
+        print("\n| files | TB | slices | parts | kB of plan | CPU-s alone | in units | peak MB |")
         print("|--:" * 8 + "|")
         for count in (10_000, 100_000):
             with tempfile.TemporaryDirectory(dir=self.disk) as folder:

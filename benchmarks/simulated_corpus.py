@@ -61,12 +61,12 @@ def main() -> None:
         if number % _MOST_LINKS == 0:
             original = write_corpus(Path(text), Path(folder, str(number)), FILE_BYTES)
         (corpus / f"{number:06d}.txt").hardlink_to(original)
-    run_unit, in_units, started = units._run_unit, [0.0], time.monotonic()
+    run_unit, in_units, started = units._run_unit, [0.0], time.process_time()
 
     def timed(*arguments: Any) -> Any:
-        in_units[0] -= time.monotonic()
+        in_units[0] -= time.process_time()
         result = run_unit(*arguments)
-        in_units[0] += time.monotonic()
+        in_units[0] += time.process_time()
         return result
 
     units._run_unit = timed
@@ -88,7 +88,7 @@ def main() -> None:
     def report(parts: int, plan: Any) -> None:
         slices, size = build.ledger.announced_units(TOKENIZE), len(pickle.dumps(plan)) // 1000
         terabytes = int(count) * FILE_BYTES // 10**12
-        seconds = round(time.monotonic() - started - in_units[0]), round(in_units[0])
+        seconds = round(time.process_time() - started - in_units[0]), round(in_units[0])
         print(json.dumps([terabytes, slices, parts, size, *seconds]))
 
     @beam.ptransform_fn

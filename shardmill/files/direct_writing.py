@@ -1,6 +1,6 @@
 """Writes a large local file past the system's page cache.
 
-A build never reads its shards. Filling the cache with them takes as much CPU time as encoding them,
+A build never reads its shards. Filling the cache with them can take a fifth of a static build's time,
 and pushes out the working files that it does read.
 """
 
