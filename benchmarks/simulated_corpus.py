@@ -17,7 +17,6 @@ from typing import Any
 import apache_beam as beam
 
 import shardmill
-from benchmarks.texts import write_corpus
 from shardmill.beam_runner import choose_runner
 from shardmill.builds.ledger import Attempt
 from shardmill.builds.tally import InputIssue, Tally
@@ -59,7 +58,10 @@ def main() -> None:
     (corpus := Path(folder, "corpus")).mkdir()
     for number in range(int(count)):
         if number % _MOST_LINKS == 0:
-            original = write_corpus(Path(text), Path(folder, str(number)), FILE_BYTES)
+            with (original := Path(folder, str(number))).open("wb") as file:
+                while file.tell() < FILE_BYTES:
+                    file.write(Path(text).read_bytes())
+                file.truncate(FILE_BYTES)
         (corpus / f"{number:06d}.txt").hardlink_to(original)
     run_unit, in_units, started = units._run_unit, [0.0], time.process_time()
 

@@ -6,6 +6,8 @@ import gzip
 import json
 import lzma
 import random
+import time
+from unittest import mock
 
 import pytest
 
@@ -113,6 +115,16 @@ def test_a_piped_build_resumes_as_one_that_is_not(
     assert "Stopped" in build(data, output=bucket[0])[0].error
     said, found = build(data, output=bucket[0], cache_dir=tmp_path / "cache")
     assert "tokenizing 3 of" in said.err and found == build(text)[1]
+
+
+def test_after_the_unpacking_a_resumed_build_waits_for_nothing(build, text, monkeypatch):
+    data, pause = gzip.compress(text), mock.Mock(side_effect=MachineError("It waited."))
+    with monkeypatch.context() as patch:
+        patch.setattr(piping, "_read_behind", mock.Mock(side_effect=MachineError("Stopped.")))
+        assert "Stopped" in build(data)[0].error
+    monkeypatch.setattr(piping, "time", mock.Mock(wraps=time, sleep=pause))
+    said, found = build(data)
+    assert "unpacking" in said.err and not pause.called and found == build(text)[1]
 
 
 def test_damage_is_reported_as_ever(build, text, followed):

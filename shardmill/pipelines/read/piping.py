@@ -63,7 +63,8 @@ def list_units(build: Build[Any]) -> list[Any]:
     origin = detect_format(file, build.config)
     if not needs_copy(origin) or origin.format == corpus_files.PARQUET:
         return shares
-    files.remove([build.folder.path(_PROGRESS)])  # An interrupted job's pieces are not checked.
+    # The pieces that an interrupted job has listed may be damaged.
+    _report(build.ledger, [], is_over=bool(build.ledger.complete_receipt(copies.UNPACK, 0)))
     with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
         start, stored = peek(file, build.config, _PEEKED_BYTES, scratch)
     size = start.length * file.size // stored
@@ -110,7 +111,7 @@ def _unpack(build: Build[Any], attempt: Attempt, unit: _Unpacking) -> dict[str, 
 
     def report(is_over: bool) -> None:
         full = [piece.table for piece in pieces if piece.length == unit.piece_bytes]
-        build.ledger.publish(_PROGRESS, files.json_bytes({"tables": full, "is_over": is_over}))
+        _report(build.ledger, full, is_over)
 
     with contextlib.ExitStack() as stack:
         stack.callback(report, True)
@@ -165,6 +166,10 @@ def _wait_for(ledger: Ledger, count: int, seconds_a_piece: float) -> list[int]:
             break
         time.sleep(min(_LONGEST_PAUSE, missing * seconds_a_piece))
     return []
+
+
+def _report(ledger: Ledger, tables: list[int], is_over: bool) -> None:
+    ledger.publish(_PROGRESS, files.json_bytes({"tables": tables, "is_over": is_over}))
 
 
 def _progress_of(ledger: Ledger) -> dict[str, Any]:
