@@ -21,7 +21,7 @@ MB = 1_000_000
 # A sample belongs to the first step that has a function on its stack.
 STEPS = {
     "disk": ("files/disk.py", "ledger.py:write", "token_store.py:read"),
-    "gzip": ("shard_writer.py:add",),
+    "gzip": ("gzip_writer.py",),
     "encoding records": ("dataset/records.py",),
     "finding words": ("tokenization/words.py",),
     "splitting sentences": ("corpora/sentences.py",),
