@@ -1,7 +1,7 @@
 """Writes a large local file past the system's page cache.
 
-A build never reads its shards. Filling the cache with them can take a fifth of a static build's time,
-and pushes out the working files that it does read.
+A build never reads its shards. Filling the cache with them can take a fifth of a static build's
+time, and pushes out the working files that it does read.
 """
 
 import concurrent.futures
