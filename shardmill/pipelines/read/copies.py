@@ -37,14 +37,15 @@ class Unpacked:
     stop: int = 0
 
 
-def list_shares(build: Build[Any]) -> list[tuple[int, InputFile, int]]:
+def list_shares(
+    config: ReadingConfig, inputs: Sequence[InputFile]
+) -> list[tuple[int, InputFile, int]]:
     """Returns each share's file, with that file's number and the start of the share's range."""
 
     def starts_of(file: InputFile) -> range:
         starts = members.share_starts(file)
-        return range(0) if starts and is_rewritten(detect_format(file, build.config)) else starts
+        return range(0) if starts and is_rewritten(detect_format(file, config)) else starts
 
-    inputs = build.inputs()
     found = files.in_parallel(inputs[0].path, starts_of, inputs)
     return [(n, inputs[n], start) for n, starts in enumerate(found) for start in starts]
 

@@ -57,7 +57,8 @@ class _Reading(NamedTuple):
 
 def list_units(build: Build[Any]) -> list[Any]:
     """Returns the units of unpacking, and those that read behind it if the corpus is piped."""
-    shares, (file, *others) = copies.list_shares(build), build.inputs()
+    file, *others = inputs = build.inputs()
+    shares = copies.list_shares(build.config, inputs)
     if others or build.config.cache_dir or (shares and _has_second_share(file)):
         return shares
     origin = detect_format(file, build.config)
