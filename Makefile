@@ -1,6 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
-INSTALLER ?= $(BIN)/python -m pip install --no-warn-conflicts
+# Without PEP 517, an old pip builds seqeval in a folder from which constraints.txt is not found.
+INSTALLER ?= $(BIN)/python -m pip install --no-warn-conflicts --use-pep517
 # The build compiles with a Numba of its own, which must be the version that then runs.
 PINS := $(addsuffix =constraints.txt,PIP_CONSTRAINT PIP_BUILD_CONSTRAINT UV_BUILD_CONSTRAINT)
 INSTALL := $(PINS) $(INSTALLER) --quiet --constraint constraints.txt
