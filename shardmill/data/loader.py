@@ -1,11 +1,13 @@
 """The loader: a split as batches of NumPy arrays that are ready for a model."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import operator
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +53,14 @@ class LoaderOptions:
         return None if self.stop is None else -(-self.stop // self.batch_size)
 
 
+class _Part(NamedTuple):
+    """What a rank has of a step's batch, or of as much of it as was fetched together."""
+
+    step: int
+    examples: ArrayBatch
+    positions: Ints
+
+
 class BatchReader:
     """Makes one rank's share of the batch of any step. What a batch holds follows from its step.
 
@@ -79,24 +89,19 @@ class BatchReader:
         self._order = order_of(
             split, options.seed, size, buckets if options.length_buckets else None
         )
-        lanes = self._order.lanes if regroup and options.seed is not None else 1
+        is_regrouped = regroup and options.seed is not None
         self._rows = -(-size // options.world_size)
-        self._offsets = np.arange(size).reshape(-1, lanes).T.ravel()
+        self._offsets = self._order.lanes.ravel() if is_regrouped else np.arange(size)
 
     def read(self, first: int = 0, stride: int = 1) -> Iterator[tuple[ArrayBatch, Ints]]:
         """Yields every `stride`-th batch from step `first` on, with the positions of its examples.
 
         Rows beyond those positions are padding.
         """
-        pool = concurrent.futures.ThreadPoolExecutor(1, "loader")
-        windows = (pool.submit(self._fetch, steps) for steps in self._windows(first, stride))
-        try:
-            with explaining_os_errors():  # The next window is fetched while this one is used.
-                for window, _ in itertools.pairwise(itertools.chain(windows, [None])):
-                    assert window
-                    yield from self._batches(*window.result())
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        with contextlib.closing(self._parts(first, stride)) as parts, explaining_os_errors():
+            for step, own in itertools.groupby(parts, operator.attrgetter("step")):
+                _, examples, positions = self._joined(step, list(own))
+                yield self._padded(examples) if len(positions) < self._rows else examples, positions
 
     def longest(self, step: int) -> int:
         """Returns the tokens of the longest example in a step's batch, over all ranks."""
@@ -123,34 +128,62 @@ class BatchReader:
             positions = positions[positions < options.stop]
         return positions[options.rank * self._rows :][: self._rows]
 
-    def _windows(self, first: int, stride: int) -> Iterator[range]:
-        """Yields the steps whose batches start in each window of the order."""
-        size, last = self._options.batch_size, self._options.steps or math.inf
-        while first < last:
-            stop = min(last, -(-self._order.window_end(first * size) // size))
-            yield (steps := range(first, int(stop), stride))
-            first = steps[-1] + stride
+    def _parts(self, first: int, stride: int) -> Generator[_Part, None, None]:
+        """The next window is fetched while this one is used."""
+        pool = concurrent.futures.ThreadPoolExecutor(1, "loader")
+        windows = (pool.submit(self._fetch, *window) for window in self._windows(first, stride))
+        try:
+            for window, _ in itertools.pairwise(itertools.chain(windows, [None])):
+                assert window
+                yield from self._parsed(*window.result())
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
-    def _fetch(self, steps: range) -> tuple[Fetched, Ints, list[int]]:
-        """Returns these steps' records, their positions, and the bounds of each step's."""
-        batches = list(map(self._positions, steps))
+    def _windows(self, first: int, stride: int) -> Iterator[tuple[range, int, int]]:
+        """Yields the steps that reach into each window of the order, and the window's bounds.
+
+        A batch that spans two windows is fetched in two parts, since its records lie among those of
+        each. Windows that are shorter than a batch are taken together.
+        """
+        size, stop = self._options.batch_size, self._options.stop
+        start = first * size
+        while stop is None or start < stop:
+            end = self._order.window_end(start + size - 1)
+            yield (steps := range(first, -(-min(end, stop or end) // size), stride)), start, end
+            first = steps[-1] if steps[-1] == end // size else steps[-1] + stride
+            start = max(end, first * size)
+
+    def _fetch(self, steps: range, start: int, end: int) -> tuple[range, Fetched, Ints, list[int]]:
+        """Returns the steps, their records in a window, the positions, and each step's bounds."""
+        batches = [own[(start <= own) & (own < end)] for own in map(self._positions, steps)]
         positions, bounds = np.concatenate(batches), offsets_from_lengths(list(map(len, batches)))
-        return self._fetcher.fetch(self._order.numbers(positions)), positions, bounds.tolist()
+        fetched = self._fetcher.fetch(self._order.numbers(positions))
+        return steps, fetched, positions, bounds.tolist()
 
-    def _batches(
-        self, fetched: Fetched, positions: Ints, bounds: Sequence[int]
-    ) -> Iterator[tuple[ArrayBatch, Ints]]:
+    def _parsed(
+        self, steps: range, fetched: Fetched, positions: Ints, bounds: Sequence[int]
+    ) -> Iterator[_Part]:
         """Parses a few batches at a time."""
         together = max(1, _VALUES_AT_ONCE // (self._length * self._rows))
-        for first in range(0, len(bounds) - 1, together):
+        for first in range(0, len(steps), together):
             edges = bounds[first : first + together + 1]
             span = slice(edges[0], edges[-1])
             columns = self._examples(fetched[span], positions[span])
-            for start, end in itertools.pairwise(edges):
-                own = {
-                    n: rows[start - span.start : end - span.start] for n, rows in columns.items()
-                }
-                yield self._padded(own) if end - start < self._rows else own, positions[start:end]
+            for step, (start, end) in zip(steps[first:], itertools.pairwise(edges), strict=False):
+                rows = slice(start - span.start, end - span.start)
+                examples = {name: column[rows] for name, column in columns.items()}
+                yield _Part(step, examples, positions[start:end])
+
+    def _joined(self, step: int, parts: Sequence[_Part]) -> _Part:
+        if len(parts) == 1:
+            return parts[0]
+        found, positions = np.concatenate([part.positions for part in parts]), self._positions(step)
+        rows = np.argsort(found)[np.argsort(np.argsort(positions))]
+        examples = {
+            name: np.concatenate([part.examples[name] for part in parts])[rows]
+            for name in parts[0].examples
+        }
+        return _Part(step, examples, positions)
 
     def _examples(self, fetched: Fetched, positions: Ints) -> ArrayBatch:
         """Lists of integers are int32. A single integer stays int64, since it may be an id."""

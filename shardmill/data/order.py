@@ -48,8 +48,8 @@ class LengthBuckets:
 class Order(abc.ABC):
     """Maps positions to the numbers of records. With no `seed`, they come as they were written."""
 
-    lanes: int
-    """Positions in a window that are equal modulo this number share a set of runs."""
+    lanes: Ints
+    """Each lane lists the rows of a batch that share a set of runs throughout a window."""
     _run: int
 
     def __init__(
@@ -98,10 +98,12 @@ class Order(abc.ABC):
         size, count = self._batch_size, len(numbers)
         first = min(-start % size, count)
         inside = numbers[first : count - (count - first) % size]
-        lengths = buckets.lengths_of(inside).reshape(-1, self.lanes)
+        batches, rows = inside.reshape(-1, size), self.lanes.T.ravel()
+        lanes = batches[:, rows].reshape(-1, len(self.lanes))
+        lengths = buckets.lengths_of(lanes.ravel()).reshape(lanes.shape)
         ranks = np.argsort(-(-lengths // buckets.width), axis=0, kind="stable")
-        batches = np.take_along_axis(inside.reshape(ranks.shape), ranks, 0).reshape(-1, size)
-        inside[:] = batches[self._permutation(len(batches), "batches", start)].ravel()
+        batches[:, rows] = np.take_along_axis(lanes, ranks, 0).reshape(-1, size)
+        batches[:] = batches[self._permutation(len(batches), "batches", start)]
 
     def _permutation(self, size: int, purpose: str, number: int) -> Ints:
         return permutation(size, key_for(self._seed or 0, purpose), number)
@@ -121,7 +123,8 @@ class InterleavedOrder(Order):
         else:
             self._run, runs = _RUN, _RUNS_IN_WINDOW
         self._window_size = self._run * runs
-        self.lanes = math.gcd(batch_size, runs) if self._run > 1 else 1
+        lanes = math.gcd(batch_size, runs) if self._run > 1 else 1
+        self.lanes = np.arange(batch_size).reshape(-1, lanes).T
 
     def _bounds(self, positions: Ints) -> tuple[Ints, Ints]:
         offsets = positions % self._examples
@@ -137,18 +140,19 @@ class DealtOrder(Order):
     """A window is a number of whole batches, and each row of them gets its own stretch of runs.
 
     Any number of ranks can therefore share the rows without sharing gzip blocks. Sorting a short
-    stretch by length would leave much padding, so with `buckets` several rows may share one.
+    stretch by length would leave much padding, so with `buckets` neighbouring rows may share one.
     """
 
     def __init__(
         self, split: Split, seed: int | None, batch_size: int, buckets: LengthBuckets | None
     ) -> None:
         super().__init__(split, seed, batch_size, buckets)
-        self._run, self.lanes = _DEALT_RUN, batch_size
+        self._run, lanes = _DEALT_RUN, batch_size
         self._window_size = -(-_DEALT_WINDOW // batch_size) * batch_size
         if buckets:
             most = max(1, min(self._window_size, self._examples) // _SORTED_AT_LEAST)
-            self.lanes = max(n for n in range(1, most + 1) if batch_size % n == 0)
+            lanes = max(n for n in range(1, most + 1) if batch_size % n == 0)
+        self.lanes = np.arange(batch_size).reshape(lanes, -1)
 
     def _bounds(self, positions: Ints) -> tuple[Ints, Ints]:
         """An epoch's first window also has the rest of a batch that the epoch before it began."""
@@ -160,7 +164,8 @@ class DealtOrder(Order):
 
     def _mixed(self, numbers: Ints, start: int) -> Ints:
         places, mixed = self._permutation(len(numbers), "rows", start), np.empty_like(numbers)
-        mixed[places[np.argsort((start + places) % self.lanes, kind="stable")]] = numbers
+        lanes = (start + places) % self._batch_size // self.lanes.shape[1]
+        mixed[places[np.argsort(lanes, kind="stable")]] = numbers
         return mixed
 
 

@@ -180,7 +180,9 @@ def test_and_so_it_does_from_gzipped_shards_for_any_batch_and_number_of_ranks(
         (256, 7, False),
         (250, 10, True),
         (99, 99, False),
-        (1024, 64, True),
+        (4096, 64, True),
+        (4096, 64, False),
+        (4096, 512, False),
     ]:
         read.clear()
         options = {"batch_size": size, "world_size": ranks, "length_buckets": by_length}
