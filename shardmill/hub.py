@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from shardmill.errors import ShardmillError
+from shardmill.process import may_tune
 
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
 # What each of the library's errors means. The first that an error is an instance of counts.
@@ -29,8 +30,10 @@ def download(name: str, patterns: Sequence[str], what: str) -> str:
     The folder is named by the commit. `what` is for errors.
     """
     import huggingface_hub  # This is slow to import, and most jobs do not need it.
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    from huggingface_hub.utils.tqdm import disable_progress_bars, tqdm
 
+    if may_tune():
+        tqdm.monitor_interval = 0  # Its thread would stay, and keep a build from forking.
     repository, _, revision = name.partition("@")
     try:
         with disable_progress_bars():

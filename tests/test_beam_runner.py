@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from shardmill.builds.ledger import Ledger, Stage
 from shardmill.dataset.folder import WORK, DatasetFolder
 from shardmill.pipelines.units import RunUnits
 from tests import worker_tasks
-from tests.support import contents_of, run_program, slow
+from tests.support import ROOT, contents_of, run_program, slow
 
 STAGE = Stage("test", "Testing", "examples")
 
@@ -175,3 +176,64 @@ def test_only_the_program_leaves_out_beams_optional_modules(is_program, corpus, 
     command = [sys.executable, "-c", code, "prepare_pretraining", *flags]
     assert subprocess.check_output(command, text=True).split()[-1] == str(not is_program)
     assert (tmp_path / "out" / "meta_data.json").exists()
+
+
+FORKING = """
+import functools, json, os, sys, threading
+from shardmill import RunOptions, process
+process.limit_to_core_beam()
+from shardmill.beam_runner import choose_runner
+import apache_beam as beam
+from shardmill.builds.ledger import Ledger, Stage
+from shardmill.dataset.folder import DatasetFolder
+from shardmill.pipelines.units import RunUnits
+from tests import worker_tasks
+
+folder, case, *units = sys.argv[1:]
+(ledger := Ledger(DatasetFolder(folder), "fingerprint")).open()
+if case == "thread":
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+steps = beam.Create([units]) | RunUnits(ledger, stage := Stage("", "", ""), worker_tasks.misbehave)
+if case == "combine":
+    steps = steps | beam.combiners.Count.Globally()
+with choose_runner(RunOptions(num_workers=2)).started(lambda: None) as runner:
+    runner.run(steps)
+print(json.dumps([ledger.receipt(stage, number).result for number in range(len(units))]))
+"""
+
+
+def run_forking(folder, case, *units):
+    """Runs units as a command does, in a process that has no other thread."""
+    command = [sys.executable, "-c", FORKING, folder, case, *units]
+    variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=variables)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Workers are forked only on Linux.")
+def test_a_forked_worker_takes_the_next_unit_while_another_is_busy(tmp_path):
+    done = run_forking(tmp_path, "", "wait for the last", *["fine"] * 5, "last")
+    slow_one, *others = json.loads(done.stdout)
+    assert all(one["is_forked"] for one in (slow_one, *others))
+    assert len({one["pid"] for one in others} | {slow_one["pid"]}) == 2
+    assert slow_one not in others
+
+
+@slow
+@pytest.mark.parametrize("case", ["thread", "combine"])
+def test_workers_start_afresh_beside_a_thread_or_for_other_transforms(tmp_path, case):
+    results = json.loads(run_forking(tmp_path, case, "fine", "fine").stdout)
+    assert len({one["pid"] for one in results}) == 2
+    assert not any(one["is_forked"] for one in results)
+
+
+@pytest.mark.parametrize(
+    ("unit", "said"),
+    [
+        ("refuse", r"ShardmillError: naïve.txt, line 3: a mistake. Mend it.\n$"),
+        ("crash", r"(?s)misbehave.*ZeroDivisionError: a bug"),
+        ("die", "MachineError: A worker process died"),
+    ],
+)
+def test_a_forked_workers_failure_is_reported_and_stops_the_others(tmp_path, unit, said):
+    assert re.search(said, run_forking(tmp_path, "", "linger", unit).stderr)
+    assert all(gone(int(path.stem)) for path in tmp_path.glob("*.pid"))

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 import shardmill
-from shardmill.pipelines.plan import estimate
+from shardmill.pipelines.plan import disk_space
 from shardmill.pipelines.read import costs
 from shardmill.readers import text_files
 from tests import corpora
@@ -98,8 +98,8 @@ def test_rows_are_estimated_only_if_the_disk_might_be_too_small(
 ):
     (path := tmp_path / "rows.csv").write_text("text,label\n" + f"{'a ' * 100},x\nb,y\n" * 500)
     flags = {"train_file": path, "tokenizer": letters, "output_dir": tmp_path / "out"}
-    usage, spy = collections.namedtuple("Usage", "free"), mock.Mock(wraps=estimate.estimate)
-    monkeypatch.setattr(estimate, "estimate", spy)
+    usage, spy = collections.namedtuple("Usage", "free"), mock.Mock(wraps=disk_space.estimate)
+    monkeypatch.setattr(disk_space, "estimate", spy)
     for free, estimates, warned in ((5 * 10**6, 0, False), (2 * 10**6, 1, False), (10**5, 2, True)):
         monkeypatch.setattr("shutil.disk_usage", lambda _, free=free: usage(free))
         said = run("prepare_classification", "--overwrite", **flags).err

@@ -1,5 +1,6 @@
 """Work for the runner's tests. Workers import it, as they would a user's module."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -23,7 +24,12 @@ def misbehave(attempt, unit):
         os.kill(os.getpid(), signal.SIGKILL)
     if unit == "linger":
         time.sleep(3600)
-    return {}
+    last = Path(attempt.folder.root, "last")
+    if unit == "last":
+        last.touch()
+    for _ in range(6000 if unit == "wait for the last" else 0):
+        time.sleep(0 if last.exists() else 0.01)
+    return {"pid": os.getpid(), "is_forked": bool(multiprocessing.parent_process())}
 
 
 def leave_a_mark(attempt, unit):

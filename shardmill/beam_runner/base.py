@@ -1,8 +1,9 @@
 """The base class of all runners. It is used as it is for a runner that has no subclass."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import apache_beam as beam
@@ -24,6 +25,18 @@ class Runner:
     def outlives_driver(self) -> bool:
         """Whether a job can continue after the process that started it has exited."""
         return False
+
+    @property
+    def works_in_driver(self) -> bool:
+        """Whether the job has no other process than the one that started it."""
+        return False
+
+    def started(self, warm_up: Callable[[], None]) -> contextlib.AbstractContextManager["Runner"]:
+        """Starts any workers that are forked, and so must precede this process's threads and locks.
+
+        It then calls `warm_up` first, which loads what the workers can share.
+        """
+        return contextlib.nullcontext(self)
 
     def check_can_run(self, paths: Sequence[str]) -> None:
         """Raises, before anything is written, if the job cannot run or cannot reach `paths`."""

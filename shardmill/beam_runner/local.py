@@ -1,7 +1,8 @@
-"""Runs a job on this machine with `FnApiRunner`, since `DirectRunner` would download Prism."""
+"""Runs a job on this machine, without `DirectRunner`, which would download Prism."""
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import fcntl
 import os
 import shlex
@@ -13,38 +14,69 @@ from pathlib import Path
 from typing import Any
 
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.runner import PipelineResult, PipelineState
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from shardmill.beam_runner.base import Runner, run_pipeline
+from shardmill.beam_runner.forking import ForkedWorkers, can_fork, forked_workers
 from shardmill.beam_runner.importing import CORE_ONLY
 from shardmill.beam_runner.inline import InlineRunner
-from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX
+from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX, WORKER_DIED
 from shardmill.cores import usable_cores
-from shardmill.errors import MachineError, decode_error, encode_error
+from shardmill.errors import decode_error, encode_error
 from shardmill.process import needs_only_core_beam
 
 _POLL_SECONDS, _SHUTDOWN_SECONDS = 0.05, 2
-WORKER_DIED = MachineError(
-    "A worker process died, perhaps for lack of memory. Run the same command again, "
-    "with a lower --num_workers if it recurs."
-)
 
 
+@dataclasses.dataclass(frozen=True)
 class Local(Runner):
+    """Calls a pipeline's steps itself, here or in `forks`. Failing that, it uses `FnApiRunner`."""
+
+    forks: ForkedWorkers | None = None
+
+    @property
+    def works_in_driver(self) -> bool:
+        return self._workers == 1
+
+    @contextlib.contextmanager
+    def started(self, warm_up: Callable[[], None]) -> Iterator[Runner]:
+        """Only a command forks, since a user's program may hold what a copy must not share."""
+        if may_fork := self._workers > 1 and needs_only_core_beam():
+            warm_up()
+        if may_fork and can_fork():
+            with forked_workers(self._workers) as forks:
+                yield dataclasses.replace(self, forks=forks)
+        else:
+            yield self
+
+    @property
+    def _workers(self) -> int:
+        return self.options.num_workers or (1 if self.small else usable_cores())
+
     def _create_beam_runner(self) -> Any:
         return FnApiRunner()
 
     def _run(self, transform: Any) -> None:
-        workers = self.options.num_workers or (1 if self.small else usable_cores())
-        if workers == 1:
-            run_pipeline(transform, InlineRunner(), self.options.beam_args)
+        arguments = [f"--direct_num_workers={self._workers}", *self.options.beam_args]
+        if self.works_in_driver:
+            run_pipeline(transform, InlineRunner(FnApiRunner()), self.options.beam_args)
+        elif self.forks:
+            run_pipeline(transform, InlineRunner(_SubprocessRunner(), self.forks), arguments)
         else:
-            arguments = [f"--direct_num_workers={workers}", *self.options.beam_args]
-            run_with_workers(lambda command: run_pipeline(transform, _runner(command), arguments))
+            run_pipeline(transform, _SubprocessRunner(), arguments)
 
 
-def _runner(command: str) -> Any:
-    return FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
+class _SubprocessRunner(FnApiRunner):
+    """Starts a new Python for each worker."""
+
+    def run_pipeline(self, pipeline: Any, options: Any) -> Any:
+        def run(command: str) -> None:
+            environment = SubprocessSDKEnvironment.from_command_string(command)
+            FnApiRunner(environment).run_pipeline(pipeline, options)
+
+        run_with_workers(run)
+        return PipelineResult(PipelineState.DONE)
 
 
 @contextlib.contextmanager

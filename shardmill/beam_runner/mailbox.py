@@ -6,12 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from shardmill.errors import ShardmillError, encode_error, explaining_os_errors
+from shardmill.errors import MachineError, ShardmillError, encode_error, explaining_os_errors
 
 # The environment variable names the mailbox: a folder in which local workers leave errors for their
 # driver. The driver locks a file in it, and workers exit once that lock is released, however the
 # driver ended.
 MAILBOX, DRIVER_LOCK = "SHARDMILL_MAILBOX", "lifeline"
+WORKER_DIED = MachineError(
+    "A worker process died, perhaps for lack of memory. Run the same command again, "
+    "with a lower --num_workers if it recurs."
+)
 
 
 def with_error_reporting(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,7 +15,8 @@ from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions, 
 
 from shardmill.beam_runner import shipping
 from shardmill.beam_runner.base import Runner, run_pipeline
-from shardmill.beam_runner.local import WORKER_DIED, run_with_workers
+from shardmill.beam_runner.local import run_with_workers
+from shardmill.beam_runner.mailbox import WORKER_DIED
 from shardmill.cores import usable_cores
 from shardmill.errors import MachineError, ShardmillError, decode_error
 

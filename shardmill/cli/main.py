@@ -51,7 +51,12 @@ def __getattr__(name: str) -> Callable[[], int]:
     """Offers each `prepare_*` command as a program of its own, for `[project.scripts]`."""
     if not name.startswith("prepare_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return lambda: main([name, *sys.argv[1:]])
+
+    def program() -> int:
+        sys.argv.insert(1, name)
+        return main()
+
+    return program
 
 
 def _dispatch(arguments: list[str], is_program: bool) -> None:

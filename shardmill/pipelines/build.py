@@ -107,4 +107,8 @@ def describe_build(
     job = describe_job(command, settings, splits, tokenizer, source, inputs, versions)
     ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), job["fingerprint"])
     about = (tokenizer.template, tokenizer.hub_source) if tokenizer else (Template(), None)
-    return Build(config, settings, identity, files_digest(tokenizer), versions, ledger, *about), job
+    digest = files_digest(tokenizer)
+    if tokenizer:  # This process, and any that is forked from it, need not read it again.
+        _loaded.clear()
+        _loaded[digest] = tokenizer.as_saved()
+    return Build(config, settings, identity, digest, versions, ledger, *about), job

@@ -18,7 +18,8 @@ from shardmill.cores import usable_cores
 from shardmill.dataset.folder import MANIFEST
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import MachineError, ShardmillError, explaining_os_errors
-from shardmill.pipelines.plan.estimate import estimate, warn_if_disk_too_small
+from shardmill.pipelines.plan.disk_space import checking_disk
+from shardmill.pipelines.plan.estimate import estimate
 from shardmill.pipelines.prepare import BuildJob, Prepare, job_of, start_job
 from shardmill.pipelines.write.shards import JOIN, WRITE
 
@@ -57,7 +58,7 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
         return estimate(job, options.num_workers or usable_cores())
     runner = beam_runner.choose_runner(options, small=job.workload < _SMALL_BYTES)
     runner.check_can_run([build.folder.root, *job.other_paths, *(file.path for file in job.inputs)])
-    with files.locked(build.folder.final.root) as lock:
+    with runner.started(job.warm_up) as runner, files.locked(build.folder.final.root) as lock:
         job, finished = start_job(transform, lock, keeps_lock=not runner.outlives_driver)
         build = job.build
         if finished:
@@ -65,9 +66,8 @@ def run_build(transform: Prepare[Any], options: RunOptions | None) -> Manifest:
                 "%s already holds this build; there is nothing to do.", build.config.output_dir
             )
             return finished
-        warn_if_disk_too_small(job)
         try:
-            with _reporting_progress(job, options):
+            with checking_disk(job, not runner.works_in_driver), _reporting_progress(job, options):
                 runner.run(_StartedJob(job, clean_up=runner.outlives_driver))
         except ShardmillError as error:
             # A late retry can fail a job whose dataset is already complete.

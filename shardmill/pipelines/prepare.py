@@ -95,6 +95,11 @@ class BuildJob(Generic[BuildConfig]):
     other_paths: Sequence[str]
     own_output: OwnOutput | None
 
+    def warm_up(self) -> None:
+        """Builds the tokenizer's tables, which every worker would otherwise build for itself."""
+        if self.tokenizer:
+            self.build.tokenizer.warm_up()
+
     def expand(self, root: Any, clean_up: bool) -> Any:
         """Adds a started job to a pipeline. With `clean_up`, it removes its own working files."""
         write: Callable[..., Any] = self.own_output.write if self.own_output else WriteDataset

@@ -139,6 +139,10 @@ class FastTokenizer(Tokenizer):
         starts[tokens.bounds[:-1][np.diff(tokens.bounds) > 0]] = True
         return starts
 
+    def warm_up(self) -> None:
+        super().warm_up()
+        _ = self._library, self.ordinary_ids
+
     @functools.cached_property
     def piece_bytes(self) -> list[bytes]:
         """The text that each id stands for, with any space that it opens with."""

@@ -16,6 +16,7 @@ import msgspec
 
 from shardmill import files, text_encoding
 from shardmill.errors import ShardmillError
+from shardmill.garbage_collection import collecting_rarely
 from shardmill.tokenization import tokenizer_json
 from shardmill.tokenization.base import COMBINED_FILE, SETTINGS_FILE, Tokenizer
 from shardmill.tokenization.bert_style import BertStyleTokenizer
@@ -58,7 +59,8 @@ def read_tokenizer(
     """Returns the tokenizer, and a description of how its settings were chosen."""
     path = locate_vocabulary(source)
     found = _TokenizerFiles(path, source, (do_lower_case, strip_accents))
-    tokenizer, choices = found.read()
+    with collecting_rarely():
+        tokenizer, choices = found.read()
     if not files.exists(files.locate(source)):
         revision = os.path.basename(found.folder)
         tokenizer.hub_source = {"name": source.partition("@")[0], "revision": revision}

@@ -2,22 +2,18 @@
 
 import dataclasses
 import functools
-import logging
-import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from rich import filesize
 
 from shardmill import files
 from shardmill.builds.fingerprint import files_of
 from shardmill.builds.ledger import Attempt, Ledger, Receipts
 from shardmill.builds.shard_writer import Part
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
-from shardmill.errors import ShardmillError
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.costs import (
     StageCost,
@@ -31,8 +27,6 @@ from shardmill.pipelines.write.shards import write_part
 
 _PARTS_TO_WRITE = _UNITS_READ_AGAIN = 4
 _HEAPS_EXPONENT, _LEAST_NEW_WORDS = -0.4, 0.2
-
-_log = logging.getLogger(__name__)
 
 
 def estimate(job: BuildJob[Any], workers: int = 1) -> dict[str, Any]:
@@ -151,25 +145,3 @@ def _write(build: Build[Any], plan: WritePlan, split: str) -> tuple[float, float
 
 def _size_of(outputs: Iterable[dict[str, Any]]) -> int:
     return sum(output["bytes"] for output in outputs)
-
-
-def warn_if_disk_too_small(job: BuildJob[Any]) -> None:
-    """Warns if the build may not fit on the disk. It estimates only if a rough bound does not."""
-    build = job.build
-    if files.is_remote(build.folder.root):
-        return
-    free = shutil.disk_usage(build.folder.root).free
-    if job.size_bound < free:
-        return
-    try:
-        found = estimate(job)
-    except (ShardmillError, OSError):
-        return  # The build itself will report the problem, having seen all of the input.
-    already_written = sum(files.sizes_under(build.folder.root).values())
-    if (needed := found["bytes"] + found["working_bytes"] - already_written) > free:
-        gzip = ", pass --compression=gzip" * (build.config.compression == "none")
-        _log.warning(
-            f"This build needs about {filesize.decimal(needed)} more, and {build.folder.root} has "
-            f"{filesize.decimal(free)} free. Make room{gzip} or choose another --output_dir. If "
-            "the disk fills, the same command goes on from there."
-        )
