@@ -9,7 +9,7 @@ import pytest
 
 from shardmill import load_tokenizer
 from shardmill.tasks.tables.features import cells, numbers
-from shardmill.tasks.tables.features.answer_text import normalize_wtq, number_in
+from shardmill.tasks.tables.features.answer_text import normalize_all_wtq, normalize_wtq, number_in
 from shardmill.tasks.tables.features.inputs import Table
 from shardmill.tasks.tables.features.numbers import values_in
 from shardmill.tasks.tables.features.ranking import rank_columns
@@ -168,3 +168,12 @@ def test_plain_lists_of_answers_are_read_as_python_reads_them():
     plain = list(filter(delimited._PLAIN_TEXTS.fullmatch, texts))
     assert len(plain) > 500
     assert list(map(delimited._texts_in, plain)) == list(map(ast.literal_eval, plain))
+
+
+def test_many_texts_are_normalized_as_each_is_alone():
+    rng = random.Random(0)
+    parts = [*"aZ9 .,*#+\"[]()<>`'\t\n\x1c\x7fÉΣİ–†\xa0\ud800", " (b)", "[1]", "", "Word"]
+    for trial in range(400):
+        own = [*parts, "\0"] if trial % 20 == 0 else parts
+        texts = ["".join(rng.choices(own, k=rng.randrange(5))) for _ in range(rng.randrange(40))]
+        assert normalize_all_wtq(texts) == list(map(normalize_wtq, texts))

@@ -2,6 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from shardmill.jit import Bools
 
 _PLAIN = str.maketrans(
     dict.fromkeys("‘’´`", "'") | dict.fromkeys("“”", '"') | dict.fromkeys("‐‑‒–—−", "-")
@@ -11,6 +16,17 @@ _MAY_END_NOTE = (*_FOOTNOTE_SIGNS, *'])"')
 _TAG = re.compile(r"<[^<][^<>]*+>")
 _MAY_CHANGE = re.compile(r"[^\0-\x7f]|`")
 _PIECE = re.compile(r"\w+|[^\w\s]+")
+
+
+def _irregular_pairs() -> Bools:
+    """Marks the pairs of bytes that show more to change than the case. Zeros surround a text."""
+    pairs = np.ones((256, 256), np.bool_)
+    pairs[[0, *(byte for byte in range(0x20, 0x7F) if byte not in b"`<")]] = False
+    pairs[list("".join([". ", *_MAY_END_NOTE]).encode()), 0] = pairs[list(b"\0 "), 0x20] = True
+    return pairs
+
+
+_IRREGULAR = _irregular_pairs()
 
 
 def pieces_of(text: str) -> tuple[str, ...]:
@@ -31,6 +47,18 @@ def normalize_wtq(text: str) -> str:
             text = text[1:-1].strip()
     text = " ".join(text.removesuffix(".").split()).lower()
     return _TAG.sub("", text) if "<" in text else text
+
+
+def normalize_all_wtq(texts: Sequence[str]) -> list[str]:
+    """Does the same for many texts, most of which only lose their case."""
+    joined = "\0".join(["", *texts, ""])
+    if len(normalized := joined.lower().split("\0")[1:-1]) != len(texts):
+        return list(map(normalize_wtq, texts))
+    data = np.frombuffer(joined.encode(errors="surrogatepass"), np.uint8)
+    irregular = np.flatnonzero(_IRREGULAR.take(data[:-1] * np.uint16(256) + data[1:]))
+    for number in set(np.flatnonzero(data == 0).searchsorted(irregular, "right").tolist()):
+        normalized[number - 1] = normalize_wtq(texts[number - 1])
+    return normalized
 
 
 def _plain(found: re.Match[str]) -> str:

@@ -11,14 +11,13 @@ from msgspec.structs import replace
 from shardmill.errors import BadInput, counted, quoted, quoted_list
 from shardmill.jit import Ints
 from shardmill.tasks.tables.config import TABFACT, WIKISQL, WTQ
-from shardmill.tasks.tables.features.answer_text import normalize_wtq, pieces_of
+from shardmill.tasks.tables.features.answer_text import normalize_all_wtq, pieces_of
 from shardmill.tasks.tables.features.cell_styles import CellStyles
 from shardmill.tasks.tables.features.inputs import Answer, Cell, Question, Table
 from shardmill.tasks.tables.features.sql import run_query
 
 NOT_FOUND, AMBIGUOUS = "answer_not_found", "ambiguous_answer"
 _UNKNOWN_CELL = (-1, -1)  # TAPAS's placeholder for an unknown cell.
-_NORMALIZERS: tuple[Callable[[str], Hashable], ...] = (str, str.lower, pieces_of, normalize_wtq)
 
 
 def answer_of(
@@ -83,13 +82,13 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
 
     If `strict`, each text must match only one cell.
     """
-    ambiguity = None
-    for normalize in _NORMALIZERS:
-        if normalize is pieces_of and not _may_have_pieces(table, texts):
-            continue
+    # The first three change only spaces and case, so a quick search can rule them out.
+    may_be_equal = all(_spaceless([text]) in _spaceless_cells(table) for text in texts)
+    ambiguity, mild = None, (list, _lower_cased, _in_pieces) if may_be_equal else ()
+    for normalize in (*mild, normalize_all_wtq):
         hashes, found, ambiguity = _cell_hashes(table, normalize), [], None
-        for text in texts:
-            (places,) = (hashes == hash(normalize(text))).nonzero()
+        for text, normalized in zip(texts, normalize(texts), strict=True):
+            (places,) = (hashes == hash(normalized)).nonzero()
             if not len(places):
                 break
             if strict and len(places) > 1:
@@ -105,23 +104,26 @@ def _cells_for(texts: Sequence[str], table: Table, strict: bool) -> list[Cell]:
     return []
 
 
-def _may_have_pieces(table: Table, texts: Sequence[str]) -> bool:
-    """Texts with the same pieces are equal but for spaces and case, which is far quicker to see."""
-    cells = _spaceless_cell_hashes(table)
-    return all(one in cells for one in _spaceless_hashes(texts))
-
-
-def _spaceless_hashes(texts: Iterable[str]) -> Ints:
-    return np.fromiter(map(hash, map("".join, map(str.split, map(str.lower, texts)))), np.int64)
+def _spaceless(texts: Sequence[str]) -> str:
+    """Returns the texts in lower case and without spaces, each between two zeros."""
+    return "".join("\0".join(["", *texts, ""]).lower().split())
 
 
 @functools.lru_cache(1)
-def _spaceless_cell_hashes(table: Table) -> Ints:
-    return _spaceless_hashes(itertools.chain.from_iterable(table.rows))
+def _spaceless_cells(table: Table) -> str:
+    return "".join(map(_spaceless, table.blocks_of_cells()))
 
 
-@functools.lru_cache(len(_NORMALIZERS))
-def _cell_hashes(table: Table, normalize: Callable[[str], Hashable]) -> Ints:
+def _lower_cased(texts: Sequence[str]) -> Iterable[str]:
+    return map(str.lower, texts)
+
+
+def _in_pieces(texts: Sequence[str]) -> Iterable[tuple[str, ...]]:
+    return map(pieces_of, texts)
+
+
+@functools.lru_cache(4)
+def _cell_hashes(table: Table, normalize: Callable[[Sequence[str]], Iterable[Hashable]]) -> Ints:
     """Returns the 64-bit hash of each normalized cell, which is far smaller than its text."""
-    cells = itertools.chain.from_iterable(table.rows)
-    return np.fromiter(map(hash, cells if normalize is str else map(normalize, cells)), np.int64)
+    cells = itertools.chain.from_iterable(map(normalize, table.blocks_of_cells()))
+    return np.fromiter(map(hash, cells), np.int64)

@@ -21,6 +21,7 @@ NONE, SUM, AVERAGE, COUNT = range(4)
 LABELS = ("refuted", "entailed")
 MAX_TYPE_ID = 255
 """The highest row, column or rank that has an embedding."""
+_BLOCK_CELLS = 4096
 
 Cell = tuple[int, int]
 """A row and a column index, from 0. The header does not count as a row."""
@@ -40,6 +41,12 @@ class Table:
         if isinstance(self.rows, PackedRows):
             return self.rows.column(number)
         return list(map(operator.itemgetter(number), self.rows))
+
+    def blocks_of_cells(self) -> Iterator[list[str]]:
+        """Yields all cells, row after row, in lists of whole rows that take little memory."""
+        step = max(1, _BLOCK_CELLS // len(self.header))
+        for first in range(0, len(self.rows), step):
+            yield list(itertools.chain.from_iterable(self.rows[first : first + step]))
 
     def cells_in_view(self) -> Iterator[Cell]:
         """Yields the cells of the rows that a model could see."""

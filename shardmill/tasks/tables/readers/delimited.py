@@ -4,6 +4,7 @@ import ast
 import bisect
 import dataclasses
 import functools
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from shardmill.readers.chunks import repair_utf8
 from shardmill.readers.tabular.cells import is_empty
 from shardmill.readers.tabular.columns import A, ColumnRequest, key_of
 from shardmill.readers.tabular.delimited import DelimitedFile
-from shardmill.tasks.tables.features.answer_text import normalize_wtq
+from shardmill.tasks.tables.features.answer_text import normalize_all_wtq
 from shardmill.tasks.tables.features.cell_styles import styled_number_in
 from shardmill.tasks.tables.features.inputs import AGGREGATIONS, Answer, Cell, Question, Table
 from shardmill.tasks.tables.features.packed_rows import PackedRows
@@ -140,7 +141,8 @@ class WtqFile(SqaFile):
             self.file.encoding,
             escapechar="\\",
         )
-        rows = (list(map(normalize_wtq, row)) for row in table.rows)
+        cells = itertools.chain.from_iterable(map(normalize_all_wtq, table.blocks_of_cells()))
+        rows = map(list, zip(*[cells] * len(table.header), strict=True))
         is_large = isinstance(table.rows, PackedRows)
         return dataclasses.replace(table, rows=PackedRows.of(rows) if is_large else list(rows))
 
