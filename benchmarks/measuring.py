@@ -25,12 +25,13 @@ SHARDMILL = (sys.executable, "-m", "shardmill")
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
-    """`peak_mb` is the largest resident size that any one process reached."""
+    """`peak_mb` is the largest resident size of any one process, and `worker_mb` of any child."""
 
     cpu_seconds: float
     wall_seconds: float
     peak_mb: float
     output: str = ""
+    worker_mb: float = 0
 
     def net_of(self, start_up: "Cost") -> "Cost":
         return dataclasses.replace(
@@ -44,11 +45,12 @@ def measure(command: Sequence[object], kill_at: Path | None = None) -> Cost:
     """If the file `kill_at` appears, the command gets SIGKILL."""
     # Adopting orphans means that no worker's time is lost, however it ends.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    before, started, peak_kb = _children_cpu(), time.monotonic(), 0
+    before, started, peaks = _children_cpu(), time.monotonic(), dict[int, float]()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         while True:
-            peak_kb = max([peak_kb, *map(_peak_kb, psutil.Process().children(recursive=True))])
+            for one in psutil.Process().children(recursive=True):
+                peaks[one.pid] = max(peaks.get(one.pid, 0), _peak_kb(one) * 1024 / 1e6)
             if kill_at and kill_at.exists():
                 process.kill()
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -62,7 +64,8 @@ def measure(command: Sequence[object], kill_at: Path | None = None) -> Cost:
         output = log.read()
     if process.returncode != (-signal.SIGKILL if kill_at else 0):
         raise SystemExit(f"{command} failed:\n{output[-3000:]}")
-    return Cost(_children_cpu() - before, wall, peak_kb * 1024 / 1e6, output)
+    own, worker = peaks.pop(process.pid, 0), max(peaks.values(), default=0)
+    return Cost(_children_cpu() - before, wall, max(own, worker), output, worker)
 
 
 def median_cost(run: Callable[[], Cost], times: int) -> Cost:

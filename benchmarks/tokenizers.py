@@ -13,7 +13,7 @@ TOKENIZERS = {
     "ModernBERT": "answerdotai/ModernBERT-base",
     "XLM-R": "FacebookAI/xlm-roberta-base",
 }
-SIZE = 200_000_000
+SIZE, LINKS = 200_000_000, 10
 
 
 def cpu_seconds(text: Path, tokenizer: str, *flags: str) -> float:
@@ -26,14 +26,20 @@ def by_tokenizer(text: Path, tiny: Path, repeats: int) -> None:
     """The tokenizers take turns, which spreads a shared machine's slow spells over all of them."""
     for name in TOKENIZERS.values():
         cpu_seconds(tiny, name)  # Fills the caches of downloads and compiled code.
-    jobs = [(corpus, name) for name in TOKENIZERS.values() for corpus in (tiny, text)]
+    (large := text.with_name("large")).mkdir()
+    for number in range(LINKS):
+        (large / f"{number}.txt").hardlink_to(text)
+    jobs = [(corpus, name) for corpus in (text, large) for name in TOKENIZERS.values()]
     rounds = [[cpu_seconds(*job) for job in jobs] for _ in range(repeats)]
     medians = list(map(statistics.median, zip(*rounds, strict=True)))
-    print("\n| CPU-seconds | in all | over ALBERT's | without the start | over ALBERT's |")
+    print(
+        f"\n| CPU-seconds | {SIZE // 10**6} MB | over ALBERT's | {LINKS} times that | over ALBERT's |"
+    )
     print("|---|--:|--:|--:|--:|")
-    for title, start, whole in zip(TOKENIZERS, medians[::2], medians[1::2], strict=True):
-        net = f"{whole - start:.1f} | {(whole - start) / (medians[1] - medians[0]):.2f}"
-        print(f"| {title} | {whole:.1f} | {whole / medians[1]:.2f} | {net} |", flush=True)
+    by_size = medians[: len(TOKENIZERS)], medians[len(TOKENIZERS) :]
+    for number, title in enumerate(TOKENIZERS):
+        cells = (f"{own[number]:.1f} | {own[number] / own[0]:.2f}" for own in by_size)
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 def by_length(text: Path, *_: object) -> None:

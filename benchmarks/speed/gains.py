@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 
 from benchmarks.measuring import SHARDMILL, measure
 from benchmarks.release import extract_release, python_with
@@ -42,23 +43,20 @@ def tables(bench: Bench) -> Rows:
 def corpora(bench: Bench) -> Rows:
     programs = SHARDMILL, (*_python_of_release(bench), "-m", "shardmill")
 
-    def compare(work: str, amount: float, unit: str, inputs: Sequence[str], *command: str) -> Row:
-        """`inputs` are the flags for a tiny input and for the real one."""
+    def compare(work: str, text: Path, vocab: Path, flags: Sequence[str]) -> Row:
+        def seconds(program: Sequence[str], own: Path) -> float:
+            return bench.pretrain(own, vocab, *flags, program=program).cpu_seconds
 
-        def seconds(program: Sequence[str], flag: str) -> float:
-            own = bench.on_disk() if work.endswith("to a disk") else bench
-            return own.build(*command, flag, program=program).cpu_seconds
-
-        runs = [functools.partial(seconds, one, flag) for one in programs for flag in inputs]
+        texts, size = (bench.tiny, text), text.stat().st_size / MB
+        runs = [functools.partial(seconds, one, own) for one in programs for own in texts]
         for run in runs[1::2]:  # This compiles whatever the input needs.
             run()
         start, whole, old_start, old_whole = bench.in_turns(*runs)
-        return row(work, amount / (whole - start), "0.1.0", amount / (old_whole - old_start), unit)
+        return row(work, size / (whole - start), "0.1.0", size / (old_whole - old_start), "MB")
 
     dynamic, seven = ("--masking=dynamic",), bench.seven_languages
     for work, text, vocab, flags in (
         ("Static, English, SentencePiece", bench.corpus("en", 60 * MB), bench.albert, STATIC),
-        ("The same, to a disk", bench.corpus("en", 60 * MB), bench.albert, STATIC),
         ("Static, English, WordPiece", bench.corpus("en", 60 * MB), bench.bert, STATIC + SHORT),
         ("Dynamic, English", bench.corpus("en", 200 * MB), bench.albert, dynamic),
         ("Dynamic, Arabic", bench.corpus("ar", 100 * MB), seven, dynamic),
@@ -66,9 +64,7 @@ def corpora(bench: Bench) -> Rows:
         ("Dynamic, Japanese", bench.corpus("ja", 25 * MB, unseen_copies), seven, dynamic),
         ("Dynamic, Thai", bench.corpus("th", 25 * MB, unseen_copies), seven, dynamic),
     ):
-        inputs, size = [f"--input_file={one}" for one in (bench.tiny, text)], text.stat().st_size
-        command = "prepare_pretraining", f"--tokenizer={vocab}", *flags
-        yield compare(work, size / MB, "MB", inputs, *command)
+        yield compare(work, text, vocab, flags)
     text = linked_files(bench, 10)
     ours, old = (
         bench.pretrain(text, bench.albert, *dynamic, workers=2, program=p) for p in programs
@@ -76,4 +72,4 @@ def corpora(bench: Bench) -> Rows:
     yield row(
         "Two workers, on 2 GB", 2000 / ours.wall_seconds, "0.1.0", 2000 / old.wall_seconds, "MB/s"
     )
-    yield row("Peak memory of a worker there", ours.peak_mb, "0.1.0", old.peak_mb, "MB")
+    yield row("Peak memory of a worker there", ours.worker_mb, "0.1.0", old.worker_mb, "MB")

@@ -66,17 +66,21 @@ class ForkedWorkers:
 @contextlib.contextmanager
 def forked_workers(count: int) -> Iterator[ForkedWorkers]:
     """The workers are killed at the end, or by the system if the driver dies."""
-    pipes, context = [], multiprocessing.get_context("fork")
+    pipes, workers, context = [], [], multiprocessing.get_context("fork")
     gc.freeze()  # Otherwise a worker's collector would write to, and so copy, the shared pages.
-    with contextlib.ExitStack() as stack:
+    try:
         for _ in range(count):
             ours, theirs = context.Pipe()
-            pipes.append(stack.enter_context(ours))
             with theirs:
                 (worker := context.Process(target=_serve, args=(theirs, os.getpid()))).start()
-            stack.callback(worker.join)
-            stack.callback(worker.kill)
+            pipes.append(ours)
+            workers.append(worker)
         yield ForkedWorkers(pipes)
+    finally:
+        for worker in workers:
+            worker.kill()
+        for worker in workers:
+            worker.join()
 
 
 def _serve(pipe: Connection, driver: int) -> None:

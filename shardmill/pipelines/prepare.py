@@ -94,11 +94,7 @@ class BuildJob(Generic[BuildConfig]):
     sample: Callable[[Build[Any]], InputSample]
     other_paths: Sequence[str]
     own_output: OwnOutput | None
-
-    def warm_up(self) -> None:
-        """Builds the tokenizer's tables, which every worker would otherwise build for itself."""
-        if self.tokenizer:
-            self.build.tokenizer.warm_up()
+    warm_up: Callable[[], None]
 
     def expand(self, root: Any, clean_up: bool) -> Any:
         """Adds a started job to a pipeline. With `clean_up`, it removes its own working files."""
@@ -181,6 +177,11 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         """Returns the singleton collections that are passed to `read` as side inputs."""
         return []
 
+    def _warm_up(self) -> None:
+        """Builds the tables that forked workers can share, and would otherwise each build."""
+        if self._tokenizer:
+            self._build.tokenizer.warm_up()
+
     def _workload(self) -> float:
         """Returns how many bytes of plain text would take as long to tokenize as this job takes."""
         return sum(file.size for file in self._inputs)
@@ -215,6 +216,7 @@ def job_of(transform: Prepare[BuildConfig]) -> BuildJob[BuildConfig]:
         sample=transform._sample,
         other_paths=transform._other_paths,
         own_output=transform._own_output,
+        warm_up=transform._warm_up,
     )
 
 

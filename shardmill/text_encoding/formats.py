@@ -66,7 +66,7 @@ def sniff(head: bytes, path: str, encoding: str | None = None) -> TextFormat:
             report_detected({path: codec})
         elif _is_western(head):
             report_detected({path: WESTERN})
-    text = head.decode(codec, "ignore")
+    text = head.decode(codec, "ignore") if b"\r" in head else ""
     return TextFormat(
         codec,
         len(mark),

@@ -52,6 +52,7 @@ class FastTokenizer(Tokenizer):
         super().__init__(_pieces_of(model, self._added))
 
         self._prefix = model.get("continuing_subword_prefix") or ""
+        self._suffix = model.get("end_of_word_suffix") or ""
         splitters = [step["type"] for step in steps_of(description.get("pre_tokenizer"))]
         self._is_byte_level = "ByteLevel" in splitters
         self.kind = tokenizer_json.model_type(model).lower()
@@ -241,8 +242,7 @@ class FastTokenizer(Tokenizer):
         return piece.startswith(_MARKER) or not self._has_marker
 
     def _text_of(self, piece: str) -> str:
-        suffix = self._description["model"].get("end_of_word_suffix") or ""
-        return piece.removeprefix(self._prefix).removesuffix(suffix).lstrip(_MARKER)
+        return piece.removeprefix(self._prefix).removesuffix(self._suffix).lstrip(_MARKER)
 
     def _digest_contents(self) -> Sequence[Any]:
         return hashlib.sha256(self._stored).hexdigest(), self._special.settings()

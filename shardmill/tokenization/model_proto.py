@@ -8,7 +8,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-NORMAL, CONTROL, USER_DEFINED = 1, 3, 4
+NORMAL, CONTROL, USER_DEFINED, UNUSED = 1, 3, 4, 5
 """The values of SentencePiece's piece type enum that we use."""
 _UNIGRAM, _BPE = 1, 2
 _SCORE_STEPS = 256

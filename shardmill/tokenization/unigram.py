@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
-from shardmill.tokenization.batches import Texts, Tokens
+from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
 from shardmill.tokenization.characters import SCRIPTS, SPACE, code_at
 from shardmill.tokenization.model_proto import NORMAL, USER_DEFINED
 from shardmill.tokenization.replacements import code_points
-from shardmill.tokenization.trie import BLOCK, DEPTHS, NO_PIECE, PLACES, find_pieces, trie_of
+from shardmill.tokenization.trie import BLOCK, DEPTHS, NO_PIECE, PLACES, find_pieces, trie_of_codes
 
 Floats = NDArray[np.float64]
 
@@ -43,7 +43,8 @@ class Unigram:
         tokens = np.flatnonzero((kinds == NORMAL) | (kinds == USER_DEFINED)).astype(np.int32)
         used = [pieces[token] for token in tokens.tolist()]
         self._in_pieces = np.zeros(len(SCRIPTS), np.bool_)
-        self._in_pieces[code_points("".join(piece for piece in used if len(piece) > 1))] = True
+        codes, sizes = code_points("".join(used)), np.fromiter(map(len, used), np.int64)
+        self._in_pieces[codes[np.repeat(sizes > 1, sizes)]] = True
         # The last two scores are those of `_AMBIGUOUS` and `NO_PIECE`.
         self._scores = np.array([*scores, _UNDECIDED, _IMPOSSIBLE], np.float32)
         self._unk_id = _AMBIGUOUS if unk_id is None else unk_id
@@ -57,7 +58,7 @@ class Unigram:
             self._scores[tokens[place]] = 0
             if len(used[place]) > 1 or self._in_pieces[ord(used[place])]:
                 tokens[place] = _AMBIGUOUS
-        self._trie = trie_of(used, tokens)
+        self._trie = trie_of_codes(codes, offsets_from_lengths(sizes), tokens)
 
     def encode(self, codes: Ids, lines: int, context: float = 0) -> tuple[Tokens, Bools]:
         """Returns the ids of normalized lines, and flags the ambiguous ones, which get no ids.
@@ -72,7 +73,10 @@ class Unigram:
         return Tokens(ids, bounds), ambiguous
 
     def encode_words(self, words: Texts) -> tuple[Tokens, Bools]:
-        """Does the same for words that lack their marker. Each may open with one space."""
+        """Does the same for words that lack their marker. Each may open with one space.
+
+        Normalizing can leave a space inside a word, so no piece may have a marker but at its start.
+        """
         codes, irregular = _marked(words.data, words.starts, words.ends, SCRIPTS)
         tokens, ambiguous = self.encode(codes, len(words))
         return tokens, ambiguous | irregular
@@ -80,7 +84,7 @@ class Unigram:
 
 @compiled
 def _marked(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes) -> tuple[Ids, Bools]:
-    """Returns a line for each word. It is empty, and flagged, unless the word is just one word."""
+    """Returns a line for each word. It is empty, and flagged, if its spacing is unusual."""
     codes, count = np.empty((ends - starts).sum() + 2 * len(starts) + 1, np.int32), 0
     irregular = np.empty(len(starts), np.bool_)
     for word in range(len(starts)):
@@ -89,8 +93,10 @@ def _marked(data: Bytes, starts: Ints, ends: Ints, scripts: Bytes) -> tuple[Ids,
         codes[count], count, irregular[word] = MARKER_CODE, count + 1, at == end
         while at < end:
             code, at = code_at(data, at)
+            if scripts[code] == SPACE or code == MARKER_CODE:
+                irregular[word] |= code != _SPACE or at == end or codes[count - 1] == MARKER_CODE
+                code = MARKER_CODE
             codes[count], count = code, count + 1
-            irregular[word] |= scripts[code] == SPACE or code == MARKER_CODE
         count = first if irregular[word] else count
         codes[count], count = END, count + 1
     codes[count] = END

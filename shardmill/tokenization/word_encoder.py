@@ -3,7 +3,8 @@
 import functools
 import itertools
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -12,7 +13,7 @@ from shardmill.jit import Bools, Bytes, Ints, compiled
 from shardmill.tokenization import word_rules
 from shardmill.tokenization.batches import Texts, Tokens, replaced
 from shardmill.tokenization.byte_bpe import ByteBpe
-from shardmill.tokenization.model_proto import NORMAL
+from shardmill.tokenization.model_proto import NORMAL, UNUSED
 from shardmill.tokenization.tokenizer_json import HIDING, Json, merges_of, model_type, steps_of
 from shardmill.tokenization.unigram import Unigram
 from shardmill.tokenization.word_cache import marked_in_context
@@ -131,9 +132,14 @@ def _compiled_model(description: Json) -> Callable[[], CompiledModel] | None:
     prepends = last.get("add_prefix_space", True) and last.get("prepend_scheme") != "never"
     is_usual = types in (["Metaspace"], ["WhitespaceSplit", "Metaspace"]) and prepends
     if model_type(model) == "Unigram" and is_usual and last["replacement"] == _MARKER:
-        pieces, scores = [one[0] for one in model["vocab"]], [one[1] for one in model["vocab"]]
-        return lambda: Unigram(pieces, scores, [NORMAL] * len(pieces)).encode_words
+        return lambda: _unigram_of(model["vocab"]).encode_words
     return None
+
+
+def _unigram_of(vocab: Sequence[Sequence[Any]]) -> Unigram:
+    """A piece with a marker inside it is left out, since the text is split at each marker."""
+    pieces, scores = [one[0] for one in vocab], [one[1] for one in vocab]
+    return Unigram(pieces, scores, [UNUSED if _MARKER in one[1:] else NORMAL for one in pieces])
 
 
 def _after_space(encode: CompiledModel, words: Texts) -> tuple[Tokens, Bools]:

@@ -12,7 +12,7 @@ import numpy as np
 from shardmill.jit import Bools, Bytes, Ids, Ints, compiled, compiled_without_refcounts
 from shardmill.simd import LANES, between, first_lanes
 from shardmill.tokenization.base import Tokenizer
-from shardmill.tokenization.batches import Texts, Tokens, offsets_from_lengths
+from shardmill.tokenization.batches import Texts, Tokens
 from shardmill.tokenization.byte_words import ByteAligner
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
 from shardmill.tokenization.cjk_words import word_openings
@@ -25,16 +25,17 @@ _KNOWN, _UNKNOWN, _FIRST_BYTE, _LATER_BYTE = range(4)
 _MAX_JOINED_WORDS = 4
 _NEWLINE, _FIRST_IDEOGRAPH = 10, 0x3400
 _RESYNC_TOKENS, _RESYNC_CHARS = 8, 2048
+_SURROGATE = "\ud800"
 
 
 def find_word_starts(tokenizer: Tokenizer, texts: Texts, tokens: Tokens) -> Bools:
     starts = tokenizer.starts_of_words(texts, tokens)
     if not len(lines := unspaced_lines(texts)):
         return starts
-    if tokenizer.kind == BYTE_BPE:
-        _byte_aligner_for(tokenizer).correct(starts, tokens, lines)
+    if isinstance(aligner := aligner_for(tokenizer), ByteAligner):
+        aligner.correct(starts, tokens, lines)
     else:
-        _aligner_for(tokenizer).correct(starts, texts.select(lines), tokens, lines)
+        aligner.correct(starts, texts.select(lines), tokens, lines)
     return starts
 
 
@@ -69,13 +70,12 @@ def _unspaced_leads(data: Bytes, at: int) -> int:
 class _WordAligner:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._normal_forms = Replacements(lambda char: _normal_form(tokenizer.normalized(char)))
-        pieces = [_normal_form(text) for text in tokenizer.piece_texts]
-        self._pieces, self._bounds = (
-            code_points("".join(pieces)),
-            offsets_from_lengths(list(map(len, pieces))),
-        )
-        self._kinds = np.full(len(pieces), _KNOWN, np.uint8)
-        self._kinds[np.arange(len(pieces)) == tokenizer.unk_id] = _UNKNOWN
+        # One call is far quicker than one for each piece, none of which has a lone surrogate.
+        codes = code_points(_normal_form(_SURROGATE.join(["", *tokenizer.piece_texts, ""])))
+        marks = np.flatnonzero(codes == ord(_SURROGATE))
+        self._pieces, self._bounds = np.delete(codes, marks), marks - np.arange(len(marks))
+        self._kinds = np.full(tokenizer.vocab_size, _KNOWN, np.uint8)
+        self._kinds[np.arange(tokenizer.vocab_size) == tokenizer.unk_id] = _UNKNOWN
         for token, byte in tokenizer.byte_pieces.items():
             self._kinds[token] = _LATER_BYTE if byte & 0xC0 == 0x80 else _FIRST_BYTE
 
@@ -102,11 +102,8 @@ class _WordAligner:
 
 
 @functools.lru_cache(1)
-def _aligner_for(tokenizer: Tokenizer) -> _WordAligner:
-    return _WordAligner(tokenizer)
-
-
-_byte_aligner_for = functools.lru_cache(1)(ByteAligner)
+def aligner_for(tokenizer: Tokenizer) -> _WordAligner | ByteAligner:
+    return ByteAligner(tokenizer) if tokenizer.kind == BYTE_BPE else _WordAligner(tokenizer)
 
 
 def _normal_form(text: str) -> str:

@@ -71,6 +71,31 @@ def test_each_kind_of_pipeline_gives_the_librarys_ids_and_the_log_says_how(kind,
     assert ours.method in caplog.text
 
 
+def test_no_piece_spans_a_space_that_normalizing_leaves_inside_a_word(tmp_path):
+    pieces = [(piece, -1.0) for piece in ("<unk>", "▁", "▁5", "▁km", "▁5▁km", "m▁")]
+    library = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, 0))
+    library.normalizer = tokenizers.normalizers.NFKC()
+    library.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    library.save(str(tmp_path / "tokenizer.json"))
+    ours = shardmill.load_tokenizer(tmp_path)
+    assert ours.method == "compiled"
+    check(ours, library, ["5\xa0km", "5 5\xa0km\xa05", "5\xa0\xa0km", "5\xa0", "5 \xa0km"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_drivers_tokenizer_is_the_one_that_a_clusters_workers_load(kind, tmp_path):
+    ours = shardmill.load_tokenizer(saved(kind, tmp_path)).with_markers(["[Q]"])
+    ours.write_to(str(tmp_path / "dataset"))
+
+    def behaviour(one):
+        tokens, offsets = one.encode_with_offsets(random_texts(200))
+        roles = one.unk_id, one.cls_id, one.sep_id, one.mask_id, one.eos_id, one.template
+        return tokens.ids, offsets, roles, one.ordinary_ids, one.word_starts
+
+    loaded = shardmill.load_tokenizer(tmp_path / "dataset")
+    np.testing.assert_equal(behaviour(ours.as_saved()), behaviour(loaded))
+
+
 def test_an_outline_has_the_added_tokens_of_the_whole():
     library = tokenizers.Tokenizer(tokenizers.models.Unigram([(c, -1.0) for c in "ab?cd"], 2))
     library.add_tokens(["xy", "d", "z"])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from shardmill import files
 
-_START_SECONDS, _STORE_BYTES_A_SECOND = 5, 100e6
+_START_SECONDS, _STORE_BYTES_A_SECOND = 3, 100e6
 _REQUESTS_OF_A_JOB, _REQUESTS_OF_A_STAGE, _REQUESTS_OF_A_WORKER = 40, 8, 10
 # The driver renews its lock and polls for progress. Each worker checks that the job is still open.
 _DRIVER_REQUESTS_A_SECOND, _WORKER_REQUESTS_A_SECOND = 0.6, 0.13

@@ -32,6 +32,7 @@ from shardmill.tasks.pretraining.plan import plan_pretraining
 from shardmill.tasks.pretraining.shuffling import ShuffleLevel
 from shardmill.tasks.pretraining.tokenizing import TOKENIZE, split_names, tokenize_slice
 from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.words import aligner_for
 
 _PASS_COST = 0.2  # The cost of a pass over tokenized text, relative to tokenizing it.
 
@@ -98,6 +99,11 @@ class PreparePretraining(PrepareFromCorpus[PretrainingConfig]):
     def _bytes_passed_over(self) -> float:
         config = self._build.config
         return BYTES_PER_TOKEN * (config.token_budget or 0) or config.passes * self._text_bytes
+
+    def _warm_up(self) -> None:
+        super()._warm_up()
+        if not self._build.config.causal:
+            aligner_for(self._build.tokenizer)
 
     def _workload(self) -> float:
         return (1 - _PASS_COST) * self._text_bytes + _PASS_COST * self._bytes_passed_over
