@@ -32,9 +32,8 @@ def by_tokenizer(text: Path, tiny: Path, repeats: int) -> None:
     jobs = [(corpus, name) for corpus in (text, large) for name in TOKENIZERS.values()]
     rounds = [[cpu_seconds(*job) for job in jobs] for _ in range(repeats)]
     medians = list(map(statistics.median, zip(*rounds, strict=True)))
-    print(
-        f"\n| CPU-seconds | {SIZE // 10**6} MB | over ALBERT's | {LINKS} times that | over ALBERT's |"
-    )
+    sizes = (f"{count * SIZE // 10**6:,} MB | over ALBERT's" for count in (1, LINKS))
+    print(f"\n| CPU-seconds | {' | '.join(sizes)} |")
     print("|---|--:|--:|--:|--:|")
     by_size = medians[: len(TOKENIZERS)], medians[len(TOKENIZERS) :]
     for number, title in enumerate(TOKENIZERS):

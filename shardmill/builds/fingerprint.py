@@ -38,7 +38,7 @@ def describe_job(
         "tokenizer": tokenizer and {"source": tokenizer_source, **tokenizer.identity()},
         "tokenizer_files": list(files_of(tokenizer)),
         "versions": versions,
-        "inputs": msgspec.to_builtins(list(inputs)),
+        "inputs": inputs,
     }
 
 
@@ -64,7 +64,7 @@ def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Ite
         yield f"its splits are {', '.join(earlier['splits'])}"
     old_inputs, new_inputs = (
         {(e["name"], e["split"]): (e["size"], e["modified_ns"], e.get("etag", "")) for e in one}
-        for one in (earlier["inputs"], build["inputs"])
+        for one in (earlier["inputs"], msgspec.to_builtins(build["inputs"]))
     )
     if not new_inputs:
         yield "a PCollection cannot be compared with its input"

@@ -1,8 +1,10 @@
 """File operations that work on both local paths and object store URLs."""
 
 import contextlib
+import dataclasses
 import errno
 import functools
+import io
 import itertools
 import json
 import math
@@ -143,16 +145,24 @@ def read_nearby(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
     return itertools.chain.from_iterable(in_parallel(ranges[0][0], read, groups))
 
 
-def read_json(path: str) -> Any:
+def read_json(path: str, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     """Returns a JSON file's value, or None if the file is missing or damaged."""
     try:
-        return json.loads(read_bytes(path))
+        return json.loads(read_bytes(path), object_hook=object_hook)
     except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
         return None
 
 
 def json_bytes(value: Any) -> bytes:
-    return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
+    """Dataclasses become objects. `json.dumps` would hold a string for every key and value."""
+    text = io.TextIOWrapper(data := io.BytesIO(), "ascii", newline="")
+    json.dump(value, text, indent=2, allow_nan=False, default=_fields_of)
+    print(file=text, flush=True)
+    return data.getvalue()
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 @contextlib.contextmanager

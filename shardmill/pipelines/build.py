@@ -58,7 +58,7 @@ class Build(Generic[BuildConfig]):
     def inputs(self) -> list[InputFile]:
         """Reads the input files' list from `build.json`, since it may not fit in a job graph."""
         self.ledger.require_open()
-        return [InputFile(**entry) for entry in files.read_json(self.folder.path(BUILD))["inputs"]]
+        return list(files.read_json(self.folder.path(BUILD), _as_input)["inputs"])
 
     def run_checked(self, work: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
         """Checks this worker's library versions, and then calls `work` with the config.
@@ -75,6 +75,11 @@ class Build(Generic[BuildConfig]):
                     f"A worker has {name} {own}, and the driver {self.versions[name]}, so their "
                     "records could differ. Install the same versions on both."
                 )
+
+
+def _as_input(entry: dict[str, Any]) -> Any:
+    """Converts each file's entry as it is parsed, since the dicts would take far more memory."""
+    return InputFile(**entry) if type(entry.get("modified_ns")) is int else entry
 
 
 @functools.lru_cache(1)

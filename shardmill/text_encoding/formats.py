@@ -29,7 +29,7 @@ _NOT_TEXT = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class TextFormat:
     """How a text file was saved: its codec, the size of its byte order mark, its line endings.
 

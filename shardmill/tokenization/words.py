@@ -16,7 +16,7 @@ from shardmill.tokenization.batches import Texts, Tokens
 from shardmill.tokenization.byte_words import ByteAligner
 from shardmill.tokenization.characters import CJK, SCRIPTS, code_at
 from shardmill.tokenization.cjk_words import word_openings
-from shardmill.tokenization.fast_tokenizer import BYTE_BPE
+from shardmill.tokenization.fast_tokenizer import BYTE_BPE, FastTokenizer
 from shardmill.tokenization.replacements import Replacements, code_points
 
 _AS_TOKENIZED, _INSIDE, _START = range(3)
@@ -103,7 +103,9 @@ class _WordAligner:
 
 @functools.lru_cache(1)
 def aligner_for(tokenizer: Tokenizer) -> _WordAligner | ByteAligner:
-    return ByteAligner(tokenizer) if tokenizer.kind == BYTE_BPE else _WordAligner(tokenizer)
+    if isinstance(tokenizer, FastTokenizer) and tokenizer.kind == BYTE_BPE:
+        return ByteAligner(tokenizer)
+    return _WordAligner(tokenizer)
 
 
 def _normal_form(text: str) -> str:

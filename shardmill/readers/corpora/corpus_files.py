@@ -4,6 +4,8 @@ A text file is read in windows of `WINDOW_BYTES`. An extent is a range of window
 """
 
 import dataclasses
+import functools
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, Self
 
@@ -25,6 +27,7 @@ ARROW_FILE_MAGIC = b"ARROW1\0\0"
 # A row group can only be read from its start, so each extent of one decodes all rows before it.
 _MAX_EXTENTS_PER_GROUP = 16
 _MAX_SAMPLED_GROUPS = 64
+_shared_format = functools.cache(TextFormat)  # A corpus may have a million files, but few of these.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -106,7 +109,8 @@ class CorpusFile:
     @classmethod
     def from_json(cls, value: Mapping[str, Any], file: InputFile, folder: str) -> Self:
         fields = {
-            "form": TextFormat(**value["form"]),
+            "format": sys.intern(value["format"]),
+            "form": _shared_format(**value["form"]),
             "copy": tuple(Piece(files.join(folder, name), *rest) for name, *rest in value["copy"]),
             "groups": tuple(map(tuple, value["groups"])),
         }
