@@ -8,7 +8,7 @@ from collections.abc import Iterator
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 _BATCH_BYTES = 32 << 20
 
-_may_tune = _only_core_beam = False
+_may_tune = _only_core_beam = _has_users_code = False
 
 
 def tune_process() -> None:
@@ -33,6 +33,16 @@ def limit_to_core_beam() -> None:
 
 def needs_only_core_beam() -> bool:
     return _only_core_beam
+
+
+def note_users_code() -> None:
+    """Says that this process imports a user's module, which may hold files or connections."""
+    global _has_users_code
+    _has_users_code = True
+
+
+def has_only_our_code() -> bool:
+    return _only_core_beam and not _has_users_code
 
 
 def user_cache() -> str:

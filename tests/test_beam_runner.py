@@ -10,6 +10,7 @@ import time
 import apache_beam as beam
 import psutil
 import pytest
+import tokenizers
 
 from shardmill import RunOptions, ShardmillError
 from shardmill.beam_runner import choose_runner
@@ -237,3 +238,36 @@ def test_workers_start_afresh_beside_a_thread_or_for_other_transforms(tmp_path, 
 def test_a_forked_workers_failure_is_reported_and_stops_the_others(tmp_path, unit, said):
     assert re.search(said, run_forking(tmp_path, "", "linger", unit).stderr)
     assert all(gone(int(path.stem)) for path in tmp_path.glob("*.pid"))
+
+
+def test_workers_do_not_share_a_file_that_a_users_filter_holds_open(corpus, tmp_path):
+    (tmp_path / "text.txt").write_text("\n\n".join(corpus.texts * 8))
+    (tmp_path / "own.py").write_text(
+        "import os\nOPENED_BY = os.getpid()\ndef keep(text): return os.getpid() == OPENED_BY\n"
+    )
+    flags = "--input_file=text.txt", "--filter=own:keep", "--output_dir=out", "--num_workers=2"
+    assert run_program("prepare_corpus", *flags, cwd=tmp_path).status == 0
+    train = json.loads((tmp_path / "out" / "meta_data.json").read_text())["splits"]["train"]
+    assert train["inputs_used"] == train["inputs_read"] > 0
+
+
+@slow
+@pytest.mark.parametrize("kind", ["a piece that saving changes", "no unknown token"])
+def test_forked_workers_tokenize_as_one_worker_does(kind, tmp_path):
+    if kind == "no unknown token":
+        model = tokenizers.models.Unigram([(piece, -1.0) for piece in ("</s>", "▁", *"ACGT")])
+        flags = ["--objective=causal"]
+    else:
+        pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "\u2028", *"ACGT"]
+        model = tokenizers.models.WordPiece({piece: n for n, piece in enumerate(pieces)})
+        flags = ["--objective=mlm"]
+    library = tokenizers.Tokenizer(model)
+    if kind == "no unknown token":
+        library.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    library.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "text.txt").write_text("A C G T A G G T C\n\n" * 500)
+    flags += ["--input_file=text.txt", "--tokenizer=tokenizer.json", "--max_seq_length=32"]
+    for count in (1, 2):
+        own = f"--num_workers={count}", f"--output_dir={count}"
+        assert run_program("prepare_pretraining", *flags, *own, cwd=tmp_path).status == 0
+    assert contents_of(tmp_path / "1") == contents_of(tmp_path / "2")

@@ -1,7 +1,9 @@
 import collections
 import gzip
 import json
+import math
 import os
+import threading
 from unittest import mock
 
 import pytest
@@ -115,3 +117,15 @@ def test_a_small_input_of_unlike_files_is_counted_exactly(letters, tmp_path):
     config = shardmill.ClassificationConfig(tokenizer=letters, output_dir=tmp_path / "out", **paths)
     splits = shardmill.prepare_classification(config, DRY)["splits"]
     assert [split["examples"] for split in splits.values()] == [72, 36]
+
+
+def test_an_interrupted_job_does_not_wait_for_its_estimate(tmp_path, monkeypatch):
+    released, finished = threading.Event(), []
+    monkeypatch.setattr(
+        disk_space, "_warn_if_too_large", lambda *_: finished.append(released.wait(60))
+    )
+    job = mock.Mock(size_bound=math.inf, **{"build.folder.root": str(tmp_path)})
+    with pytest.raises(KeyboardInterrupt), disk_space.checking_disk(job, in_background=True):
+        raise KeyboardInterrupt
+    assert not finished
+    released.set()

@@ -11,8 +11,9 @@ import multiprocessing
 import os
 import signal
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,27 @@ def can_fork() -> bool:
 
 
 class ForkedWorkers:
-    def __init__(self, pipes: Sequence[Connection]) -> None:
-        self._pipes = pipes
+    """They end with `close`, or are killed by the system if the driver dies."""
+
+    def __init__(self) -> None:
+        self._processes: list[BaseProcess] = []
+        self._pipes: list[Connection] = []
+
+    def start(self, count: int) -> None:
+        context = multiprocessing.get_context("fork")
+        gc.freeze()  # Otherwise a worker's collector would write to, and so copy, shared pages.
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            with theirs:
+                (worker := context.Process(target=_serve, args=(theirs, os.getpid()))).start()
+            self._processes.append(worker)
+            self._pipes.append(ours)
+
+    def close(self) -> None:
+        for worker in self._processes:
+            worker.kill()
+        for worker in self._processes:
+            worker.join()
 
     def map(self, function: Callable[[Any], Any], elements: Sequence[Any]) -> list[Any]:
         """Gives each element, in order, to the first worker that is free."""
@@ -61,26 +81,6 @@ class ForkedWorkers:
                         raise RuntimeError(f"A worker failed:\n{failure}")
         except (EOFError, OSError):
             raise WORKER_DIED from None
-
-
-@contextlib.contextmanager
-def forked_workers(count: int) -> Iterator[ForkedWorkers]:
-    """The workers are killed at the end, or by the system if the driver dies."""
-    pipes, workers, context = [], [], multiprocessing.get_context("fork")
-    gc.freeze()  # Otherwise a worker's collector would write to, and so copy, the shared pages.
-    try:
-        for _ in range(count):
-            ours, theirs = context.Pipe()
-            with theirs:
-                (worker := context.Process(target=_serve, args=(theirs, os.getpid()))).start()
-            pipes.append(ours)
-            workers.append(worker)
-        yield ForkedWorkers(pipes)
-    finally:
-        for worker in workers:
-            worker.kill()
-        for worker in workers:
-            worker.join()
 
 
 def _serve(pipe: Connection, driver: int) -> None:

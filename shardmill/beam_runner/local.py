@@ -18,13 +18,13 @@ from apache_beam.runners.runner import PipelineResult, PipelineState
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from shardmill.beam_runner.base import Runner, run_pipeline
-from shardmill.beam_runner.forking import ForkedWorkers, can_fork, forked_workers
+from shardmill.beam_runner.forking import ForkedWorkers, can_fork
 from shardmill.beam_runner.importing import CORE_ONLY
 from shardmill.beam_runner.inline import InlineRunner
 from shardmill.beam_runner.mailbox import DRIVER_LOCK, MAILBOX, WORKER_DIED
 from shardmill.cores import usable_cores
 from shardmill.errors import decode_error, encode_error
-from shardmill.process import needs_only_core_beam
+from shardmill.process import has_only_our_code, needs_only_core_beam
 
 _POLL_SECONDS, _SHUTDOWN_SECONDS = 0.05, 2
 
@@ -41,11 +41,12 @@ class Local(Runner):
 
     @contextlib.contextmanager
     def started(self, warm_up: Callable[[], None]) -> Iterator[Runner]:
-        """Only a command forks, since a user's program may hold what a copy must not share."""
-        if may_fork := self._workers > 1 and needs_only_core_beam():
+        """It forks no user's code, whose open files and connections the workers would share."""
+        if may_fork := self._workers > 1 and has_only_our_code():
             warm_up()
         if may_fork and can_fork():
-            with forked_workers(self._workers) as forks:
+            with contextlib.closing(ForkedWorkers()) as forks:
+                forks.start(self._workers)
                 yield dataclasses.replace(self, forks=forks)
         else:
             yield self
@@ -62,7 +63,8 @@ class Local(Runner):
         if self.works_in_driver:
             run_pipeline(transform, InlineRunner(FnApiRunner()), self.options.beam_args)
         elif self.forks:
-            run_pipeline(transform, InlineRunner(_SubprocessRunner(), self.forks), arguments)
+            with contextlib.closing(self.forks):  # After a failure, none may go on writing.
+                run_pipeline(transform, InlineRunner(_SubprocessRunner(), self.forks), arguments)
         else:
             run_pipeline(transform, _SubprocessRunner(), arguments)
 

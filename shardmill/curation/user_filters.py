@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from shardmill.errors import ShardmillError
+from shardmill.process import note_users_code
 
 
 class DocumentText(str):
@@ -32,6 +33,7 @@ class DocumentText(str):
 @functools.cache
 def load_filter(reference: str) -> Callable[[DocumentText], Any]:
     """Imports `package.module:function`. As with `python -m`, the current folder counts."""
+    note_users_code()
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +16,7 @@ from shardmill.files import InputFile
 from shardmill.libraries import library_versions
 from shardmill.process import return_freed_memory
 from shardmill.tokenization.base import Tokenizer
+from shardmill.tokenization.fast_tokenizer import FastTokenizer
 from shardmill.tokenization.loading import read_tokenizer
 from shardmill.tokenization.template import Template
 
@@ -48,12 +50,15 @@ class Build(Generic[BuildConfig]):
     def tokenizer(self) -> Tokenizer:
         """The tokenizer saved in the dataset. Each process loads it once, and keeps its cache."""
         self.require_same_versions()
-        tokenizer = _loaded.get(self.tokenizer_digest)
-        if tokenizer is None:
-            tokenizer, _ = read_tokenizer(self.folder.path(TOKENIZER))
-            _loaded.clear()
-            _loaded[self.tokenizer_digest] = tokenizer
-        return tokenizer
+        digest = self.tokenizer_digest
+        return _loaded.get(digest) or _keep(digest, read_tokenizer(self.folder.path(TOKENIZER))[0])
+
+    def load_tokenizer_ahead(self, original: Tokenizer) -> None:
+        """Makes `tokenizer` work before the dataset has its files. It gives what they will hold."""
+        if self.tokenizer_digest not in _loaded:
+            with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
+                original.write_to(folder)
+                _keep(self.tokenizer_digest, read_tokenizer(folder)[0])
 
     def inputs(self) -> list[InputFile]:
         """Reads the input files' list from `build.json`, since it may not fit in a job graph."""
@@ -75,6 +80,11 @@ class Build(Generic[BuildConfig]):
                     f"A worker has {name} {own}, and the driver {self.versions[name]}, so their "
                     "records could differ. Install the same versions on both."
                 )
+
+
+def _keep(digest: str, tokenizer: Tokenizer) -> Tokenizer:
+    _loaded.clear()
+    return _loaded.setdefault(digest, tokenizer)
 
 
 def _as_input(entry: dict[str, Any]) -> Any:
@@ -113,7 +123,6 @@ def describe_build(
     ledger = Ledger(DatasetFolder(files.locate(config.output_dir)), job["fingerprint"])
     about = (tokenizer.template, tokenizer.hub_source) if tokenizer else (Template(), None)
     digest = files_digest(tokenizer)
-    if tokenizer:  # This process, and any that is forked from it, need not read it again.
-        _loaded.clear()
-        _loaded[digest] = tokenizer.as_saved()
+    if isinstance(tokenizer, FastTokenizer):  # It is saved exactly, and can be slow to read again.
+        _keep(digest, tokenizer)
     return Build(config, settings, identity, digest, versions, ledger, *about), job

@@ -180,6 +180,7 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
     def _warm_up(self) -> None:
         """Builds the tables that forked workers can share, and would otherwise each build."""
         if self._tokenizer:
+            self._build.load_tokenizer_ahead(self._tokenizer)
             self._build.tokenizer.warm_up()
 
     def _workload(self) -> float:

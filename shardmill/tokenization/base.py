@@ -1,6 +1,7 @@
 """What every kind of tokenizer offers."""
 
 import abc
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -100,10 +101,6 @@ class Tokenizer(abc.ABC):
     def as_files(self, **more_settings: Any) -> dict[str, bytes]:
         """Returns the files of a folder that loads as this tokenizer."""
 
-    def as_saved(self) -> Self:
-        """Returns what loading those files would."""
-        return self
-
     def require_mask(self, job: str) -> None:
         if self.mask_id == NO_TOKEN:
             raise ShardmillError(
@@ -153,7 +150,8 @@ class Tokenizer(abc.ABC):
 
     def warm_up(self) -> None:
         """Builds the tables and loads the code that it would otherwise get at their first use."""
-        self.starts_of_words(texts := Texts.of(["a"]), self.encode_batch(texts))
+        with contextlib.suppress(Exception):  # A model without an unknown token may refuse this.
+            self.starts_of_words(texts := Texts.of(["a"]), self.encode_batch(texts))
 
     def free_memory(self) -> None:
         """Empties its caches of words, which fill again as they are used."""

@@ -1,14 +1,13 @@
 """The base class of BERT's and ALBERT's own tokenizers, which normalize as their scripts do."""
 
 import abc
-import copy
 import functools
 import itertools
 import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -119,10 +118,6 @@ class BertStyleTokenizer(Tokenizer):
             self.model_file: self._model_bytes(),
             SETTINGS_FILE: (json.dumps(settings, indent=2) + "\n").encode(),
         }
-
-    def as_saved(self) -> Self:
-        (saved := copy.copy(self)).excludes_marks = False
-        return saved
 
     def _encode_with_marks(self, text: str) -> Encoding:
         encoding = Encoding([], [])

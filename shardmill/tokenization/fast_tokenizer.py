@@ -14,6 +14,7 @@ import numpy as np
 import tokenizers
 
 from shardmill import files
+from shardmill.errors import ShardmillError, quoted
 from shardmill.jit import Bools, Ids, Ints
 from shardmill.tokenization import tokenizer_json
 from shardmill.tokenization.base import COMBINED_FILE, SETTINGS_FILE, Encoding, Tokenizer
@@ -99,7 +100,7 @@ class FastTokenizer(Tokenizer):
         return normalizer.normalize_str(text).replace(_MARKER, " ") if normalizer else text
 
     def encode(self, text: str) -> Encoding:
-        found = self._library.encode(without_surrogates(text), add_special_tokens=False)
+        found = self._encoded(without_surrogates(text))
         return Encoding(found.ids, found.offsets)
 
     def encode_batch(self, texts: Texts) -> Tokens:
@@ -132,9 +133,7 @@ class FastTokenizer(Tokenizer):
         if self._prefix or self._is_byte_level or self._has_marker:
             starts = super().starts_of_words(texts, tokens)
         else:
-            encodings = (
-                self._library.encode(one, add_special_tokens=False) for one in texts.strings()
-            )
+            encodings = map(self._encoded, texts.strings())
             words = np.array([word for one in encodings for word in one.word_ids], np.int64)
             starts = np.diff(words, prepend=-1) != 0
         starts[tokens.bounds[:-1][np.diff(tokens.bounds) > 0]] = True
@@ -199,8 +198,18 @@ class FastTokenizer(Tokenizer):
 
     def _library_ids(self, texts: Texts) -> Tokens:
         """Encodes one text at a time, since the library's batches start a thread on each core."""
-        encodings = (self._library.encode(one, add_special_tokens=False) for one in texts.strings())
-        return flattened([one.ids for one in encodings])
+        return flattened([self._encoded(one).ids for one in texts.strings()])
+
+    def _encoded(self, text: str) -> tokenizers.Encoding:
+        try:
+            return self._library.encode(text, add_special_tokens=False)
+        except Exception as error:
+            if type(error) is not Exception:  # The library has no class of its own.
+                raise
+            raise ShardmillError(
+                f"The tokenizer cannot encode {quoted(text)} ({error}). Give its tokenizer.json an "
+                "unknown token, or remove the characters that it lacks from the text."
+            ) from None
 
     @functools.cached_property
     def _stored(self) -> bytes:

@@ -93,7 +93,15 @@ def test_the_drivers_tokenizer_is_the_one_that_a_clusters_workers_load(kind, tmp
         return tokens.ids, offsets, roles, one.ordinary_ids, one.word_starts
 
     loaded = shardmill.load_tokenizer(tmp_path / "dataset")
-    np.testing.assert_equal(behaviour(ours.as_saved()), behaviour(loaded))
+    np.testing.assert_equal(behaviour(ours), behaviour(loaded))
+
+
+def test_a_text_that_a_tokenizer_without_an_unknown_token_lacks_is_named(tmp_path):
+    library = tokenizers.Tokenizer(tokenizers.models.Unigram([(one, -1.0) for one in "▁ACGT"]))
+    library.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    library.save(str(tmp_path / "tokenizer.json"))
+    with pytest.raises(shardmill.ShardmillError, match=r"cannot encode ' GN' .* unknown token"):
+        shardmill.load_tokenizer(tmp_path).encode_batch(Texts.of(["AC GN"]))
 
 
 def test_an_outline_has_the_added_tokens_of_the_whole():

@@ -3,8 +3,8 @@
 import contextlib
 import logging
 import shutil
+import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from rich import filesize
@@ -27,12 +27,13 @@ def checking_disk(job: BuildJob[Any], in_background: bool) -> Iterator[None]:
     if files.is_remote(root) or job.size_bound < (free := shutil.disk_usage(root).free):
         yield
         return
-    with ThreadPoolExecutor(1, "estimate") as pool:
-        check = pool.submit(_warn_if_too_large, job, free, sum(files.sizes_under(root).values()))
-        if not in_background:
-            check.result()
-        yield
-        check.result()
+    written = sum(files.sizes_under(root).values())
+    check = threading.Thread(target=_warn_if_too_large, args=(job, free, written), daemon=True)
+    check.start()
+    if not in_background:
+        check.join()
+    yield
+    check.join()  # A job that fails or is interrupted does not wait for it.
 
 
 def _warn_if_too_large(job: BuildJob[Any], free: int, already_written: int) -> None:
