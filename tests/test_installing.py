@@ -42,14 +42,28 @@ def programs(tmp_path_factory):
     return folder / "bin"
 
 
-def test_the_constraints_resolve_on_newer_pythons():
-    def resolved(python):
-        uv = (sys.executable, "-m", "uv", "pip", "compile", "--python-version", python)
-        extras = (f"--extra={name}" for name in ("dask", "dataflow", "jax", "onnx", "serve"))
-        return call(*uv, *extras, "--constraint", "constraints.txt", "pyproject.toml", cwd=ROOT)
+def resolved(python, extras, *flags):
+    uv = (sys.executable, "-m", "uv", "pip", "compile", "--python-version", python, *flags)
+    extras = (f"--extra={name}" for name in extras)
+    return call(*uv, *extras, "--constraint", "constraints.txt", "pyproject.toml", cwd=ROOT)
+
+
+@pytest.mark.parametrize("extra", ["jax", "cuda", "tpu"])
+def test_an_extra_for_jax_resolves_without_tensorflow(extra, tmp_path):
+    """It leaves out `libtpu`, which some mirrors of PyPI lack."""
+    (overrides := tmp_path / "overrides.txt").write_text("libtpu; sys_platform == 'none'")
+    names = re.findall(r"^([\w-]+)==", resolved("3.11", [extra], f"--override={overrides}"), re.M)
+    assert {"jax", "keras"} <= set(names) and not any("tensorflow" in name for name in names)
+    assert ("jax-cuda13-plugin" in names) == (extra == "cuda")
+
+
+def test_the_constraints_resolve_on_every_supported_python():
+    def with_extras(python):
+        return resolved(python, ("dask", "dataflow", "jax", "onnx", "serve"))
 
     with concurrent.futures.ThreadPoolExecutor() as pool:  # They mostly wait for the index.
-        assert all("apache-beam==" in found for found in pool.map(resolved, ("3.12", "3.13")))
+        found = pool.map(with_extras, ("3.11.0", "3.12", "3.13"))
+        assert all("apache-beam==" in one for one in found)
 
 
 def follow_dockerfile(context, folder, programs):

@@ -209,12 +209,13 @@ def test_a_large_split_keeps_the_order_of_format_version_1(gzipped, by_length, d
     assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == digest
 
 
-def test_a_split_with_seek_tables_keeps_its_order():
+@pytest.mark.parametrize(("by_length", "digest"), [(False, "536dafafc448dbcf"), (True, "ce0570444ecb4cd0")])
+def test_a_split_with_seek_tables_keeps_its_order(by_length, digest):
     shard = {"examples": 100_003, "uncompressed_bytes": 1 << 30, "seek_table": {"file": ""}}
-    numbers = order.order_of(Split("train", "", [shard], {}, True), 5, 28).numbers(
-        np.arange(250_000)
-    )
-    assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == "536dafafc448dbcf"
+    split, size = Split("train", "", [shard], {}, True), 1000 if by_length else 28
+    buckets = order.LengthBuckets(1, lambda numbers: numbers % 13) if by_length else None
+    numbers = order.order_of(split, 5, size, buckets).numbers(np.arange(250_000))
+    assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == digest
 
 
 def test_the_loader_imports_no_framework_and_no_beam(packed):
