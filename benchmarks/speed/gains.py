@@ -1,10 +1,13 @@
 """The same builds beside version 0.1.0. A peer's speed varies too much to show a gain."""
 
+import contextlib
 import functools
+import statistics
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.measuring import SHARDMILL, measure
+from benchmarks.measuring import SHARDMILL
 from benchmarks.release import extract_release, python_with
 from benchmarks.speed.bench import MB, Bench, Row, Rows, row
 from benchmarks.speed.tasks import tiny_tables
@@ -24,18 +27,29 @@ def _python_of_release(bench: Bench) -> tuple[str, ...]:
 
 
 def tables(bench: Bench) -> Rows:
-    """These builds are too short to tell from a start-up's noise, so they time themselves."""
-    script = ROOT / "benchmarks" / "speed" / "timed_tables.py"
+    """These builds are too short to tell from a start-up's noise, so they time themselves.
 
-    def seconds(python: Sequence[str], task: str) -> float:
-        folders = tiny_tables(bench), bench.data / "tables" / task
-        said = measure([*python, script, task, bench.bert, bench.out, *folders]).output
-        start, whole = map(float, said.split()[-2:])
+    The two versions take turns at every build, since the machine's speed changes within seconds.
+    """
+    script = ROOT / "benchmarks" / "speed" / "timed_tables.py"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+
+    def seconds(builder: subprocess.Popen) -> float:
+        print(file=builder.stdin, flush=True)
+        start, whole = map(float, builder.stdout.readline().split())
         return whole - start
 
-    pythons = python_with(ROOT), _python_of_release(bench)
     for task in ("sqa", "wtq"):
-        ours, old = bench.in_turns(*(functools.partial(seconds, one, task) for one in pythons))
+        arguments = task, bench.bert, bench.out, tiny_tables(bench), bench.data / "tables" / task
+        with contextlib.ExitStack() as stack:
+            builders = [
+                stack.enter_context(
+                    subprocess.Popen([*one, script, *arguments], text=True, **pipes)
+                )
+                for one in (python_with(ROOT), _python_of_release(bench))
+            ]
+            rounds = [list(map(seconds, builders)) for _ in range(1 + 7 * bench.repeats)][1:]
+        ours, old = map(statistics.median, zip(*rounds, strict=True))
         count = bench.count("inputs_read")
         yield row(task.upper(), count / ours, "0.1.0", count / old, "questions")
 

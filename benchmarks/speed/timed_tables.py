@@ -1,10 +1,9 @@
-"""Prints the CPU-seconds of builds, once the code is loaded: `TASK VOCAB OUT FOLDER...`.
+"""For each line that it reads, prints the CPU-seconds of builds: `TASK VOCAB OUT FOLDER...`.
 
 It uses only the API of version 0.1.0.
 """
 
 import shutil
-import statistics
 import sys
 import time
 import uuid
@@ -26,5 +25,5 @@ def seconds(folder: str) -> float:
     return time.process_time() - started
 
 
-rounds = [list(map(seconds, folders)) for _ in range(6)][1:]
-print(*map(statistics.median, zip(*rounds, strict=True)))
+for _ in sys.stdin:
+    print(*map(seconds, folders), flush=True)
