@@ -209,7 +209,9 @@ def test_a_large_split_keeps_the_order_of_format_version_1(gzipped, by_length, d
     assert hashlib.sha256(numbers.tobytes()).hexdigest()[:16] == digest
 
 
-@pytest.mark.parametrize(("by_length", "digest"), [(False, "536dafafc448dbcf"), (True, "ce0570444ecb4cd0")])
+@pytest.mark.parametrize(
+    ("by_length", "digest"), [(False, "536dafafc448dbcf"), (True, "ce0570444ecb4cd0")]
+)
 def test_a_split_with_seek_tables_keeps_its_order(by_length, digest):
     shard = {"examples": 100_003, "uncompressed_bytes": 1 << 30, "seek_table": {"file": ""}}
     split, size = Split("train", "", [shard], {}, True), 1000 if by_length else 28
