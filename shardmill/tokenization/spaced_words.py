@@ -3,22 +3,24 @@
 import numpy as np
 
 from shardmill.jit import Bools, Bytes, Ints, compiled, compiled_without_refcounts
+from shardmill.simd import LANES, between, first_lanes, padded, trailing_zeros
 from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.characters import CJK, SCRIPTS, SPACE, code_at
+from shardmill.tokenization.word_cache import append_places
 
-_SPACE, _CR = 0x20, 0x0D
+_SPACE, _CR, _TILDE = 0x20, 0x0D, 0x7E
 
 
 def find_spaced_words(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
     """Does as `find_words`, but cuts only before a space that follows no other whitespace."""
-    return _find_spaced_words(data, starts, ends, SCRIPTS)
+    return _find_spaced_words(padded(data), starts, ends, SCRIPTS)
 
 
 @compiled
 def _find_spaced_words(
     data: Bytes, starts: Ints, ends: Ints, scripts: Bytes
 ) -> tuple[Ints, Ints, Ints]:
-    room = ((ends - starts).sum() + len(starts)) + 1
+    room = ((ends - starts).sum() + len(starts)) + LANES
     cuts, stops = np.empty(room, np.int64), np.empty(room, np.int64)
     first_words, count = np.zeros(len(starts) + 1, np.int64), 0
     for text in range(len(starts)):
@@ -32,19 +34,19 @@ def _find_spaced_words(
 def _cut(
     data: Bytes, start: int, end: int, scripts: Bytes, cuts: Ints, stops: Ints, count: int
 ) -> int:
-    """Lists every space without a branch, and then keeps those that open a word."""
-    found = first = count + 1
-    cuts[count] = start
-    for at in range(start + 1, end):
-        cuts[np.uint64(found)] = at
-        found += data[np.uint64(at)] == _SPACE
-    for place in range(first, found):
-        at = cuts[np.uint64(place)]
-        if scripts[np.uint64(_code_before(data, at))] != SPACE:
-            stops[np.uint64(count)] = cuts[np.uint64(count + 1)] = at
-            count += 1
-    stops[count] = end
-    return count + 1
+    """Only a space that follows no visible ASCII needs a closer look."""
+    cuts[count], found = start, count + 1
+    for at in range(start + 1, end, LANES):
+        spaces = between(data, at, _SPACE, _SPACE) & first_lanes(end - at)
+        unsure = spaces & ~between(data, at - 1, _SPACE + 1, _TILDE)
+        while unsure:
+            lane, unsure = trailing_zeros(unsure), unsure & unsure - 1
+            spaces ^= int(scripts[np.uint64(_code_before(data, at + lane))] == SPACE) << lane
+        found = append_places(cuts, found, at, spaces)
+    for word in range(count, found - 1):
+        stops[np.uint64(word)] = cuts[np.uint64(word + 1)]
+    stops[found - 1] = end
+    return found
 
 
 @compiled_without_refcounts

@@ -13,6 +13,7 @@ from shardmill.jit import Bools, Bytes, Ints, compiled
 from shardmill.tokenization import word_rules
 from shardmill.tokenization.batches import Texts, Tokens, replaced
 from shardmill.tokenization.byte_bpe import ByteBpe
+from shardmill.tokenization.characters import code_at
 from shardmill.tokenization.model_proto import NORMAL, UNUSED
 from shardmill.tokenization.tokenizer_json import HIDING, Json, merges_of, model_type, steps_of
 from shardmill.tokenization.unigram import Unigram
@@ -22,6 +23,8 @@ CompiledModel = Callable[[Texts], tuple[Tokens, Bools]]
 """Returns the ids of normalized words, and flags those that it leaves to the library."""
 
 _MARKER, _SPACE, _DELETE = "▁", 0x20, 0x7F
+# From Latin to Arabic, then the letters of Vietnamese, and dashes and quotation marks.
+_ALPHABETS = range(0xA1, 0x700), range(0x1E00, 0x1F00), range(0x2010, 0x2028)
 _BPE_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
 
 
@@ -50,7 +53,7 @@ class WordEncoder:
 
     def __call__(self, words: Texts) -> tuple[Tokens, Bools]:
         words, stripped = words.compacted(), np.zeros(len(words), np.bool_)
-        others = np.flatnonzero(~_are_plain(words.data, words.starts, words.ends))
+        others = np.flatnonzero(~_are_plain(words.data, words.starts, words.ends, self._plain))
         if self._model:
             tokens, declined = self._encode_compiled(self._model, words, others)
             rest = self._library_ids(words.select(declined))
@@ -71,7 +74,7 @@ class WordEncoder:
     def _encode_compiled(
         self, model: CompiledModel, words: Texts, others: Ints
     ) -> tuple[Tokens, Bools]:
-        """The `others` are the words that are not plain ASCII."""
+        """The `others` are the words that are not plain."""
         normalized = words
         if self._normalizer:
             others = np.arange(len(words)) if self._ascii_table is None else others
@@ -90,6 +93,20 @@ class WordEncoder:
     @functools.cached_property
     def _strips_accents(self) -> bool:
         return not _has_marks(self.normalized("é"))
+
+    @functools.cached_property
+    def _plain(self) -> Bools:
+        """Marks visible ASCII, and the common characters that no text's normalizing changes.
+
+        None of those combines with a neighbour, and only a capital sigma depends on one.
+        """
+        plain = np.zeros(_ALPHABETS[-1].stop + 1, np.bool_)
+        plain[_SPACE + 1 : _DELETE] = True
+        for char in map(chr, itertools.chain(*_ALPHABETS)):
+            if unicodedata.category(char)[0] in "LNPS" and char != "Σ":
+                loses_mark = self._strips_accents and _has_marks(char)
+                plain[ord(char)] = self.normalized(char) == char and not loses_mark
+        return plain
 
     @functools.cached_property
     def _ascii_table(self) -> Bytes | None:
@@ -153,14 +170,15 @@ def _has_marks(text: str) -> bool:
 
 
 @compiled
-def _are_plain(data: Bytes, starts: Ints, ends: Ints) -> Bools:
-    """Marks the words that are visible ASCII, after at most one space."""
+def _are_plain(data: Bytes, starts: Ints, ends: Ints, characters: Bools) -> Bools:
+    """Marks the words of those `characters`, after at most one space. The last is for all later."""
     plain = np.empty(len(starts), np.bool_)
     for word in range(len(starts)):
-        start = starts[word] + (data[starts[word]] == _SPACE)
-        plain[word] = start < ends[word]
-        for at in range(start, ends[word]):
-            plain[word] &= _SPACE < data[at] < _DELETE
+        at = starts[word] + (data[starts[word]] == _SPACE)
+        plain[word] = at < ends[word]
+        while at < ends[word]:
+            code, at = code_at(data, at)
+            plain[word] &= characters[min(code, len(characters) - 1)]
     return plain
 
 

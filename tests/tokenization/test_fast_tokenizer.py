@@ -71,6 +71,20 @@ def test_each_kind_of_pipeline_gives_the_librarys_ids_and_the_log_says_how(kind,
     assert ours.method in caplog.text
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_words_of_common_alphabets_give_the_librarys_ids(kind, tmp_path):
+    rng = random.Random(1)
+    codes = [
+        *range(0x20, 0x7F),
+        *range(0xA0, 0x720),
+        *range(0x1E00, 0x1F00),
+        *range(0x2010, 0x2030),
+    ]
+    words = ["".join(map(chr, rng.choices(codes, k=rng.randrange(1, 4)))) for _ in range(6000)]
+    texts = [" ".join(words[first : first + 30]) for first in range(0, len(words), 30)]
+    check(shardmill.load_tokenizer(saved(kind, tmp_path)), library_of(kind), texts)
+
+
 def test_no_piece_spans_a_space_that_normalizing_leaves_inside_a_word(tmp_path):
     pieces = [(piece, -1.0) for piece in ("<unk>", "▁", "▁5", "▁km", "▁5▁km", "m▁")]
     library = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, 0))
