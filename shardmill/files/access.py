@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import errno
 import functools
-import io
 import itertools
 import json
 import math
@@ -155,10 +154,9 @@ def read_json(path: str, object_hook: Callable[[dict[str, Any]], Any] | None = N
 
 def json_bytes(value: Any) -> bytes:
     """Dataclasses become objects. `json.dumps` would hold a string for every key and value."""
-    text = io.TextIOWrapper(data := io.BytesIO(), "ascii", newline="")
-    json.dump(value, text, indent=2, allow_nan=False, default=_fields_of)
-    print(file=text, flush=True)
-    return data.getvalue()
+    chunks = json.JSONEncoder(indent=2, allow_nan=False, default=_fields_of).iterencode(value)
+    blocks = iter(lambda: "".join(itertools.islice(chunks, 4096)).encode(), b"")
+    return b"".join([*blocks, b"\n"])
 
 
 def _fields_of(value: Any) -> dict[str, Any]:

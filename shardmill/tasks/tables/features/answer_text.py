@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shardmill.jit import Bools
+from shardmill.tokenization.replacements import Replacements
 
 _PLAIN = str.maketrans(
     dict.fromkeys("‘’´`", "'") | dict.fromkeys("“”", '"') | dict.fromkeys("‐‑‒–—−", "-")
@@ -14,7 +15,9 @@ _PLAIN = str.maketrans(
 _FOOTNOTE_SIGNS = "•♦†‡*#+"
 _MAY_END_NOTE = (*_FOOTNOTE_SIGNS, *'])"')
 _TAG = re.compile(r"<[^<][^<>]*+>")
-_MAY_CHANGE = re.compile(r"[^\0-\x7f]|`")
+_PLAIN_CHARACTERS = Replacements(
+    lambda char: "" if unicodedata.category(char) == "Mn" else char.translate(_PLAIN)
+)
 _PIECE = re.compile(r"\w+|[^\w\s]+")
 
 
@@ -39,7 +42,7 @@ def normalize_wtq(text: str) -> str:
     if text.isascii() and text.isalnum():
         return text.lower()
     if not text.isascii() or "`" in text:
-        text = _MAY_CHANGE.sub(_plain, unicodedata.normalize("NFKD", text))
+        text = unicodedata.normalize("NFKD", text).translate(_PLAIN_CHARACTERS)
     text, before = text.strip(), None
     while text.endswith(_MAY_END_NOTE) and text != before:
         before, text = text, text[: _before_notes(text)].strip()
@@ -55,14 +58,10 @@ def normalize_all_wtq(texts: Sequence[str]) -> list[str]:
     if len(normalized := joined.lower().split("\0")[1:-1]) != len(texts):
         return list(map(normalize_wtq, texts))
     data = np.frombuffer(joined.encode(errors="surrogatepass"), np.uint8)
-    irregular = np.flatnonzero(_IRREGULAR.take(data[:-1] * np.uint16(256) + data[1:]))
-    for number in set(np.flatnonzero(data == 0).searchsorted(irregular, "right").tolist()):
-        normalized[number - 1] = normalize_wtq(texts[number - 1])
+    irregular = _IRREGULAR.take(np.ndarray(len(data) - 1, ">u2", data, strides=1)).nonzero()[0]
+    for number in set((data == 0).nonzero()[0][1:].searchsorted(irregular, "right").tolist()):
+        normalized[number] = normalize_wtq(texts[number])
     return normalized
-
-
-def _plain(found: re.Match[str]) -> str:
-    return "" if unicodedata.category(found[0]) == "Mn" else found[0].translate(_PLAIN)
 
 
 def _before_notes(text: str) -> int:

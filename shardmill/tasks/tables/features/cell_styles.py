@@ -135,7 +135,8 @@ def misread_warning(count: int, where: str) -> str:
 def _has_unusual(column: Column) -> bool:
     cells = iter(column)
     while batch := list(itertools.islice(cells, _CELLS_AT_ONCE)):
-        if _UNUSUAL.search("\n".join(["", *batch, ""])):
+        # Whole numbers are the commonest cells, and far quicker to rule out like this.
+        if _UNUSUAL.search("\n".join(["", *itertools.filterfalse(str.isdecimal, batch), ""])):
             return True
     return False
 

@@ -29,6 +29,7 @@ def path_inside(root: str, name: str) -> str:
     path = files.join(root, relative)
     outside = relative.startswith(("/", "../")) or "://" in name or "\0" in name or relative == ".."
     steps = itertools.accumulate(relative.split("/"), "{}/{}".format, initial=root)
+    next(steps)  # The root itself may be a link.
     if not (outside or files.is_remote(root)) and any(map(os.path.islink, steps)):
         outside = not os.path.realpath(path).startswith(os.path.join(os.path.realpath(root), ""))
     if outside:
@@ -44,9 +45,9 @@ def read_table(
 ) -> Table:
     """Reads a CSV table. Without a `dialect`, it picks the separator that gives even rows."""
     try:
-        if files.size(path) is None:
+        if (size := files.size(path)) is None:
             raise BadInput("missing_table", f"its table {name!r} is not in the data folder")
-        data = files.read_bytes(path, MAX_TABLE_BYTES + 1)
+        data = files.read_bytes(path, min(size, MAX_TABLE_BYTES) + 1)  # It allocates that much.
     except OSError as error:
         if error.errno not in (errno.ENAMETOOLONG, errno.ENOTDIR, errno.ELOOP):
             raise
@@ -76,8 +77,9 @@ def regular_table(
 ) -> Table:
     if not header:
         raise BadInput("unreadable_table", f"{name or table_id or 'its table'} has no columns")
+    wanted = len(header)
     for number, width in enumerate(map(len, rows)):
-        if width != len(header):
+        if width != wanted:
             place = f"line {lines[number]}" if lines else f"row {number}"
             raise BadInput(
                 "ragged_table",
