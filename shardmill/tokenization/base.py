@@ -150,7 +150,7 @@ class Tokenizer(abc.ABC):
 
     def warm_up(self) -> None:
         """Builds the tables and loads the code that it would otherwise get at their first use."""
-        with contextlib.suppress(Exception):  # A model without an unknown token may refuse this.
+        with contextlib.suppress(ShardmillError):  # A model with no unknown token may refuse it.
             self.starts_of_words(texts := Texts.of(["a"]), self.encode_batch(texts))
 
     def free_memory(self) -> None:

@@ -221,7 +221,7 @@ class FastTokenizer(Tokenizer):
 
     @functools.cached_property
     def _reads_spaces(self) -> bool:
-        with contextlib.suppress(Exception):  # A model without an unknown token may refuse these.
+        with contextlib.suppress(ShardmillError):  # A model with no unknown token may refuse them.
             apart, spaced = (self.encode_batch(Texts.of(one)).ids for one in (["a", "a"], ["a a"]))
             return not np.array_equal(apart, spaced)
         return False
