@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -10,9 +11,13 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from benchmarks.measuring import SHARDMILL, Cost, machine, measure
+from benchmarks.simulated_corpus import window_receipt
 from benchmarks.texts import write_corpus
+from shardmill.beam_runner.importing import CORE_ONLY
 
 FILE_BYTES, FILES = 500_000_000, 10
+PLANNED = [(10_000, "auto"), (10_000, "sentences"), (100_000, "sentences")]
+LINKED_BYTES, _MOST_LINKS = 100_000_000, 50_000
 
 
 class Bench:
@@ -61,15 +66,29 @@ class Bench:
         shutil.rmtree(corpus)
 
     def planning(self) -> None:
-        print("\n| files | TB | slices | parts | kB of plan | CPU-s alone | in units | peak MB |")
+        """The files are links, since nothing reads more than a few windows of each."""
+        window = window_receipt(self.text, self.albert, str(self.disk / "window"))
+        (receipt := self.disk / "receipt.json").write_text(json.dumps(window))
+        (corpus := self.disk / "links").mkdir()
+        # A command on the local runner also leaves out Beam's optional modules.
+        program = ["env", f"{CORE_ONLY}=1", "OPENBLAS_NUM_THREADS=1", sys.executable, "-m"]
+        print("\n| TB | files | format | units | parts | kB of plan | seconds | peak MB |")
         print("|--:" * 8 + "|")
-        for count in (10_000, 100_000):
-            with tempfile.TemporaryDirectory(dir=self.disk) as folder:
-                arguments = (self.text, self.albert, count, folder)
-                cost = measure([sys.executable, "-m", "benchmarks.simulated_corpus", *arguments])
-            found = json.loads(cost.output.splitlines()[-1])
-            counts = " | ".join(f"{value:,}" for value in found)
-            print(f"| {count:,} | {counts} | {cost.peak_mb:,.0f} |", flush=True)
+        for count, input_format in PLANNED:
+            for number in range(len(os.listdir(corpus)), count):
+                if number % _MOST_LINKS == 0:
+                    original = write_corpus(self.text, self.disk / str(number), LINKED_BYTES)
+                    os.truncate(original, LINKED_BYTES)
+                (corpus / f"{number:06d}.txt").hardlink_to(original)
+            arguments = (corpus, input_format, self.albert, receipt, self.out)
+            cost = measure([*program, "benchmarks.simulated_corpus", *arguments])
+            shutil.rmtree(self.out)
+            counts = " | ".join(f"{n:,}" for n in json.loads(cost.output.splitlines()[-1]))
+            print(
+                f"| {count * LINKED_BYTES // 10**12} | {count:,} | {input_format} | {counts} | "
+                f"{cost.wall_seconds:.1f} | {cost.peak_mb:,.0f} |",
+                flush=True,
+            )
 
 
 def main() -> None:

@@ -62,3 +62,15 @@ def test_a_folder_that_cannot_be_locked_gets_a_warning(tmp_path, monkeypatch, ca
     monkeypatch.setattr("fcntl.flock", refuse)
     with files.locked(str(tmp_path)):
         assert f"{tmp_path} cannot be locked (No locks available)" in caplog.text
+
+
+def test_a_folder_is_listed_through_links_and_each_file_once(tree, tmp_path):
+    (tmp_path / "deep/.git").mkdir()
+    (tmp_path / "deep/.git/config").touch()
+    (tmp_path / "deep/again.txt").symlink_to(tmp_path / "a.txt")
+    (tmp_path / "linked").symlink_to(tmp_path / "deep")
+    for pattern, names in [
+        (".", ["a.txt", "b.txt", "deep/c.txt", "odd[1],2.txt"]),
+        ("linked,deep,a.txt", ["again.txt", "c.txt"]),
+    ]:
+        assert [file.name for file in files.describe(files.match(pattern))] == names

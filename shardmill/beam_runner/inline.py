@@ -35,20 +35,21 @@ class InlineRunner(PipelineRunner):
         last_reader = {one: node for node in nodes for one in _inputs_of(node)}
         made: dict[Any, list[Any]] = {}
         for node in nodes:
-            made[node.outputs[None]] = self._outputs(node, *map(made.get, _inputs_of(node)))
+            elements, *sides = (list(made.get(one, ())) for one in _inputs_of(node))
             made = {one: own for one, own in made.items() if last_reader.get(one) is not node}
+            made[node.outputs[None]] = self._outputs(node, elements, *sides)
         return PipelineResult(PipelineState.DONE)
 
     def _outputs(self, node: Any, elements: Any, *sides: Any) -> list[Any]:
         if isinstance(node.transform, beam.Create):
             return list(node.transform.values)
         if isinstance(node.transform, beam.GroupByKey):
-            return _grouped(elements)
+            return _grouped(_taken_from(elements))
         process = functools.partial(_process, node.transform.fn.process, [one[0] for one in sides])
         is_grouped = isinstance(node.inputs[0].producer.transform, beam.GroupByKey)
         if self._forks and is_grouped and len(elements) > 1:
             return list(itertools.chain.from_iterable(self._forks.map(process, elements)))
-        return list(itertools.chain.from_iterable(map(process, elements)))
+        return list(itertools.chain.from_iterable(map(process, _taken_from(elements))))
 
 
 def _steps_in(node: Any) -> Iterator[Any]:
@@ -68,6 +69,13 @@ def _is_known(node: Any) -> bool:
 
 def _inputs_of(node: Any) -> list[Any]:
     return [node.inputs[0], *(side.pvalue for side in node.side_inputs)]
+
+
+def _taken_from(elements: list[Any]) -> Iterator[Any]:
+    """Empties the list, so that a step's outputs can take the memory of its inputs."""
+    elements.reverse()
+    while elements:
+        yield elements.pop()
 
 
 def _process(function: Callable[..., Any], sides: Sequence[Any], element: Any) -> list[Any]:

@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+from shardmill import files
+from shardmill.dataset.folder import BUILD, DatasetFolder
 from shardmill.errors import counted
 from shardmill.files import InputFile
 from shardmill.tokenization.base import Tokenizer
@@ -25,8 +27,12 @@ def describe_job(
     versions: Mapping[str, str],
 ) -> dict[str, Any]:
     """Returns the contents of `build.json`. Its `fingerprint` covers what affects the output."""
-    named_inputs = [(f.name, f.split, f.size, f.modified_ns, f.etag) for f in inputs]
-    hashed = [command, settings, splits, files_digest(tokenizer), named_inputs, versions]
+    named = hashlib.sha256()
+    for file in inputs:
+        named.update(
+            ascii((file.name, file.split, file.size, file.modified_ns, file.etag)).encode()
+        )
+    hashed = [command, settings, splits, files_digest(tokenizer), named.hexdigest(), versions]
     hashed += [] if inputs else [uuid.uuid4().hex]  # A collection may differ in every run.
     return {
         "shardmill": VERSION,
@@ -40,6 +46,17 @@ def describe_job(
         "versions": versions,
         "inputs": inputs,
     }
+
+
+def write_description(folder: DatasetFolder, description: Mapping[str, Any]) -> None:
+    """Writes `build.json`, with one line for each of the inputs, which may be a million."""
+    opening = files.json_bytes({**description, "inputs": []}).removesuffix(b"]\n}\n")
+    with files.publishing(folder.path(BUILD), folder.scratch) as stream:
+        stream.write(opening)
+        for number, file in enumerate(description["inputs"]):
+            entry = json.dumps(msgspec.to_builtins(file))
+            stream.write(f"{',' * bool(number)}\n    {entry}".encode())
+        stream.write(b"\n  ]\n}\n")
 
 
 def files_of(tokenizer: Tokenizer | None) -> Mapping[str, bytes]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardmill import files
-from shardmill.builds.fingerprint import changes_between, version_changes_between
+from shardmill.builds.fingerprint import changes_between, version_changes_between, write_description
 from shardmill.builds.replacing import CLEARED, discard, remove_build, swap_in
 from shardmill.dataset.folder import (
     BUILD,
@@ -77,7 +77,7 @@ def _claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> 
             folder.publish(REPAIR, files.json_bytes({"files": damaged, "manifest": manifest}))
     files.remove([folder.path(MANIFEST)])
     files.remove_temp_files(folder.scratch)
-    folder.publish(BUILD, files.json_bytes(build))
+    write_description(folder, build)
     files.remove([folder.path(REJECTED)])
     return None
 

@@ -26,6 +26,9 @@ class InputIssue:
     language: str | None = None
     text: str | None = None
 
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
     @property
     def place(self) -> str:
         id_suffix = f", id {quoted(self.id)}" if self.id else ""
@@ -98,7 +101,7 @@ class Tally:
         return {
             "counts": dict(self.counts),
             **{
-                name: {"counts": dict(found.counts), "notes": [vars(n) for n in found.notes]}
+                name: {"counts": dict(found.counts), "notes": [n.to_json() for n in found.notes]}
                 for name, found in (("dropped", self.dropped), ("repaired", self.repaired))
             },
         }

@@ -1,7 +1,6 @@
 """File operations that work on both local paths and object store URLs."""
 
 import contextlib
-import dataclasses
 import errno
 import functools
 import itertools
@@ -153,14 +152,10 @@ def read_json(path: str, object_hook: Callable[[dict[str, Any]], Any] | None = N
 
 
 def json_bytes(value: Any) -> bytes:
-    """Dataclasses become objects. `json.dumps` would hold a string for every key and value."""
-    chunks = json.JSONEncoder(indent=2, allow_nan=False, default=_fields_of).iterencode(value)
+    """`json.dumps` would hold a string for every key and value."""
+    chunks = json.JSONEncoder(indent=2, allow_nan=False).iterencode(value)
     blocks = iter(lambda: "".join(itertools.islice(chunks, 4096)).encode(), b"")
     return b"".join([*blocks, b"\n"])
-
-
-def _fields_of(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 @contextlib.contextmanager

@@ -46,8 +46,7 @@ class Disk(Storage):
         hits = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
         for hit in map(os.path.abspath, hits):
             if os.path.isdir(hit):
-                inside = glob.iglob(os.path.join(glob.escape(hit), "**"), recursive=True)
-                yield from ((path, None) for path in inside if not os.path.isdir(path))
+                yield from ((path, None) for path in _visible_files_under(hit))
             else:
                 yield hit, None
 
@@ -113,6 +112,13 @@ class Disk(Storage):
         with ThreadPoolExecutor(threads := usable_cores()) as pool:
             pool.map(self.remove, (paths[n::threads] for n in range(min(threads, len(paths)))))
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _visible_files_under(folder: str) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = (name for name in folders if name[0] != ".")
+        prefix = os.path.join(parent, "")
+        yield from (prefix + name for name in names if name[0] != ".")
 
 
 def _attempt_at(path: str, scratch: str) -> str:

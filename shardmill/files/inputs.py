@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -44,6 +45,7 @@ def match(
         whole = os.path.exists(patterns)
         patterns = [patterns] if whole else [p.strip() for p in patterns.split(",") if p.strip()]
     found: dict[str, tuple[str, FileStatus | None]] = {}
+    real_folder = functools.cache(lambda folder: os.path.realpath(f"{folder}/"))
     for pattern in patterns:
         remote = is_remote(pattern)
         located = locate(pattern) if remote else os.path.expanduser(pattern)
@@ -57,10 +59,17 @@ def match(
             where = "" if remote else f" (looked from {os.getcwd()})"
             raise ShardmillError(f"No file matches {pattern!r}{where}. Check the pattern.")
         for hit in sorted(hits, key=lambda hit: hit[0]):
-            found.setdefault(hit[0] if remote else os.path.realpath(hit[0]), hit)
+            found.setdefault(hit[0] if remote else _real_path(hit[0], real_folder), hit)
     if not found:
         raise ShardmillError("The list of input files is empty. Name at least one file.")
     return dict(found.values())
+
+
+def _real_path(path: str, real_folder: Callable[[str], str]) -> str:
+    """`os.path.realpath` would look at every folder above the file again."""
+    folder = path.rpartition("/")[0]
+    is_real = real_folder(folder) == folder and not os.path.islink(path)
+    return path if is_real else os.path.realpath(path)
 
 
 def describe(paths: Iterable[str], encoding: str | None = None) -> list[InputFile]:
@@ -72,10 +81,9 @@ def describe_splits(
     paths: Mapping[str, Iterable[str]], encoding: str | None = None
 ) -> list[InputFile]:
     """Records the size and version of each input, given the paths for each split or source."""
-    folders = [
-        os.path.dirname(path).split("/") for split_paths in paths.values() for path in split_paths
-    ]
-    levels = (len(set(names)) == 1 for names in zip(*folders, strict=False))
+    folders = {os.path.dirname(path) for split_paths in paths.values() for path in split_paths}
+    names_in = (folder.split("/") for folder in folders)
+    levels = (len(set(names)) == 1 for names in zip(*names_in, strict=False))
     shared = sum(itertools.takewhile(bool, levels))
     described = []
     for split, split_paths in paths.items():

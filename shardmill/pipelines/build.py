@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import tempfile
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -22,7 +23,13 @@ from shardmill.tokenization.template import Template
 
 BuildConfig = TypeVar("BuildConfig", bound=OutputConfig, covariant=True)
 
+
+class InputList(list[InputFile]):
+    """Unlike a plain list, it can be referred to weakly."""
+
+
 _loaded: dict[str, Tokenizer] = {}
+_listed = weakref.WeakValueDictionary[tuple[str, str], InputList]()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,10 +67,15 @@ class Build(Generic[BuildConfig]):
                 original.write_to(folder)
                 _keep(self.tokenizer_digest, read_tokenizer(folder)[0])
 
-    def inputs(self) -> list[InputFile]:
+    def share_inputs(self, inputs: InputList) -> None:
+        """Spares this process a second copy of the list, for as long as the caller keeps it."""
+        _listed[self.folder.root, self.ledger.fingerprint] = inputs
+
+    def inputs(self) -> Sequence[InputFile]:
         """Reads the input files' list from `build.json`, since it may not fit in a job graph."""
         self.ledger.require_open()
-        return list(files.read_json(self.folder.path(BUILD), _as_input)["inputs"])
+        shared = _listed.get((self.folder.root, self.ledger.fingerprint))
+        return shared or list(files.read_json(self.folder.path(BUILD), _as_input)["inputs"])
 
     def run_checked(self, work: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
         """Checks this worker's library versions, and then calls `work` with the config.

@@ -19,7 +19,7 @@ from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.files import InputFile
-from shardmill.pipelines.build import Build, BuildConfig, describe_build
+from shardmill.pipelines.build import Build, BuildConfig, InputList, describe_build
 from shardmill.pipelines.plan.costs import StageCosts
 from shardmill.pipelines.plan.parts import WritePlan
 from shardmill.pipelines.read.elements import WriteElements
@@ -128,13 +128,13 @@ class Prepare(beam.PTransform, Generic[BuildConfig]):
         tokenizer: Tokenizer | None = None,
     ) -> None:
         super().__init__()
-        self._inputs, self._reading, self._waiting = inputs, reading, None
+        self._inputs, self._reading, self._waiting = InputList(inputs), reading, None
         self._tokenizer = tokenizer or (
             tokenizer_of(config) if isinstance(config, PrepareConfig) else None
         )
         self._build: Build[BuildConfig]
         self._build, self._description = describe_build(
-            self._command, config, self._tokenizer, inputs, splits, resolved
+            self._command, config, self._tokenizer, self._inputs, splits, resolved
         )
 
     def expand(self, root: Any) -> Any:
@@ -232,6 +232,7 @@ def start_job(
     folder, finished = prepare_output_dir(lock, transform._description, build.config.overwrite)
     ledger = Ledger(folder, build.ledger.fingerprint, lock if keeps_lock else None)
     transform._build = dataclasses.replace(build, ledger=ledger)
+    transform._build.share_inputs(transform._inputs)
     for name, data in files_of(transform._tokenizer).items():
         if not finished or files.size(folder.path(TOKENIZER, name)) != len(data):
             folder.publish(f"{TOKENIZER}/{name}", data)

@@ -5,7 +5,9 @@ A unit is one piece of a stage's work, and its receipt is a file that records th
 
 import functools
 import gc
-from collections.abc import Callable, Iterator
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -13,9 +15,13 @@ import apache_beam as beam
 from shardmill import files
 from shardmill.beam_runner import on_all_workers, with_error_reporting
 from shardmill.builds.detected_encodings import saving_encodings
-from shardmill.builds.ledger import Ledger, Receipts, Stage
+from shardmill.builds.ledger import Attempt, Ledger, Receipts, Stage
 
-_NO_UNIT = -1  # A placeholder unit, so that an empty stage still outputs its `Receipts`.
+_NO_UNIT = -1  # A placeholder unit, so that an empty list still has an output.
+_MAX_ELEMENTS = 16_384  # One worker lists them all, so any more units travel in batches.
+
+_Batch = tuple[Sequence[int], Sequence[Any], set[int] | None]
+"""Some units' numbers, the units, and those that have a receipt if that is known."""
 
 
 def MapSingleton(function: Callable[..., Any], *context: Any) -> Any:
@@ -45,7 +51,7 @@ class RunUnits(beam.PTransform):
 
     def expand(self, units: Any) -> Any:
         announce = functools.partial(_announce, self._ledger, self._stage)
-        run = functools.partial(_run_unit, self._ledger, self._stage, self._work)
+        run = functools.partial(_run_batch, self._ledger, self._stage, self._work)
         spread = (
             units
             | "Announce" >> beam.FlatMap(with_error_reporting(announce))
@@ -105,30 +111,42 @@ def _results_in_order(group: Any) -> Any:
     return [one for number in sorted(results) for one in results[number] or ()]
 
 
-def _announce(ledger: Ledger, stage: Stage, units: Any) -> Iterator[tuple[int, Any]]:
+def _announce(ledger: Ledger, stage: Stage, units: Any) -> Iterator[tuple[int, _Batch]]:
     """Records the stage's number of units for the progress display, and numbers the units."""
-    ledger.announce(stage, len(units))
-    if not len(units):
-        return iter([(_NO_UNIT, (None, False))])
+    ledger.announce(stage, count := len(units))
+    numbers: Sequence[int] = list(units) if isinstance(units, dict) else range(count)
+    units = list(units.values()) if isinstance(units, dict) else units
     # On a disk, looking for a receipt costs nothing, and spares a retried unit its work.
     done = ledger.units_with_receipts(stage) if files.is_remote(ledger.folder.root) else None
-    numbered = units.items() if isinstance(units, dict) else enumerate(units)
-    return ((number, (unit, done is None or number in done)) for number, unit in numbered)
+    size = max(1, math.ceil(count / _MAX_ELEMENTS))
+
+    def batch_at(first: int) -> _Batch:
+        own = numbers[first : first + size]
+        return own, units[first : first + size], done if done is None else done.intersection(own)
+
+    # An empty stage gets one empty batch, so that it still outputs its `Receipts`.
+    return enumerate(map(batch_at, range(0, max(1, count), size)))
 
 
-def _run_unit(
+def _run_batch(
     ledger: Ledger, stage: Stage, work: Callable[..., dict[str, Any]], group: Any, *context: Any
-) -> tuple[int, tuple[int, bytes]]:
-    number, ((unit, may_be_done), *_) = group
-    if number == _NO_UNIT:
-        return 0, (number, b"")
-    with saving_encodings(ledger, f"{stage.name}-{number}"):
-        receipt = ledger.once(stage, number, lambda own: work(own, unit, *context), may_be_done)
-    # Automatic collections are rare here, and a small reference cycle can keep a unit's large
-    # arrays alive.
-    gc.collect(1)
-    return 0, (number, receipt.packed())
+) -> tuple[int, list[tuple[int, bytes]]]:
+    _, ((numbers, units, done), *_) = group
+    packed = []
+    for number, unit in zip(numbers, units, strict=True):
+        run = functools.partial(_run_unit, work, unit, context)
+        with saving_encodings(ledger, f"{stage.name}-{number}"):
+            receipt = ledger.once(stage, number, run, done is None or number in done)
+        packed.append((number, receipt.packed()))
+        # Automatic collections are rare here, and a small reference cycle can keep a unit's large
+        # arrays alive.
+        gc.collect(1)
+    return 0, packed
+
+
+def _run_unit(work: Callable[..., Any], unit: Any, context: Any, attempt: Attempt) -> Any:
+    return work(attempt, unit, *context)
 
 
 def _in_order(group: Any) -> Any:
-    return Receipts(pair for pair in group[1] if pair[0] != _NO_UNIT)
+    return Receipts(itertools.chain.from_iterable(group[1]))

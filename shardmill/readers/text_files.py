@@ -41,14 +41,20 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[BinaryIO], Any]]] = {
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _open_zstd),
 }
+_MAGIC = re.compile(
+    b"|".join(b"(?P<%b>%b)" % (name.encode(), magic) for name, (magic, _) in _COMPRESSIONS.items())
+)
 
 
 @functools.lru_cache(256)
 def compression_of(file: InputFile) -> str | None:
     """Returns a file's compression format, or None. It goes by magic bytes, not by the name."""
     with files.open_input(file) as stream:
-        head = stream.read(_MAGIC_BYTES)
-    return next((name for name, (magic, _) in _COMPRESSIONS.items() if re.match(magic, head)), None)
+        return _compression_in(stream.read(_MAGIC_BYTES))
+
+
+def _compression_in(head: bytes) -> str | None:
+    return found.lastgroup if (found := _MAGIC.match(head)) else None
 
 
 @contextlib.contextmanager
@@ -118,8 +124,16 @@ def in_full_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def head_of(file: InputFile) -> bytes:
+    return start_of(file)[0]
+
+
+def start_of(file: InputFile) -> tuple[bytes, bool]:
+    """Returns a file's first bytes once it is unpacked, and whether it is compressed."""
+    with files.open_input(file) as stream:
+        if not _compression_in(head := stream.read(HEAD_BYTES)):
+            return head, False
     with unpacking(file) as stream:
-        return stream.read(HEAD_BYTES)
+        return stream.read(HEAD_BYTES), True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,8 +144,8 @@ class TextFile:
 
     @classmethod
     def open(cls, file: InputFile) -> Self:
-        form = text_encoding.sniff(head_of(file), file.path, file.encoding)
-        return cls(file, form, bool(compression_of(file)))
+        head, compressed = start_of(file)
+        return cls(file, text_encoding.sniff(head, file.path, file.encoding), compressed)
 
     @property
     def verbatim(self) -> bool:

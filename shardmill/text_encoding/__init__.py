@@ -5,6 +5,7 @@ from shardmill.text_encoding.repairs import (
     KEEP_INVALID,
     REPAIR_REASONS,
     UTF_8,
+    is_utf_8,
     repair_utf_8,
     to_utf_8,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "TextFormat",
     "collecting_encodings",
     "decode",
+    "is_utf_8",
     "repair_utf_8",
     "report_detected",
     "sniff",

@@ -2,10 +2,11 @@
 
 import codecs
 import dataclasses
+import re
 
 from shardmill.errors import ShardmillError
 from shardmill.text_encoding.detection import WIDE, detect, latin_utf_16
-from shardmill.text_encoding.repairs import UTF_8, WESTERN, is_utf_8, looks_western
+from shardmill.text_encoding.repairs import LONG_BYTES, UTF_8, WESTERN, is_utf_8, looks_western
 from shardmill.text_encoding.reporting import report_detected
 
 PARQUET_MAGIC = b"PAR1\x15"
@@ -17,6 +18,7 @@ _BYTE_ORDER_MARKS = (  # UTF-32's mark starts with UTF-16's, so it comes first.
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, UTF_8),
 )
+_CUT_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]{0,2}\Z")
 _NOT_TEXT = (
     (b"\x1f\x8b", "compressed with gzip. Unpack it with gunzip"),
     (b"BZh91AY&SY", "compressed with bzip2. Unpack it with bunzip2"),
@@ -60,6 +62,8 @@ def sniff(head: bytes, path: str, encoding: str | None = None) -> TextFormat:
     )
     if codec in WIDE and head.count(0) == 0 and head[len(mark) :].isascii():
         mark, codec = b"", None  # The mark is spurious: UTF-16 or UTF-32 text would have zeros.
+    if not (codec or encoding) and _is_long_utf_8(head):
+        encoding = UTF_8
     codec = codec or (_named_codec(head, encoding) if encoding else detect(head, path))
     if not (mark or encoding):
         if codec != UTF_8:
@@ -89,6 +93,14 @@ def _named_codec(head: bytes, encoding: str) -> str:
         return encoding.removesuffix("-sig")
     orders = (f"{encoding}-le", f"{encoding}-be")
     return max(orders, key=lambda codec: sum(map(head.decode(codec, "ignore").count, " \n")))
+
+
+def _is_long_utf_8(head: bytes) -> bool:
+    """Settles the usual case without decoding. The last character may be cut short."""
+    if len(head) < LONG_BYTES or b"\0" in head or b"\x1b" in head:
+        return False
+    cut = _CUT_CHARACTER.search(head, len(head) - 3)
+    return is_utf_8(memoryview(head)[: cut.start() if cut else None])
 
 
 def _is_western(data: bytes) -> bool:

@@ -10,14 +10,19 @@ KEEP_INVALID = "shardmill.keep_invalid"
 
 # Western text has its few non-ASCII letters in short runs, and hardly ever these bytes.
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{5}|[\x00\x81\x8d\x8f\x90\x9d\xff]")
+LONG_BYTES = 1 << 17
 _CUT_CHARACTER = re.compile(rb"[\xe0-\xf4][\x80-\xbf]{1,2}\r?$")
 
 
-def is_utf_8(data: bytes) -> bool:
-    if data.isascii():
-        return True
+def is_utf_8(data: bytes | memoryview) -> bool:
+    if len(data) >= LONG_BYTES:
+        from shardmill.text_encoding.validation import valid_prefix  # Numba is slow to import.
+
+        if (checked := valid_prefix(data)) < 0:
+            return False
+        data = data[checked:]
     try:
-        data.decode()
+        str(data, UTF_8)
     except UnicodeDecodeError:
         return False
     return True

@@ -5,7 +5,6 @@ import sys
 import numpy as np
 
 from shardmill.jit import Bytes, compiled_without_refcounts
-from shardmill.simd import LANES, PADDING, between, first_lanes
 
 OTHER, SPACE, CJK, SOUTH_EAST_ASIAN = range(4)
 """The last two scripts have no spaces between words. CJK includes its punctuation."""
@@ -49,24 +48,3 @@ def code_at(data: Bytes, at: int) -> tuple[int, int]:
     if code < 0xF0:
         return third & 0xFFFF, at + 3
     return (third << 6 | data[np.uint64(at + 3)] & 0x3F) & 0x1FFFFF, at + 4
-
-
-@compiled_without_refcounts
-def is_valid(data: Bytes) -> bool:
-    """Says whether all but the last `PADDING` bytes, which must be zeros, are valid UTF-8.
-
-    Python would have to build a string, which takes ten times as long.
-    """
-    wrong = expected = 0
-    for at in range(0, len(data) - PADDING + 1, LANES):
-        expected |= between(data, at, 0xC0, 0xFF) << 1
-        expected |= between(data, at, 0xE0, 0xFF) << 2 | between(data, at, 0xF0, 0xFF) << 3
-        wrong |= (expected ^ between(data, at, 0x80, 0xBF)) & first_lanes(LANES)
-        expected >>= LANES
-        wrong |= between(data, at, 0xC0, 0xC1) | between(data, at, 0xF5, 0xFF)
-        # These would be overlong forms, surrogates, or beyond U+10FFFF.
-        wrong |= between(data, at, 0xE0, 0xE0) & between(data, at + 1, 0x80, 0x9F)
-        wrong |= between(data, at, 0xF0, 0xF0) & between(data, at + 1, 0x80, 0x8F)
-        wrong |= between(data, at, 0xED, 0xED) & between(data, at + 1, 0xA0, 0xBF)
-        wrong |= between(data, at, 0xF4, 0xF4) & between(data, at + 1, 0x90, 0xBF)
-    return not wrong

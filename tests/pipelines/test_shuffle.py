@@ -49,7 +49,7 @@ def test_three_levels_give_the_shards_of_a_local_build(
     monkeypatch.setattr(shuffle, "levels_for", lambda _: 3)
     monkeypatch.setattr(shuffle, "UNIT_BYTES", 60_000)
     monkeypatch.setattr(slicing, "slice_bytes_for", lambda _: 1 << 18)
-    monkeypatch.setattr(slicing, "joined_bytes_for", lambda _: 1 << 19)
+    monkeypatch.setattr(slicing, "joined_bytes_for", lambda _, is_remote: is_remote << 19)
     texts = [
         f"{text} {n}"
         for n in range(1 + 900_000 // corpus.path.stat().st_size)

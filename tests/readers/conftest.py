@@ -8,7 +8,6 @@ import shardmill
 from shardmill import files
 from shardmill.builds.ledger import Attempt
 from shardmill.dataset.folder import DatasetFolder
-from shardmill.pipelines.read.copies import Unpacked
 from shardmill.pipelines.read.corpus import scan
 from shardmill.readers.corpora.corpus_files import CorpusFile
 from shardmill.readers.corpora.detecting import reconcile_formats
@@ -38,7 +37,7 @@ def read_corpus(tmp_path):
         config = shardmill.PretrainingConfig(**paths, **settings)
         (file,) = files.describe_splits({name: [str(path)]}, config.encoding)
         attempt = Attempt(DatasetFolder(str(tmp_path / "work")), 0)
-        (entry,) = scan(config, attempt, [(file, Unpacked())])["files"]
+        (entry,) = scan(config, attempt, ([file], {}))["files"]
         origin = CorpusFile.from_json(entry, file, attempt.folder.root)
         (origin,) = reconcile_formats([origin], config)
         found, before = Found(format=origin.format), 0

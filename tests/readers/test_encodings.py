@@ -147,3 +147,23 @@ def test_every_command_that_reads_text_takes_an_encoding():
 def test_an_unknown_encoding_is_refused_at_once(name):
     with pytest.raises(ShardmillError, match="not a known encoding"):
         shardmill.VocabConfig(input_file="in", output_dir="out", encoding=name)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_shortcut_for_a_long_head_changes_no_format(seed, monkeypatch):
+    rng = random.Random(seed)
+    words = rng.choice([["plain"], ["नमस्ते", "दुनिया"], ["café", "😀", "the"]])
+    text = " ".join(rng.choices([*words, rng.choice(["\n", "\r\n", "\r"])], k=900))
+    head = text.encode(rng.choice(["utf-8"] * 4 + ["utf-16-le", "gb18030"]))
+    head = head[: -rng.randrange(1, 9)].replace(b" ", rng.choice([b" ", b" ", b"\xe9"]), 1)
+
+    def outcome():
+        try:
+            return sniff(head, "a.txt")
+        except ShardmillError as error:
+            return str(error)
+
+    expected = outcome()
+    for module in ("formats", "repairs"):
+        monkeypatch.setattr(f"shardmill.text_encoding.{module}.LONG_BYTES", 100)
+    assert outcome() == expected

@@ -5,21 +5,22 @@ import random
 
 import pytest
 
-from shardmill.simd import PADDING
+from shardmill.text_encoding import is_utf_8
 from shardmill.tokenization.batch_normalizing import BatchNormalizer
-from shardmill.tokenization.batches import Texts, as_array
-from shardmill.tokenization.characters import is_valid
+from shardmill.tokenization.batches import Texts
 from shardmill.tokenization.normalizing import SentencePieceNormalizer, WordPieceNormalizer
 
 
-def test_valid_utf8_is_what_python_decodes():
+def test_valid_utf8_is_what_python_decodes(monkeypatch):
+    monkeypatch.setattr("shardmill.text_encoding.repairs.LONG_BYTES", 0)
     edges = bytes.fromhex("00 7f 80 8f 90 9f a0 bf c0 c1 c2 df e0 e1 ed ef f0 f1 f4 f5 ff")
     rng, verdicts = random.Random(0), []
     for lead, second, tail in itertools.product(edges, edges, (b"", b"\x80", b"\xbf\x80", b"a")):
         for before in (0, 29, 30, 31, rng.randrange(99)):
             data = b"a" * before + bytes([lead, second]) + tail + "é".encode() * rng.randrange(2)
+            data += b"z" * rng.choice([0, 1, 2, 3, 40])
             verdicts.append(data.decode(errors="ignore").encode() == data)
-            assert is_valid(as_array(data + bytes(PADDING))) == verdicts[-1], data
+            assert is_utf_8(data) == verdicts[-1], data
     assert 100 < sum(verdicts) < len(verdicts) / 2
 
 

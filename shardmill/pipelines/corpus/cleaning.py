@@ -37,17 +37,21 @@ _STORED = pa.schema(
 def clean_slice(
     build: Build[CorpusConfig], attempt: Attempt, unit: CorpusSlice, *duplicates: Duplicates
 ) -> dict[str, Any]:
+    """Returns the reader's counts, and at each seam the file's size and the documents so far."""
     build.require_same_versions()
-    reader = SliceReader(build.config, unit, build.config.splits)
+    reader, seams = SliceReader(build.config, unit, build.config.splits), []
     with attempt.publishing(_name(attempt.unit)) as output:
-        for extent, batches in reader.extents(attempt, duplicates):
+        for number, (extent, batches) in enumerate(reader.extents(attempt, duplicates)):
+            if number in unit.seams:
+                used = {split: own.counts["inputs_used"] for split, own in reader.tallies.items()}
+                seams.append((output.size, used))
             for documents in batches:
                 for split, rows in _rows_by_split(build.config, documents, reader):
                     data = rows.serialize()
                     stored = compress(data, "lz4")
                     header = [split, extent.origin.file.name, len(rows), data.size, len(stored)]
                     output.write(f"{json.dumps(header)}\n".encode() + stored)
-    return reader.result()
+    return reader.result() | {"seams": seams}
 
 
 def _rows_by_split(
@@ -71,17 +75,22 @@ def _rows_by_split(
 
 @dataclasses.dataclass(frozen=True)
 class StoredRange:
-    """Some of a split's documents in one unit. `lines_before` is for the file it starts in."""
+    """Some of a split's documents in one unit, counted from `offset` in the unit's file.
+
+    `lines_before` is for the input that the unit starts in.
+    """
 
     split: str
     unit: int
     documents: range
     lines_before: Mapping[str, int]
+    offset: int = 0
 
     def read(self, folder: DatasetFolder) -> Iterator[dict[str, list[str | None]]]:
         """Yields the columns of each batch. A document without an id is named by its place."""
         first, stop, seen = self.documents.start, self.documents.stop, 0
         with files.open_file(folder.path(_name(self.unit)), files.MAX_READ_BYTES) as stream:
+            stream.seek(self.offset)
             while seen < stop:
                 split, file, count, size, stored = json.loads(stream.readline())
                 count *= split == self.split

@@ -37,11 +37,13 @@ class CorpusPlan:
 def plan_corpus(build: Build[CorpusConfig], receipts: Receipts) -> CorpusPlan:
     config, totals = build.config, CorpusTotals(build.config, build.config.splits)
     counts, lines_before, doubtful = {split: list[int]() for split in config.splits}, [], []
+    seams = []
     for result in totals.add_each(receipts):
         for split, own in counts.items():
             own.append(result["tallies"][split]["counts"].get("inputs_used", 0))
         lines_before.append({file: totals.lines_before[file] for file in list(result["lines"])[:1]})
         doubtful += result["doubtful"]
+        seams.append(result["seams"])
     _require_every_split({split: sum(own) for split, own in counts.items()})
     require_documents(totals.tallies["train"], EXPECTED_DROPS)
     require_usable(build, totals.tallies, EXPECTED_DROPS)
@@ -53,7 +55,9 @@ def plan_corpus(build: Build[CorpusConfig], receipts: Receipts) -> CorpusPlan:
         suffix = config.output_format + ".gz" * (config.compression == "gzip" and config.is_jsonl)
         for number, wanted in enumerate(_even_ranges(own, count)):
             ranges = [
-                StoredRange(split, u, rows, lines_before[u]) for u, rows in wanted.items() if rows
+                _from_last_seam(StoredRange(split, u, rows, lines_before[u]), seams[u])
+                for u, rows in wanted.items()
+                if rows
             ]
             shards.append(
                 CorpusShard(split, f"{split}-{number:05d}-of-{count:05d}.{suffix}", ranges)
@@ -63,6 +67,20 @@ def plan_corpus(build: Build[CorpusConfig], receipts: Receipts) -> CorpusPlan:
     if (empty := (config.num_shards or 0) - sum(counts["train"])) > 0:
         warnings.append(f"{empty} of the {config.num_shards} shards are empty. Lower --num_shards.")
     return CorpusPlan(totals.tallies, {**totals.manifest_keys(), "warnings": warnings}, shards)
+
+
+def _from_last_seam(
+    wanted: StoredRange, seams: Sequence[tuple[int, Mapping[str, int]]]
+) -> StoredRange:
+    """Spares a shard the reading of all that a large unit has before it."""
+    first, stop = wanted.documents.start, wanted.documents.stop
+    earlier = [
+        (offset, used[wanted.split]) for offset, used in seams if used[wanted.split] <= first
+    ]
+    offset, passed = max(earlier, default=(0, 0))
+    return dataclasses.replace(
+        wanted, documents=range(first - passed, stop - passed), offset=offset
+    )
 
 
 def _require_every_split(documents: Mapping[str, int]) -> None:

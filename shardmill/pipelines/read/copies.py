@@ -13,6 +13,7 @@ from shardmill.config.reading import ReadingConfig
 from shardmill.dataset.folder import checksum_of, work_name
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.read.slices import SCAN_UNITS
 from shardmill.readers import text_files
 from shardmill.readers.cache import Cache, read_entry, write_entry
 from shardmill.readers.corpora import members
@@ -37,6 +38,12 @@ class Unpacked:
     stop: int = 0
 
 
+def worth_sharing(inputs: Sequence[InputFile]) -> list[int]:
+    """Returns the numbers of the large files, but for those that one unit of the scan can take."""
+    least = sum(file.size for file in inputs) // SCAN_UNITS
+    return [n for n, file in enumerate(inputs) if members.is_large(file) and file.size > least]
+
+
 def list_shares(
     config: ReadingConfig, inputs: Sequence[InputFile]
 ) -> list[tuple[int, InputFile, int]]:
@@ -46,8 +53,9 @@ def list_shares(
         starts = members.share_starts(file)
         return range(0) if starts and is_rewritten(detect_format(file, config)) else starts
 
-    found = files.in_parallel(inputs[0].path, starts_of, inputs)
-    return [(n, inputs[n], start) for n, starts in enumerate(found) for start in starts]
+    numbers = worth_sharing(inputs)
+    found = files.in_parallel(inputs[0].path, starts_of, [inputs[n] for n in numbers])
+    return [(n, inputs[n], at) for n, starts in zip(numbers, found, strict=True) for at in starts]
 
 
 def unpack(

@@ -1,7 +1,7 @@
 """Scans a corpus's files, and lists the slices that workers read."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -14,13 +14,11 @@ from shardmill.pipelines.read import copies, piping, slices
 from shardmill.pipelines.read.chunks import SCAN
 from shardmill.pipelines.read.copies import UNPACK, Unpacked
 from shardmill.pipelines.units import MapSingleton, RunUnits, start_from
-from shardmill.readers.corpora import members
 from shardmill.readers.corpora.corpus_files import CorpusFile
 from shardmill.readers.corpora.detecting import detect_format, refine_format
 
-ScanUnit = Sequence[tuple[InputFile, Unpacked]]
-
-_SCAN_UNITS = 4096  # Enough for a thousand workers. Each unit costs a receipt.
+ScanUnit = tuple[list[InputFile], dict[InputFile, Unpacked]]
+"""Some files, and what has been unpacked of them."""
 
 
 class SliceCorpus(beam.PTransform):
@@ -35,8 +33,8 @@ class SliceCorpus(beam.PTransform):
         self._build, self._stages, self._first_pass = build, stages, first_pass
 
     @staticmethod
-    def stages_for(inputs: Iterable[InputFile]) -> tuple[Stage, ...]:
-        return (UNPACK, SCAN) if any(map(members.is_large, inputs)) else (SCAN,)
+    def stages_for(inputs: Sequence[InputFile]) -> tuple[Stage, ...]:
+        return (UNPACK, SCAN) if copies.worth_sharing(inputs) else (SCAN,)
 
     def expand(self, root: Any) -> Any:
         build, ledger = self._build, self._build.ledger
@@ -57,23 +55,25 @@ class SliceCorpus(beam.PTransform):
 
 def _list_files(build: Build[Any], receipts: Receipts) -> list[ScanUnit]:
     """Groups the input files into units of work, so that small files share one."""
-    inputs, units = build.inputs(), list[Any]()
-    unpacked, nothing = copies.unpacked_by_file(build, receipts), Unpacked()
-    size = sum(file.size for file in inputs)
-    most, free = max(slices.slice_bytes_for(size), size // _SCAN_UNITS), -1
+    inputs, units = build.inputs(), list[ScanUnit]()
+    unpacked = copies.unpacked_by_file(build, receipts)
+    most, free = slices.scanned_bytes_for(sum(file.size for file in inputs)), -1
     for number, file in enumerate(inputs):
-        if file.size > free or len(units[-1]) == slices.MAX_FILES:
-            units.append([])
+        if file.size > free or len(units[-1][0]) == slices.MAX_FILES:
+            units.append(([], {}))
             free = most
-        units[-1].append((file, unpacked.get(number, nothing)))
+        units[-1][0].append(file)
+        if number in unpacked:
+            units[-1][1][file] = unpacked[number]
         free -= file.size
     return units
 
 
 def scan(config: ReadingConfig, attempt: Attempt, unit: ScanUnit) -> dict[str, Any]:
-    detected = [(detect_format(file, config), unpacked) for file, unpacked in unit]
+    (inputs, unpacked), nothing = unit, Unpacked()
+    detected = [(detect_format(file, config), unpacked.get(file, nothing)) for file in inputs]
     origins = list(copies.copied(config, attempt, detected))
-    attempt.amount = sum(file.size for file, _ in unit)
+    attempt.amount = sum(file.size for file in inputs)
     return {"files": [refine_format(one, config).to_json(attempt.folder.root) for one in origins]}
 
 

@@ -9,7 +9,8 @@ from shardmill.config.reading import ReadingConfig
 from shardmill.files import InputFile
 from shardmill.pipelines.plan.costs import StageCost
 from shardmill.pipelines.read import dedup
-from shardmill.pipelines.read.slices import joined_bytes_for, slice_bytes_for
+from shardmill.pipelines.read.copies import worth_sharing
+from shardmill.pipelines.read.slices import joined_bytes_for, scanned_bytes_for, slice_bytes_for
 from shardmill.readers.corpora import corpus_files, members
 from shardmill.readers.corpora.sampling import SourceSample, sample_source
 
@@ -38,13 +39,16 @@ def reading_costs(
     texts = [file.size * size / max(1, stored) for file in inputs]
     extents = sum(math.ceil(text / most) for text in texts)
     slices = max(extents * (size >= most * len(inputs) / 2), size / most)
-    joined = max(1, joined_bytes_for(int(size)) * is_remote * slices // size)
+    joined = max(1, joined_bytes_for(int(size), is_remote) * slices // size)
     span = size / extents + 2 * corpus_files.WINDOW_BYTES
     reads = extents * math.ceil(span / files.MAX_READ_BYTES)
     large = sum(text > 9 * corpus_files.WINDOW_BYTES for text in texts)
-    scanned = min(len(inputs), math.ceil(stored / slice_bytes_for(stored)))
+    scanned = min(len(inputs), math.ceil(stored / scanned_bytes_for(stored)))
     scan = StageCost(scanned, len(inputs) + large * _SCAN_READS * (1 + is_copied))
-    shares = max(scanned, stored / members.SHARE_BYTES)
-    unpack = StageCost(shares, 2 * shares, 1, stored, size * _COPY_BYTES_A_BYTE)
+    shared = sum(inputs[number].size for number in worth_sharing(inputs))
+    shares = max(scanned, shared / members.SHARE_BYTES)
+    unpack = StageCost(
+        shares, max(2 * shares, stored / files.MAX_READ_BYTES), 1, stored, size * _COPY_BYTES_A_BYTE
+    )
     read = StageCost(math.ceil(slices / joined), reads, outputs, size)
     return [*[unpack] * is_copied, scan, read]

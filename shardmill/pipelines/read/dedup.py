@@ -25,9 +25,10 @@ from shardmill.curation.dedup import DUPLICATE, entry_type, find_duplicates, has
 from shardmill.jit import Ints, Records
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.read import piping
-from shardmill.pipelines.read.slices import CorpusSlice
+from shardmill.pipelines.read.slices import MAX_SLICE_BYTES, CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.corpora import repeats
+from shardmill.readers.corpora.corpus_files import group_extents
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.reading import read_filtered
 
@@ -76,12 +77,15 @@ def read_without(
     unit: CorpusSlice,
     config: ReadingConfig,
     may_join: bool = False,
-) -> list[Iterator[Documents]]:
-    """Returns the cleaned documents of each of a slice's extents, without the duplicates."""
-    readings = [read_filtered(extent, config, may_join) for extent in unit.extents]
-    for own in duplicates:
-        readings = list(map(own.remove, readings, own.in_slice(unit)))
-    return readings
+) -> Iterator[Iterator[Documents]]:
+    """Yields the cleaned documents of each of a slice's extents, without the duplicates."""
+    first = unit.first_extent
+    for extents in group_extents(unit.extents, MAX_SLICE_BYTES):  # To bound the memory.
+        readings = [read_filtered(extent, config, may_join) for extent in extents]
+        for own in duplicates:
+            readings = list(map(own.remove, readings, own.in_extents(first, len(extents))))
+        yield from readings
+        first += len(extents)
 
 
 def _first_lines(documents: Documents, items: str) -> Ints:
@@ -118,9 +122,8 @@ class Duplicates:
                 yield repeats.without(documents, firsts, numbers[first:stop] - seen, self.items)
             seen += len(firsts) - 1
 
-    def in_slice(self, unit: CorpusSlice) -> list[Records]:
-        """Returns the duplicates in each of a slice's extents, once each and in order."""
-        first, count = unit.first_extent, len(unit.extents)
+    def in_extents(self, first: int, count: int) -> list[Records]:
+        """Returns the duplicates in each of some extents, once each and in order."""
         keys = (self.layout.keys_of(first).first, self.layout.keys_of(first + count - 1).last)
         found = np.empty(0, DUPLICATE)
         for records in sorted_runs.batched(self.matches.read(*keys)):

@@ -12,7 +12,8 @@ from shardmill.readers.corpora.detecting import reconcile_formats
 
 MAX_FILES = 256
 """The most files that one unit of work gets."""
-_MAX_SLICE_BYTES, _JOINED_IN_A_STORE = 1 << 27, 6
+MAX_SLICE_BYTES, _JOINED_IN_A_STORE = 1 << 27, 6
+SCAN_UNITS, _READ_UNITS = 4096, 8192  # Enough for a thousand workers.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -37,37 +38,34 @@ class CorpusSlice:
 
 
 def list_slices(build: Build[Any], origins: Sequence[CorpusFile]) -> list[CorpusSlice]:
-    """Returns them in the order of sources, files and text. In a store, neighbours are joined."""
+    """Returns them in the order of sources, files and text. Neighbours may be joined."""
     size = sum(origin.size for origin in origins)
     most = slice_bytes_for(size)
     extents = {
-        source: [
-            extent
-            for origin in reconcile_formats(list(own), build.config)
-            for extent in origin.extents(most)
-        ]
+        source: _extents_of(reconcile_formats(list(own), build.config), most)
         for source, own in itertools.groupby(origins, lambda origin: origin.file.split)
     }
     slices = slices_of(extents, most, block_size_for(size))
-    if not files.is_remote(build.folder.root):
-        return slices
-    return list(_joined(slices, joined_bytes_for(size)))
+    return list(_joined(slices, joined_bytes_for(size, files.is_remote(build.folder.root))))
+
+
+def _extents_of(origins: Iterable[CorpusFile], max_bytes: int) -> Iterator[Extent]:
+    return (extent for origin in origins for extent in origin.extents(max_bytes))
 
 
 def slice_bytes_for(size: int) -> int:
     """Returns a slice size that aims at 64 to 128 slices, whatever the number of workers."""
-    return min(max(1 << (size // 128).bit_length(), 1 << 20), _MAX_SLICE_BYTES)
+    return min(max(1 << (size // 128).bit_length(), 1 << 20), MAX_SLICE_BYTES)
 
 
 def slices_of(
     extents: Mapping[str, Iterable[Extent]], max_bytes: int, block_size: int
-) -> list[CorpusSlice]:
-    slices, count = [], 0
+) -> Iterator[CorpusSlice]:
+    count = 0
     for source, own in extents.items():
         for gathered in group_extents(own, max_bytes):
-            slices.append(CorpusSlice(source, gathered, count, block_size))
+            yield CorpusSlice(source, gathered, count, block_size)
             count += len(gathered)
-    return slices
 
 
 def block_size_for(size: int) -> int:
@@ -75,20 +73,37 @@ def block_size_for(size: int) -> int:
     return min(slice_bytes_for(size) // 512, 1 << 15)
 
 
-def joined_bytes_for(size: int) -> int:
-    """Returns how much of a corpus a worker takes at once, if each unit costs several requests."""
-    return min(_JOINED_IN_A_STORE * slice_bytes_for(size), _MAX_SLICE_BYTES)
+def scanned_bytes_for(size: int) -> int:
+    """Returns how many of a corpus's stored bytes one unit of the scan takes."""
+    return max(slice_bytes_for(size), size // SCAN_UNITS)
+
+
+def joined_bytes_for(size: int, is_remote: bool) -> int:
+    """Returns how much of a corpus a worker takes at once, if that is more than a slice.
+
+    In a store each unit costs several requests. Anywhere, the plan must read every unit's receipt.
+    """
+    fewer_requests = min(_JOINED_IN_A_STORE * slice_bytes_for(size), MAX_SLICE_BYTES) * is_remote
+    return max(fewer_requests, size // _READ_UNITS)
 
 
 def _joined(slices: Iterable[CorpusSlice], max_bytes: int) -> Iterator[CorpusSlice]:
-    held, size = None, 0
+    held: list[CorpusSlice] = []
+    size = extents = 0
     for one in slices:
-        is_full = size + one.size > max_bytes or (held and len(held.extents) >= MAX_FILES)
-        if held and held.source == one.source and not is_full:
-            seams = (*held.seams, len(held.extents))
-            held = dataclasses.replace(held, extents=held.extents + one.extents, seams=seams)
-        else:
-            yield from [held] if held else []
-            held, size = one, 0
-        size += one.size
-    yield from [held] if held else []
+        own = one.size
+        if held and (
+            size + own > max_bytes or extents >= MAX_FILES or held[0].source != one.source
+        ):
+            yield _as_one(held)
+            held, size, extents = [], 0, 0
+        held.append(one)
+        size, extents = size + own, extents + len(one.extents)
+    yield from [_as_one(held)] if held else []
+
+
+def _as_one(slices: Sequence[CorpusSlice]) -> CorpusSlice:
+    first, *later = slices
+    seams = tuple(one.first_extent - first.first_extent for one in later)
+    extents = [extent for one in slices for extent in one.extents]
+    return dataclasses.replace(first, extents=extents, seams=seams)

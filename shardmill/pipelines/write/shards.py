@@ -1,8 +1,6 @@
 """Writes the parts that a task has planned, and joins them into shards."""
 
-import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
@@ -37,7 +35,7 @@ class WriteDataset(beam.PTransform):
         written = (
             plan
             | "ListParts" >> MapSingleton(functools.partial(_list_parts, build))
-            | RunUnits(build.ledger, WRITE, functools.partial(write_part, build), plan)
+            | RunUnits(build.ledger, WRITE, functools.partial(_write_numbered, build), plan)
         )
         join = functools.partial(shard_writer.join_pieces, build.config.compression)
         joined = (
@@ -49,34 +47,35 @@ class WriteDataset(beam.PTransform):
         return joined | "WriteManifest" >> MapSingleton(finish, written, plan)
 
 
-@dataclasses.dataclass(frozen=True)
-class _AllParts:
-    """A lazy list of all parts. `parts` and `shards` give each split's counts."""
-
-    parts: Mapping[str, int]
-    shards: Mapping[str, int | None]
-
-    def __len__(self) -> int:
-        return sum(self.parts.values())
-
-    def __iter__(self) -> Iterator[Part]:
-        for split, parts in self.parts.items():
-            for number in range(parts):
-                yield Part(split, number, parts, self.shards.get(split) or parts)
-
-
 def _to_repair(build: Build[PrepareConfig]) -> set[str] | None:
     """Returns the damaged files if this run repairs a finished dataset, or else None."""
     repair = files.read_json(build.folder.path(REPAIR))
     return set(repair["files"]) if repair else None
 
 
-def _list_parts(build: Build[PrepareConfig], plan: WritePlan) -> _AllParts | dict[int, Part]:
-    """Returns the parts to write. In a repair, they keep their numbers from the full build."""
-    parts = _AllParts(plan.parts, {"train": build.config.num_shards})
+def _list_parts(build: Build[PrepareConfig], plan: WritePlan) -> range | dict[int, int]:
+    """Returns the numbers of the parts to write. A repair keeps those of the full build."""
+    numbers = range(sum(plan.parts.values()))
     if damaged := _to_repair(build):
-        return {n: part for n, part in enumerate(parts) if damaged.intersection(part.final_files())}
-    return parts
+        return {n: n for n in numbers if damaged.intersection(_part(build, plan, n).final_files())}
+    return numbers
+
+
+def _part(build: Build[PrepareConfig], plan: WritePlan, number: int) -> Part:
+    """`number` counts through all the splits."""
+    for split, parts in plan.parts.items():
+        if number < parts:
+            return Part(
+                split, number, parts, (split == "train" and build.config.num_shards) or parts
+            )
+        number -= parts
+    raise IndexError(number)
+
+
+def _write_numbered(
+    build: Build[PrepareConfig], attempt: Attempt, number: int, plan: WritePlan
+) -> dict[str, Any]:
+    return write_part(build, attempt, _part(build, plan, number), plan)
 
 
 def write_part(

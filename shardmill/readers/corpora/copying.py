@@ -25,7 +25,7 @@ def is_rewritten(origin: CorpusFile) -> bool:
 
 
 def needs_copy(origin: CorpusFile) -> bool:
-    return is_rewritten(origin) or bool(text_files.compression_of(origin.file))
+    return is_rewritten(origin) or origin.compressed
 
 
 def blocks_to_copy(origin: CorpusFile, stored: BinaryIO, config: ReadingConfig) -> Iterator[bytes]:

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, Self
 
+import msgspec
+
 from shardmill import files
 from shardmill.files import InputFile
 from shardmill.readers.corpora.seekable import Piece, open_copy
@@ -53,6 +55,7 @@ class CorpusFile:
     groups: tuple[tuple[int, int], ...] = ()
     archive: str = ""
     header: str = ""
+    compressed: bool = False
 
     @property
     def size(self) -> int:
@@ -71,7 +74,9 @@ class CorpusFile:
 
     def extents(self, max_bytes: int) -> Iterator["Extent"]:
         """Yields extents of about `max_bytes` that cover the whole file."""
-        if self.format != PARQUET:
+        if self.format != PARQUET and 0 < self.length <= max_bytes - WINDOW_BYTES:
+            yield Extent(self, 0, self.windows, self.length)
+        elif self.format != PARQUET:
             step = max(1, max_bytes // WINDOW_BYTES)
             yield from (self._windows(at, at + step) for at in range(0, self.windows, step))
         for group, (rows, size) in enumerate(self.groups):
@@ -101,20 +106,28 @@ class CorpusFile:
         return Extent(alone, first, stop, size * stop // rows - size * first // rows, group)
 
     def to_json(self, folder: str) -> dict[str, Any]:
-        """Returns the fields as JSON, without the file and the copy's `folder`, which may move."""
-        found = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)[1:]}
-        copy = [(path.removeprefix(f"{folder}/"), *rest) for path, *rest in self.copy]
-        return found | {"form": dataclasses.asdict(self.form), "copy": copy}
+        """Returns the fields that are set, without the file and `folder`, which may move."""
+        found = {name: value for name, value in msgspec.to_builtins(self).items() if value}
+        del found["file"]
+        if self.copy:
+            found["copy"] = [(path.removeprefix(f"{folder}/"), *rest) for path, *rest in self.copy]
+        return found
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any], file: InputFile, folder: str) -> Self:
         fields = {
+            **value,
             "format": sys.intern(value["format"]),
             "form": _shared_format(**value["form"]),
-            "copy": tuple(Piece(files.join(folder, name), *rest) for name, *rest in value["copy"]),
-            "groups": tuple(map(tuple, value["groups"])),
         }
-        return cls(file, **{**value, **fields})
+        if "copy" in value:
+            fields["copy"] = tuple(
+                Piece(files.join(folder, name), *at) for name, *at in value["copy"]
+            )
+        if "groups" in value:
+            fields["groups"] = tuple(map(tuple, value["groups"]))
+        fields["length"] = value.get("length", 0) if "copy" in value else file.size
+        return cls(file, **fields)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

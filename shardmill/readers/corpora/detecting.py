@@ -2,9 +2,10 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from shardmill import files, text_encoding
 from shardmill.config.reading import ReadingConfig
@@ -43,21 +44,23 @@ def detect_format(file: InputFile, config: ReadingConfig) -> CorpusFile:
 
     The kinds of plain text are told apart later, by `refine_format`.
     """
-    head, named = text_files.head_of(file), config.for_source(file.split).input_format
+    head, compressed = text_files.start_of(file)
+    found = functools.partial(CorpusFile, file, length=file.size, compressed=compressed)
+    named = config.for_source(file.split).input_format
     named = corpus_files.CSV if named == "tsv" else named
     if binary := _binary_format(head, named, file.path):
-        return CorpusFile(file, binary, file.size)
+        return found(binary)
     if archive := archives.kind_of(head):
         form, (text, apparent) = TextFormat(), _first_member(file, archive)
     else:
         form = text_encoding.sniff(head, file.path, file.encoding)
+        if named in _PLAIN:
+            return found(named, form=form)
         text = head[form.mark_size :].decode(form.codec, "ignore")
         apparent = format_by_markup(text, file.path)
     format = _text_format(text, apparent, named, file.path)
     site = _SITE_INFO.search(text) if format == corpus_files.MEDIAWIKI else None
-    return CorpusFile(
-        file, format, file.size, form, archive=archive, header=site[0] if site else ""
-    )
+    return found(format, form=form, archive=archive, header=site[0] if site else "")
 
 
 def _binary_format(head: bytes, named: str, path: str) -> str | None:
@@ -115,17 +118,16 @@ def _text_format(text: str, apparent: str, named: str, path: str) -> str:
 def refine_format(origin: CorpusFile, config: ReadingConfig) -> CorpusFile:
     """Returns `origin` with the details that need a sample of its documents, such as its layout."""
     own = config.for_source(origin.file.split)
-    if origin.format in _RAW:
+    is_settled = own.input_format in _PLAIN and not own.unwrap
+    if is_settled and origin.format == corpus_files.SENTENCES:
+        return origin
+    if is_settled or origin.format in _RAW:
         return dataclasses.replace(origin, in_paragraphs=1.0)
     if origin.format == corpus_files.PARQUET:
         from shardmill.readers.corpora.columnar import row_groups  # Slow to import.
 
         origin = dataclasses.replace(origin, groups=row_groups(origin, items_of(own.text_field)))
     sampled = [_first_documents(origin, config)]
-    if own.input_format in _PLAIN and not own.unwrap:
-        return dataclasses.replace(
-            origin, in_paragraphs=float(origin.format != corpus_files.SENTENCES)
-        )
     if origin.format != corpus_files.PARQUET and origin.windows > 1:
         extents = origin.sample(_SAMPLED_WINDOWS / origin.windows)
         sampled += [found for one in extents for found in read_documents(one, config)]
@@ -140,7 +142,7 @@ def refine_format(origin: CorpusFile, config: ReadingConfig) -> CorpusFile:
     return dataclasses.replace(origin, format=corpus_files.LINES, doubtful=origin.windows == 1)
 
 
-def reconcile_formats(origins: Sequence[CorpusFile], config: ReadingConfig) -> list[CorpusFile]:
+def reconcile_formats(origins: Sequence[CorpusFile], config: ReadingConfig) -> Iterator[CorpusFile]:
     """Makes the choices that must be the same for all of a source's files of one format.
 
     Small files without a blank line are read as one document each, unless one of them is most of
@@ -152,17 +154,18 @@ def reconcile_formats(origins: Sequence[CorpusFile], config: ReadingConfig) -> l
         in_paragraphs[origin.format] += origin.size * origin.in_paragraphs
     lines = [origin for origin in origins if origin.format == corpus_files.LINES]
     by_line = any(not one.doubtful or 2 * one.size > sizes.total() for one in lines)
-    agreed = []
     for origin in origins:
         split = config.for_source(origin.file.split).split_sentences
         if split is None:
             split = in_paragraphs[origin.format] > _MOSTLY * sizes[origin.format]
         doubtful = origin.doubtful and not by_line
         format = corpus_files.PARAGRAPHS if doubtful else origin.format
-        agreed.append(
-            dataclasses.replace(origin, format=format, doubtful=doubtful, split_sentences=split)
-        )
-    return agreed
+        if split == origin.split_sentences and not origin.doubtful:
+            yield origin
+        else:
+            yield dataclasses.replace(
+                origin, format=format, doubtful=doubtful, split_sentences=split
+            )
 
 
 def _first_documents(origin: CorpusFile, config: ReadingConfig) -> Documents:

@@ -1,7 +1,6 @@
 """Finds the files of a corpus's sources."""
 
 import dataclasses
-import os
 from collections.abc import Callable
 
 from shardmill import files
@@ -23,19 +22,20 @@ def find_inputs(
         )
         for source, own in config.sources().items()
     }
+    named = {source: config.for_source(source).encoding for source in found}
     return [
-        dataclasses.replace(file, encoding=config.for_source(file.split).encoding)
+        dataclasses.replace(file, encoding=named[file.split]) if named[file.split] else file
         for file in files.describe_splits(found)
     ]
 
 
 def _is_bookkeeping(path: str) -> bool:
-    folder, name = os.path.split(path)
+    folder, _, name = path.rpartition("/")
     if name not in _BOOKKEEPING:
         return False
-    if _starts_with(files.join(folder, _MANIFEST), b'"task": "corpus"'):
+    if _starts_with(f"{folder}/{_MANIFEST}", b'"task": "corpus"'):
         return True
-    if _starts_with(files.join(folder, _BUILD), b'"command": "prepare_corpus"'):
+    if _starts_with(f"{folder}/{_BUILD}", b'"command": "prepare_corpus"'):
         raise ShardmillError(f"The corpus in {folder} is unfinished. Run its command again.")
     return False
 

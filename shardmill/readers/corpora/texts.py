@@ -12,9 +12,7 @@ from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.cutting import lines_in, lines_to_cut_after
 from shardmill.readers.corpora.documents import DocumentBuilder, Documents, non_blank
 from shardmill.readers.corpora.windows import BEFORE_WIKI_DOCUMENT, BEFORE_WIKITEXT_TITLE, Passage
-from shardmill.simd import padded
 from shardmill.tokenization.batches import as_array
-from shardmill.tokenization.characters import is_valid
 
 _JOINED_PASSAGES = 4
 _ENTITIES = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"'}
@@ -66,7 +64,7 @@ def joined(passages: Iterable[Passage]) -> Iterator[Passage]:
     """
 
     def is_plain(passage: Passage) -> bool:
-        return passage == Passage(passage.data) and _is_utf_8(passage.data)
+        return passage == Passage(passage.data) and text_encoding.is_utf_8(passage.data)
 
     for plain, run in itertools.groupby(passages, is_plain):
         while some := list(itertools.islice(run, _JOINED_PASSAGES if plain else 1)):
@@ -105,12 +103,6 @@ def without_title(text: bytes, title: bytes) -> bytes:
 def repaired_text(passage: Passage, line: int) -> tuple[bytes, list[LineIssue]]:
     """Returns valid UTF-8 with a newline added, and the repairs."""
     cuts = {"document_cut": passage.cuts_document, "line_cut": passage.cuts_line}
-    data, repairs = passage.data + b"\n", list[tuple[str, int]]()
-    if not _is_utf_8(data):
-        data, repairs = text_encoding.repair_utf_8(data)
+    data, repairs = text_encoding.repair_utf_8(passage.data + b"\n")
     repairs[:0] = [(reason, 0) for reason, made in cuts.items() if made]
     return data, [LineIssue(reason, line + number) for reason, number in repairs]
-
-
-def _is_utf_8(data: bytes) -> bool:
-    return data.isascii() or is_valid(padded(np.frombuffer(data, np.uint8)))

@@ -22,8 +22,10 @@ def shuffling_costs(
     last_reads = last_bytes = 0.0
     for split, (once, passed) in tokens.items():
         raw, moved = ID_BYTES * once, COMPRESSED_ID_BYTES * passed
-        reads = store_files * (2 + math.ceil(raw / store_files / files.MAX_READ_BYTES))
-        units = min(store_files, math.ceil(moved / shuffle.UNIT_BYTES / _UNIT_FILL))
+        held = COMPRESSED_ID_BYTES * once / store_files
+        shares = store_files * max(1, math.ceil(held / shuffle.UNIT_BYTES))
+        reads = shares * (2 + math.ceil(raw / shares / files.MAX_READ_BYTES))
+        units = min(shares, math.ceil(moved / shuffle.UNIT_BYTES / _UNIT_FILL))
         read, outer = raw, parts[split]
         for width in shuffle.widths_for(outer, shuffle.levels_for(outer)):
             yield StageCost(units, reads, 1, read, moved, _SHUFFLE_SECONDS_A_TOKEN * once)

@@ -43,7 +43,7 @@ def sample_corpus(
     samples = sample_sources(sources, config, scratch.folder.root)
     whole = sum(sample.factor * sample.size for sample in samples.values())
     extents = {name: sample.extents for name, sample in samples.items()}
-    units = slices_of(extents, corpus_files.WINDOW_BYTES, block_size_for(int(whole)))
+    units = list(slices_of(extents, corpus_files.WINDOW_BYTES, block_size_for(int(whole))))
     factor = max(1, whole / max(1, sum(sample.size for sample in samples.values())))
     project = functools.partial(_project, config, {n: one.factor for n, one in samples.items()})
     inputs = [file for own in sources.values() for file in own]

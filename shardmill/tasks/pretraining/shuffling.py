@@ -1,6 +1,7 @@
 """The stages that bring each part's blocks together, if the token store is in an object store."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,13 +18,15 @@ from shardmill.tasks.pretraining.token_store import COMPRESSED_ID_BYTES
 class ShuffleUnit:
     """Sends blocks on toward some of the `parts`, in ranges of `width`.
 
-    The first level takes them from `files` of the token store, and the others from `segments`.
+    The first level takes them from `files` of the token store, and the others from `segments`. Of a
+    file that is too large for one unit, it takes one `share`, given as its number and their count.
     """
 
     split: str
     parts: range
     width: int
     files: range = range(0)
+    share: tuple[int, int] = (0, 1)
     segments: Segments | None = None
 
 
@@ -44,7 +47,11 @@ class ShuffleLevel:
 
     def run(self, attempt: Attempt, unit: ShuffleUnit, plan: PretrainingPlan) -> dict[str, Any]:
         store = plan.stores[unit.split]
-        blocks = unit.segments.read() if unit.segments else dict(store.compressed(unit.files))
+        blocks = (
+            unit.segments.read()
+            if unit.segments
+            else dict(store.compressed(unit.files, *unit.share))
+        )
         numbers, parts = plan.readers_of(unit.split, np.array(sorted(blocks), np.int64), unit.parts)
         written = shuffle.write_segments(attempt, self.number, blocks, numbers, parts // unit.width)
         return {"split": unit.split, "segments": written}
@@ -67,9 +74,12 @@ class ShuffleLevel:
         parts, widths = range(plan.parts[split]), self._widths(plan, split)
         if self.number == 0:
             sizes = _sizes_written(plan, split, -(-len(parts) // widths[0]))
-            yield from (
-                ShuffleUnit(split, parts, widths[0], own) for own in shuffle.in_units(sizes)
-            )
+            held = _sizes_written(plan, split, ranges=1)
+            for own in shuffle.in_units(sizes):
+                shares = max(1, math.ceil(sum(held[own.start : own.stop]) / shuffle.UNIT_BYTES))
+                yield from (
+                    ShuffleUnit(split, parts, widths[0], own, (n, shares)) for n in range(shares)
+                )
         elif self.number < len(widths):
             outer, inner = widths[self.number - 1 : self.number + 1]
             for number, segments in plan.shuffled[split].in_units():

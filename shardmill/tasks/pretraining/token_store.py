@@ -137,16 +137,20 @@ class TokenStore:
         ]
         return _joined(ends - starts, files.read_nearby(ranges))
 
-    def compressed(self, units: range) -> Iterator[tuple[int, bytes]]:
-        """Yields each block of some slices, with its number."""
+    def compressed(self, units: range, share: int, shares: int) -> Iterator[tuple[int, bytes]]:
+        """Yields the blocks in one of several equal shares of some files, each with its number."""
         for unit in units:
             if not len(runs := np.flatnonzero(self.units == unit)):
                 continue
             runs = runs[np.argsort(self.rows[runs])]
             numbers = np.concatenate([np.arange(*self.first_blocks[r : r + 2]) for r in runs])
             table = np.frombuffer(files.read_bytes(self._path(unit, "blocks")), "<i8") * ID_BYTES
-            order, sizes = np.argsort(table[::2]), table[1::2] - table[::2]
-            with files.open_file(self._path(unit, "ids"), int(table.max())) as stream:
+            starts, sizes = table[::2], table[1::2] - table[::2]
+            order = np.argsort(starts)
+            if not len(order := order[starts[order] * shares // table.max() == share]):
+                continue
+            with files.open_file(self._path(unit, "ids"), int(sizes[order].sum())) as stream:
+                stream.seek(int(starts[order[0]]))
                 for number, size in zip(
                     numbers[order].tolist(), sizes[order].tolist(), strict=True
                 ):
