@@ -18,6 +18,7 @@ import boto3
 import psutil
 
 import shardmill
+from benchmarks.estimates import dry_run
 from benchmarks.measuring import SHARDMILL, machine
 from benchmarks.texts import write_corpus
 from shardmill import files
@@ -51,8 +52,7 @@ class Bench:
 
     def estimate(self, corpus: str, masking: str) -> dict[str, float]:
         settings = {"tokenizer": ALBERT, "output_dir": "s3://bucket/none", "masking": masking}
-        config = shardmill.PretrainingConfig(input_file=corpus, **settings)
-        return shardmill.prepare_pretraining(config, shardmill.RunOptions(dry_run=True))
+        return dry_run("prepare_pretraining", input_file=corpus, **settings)
 
     def corpus(self, count: float) -> str:
         """Uploads `count` files' worth of text."""

@@ -3,13 +3,18 @@ import gzip
 import json
 import math
 import os
+import random
 import threading
 from unittest import mock
 
 import pytest
 
 import shardmill
-from shardmill.pipelines.plan import disk_space
+from shardmill import files
+from shardmill.pipelines import PreparePretraining
+from shardmill.pipelines.plan import disk_space, duration
+from shardmill.pipelines.plan.costs import StageCost
+from shardmill.pipelines.prepare import job_of
 from shardmill.pipelines.read import costs
 from shardmill.readers import text_files
 from tests import corpora
@@ -129,3 +134,51 @@ def test_an_interrupted_job_does_not_wait_for_its_estimate(tmp_path, monkeypatch
         raise KeyboardInterrupt
     assert not finished
     released.set()
+
+
+def test_what_gzip_reads_ahead_does_not_count_as_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(costs, "_SAMPLED_WINDOWS", 4)
+    rng = random.Random(0)
+    text = "".join(f"{rng.randbytes(400).hex()}\n\n" for _ in range(12_000))
+    (path := tmp_path / "a.gz").write_bytes(gzip.compress(text.encode(), 1))
+    config = shardmill.CorpusConfig(input_file=path, output_dir=tmp_path / "out")
+    estimate = shardmill.prepare_corpus(config, DRY)
+    assert estimate["sampled_share"] < 0.5
+    assert estimate["examples"] == pytest.approx(12_000, rel=0.03)
+
+
+def test_only_a_dry_run_times_the_work(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(costs, "seconds_to_read", timer := mock.Mock(return_value=1000))
+    settings = {"tokenizer": corpus.vocab, "output_dir": tmp_path, "dedup": "exact"}
+    config = shardmill.PretrainingConfig(input_file=corpus.path, **settings)
+    assert disk_space.estimate(job_of(PreparePretraining(config)))["bytes"] and not timer.called
+    assert 2000 <= shardmill.prepare_pretraining(config, DRY)["cpu_seconds"] < 2100
+
+
+def test_a_stage_takes_whole_turns_unless_the_storage_is_slower(monkeypatch):
+    monkeypatch.setattr(duration, "_START_SECONDS", 0)
+    monkeypatch.setattr(duration, "_SHARED_MACHINE", 1)
+    free, stage = duration.ByteCost(), StageCost(units=5, bytes_read=10, bytes_written=100)
+
+    def seconds(stages, cpu, workers, source=free, write=free):
+        storage = duration.StorageCosts(source, free, write, request=0)
+        return duration.seconds_for(stages, cpu, workers, storage)
+
+    assert [seconds([stage], [50], workers) for workers in (1, 2, 5, 900)] == [50, 30, 10, 10]
+    assert seconds([stage], [50], 5, write=duration.ByteCost(alone=1)) == 30
+    assert seconds([stage], [50], 5, write=duration.ByteCost(alone=1, together=0.9)) == 90
+    assert seconds([stage, stage], [0, 0], 1, source=duration.ByteCost(alone=1)) == 10
+    piped = StageCost(units=1, is_piped=True)
+    assert [seconds([piped, stage], [10, cpu], 5) for cpu in (30, 90)] == [10, 20]
+
+
+@pytest.mark.parametrize("bucket", ["s3", "gs"], indirect=True)
+def test_timing_the_storage_leaves_nothing_in_it(bucket, tmp_path, monkeypatch):
+    url, proxy = bucket
+    monkeypatch.setattr(files.base.Storage, "part_bytes", 5 << 20)
+    for folder in (url, str(tmp_path / "new" / "out")):
+        assert files.seconds_to_write_a_byte(folder, threads=2) > 0
+    methods = collections.Counter(method for method, *_ in proxy.requests)
+    assert methods["POST"] == methods["PUT"] == methods["DELETE"] == 6
+    assert not files.sizes_under(url) and not any(tmp_path.iterdir())

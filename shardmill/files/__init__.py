@@ -42,6 +42,11 @@ from shardmill.files.inputs import (
     open_input,
 )
 from shardmill.files.locks import LOCKS, FolderLocked, Lock, locked
+from shardmill.files.speeds import (
+    seconds_a_request,
+    seconds_to_read_a_byte,
+    seconds_to_write_a_byte,
+)
 from shardmill.files.streams import MAX_READ_BYTES
 
 __all__ = [
@@ -78,6 +83,9 @@ __all__ = [
     "remove_temp_files",
     "requests_to_remove",
     "requests_to_upload",
+    "seconds_a_request",
+    "seconds_to_read_a_byte",
+    "seconds_to_write_a_byte",
     "size",
     "sizes_under",
     "with_requester_paying",

@@ -133,8 +133,11 @@ class _ResumableUpload:
             self._writer.close()
 
     def abort(self) -> None:
+        """The client's `terminate` would address the bucket, and not the upload's session."""
         try:
-            self._writer.terminate()
+            if self._writer._upload_and_transport:
+                upload, transport = self._writer._upload_and_transport
+                transport.delete(upload.resumable_url, timeout=CLIENT_SECONDS)
         finally:  # Once collected, an open writer would finish the upload.
             self._writer._buffer.close()
 

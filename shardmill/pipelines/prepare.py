@@ -66,11 +66,11 @@ class OwnOutput:
     """How a command that writes something other than records does that, and estimates it.
 
     `write` takes the place of `WriteDataset`. `estimate` takes a build in a temporary folder, and
-    the number of workers.
+    the number of workers if the time is wanted.
     """
 
     write: Callable[[Build[Any], bool], beam.PTransform]
-    estimate: Callable[[Build[Any], int], dict[str, Any]]
+    estimate: Callable[[Build[Any], int | None], dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)

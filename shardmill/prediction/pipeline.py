@@ -171,5 +171,5 @@ def _describe(build: Build[PredictDatasetConfig], receipts: Receipts) -> Manifes
     }
 
 
-def _refuse_estimate(build: Build[Any], workers: int) -> dict[str, Any]:
+def _refuse_estimate(build: Build[Any], workers: int | None) -> dict[str, Any]:
     raise ShardmillError("predict_dataset cannot estimate its cost. Leave --dry_run out.")

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from shardmill.pipelines.corpus.cleaning import StoredRange, clean_slice
 from shardmill.pipelines.corpus.plan import CorpusShard, count_shards
 from shardmill.pipelines.corpus.writing import write_shard
 from shardmill.pipelines.plan.costs import StageCost
+from shardmill.pipelines.plan.duration import cpu_seconds_of
 from shardmill.pipelines.plan.estimate import summary_of
 from shardmill.pipelines.read.costs import reading_costs, sample_sources
 from shardmill.pipelines.read.slices import CorpusSlice
@@ -25,7 +25,7 @@ def estimate_corpus(
     sources: Mapping[str, Sequence[InputFile]],
     output: str,
     build: Build[CorpusConfig],
-    workers: int,
+    workers: int | None,
 ) -> dict[str, Any]:
     """`build` writes to a temporary folder, and `output` is the real one."""
     config = dataclasses.replace(build.config, cache_dir=None, dev_fraction=0, test_fraction=0)
@@ -35,28 +35,29 @@ def estimate_corpus(
         sample_sources(sources, config, build.folder.root),
     )
     totals = dict.fromkeys(("inputs_read", "inputs_used", "text_bytes", "stored", "bytes"), 0.0)
-    cleaning = writing = 0.0
+    clean, shards = functools.partial(clean_slice, build), []
     for number, (name, sample) in enumerate(samples.items()):
-        clean = functools.partial(clean_slice, build)
-        clean(Attempt(build.folder, number), CorpusSlice(name, sample.extents, 0, 0))  # Loads code.
-        attempt, started = Attempt(build.folder, number), time.process_time()
+        attempt = Attempt(build.folder, number)
         counts = clean(attempt, CorpusSlice(name, sample.extents, 0, 0))["tallies"]["train"][
             "counts"
         ]
-        cleaned, kept = time.process_time(), range(counts.get("inputs_used", 0))
+        kept = range(counts.get("inputs_used", 0))
         shard = CorpusShard("train", "sample", [StoredRange("train", number, kept, {})])
         counts["bytes"] = write_shard(config, Attempt(build.folder, number), shard)["bytes"]
         counts["stored"] = sum(one["bytes"] for one in attempt.outputs.values())
-        cleaning += sample.factor * (cleaned - started)
-        writing += sample.factor * (time.process_time() - cleaned)
+        shards.append((shard, sample.factor))
         totals = {key: total + sample.factor * counts.get(key, 0) for key, total in totals.items()}
 
+    def writing() -> float:
+        attempt = Attempt(build.folder, 0)
+        return sum(n * cpu_seconds_of(write_shard, config, attempt, shard) for shard, n in shards)
+
     inputs = [file for own in sources.values() for file in own]
-    *before, read = reading_costs(inputs, samples, 1, files.is_remote(output))
-    read = dataclasses.replace(read, bytes_written=totals["stored"], cpu_seconds=cleaning)
-    shards = config.num_shards or count_shards(int(totals["text_bytes"]))
-    reads = read.units + shards + math.ceil(totals["stored"] / files.MAX_READ_BYTES)
-    write = StageCost(shards, reads, 1, totals["stored"], totals["bytes"], writing)
+    *before, read = reading_costs(build, inputs, samples, clean, 1)
+    read = dataclasses.replace(read, bytes_written=totals["stored"])
+    count = config.num_shards or count_shards(int(totals["text_bytes"]))
+    reads = read.units + count + math.ceil(totals["stored"] / files.MAX_READ_BYTES)
+    write = StageCost(count, reads, 1, totals["stored"], totals["bytes"], writing)
     counted = {key: totals[key] for key in ("inputs_read", "inputs_used", "bytes")}
     counted["examples"] = totals["inputs_used"]
     whole = sum(sample.factor * sample.size for sample in samples.values())

@@ -18,19 +18,22 @@ from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.costs import (
     StageCost,
     requests_for,
+)
+from shardmill.pipelines.plan.duration import (
+    StorageCosts,
+    cpu_seconds_of,
     seconds_for,
-    seconds_to_move_a_byte,
+    share_left_in_a_long_text,
 )
 from shardmill.pipelines.plan.parts import WritePlan
 from shardmill.pipelines.prepare import BuildJob, InputSample
 from shardmill.pipelines.write.shards import write_part
 
 _PARTS_TO_WRITE = _UNITS_READ_AGAIN = 4
-_HEAPS_EXPONENT, _LEAST_NEW_WORDS = -0.4, 0.2
 
 
-def estimate(job: BuildJob[Any], workers: int = 1) -> dict[str, Any]:
-    """Returns the estimated examples, bytes and inputs of each split, and what the build costs."""
+def estimate(job: BuildJob[Any], workers: int | None = None) -> dict[str, Any]:
+    """Returns each split's examples, bytes and inputs. With `workers`, it adds the costs."""
     with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
         ledger = Ledger(DatasetFolder(folder), "estimate")
         ledger.open()
@@ -45,7 +48,7 @@ def estimate(job: BuildJob[Any], workers: int = 1) -> dict[str, Any]:
 
 
 def _extrapolate(
-    job: BuildJob[Any], build: Build[Any], sample: InputSample, workers: int
+    job: BuildJob[Any], build: Build[Any], sample: InputSample, workers: int | None
 ) -> dict[str, Any]:
     reading, receipts, seconds = job.reading, [], []
 
@@ -57,19 +60,17 @@ def _extrapolate(
         receipts.append(build.ledger.once(reading.stage, number, work))
         seconds.append(time.process_time() - started)
     working = sample.factor * sum(_size_of(receipt.outputs.values()) for receipt in receipts)
-    again = []
-    for number, unit in list(enumerate(sample.units))[-_UNITS_READ_AGAIN:]:
-        started = time.process_time()
-        read(unit, Attempt(build.folder, number))
-        again.append(min(1, (time.process_time() - started) / max(1e-9, seconds[number])))
-    # The time that a second reading saves went into words that the cache lacked. A longer text has
-    # fewer of those.
-    saved = 1 - np.median(again or [1])
-    pace = 1 - saved * (1 - max(_LEAST_NEW_WORDS, sample.factor**_HEAPS_EXPONENT))
-    # The first unit also loads compiled code, hence the median.
-    read_seconds = sum(seconds) + (sample.factor - 1) * len(seconds) * pace * np.median(
-        seconds or [0]
-    )
+
+    def read_seconds() -> float:
+        """The first unit also loads compiled code, hence the median."""
+        timed = list(zip(sample.units, seconds, strict=True))
+        share = share_left_in_a_long_text(
+            lambda unit: read(unit, Attempt(build.folder, len(timed))),
+            timed[-_UNITS_READ_AGAIN:],
+            sample.factor,
+        )
+        usual = share * float(np.median(seconds or [0]))
+        return sum(seconds) + (sample.factor - 1) * len(seconds) * usual
 
     plan, weights = sample.plan(build, Receipts((one.unit, one.packed()) for one in receipts))
     written = {split: _write(build, plan, split) for split in plan.parts}
@@ -92,9 +93,11 @@ def _extrapolate(
     write = dataclasses.replace(costs.write, files=shard_files)
     stages = [
         *costs.before,
-        dataclasses.replace(costs.read, bytes_written=working, cpu_seconds=float(read_seconds)),
+        dataclasses.replace(
+            costs.read, bytes_written=working, cpu_seconds=costs.read.cpu_seconds or read_seconds
+        ),
         *costs.between,
-        dataclasses.replace(write, bytes_written=size, cpu_seconds=write_seconds),
+        dataclasses.replace(write, bytes_written=size, cpu_seconds=lambda: write_seconds),
     ]
     if build.config.num_shards and "train" in splits:  # Parts may be kept until they are joined.
         joined, pieces = splits["train"]["bytes"], costs.write.units + build.config.num_shards
@@ -109,38 +112,48 @@ def summary_of(
     stages: Sequence[StageCost],
     inputs: Sequence[files.InputFile],
     output: str,
-    workers: int,
+    workers: int | None,
     sampled_share: float,
 ) -> dict[str, Any]:
     """Returns what a dry run reports."""
-    is_remote, size = files.is_remote(output), sum(split["bytes"] for split in splits.values())
-    duration = seconds_for(stages, workers, seconds_to_move_a_byte(inputs) if is_remote else 0)
-    return {
+    size = sum(split["bytes"] for split in splits.values())
+    written = sum(stage.bytes_written for stage in stages)
+    summary = {
         "dry_run": True,
         "packed": False,
         "examples": sum(split["examples"] for split in splits.values()),
         "bytes": size,
-        "working_bytes": round(sum(stage.bytes_written for stage in stages) - size),
-        "cpu_seconds": round(sum(stage.cpu_seconds for stage in stages), 1),
-        "workers": workers,
-        "seconds": round(duration, 1),
-        "requests": round(requests_for(stages, workers, duration, output)) if is_remote else 0,
+        "working_bytes": round(written - size),
         "sampled_share": round(sampled_share, 6),
         "splits": splits,
+    }
+    if workers is None:
+        return summary
+    cpu = [stage.cpu_seconds() if stage.cpu_seconds else 0 for stage in stages]
+    duration = seconds_for(stages, cpu, workers, StorageCosts.of(inputs, output, workers, written))
+    requests = requests_for(stages, workers, duration, output) if files.is_remote(output) else 0
+    return summary | {
+        "cpu_seconds": round(sum(cpu), 1),
+        "workers": workers,
+        "seconds": round(duration, 1),
+        "requests": round(requests),
     }
 
 
 def _write(build: Build[Any], plan: WritePlan, split: str) -> tuple[float, float, float]:
     """Writes a few parts, and extrapolates the split's examples, bytes and CPU seconds."""
     parts, rows = plan.parts[split], []
-    for number in range(0, parts, -(-parts // _PARTS_TO_WRITE)):
-        attempt, started = Attempt(build.folder, number), time.process_time()
-        write_part(build, attempt, Part(split, number, parts, parts), plan)
-        seconds = time.process_time() - started
+    numbers = range(0, parts, -(-parts // _PARTS_TO_WRITE))
+    for number in numbers if len(numbers) > 1 else [0, 0]:
+        attempt = Attempt(build.folder, number)
+        seconds = cpu_seconds_of(
+            write_part, build, attempt, Part(split, number, parts, parts), plan
+        )
         rows.append((attempt.amount, _size_of(attempt.outputs.values()), seconds))
         files.remove(map(build.folder.path, attempt.outputs))
-    examples, sizes, times = zip(*rows, strict=True)
-    return parts * float(np.mean(examples)), parts * float(np.mean(sizes)), parts * min(times)
+    examples, sizes, times = parts * np.array(rows).T
+    # The first also loads compiled code.
+    return float(examples.mean()), float(sizes.mean()), float(np.median(times[1:]))
 
 
 def _size_of(outputs: Iterable[dict[str, Any]]) -> int:

@@ -1,17 +1,27 @@
 """The sample of a corpus from which a build is estimated, and what it costs to read the whole."""
 
+import functools
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from shardmill import files
 from shardmill.config.reading import ReadingConfig
 from shardmill.files import InputFile
+from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.costs import StageCost
-from shardmill.pipelines.read import dedup
+from shardmill.pipelines.read import dedup, piping
 from shardmill.pipelines.read.copies import worth_sharing
-from shardmill.pipelines.read.slices import joined_bytes_for, scanned_bytes_for, slice_bytes_for
+from shardmill.pipelines.read.slices import (
+    joined_bytes_for,
+    scanned_bytes_for,
+    slice_bytes_for,
+)
+from shardmill.pipelines.read.timing import seconds_to_read, seconds_to_scan, seconds_to_unpack
 from shardmill.readers.corpora import corpus_files, members
+from shardmill.readers.corpora.copying import is_rewritten
+from shardmill.readers.corpora.detecting import detect_format
 from shardmill.readers.corpora.sampling import SourceSample, sample_source
 
 _SAMPLED_WINDOWS, _MIN_WINDOWS_PER_SOURCE = 32, 4
@@ -30,25 +40,54 @@ def sample_sources(
 
 
 def reading_costs(
-    inputs: Sequence[InputFile], samples: Mapping[str, SourceSample], outputs: int, is_remote: bool
+    build: Build[Any],
+    inputs: Sequence[InputFile],
+    samples: Mapping[str, SourceSample],
+    read: piping.Read,
+    outputs: int,
 ) -> list[StageCost]:
-    """Returns the stages up to the one that writes `outputs` files for each slice."""
+    """Returns the stages up to the one in which `read` writes `outputs` files for each slice."""
     size = max(1, sum(sample.factor * sample.size for sample in samples.values()))
-    is_copied = any(extent.origin.copy for own in samples.values() for extent in own.extents)
     stored, most = sum(file.size for file in inputs), slice_bytes_for(int(size))
     texts = [file.size * size / max(1, stored) for file in inputs]
     extents = sum(math.ceil(text / most) for text in texts)
     slices = max(extents * (size >= most * len(inputs) / 2), size / most)
-    joined = max(1, joined_bytes_for(int(size), is_remote) * slices // size)
+    joined = joined_bytes_for(int(size), files.is_remote(build.config.output_dir))
+    units = math.ceil(slices / max(1, joined * slices // size))
     span = size / extents + 2 * corpus_files.WINDOW_BYTES
     reads = extents * math.ceil(span / files.MAX_READ_BYTES)
-    large = sum(text > 9 * corpus_files.WINDOW_BYTES for text in texts)
+
+    def pass_of(work: piping.Read, count: int) -> StageCost:
+        seconds = functools.partial(seconds_to_read, build, samples, work)
+        return StageCost(units, reads, count, size, cpu_seconds=seconds)
+
     scanned = min(len(inputs), math.ceil(stored / scanned_bytes_for(stored)))
-    scan = StageCost(scanned, len(inputs) + large * _SCAN_READS * (1 + is_copied))
-    shared = sum(inputs[number].size for number in worth_sharing(inputs))
-    shares = max(scanned, shared / members.SHARE_BYTES)
-    unpack = StageCost(
-        shares, max(2 * shares, stored / files.MAX_READ_BYTES), 1, stored, size * _COPY_BYTES_A_BYTE
-    )
-    read = StageCost(math.ceil(slices / joined), reads, outputs, size)
-    return [*[unpack] * is_copied, scan, read]
+    unpack = list(_unpacking(build.config, inputs, samples, scanned))
+    large = sum(text > 9 * corpus_files.WINDOW_BYTES for text in texts)
+    seconds = functools.partial(seconds_to_scan, build.config, samples, len(inputs))
+    scan_reads = len(inputs) + large * _SCAN_READS * (1 + len(unpack))
+    scan = StageCost(scanned, scan_reads, cpu_seconds=seconds)
+    earlier = (dedup.fingerprinting(build, items) for items in dedup.passes_for(build.config))
+    return [*unpack, scan, *(pass_of(work, 1) for work in earlier), pass_of(read, outputs)]
+
+
+def _unpacking(
+    config: ReadingConfig,
+    inputs: Sequence[InputFile],
+    samples: Mapping[str, SourceSample],
+    least_units: int,
+) -> Iterator[StageCost]:
+    """Yields the stage if some files need a copy. The first of them stands for all."""
+    sizes = [(one.origin, own.factor * one.size) for own in samples.values() for one in own.extents]
+    if not (copied := [(origin, size) for origin, size in sizes if origin.copy]):
+        return
+    file, size = copied[0][0].file, sum(size for _, size in copied)
+    stored = sum(one.size for one in inputs) * size / max(1, sum(size for _, size in sizes))
+    origin = detect_format(file, config)
+    is_divisible = not is_rewritten(origin) and members.has_second_share(file)
+    shared = sum(inputs[number].size for number in worth_sharing(inputs)) * is_divisible
+    units = max(least_units, shared / members.SHARE_BYTES)
+    reads = max(2 * units, stored / files.MAX_READ_BYTES)
+    seconds = functools.partial(seconds_to_unpack, config, origin, size)
+    is_piped = len(inputs) == 1 == units and members.is_large(file)
+    yield StageCost(units, reads, 1, stored, size * _COPY_BYTES_A_BYTE, seconds, is_piped)

@@ -61,7 +61,7 @@ def _stages_of(items: str) -> list[Stage]:
 
 def first_pass(build: Build[Any], read: piping.Read) -> piping.Read:
     """Returns the work that meets a slice first, which without deduplication is `read`."""
-    return next((_fingerprinting(build, items) for items in passes_for(build.config)), read)
+    return next((fingerprinting(build, items) for items in passes_for(build.config)), read)
 
 
 def find_all_duplicates(build: Build[Any], slices: Any) -> list[Any]:
@@ -155,7 +155,7 @@ class FindDuplicates(beam.PTransform):
         build, ledger = self._build, self._build.ledger
         fingerprint, sort, match, sort_back = _stages_of(items := self._items)
         entry = entry_type(near=_is_near(build.config, items))
-        work = piping.once_only(ledger, _fingerprinting(build, items))
+        work = piping.once_only(ledger, fingerprinting(build, items))
         read = slices | RunUnits(ledger, fingerprint, work, *self._earlier)
         layout = read | "LayOut" >> MapSingleton(_index_extents)
         entries = read | "Entries" >> _Gather(build, sort, entry)
@@ -202,7 +202,7 @@ def _is_near(config: ReadingConfig, items: str) -> bool:
     return items == DOCUMENTS and config.dedup == "near"
 
 
-def _fingerprinting(build: Build[Any], items: str) -> piping.Read:
+def fingerprinting(build: Build[Any], items: str) -> piping.Read:
     return functools.partial(build.run_checked, functools.partial(_fingerprint, items))
 
 

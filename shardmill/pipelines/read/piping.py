@@ -19,7 +19,6 @@ from shardmill import files
 from shardmill.builds.ledger import Attempt, Ledger, Receipts
 from shardmill.dataset.folder import WORK, work_name
 from shardmill.errors import MachineError, ShardmillError
-from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.read import copies, slices
 from shardmill.pipelines.read.slices import CorpusSlice
@@ -59,7 +58,7 @@ def list_units(build: Build[Any]) -> list[Any]:
     """Returns the units of unpacking, and those that read behind it if the corpus is piped."""
     file, *others = inputs = build.inputs()
     shares = copies.list_shares(build.config, inputs)
-    if others or build.config.cache_dir or (shares and _has_second_share(file)):
+    if others or build.config.cache_dir or (shares and members.has_second_share(file)):
         return shares
     origin = detect_format(file, build.config)
     if not needs_copy(origin) or origin.format == corpus_files.PARQUET:
@@ -67,7 +66,7 @@ def list_units(build: Build[Any]) -> list[Any]:
     # The pieces that an interrupted job has listed may be damaged.
     _report(build.ledger, [], is_over=bool(build.ledger.complete_receipt(copies.UNPACK, 0)))
     with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
-        start, stored = peek(file, build.config, _PEEKED_BYTES, scratch)
+        start, stored = peek(file, build.config, _PEEKED_BYTES, scratch, exactly=True)
     size = start.length * file.size // stored
     predicted = slices.list_slices(build, [dataclasses.replace(start, length=size, copy=())])
     blocks = max([_MIN_PIECE_BYTES, *(one.size for one in predicted)]) / text_files.BLOCK_BYTES
@@ -85,10 +84,6 @@ def _turn_of(number: int) -> tuple[int, int]:
     """
     group = number // _ROTATED
     return group, (number + group) % _ROTATED
-
-
-def _has_second_share(file: InputFile) -> bool:
-    return members.Share(file, members.SHARE_BYTES).start is not None
 
 
 def run(build: Build[Any], read: Read, attempt: Attempt, unit: Any) -> dict[str, Any]:

@@ -144,6 +144,12 @@ class Extent:
     size: int
     group: int = 0
 
+    def lengthened(self, size: int) -> "Extent":
+        """Returns about `size` bytes of the text around this extent. Rows stay as they are."""
+        count = max(1, size // WINDOW_BYTES)
+        first = max(0, min(self.first, self.origin.windows - count))
+        return self if self.origin.format == PARQUET else self.origin._windows(first, first + count)
+
 
 def group_extents(extents: Iterable[Extent], max_bytes: int) -> Iterator[list[Extent]]:
     """Yields groups of consecutive extents, each with as many as fit in `max_bytes`."""

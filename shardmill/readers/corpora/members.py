@@ -36,6 +36,10 @@ def share_starts(file: InputFile) -> range:
     return range(0, file.size * divisible, SHARE_BYTES)
 
 
+def has_second_share(file: InputFile) -> bool:
+    return bool(share_starts(file)) and Share(file, SHARE_BYTES).start is not None
+
+
 class Share(io.RawIOBase):
     """The compressed bytes of one share, from `start`, which is None if its range has no member.
 

@@ -4,11 +4,12 @@ import bisect
 import collections
 import dataclasses
 import functools
+import io
 import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 from shardmill import files
 from shardmill.config.reading import ReadingConfig
@@ -16,14 +17,14 @@ from shardmill.errors import ShardmillError
 from shardmill.files import InputFile
 from shardmill.readers import text_files
 from shardmill.readers.corpora import corpus_files
-from shardmill.readers.corpora.copying import blocks_to_copy, needs_copy, with_copy
+from shardmill.readers.corpora.copying import blocks_to_copy, is_rewritten, needs_copy, with_copy
 from shardmill.readers.corpora.corpus_files import CorpusFile, Extent
 from shardmill.readers.corpora.detecting import detect_format, reconcile_formats, refine_format
 from shardmill.readers.corpora.seekable import Piece, write_copy
 
 # A decompressor reads ahead, so a shorter prefix would not show the compression ratio.
 _MIN_UNPACKED = 2 << 20
-_MAX_EXPANSION = 32
+_MAX_EXPANSION, _SMALL_READ_BYTES = 32, 16 << 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,7 @@ def sample_source(
     `scratch`.
     """
     picks = pick_bytes(inputs, windows)
-    peeked = [peek(file, config, wanted, scratch) for file, wanted in picks.items()]
+    peeked = [peek(file, config, wanted, scratch, exactly=True) for file, wanted in picks.items()]
     return sample_peeked(inputs, config, peeked, list(picks.values()))
 
 
@@ -81,11 +82,12 @@ def sample_peeked(
 
 
 def peek(
-    file: InputFile, config: ReadingConfig, wanted: int, scratch: str
+    file: InputFile, config: ReadingConfig, wanted: int, scratch: str, exactly: bool = False
 ) -> tuple[CorpusFile, int]:
     """Returns a file with its format detected, and how many of its stored bytes that covers.
 
-    If the file needs a copy, only its start is copied and covered.
+    If the file needs a copy, only its start is copied and covered. Unless that is to be counted
+    `exactly`, it includes what gzip has read ahead, on which the samples for vocabularies depend.
     """
     origin, stored = detect_format(file, config), file.size
     if needs_copy(origin):
@@ -93,7 +95,11 @@ def peek(
         most_blocks = _MAX_EXPANSION * max(limit, _MIN_UNPACKED) // text_files.BLOCK_BYTES
         descriptor, path = tempfile.mkstemp(dir=scratch)
         with files.open_input(file) as stream, os.fdopen(descriptor, "wb") as copy:
-            blocks = blocks_to_copy(origin, stream, config)
+            is_rationed = (
+                exactly and text_files.compression_of(file) == "gzip" and not is_rewritten(origin)
+            )
+            source = cast(BinaryIO, _SmallReads(stream)) if is_rationed else stream
+            blocks = blocks_to_copy(origin, source, config)
             position = functools.partial(_position_in, stream, file)
             taken = _until(itertools.islice(blocks, most_blocks), position, limit, file.size)
             table, length = write_copy(taken, copy.write, 0)
@@ -101,6 +107,16 @@ def peek(
             stored = file.size if length % text_files.BLOCK_BYTES else position()
         origin = with_copy(origin, [Piece(path, table, length)])
     return refine_format(origin, config), stored
+
+
+class _SmallReads(io.RawIOBase):
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def readinto(self, target: Any) -> int:
+        data = self._stream.read(min(len(target), _SMALL_READ_BYTES))
+        target[: len(data)] = data
+        return len(data)
 
 
 def _position_in(stream: BinaryIO, file: InputFile) -> int:

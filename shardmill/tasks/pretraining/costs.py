@@ -1,6 +1,8 @@
 """The stages that shuffle a pretraining build's blocks, for its estimate."""
 
+import functools
 import math
+import operator
 from collections.abc import Iterator, Mapping
 
 from shardmill import files
@@ -27,8 +29,9 @@ def shuffling_costs(
         reads = shares * (2 + math.ceil(raw / shares / files.MAX_READ_BYTES))
         units = min(shares, math.ceil(moved / shuffle.UNIT_BYTES / _UNIT_FILL))
         read, outer = raw, parts[split]
+        seconds = functools.partial(operator.mul, _SHUFFLE_SECONDS_A_TOKEN, once)
         for width in shuffle.widths_for(outer, shuffle.levels_for(outer)):
-            yield StageCost(units, reads, 1, read, moved, _SHUFFLE_SECONDS_A_TOKEN * once)
+            yield StageCost(units, reads, 1, read, moved, seconds)
             ranges = math.ceil(parts[split] / width)
             reads, read, outer = units * math.ceil(outer / width), moved, width
             units = ranges * math.ceil(moved / ranges / shuffle.UNIT_BYTES + 0.1)

@@ -5,6 +5,7 @@ import functools
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from shardmill.tasks.pretraining.plan import (
     tokens_in,
 )
 from shardmill.tasks.pretraining.sources import TokenizedCorpus, summarize_sources
-from shardmill.tasks.pretraining.tokenizing import split_names
+from shardmill.tasks.pretraining.tokenizing import split_names, tokenize_slice
 
 _MAX_PASSES = 10
 
@@ -48,10 +49,12 @@ def sample_corpus(
     project = functools.partial(_project, config, {n: one.factor for n, one in samples.items()})
     inputs = [file for own in sources.values() for file in own]
     is_remote, splits = files.is_remote(config.output_dir), len(split_names(config))
-    reading = reading_costs(inputs, samples, 2 * splits, is_remote)
-    costs = functools.partial(_costs, reading, factor, block_size_for(int(whole)), is_remote)
     # A sample may be too small to have a dev split of its own.
-    changes = {"dev_fraction": 0, "test_fraction": 0, "cache_dir": None}
+    changes: dict[str, Any] = {"dev_fraction": 0, "test_fraction": 0, "cache_dir": None}
+    timed = dataclasses.replace(scratch, config=dataclasses.replace(config, **changes))
+    tokenize = functools.partial(tokenize_slice, timed)
+    reading = reading_costs(timed, inputs, samples, tokenize, 2 * splits)
+    costs = functools.partial(_costs, reading, factor, block_size_for(int(whole)), is_remote)
     return InputSample(units, project, factor, costs, changes)
 
 
