@@ -9,12 +9,13 @@ import gzip
 import itertools
 import random
 import shutil
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost, parser_for
+from benchmarks.measuring import SHARDMILL, Cost, machine, measure, parser_for
 
 MB = 1_000_000
 QUALITY = "--quality=gopher,c4,fineweb"
@@ -63,18 +64,19 @@ def prepare_corpus(source: Path, output: Path, *flags: str) -> Cost:
 def compare(
     title: str,
     ours: Callable[[Path], Cost],
-    theirs: Callable[[Path], Cost],
+    theirs: Callable[[Path, Path], float],
     inputs: Sequence[tuple[Path, float]],
     repeats: int,
 ) -> None:
-    """`inputs` has a tiny one, the peer's, and ours."""
+    """`inputs` has a tiny one, the peer's, and ours. `theirs` times its second without the first."""
     (tiny, _), (small, small_mb), (large, large_mb) = inputs
     ours(small)  # Compiles.
-    own = large_mb / median_cost(lambda: ours(large), repeats).cpu_seconds
-    start_up = median_cost(lambda: theirs(tiny), repeats)
-    peer = small_mb / median_cost(lambda: theirs(small), repeats).net_of(start_up).cpu_seconds
+    runs = [(ours(large).cpu_seconds, theirs(tiny, small)) for _ in range(repeats)]
+    own, peer = (statistics.median(seconds) for seconds in zip(*runs, strict=True))
+    own, peer = large_mb / own, small_mb / peer
+    ratios = ", ".join(f"{large_mb / a / (small_mb / b):.1f}" for a, b in runs)
     print(f"{title}: {own:.1f} MB per CPU-second on {large_mb:.0f} MB, against {peer:.3f} on")
-    print(f"  {small_mb:.1f} MB: {own / peer:.1f} times as fast", flush=True)
+    print(f"  {small_mb:.1f} MB: {own / peer:.1f} times as fast (each turn: {ratios})", flush=True)
 
 
 def memory(inputs: Inputs, output: Path) -> None:
@@ -130,11 +132,15 @@ def main() -> None:
             "--no-templates",
             "--json",
         )
+
+        def extract(path: Path) -> Cost:
+            return into(output, [*extractor, "--processes=1", "-q", "-o", output, path])
+
         if "wet" in arguments.only:
             compare(
                 "WET with three presets, against datatrove",
                 lambda path: prepare_corpus(path, output, QUALITY),
-                lambda path: into(output, [*datatrove, path, output]),
+                lambda *paths: float(into(output, [*datatrove, *paths, output]).output.split()[-1]),
                 (inputs.crawl(1, records=3), inputs.crawl(1), inputs.crawl(100, files=10)),
                 arguments.repeats,
             )
@@ -142,7 +148,7 @@ def main() -> None:
             compare(
                 "Wikipedia from bzip2, against WikiExtractor",
                 lambda path: prepare_corpus(path, output),
-                lambda path: into(output, [*extractor, "--processes=1", "-q", "-o", output, path]),
+                lambda tiny, path: extract(path).net_of(extract(tiny)).cpu_seconds,
                 (inputs.dump(0), inputs.dump(8), inputs.dump(160)),
                 arguments.repeats,
             )

@@ -29,8 +29,8 @@ ALBERT = "albert/albert-base-v2"
 
 def dry_run(command: str, *flags: str, **settings: object) -> dict[str, Any]:
     named = (f"--{name}={value}" for name, value in settings.items())
-    cost = measure([sys.executable, "-c", _DRY_RUN, command, *flags, *named, "--dry_run"])
-    return json.loads(cost.output.splitlines()[-1])
+    words = [sys.executable, "-c", _DRY_RUN, command, *flags, *named, "--dry_run"]
+    return json.loads(subprocess.check_output(words, text=True))
 
 
 def builds_in(data: Path, home: Path) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """`python -m benchmarks.large --text=FILE`: a 5 GB build that is killed once, and a 10 TB plan."""
 
 import argparse
+import functools
 import json
 import os
 import shutil
@@ -10,7 +11,8 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from benchmarks.measuring import SHARDMILL, Cost, machine, measure
+from benchmarks.dumps import into
+from benchmarks.measuring import SHARDMILL, Cost, machine, measure, median_cost
 from benchmarks.simulated_corpus import window_receipt
 from benchmarks.texts import write_corpus
 from shardmill.beam_runner.importing import CORE_ONLY
@@ -81,8 +83,9 @@ class Bench:
                     os.truncate(original, LINKED_BYTES)
                 (corpus / f"{number:06d}.txt").hardlink_to(original)
             arguments = (corpus, input_format, self.albert, receipt, self.out)
-            cost = measure([*program, "benchmarks.simulated_corpus", *arguments])
-            shutil.rmtree(self.out)
+            command = [*program, "benchmarks.simulated_corpus", *arguments]
+            repeats = 1 if input_format == "auto" else 3
+            cost = median_cost(functools.partial(into, self.out, command), repeats)
             counts = " | ".join(f"{n:,}" for n in json.loads(cost.output.splitlines()[-1]))
             print(
                 f"| {count * LINKED_BYTES // 10**12} | {count:,} | {input_format} | {counts} | "

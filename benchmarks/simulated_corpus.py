@@ -59,8 +59,8 @@ def window_receipt(text: Path, tokenizer: str, output_dir: str) -> dict[str, Any
 def pretend_to_read(window: dict[str, Any], _: Attempt, unit: CorpusSlice) -> dict[str, Any]:
     tally, factor = window["tallies"]["train"], unit.size / WINDOW_BYTES
     counts = {key: int(count * factor) for key, count in tally["counts"].items()}
-    file = {"file": unit.extents[0].origin.file.name}
-    dropped = tally["dropped"] | {"notes": [note | file for note in tally["dropped"]["notes"]]}
+    name, notes = unit.extents[0].origin.file.name, tally["dropped"]["notes"]
+    dropped = tally["dropped"] | {"notes": [(one[0], name, one[2], one[3]) for one in notes]}
     return window | {
         "lines": {extent.origin.file.name: extent.size // 100 for extent in unit.extents},
         "blocks": {"train": {unit.source: counts["input_tokens"] // unit.block_size}},

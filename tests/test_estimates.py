@@ -15,8 +15,9 @@ from shardmill.pipelines import PreparePretraining
 from shardmill.pipelines.plan import disk_space, duration
 from shardmill.pipelines.plan.costs import StageCost
 from shardmill.pipelines.prepare import job_of
-from shardmill.pipelines.read import costs
+from shardmill.pipelines.read import costs, timing
 from shardmill.readers import text_files
+from shardmill.readers.corpora import corpus_files
 from tests import corpora
 
 DRY = shardmill.RunOptions(dry_run=True)
@@ -182,3 +183,30 @@ def test_timing_the_storage_leaves_nothing_in_it(bucket, tmp_path, monkeypatch):
     methods = collections.Counter(method for method, *_ in proxy.requests)
     assert methods["POST"] == methods["PUT"] == methods["DELETE"] == 6
     assert not files.sizes_under(url) and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("bucket", ["s3"], indirect=True)
+def test_an_upload_that_cannot_be_cancelled_ends_the_timing(bucket, corpus, monkeypatch, caplog):
+    monkeypatch.setattr(files.base.Storage, "part_bytes", 5 << 20)
+    abort = mock.Mock(side_effect=PermissionError(13, "Access Denied", "cancelled"))
+    monkeypatch.setattr("shardmill.files.s3._MultipartUpload.abort", abort)
+    costs = duration.StorageCosts.of(files.describe([str(corpus.path)]), bucket[0], 1, 1e12)
+    assert costs.write == duration.ByteCost(1e-8) and abort.call_count <= 2
+    assert "could not be timed" in caplog.text and "Access Denied" in caplog.text
+
+
+def test_timing_a_small_corpus_reads_less_than_all_of_it_again(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus_files, "WINDOW_BYTES", 1024)
+    monkeypatch.setattr(timing, "cpu_seconds_of", spy := mock.Mock(return_value=0))
+    shardmill.prepare_corpus(
+        shardmill.CorpusConfig(input_file=corpus.path, output_dir=tmp_path), DRY
+    )
+    units = [call.args[1] for call in spy.call_args_list if call.args[0].__name__ == "read"]
+    windows = [n for unit in units for one in unit.extents for n in range(one.first, one.stop)]
+    assert 8 <= len(windows) == len(set(windows)) <= corpus.path.stat().st_size / 1024 / 4
+
+
+def test_a_corpus_of_empty_files_is_estimated_as_empty(tmp_path):
+    (path := tmp_path / "a.txt").touch()
+    config = shardmill.CorpusConfig(input_file=path, output_dir=tmp_path / "out")
+    assert shardmill.prepare_corpus(config, DRY)["examples"] == 0

@@ -50,7 +50,8 @@ def describe_job(
 
 def write_description(folder: DatasetFolder, description: Mapping[str, Any]) -> None:
     """Writes `build.json`, with one line for each of the inputs, which may be a million."""
-    opening = files.json_bytes({**description, "inputs": []}).removesuffix(b"]\n}\n")
+    others = {key: value for key, value in description.items() if key != "inputs"}
+    opening = files.json_bytes(others | {"inputs": []}).removesuffix(b"]\n}\n")
     with files.publishing(folder.path(BUILD), folder.scratch) as stream:
         stream.write(opening)
         for number, file in enumerate(description["inputs"]):
@@ -109,7 +110,7 @@ def version_changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]
         differing = [
             f"{n} was {old.get(n)} and is now {v}" for n, v in new.items() if old.get(n) != v
         ]
-        yield from differing or ["the tokenizer's file differs"]
+        yield from differing or ["the tokenizer's file or shardmill's code differs"]
 
 
 def describe_flag_change(name: str, old: Any, new: Any) -> str:

@@ -99,7 +99,7 @@ def input_counts(split: str, tally: Tally) -> dict[str, Any]:
 def dropped_lines(tallies: Mapping[str, Tally]) -> bytes:
     """Returns the contents of `dropped.jsonl`. A line that quotes text is readable as it is."""
     entries = (
-        {"split": split, **note.to_json()}
+        {"split": split, **{key: value for key, value in vars(note).items() if value is not None}}
         for split, tally in tallies.items()
         for note in tally.dropped.notes
     )

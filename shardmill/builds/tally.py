@@ -26,8 +26,12 @@ class InputIssue:
     language: str | None = None
     text: str | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
+    def to_row(self) -> list[Any]:
+        """Returns the fields up to the last that is set. Receipts can hold millions of these."""
+        row = list(vars(self).values())
+        while row[-1] is None:
+            row.pop()
+        return row
 
     @property
     def place(self) -> str:
@@ -60,10 +64,8 @@ class IssueLog:
         """Adds a serialized log. It skips surplus notes, since there can be millions."""
         total = self.counts + collections.Counter(later["counts"])
         if any(self.counts[reason] < ISSUES_PER_REASON for reason in later["counts"]):
-            for note in later["notes"]:
-                self.add(
-                    InputIssue(**note | {"line": note["line"] + lines_before.get(note["file"], 0)})
-                )
+            for reason, file, line, *rest in later["notes"]:
+                self.add(InputIssue(reason, file, line + lines_before.get(file, 0), *rest))
         self.counts = total
 
 
@@ -101,7 +103,7 @@ class Tally:
         return {
             "counts": dict(self.counts),
             **{
-                name: {"counts": dict(found.counts), "notes": [n.to_json() for n in found.notes]}
+                name: {"counts": dict(found.counts), "notes": [n.to_row() for n in found.notes]}
                 for name, found in (("dropped", self.dropped), ("repaired", self.repaired))
             },
         }

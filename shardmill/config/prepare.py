@@ -167,7 +167,7 @@ class RunOptions(Config):
     progress: bool = setting(True, help="Show progress on standard error.")
     dry_run: bool = setting(
         False,
-        help="Write nothing, and estimate the examples, bytes, time and requests from a sample of "
+        help="Build nothing, and estimate the examples, bytes, time and requests from a sample of "
         "the input. Only the prepare commands can.",
     )
     beam_args: Sequence[str] = ()

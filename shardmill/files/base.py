@@ -99,6 +99,10 @@ class Storage(abc.ABC):
     @abc.abstractmethod
     def remove_folder(self, folder: str) -> None: ...
 
+    def try_writing(self, folder: str, data: bytes) -> None:
+        """Writes `part_bytes` of data in a way that leaves no file, so that it can be timed."""
+        raise read_only_error(folder)
+
     def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
         """Calls `read` for each (path, start, count), and yields the results in order."""
         return self.map(lambda wanted: self.read(*wanted), ranges)

@@ -2,12 +2,14 @@
 
 import contextlib
 import glob
+import io
 import itertools
 import operator
 import os
 import re
 import shutil
 import stat
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +17,7 @@ from typing import BinaryIO
 
 from shardmill.cores import usable_cores
 from shardmill.files.base import FileStatus, Storage, changed_error
+from shardmill.files.direct_writing import writing_directly
 
 ATTEMPT = re.compile(r"\.[0-9a-f]{32}\.attempt")
 
@@ -22,10 +25,9 @@ ATTEMPT = re.compile(r"\.[0-9a-f]{32}\.attempt")
 class Disk(Storage):
     def status(self, path: str) -> FileStatus | None:
         try:
-            found = os.stat(path)
+            return _status_in(os.stat(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return FileStatus(found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
@@ -42,18 +44,21 @@ class Disk(Storage):
                 if status := self.status(path):
                     yield path, status
 
-    def matches(self, pattern: str) -> Iterator[tuple[str, None]]:
+    def matches(self, pattern: str) -> Iterator[tuple[str, FileStatus | None]]:
+        """A link comes without a status."""
         hits = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
         for hit in map(os.path.abspath, hits):
             if os.path.isdir(hit):
-                yield from ((path, None) for path in _visible_files_under(hit))
+                yield from ((one, _status_in(os.lstat(one))) for one in _visible_files_under(hit))
             else:
                 yield hit, None
 
     def open(self, path: str, expected: int = 0, status: FileStatus | None = None) -> BinaryIO:
-        if status and self.status(path) not in (status, None):
+        stream = open(path, "rb", io.DEFAULT_BUFFER_SIZE)  # noqa: SIM115
+        if status and _status_in(os.fstat(stream.fileno())) not in (status, None):
+            stream.close()
             raise changed_error(path)
-        return open(path, "rb")
+        return stream
 
     def read(self, path: str, start: int = 0, count: int | None = None) -> bytes:
         with open(path, "rb") as stream:
@@ -85,6 +90,15 @@ class Disk(Storage):
             self.remove([attempt])
             raise
 
+    def try_writing(self, folder: str, data: bytes) -> None:
+        while not os.path.isdir(folder):
+            folder = os.path.dirname(folder)
+        with tempfile.TemporaryFile("wb", dir=folder) as file:
+            with writing_directly(file) as stream:
+                stream.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
     def copy(self, source: str, path: str, size: int, scratch: str) -> None:
         if not self.link(source, path, scratch):
             with open(source, "rb") as stream, self.publishing(path, scratch) as target:
@@ -114,6 +128,10 @@ class Disk(Storage):
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def _status_in(found: os.stat_result) -> FileStatus | None:
+    return FileStatus(found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+
+
 def _visible_files_under(folder: str) -> Iterator[str]:
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = (name for name in folders if name[0] != ".")
@@ -122,6 +140,6 @@ def _visible_files_under(folder: str) -> Iterator[str]:
 
 
 def _attempt_at(path: str, scratch: str) -> str:
-    for needed in (os.path.dirname(path), scratch):
+    for needed in itertools.filterfalse(os.path.isdir, (os.path.dirname(path), scratch)):
         os.makedirs(needed, exist_ok=True)
     return os.path.join(scratch, f".{uuid.uuid4().hex}.attempt")

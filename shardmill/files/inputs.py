@@ -59,17 +59,16 @@ def match(
             where = "" if remote else f" (looked from {os.getcwd()})"
             raise ShardmillError(f"No file matches {pattern!r}{where}. Check the pattern.")
         for hit in sorted(hits, key=lambda hit: hit[0]):
-            found.setdefault(hit[0] if remote else _real_path(hit[0], real_folder), hit)
+            found.setdefault(hit[0] if remote else _real_path(*hit, real_folder), hit)
     if not found:
         raise ShardmillError("The list of input files is empty. Name at least one file.")
     return dict(found.values())
 
 
-def _real_path(path: str, real_folder: Callable[[str], str]) -> str:
-    """`os.path.realpath` would look at every folder above the file again."""
+def _real_path(path: str, status: FileStatus | None, real_folder: Callable[[str], str]) -> str:
+    """`os.path.realpath` would look at every folder again. A file with a `status` is no link."""
     folder = path.rpartition("/")[0]
-    is_real = real_folder(folder) == folder and not os.path.islink(path)
-    return path if is_real else os.path.realpath(path)
+    return path if status and real_folder(folder) == folder else os.path.realpath(path)
 
 
 def describe(paths: Iterable[str], encoding: str | None = None) -> list[InputFile]:

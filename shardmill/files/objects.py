@@ -119,6 +119,14 @@ class ObjectStore(Storage):
                 writer.abort()
             raise
 
+    def try_writing(self, folder: str, data: bytes) -> None:
+        upload = self._start_upload(path := f"{folder}/cancelled", ABSENT)
+        try:
+            upload.send(data)
+        finally:
+            with self.explaining_failures(path):
+                upload.abort()
+
     def put_if(self, path: str, data: bytes, version: str | None) -> str:
         """Returns the new version. Raises `FileExistsError` if the old one is not `version`."""
         return self.request(self._put, path, data, version)

@@ -68,7 +68,10 @@ class Build(Generic[BuildConfig]):
                 _keep(self.tokenizer_digest, read_tokenizer(folder)[0])
 
     def share_inputs(self, inputs: InputList) -> None:
-        """Spares this process a second copy of the list, for as long as the caller keeps it."""
+        """Spares this process a second copy of the list, for as long as the caller keeps it.
+
+        Call this whenever `build.json` is written, since the paths may have moved.
+        """
         _listed[self.folder.root, self.ledger.fingerprint] = inputs
 
     def inputs(self) -> Sequence[InputFile]:

@@ -18,7 +18,7 @@ _BYTE_ORDER_MARKS = (  # UTF-32's mark starts with UTF-16's, so it comes first.
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, UTF_8),
 )
-_CUT_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]{0,2}\Z")
+_LAST_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]{0,2}\Z")
 _NOT_TEXT = (
     (b"\x1f\x8b", "compressed with gzip. Unpack it with gunzip"),
     (b"BZh91AY&SY", "compressed with bzip2. Unpack it with bunzip2"),
@@ -99,7 +99,7 @@ def _is_long_utf_8(head: bytes) -> bool:
     """Settles the usual case without decoding. The last character may be cut short."""
     if len(head) < LONG_BYTES or b"\0" in head or b"\x1b" in head:
         return False
-    cut = _CUT_CHARACTER.search(head, len(head) - 3)
+    cut = _LAST_CHARACTER.search(head, len(head) - 3)
     return is_utf_8(memoryview(head)[: cut.start() if cut else None])
 
 

@@ -3,13 +3,15 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from shardmill import files
 from shardmill.cores import usable_cores
+from shardmill.errors import ShardmillError, explaining_os_errors
 from shardmill.pipelines.plan.costs import StageCost
 
 _START_SECONDS = 3
@@ -17,6 +19,8 @@ _SHARED_MACHINE = 1.1  # Workers slow each other down, through the caches and th
 _MAX_THREADS, _CROWDED, _LEAST_MEASURED_BYTES = 4, 1.2, 500e6
 _USUAL_REQUEST_SECONDS, _READ_SHARE = 0.03, 0.5  # A store sends about twice as fast as it takes.
 _HEAPS_EXPONENT, _LEAST_NEW_WORDS = -0.4, 0.2
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,16 +62,20 @@ class StorageCosts:
             (_USUAL_IN_A_STORE, _USUAL_REQUEST_SECONDS) if is_remote else (ByteCost(), 0)
         )
         if workers <= usable_cores() and written >= _LEAST_MEASURED_BYTES:
-            with contextlib.suppress(OSError):  # A dry run needs no right to write.
+            with _falling_back():
                 write = ByteCost.measured(
                     functools.partial(files.seconds_to_write_a_byte, output), workers
                 )
-                request = files.seconds_a_request(output) if is_remote else 0
-                read = ByteCost(write.alone * _READ_SHARE) if is_remote else read
+                if is_remote:
+                    read, request = (
+                        ByteCost(write.alone * _READ_SHARE),
+                        files.seconds_a_request(output),
+                    )
             if files.is_remote(file.path) and file.size >= files.MAX_READ_BYTES:
-                read = ByteCost.measured(
-                    functools.partial(files.seconds_to_read_a_byte, file), workers
-                )
+                with _falling_back():
+                    read = ByteCost.measured(
+                        functools.partial(files.seconds_to_read_a_byte, file), workers
+                    )
         on_disk = ByteCost()  # The system reads ahead, and often has the working files in memory.
         return cls(
             read if files.is_remote(file.path) else on_disk,
@@ -75,6 +83,15 @@ class StorageCosts:
             write,
             request,
         )
+
+
+@contextlib.contextmanager
+def _falling_back() -> Iterator[None]:
+    try:
+        with explaining_os_errors():
+            yield
+    except ShardmillError as error:
+        _log.warning("The storage could not be timed, so the time is less sure. %s", error)
 
 
 def seconds_for(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill import files
+from shardmill import files, text_encoding
 from shardmill.builds.fingerprint import files_of
 from shardmill.builds.ledger import Attempt, Ledger, Receipts
 from shardmill.builds.shard_writer import Part
@@ -61,19 +61,17 @@ def _extrapolate(
         seconds.append(time.process_time() - started)
     working = sample.factor * sum(_size_of(receipt.outputs.values()) for receipt in receipts)
 
-    def read_seconds() -> float:
-        """The first unit also loads compiled code, hence the median."""
-        timed = list(zip(sample.units, seconds, strict=True))
-        share = share_left_in_a_long_text(
-            lambda unit: read(unit, Attempt(build.folder, len(timed))),
-            timed[-_UNITS_READ_AGAIN:],
-            sample.factor,
-        )
-        usual = share * float(np.median(seconds or [0]))
-        return sum(seconds) + (sample.factor - 1) * len(seconds) * usual
+    # This comes before any writing, which empties the cache of words.
+    timed = list(zip(sample.units, seconds, strict=True))[-_UNITS_READ_AGAIN:] * bool(workers)
+    share = share_left_in_a_long_text(
+        lambda unit: read(unit, Attempt(build.folder, len(seconds))), timed, sample.factor
+    )
+    # The first unit also loads compiled code, hence the median.
+    usual = share * float(np.median(seconds or [0]))
+    read_seconds = sum(seconds) + (sample.factor - 1) * len(seconds) * usual
 
     plan, weights = sample.plan(build, Receipts((one.unit, one.packed()) for one in receipts))
-    written = {split: _write(build, plan, split) for split in plan.parts}
+    written = {split: _write(build, plan, split, bool(workers)) for split in plan.parts}
     splits, write_seconds = {}, 0.0
     for name, (sampled_split, input_scale, example_scale) in weights.items():
         counts, (examples, size, seconds_written) = (
@@ -94,7 +92,9 @@ def _extrapolate(
     stages = [
         *costs.before,
         dataclasses.replace(
-            costs.read, bytes_written=working, cpu_seconds=costs.read.cpu_seconds or read_seconds
+            costs.read,
+            bytes_written=working,
+            cpu_seconds=costs.read.cpu_seconds or (lambda: read_seconds),
         ),
         *costs.between,
         dataclasses.replace(write, bytes_written=size, cpu_seconds=lambda: write_seconds),
@@ -129,7 +129,8 @@ def summary_of(
     }
     if workers is None:
         return summary
-    cpu = [stage.cpu_seconds() if stage.cpu_seconds else 0 for stage in stages]
+    with text_encoding.collecting_encodings():  # The sample has reported them.
+        cpu = [stage.cpu_seconds() if stage.cpu_seconds else 0 for stage in stages]
     duration = seconds_for(stages, cpu, workers, StorageCosts.of(inputs, output, workers, written))
     requests = requests_for(stages, workers, duration, output) if files.is_remote(output) else 0
     return summary | {
@@ -140,11 +141,13 @@ def summary_of(
     }
 
 
-def _write(build: Build[Any], plan: WritePlan, split: str) -> tuple[float, float, float]:
+def _write(
+    build: Build[Any], plan: WritePlan, split: str, is_timed: bool
+) -> tuple[float, float, float]:
     """Writes a few parts, and extrapolates the split's examples, bytes and CPU seconds."""
     parts, rows = plan.parts[split], []
     numbers = range(0, parts, -(-parts // _PARTS_TO_WRITE))
-    for number in numbers if len(numbers) > 1 else [0, 0]:
+    for number in [0, 0] if is_timed and parts == 1 else numbers:
         attempt = Attempt(build.folder, number)
         seconds = cpu_seconds_of(
             write_part, build, attempt, Part(split, number, parts, parts), plan
@@ -153,7 +156,11 @@ def _write(build: Build[Any], plan: WritePlan, split: str) -> tuple[float, float
         files.remove(map(build.folder.path, attempt.outputs))
     examples, sizes, times = parts * np.array(rows).T
     # The first also loads compiled code.
-    return float(examples.mean()), float(sizes.mean()), float(np.median(times[1:]))
+    return (
+        float(examples.mean()),
+        float(sizes.mean()),
+        float(np.median(times[1:] if parts > 1 else times[-1])),
+    )
 
 
 def _size_of(outputs: Iterable[dict[str, Any]]) -> int:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from shardmill import files
+from shardmill import files, text_encoding
 from shardmill.config.reading import ReadingConfig
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
@@ -54,7 +54,7 @@ def reading_costs(
     slices = max(extents * (size >= most * len(inputs) / 2), size / most)
     joined = joined_bytes_for(int(size), files.is_remote(build.config.output_dir))
     units = math.ceil(slices / max(1, joined * slices // size))
-    span = size / extents + 2 * corpus_files.WINDOW_BYTES
+    span = size / max(1, extents) + 2 * corpus_files.WINDOW_BYTES
     reads = extents * math.ceil(span / files.MAX_READ_BYTES)
 
     def pass_of(work: piping.Read, count: int) -> StageCost:
@@ -83,7 +83,8 @@ def _unpacking(
         return
     file, size = copied[0][0].file, sum(size for _, size in copied)
     stored = sum(one.size for one in inputs) * size / max(1, sum(size for _, size in sizes))
-    origin = detect_format(file, config)
+    with text_encoding.collecting_encodings():  # The sample has reported it.
+        origin = detect_format(file, config)
     is_divisible = not is_rewritten(origin) and members.has_second_share(file)
     shared = sum(inputs[number].size for number in worth_sharing(inputs)) * is_divisible
     units = max(least_units, shared / members.SHARE_BYTES)

@@ -23,13 +23,14 @@ from shardmill.readers.corpora.detecting import detect_format, refine_format
 from shardmill.readers.corpora.sampling import SourceSample
 from shardmill.readers.corpora.seekable import write_copy
 
-_STRETCHES, _STRETCH_BYTES, _UNPACKED_BLOCKS, _SCANNED_FILES = 8, 4 << 20, 8, 4
+_STRETCHES, _TIMED_BYTES, _TIMED_SECONDS = 8, 32 << 20, 2
+_UNPACKED_BLOCKS, _SCANNED_FILES = 8, 4
 _SPARE_UNIT = 1 << 30  # The sample's units keep their files.
 
 
 def seconds_to_unpack(config: ReadingConfig, origin: CorpusFile, size: float) -> float:
     """Returns the time to copy `size` bytes of text from files like this one."""
-    with files.open_input(origin.file, _STRETCH_BYTES) as stream:
+    with files.open_input(origin.file, _TIMED_BYTES // 2) as stream:
         blocks = itertools.islice(blocks_to_copy(origin, stream, config), _UNPACKED_BLOCKS)
         started, (_, length) = time.process_time(), write_copy(blocks, len, 0)
         return (time.process_time() - started) * size / max(1, length)
@@ -59,21 +60,36 @@ def seconds_to_read(
         files.remove(map(build.folder.path, attempt.outputs))
 
     size = sum(sample.factor * sample.size for sample in samples.values())
+    block_size, count = block_size_for(int(size)), math.ceil(_STRETCHES / len(samples))
     seconds, timed = 0.0, list[tuple[CorpusSlice, float]]()
     for name, sample in samples.items():
-        stretches = _stretches_of(sample.extents, math.ceil(_STRETCHES / len(samples)))
-        units = [CorpusSlice(name, own, 0, block_size_for(int(size))) for own in stretches]
-        if not timed and units:
-            read(CorpusSlice(name, sample.extents[:1], 0, units[0].block_size))  # This loads code.
-        timed += (own := [(unit, cpu_seconds_of(read, unit)) for unit in units])
-        scale = sample.factor * sample.size / max(1, sum(unit.size for unit in units))
-        seconds += scale * sum(taken for _, taken in own)
+        whole, own = sample.factor * sample.size, list[tuple[CorpusSlice, float]]()
+        if not timed:
+            read(CorpusSlice(name, sample.extents[:1], 0, block_size))  # This loads code.
+        length = int(min(_TIMED_BYTES / len(samples), whole / 4) / count)
+        for extents in _stretches_of(sample.extents, count, length):
+            own.append(
+                (unit := CorpusSlice(name, extents, 0, block_size), cpu_seconds_of(read, unit))
+            )
+            if sum(taken for _, taken in own) > _TIMED_SECONDS / len(samples):
+                break
+        seconds += sum(taken for _, taken in own) * whole / max(1, sum(one.size for one, _ in own))
+        timed += own
     factor = max(1, size / max(1, sum(unit.size for unit, _ in timed)))
     return seconds * share_left_in_a_long_text(read, timed, factor)
 
 
-def _stretches_of(extents: Sequence[Extent], count: int) -> Iterator[list[Extent]]:
-    step = max(1, math.ceil(len(extents) / count))
+def _stretches_of(extents: Sequence[Extent], count: int, length: int) -> Iterator[list[Extent]]:
+    """Yields up to `count` lists of about `length` bytes that do not overlap."""
+    step, last = max(1, math.ceil(len(extents) / count)), None
     for first in range(0, len(extents), step):
-        longer = (one.lengthened(_STRETCH_BYTES) for one in extents[first : first + step])
-        yield next(corpus_files.group_extents(longer, _STRETCH_BYTES))
+        longer = (one.lengthened(length) for one in extents[first : first + step])
+        stretch = next(corpus_files.group_extents(longer, length))
+        head = stretch[0]
+        if (
+            not last
+            or (last.origin, last.group) != (head.origin, head.group)
+            or last.stop <= head.first
+        ):
+            last = stretch[-1]
+            yield stretch
