@@ -68,7 +68,7 @@ def compare(
     inputs: Sequence[tuple[Path, float]],
     repeats: int,
 ) -> None:
-    """`inputs` has a tiny one, the peer's, and ours. `theirs` times its second without the first."""
+    """`inputs` has a tiny one, the peer's, and ours. `theirs` takes the first two of them."""
     (tiny, _), (small, small_mb), (large, large_mb) = inputs
     ours(small)  # Compiles.
     runs = [(ours(large).cpu_seconds, theirs(tiny, small)) for _ in range(repeats)]

@@ -54,9 +54,9 @@ class Receipt:
 
     @functools.cached_property
     def as_json(self) -> bytes:
-        return json.dumps(
-            {one.name: getattr(self, one.name) for one in dataclasses.fields(self)}
-        ).encode()
+        fields = {one.name: getattr(self, one.name) for one in dataclasses.fields(self)}
+        # JSON escapes a lone surrogate as Python does.
+        return json.dumps(fields, ensure_ascii=False).encode(errors="backslashreplace")
 
     def packed(self) -> bytes:
         return zlib_ng.compress(self.as_json, 1)

@@ -61,9 +61,4 @@ def apply_quality(
 def _replaced(texts: Texts, cleaned: Texts, kept: Ints) -> Texts:
     """Takes the kept documents from `cleaned`. C4 only deletes, so a changed text is shorter."""
     changed = kept[(cleaned.ends - cleaned.starts)[kept] < (texts.ends - texts.starts)[kept]]
-    if not len(changed):
-        return texts
-    starts, ends = texts.starts.copy(), texts.ends.copy()
-    starts[changed] = len(texts.data) + cleaned.starts[changed]
-    ends[changed] = len(texts.data) + cleaned.ends[changed]
-    return Texts(np.concatenate([texts.data, cleaned.data]), starts, ends).compacted()
+    return texts.replaced(changed, cleaned.select(changed)) if len(changed) else texts

@@ -5,12 +5,13 @@ A slice's file has a frame for each batch: one line of JSON, and then the compre
 
 import dataclasses
 import io
+import itertools
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
-import pyarrow as pa
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt, Stage
@@ -26,12 +27,17 @@ from shardmill.readers.corpora.documents import Documents
 
 CLEAN = Stage("clean", "Cleaning", "bytes")
 
-_STORED = pa.schema(
-    [
-        *((name, pa.large_string()) for name in ("id", "text", "url", "language", "suffix")),
-        ("line", pa.int64()),
-    ]
-)
+
+class _Row(NamedTuple):
+    id: str
+    text: bytes
+    url: str
+    language: str
+    suffix: str
+    line: int
+
+
+_decode = msgspec.msgpack.Decoder(list[_Row]).decode
 
 
 def clean_slice(
@@ -47,30 +53,30 @@ def clean_slice(
                 seams.append((output.size, used))
             for documents in batches:
                 for split, rows in _rows_by_split(build.config, documents, reader):
-                    data = rows.serialize()
+                    data = msgspec.msgpack.encode(rows)
                     stored = compress(data, "lz4")
-                    header = [split, extent.origin.file.name, len(rows), data.size, len(stored)]
+                    header = [split, extent.origin.file.name, len(rows), len(data), len(stored)]
                     output.write(f"{json.dumps(header)}\n".encode() + stored)
     return reader.result() | {"seams": seams}
 
 
 def _rows_by_split(
     config: CorpusConfig, documents: Documents, reader: SliceReader
-) -> Iterator[tuple[str, Any]]:
+) -> Iterator[tuple[str, list[Any]]]:
     texts = documents.texts()
     sizes, contents = texts.ends - texts.starts, texts.as_bytes()
     drops = [(place, EMPTY, "it has no text") for place in np.flatnonzero(sizes == 0).tolist()]
     for issue in documents.issues(drops):
         reader.drop("train", issue)
-    columns = {name: documents.column(name) for name in ("id", "url", "language", "suffix")}
-    rows = pa.record_batch({**columns, "text": contents, "line": documents.lines}, _STORED)
+    ids, *others = map(documents.column, ("id", "url", "language", "suffix"))
+    rows = list(zip(ids, contents, *others, documents.lines.tolist(), strict=True))
     draws = np.zeros(len(sizes))
     if config.held_out():
         draws = keyed_hashes(contents, config.random_seed) / 2.0**64
     for split, own in config.masks_of_splits(draws).items():
         reader.use(split, documents, used := own & (sizes > 0), text_bytes=sizes)
         if used.any():
-            yield split, rows if used.all() else rows.filter(used)
+            yield split, list(itertools.compress(rows, used.tolist()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,18 +103,17 @@ class StoredRange:
                 if not count or seen + count <= first:
                     stream.seek(stored, io.SEEK_CUR)
                 else:
-                    data = decompress(stream.read(stored), size, "lz4")
-                    rows = pa.ipc.read_record_batch(data, _STORED)
-                    yield self._columns(rows[max(0, first - seen) : stop - seen].to_pydict(), file)
+                    rows = _decode(decompress(stream.read(stored), size))
+                    yield self._columns(rows[max(0, first - seen) : stop - seen], file)
                 seen += count
 
-    def _columns(self, stored: Mapping[str, list[Any]], file: str) -> dict[str, list[str | None]]:
+    def _columns(self, rows: Sequence[_Row], file: str) -> dict[str, list[str | None]]:
         before = self.lines_before.get(file, 0) + 1
-        places = zip(stored["id"], stored["line"], stored["suffix"], strict=True)
         return {
-            "id": [(id or f"{file}:{before + line}") + suffix for id, line, suffix in places],
-            "text": stored["text"],
-            **{name: [value or None for value in stored[name]] for name in ("url", "language")},
+            "id": [(row.id or f"{file}:{before + row.line}") + row.suffix for row in rows],
+            "text": [row.text.decode() for row in rows],
+            "url": [row.url or None for row in rows],
+            "language": [row.language or None for row in rows],
         }
 
 

@@ -11,6 +11,7 @@ from shardmill.builds.funnel import Funnel
 from shardmill.builds.ledger import Attempt, Receipts
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.config.reading import ReadingConfig
+from shardmill.dataset.folder import ISSUES_PER_REASON
 from shardmill.jit import Bools
 from shardmill.pipelines.read import dedup
 from shardmill.pipelines.read.dedup import Duplicates
@@ -62,9 +63,11 @@ class SliceReader:
             tally.count(inputs_read=mask.sum(), inputs_used=mask.sum(), **sums)
 
     def drop(self, split: str, issue: LineIssue) -> None:
-        about = (issue.id, issue.language, issue.text or None) if self._keeps_funnel else ()
-        self.tallies[split].counts["inputs_read"] += 1
-        self.tallies[split].dropped.add(self._note(issue, *about))
+        (tally := self.tallies[split]).counts["inputs_read"] += 1
+        if tally.dropped.counts[issue.reason] < ISSUES_PER_REASON:
+            about = (issue.id, issue.language, issue.text or None) if self._keeps_funnel else ()
+            tally.dropped.notes.append(self._note(issue, *about))
+        tally.dropped.counts[issue.reason] += 1
         if self._keeps_funnel:
             own = self._languages[issue.language or ""][split]
             own.counts["inputs_read"] += 1

@@ -10,6 +10,8 @@ import string
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from shardmill.config.cleaning import DEFAULT_LANGUAGE_SCORE, CleaningConfig
 from shardmill.config.quality import thresholds_of
 from shardmill.config.reading import ReadingConfig
@@ -105,9 +107,8 @@ class Cleaner:
         )
         if kept is texts:
             return documents.without(drops)
-        dropped = {place for place, _, _ in drops}
-        left = [text for place, text in enumerate(kept.as_bytes()) if place not in dropped]
-        shorter = (documents := documents.without(drops)).with_texts(left)
+        left = np.delete(np.arange(len(kept)), [place for place, _, _ in drops])
+        shorter = (documents := documents.without(drops)).with_texts(kept.select(left))
         return shorter.with_edits(c4_lines=len(documents.sentences) - len(shorter.sentences))
 
     def _contaminated(self, documents: Documents) -> Iterator[tuple[int, str, str]]:

@@ -13,7 +13,7 @@ from shardmill.readers.chunks import LineIssue
 from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.cutting import cuts_in, fallback_cut, lines_in
 from shardmill.readers.corpora.windows import BLANK
-from shardmill.tokenization.batches import Texts, as_array, offsets_from_lengths
+from shardmill.tokenization.batches import Texts, offsets_from_lengths
 
 _MAY_OPEN_SPACE = np.isin(np.arange(256), [*range(0x21), 0xC2, 0xE1, 0xE2, 0xE3])
 _MAY_END_SPACE = np.isin(
@@ -98,7 +98,7 @@ class Documents:
             data = np.delete(data, returns)
         return Texts(data, starts, ends)
 
-    def with_texts(self, texts: Sequence[bytes]) -> "Documents":
+    def with_texts(self, texts: Sequence[bytes] | Texts) -> "Documents":
         sentences, firsts = _lines_of(texts)
         return dataclasses.replace(self, sentences=sentences, first_sentences=firsts)
 
@@ -111,12 +111,12 @@ class Documents:
         if not lines:
             return self
         dropped, repaired = (
-            [issue._replace(line=issue.line + lines) for issue in issues]
+            [LineIssue._make((one[0], one[1] + lines, *one[2:])) for one in issues]
             for issues in (self.dropped, self.repaired)
         )
-        moved = dataclasses.replace(self, dropped=dropped, repaired=repaired)
+        places, after = self.lines + lines, self.next_line + lines
         return dataclasses.replace(
-            moved, lines=self.lines + lines, next_line=self.next_line + lines
+            self, lines=places, next_line=after, dropped=dropped, repaired=repaired
         )
 
     def with_issues(
@@ -133,13 +133,15 @@ class Documents:
         kept, sizes = np.ones(len(self), np.bool_), np.diff(self.first_sentences)
         kept[[place for place, _, _ in drops]] = False
         issues = self.issues(sorted(drops))
+        wanted = kept.tolist()
         return dataclasses.replace(
-            self.with_issues(issues, ()),
+            self,
+            dropped=[*self.dropped, *issues],
             sentences=self.sentences.select(np.repeat(kept, sizes)),
             first_sentences=offsets_from_lengths(sizes[kept]),
             lines=self.lines[kept],
             pieces=self.pieces[kept],
-            metadata={k: list(itertools.compress(v, kept)) for k, v in self.metadata.items()},
+            metadata={k: list(itertools.compress(v, wanted)) for k, v in self.metadata.items()},
         )
 
     def issues(self, drops: Sequence[tuple[int, str, str]]) -> list[LineIssue]:
@@ -157,18 +159,24 @@ class Documents:
         return found
 
 
-def _lines_of(texts: Sequence[bytes]) -> tuple[Texts, Ints]:
+def _lines_of(texts: Sequence[bytes] | Texts) -> tuple[Texts, Ints]:
     """Returns the lines that are not blank, and the first of them in each text."""
-    lines = lines_in(as_array(b"\n".join([*texts, b""])))
-    sentences = lines.select(non_blank(lines))
-    starts = offsets_from_lengths([len(text) + 1 for text in texts])
+    if isinstance(texts, Texts):
+        data, sizes = texts.compacted().data, texts.ends - texts.starts
+    else:
+        data = np.frombuffer(bytearray(b"\n").join([*texts, b""]), np.uint8)
+        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+    lines = lines_in(data)
+    sentences, starts = lines.select(non_blank(lines)), offsets_from_lengths(sizes + 1)
     return sentences, np.searchsorted(sentences.starts, starts)
 
 
 def non_blank(lines: Texts) -> Bools:
-    """Returns a mask of the lines that are not blank. They need not be valid UTF-8."""
+    """Returns a mask of the lines from `lines_in` that are not blank. They may be invalid UTF-8."""
     filled = lines.ends > lines.starts
     doubtful = np.flatnonzero(filled & _MAY_OPEN_SPACE[lines.data[lines.starts]])
+    first, second = (lines.data[lines.starts[doubtful] + n] for n in (0, 1))
+    doubtful = doubtful[(first != 0xE3) | (second == 0x80)]  # Kana also start with that byte.
     doubtful = doubtful[_MAY_END_SPACE[lines.data[lines.ends[doubtful] - 1]]]
     data, starts, ends = lines.data.data, lines.starts[doubtful], lines.ends[doubtful]
     spans = zip(starts.tolist(), ends.tolist(), strict=True)
@@ -197,7 +205,10 @@ class DocumentBuilder:
         """Adds a document. `long` means that the text is only a part of its document."""
         long = long or len(text) > corpus_files.WINDOW_BYTES
         self.size += len(text) + len(id) + len(url) + 1
-        pieces = [piece for piece in self._cut(text, line) if piece.strip()] if long else [text]
+        if not long:
+            self._found.append(Document(text, line, False, id, url, suffix))
+            return
+        pieces = [piece for piece in self._cut(text, line) if piece.strip()]
         self.repaired += [LineIssue("document_cut", line)] * max(0, len(pieces) - 1)
         for number, piece in enumerate(pieces):
             own = suffix + f"#{number + 1}" * bool(number)
@@ -224,12 +235,12 @@ class DocumentBuilder:
                 yield text[start : (start := start + 1 + size)]
             yield text[start : (start := end)]
 
-    def documents(self, next_line: int) -> Iterator[Documents]:
-        """Yields the documents in batches of at most about two windows, however long a text was."""
+    def documents(self, next_line: int, windows: int = 1) -> Iterator[Documents]:
+        """Yields the documents in batches of at most about twice that many `windows`."""
         group: list[Document] = []
-        size = 0
+        size, most = 0, 2 * windows * corpus_files.WINDOW_BYTES
         for found in self._found:
-            if size > 2 * corpus_files.WINDOW_BYTES:
+            if size > most:
                 yield Documents.of(group, next_line)
                 group, size = [], 0
             group.append(found)

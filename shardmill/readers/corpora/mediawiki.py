@@ -17,7 +17,7 @@ from shardmill.readers.corpora import windows
 from shardmill.readers.corpora.documents import DocumentBuilder, Documents
 from shardmill.readers.corpora.texts import repaired_text
 from shardmill.readers.corpora.wikitext.plain_text import plain_text
-from shardmill.readers.corpora.windows import Passage
+from shardmill.readers.corpora.windows import JOINED_WINDOWS, Passage
 from shardmill.readers.corpora.xml_text import decoded_text
 
 EXPECTED_DROPS = ("redirect", "not_article")
@@ -85,7 +85,7 @@ def parse_pages(passage: Passage, line: int, site: Site) -> Iterator[Documents]:
                 found.dropped.append(_malformed(source, line, "it has no <page> tag"))
             line += source.count(b"\n")
         line += rest.count(b"\n")
-    return found.documents(line - 1)
+    return found.documents(line - 1, JOINED_WINDOWS)
 
 
 def _add_page(found: DocumentBuilder, source: bytes, line: int, site: Site) -> None:

@@ -17,6 +17,11 @@ from shardmill.readers.corpora import corpus_files, cutting
 from shardmill.readers.corpora.corpus_files import Extent
 
 MAX_ROW_BYTES = 32 << 20
+JOINED_WINDOWS = 4
+"""A passage of a crawl or a dump covers this many, since each batch has a fixed cost.
+
+Slices are a multiple of it, so the passages are the same in a corpus of any size.
+"""
 
 # The whitespace that str.strip removes, except the newline, as UTF-8 bytes.
 _SPACES = (
@@ -59,7 +64,9 @@ def passages_of(extent: Extent) -> Iterator[Passage]:
     format = extent.origin.format
     if format in _DOCUMENT_ENDS:
         return _read_text(extent)
-    return _read_records(extent, _MARKERS.get(format, b"\n"))
+    if format in _MARKERS:
+        return _read_records(extent, _MARKERS[format], JOINED_WINDOWS)
+    return _read_records(extent, b"\n", 1)
 
 
 def _read_text(extent: Extent) -> Iterator[Passage]:
@@ -110,7 +117,7 @@ def has_blank_lines(origin: corpus_files.CorpusFile) -> bool:
         return any(map(_BETWEEN_DOCUMENTS.search, read))
 
 
-def _read_records(extent: Extent, marker: bytes) -> Iterator[Passage]:
+def _read_records(extent: Extent, marker: bytes, joined: int) -> Iterator[Passage]:
     """Yields passages that end just before a `marker`, with which a line or a record starts.
 
     Of a record over `MAX_ROW_BYTES`, it keeps enough to tell, and its newlines.
@@ -118,6 +125,7 @@ def _read_records(extent: Extent, marker: bytes) -> Iterator[Passage]:
     origin = extent.origin
     with _open(extent) as stream:
         rest: list[bytes] = []
+        ended: list[bytes] = []
         held, opened = 0, False
         for number in range(extent.first, extent.stop):
             window = _read_window(stream, number, origin.form)
@@ -125,11 +133,14 @@ def _read_records(extent: Extent, marker: bytes) -> Iterator[Passage]:
             if end >= 0:
                 if not opened:
                     rest[:0], opened = _start_of_record(stream, extent, marker, held), True
-                yield Passage(b"".join([*rest, window[:end]]))
+                ended += [*rest, window[:end]]
                 rest, held = [window[end:]], len(window) - end
             else:
                 rest.append(_kept_of(window, held))
                 held += len(window)
+            if ended and ((number + 1) % joined == 0 or number + 1 == extent.stop):
+                yield Passage(b"".join(ended))
+                ended = []
 
 
 def _start_of_record(stream: BinaryIO, extent: Extent, marker: bytes, held: int) -> list[bytes]:
