@@ -162,13 +162,14 @@ def test_a_stage_takes_whole_turns_unless_the_storage_is_slower(monkeypatch):
     monkeypatch.setattr(duration, "_SHARED_MACHINE", 1)
     free, stage = duration.ByteCost(), StageCost(units=5, bytes_read=10, bytes_written=100)
 
-    def seconds(stages, cpu, workers, source=free, write=free):
-        storage = duration.StorageCosts(source, free, write, request=0)
+    def seconds(stages, cpu, workers, source=free, write=free, request=0):
+        storage = duration.StorageCosts(source, free, write, request)
         return duration.seconds_for(stages, cpu, workers, storage)
 
     assert [seconds([stage], [50], workers) for workers in (1, 2, 5, 900)] == [50, 30, 10, 10]
     assert seconds([stage], [50], 5, write=duration.ByteCost(alone=1)) == 30
     assert seconds([stage], [50], 5, write=duration.ByteCost(alone=1, together=0.9)) == 90
+    assert seconds([stage], [50], 5, write=duration.ByteCost(1, 0.9), request=0.1) == 100
     assert seconds([stage, stage], [0, 0], 1, source=duration.ByteCost(alone=1)) == 10
     piped = StageCost(units=1, is_piped=True)
     assert [seconds([piped, stage], [10, cpu], 5) for cpu in (30, 90)] == [10, 20]

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import random
+import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +14,8 @@ from fastwarc.warc import ArchiveIterator, WarcRecordType
 from shardmill import ShardmillError
 from shardmill.errors import BadInput
 from shardmill.readers import text_files
-from shardmill.readers.corpora import corpus_files, web_pages, windows
+from shardmill.readers.corpora import corpus_files, warc, web_pages, windows
+from shardmill.readers.corpora.serializing import serialized
 from tests import corpora
 from tests.corpora import COMPRESSIONS, response, rows_in, warc_record
 from tests.support import dropped_in, manifest_of
@@ -251,3 +253,27 @@ def test_bzip2_gives_its_bytes_or_says_that_it_is_damaged(read_corpus, seed):
     for damaged in (streams[1][: rng.randrange(4, len(flipped))], flipped + streams[2]):
         with pytest.raises(ShardmillError, match="damaged or incomplete bzip2"):
             read_corpus(streams[0] + damaged)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_shortcut_for_common_crawls_header_reads_what_the_general_path_does(seed, monkeypatch):
+    rng, records = random.Random(seed), []
+    for number in range(12):
+        text = rng.choice(["a\nb\n", "\ufeffनमस्ते", "", " \n\u3000\nあい\r\n", "x\n" * 90]).encode()
+        lines = [
+            b"WARC/1.0",
+            b"WARC-Type: conversion",
+            b"WARC-Target-URI: " + rng.choice([b"http://a/b?c=d", b"<http://a>", b"http://a b "]),
+            b"WARC-Date: 2026-01-01T00:00:00Z",
+            b"WARC-Record-ID: <urn:uuid:%d>" % number,
+            *[b"WARC-Identified-Content-Language: eng,hin"] * rng.randrange(2),
+            b"Content-Type: text/plain",
+            b"Content-Length: %d" % (len(text) + rng.choice([0] * 9 + [1, -1, 9000])),
+        ]
+        records.append(b"\r\n".join([*lines, b"", text, b"", b""]))
+    passage = windows.Passage(b"".join(records) + b"\xff" * (seed % 5 == 0))
+    monkeypatch.setattr(corpus_files, "WINDOW_BYTES", 128)
+    assert any(map(warc._USUAL_WET.match, records))
+    found = list(map(serialized, warc.parse_records(passage)))
+    monkeypatch.setattr(warc, "_USUAL_WET", re.compile(b"(?!)"))
+    assert found == list(map(serialized, warc.parse_records(passage)))

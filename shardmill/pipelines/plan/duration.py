@@ -101,13 +101,14 @@ def seconds_for(
     seconds, done_ahead, read = float(_START_SECONDS), 0.0, storage.input
     for stage, cpu in zip(stages, cpu_seconds, strict=True):
         units = max(1, math.ceil(stage.units))
-        work = cpu * (_SHARED_MACHINE if min(units, workers) > 1 else 1)
-        work += stage.bytes_read * read.alone + stage.bytes_written * storage.write.alone
+        cpu *= _SHARED_MACHINE if min(units, workers) > 1 else 1
+        work = cpu + stage.bytes_read * read.alone + stage.bytes_written * storage.write.alone
         work += units * (stage.files + 1) * storage.request
         work, done_ahead = max(0, work - done_ahead), max(0, done_ahead - work)
         busy = work / units * math.ceil(units / workers)
         moving = stage.bytes_read * read.together + stage.bytes_written * storage.write.together
-        seconds += max(busy, moving)
+        # A thread writes to a disk while its worker goes on. For a store, the worker waits.
+        seconds += max(busy, moving + cpu / workers * bool(storage.request))
         done_ahead += stage.is_piped * (workers - 1) * busy
         read = storage.read if stage.bytes_written else read  # Later stages read what it wrote.
     return seconds
