@@ -16,6 +16,8 @@ from shardmill.files import InputFile
 from shardmill.tokenization.base import Tokenizer
 from shardmill.version import VERSION
 
+_WORK_LAYOUT = 2  # Raise this when receipts or working files change, so that no job misreads them.
+
 
 def describe_job(
     command: str,
@@ -32,7 +34,15 @@ def describe_job(
         named.update(
             ascii((file.name, file.split, file.size, file.modified_ns, file.etag)).encode()
         )
-    hashed = [command, settings, splits, files_digest(tokenizer), named.hexdigest(), versions]
+    hashed = [
+        command,
+        settings,
+        splits,
+        files_digest(tokenizer),
+        named.hexdigest(),
+        versions,
+        _WORK_LAYOUT,
+    ]
     hashed += [] if inputs else [uuid.uuid4().hex]  # A collection may differ in every run.
     return {
         "shardmill": VERSION,

@@ -46,8 +46,11 @@ class IssueLog:
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     notes: list[InputIssue] = dataclasses.field(default_factory=list)
 
+    def has_room_for(self, reason: str) -> bool:
+        return self.counts[reason] < ISSUES_PER_REASON
+
     def add(self, note: InputIssue) -> None:
-        if self.counts[note.reason] < ISSUES_PER_REASON:
+        if self.has_room_for(note.reason):
             self.notes.append(note)
         self.counts[note.reason] += 1
 
@@ -63,7 +66,7 @@ class IssueLog:
     def extend_json(self, later: Mapping[str, Any], lines_before: Mapping[str, int]) -> None:
         """Adds a serialized log. It skips surplus notes, since there can be millions."""
         total = self.counts + collections.Counter(later["counts"])
-        if any(self.counts[reason] < ISSUES_PER_REASON for reason in later["counts"]):
+        if any(map(self.has_room_for, later["counts"])):
             for reason, file, line, *rest in later["notes"]:
                 self.add(InputIssue(reason, file, line + lines_before.get(file, 0), *rest))
         self.counts = total

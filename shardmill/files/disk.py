@@ -48,10 +48,11 @@ class Disk(Storage):
         """A link comes without a status."""
         hits = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
         for hit in map(os.path.abspath, hits):
-            if os.path.isdir(hit):
-                yield from ((one, _status_in(os.lstat(one))) for one in _visible_files_under(hit))
+            if status := _status_unless_link(hit):
+                yield hit, status
             else:
-                yield hit, None
+                paths = _visible_files_under(hit) if os.path.isdir(hit) else [hit]
+                yield from ((path, _status_unless_link(path)) for path in paths)
 
     def open(self, path: str, expected: int = 0, status: FileStatus | None = None) -> BinaryIO:
         stream = open(path, "rb", io.DEFAULT_BUFFER_SIZE)  # noqa: SIM115
@@ -130,6 +131,13 @@ class Disk(Storage):
 
 def _status_in(found: os.stat_result) -> FileStatus | None:
     return FileStatus(found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+
+
+def _status_unless_link(path: str) -> FileStatus | None:
+    try:
+        return _status_in(os.lstat(path))
+    except OSError:
+        return None
 
 
 def _visible_files_under(folder: str) -> Iterator[str]:

@@ -103,7 +103,7 @@ class StoredRange:
                 if not count or seen + count <= first:
                     stream.seek(stored, io.SEEK_CUR)
                 else:
-                    rows = _decode(decompress(stream.read(stored), size))
+                    rows = _decode(decompress(stream.read(stored), size, "lz4"))
                     yield self._columns(rows[max(0, first - seen) : stop - seen], file)
                 seen += count
 

@@ -11,7 +11,6 @@ from shardmill.builds.funnel import Funnel
 from shardmill.builds.ledger import Attempt, Receipts
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.config.reading import ReadingConfig
-from shardmill.dataset.folder import ISSUES_PER_REASON
 from shardmill.jit import Bools
 from shardmill.pipelines.read import dedup
 from shardmill.pipelines.read.dedup import Duplicates
@@ -64,7 +63,7 @@ class SliceReader:
 
     def drop(self, split: str, issue: LineIssue) -> None:
         (tally := self.tallies[split]).counts["inputs_read"] += 1
-        if tally.dropped.counts[issue.reason] < ISSUES_PER_REASON:
+        if tally.dropped.has_room_for(issue.reason):
             about = (issue.id, issue.language, issue.text or None) if self._keeps_funnel else ()
             tally.dropped.notes.append(self._note(issue, *about))
         tally.dropped.counts[issue.reason] += 1

@@ -7,12 +7,14 @@ from typing import Any
 
 from shardmill import files
 from shardmill.pipelines.build import Build
-from shardmill.readers.corpora.corpus_files import CorpusFile, Extent, group_extents
+from shardmill.readers.corpora.corpus_files import WINDOW_BYTES, CorpusFile, Extent, group_extents
 from shardmill.readers.corpora.detecting import reconcile_formats
+from shardmill.readers.corpora.windows import JOINED_WINDOWS
 
 MAX_FILES = 256
 """The most files that one unit of work gets."""
 MAX_SLICE_BYTES, _JOINED_IN_A_STORE = 1 << 27, 6
+_MIN_SLICE_BYTES = JOINED_WINDOWS * WINDOW_BYTES
 SCAN_UNITS, _READ_UNITS = 4096, 8192  # Enough for a thousand workers.
 
 
@@ -55,7 +57,7 @@ def _extents_of(origins: Iterable[CorpusFile], max_bytes: int) -> Iterator[Exten
 
 def slice_bytes_for(size: int) -> int:
     """Returns a slice size that aims at 64 to 128 slices, whatever the number of workers."""
-    return min(max(1 << (size // 128).bit_length(), 1 << 20), MAX_SLICE_BYTES)
+    return min(max(1 << (size // 128).bit_length(), _MIN_SLICE_BYTES), MAX_SLICE_BYTES)
 
 
 def slices_of(

@@ -9,18 +9,16 @@ import io
 import itertools
 import json
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
 from shardmill import files
-from shardmill.compression import Codec, compress, decompress
+from shardmill.compression import compress, decompress
 from shardmill.readers import text_files
 
 _LISTED = -1
-_CRAWL = re.compile(rb"[\r\n]*WARC/1\.")
 
 
 class Piece(NamedTuple):
@@ -39,11 +37,8 @@ def write_copy(
     All blocks but the last must be full.
     """
     bounds, length = [start], 0
-    codec: Codec = "lz4"
     for block in blocks:
-        if not length and _CRAWL.match(block):
-            codec = "fast zstd"
-        write(stored := compress(block, codec))
+        write(stored := compress(block, "lz4"))
         bounds.append(bounds[-1] + len(stored))
         length += len(block)
     write(np.array(bounds, "<i8").tobytes())
@@ -101,7 +96,7 @@ class _Copy(io.RawIOBase):
         if (key := (place, number)) != self._held:
             stored = self._stored.get(key) or self._fetch(place, number, inside)
             rest = self._pieces[place].length - number * text_files.BLOCK_BYTES
-            block = decompress(stored, min(text_files.BLOCK_BYTES, rest))
+            block = decompress(stored, min(text_files.BLOCK_BYTES, rest), "lz4")
             self._held, self._block = key, memoryview(block)
         data = self._block[inside : inside + len(buffer)]
         buffer[: len(data)] = data

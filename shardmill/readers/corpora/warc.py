@@ -92,7 +92,7 @@ def _record_at(data: bytes, start: int) -> tuple[Record, int, BadInput | None]:
     length = fields.get(b"content-length", b"")
     if not (header and length.isdigit() and len(length) < 20):
         fault = BadInput("malformed_record", "its header is damaged")
-    elif int(length) > windows.MAX_ROW_BYTES:
+    elif min(int(length), len(data) - start) > windows.MAX_ROW_BYTES:
         fault = BadInput("too_large", f"it is over the limit of {windows.MAX_ROW_BYTES >> 20} MiB")
     elif (end := header.end() + int(length)) <= len(data) and _END.match(data, end):
         return Record(fields, header[0], data[header.end() : end]), end, None
