@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardmill import files
 from shardmill.builds.ledger import Attempt, ChecksumWriter, Receipts, Stage
@@ -36,6 +36,14 @@ class Unpacked:
 
     pieces: list[Piece] = dataclasses.field(default_factory=list)
     stop: int = 0
+
+
+class _Cached(NamedTuple):
+    """A piece in the cache, the stored byte at which it stops, and its file's size and checksum."""
+
+    piece: Piece
+    stop: int
+    stored: dict[str, Any]
 
 
 def worth_sharing(inputs: Sequence[InputFile]) -> list[int]:
@@ -71,8 +79,12 @@ def unpack(
         with share.unpacking() as stream:
             return (*write_copy(text_files.blocks_of(stream), write, start), share.stop)
 
-    with attempt.publishing(name) as output:
-        table, length, stop = _write_piece(config, file, ["share", offset], make, output)
+    cached = _from_cache(config, file, ["share", offset], make)
+    if cached and attempt.link(cached.piece.path, name, cached.stored):
+        (_, table, length), stop = cached.piece, cached.stop
+    else:
+        with attempt.publishing(name) as output:
+            table, length, stop = _write_piece(cached, make, output)
     return {"file": number, "start": share.start, "stop": stop, "pieces": [(name, table, length)]}
 
 
@@ -99,7 +111,8 @@ def copied(
                 fields = config.for_source(origin.file.split).text_field
                 key = [origin.format, origin.form.codec, fields, done.stop]
                 make = functools.partial(_copy_rest, config, origin, done.stop)
-                table, length, _ = _write_piece(config, origin.file, key, make, output)
+                cached = _from_cache(config, origin.file, key, make)
+                table, length, _ = _write_piece(cached, make, output)
                 pieces.append(Piece(attempt.folder.path(name), table, length))
             if len(pieces) > _MOST_PIECES_IN_A_UNIT:
                 listing = work_name("copies", f"list-{attempt.unit}-{number}")
@@ -117,22 +130,26 @@ def _copy_rest(
 
 
 def _write_piece(
-    config: ReadingConfig,
-    file: InputFile,
-    key: list[Any],
-    make: Callable[[Write, int], Written],
-    output: ChecksumWriter,
+    cached: _Cached | None, make: Callable[[Write, int], Written], output: ChecksumWriter
 ) -> Written:
-    """Takes the piece from the cache, if there is one. There a file is known by its version."""
+    if not cached:
+        return make(output.write, output.size)
+    return move_copy(cached.piece, output.write, output.size), cached.piece.length, cached.stop
+
+
+def _from_cache(
+    config: ReadingConfig, file: InputFile, key: list[Any], make: Callable[[Write, int], Written]
+) -> _Cached | None:
+    """Makes the piece if the cache lacks it. There a file is known by its version."""
     known = [file.path, file.size, file.modified_ns, file.etag, file.encoding]
     if not (cache := Cache.of(config, "unpacked", lambda: [*known, *key])):
-        return make(output.write, output.size)
+        return None
     path, entry = cache.path_of(b"piece"), cache.path_of(b"entry")
     table, length, stop, size, checksum = json.loads(read_entry(entry) or b"[0, 0, 0, -1, 0]")
     # An object store checks its own files.
     if files.size(path) != size or not (files.is_remote(path) or checksum_of(path) == checksum):
         with files.publishing(path) as stream:
             table, length, stop = make((own := ChecksumWriter(stream)).write, 0)
-        about = [table, length, stop, own.size, f"{own.checksum:08x}"]
-        write_entry(entry, json.dumps(about).encode())
-    return move_copy(Piece(path, table, length), output.write, output.size), length, stop
+        size, checksum = own.size, f"{own.checksum:08x}"
+        write_entry(entry, json.dumps([table, length, stop, size, checksum]).encode())
+    return _Cached(Piece(path, table, length), stop, {"bytes": size, "crc32c": checksum})
