@@ -30,7 +30,7 @@ ALBERT = "albert/albert-base-v2"
 def dry_run(command: str, *flags: str, **settings: object) -> dict[str, Any]:
     named = (f"--{name}={value}" for name, value in settings.items())
     words = [sys.executable, "-c", _DRY_RUN, command, *flags, *named, "--dry_run"]
-    return json.loads(subprocess.check_output(words, text=True))
+    return json.loads(subprocess.check_output(words, text=True, stderr=subprocess.DEVNULL))
 
 
 def builds_in(data: Path, home: Path) -> dict[str, list[str]]:
