@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import math
 import time
@@ -31,14 +30,16 @@ class ByteCost:
     together: float = 0
 
     @classmethod
-    def measured(cls, seconds_each: Callable[[int], float], workers: int) -> Self:
-        alone, threads = seconds_each(1), min(workers, _MAX_THREADS)
-        shared = seconds_each(threads) if threads > 1 else alone
+    def measured(
+        cls, seconds_each: Callable[[Any, int], float], place: object, workers: int
+    ) -> Self:
+        alone, threads = seconds_each(place, 1), min(workers, _MAX_THREADS)
+        shared = seconds_each(place, threads) if threads > 1 else alone
         # If the threads hardly slow each other down, the limit of the disk or network is unknown.
         return cls(alone, shared / threads * (shared > _CROWDED * alone))
 
 
-_USUAL_IN_A_STORE = ByteCost(1e-8)
+_FREE, _USUAL_IN_A_STORE = ByteCost(), ByteCost(1e-8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,33 +57,20 @@ class StorageCosts:
     ) -> Self:
         """Measures them for a large job that could run here. Otherwise they are a cloud's usual."""
         file = max(inputs, key=lambda file: file.size * files.is_remote(file.path))
-        is_remote = files.is_remote(output)
-        read = _USUAL_IN_A_STORE if files.is_remote(file.path) or is_remote else ByteCost()
-        write, request = (
-            (_USUAL_IN_A_STORE, _USUAL_REQUEST_SECONDS) if is_remote else (ByteCost(), 0)
-        )
+        from_store, to_store = files.is_remote(file.path), files.is_remote(output)
+        read, write = _USUAL_IN_A_STORE, _USUAL_IN_A_STORE if to_store else _FREE
+        request = _USUAL_REQUEST_SECONDS * to_store
         if workers <= usable_cores() and written >= _LEAST_MEASURED_BYTES:
             with _falling_back():
-                write = ByteCost.measured(
-                    functools.partial(files.seconds_to_write_a_byte, output), workers
-                )
-                if is_remote:
-                    read, request = (
-                        ByteCost(write.alone * _READ_SHARE),
-                        files.seconds_a_request(output),
-                    )
-            if files.is_remote(file.path) and file.size >= files.MAX_READ_BYTES:
+                write = ByteCost.measured(files.seconds_to_write_a_byte, output, workers)
+                if to_store:
+                    read = ByteCost(write.alone * _READ_SHARE)
+                    request = files.seconds_a_request(output)
+            if from_store and file.size >= files.MAX_READ_BYTES:
                 with _falling_back():
-                    read = ByteCost.measured(
-                        functools.partial(files.seconds_to_read_a_byte, file), workers
-                    )
-        on_disk = ByteCost()  # The system reads ahead, and often has the working files in memory.
-        return cls(
-            read if files.is_remote(file.path) else on_disk,
-            read if is_remote else on_disk,
-            write,
-            request,
-        )
+                    read = ByteCost.measured(files.seconds_to_read_a_byte, file, workers)
+        # From a disk, the system reads ahead, and it often has the working files in memory.
+        return cls(read if from_store else _FREE, read if to_store else _FREE, write, request)
 
 
 @contextlib.contextmanager

@@ -15,10 +15,7 @@ from shardmill.builds.ledger import Attempt, Ledger, Receipts
 from shardmill.builds.shard_writer import Part
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.plan.costs import (
-    StageCost,
-    requests_for,
-)
+from shardmill.pipelines.plan.costs import StageCost, requests_for
 from shardmill.pipelines.plan.duration import (
     StorageCosts,
     cpu_seconds_of,
@@ -156,11 +153,8 @@ def _write(
         files.remove(map(build.folder.path, attempt.outputs))
     examples, sizes, times = parts * np.array(rows).T
     # The first also loads compiled code.
-    return (
-        float(examples.mean()),
-        float(sizes.mean()),
-        float(np.median(times[1:] if parts > 1 else times[-1])),
-    )
+    usual = np.median(times[1:] if parts > 1 else times[-1])
+    return float(examples.mean()), float(sizes.mean()), float(usual)
 
 
 def _size_of(outputs: Iterable[dict[str, Any]]) -> int:

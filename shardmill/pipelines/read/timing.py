@@ -12,10 +12,7 @@ from shardmill.config.reading import ReadingConfig
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.duration import cpu_seconds_of, share_left_in_a_long_text
 from shardmill.pipelines.read import piping
-from shardmill.pipelines.read.slices import (
-    CorpusSlice,
-    block_size_for,
-)
+from shardmill.pipelines.read.slices import CorpusSlice, block_size_for
 from shardmill.readers.corpora import corpus_files
 from shardmill.readers.corpora.copying import blocks_to_copy
 from shardmill.readers.corpora.corpus_files import CorpusFile, Extent
@@ -68,9 +65,8 @@ def seconds_to_read(
             read(CorpusSlice(name, sample.extents[:1], 0, block_size))  # This loads code.
         length = int(min(_TIMED_BYTES / len(samples), whole / 4) / count)
         for extents in _stretches_of(sample.extents, count, length):
-            own.append(
-                (unit := CorpusSlice(name, extents, 0, block_size), cpu_seconds_of(read, unit))
-            )
+            unit = CorpusSlice(name, extents, 0, block_size)
+            own.append((unit, cpu_seconds_of(read, unit)))
             if sum(taken for _, taken in own) > _TIMED_SECONDS / len(samples):
                 break
         seconds += sum(taken for _, taken in own) * whole / max(1, sum(one.size for one, _ in own))
@@ -86,10 +82,7 @@ def _stretches_of(extents: Sequence[Extent], count: int, length: int) -> Iterato
         longer = (one.lengthened(length) for one in extents[first : first + step])
         stretch = next(corpus_files.group_extents(longer, length))
         head = stretch[0]
-        if (
-            not last
-            or (last.origin, last.group) != (head.origin, head.group)
-            or last.stop <= head.first
-        ):
+        is_same_file = last and (last.origin, last.group) == (head.origin, head.group)
+        if not (last and is_same_file and head.first < last.stop):
             last = stretch[-1]
             yield stretch
