@@ -27,7 +27,7 @@ _FIELD = re.compile(
     rb"\n(?:WARC-)?(Type|Target-URI|Record-ID|Content-Length|Content-Type): *<?([^\r]*)",
     re.IGNORECASE,
 )
-# Common Crawl's WET records all have this header, and one match reads it in a fifth of the time.
+# Common Crawl's WET records have this header, and one match reads it faster than `_record_at`.
 _USUAL_WET = re.compile(
     rb"[\r\n]*+(WARC/1\.0)\r\nWARC-Type: conversion\r\nWARC-Target-URI: (?P<url>[!-;=?-~]++)\r\n"
     rb"WARC-Date: [!-~]++\r\nWARC-Record-ID: <(?P<id>[!-;=?-~]++)>\r\n"
