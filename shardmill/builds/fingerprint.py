@@ -70,6 +70,14 @@ def write_description(folder: DatasetFolder, description: Mapping[str, Any]) -> 
         stream.write(b"\n  ]\n}\n")
 
 
+def read_description(folder: DatasetFolder, build: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """Returns what a folder's `build.json` says. For the same build, that is `build` itself."""
+    if folder.fingerprint() == build["fingerprint"]:
+        return build
+    found = files.read_json(folder.path(BUILD))
+    return found if isinstance(found, dict) and "shardmill" in found else None
+
+
 def files_of(tokenizer: Tokenizer | None) -> Mapping[str, bytes]:
     return tokenizer.as_files() if tokenizer else {}
 
@@ -80,6 +88,8 @@ def files_digest(tokenizer: Tokenizer | None) -> str:
 
 def changes_between(earlier: Mapping[str, Any], build: Mapping[str, Any]) -> Iterator[str]:
     """Yields a phrase for each difference between two builds' descriptions."""
+    if earlier is build:
+        return
     if earlier.get("command") != build["command"]:
         yield f"it was made by {earlier.get('command')}"
         return

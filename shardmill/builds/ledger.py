@@ -137,12 +137,15 @@ class Attempt:
         return other
 
     def take_over(self, receipt: Receipt, prefix: str) -> None:
-        """Gives the files that were made `in_advance` their own names."""
+        """Gives the files that were made `in_advance` their own names.
+
+        A copy within a store would be cheaper, but not every store can refuse to overwrite by one.
+        """
         for name, stored in receipt.outputs.items():
-            self._guard()
-            path, own = self.folder.path, name.removeprefix(prefix)
-            files.copy(path(name), path(own), stored["bytes"], self.folder.scratch)
-            self.outputs[own] = stored
+            path, own = self.folder.path(name), name.removeprefix(prefix)
+            if not self.link(path, own, stored):
+                with self.publishing(own) as output:
+                    output.copy(path)
         self.amount = receipt.amount
 
     @contextlib.contextmanager
@@ -185,8 +188,7 @@ class Ledger:
 
     def holds_folder(self) -> bool:
         """Says whether the folder's `build.json` still describes this build, open or not."""
-        description = files.read_json(self.folder.path(BUILD))
-        return isinstance(description, dict) and description.get("fingerprint") == self.fingerprint
+        return self.folder.fingerprint() == self.fingerprint
 
     def manifest(self) -> Manifest:
         """Returns this build's manifest, or nothing if it has none yet."""

@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardmill import files
-from shardmill.builds.fingerprint import changes_between, version_changes_between, write_description
+from shardmill.builds.fingerprint import (
+    changes_between,
+    read_description,
+    version_changes_between,
+    write_description,
+)
 from shardmill.builds.replacing import CLEARED, discard, remove_build, swap_in
 from shardmill.dataset.folder import (
-    BUILD,
     MANIFEST,
     REJECTED,
     REPAIR,
@@ -37,7 +41,7 @@ def prepare_output_dir(
     this build, complete and undamaged, its manifest is returned too.
     """
     folder = DatasetFolder(lock.folder)
-    if _is_description(staged := files.read_json(folder.staging.path(BUILD))):
+    if staged := read_description(folder.staging, build):
         is_ours = not any(changes_between(staged, build))
         if swap_in(folder.staging, lock):
             _log.info("The dataset that an interrupted job had finished is now in its place.")
@@ -46,7 +50,7 @@ def prepare_output_dir(
             overwrite |= is_ours
     if overwrite and files.size(folder.path(MANIFEST)) is not None:
         _log.info("The dataset in %s stays as it is until the new one is complete.", folder.root)
-        if not _is_description(staged):
+        if not staged:
             discard(folder.staging)
         files.remove([folder.staging.path(CLEARED)])
         return folder.staging, _claim(folder.staging, build, overwrite)
@@ -58,8 +62,7 @@ def prepare_output_dir(
 
 def _claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> Manifest | None:
     """Writes the description `build` to `build.json`, or returns the manifest if it is done."""
-    earlier = files.read_json(folder.path(BUILD))
-    if not _is_description(earlier):
+    if not (earlier := read_description(folder, build)):
         if not overwrite:
             require_empty(folder.root)
         folder.remove_work()
@@ -86,19 +89,15 @@ def require_usable_output_dir(
     folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool
 ) -> None:
     """Raises the errors that `prepare_output_dir` would raise, without changing anything."""
-    staged = files.read_json(folder.staging.path(BUILD))
-    if overwrite or (_is_description(staged) and not any(changes_between(staged, build))):
+    staged = read_description(folder.staging, build)
+    if overwrite or (staged and not any(changes_between(staged, build))):
         files.list_folder(folder.root)  # This fails if, for example, the bucket does not exist.
-    elif _is_description(earlier := files.read_json(folder.path(BUILD))):
+    elif earlier := read_description(folder, build):
         _should_replace(
             folder, earlier, build, overwrite, complete=files.exists(folder.path(MANIFEST))
         )
     else:
         require_empty(folder.root)
-
-
-def _is_description(value: Any) -> bool:
-    return isinstance(value, dict) and "shardmill" in value
 
 
 def _should_replace(

@@ -43,6 +43,7 @@ SHARDED_FOLDERS = (INDEX, SIDECARS, INTERACTIONS)
 SHARD_SUFFIX = r"-\d{5,}-of-\d{5,}\.(tfrecord|index|seek|jsonl|txtpb|jsonl\.gz|parquet|csv)"
 SHARDED_NAME = re.compile(rf"(({'|'.join(SHARDED_FOLDERS)})/)?\w+{SHARD_SUFFIX}")
 _OWN_NAME = re.compile(rf"{SHARDED_NAME.pattern}|{TOKENIZER}/[^/]+|{MANIFEST}|{BUILD}|{DROPPED}")
+_FINGERPRINT = re.compile(rb'"fingerprint": "(\w+)"')
 
 CARD, CROISSANT, JOB = GENERATED = "README.md", "croissant.json", "job.yaml"
 SIGNATURE = "Written by shardmill from meta_data.json"
@@ -114,6 +115,14 @@ class DatasetFolder:
     def is_generated(self, name: str) -> bool:
         path, signature = self.path(name), JOB_SIGNATURE if name == JOB else SIGNATURE
         return bool(files.size(path)) and signature.encode() in files.read_bytes(path, 256)
+
+    def fingerprint(self) -> str | None:
+        """Returns the fingerprint at the start of `build.json`, before its long list of inputs."""
+        try:
+            found = _FINGERPRINT.search(files.read_bytes(self.path(BUILD), 256))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return found[1].decode() if found else None
 
     def publish(self, name: str, data: bytes) -> None:
         files.publish(self.path(name), data, self.scratch)

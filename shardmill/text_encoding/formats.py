@@ -6,7 +6,13 @@ import re
 
 from shardmill.errors import ShardmillError
 from shardmill.text_encoding.detection import WIDE, detect, latin_utf_16
-from shardmill.text_encoding.repairs import LONG_BYTES, UTF_8, WESTERN, is_utf_8, looks_western
+from shardmill.text_encoding.repairs import (
+    LONG_BYTES,
+    UTF_8,
+    WESTERN,
+    is_utf_8,
+    looks_western,
+)
 from shardmill.text_encoding.reporting import report_detected
 
 PARQUET_MAGIC = b"PAR1\x15"
@@ -70,11 +76,10 @@ def sniff(head: bytes, path: str, encoding: str | None = None) -> TextFormat:
             report_detected({path: codec})
         elif _is_western(head):
             report_detected({path: WESTERN})
-    text = head.decode(codec, "ignore") if b"\r" in head else ""
     return TextFormat(
         codec,
         len(mark),
-        lone_returns=text.count("\r") > 2 * text.count("\n"),
+        lone_returns=b"\r" in head and _has_lone_returns(head, codec),
         transcode=not (mark or codec == UTF_8 or codec == latin_utf_16(head)),
     )
 
@@ -93,6 +98,15 @@ def _named_codec(head: bytes, encoding: str) -> str:
         return encoding.removesuffix("-sig")
     orders = (f"{encoding}-le", f"{encoding}-be")
     return max(orders, key=lambda codec: sum(map(head.decode(codec, "ignore").count, " \n")))
+
+
+def _has_lone_returns(head: bytes, codec: str) -> bool:
+    import numpy as np  # It counts ten times as fast, but --help need not wait for it.
+
+    if codec != UTF_8:
+        head = head.decode(codec, "ignore").encode(errors="ignore")
+    data = np.frombuffer(head, np.uint8)
+    return bool(np.count_nonzero(data == ord("\r")) > 2 * np.count_nonzero(data == ord("\n")))
 
 
 def _is_long_utf_8(head: bytes) -> bool:

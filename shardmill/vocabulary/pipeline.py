@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import apache_beam as beam
+from msgspec import structs
 
 from shardmill.beam_runner import with_error_reporting
 from shardmill.config.vocab import VocabConfig
@@ -116,7 +117,7 @@ def _peek(config: VocabConfig, work: WorkFiles, unit: tuple[int, list[Pick]]) ->
                 piece._replace(path=work.write_copy(f"{number}-{place}-{n}", piece.path))
                 for n, piece in enumerate(one.origin.copy)
             )
-        peeked.append(dataclasses.replace(one, origin=dataclasses.replace(one.origin, copy=shared)))
+        peeked.append(dataclasses.replace(one, origin=structs.replace(one.origin, copy=shared)))
     return peeked
 
 

@@ -2,9 +2,11 @@
 
 import gzip
 import json
+from unittest import mock
 
 import pytest
 
+from shardmill import files
 from shardmill.builds import shuffle
 from shardmill.builds.ledger import Ledger
 from shardmill.pipelines import units
@@ -76,3 +78,15 @@ def test_the_shuffle_shares_out_a_large_units_blocks(bucket, build, tmp_path, mo
     few = build("static", bucket[0])
     assert few["shuffle_1"] > 2 * few["tokenize"]
     assert objects_in(bucket[0]) == contents_of(tmp_path / "many")
+
+
+def test_the_same_job_is_recognized_without_parsing_its_list_of_inputs(
+    build, tmp_path, monkeypatch
+):
+    (tmp_path / "in/0.txt").rename(tmp_path / "in/\udcff.txt")
+    build("dynamic", tmp_path / "out")
+    next((tmp_path / "out").glob("train-*")).unlink()
+    monkeypatch.setattr(files, "read_json", parse := mock.Mock(wraps=files.read_json))
+    assert build("dynamic", tmp_path / "out")["write"] == 1
+    parsed = {call.args[0] for call in parse.call_args_list}
+    assert f"{tmp_path}/out/meta_data.json" in parsed and f"{tmp_path}/out/build.json" not in parsed

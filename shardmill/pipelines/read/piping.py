@@ -15,6 +15,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from shardmill import files
 from shardmill.builds.ledger import Attempt, Ledger, Receipts
 from shardmill.dataset.folder import WORK, work_name
@@ -68,7 +70,7 @@ def list_units(build: Build[Any]) -> list[Any]:
     with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
         start, stored = peek(file, build.config, _PEEKED_BYTES, scratch, exactly=True)
     size = start.length * file.size // stored
-    predicted = slices.list_slices(build, [dataclasses.replace(start, length=size, copy=())])
+    predicted = slices.list_slices(build, [structs.replace(start, length=size, copy=())])
     blocks = max([_MIN_PIECE_BYTES, *(one.size for one in predicted)]) / text_files.BLOCK_BYTES
     piece_bytes = math.ceil(blocks) * text_files.BLOCK_BYTES
     numbers = sorted(range(len(predicted) - 1), key=_turn_of)
@@ -139,7 +141,7 @@ def _read_behind(build: Build[Any], read: Read, attempt: Attempt, unit: _Reading
         return {}
     pieces = [Piece(build.folder.path(_piece_name(n)), at, size) for n, at in enumerate(tables)]
     origin = with_copy(extents[0].origin, pieces)
-    extents = [dataclasses.replace(extent, origin=origin) for extent in extents]
+    extents = [structs.replace(extent, origin=origin) for extent in extents]
     own = attempt.in_advance(unit.number, _SET_ASIDE)
     result = read(own, dataclasses.replace(unit.predicted, extents=extents))
     attempt.amount = own.amount
@@ -174,7 +176,7 @@ def _progress_of(ledger: Ledger) -> dict[str, Any]:
 
 def _described(number: int, one: CorpusSlice) -> str:
     """Returns all that the reading of a slice depends on, if it ends before its one file does."""
-    origin = dataclasses.replace(one.extents[0].origin, length=0, in_paragraphs=0, copy=())
+    origin = structs.replace(one.extents[0].origin, length=0, in_paragraphs=0, copy=())
     windows = [(extent.first, extent.stop, extent.size) for extent in one.extents]
     return repr((number, one.first_extent, one.block_size, one.seams, windows, origin.to_json("")))
 

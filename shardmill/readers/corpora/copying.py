@@ -4,9 +4,10 @@ Those are the compressed files, the archives, the formats that must be converted
 legacy encoding such as GB18030, in which a byte does not show whether it starts a character.
 """
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
+
+from msgspec import structs
 
 from shardmill.config.reading import ReadingConfig
 from shardmill.config.settings import items_of
@@ -44,4 +45,4 @@ def with_copy(origin: CorpusFile, pieces: Sequence[Piece]) -> CorpusFile:
     """Returns the file as it is to be read from the copy of its `blocks_to_copy`."""
     form = TextFormat() if is_rewritten(origin) else origin.form
     length = sum(piece.length for piece in pieces)
-    return dataclasses.replace(origin, form=form, length=length, copy=tuple(pieces))
+    return structs.replace(origin, form=form, length=length, copy=tuple(pieces))

@@ -1,9 +1,9 @@
 """A corpus's files once their format is known, and the extents that they are divided into.
 
 A text file is read in windows of `WINDOW_BYTES`. An extent is a range of windows or Parquet rows.
+A plan holds one of each class for every file, and a `Struct` is smaller than a dataclass.
 """
 
-import dataclasses
 import functools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,10 +30,10 @@ ARROW_FILE_MAGIC = b"ARROW1\0\0"
 _MAX_EXTENTS_PER_GROUP = 16
 _MAX_SAMPLED_GROUPS = 64
 _shared_format = functools.cache(TextFormat)  # A corpus may have a million files, but few of these.
+_USUAL_FORM = _shared_format()
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class CorpusFile:
+class CorpusFile(msgspec.Struct, frozen=True, gc=False):
     """A file of a corpus, with everything that was detected about how to read it.
 
     A file in which workers cannot seek, such as an `archive`, is read from the pieces of a `copy`.
@@ -47,7 +47,7 @@ class CorpusFile:
     file: InputFile
     format: str
     length: int
-    form: TextFormat = dataclasses.field(default_factory=TextFormat)
+    form: TextFormat = _USUAL_FORM
     in_paragraphs: float = 0.0
     doubtful: bool = False
     split_sentences: bool = False
@@ -102,13 +102,15 @@ class CorpusFile:
 
     def _rows(self, group: int, first: int, stop: int) -> "Extent":
         rows, size = self.groups[group]
-        alone = dataclasses.replace(self, groups=())  # A unit of work need not carry them all.
+        alone = msgspec.structs.replace(self, groups=())  # A unit need not carry them all.
         return Extent(alone, first, stop, size * stop // rows - size * first // rows, group)
 
     def to_json(self, folder: str) -> dict[str, Any]:
         """Returns the fields that are set, without the file and `folder`, which may move."""
         found = {name: value for name, value in msgspec.to_builtins(self).items() if value}
         del found["file"]
+        if self.form == _USUAL_FORM:
+            del found["form"]
         if self.copy:
             found["copy"] = [(path.removeprefix(f"{folder}/"), *rest) for path, *rest in self.copy]
         return found
@@ -118,7 +120,7 @@ class CorpusFile:
         fields = {
             **value,
             "format": sys.intern(value["format"]),
-            "form": _shared_format(**value["form"]),
+            "form": _shared_format(**value.get("form", {})),
         }
         if "copy" in value:
             fields["copy"] = tuple(
@@ -130,8 +132,7 @@ class CorpusFile:
         return cls(file, **fields)
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Extent:
+class Extent(msgspec.Struct, frozen=True, gc=False):
     """A range of a file that a worker can read by itself.
 
     In text, it is the passages that end in windows `first` up to `stop`. In Parquet, it is rows

@@ -1,11 +1,12 @@
 """Detects the format of a corpus file from its start and a sample of its text."""
 
 import collections
-import dataclasses
 import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+
+from msgspec import structs
 
 from shardmill import files, text_encoding
 from shardmill.config.reading import ReadingConfig
@@ -122,24 +123,24 @@ def refine_format(origin: CorpusFile, config: ReadingConfig) -> CorpusFile:
     if is_settled and origin.format == corpus_files.SENTENCES:
         return origin
     if is_settled or origin.format in _RAW:
-        return dataclasses.replace(origin, in_paragraphs=1.0)
+        return structs.replace(origin, in_paragraphs=1.0)
     if origin.format == corpus_files.PARQUET:
         from shardmill.readers.corpora.columnar import row_groups  # Slow to import.
 
-        origin = dataclasses.replace(origin, groups=row_groups(origin, items_of(own.text_field)))
+        origin = structs.replace(origin, groups=row_groups(origin, items_of(own.text_field)))
     sampled = [_first_documents(origin, config)]
     if origin.format != corpus_files.PARQUET and origin.windows > 1:
         extents = origin.sample(_SAMPLED_WINDOWS / origin.windows)
         sampled += [found for one in extents for found in read_documents(one, config)]
     share = share_in_paragraphs(sampled, language_for(origin.file.split, config))
-    origin = dataclasses.replace(origin, in_paragraphs=share)
+    origin = structs.replace(origin, in_paragraphs=share)
     if origin.format != corpus_files.SENTENCES or share <= _MOSTLY:
         return origin
     if own.unwrap:
-        return dataclasses.replace(origin, format=corpus_files.PARAGRAPHS)
+        return structs.replace(origin, format=corpus_files.PARAGRAPHS)
     if windows.has_blank_lines(origin) or (origin.windows == 1 and len(sampled[0].sentences) == 1):
-        return dataclasses.replace(origin, format=corpus_files.PARAGRAPHS)
-    return dataclasses.replace(origin, format=corpus_files.LINES, doubtful=origin.windows == 1)
+        return structs.replace(origin, format=corpus_files.PARAGRAPHS)
+    return structs.replace(origin, format=corpus_files.LINES, doubtful=origin.windows == 1)
 
 
 def reconcile_formats(origins: Sequence[CorpusFile], config: ReadingConfig) -> Iterator[CorpusFile]:
@@ -163,9 +164,7 @@ def reconcile_formats(origins: Sequence[CorpusFile], config: ReadingConfig) -> I
         if split == origin.split_sentences and not origin.doubtful:
             yield origin
         else:
-            yield dataclasses.replace(
-                origin, format=format, doubtful=doubtful, split_sentences=split
-            )
+            yield structs.replace(origin, format=format, doubtful=doubtful, split_sentences=split)
 
 
 def _first_documents(origin: CorpusFile, config: ReadingConfig) -> Documents:
@@ -173,7 +172,7 @@ def _first_documents(origin: CorpusFile, config: ReadingConfig) -> Documents:
     lacking = []
     for extent in itertools.islice(origin.extents(origin.size), 1):
         # Its size would make the reader fetch far more than the first documents.
-        for documents in read_documents(dataclasses.replace(extent, size=0), config):
+        for documents in read_documents(structs.replace(extent, size=0), config):
             if len(documents):
                 return documents
             lacking += [drop for drop in documents.dropped if drop.reason == "missing_field"]

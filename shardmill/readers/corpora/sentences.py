@@ -29,7 +29,7 @@ _THAI_SENTENCE = re.compile(
 _WIDE_SPACES = "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _WIDE_SPACE = re.compile(f"[{_WIDE_SPACES}]")
 _NEEDS_CARE = re.compile(f"[{_WIDE_SPACES}\u0e01-\u0e5b]")
-_SAMPLED_CHARS = 1 << 15
+_SAMPLED_CHARS, _SAMPLED_LINES = 1 << 15, 1000
 
 
 def language_of(source: str, given: str | None) -> str:
@@ -105,9 +105,9 @@ def share_in_paragraphs(passages: Iterable[Documents], language: str) -> float:
     """Returns the fraction of text in lines of several sentences, sampling each batch's start."""
     total = several = 0
     for documents in passages:
-        enough = total + _SAMPLED_CHARS
-        for line in documents.sentences.select(slice(1000)).strings():
-            total += len(line := line.strip())
+        enough, lines = total + _SAMPLED_CHARS, documents.sentences
+        for number in range(min(len(lines), _SAMPLED_LINES)):
+            total += len(line := lines[number].strip())
             several += len(line) * (len(sentences_of(line, language)) > 1)
             if total > enough:
                 break
