@@ -88,7 +88,8 @@ def gcs_emulator(folder):
 class FlakyProxy(http.server.ThreadingHTTPServer):
     """Fails a `rate` of the requests, each in one of the ways that real stores and networks do.
 
-    It throttles beyond `per_second`, and answers nothing until the time `dark_until`.
+    It throttles beyond `per_second`, and answers nothing until the time `dark_until`. Each of the
+    `watchers` gets every request's handler and body first, and has it refused by returning True.
     """
 
     WAYS = ("refused", "cut before", "cut after", "cut half-way")
@@ -99,6 +100,7 @@ class FlakyProxy(http.server.ThreadingHTTPServer):
         self.target, self.rate, self.rng = target, 0.0, random.Random(0)
         self.failures, self.requests, self.uploads = collections.Counter(), [], []
         self.per_second, self.dark_until, self._by_second = math.inf, 0, collections.Counter()
+        self.watchers = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def way_to_fail(self):
@@ -122,9 +124,10 @@ class _Relay(http.server.BaseHTTPRequestHandler):
 
     def relay(self):
         proxy, size = self.server, int(self.headers.get("Content-Length", 0))
-        way = proxy.way_to_fail()
+        way, body = proxy.way_to_fail(), self.rfile.read(size)
+        if any(watcher(self, body) for watcher in list(proxy.watchers)):
+            way = "refused"
         proxy.failures.update([way] if way else [])
-        body = self.rfile.read(size)
         self.close_connection = bool(way)
         if way in ("refused", "throttled"):
             self.error_message_format = f"<Error><Code>{_CODES[way]}</Code></Error>"

@@ -9,14 +9,15 @@ import pytest
 from shardmill import ShardmillError, files
 from shardmill.builds.ledger import Ledger, Stage
 from shardmill.dataset.folder import DatasetFolder
-from shardmill.files import locks
 from shardmill.pipelines.write import shards
+from tests import stalls
 from tests.support import objects_in
 
 
 @pytest.fixture(autouse=True)
-def quick_heartbeat(monkeypatch):
-    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.25)
+def quick_heartbeat():
+    with stalls.short_leases():
+        yield
 
 
 @pytest.mark.parametrize("name", ["lock", "of-version-0.1.0"])
@@ -60,6 +61,24 @@ def test_a_job_that_lost_its_lock_commits_nothing(bucket, run, letters, manual, 
     assert "lost its lock" in run("prepare_pretraining", **flags).error
     left = objects_in(url)
     assert "meta_data.json" not in left and left[f"{files.LOCKS}/lock"] == b"another job"
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_job_that_stalls_anywhere_leaves_its_successors_dataset_alone(
+    bucket, letters, tmp_path, replacing
+):
+    """`benchmarks.buckets` tries every one of the changes."""
+    url, rivals = bucket[0], stalls.Rivals(bucket[1], tmp_path, letters, replacing)
+    expected, (changes, *_) = rivals.expected(f"{url}/alone"), rivals.race(f"{url}/counted")
+    numbers = [number for number, name in enumerate(changes) if "meta_data.json" in name]
+    numbers.append(next(number for number, name in enumerate(changes) if ".tfrecord" in name))
+    numbers.append(release := len(changes) - 1)
+    assert len(numbers) >= 4 and files.LOCKS in changes[release]
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        races = list(pool.map(rivals.race, (f"{url}/race{n}" for n in numbers), numbers))
+    for number, (_, errors, found) in zip(numbers, races, strict=True):
+        assert (errors["second"], found) == ("", expected), changes[number]
+        assert "lost its lock" in errors["first"] or number == release, changes[number]
 
 
 def test_a_write_that_is_under_way_cannot_replace_the_next_jobs_file(bucket):

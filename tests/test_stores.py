@@ -13,8 +13,9 @@ import pytest
 import shardmill
 from shardmill import ShardmillError, files
 from shardmill.data import order
-from shardmill.files import locks, objects, s3
+from shardmill.files import objects, s3
 from tests.questions import qa, squad
+from tests.stalls import short_leases
 from tests.support import contents_of, manifest_of, objects_in, slow, upload
 from tests.training.conftest import SMALL
 from tests.training.support import finish, start, without_timings
@@ -278,8 +279,7 @@ def test_a_run_in_a_store_is_killed_and_goes_on_with_nothing_local(bucket, class
     victim.kill()
     finish(victim, status=-9)
     shutil.rmtree(tmp_path / "lost")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(locks, "HEARTBEAT_SECONDS", 0.25)
+    with short_leases():
         assert "Resuming after update" in run("train", **flags).err
     stored, local = objects_in(f"{url}/run"), contents_of(whole)
     for name in ("model/model.safetensors", "eval_results.json"):

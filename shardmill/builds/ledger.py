@@ -6,9 +6,7 @@ import dataclasses
 import functools
 import io
 import json
-import math
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
@@ -17,16 +15,22 @@ from zlib_ng import zlib_ng
 
 from shardmill import files
 from shardmill.builds.replacing import swap_in
-from shardmill.dataset.folder import BUILD, MANIFEST, WORK, DatasetFolder, checksum_of, work_name
+from shardmill.dataset.folder import (
+    BUILD,
+    CURRENT,
+    MANIFEST,
+    WORK,
+    DatasetFolder,
+    checksum_of,
+    work_name,
+)
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import MachineError
+from shardmill.files import fencing
 from shardmill.jit import Bytes
 from shardmill.readers.json_objects import parse_json
 
-_CURRENT = f"{WORK}/current"
 _READ_BYTES = 1 << 22
-_TRUSTED_SECONDS = 15
-_last_found_open: dict["Ledger", float] = {}
 
 
 class BuildSuperseded(MachineError):
@@ -184,7 +188,7 @@ class Ledger:
     lock: files.Lock | None = None
 
     def open(self) -> None:
-        self.folder.publish(_CURRENT, self.fingerprint.encode())
+        self.folder.publish(CURRENT, self.fingerprint.encode())
 
     def holds_folder(self) -> bool:
         """Says whether the folder's `build.json` still describes this build, open or not."""
@@ -200,8 +204,8 @@ class Ledger:
     def close(self) -> None:
         """Ends the build, removes its working files, and puts a staged dataset in its place."""
         self._require_lock()
-        _last_found_open.pop(self, None)
-        files.remove([self.folder.path(_CURRENT)])
+        fencing.forget(self)
+        files.remove([self.folder.path(CURRENT)])
         self.folder.remove_work()
         if self.folder == self.folder.final:
             return
@@ -216,19 +220,23 @@ class Ledger:
 
     def require_open(self) -> None:
         self._require_lock()
-        with contextlib.suppress(FileNotFoundError):
-            if files.read_bytes(self.folder.path(_CURRENT)) == self.fingerprint.encode():
-                _last_found_open[self] = time.monotonic()
-                return
-        _last_found_open.pop(self, None)
-        raise BuildSuperseded(
-            f"Another job has finished or replaced the build in {self.folder.root}, or its working "
-            "files were removed. Run the command again to see what is there."
-        )
+        with fencing.confirming(self):
+            with contextlib.suppress(FileNotFoundError):
+                if files.read_bytes(self.folder.path(CURRENT)) == self.fingerprint.encode():
+                    return
+            raise BuildSuperseded(
+                f"Another job has finished or replaced the build in {self.folder.root}, or its "
+                "working files were removed. Run the command again to see what is there."
+            )
 
-    def publish(self, name: str, data: bytes) -> None:
+    def fenced(self) -> contextlib.AbstractContextManager[None]:
+        """Lets the block change a store only while the build is open."""
+        return fencing.fenced(self._require_recently_open)
+
+    def publish(self, name: str, data: bytes, replace: bool = True) -> None:
         self.require_open()
-        self.folder.publish(name, data)
+        with self.fenced():
+            self.folder.publish(name, data, replace)
 
     def announce(self, stage: Stage, units: int) -> None:
         """Records how many units a stage has, for the progress display."""
@@ -247,18 +255,20 @@ class Ledger:
     ) -> Receipt:
         """Returns a unit's receipt, doing the work unless an earlier attempt finished it.
 
-        In an object store, the first try only creates files. So a job that has lost its lock cannot
-        overwrite its successor's, and no request is spent on checking before each write.
+        In an object store, the first try only creates files. So even an upload that began before
+        the job lost its lock cannot overwrite its successor's file.
         """
         if receipt := self._reusable(stage, unit) if may_be_done else None:
             return receipt
-        try:
-            result = work(attempt := Attempt(self.folder, unit, self._require_recently_open, False))
-        except FileExistsError:
-            self.require_open()
-            if receipt := self._reusable(stage, unit):
-                return receipt
-            result = work(attempt := Attempt(self.folder, unit, self.require_open))
+        with self.fenced():
+            try:
+                attempt = Attempt(self.folder, unit, self._require_recently_open, replace=False)
+                result = work(attempt)
+            except FileExistsError:
+                self.require_open()
+                if receipt := self._reusable(stage, unit):
+                    return receipt
+                result = work(attempt := Attempt(self.folder, unit, self.require_open))
         receipt = Receipt(self.fingerprint, unit, attempt.amount, attempt.outputs, result)
         self._publish_note(self._receipt_name(stage, unit), receipt.as_json)
         return receipt
@@ -287,14 +297,18 @@ class Ledger:
             self.lock.require_held()
 
     def _require_recently_open(self) -> None:
-        since = time.monotonic() - _last_found_open.get(self, -math.inf)
-        if since > _TRUSTED_SECONDS or not files.is_remote(self.folder.root):
+        if not files.is_remote(self.folder.root):
             self.require_open()
+        elif self.lock:  # No other build can be opened while it is held.
+            self.lock.require_recently_held()
+        else:
+            fencing.require_recent(self, self.require_open)
 
     def _publish_note(self, name: str, data: bytes) -> None:
         """Writes a file that would do no harm to another build."""
         self._require_recently_open()
-        self.folder.publish(name, data)
+        with self.fenced():
+            self.folder.publish(name, data)
 
     def _reusable(self, stage: Stage, unit: int) -> Receipt | None:
         receipt = self.complete_receipt(stage, unit)

@@ -13,6 +13,7 @@ from shardmill.builds.fingerprint import (
 )
 from shardmill.builds.replacing import CLEARED, discard, remove_build, swap_in
 from shardmill.dataset.folder import (
+    CURRENT,
     MANIFEST,
     REJECTED,
     REPAIR,
@@ -24,6 +25,7 @@ from shardmill.dataset.folder import (
 )
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import ShardmillError, counted
+from shardmill.files import fencing
 
 _log = logging.getLogger(__name__)
 
@@ -70,6 +72,7 @@ def _claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> 
         manifest: Manifest | None = files.read_json(folder.path(MANIFEST))
         damaged = damaged_files(folder, manifest)
         if _should_replace(folder, earlier, build, overwrite, complete=damaged == []):
+            _stop_workers(folder)
             remove_build(folder, earlier)
         elif damaged == []:
             return manifest
@@ -83,6 +86,14 @@ def _claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> 
     write_description(folder, build)
     files.remove([folder.path(REJECTED)])
     return None
+
+
+def _stop_workers(folder: DatasetFolder) -> None:
+    """An unfinished build may still have workers, on a cluster that its driver has left."""
+    if files.is_remote(folder.root) and files.size(folder.path(CURRENT)) is not None:
+        _log.info("Waiting a few seconds for any workers of that build to stop.")
+        files.remove([folder.path(CURRENT)])
+        fencing.wait_out_trust()
 
 
 def require_usable_output_dir(

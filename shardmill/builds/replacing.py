@@ -26,7 +26,6 @@ from shardmill.dataset.folder import (
 
 CLEARED = ".cleared"
 """Marks that the old dataset's files are gone, so that any in their place are the new one's."""
-_COPIES_BETWEEN_CHECKS = 256
 
 
 def swap_in(staging: DatasetFolder, lock: files.Lock) -> bool:
@@ -53,9 +52,7 @@ def swap_in(staging: DatasetFolder, lock: files.Lock) -> bool:
 
     present = files.sizes_under(folder.root)
     lacking = [name for name, size in sizes.items() if present.get(name) != size]
-    for first in range(0, len(lacking), _COPIES_BETWEEN_CHECKS):
-        lock.require_held()
-        list(files.in_parallel(folder.root, copy, lacking[first : first + _COPIES_BETWEEN_CHECKS]))
+    list(files.in_parallel(folder.root, copy, lacking))
     lock.require_held()
     write_cards(folder, manifest)
     folder.publish(MANIFEST, files.json_bytes(manifest))

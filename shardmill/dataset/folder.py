@@ -24,6 +24,8 @@ WORK = ".shardmill-work"
 STAGING = ".shardmill-next"
 """Holds a build that is to replace the finished dataset around it."""
 REJECTED = ".shardmill-rejected"
+CURRENT = f"{WORK}/current"
+"""Holds the fingerprint of the build whose workers may write."""
 REPAIR = f"{WORK}/repair.json"
 """Holds a finished dataset's `manifest` while its damaged `files` are written again."""
 
@@ -124,8 +126,8 @@ class DatasetFolder:
             return None
         return found[1].decode() if found else None
 
-    def publish(self, name: str, data: bytes) -> None:
-        files.publish(self.path(name), data, self.scratch)
+    def publish(self, name: str, data: bytes, replace: bool = True) -> None:
+        files.publish(self.path(name), data, self.scratch, replace)
 
     def remove_work(self) -> None:
         files.remove_folder(self.path(WORK))

@@ -187,8 +187,8 @@ def publishing(
     return storage_of(path).publishing(path, scratch or os.path.dirname(path), replace)
 
 
-def publish(path: str, data: bytes, scratch: str | None = None) -> None:
-    with publishing(path, scratch) as stream:
+def publish(path: str, data: bytes, scratch: str | None = None, replace: bool = True) -> None:
+    with publishing(path, scratch, replace) as stream:
         stream.write(data)
 
 

@@ -3,6 +3,7 @@
 import abc
 import concurrent.futures
 import contextlib
+import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple, TypeVar
 
@@ -112,6 +113,11 @@ class Storage(abc.ABC):
         if self.threads == 1 or len(items) < 2:
             yield from map(function, items)
             return
+        context = contextvars.copy_context()  # It holds the caller's fence.
+
+        def run(item: Item) -> Result:
+            return context.copy().run(function, item)
+
         with concurrent.futures.ThreadPoolExecutor(self.threads) as pool:
             for first in range(0, len(items), step := 32 * self.threads):
-                yield from pool.map(function, items[first : first + step])
+                yield from pool.map(run, items[first : first + step])

@@ -9,11 +9,13 @@ import google.api_core.exceptions as errors
 import google.auth.exceptions
 import requests.exceptions
 import urllib3.exceptions
+from google.api_core.retry import Retry
 from google.cloud import storage
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from shardmill.files import objects
 from shardmill.files.base import FileStatus
+from shardmill.files.fencing import before_change
 from shardmill.files.objects import ListingPage, ObjectName, ObjectStore, RequestFailure
 from shardmill.files.streams import Upload
 
@@ -81,20 +83,20 @@ class Gcs(ObjectStore):
 
     def _put(self, name: ObjectName, data: bytes, version: str | None) -> str:
         blob = self._blob(name)
-        blob.upload_from_string(data, "application/octet-stream", **_options(version))
+        blob.upload_from_string(data, "application/octet-stream", **_for_change(version))
         return str(blob.generation)
 
     def _start_upload(self, path: str, version: str | None) -> Upload:
         return _ResumableUpload(self, path, version)
 
     def _copy(self, name: ObjectName, source: ObjectName, size: int) -> None:
-        rewrite = functools.partial(self._blob(name).rewrite, self._blob(source), **_options())
+        rewrite = functools.partial(self._blob(name).rewrite, self._blob(source), **_for_change())
         token = rewrite()[0]
         while token:
             token = rewrite(token=token)[0]
 
     def _delete(self, name: ObjectName, keys: Sequence[str]) -> None:
-        self._blob(name).delete(**_options())
+        self._blob(name).delete(**_for_change())
 
     def _failure_of(self, error: Exception) -> RequestFailure | None:
         if isinstance(error, errors.RetryError):
@@ -121,7 +123,7 @@ class _ResumableUpload:
     def __init__(self, store: Gcs, path: str, version: str | None) -> None:
         self._explained = functools.partial(store.explaining_failures, path)
         with self._explained():
-            options = _options(version, objects.RETRY_SECONDS)
+            options = _for_change(version, objects.RETRY_SECONDS)
             self._writer = store._blob(ObjectName.of(path)).open("wb", store.part_bytes, **options)
 
     def send(self, part: bytes) -> None:
@@ -142,8 +144,25 @@ class _ResumableUpload:
             self._writer._buffer.close()
 
 
-def _options(version: str | None = None, seconds: float = 0) -> dict[str, Any]:
-    retry = DEFAULT_RETRY.with_delay(objects.FIRST_PAUSE_SECONDS, objects.LONGEST_PAUSE_SECONDS)
+class _FencedRetry(Retry):
+    """The client's own retries, with the fence before each attempt."""
+
+    def __call__(self, func: Any, on_error: Any = None) -> Any:
+        def attempt(*arguments: Any, **named: Any) -> Any:
+            before_change()
+            return func(*arguments, **named)
+
+        return super().__call__(attempt, on_error)
+
+
+def _for_change(version: str | None = None, seconds: float = 0) -> dict[str, Any]:
+    return _options(version, seconds, _FencedRetry(DEFAULT_RETRY._predicate))
+
+
+def _options(
+    version: str | None = None, seconds: float = 0, retry: Any = DEFAULT_RETRY
+) -> dict[str, Any]:
+    retry = retry.with_delay(objects.FIRST_PAUSE_SECONDS, objects.LONGEST_PAUSE_SECONDS)
     condition = {} if version is None else {"if_generation_match": int(version)}
     return {"retry": retry.with_timeout(seconds or CLIENT_SECONDS), **condition}
 

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterator
 
 from shardmill.errors import MachineError, ShardmillError
-from shardmill.files import access
+from shardmill.files import access, fencing
 from shardmill.files.base import read_only_error
 from shardmill.files.objects import ABSENT, ObjectStore
 
@@ -42,15 +42,20 @@ class Lock:
         return False
 
     def require_held(self) -> None:
-        if not self.is_held():
-            raise MachineError(
-                f"This job lost its lock on {self.folder}, and stops. Another job takes a lock "
-                f"that is not renewed for {HEARTBEAT_SECONDS * _MISSED_HEARTBEATS:g} seconds. "
-                "Run the command again to see what is there."
-            )
+        with fencing.confirming(self):
+            if not self.is_held():
+                raise MachineError(
+                    f"This job lost its lock on {self.folder}, and stops. Another job takes a lock "
+                    f"that is not renewed for {HEARTBEAT_SECONDS * _MISSED_HEARTBEATS:g} seconds. "
+                    "Run the command again to see what is there."
+                )
+
+    def require_recently_held(self) -> None:
+        fencing.require_recent(self, self.require_held)
 
 
 def locked(folder: str) -> contextlib.AbstractContextManager[Lock]:
+    """In a store, whatever the block changes is fenced by the lock."""
     store = access.storage_of(folder)
     if isinstance(store, ObjectStore):
         return _Lease(store, folder).held()
@@ -96,21 +101,28 @@ class _Lease:
 
     def __init__(self, store: ObjectStore, folder: str) -> None:
         self._store, self._lock, self._version = store, Lock(folder, uuid.uuid4().hex), ABSENT
-        self._released = threading.Event()
+        self._released, self._may_remove = threading.Event(), False
 
     @contextlib.contextmanager
     def held(self) -> Iterator[Lock]:
-        self._take()
+        is_taken_over = self._take()
         heartbeat = threading.Thread(target=self._renew_until_released, name="lease", daemon=True)
         heartbeat.start()
         try:
-            yield self._lock
+            if is_taken_over:
+                fencing.wait_out_trust()
+            self._may_remove = True  # Any sooner, the next job would not know that it must wait.
+            with fencing.fenced(self._lock.require_recently_held):
+                yield self._lock
         finally:
             self._released.set()
             heartbeat.join(HEARTBEAT_SECONDS * _MISSED_HEARTBEATS)  # The store may be down.
 
-    def _take(self) -> None:
-        """Version 0.1.0 names its lock otherwise, so every object in the folder is watched."""
+    def _take(self) -> bool:
+        """Returns whether it took the lock from another job.
+
+        Version 0.1.0 names its lock otherwise, so every object in the folder is watched.
+        """
         if seen := self._versions():
             _log.info("%s is locked. Waiting to see whether that job lives.", self._lock.folder)
         for _ in range(2 * _MISSED_HEARTBEATS * bool(seen)):
@@ -119,30 +131,35 @@ class _Lease:
                 raise _locked_error(self._lock.folder)
             if not (seen := current):
                 break
-        self._version = seen.pop(self._lock.path, ABSENT)
-        if not self._write():
-            raise _locked_error(self._lock.folder)
-        access.remove(seen)
+        self._version = seen.get(self._lock.path, ABSENT)
+        try:
+            self._write()
+        except MachineError:
+            raise _locked_error(self._lock.folder) from None
+        access.remove(seen.keys() - {self._lock.path})
+        return bool(seen)
 
     def _renew_until_released(self) -> None:
-        while not self._released.wait(HEARTBEAT_SECONDS):
+        """It is fenced too, since MinIO lets a conditional write bring back a deleted object."""
+        with fencing.fenced(self._lock.require_recently_held), contextlib.suppress(MachineError):
+            while not self._released.wait(HEARTBEAT_SECONDS):
+                with contextlib.suppress(OSError):
+                    self._write()
             with contextlib.suppress(OSError):
-                if not self._write():
-                    return
-        with contextlib.suppress(OSError):
-            if self._lock.is_held():
-                access.remove([self._lock.path])
+                if self._may_remove and self._lock.is_held():
+                    access.remove([self._lock.path])
+        fencing.forget(self._lock)
 
-    def _write(self) -> bool:
-        """Returns whether this job holds the lock afterwards."""
+    def _write(self) -> None:
+        """Raises an error unless this job holds the lock afterwards."""
         text = f"{self._lock.holder} {uuid.uuid4().hex}".encode()
         try:
-            self._version = self._store.put_if(self._lock.path, text, self._version)
+            with fencing.confirming(self._lock):
+                self._version = self._store.put_if(self._lock.path, text, self._version)
         except (FileExistsError, FileNotFoundError):
             # A write of our own may have succeeded, and its answer been lost.
             self._version = self._versions().get(self._lock.path, ABSENT)
-            return self._lock.is_held()
-        return True
+            self._lock.require_held()
 
     def _versions(self) -> dict[str, str]:
         """Uses a listing, because only that reports a missing bucket as such."""

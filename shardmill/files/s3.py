@@ -7,16 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import boto3
+import boto3.s3.transfer
 import botocore.config
 import botocore.exceptions as errors
 import urllib3.exceptions
 
 from shardmill.files.base import FileStatus
+from shardmill.files.fencing import before_change
 from shardmill.files.objects import ABSENT, ListingPage, ObjectName, ObjectStore, RequestFailure
 from shardmill.files.streams import Upload
 
 CLIENT_ATTEMPTS = 10
 _LARGEST_SINGLE_COPY = 5 << 30
+_CHANGES = ("PutObject", "CopyObject", "CompleteMultipartUpload", "DeleteObject", "DeleteObjects")
 _CONNECTION_ERRORS = (
     errors.ConnectionError,
     errors.HTTPClientError,
@@ -47,6 +50,8 @@ class S3(ObjectStore):
         except ValueError as error:
             raise OSError(f"S3 cannot be reached: {error}") from error
         client.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
+        for operation in _CHANGES:  # The client emits this event again for each of its retries.
+            client.meta.events.register(f"before-sign.s3.{operation}", lambda **_: before_change())
         return client
 
     def _head(self, name: ObjectName) -> FileStatus:
@@ -85,7 +90,8 @@ class S3(ObjectStore):
         if size <= _LARGEST_SINGLE_COPY:
             self._client.copy_object(CopySource=origin, **_object(name))
         else:
-            self._client.copy(origin, name.bucket, name.key)
+            in_this_thread = boto3.s3.transfer.TransferConfig(use_threads=False)
+            self._client.copy(origin, name.bucket, name.key, Config=in_this_thread)
 
     def _delete(self, name: ObjectName, keys: Sequence[str]) -> None:
         listed = {"Objects": [{"Key": key} for key in keys], "Quiet": True}

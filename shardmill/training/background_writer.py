@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import contextvars
 from collections.abc import Callable
 
 
@@ -13,8 +14,9 @@ class BackgroundWriter(contextlib.AbstractContextManager["BackgroundWriter"]):
         self._writing: concurrent.futures.Future[None] | None = None
 
     def start(self, write: Callable[[], None]) -> None:
+        """The write runs in the caller's context, so that it stops if the run loses its lock."""
         self.wait()
-        self._writing = self._pool.submit(write)
+        self._writing = self._pool.submit(contextvars.copy_context().run, write)
 
     def wait(self) -> None:
         """Raises the error of the last write, if it failed."""

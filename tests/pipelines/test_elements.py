@@ -1,5 +1,6 @@
 """The transforms take users' own collections."""
 
+import functools
 import json
 import random
 
@@ -7,8 +8,10 @@ import apache_beam as beam
 import pytest
 
 import shardmill
-from shardmill.pipelines import PrepareClassification, PreparePretraining
-from tests.support import contents_of, dropped_in, manifest_of, rows_of, verified
+from shardmill import files
+from shardmill.dataset.folder import WORK
+from shardmill.pipelines import PrepareClassification, PreparePretraining, read
+from tests.support import contents_of, dropped_in, manifest_of, objects_in, rows_of, verified
 
 
 def build(transform, elements):
@@ -61,6 +64,30 @@ def test_a_dict_of_collections_gives_sources_or_splits(corpus, letters, tmp_path
     build(PrepareClassification(config), {"test": [beam.Row(a="d", b="a")], "train": rows})
     assert sorted(rows_of(verified(tmp_path / "pairs"))) == [("a|d", "z"), ("b|c", "x")]
     assert json.loads((tmp_path / "pairs" / "meta_data.json").read_text())["test_data_size"] == 1
+
+
+@pytest.mark.parametrize("bucket", ["gs"], indirect=True)
+def test_rows_give_the_same_bytes_in_any_order_and_after_a_late_retry(
+    bucket, letters, tmp_path, monkeypatch
+):
+    def write_twice(ledger, name, group):
+        pattern, versions = ledger.folder.path(f"{WORK}/elements"), []
+        for _ in range(2):
+            written = write(ledger, name, group)
+            versions.append(files.match(pattern))
+        assert versions[0] == versions[1]
+        return written
+
+    rows = [
+        {"text": f"{'abcd'[n % 4]} {'rain ' * (n % 5)}", "label": "xy"[n % 2]} for n in range(50)
+    ]
+    config = functools.partial(shardmill.ClassificationConfig, tokenizer=letters)
+    build(PrepareClassification(config(output_dir=tmp_path / "out")), rows)
+    write = read.elements._write
+    monkeypatch.setattr(read.elements, "_write", write_twice)
+    build(PrepareClassification(config(output_dir=bucket[0])), random.Random(0).sample(rows, 50))
+    assert objects_in(bucket[0]) == contents_of(tmp_path / "out")
+    assert manifest_of(tmp_path / "out")["train_data_size"] == 50
 
 
 def test_what_cannot_be_an_input_is_refused(letters, tmp_path):

@@ -1,9 +1,12 @@
 """Turns users' own `PCollection`s into input files, whose bytes do not depend on their order."""
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -82,9 +85,19 @@ def _with_file_number(line: bytes, size: int) -> tuple[int, bytes]:
 
 
 def _write(ledger: Ledger, name: str, group: tuple[int, Iterable[bytes]]) -> tuple[str, int]:
+    """Leaves an earlier attempt's file as it is, since a new version would be a changed input."""
     number, lines = group
-    ordered = sorted(lines, key=lambda line: (zlib.crc32(line), line))
-    ledger.publish(work_name("elements", _file_name(name, number)), b"".join(ordered))
+    path = ledger.folder.path(work_name("elements", _file_name(name, number)))
+    if files.size(path) is None:
+        copies = Counter(lines)  # All copies of an element come to one file, however many.
+        ledger.require_open()
+        with (
+            contextlib.suppress(FileExistsError),
+            ledger.fenced(),
+            files.publishing(path, ledger.folder.scratch, replace=False) as stream,
+        ):
+            for line in sorted(copies, key=lambda line: (zlib.crc32(line), line)):
+                stream.writelines(itertools.repeat(line, copies[line]))
     return name, number
 
 

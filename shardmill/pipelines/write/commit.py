@@ -43,8 +43,14 @@ def commit(build: Build[Any], clean_up: bool, describe: Callable[[], Manifest]) 
                 "same command again."
             )
         build.ledger.require_open()
-        write_cards(build.folder, manifest, replace=not repair)
-        build.ledger.publish(MANIFEST, files.json_bytes(manifest))
+        with build.ledger.fenced():
+            write_cards(build.folder, manifest, replace=not repair)
+        try:
+            build.ledger.publish(MANIFEST, files.json_bytes(manifest), replace=False)
+        except FileExistsError:
+            if not build.ledger.manifest():  # Otherwise an earlier attempt wrote it.
+                build.ledger.require_open()
+                raise
     if clean_up:
         build.ledger.close()
     return manifest
