@@ -3,9 +3,9 @@
 The arguments are a folder for its files, and then Prism's. It needs Beam on its path.
 """
 
-import contextlib
 import importlib.util
 import os
+import shutil
 import sys
 import tempfile
 import zipfile
@@ -21,7 +21,11 @@ home, worker, endpoint = (one.rpartition("=")[2].strip("'") for one in sys.argv[
 os.chdir(tempfile.mkdtemp(dir=home, prefix=f"worker-{os.getpid()}-"))
 os.environ |= {"HOME": os.getcwd(), "TMPDIR": os.getcwd(), "WORKER_ID": worker}
 os.environ["CONTROL_API_SERVICE_DESCRIPTOR"] = f"url: '{endpoint}'"
+os.environ["AWS_SDK_UA_APP_ID"] = str(os.getpid())  # It tells the store who is asking.
 tempfile.tempdir = None
+# A cluster's worker would compile these itself, which takes minutes.
+shutil.copytree(f"{os.environ.pop('MACHINE_CODE')}/shardmill-compiled", "numba/shardmill-compiled")
+os.environ["NUMBA_CACHE_DIR"] = os.path.abspath("numba")
 
 channel = grpc.intercept_channel(grpc.insecure_channel(endpoint), WorkerIdInterceptor(worker))
 provision = beam_provision_api_pb2_grpc.ProvisionServiceStub(channel)
@@ -32,9 +36,6 @@ for staged in provision.GetProvisionInfo(provisions.GetProvisionInfoRequest()).i
         with open("package.whl", "wb") as wheel:
             wheel.writelines(piece.data for piece in pieces)
 zipfile.ZipFile("package.whl").extractall("site")
-# All use the first copy, so that Python compiles its modules only once.
-with contextlib.suppress(OSError):
-    os.rename("site", f"{home}/site")
 assert not importlib.util.find_spec("shardmill")
-sys.path.insert(0, f"{home}/site")
+sys.path.insert(0, os.path.abspath("site"))
 sdk_worker_main.main([])

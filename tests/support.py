@@ -276,3 +276,9 @@ def has_scores(printed, stored):
 
 def without_details(scores):
     return {name: value for name, value in scores.items() if "/" not in name}
+
+
+def uploaded(settings, folder, url):
+    """Uploads a job's folder of inputs, and returns its settings with their new paths."""
+    remote = upload(folder, f"{url}/{folder.name}")
+    return json.loads(json.dumps(settings, default=str).replace(str(folder), remote))

@@ -101,15 +101,17 @@ def _stop(server: Any) -> None:
 
 
 def on_all_workers(elements: Any, make_step: Callable[[], Any]) -> Any:
-    """Applies a step to elements whose keys are numbers.
+    """Groups elements by their keys, which are numbers, and applies a step to each group.
 
-    Prism starts one worker for each environment. So there, the elements are divided among copies of
-    the step, each with a resource hint of its own.
+    Without a grouping, the worker that made the elements would process them all. Prism starts one
+    worker for each environment. So there, the elements are first divided among copies of the step,
+    each with a resource hint of its own.
     """
     count = int(elements.pipeline.options.view_as(DebugOptions).lookup_experiment(_WORKERS, 1))
     if count == 1:
-        return elements | "Run" >> make_step()
-    shares = elements | "Divide" >> beam.Partition(lambda pair, count: pair[0] % count, count)
+        return elements | "Spread" >> beam.GroupByKey() | "Run" >> make_step()
+    divided = elements | "Divide" >> beam.Partition(lambda pair, count: pair[0] % count, count)
+    shares = [share | f"Spread{n}" >> beam.GroupByKey() for n, share in enumerate(divided)]
     done = [shares[0] | "Run" >> make_step()]
     for number in range(1, count):
         entered = beam.ParDo(_OwnMetricIds(number)).with_resource_hints(min_ram=number)

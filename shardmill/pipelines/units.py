@@ -52,14 +52,9 @@ class RunUnits(beam.PTransform):
     def expand(self, units: Any) -> Any:
         announce = functools.partial(_announce, self._ledger, self._stage)
         run = functools.partial(_run_batch, self._ledger, self._stage, self._work)
-        spread = (
-            units
-            | "Announce" >> beam.FlatMap(with_error_reporting(announce))
-            # Without a grouping, the worker that listed the units would run them all.
-            | "Spread" >> beam.GroupByKey()
-        )
+        batches = units | "Announce" >> beam.FlatMap(with_error_reporting(announce))
         return (
-            on_all_workers(spread, lambda: self._step(run))
+            on_all_workers(batches, lambda: self._step(run))
             | "Gather" >> beam.GroupByKey()
             | "Order" >> beam.Map(_in_order)
         )
@@ -81,12 +76,10 @@ class MapUnits(beam.PTransform):
 
     def expand(self, units: Any) -> Any:
         run = functools.partial(_map_unit, self._work)
-        spread = (
-            units
-            | "Number" >> beam.FlatMap(lambda own: enumerate(own) if own else [(_NO_UNIT, None)])
-            | "Spread" >> beam.GroupByKey()
+        numbered = units | "Number" >> beam.FlatMap(
+            lambda own: enumerate(own) if own else [(_NO_UNIT, None)]
         )
-        return on_all_workers(spread, lambda: MapSingleton(run, *self._context))
+        return on_all_workers(numbered, lambda: MapSingleton(run, *self._context))
 
 
 class Gather(beam.PTransform):
