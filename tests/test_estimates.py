@@ -11,14 +11,17 @@ import pytest
 
 import shardmill
 from shardmill import files
+from shardmill.builds import sorted_runs
+from shardmill.dataset.folder import WORK
 from shardmill.pipelines import PreparePretraining
 from shardmill.pipelines.plan import disk_space, duration
 from shardmill.pipelines.plan.costs import StageCost
 from shardmill.pipelines.prepare import job_of
-from shardmill.pipelines.read import costs, timing
+from shardmill.pipelines.read import chunks, costs, timing
 from shardmill.readers import text_files
 from shardmill.readers.corpora import corpus_files
-from tests import corpora
+from tests import corpora, release
+from tests.support import uploaded
 
 DRY = shardmill.RunOptions(dry_run=True)
 QUIET = shardmill.RunOptions(num_workers=1, progress=False)
@@ -147,6 +150,34 @@ def test_what_gzip_reads_ahead_does_not_count_as_unpacked(tmp_path, monkeypatch)
     estimate = shardmill.prepare_corpus(config, DRY)
     assert estimate["sampled_share"] < 0.5
     assert estimate["examples"] == pytest.approx(12_000, rel=0.03)
+
+
+@pytest.mark.parametrize("bucket", ["s3"], indirect=True)
+@pytest.mark.parametrize("name", ["sop", "classification", "squad", "tables_sqa"])
+def test_the_requests_and_working_files_are_estimated_within_25_percent(
+    name, bucket, tmp_path, monkeypatch
+):
+    """Small chunks and runs make a few kilobytes take the steps of a large input."""
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(chunks, "_STRIPES", 100)
+    monkeypatch.setattr(sorted_runs, "RUN_BYTES", 20_000)
+    (url, proxy), home = bucket, tmp_path / "in"
+    home.mkdir()
+    release.write_inputs(home)
+    _, prepare, config, settings = next(job for job in release.jobs(home) if job[0] == name)
+    settings = uploaded(settings, home, url) | {"tokenizer": home / "vocab.txt"}
+    if name == "classification":
+        settings |= {"dev_file": None, "dev_fraction": 0.3}
+    if name == "sop":
+        settings |= {"dedup": "near", "dedup_lines": True}
+    config = config(output_dir=f"{url}/out", **settings)
+    estimate = prepare(config, shardmill.RunOptions(dry_run=True, num_workers=1))
+    proxy.requests.clear()
+    proxy.uploads.clear()
+    prepare(config, shardmill.RunOptions(num_workers=1))
+    working = sum(size for path, size in proxy.uploads if WORK in path and "receipts" not in path)
+    assert estimate["requests"] == pytest.approx(len(proxy.requests), rel=0.25)
+    assert estimate["working_bytes"] == pytest.approx(working, rel=0.25)
 
 
 def test_only_a_dry_run_times_the_work(corpus, tmp_path, monkeypatch):

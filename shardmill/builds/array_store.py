@@ -7,6 +7,7 @@ NumPy's `.npz` files are slow to open, and their checksums would duplicate the l
 
 import dataclasses
 import errno
+import functools
 import io
 import json
 from collections.abc import Callable, Mapping
@@ -45,7 +46,7 @@ def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(np.min_scalar_type(bits))
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class StoredArrays:
     """Reads the arrays that one unit stored. Only the requested columns are decoded."""
 
@@ -66,11 +67,13 @@ class StoredArrays:
         """Returns a column for each field of the dataclass `kind`."""
         return self.columns(*(field.name for field in dataclasses.fields(kind)))
 
+    @property
+    def path(self) -> str:
+        return self.folder.path(work_name(self.kind, str(self.unit)))
+
     def _read(self, wanted: Callable[[str], bool]) -> dict[str, NDArray[Any]]:
-        path, found = self.folder.path(work_name(self.kind, str(self.unit))), {}
-        # On an object store, one request for the file is cheaper than one for each column.
-        remote = files.is_remote(path)
-        with io.BytesIO(files.read_bytes(path)) if remote else files.open_file(path) as stream:
+        found, data = {}, _fetched(self)
+        with files.open_file(self.path) if data is None else io.BytesIO(data) as stream:
             index, first = json.loads(stream.readline()), stream.tell()
             for name, (dtype, narrow, shape, start, size) in index.items():
                 if wanted(name):
@@ -78,6 +81,20 @@ class StoredArrays:
                     array = _read_array(stream, size).view(narrow).reshape(shape)
                     found[name] = array.astype(dtype, copy=False)
         return found
+
+
+@functools.lru_cache(1)
+def _fetched(stored: StoredArrays) -> bytes | None:
+    """In an object store, one request serves all the columns that are read one after another.
+
+    The key is the object and not its path, at which a later build may have another file.
+    """
+    return files.read_bytes(stored.path) if files.is_remote(stored.path) else None
+
+
+def count_fetches() -> int:
+    """Returns how many files this process has fetched, or would have if they were in a store."""
+    return _fetched.cache_info().misses
 
 
 def _read_array(stream: Any, size: int) -> Bytes:

@@ -21,7 +21,7 @@ from shardmill.jit import Records
 
 RUN_BYTES = 32 << 20
 _BUCKET_BITS = 12
-_TABLE_BYTES = 4 * (2**_BUCKET_BITS + 1)
+TABLE_BYTES = 4 * (2**_BUCKET_BITS + 1)
 _MAX_RUNS_READ = 256
 
 
@@ -112,10 +112,10 @@ class SortedRuns:
                 run.keys.bucket_of(min(last, run.keys.last)) + 1,
             )
         ]
-        bounds = np.frombuffer(b"".join(files.read_ranges(entries)), "<u4").reshape(-1, 2).tolist()
+        bounds = np.frombuffer(b"".join(files.read_nearby(entries)), "<u4").reshape(-1, 2).tolist()
         width = self.dtype.itemsize
         ranges = [
-            (self.folder.path(run.name), _TABLE_BYTES + width * start, width * (end - start))
+            (self.folder.path(run.name), TABLE_BYTES + width * start, width * (end - start))
             for run, (start, end) in zip(runs, bounds, strict=True)
             if start < end
         ]
@@ -130,13 +130,7 @@ class SortedRuns:
                 yield records[(records["key"] >= first) & (records["key"] <= last)]
 
     def regroupings(self) -> list[tuple[range, KeyRange]]:
-        """Returns the runs and keys for each unit of regrouping, or [] if none is needed."""
-        count = len(self.runs)
-        if count <= _MAX_RUNS_READ:
-            return []
-        step = math.isqrt(count)
-        groups = (range(first, min(first + step, count)) for first in range(0, count, step))
-        return [(group, keys) for group in groups for keys in KeyRange.split(step // 2)]
+        return regroupings_of(len(self.runs))
 
     def regroup(self, attempt: Attempt, kind: str, group: range, keys: KeyRange) -> list[SortedRun]:
         writer = RunWriter(attempt, kind, keys)
@@ -145,6 +139,20 @@ class SortedRuns:
             writer.add(records)
             attempt.amount += records.nbytes
         return writer.finish()
+
+
+def regroupings_of(count: int) -> list[tuple[range, KeyRange]]:
+    """Returns the runs and keys for each unit that regroups `count` runs, if they need that."""
+    if count <= _MAX_RUNS_READ:
+        return []
+    step = math.isqrt(count)
+    groups = (range(first, min(first + step, count)) for first in range(0, count, step))
+    return [(group, keys) for group in groups for keys in KeyRange.split(step // 2)]
+
+
+def ranges_for(size: float) -> list[KeyRange]:
+    """Divides the keys so that each range has at most about a run of `size` bytes of records."""
+    return KeyRange.split(math.ceil(size / RUN_BYTES))
 
 
 def batched(arrays: Iterable[Records]) -> Iterator[Records]:

@@ -1,13 +1,15 @@
 """How much each of a build's stages has to do, and the requests that this takes."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 
 from shardmill import files
+from shardmill.files.fencing import TRUSTED_SECONDS
 
-_REQUESTS_OF_A_JOB, _REQUESTS_OF_A_STAGE, _REQUESTS_OF_A_WORKER = 40, 8, 10
+_REQUESTS_OF_A_JOB, _REQUESTS_OF_A_STAGE, _REQUESTS_OF_A_WORKER = 40, 8, 4
 # The driver renews its lock and polls for progress. Each worker checks that the job is still open.
-_DRIVER_REQUESTS_A_SECOND, _WORKER_REQUESTS_A_SECOND = 0.6, 0.13
+_DRIVER_REQUESTS_A_SECOND, _WORKER_REQUESTS_A_SECOND = 0.6, 1 / TRUSTED_SECONDS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,7 +17,8 @@ class StageCost:
     """The totals of one stage. `reads` counts requests, and each unit writes `files` files.
 
     `cpu_seconds` is a function, since timing the work is worth it only in a dry run. If the stage
-    `is_piped`, its idle workers start on the stages after it.
+    `is_piped`, its idle workers start on the stages after it. If it `reads_in_turn`, a worker waits
+    for each request. If it `replaces_input`, the later stages read what it wrote.
     """
 
     units: float
@@ -25,6 +28,8 @@ class StageCost:
     bytes_written: float = 0
     cpu_seconds: Callable[[], float] | None = None
     is_piped: bool = False
+    reads_in_turn: bool = False
+    replaces_input: bool = True
 
     def requests(self, output_dir: str) -> float:
         """A unit also writes a receipt. Only its largest file may have to go up in parts."""
@@ -46,6 +51,7 @@ def requests_for(
     stages: Sequence[StageCost], workers: int, seconds: float, output_dir: str
 ) -> float:
     working_files = sum(one.units * (one.files + 1) for one in stages[:-1]) + stages[-1].units
+    workers = min(workers, math.ceil(max(stage.units for stage in stages)))  # The others are idle.
     return (
         _REQUESTS_OF_A_JOB
         + sum(_REQUESTS_OF_A_STAGE + stage.requests(output_dir) for stage in stages)

@@ -91,14 +91,14 @@ def seconds_for(
         units = max(1, math.ceil(stage.units))
         cpu *= _SHARED_MACHINE if min(units, workers) > 1 else 1
         work = cpu + stage.bytes_read * read.alone + stage.bytes_written * storage.write.alone
-        work += units * (stage.files + 1) * storage.request
+        work += (units * (stage.files + 1) + stage.reads * stage.reads_in_turn) * storage.request
         work, done_ahead = max(0, work - done_ahead), max(0, done_ahead - work)
         busy = work / units * math.ceil(units / workers)
         moving = stage.bytes_read * read.together + stage.bytes_written * storage.write.together
         # A thread writes to a disk while its worker goes on. For a store, the worker waits.
         seconds += max(busy, moving + cpu / workers * bool(storage.request))
         done_ahead += stage.is_piped * (workers - 1) * busy
-        read = storage.read if stage.bytes_written else read  # Later stages read what it wrote.
+        read = storage.read if stage.bytes_written and stage.replaces_input else read
     return seconds
 
 

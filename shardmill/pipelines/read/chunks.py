@@ -4,13 +4,12 @@ import contextlib
 import functools
 import itertools
 import logging
-import math
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import apache_beam as beam
 
-from shardmill import files
 from shardmill.builds.ledger import Attempt, Receipts, Stage
 from shardmill.builds.tally import InputIssue, Tally
 from shardmill.compression import compress
@@ -18,9 +17,9 @@ from shardmill.config.prepare import HoldOutConfig
 from shardmill.dataset.folder import work_name
 from shardmill.files import InputFile
 from shardmill.pipelines.build import Build, BuildConfig
-from shardmill.pipelines.plan.costs import StageCost, StageCosts
-from shardmill.pipelines.plan.parts import count_parts
-from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage
+from shardmill.pipelines.plan.parts import WritePlan
+from shardmill.pipelines.prepare import InputSample, Prepare, ReadStage, SplitScales
+from shardmill.pipelines.read.chunk_costs import ChunkCosts
 from shardmill.pipelines.read.chunk_locations import ChunkLocation
 from shardmill.pipelines.read.hold_out import HASH, HoldOut, hold_out_here, with_groups
 from shardmill.pipelines.units import MapSingleton, RunUnits
@@ -88,35 +87,33 @@ class PrepareChunks(Prepare[BuildConfig]):
     def _sample(self, scratch: Build[BuildConfig]) -> InputSample:
         """Scans some files of each split, and samples chunks from all over them."""
         units: list[ChunkLocation[Any]] = []
-        weights, whole, attempts = {}, 0.0, itertools.count()
+        weights, whole, scanning, attempts = {}, 0.0, 0.0, itertools.count()
         for split in dict.fromkeys(source.file.split for source in self._sources):
             own = [source for source in self._sources if source.file.split == split]
-            chosen = _sample_files(own)
+            chosen, started = _sample_files(own), time.process_time()
             kept, scanned = _sample_chunks(chosen)
+            scanning += (time.process_time() - started) * _size_of(own) / _size_of(chosen)
             for source, chunk in kept:
                 found = _store(Attempt(scratch.folder, next(attempts)), [chunk])
                 units.append(ChunkLocation(source, found["copy"], *found["places"][0]))
             text = scanned * _size_of(own) / _size_of(chosen)
             factor = text / max(1, sum(len(chunk.data) for _, chunk in kept))
             weights[split], whole = (split, factor, factor), whole + text
-        factor, plan = max(1, whole / max(1, sum(unit.size for unit in units))), self._reading.plan
-        costs = functools.partial(self._costs, math.ceil(factor * len(units)), whole)
+        costs = ChunkCosts(max(1, whole / max(1, sum(unit.size for unit in units))))
+        costs.add_scan(len(self._sources), whole, scanning)
         if self._held_out:
-            units = list(hold_out_here(cast(Any, scratch), self._split_keys, units))
+            units = list(hold_out_here(cast(Any, scratch), self._split_keys, units, costs))
             weights |= {split: (split, *weights["train"][1:]) for split in self._held_out}
-        return InputSample(
-            units, lambda build, receipts: (plan(build, receipts), weights), factor, costs
-        )
 
-    def _costs(
-        self, chunks: int, size: float, _: Any, __: Any, examples: Mapping[str, int]
-    ) -> StageCosts:
-        """A chunk is read from the input once, and its arrays by each part that overlaps it."""
-        length, count = self._build.settings["max_seq_length"], len(self._sources)
-        parts = sum(count_parts(own * length) for own in examples.values())
-        scan = StageCost(count, 2 * count + size / files.MAX_READ_BYTES, bytes_read=size)
-        read, write = StageCost(chunks, chunks, 1, size), StageCost(parts, chunks + parts, 2)
-        return StageCosts([scan], read, [], write)
+        def plan(build: Build[Any], receipts: Receipts) -> tuple[WritePlan, SplitScales]:
+            planned: WritePlan = costs.run_alone(lambda: self._reading.plan(build, receipts))
+            costs.run_alone(lambda: planned.describe(planned.inputs))
+            return planned, weights
+
+        sizes, length = [unit.size for unit in units], self._build.settings["max_seq_length"]
+        return InputSample(
+            units, plan, costs.factor, functools.partial(costs.of_all, sizes, length)
+        )
 
 
 def tally_of(file: InputFile, dropped: Iterable[LineIssue], repaired: Iterable[LineIssue]) -> Tally:

@@ -13,7 +13,9 @@ from shardmill.pipelines.build import Build
 from shardmill.pipelines.plan.costs import StageCost
 from shardmill.pipelines.read import dedup, piping
 from shardmill.pipelines.read.copies import worth_sharing
+from shardmill.pipelines.read.dedup_costs import matching_costs
 from shardmill.pipelines.read.slices import (
+    MAX_SLICE_BYTES,
     joined_bytes_for,
     scanned_bytes_for,
     slice_bytes_for,
@@ -57,9 +59,9 @@ def reading_costs(
     span = size / max(1, extents) + 2 * corpus_files.WINDOW_BYTES
     reads = extents * math.ceil(span / files.MAX_READ_BYTES)
 
-    def pass_of(work: piping.Read, count: int) -> StageCost:
+    def pass_of(work: piping.Read, count: int, lookups: float) -> StageCost:
         seconds = functools.partial(seconds_to_read, build, samples, work)
-        return StageCost(units, reads, count, size, cpu_seconds=seconds)
+        return StageCost(units, reads + lookups, count, size, cpu_seconds=seconds)
 
     scanned = min(len(inputs), math.ceil(stored / scanned_bytes_for(stored)))
     unpack = list(_unpacking(build.config, inputs, samples, scanned))
@@ -67,8 +69,13 @@ def reading_costs(
     seconds = functools.partial(seconds_to_scan, build.config, samples, len(inputs))
     scan_reads = len(inputs) + large * _SCAN_READS * (1 + len(unpack))
     scan = StageCost(scanned, scan_reads, cpu_seconds=seconds)
-    earlier = (dedup.fingerprinting(build, items) for items in dedup.passes_for(build.config))
-    return [*unpack, scan, *(pass_of(work, 1) for work in earlier), pass_of(read, outputs)]
+    stages, lookups = [*unpack, scan], 0.0
+    for items in dedup.passes_for(build.config):
+        fingerprint = pass_of(dedup.fingerprinting(build, items), 1, lookups)
+        matching, each = matching_costs(build, samples, items, fingerprint)
+        stages += matching
+        lookups += each * max(units, size / MAX_SLICE_BYTES)
+    return [*stages, pass_of(read, outputs, lookups)]
 
 
 def _unpacking(

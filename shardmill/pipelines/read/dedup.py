@@ -154,15 +154,14 @@ class FindDuplicates(beam.PTransform):
     def expand(self, slices: Any) -> Any:
         build, ledger = self._build, self._build.ledger
         fingerprint, sort, match, sort_back = _stages_of(items := self._items)
-        entry = entry_type(near=_is_near(build.config, items))
+        entry = entry_type_for(build.config, items)
         work = piping.once_only(ledger, fingerprinting(build, items))
         read = slices | RunUnits(ledger, fingerprint, work, *self._earlier)
         layout = read | "LayOut" >> MapSingleton(_index_extents)
         entries = read | "Entries" >> _Gather(build, sort, entry)
         matches = (
             entries
-            | "ListKeys"
-            >> MapSingleton(lambda own: KeyRange.split(-(-own.size // sorted_runs.RUN_BYTES)))
+            | "ListKeys" >> MapSingleton(lambda own: sorted_runs.ranges_for(own.size))
             | RunUnits(ledger, match, functools.partial(_match, match), entries, layout)
             | "Verdicts" >> _Gather(build, sort_back, DUPLICATE)
         )
@@ -196,6 +195,10 @@ def _regroup(
     stage: Stage, attempt: Attempt, unit: tuple[range, KeyRange], own: SortedRuns
 ) -> dict[str, Any]:
     return {"runs": own.regroup(attempt, stage.name, *unit)}
+
+
+def entry_type_for(config: ReadingConfig, items: str) -> np.dtype[np.void]:
+    return entry_type(near=_is_near(config, items))
 
 
 def _is_near(config: ReadingConfig, items: str) -> bool:

@@ -21,6 +21,7 @@ from shardmill.config.prepare import HoldOutConfig
 from shardmill.config.settings import Config
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.build import Build
+from shardmill.pipelines.read.chunk_costs import ChunkCosts
 from shardmill.pipelines.read.chunk_locations import ChunkLocation
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.chunks import ChunkedFile
@@ -52,11 +53,16 @@ class HoldOut(beam.PTransform):
         )
 
 
-def hold_out_here(build: Build[HoldOutConfig], keys_of: SplitKeys, chunks: Chunks) -> Chunks:
-    """Does the same in this process."""
-    work = (functools.partial(_hash, build, keys_of, chunk=one) for one in _of_train(chunks))
-    receipts = ((n, build.ledger.once(HASH, n, one).packed()) for n, one in enumerate(work))
-    return _divide(build, Receipts(receipts), chunks)
+def hold_out_here(
+    build: Build[HoldOutConfig], keys_of: SplitKeys, chunks: Chunks, costs: ChunkCosts
+) -> Chunks:
+    """Does the same in this process, for an estimate."""
+    training = _of_train(chunks)
+    work = (functools.partial(_hash, build, keys_of, chunk=one) for one in training)
+    units = [functools.partial(build.ledger.once, HASH, n, one) for n, one in enumerate(work)]
+    hashed = costs.run_units(units, sum(chunk.size for chunk in training))
+    receipts = Receipts((receipt.unit, receipt.packed()) for receipt in hashed)
+    return costs.run_alone(lambda: _divide(build, receipts, chunks))
 
 
 def with_groups(sources: Iterable[ChunkedFile[Any]], config: Config) -> list[ChunkedFile[Any]]:

@@ -22,7 +22,7 @@ from shardmill.readers.corpora.seekable import write_copy
 
 _STRETCHES, _TIMED_BYTES, _TIMED_SECONDS = 8, 32 << 20, 2
 _UNPACKED_BLOCKS, _SCANNED_FILES = 8, 4
-_SPARE_UNIT = 1 << 30  # The sample's units keep their files.
+SPARE_UNIT = 1 << 30  # The sample's units keep their files.
 
 
 def seconds_to_unpack(config: ReadingConfig, origin: CorpusFile, size: float) -> float:
@@ -53,7 +53,7 @@ def seconds_to_read(
     """Times longer stretches than the sample has, since each unit and extent has a fixed cost."""
 
     def read(unit: CorpusSlice) -> None:
-        work(attempt := Attempt(build.folder, _SPARE_UNIT), unit)
+        work(attempt := Attempt(build.folder, SPARE_UNIT), unit)
         files.remove(map(build.folder.path, attempt.outputs))
 
     size = sum(sample.factor * sample.size for sample in samples.values())

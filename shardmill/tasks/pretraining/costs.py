@@ -23,7 +23,8 @@ def shuffling_costs(
     """
     last_reads = last_bytes = 0.0
     for split, (once, passed) in tokens.items():
-        raw, moved = ID_BYTES * once, COMPRESSED_ID_BYTES * passed
+        # A part that needs a block in several passes gets it once.
+        raw, moved = ID_BYTES * once, COMPRESSED_ID_BYTES * min(passed, once * parts[split])
         held = COMPRESSED_ID_BYTES * once / store_files
         shares = store_files * max(1, math.ceil(held / shuffle.UNIT_BYTES))
         reads = shares * (2 + math.ceil(raw / shares / files.MAX_READ_BYTES))
