@@ -76,7 +76,7 @@ benchmark: .venv/installed-dev servers
 	$(BIN)/python -m benchmarks.checking --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.large --text=$(DATA)/corpus/en.txt
-	$(BIN)/python -m benchmarks.buckets --text=$(DATA)/corpus/en.txt
+	$(BIN)/python -m benchmarks.buckets --data=$(DATA)
 	$(BIN)/python -m benchmarks.loader --text=$(DATA)/corpus/en.txt
 	$(BIN)/python -m benchmarks.training --glue=$(DATA)/glue
 	$(BIN)/python -m benchmarks.recipes --data=$(DATA)

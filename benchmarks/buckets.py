@@ -1,4 +1,4 @@
-"""`python -m benchmarks.buckets --text=FILE`: builds on MinIO, behind a proxy that counts.
+"""`python -m benchmarks.buckets --data=FOLDER`: builds on MinIO, behind a proxy that counts.
 
 It needs `make servers`, and 55 GB of disk.
 """
@@ -6,12 +6,16 @@ It needs `make servers`, and 55 GB of disk.
 import argparse
 import bz2
 import contextlib
+import itertools
 import json
 import os
+import random
 import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import boto3
@@ -20,18 +24,36 @@ import psutil
 import shardmill
 from benchmarks.estimates import dry_run
 from benchmarks.measuring import SHARDMILL, machine
-from benchmarks.texts import write_corpus
+from benchmarks.texts import write_corpus, write_questions
 from shardmill import files
-from tests import servers
-from tests.support import ROOT, contents_of, objects_in
+from tests import servers, stalls
+from tests.gcs_mock import GcsMock
+from tests.support import ROOT, contents_of, objects_in, write_vocab
 
 ALBERT, FILE_BYTES = "albert/albert-base-v2", 130_000_000
-BUILDS = [("dynamic", 12), ("dynamic", 120), ("static", 0.46), ("static", 4.6)]
+_INPUT = "--input_file=s3://bucket/in"
+PRETRAINING = f"prepare_pretraining --tokenizer={ALBERT} {_INPUT}"
+DYNAMIC = f"{PRETRAINING} --masking=dynamic"
+# Each has a title, a command, and the number of input files' worth of text.
+BUILDS = [
+    ("Dynamic", DYNAMIC, 12),
+    ("Dynamic", DYNAMIC, 120),
+    ("Static", PRETRAINING, 0.46),
+    ("Static", PRETRAINING, 4.6),
+    ("Dynamic, 32 workers", f"{DYNAMIC} --num_workers=32", 12),
+    ("Dynamic, gzip", f"{DYNAMIC} --compression=gzip", 18),
+]
+_COLUMNS = (
+    "\n| build | GB written | requests per GB | requests | GB of working files | seconds |\n"
+    "|---|--:|--:|--:|--:|--:|"
+)
 
 
 class Bench:
-    def __init__(self, text: Path, home: Path, port: int) -> None:
-        self.text, self.home, self.proxy = text, home, servers.FlakyProxy(port)
+    def __init__(self, data: Path, home: Path, port: int) -> None:
+        self.data, self.text, self.home = data, data / "corpus/en.txt", home
+        self.proxy, self.gcs = servers.FlakyProxy(port), servers.FlakyProxy(GcsMock().server_port)
+        os.environ["STORAGE_EMULATOR_HOST"] = f"http://127.0.0.1:{self.gcs.server_port}"
         os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{self.proxy.server_port}"
         os.environ["TMPDIR"] = tempfile.mkdtemp(dir=home)
         self.client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{port}")
@@ -50,9 +72,24 @@ class Bench:
         assert job.returncode == 0, said
         return time.monotonic() - started
 
-    def estimate(self, corpus: str, masking: str) -> dict[str, float]:
-        settings = {"tokenizer": ALBERT, "output_dir": "s3://bucket/none", "masking": masking}
-        return dry_run("prepare_pretraining", input_file=corpus, **settings)
+    def compare(self, title: str, command: str) -> None:
+        """Prints a build's row, with the estimates in brackets."""
+        guess = dry_run(*(words := [*command.split(), "--output_dir=s3://bucket/out"]))
+        self.proxy.requests.clear()
+        self.proxy.uploads.clear()
+        started = time.monotonic()
+        subprocess.run([*SHARDMILL, *words], check=True, capture_output=True)
+        seconds, made = time.monotonic() - started, len(self.proxy.requests)
+        scratch = sum(size for path, size in self.proxy.uploads if "shardmill-work" in path)
+        splits = files.read_json("s3://bucket/out/meta_data.json")["splits"].values()
+        size = sum(shard["bytes"] for split in splits for shard in split["shards"]) / 1e9
+        print(
+            f"| {title} | {size:.1f} | {made / size:,.0f} | {made:,} ({guess['requests']:,}) | "
+            f"{scratch / 1e9:.2f} ({guess['working_bytes'] / 1e9:.2f}) | "
+            f"{seconds:.0f} ({guess['seconds']:.0f}) |",
+            flush=True,
+        )
+        files.remove_folder("s3://bucket/out")
 
     def corpus(self, count: float) -> str:
         """Uploads `count` files' worth of text."""
@@ -63,40 +100,57 @@ class Bench:
         return "s3://bucket/in"
 
     def requests(self) -> None:
-        measured = ("requests", "GB of scratch", "seconds")
-        titles = "".join(f" {title} | estimated |" for title in measured)
-        print(f"\n| masking | GB | requests per GB |{titles}")
-        print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
-        for masking, count in BUILDS:
-            guess = self.estimate(corpus := self.corpus(count), masking)
-            self.proxy.requests.clear()
-            self.proxy.uploads.clear()
-            seconds = self.build(corpus, "s3://bucket/out", f"--masking={masking}")
-            made = len(self.proxy.requests)
-            scratch = sum(size for path, size in self.proxy.uploads if "shardmill-work" in path)
-            train = shardmill.open_dataset("s3://bucket/out").manifest["splits"]["train"]
-            size = sum(shard["bytes"] for shard in train["shards"]) / 1e9
-            print(
-                f"| {masking} | {size:.1f} | {made / size:.0f} | {made:,} | "
-                f"{guess['requests']:,} | {scratch / 1e9:.2f} | "
-                f"{guess['working_bytes'] / 1e9:.2f} | {seconds:.0f} | {guess['seconds']:.0f} |",
-                flush=True,
-            )
-            for folder in ("in", "out"):
-                files.remove_folder(f"s3://bucket/{folder}")
+        print(_COLUMNS)
+        for title, command, count in BUILDS:
+            self.corpus(count)
+            self.compare(title, command)
+            files.remove_folder("s3://bucket/in")
+
+    def other_jobs(self) -> None:
+        """The documents are drawn at random, since an estimate does not remove duplicates."""
+        rng, lines = random.Random(0), self.text.read_text().replace('"', "").split("\n")
+        lines = [" ".join(line.split()) for line in lines if line.strip()]
+
+        def upload(name: str, pieces: Iterable[str]) -> None:
+            self.client.put_object(Bucket="bucket", Key=name, Body="".join(pieces).encode())
+
+        for number in range(8):
+            drawn = enumerate(rng.choices(lines, k=10**6), 1)
+            texts = (f"{rng.randrange(10**6)} {line}\n" + "\n" * (n % 20 == 0) for n, line in drawn)
+            upload(f"in/{number}.txt", [first := next(texts) + "\n", *texts, first])
+        rows = (f"{line}\t{n % 3}\n" for n, line in enumerate(rng.choices(lines, k=2 * 10**6)))
+        upload("rows.tsv", ["text\tlabel\n", *rows])
+        questions = write_questions(
+            self.data / "squad/train-part-v1.1.json", self.home / "q", 10**5
+        )
+        self.client.upload_file(str(questions), "bucket", "squad.json")
+        labelled = f"--tokenizer={ALBERT} --train_file=s3://bucket"
+        classify = f"prepare_classification {labelled}/rows.tsv"
+        print(_COLUMNS)
+        self.compare("Dynamic, `--dedup=near`", f"{DYNAMIC} --dedup=near")
+        self.compare("Dynamic, `--dedup_lines`", f"{DYNAMIC} --dedup_lines")
+        self.compare("`prepare_corpus`", f"prepare_corpus {_INPUT}")
+        self.compare("Classification", classify)
+        self.compare("The same with a dev split", f"{classify} --dev_fraction=0.1")
+        self.compare("SQuAD", f"prepare_squad {labelled}/squad.json")
+        files.remove_folder("s3://bucket/in")
 
     def projections(self) -> None:
-        """Estimates from hard links to one file, since only a sample of them is read."""
-        print("\n| masking | TB of text | TB | estimated requests per GB |\n|---|--:|--:|--:|")
-        text = write_corpus(self.text, self.home / "corpus.txt", 1_000_000_000)
-        for count in (1000, 10_000):
-            (folder := self.home / str(count)).mkdir()
-            for number in range(count):
-                os.link(text, folder / f"{number}.txt")
-            for masking in ("dynamic", "static"):
-                guess = self.estimate(str(folder), masking)
-                rate = guess["requests"] / guess["bytes"] * 1e9
-                print(f"| {masking} | {count // 1000} | {guess['bytes'] / 1e12:.1f} | {rate:.0f} |")
+        """Estimates for 1,000 workers. The files are links, since only a sample is read."""
+        print("\n| GB of text | requests per GB, dynamic | static |\n|--:|--:|--:|")
+        for gigabytes in (2, 3, 7, 10, 30, 100, 1000, 10_000):
+            count = min(10 * gigabytes, 10_000)
+            text = write_corpus(self.text, self.home / "corpus.txt", gigabytes * 10**9 // count)
+            with tempfile.TemporaryDirectory(dir=self.home) as folder:
+                for number in range(count):
+                    os.link(text, f"{folder}/{number}.txt")
+                settings = {"input_file": folder, "output_dir": "s3://bucket/none"}
+                guesses = [
+                    dry_run(*command.split(), num_workers=1000, **settings)
+                    for command in (DYNAMIC.replace(_INPUT, ""), PRETRAINING.replace(_INPUT, ""))
+                ]
+            rates = (f"{guess['requests'] / guess['bytes'] * 1e9:.0f}" for guess in guesses)
+            print(f"| {gigabytes:,} | {' | '.join(rates)} |", flush=True)
 
     def faults(self) -> None:
         def go_dark() -> None:
@@ -118,7 +172,7 @@ class Bench:
 
     def races(self, trials: int = 50) -> None:
         """Two threads stand in for the jobs, so that they reach the lock within a millisecond."""
-        text, outcomes = write_corpus(self.text, self.home / "small.txt", 50_000), []
+        text = write_corpus(self.text, self.home / "small.txt", 50_000)
         tokenizer = str(self.home / "tokenizer")
         shardmill.load_tokenizer(ALBERT).write_to(tokenizer)
         locked, together = files.locked, threading.Barrier(2, timeout=60)
@@ -131,39 +185,56 @@ class Bench:
                 shardmill.prepare_pretraining(config, shardmill.RunOptions(progress=False))
                 winners.append(seed)
 
-        for url, winners in ((f"s3://bucket/race{trial}", []) for trial in range(trials)):
+        def race(url: str) -> bool:
+            winners: list[int] = []
             jobs = [threading.Thread(target=job, args=(url, seed, winners)) for seed in (1, 2)]
             for step in ("start", "join"):
                 for one in jobs:
                     getattr(one, step)()
             problems = shardmill.verify(shardmill.VerifyConfig(data_dir=url))["problems"]
             seed = json.loads(objects_in(url)["meta_data.json"])["config"]["random_seed"]
-            outcomes.append(winners == [seed] and not problems)
+            return winners == [seed] and not problems
+
+        for scheme in ("s3", "gs"):
+            won = sum(race(f"{scheme}://bucket/race{trial}") for trial in range(trials))
+            print(f"\n{scheme}: one winner and a whole dataset in {won} of {trials} races.")
         files.locked = locked
-        print(f"\nOne winner and a whole dataset in {sum(outcomes)} of {trials} races.")
+
+    def stalls(self) -> None:
+        """Stalls a job at each of its writes and deletions in turn, while another takes over."""
+        tokenizer = write_vocab(self.home / "vocab.txt", ["a", "b", "rain"])
+        stores = {"s3": self.proxy, "gs": self.gcs}
+        for scheme, replacing in itertools.product(stores, (False, True)):
+            url = f"{scheme}://bucket/stalls-{replacing}"
+            rivals = stalls.Rivals(stores[scheme], self.home, tokenizer, replacing)
+            with stalls.short_leases(), ThreadPoolExecutor(4) as pool:
+                expected, (changes, *_) = rivals.expected(f"{url}/a"), rivals.race(f"{url}/b")
+                numbers = range(len(changes))
+                races = pool.map(rivals.race, (f"{url}/race{n}" for n in numbers), numbers)
+                whole = sum(found == expected for _, _, found in races)
+            print(f"\n{url}: exactly the second job's files in {whole} of {len(changes)} trials.")
 
     def bzip2(self) -> None:
         text = self.text.read_bytes()
         streams = b"".join(bz2.compress(text[at : at + 10**6]) for at in range(0, len(text), 10**6))
         (path := self.home / "dump.bz2").write_bytes(streams * -(-(10**9) // len(streams)))
         self.client.upload_file(str(path), "bucket", "dump.bz2")
-        job = self.start("s3://bucket/dump.bz2", "s3://bucket/dump", "--masking=dynamic")
+        flags = ("--masking=dynamic", "--num_workers=4")
+        job = self.start("s3://bucket/dump.bz2", "s3://bucket/dump", *flags)
         self.proxy.requests.clear()
-        disk, memory, unpacking = 0, 0, {}
+        written, memory, unpacking = {}, 0, {}
         while job.poll() is None:
             with contextlib.suppress(psutil.Error, OSError):
                 workers = _workers_of(job)
-                for one in workers:
-                    opened = Path(f"/proc/{one.pid}/fd").iterdir()
-                    written = (fd for fd in opened if fd.is_file() and fd.lstat().st_mode & 0o200)
-                    disk = max(disk, sum(fd.stat().st_size for fd in written))
-                    memory = max(memory, one.memory_info().rss)
+                written |= {one.pid: one.io_counters().write_bytes for one in workers}
+                memory = max(memory, 0, *(one.memory_info().rss for one in workers))
                 if not any("/tokens/" in path for _, path, _ in self.proxy.requests):
                     unpacking |= {one.pid: round(one.cpu_times().user) for one in workers}
             time.sleep(0.5)
         assert job.returncode == 0, job.communicate()[1]
         print(f"\nCPU-seconds of each worker until tokenizing: {list(unpacking.values())}.")
-        print(f"Peak MB in open files: {disk / 1e6:.1f}. Of a worker's memory: {memory / 1e6:.0f}.")
+        print(f"Most MB that a worker wrote to a disk: {max(written.values()) / 1e6}.")
+        print(f"Peak MB of a worker's memory: {memory / 1e6:.0f}.")
 
 
 def _workers_of(job: subprocess.Popen[str]) -> list[psutil.Process]:
@@ -176,9 +247,9 @@ def _shards(contents: dict[str, bytes]) -> dict[str, bytes]:
 
 
 def main() -> None:
-    sections = ["requests", "projections", "faults", "races", "bzip2"]
+    sections = ["requests", "other_jobs", "projections", "faults", "races", "stalls", "bzip2"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--text", type=Path, required=True, help="about 16 MB of English")
+    parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     arguments = parser.parse_args()
     os.environ |= servers.DUMMY_CREDENTIALS
@@ -187,7 +258,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as home,
         servers.minio(ROOT / ".venv/servers/bin/minio", Path(home)) as port,
     ):
-        bench = Bench(arguments.text, Path(home), port)
+        bench = Bench(arguments.data, Path(home), port)
         for section in arguments.only:
             getattr(bench, section)()
 

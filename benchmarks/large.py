@@ -86,12 +86,24 @@ class Bench:
             command = [*program, "benchmarks.simulated_corpus", *arguments]
             repeats = 1 if input_format == "auto" else 3
             cost = median_cost(functools.partial(into, self.out, command), repeats)
-            counts = " | ".join(f"{n:,}" for n in json.loads(cost.output.splitlines()[-1]))
-            print(
-                f"| {count * LINKED_BYTES // 10**12} | {count:,} | {input_format} | {counts} | "
-                f"{cost.wall_seconds:.1f} | {cost.peak_mb:,.0f} |",
-                flush=True,
-            )
+            _print_plan(count, input_format, cost)
+        _print_plan(count, f"{input_format}, resumed", measure(command))
+        paths = (
+            f"--input_file={corpus}",
+            f"--tokenizer={self.albert}",
+            f"--output_dir={self.out}2",
+        )
+        cost = measure([*SHARDMILL, "prepare_pretraining", *paths, "--dry_run"])
+        print(f"\nIts dry run takes {cost.wall_seconds:.1f} s and {cost.peak_mb:.0f} MB.")
+
+
+def _print_plan(count: int, title: str, cost: Cost) -> None:
+    counts = " | ".join(f"{n:,}" for n in json.loads(cost.output.splitlines()[-1]))
+    print(
+        f"| {count * LINKED_BYTES // 10**12} | {count:,} | {title} | {counts} | "
+        f"{cost.wall_seconds:.1f} | {cost.peak_mb:,.0f} |",
+        flush=True,
+    )
 
 
 def main() -> None:
