@@ -1,4 +1,4 @@
-"""While one worker unpacks a corpus's only file, the others read it. No byte depends on that."""
+"""While one worker unpacks a corpus's main file, the others read it. No byte depends on that."""
 
 import collections
 import concurrent.futures
@@ -89,6 +89,28 @@ def test_what_was_read_behind_the_unpacking_is_used(pack, flags, build, text, fo
 def test_and_so_it_is_in_a_bucket(bucket, build, text, followed):
     _, found = build(gzip.compress(text), output=bucket[0])
     assert followed["used"] == followed["read"] > 2 and found == build(text)[1]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_and_so_it_is_beside_smaller_files(pack, run, build, corpus, text, followed, tmp_path):
+    found = []
+    for name, main in (("plain", text), ("packed", lzma.compress(text, preset=0))):
+        (home := tmp_path / name).mkdir()
+        for file, data in (("a", pack(text[:5000])), ("b", main), ("c", text[:900]), ("d", b"")):
+            (home / f"{file}.txt").write_bytes(data)
+        flags = {"tokenizer": corpus.vocab, "masking": "dynamic", "dedup": "exact"}
+        sources = f"--source=one={home}/[ab].txt", f"--source=two={home}/[cd].txt"
+        assert run("prepare_pretraining", *sources, output_dir=home / "out", **flags).status == 0
+        found.append(contents_of(home / "out"))
+    assert followed["used"] == followed["read"] > 5 and found[0] == found[1]
+
+
+def test_a_slice_of_another_file_is_not_taken_for_a_predicted_one():
+    def described(name):
+        origin = corpus_files.CorpusFile(files.InputFile(name, name, 9, 0), "sentences", 9)
+        return piping._described(3, slices.CorpusSlice("", list(origin.extents(99)), 3, 8))
+
+    assert described("a") == described("a") != described("b")
 
 
 def test_a_wrong_prediction_changes_nothing(build, followed):

@@ -64,7 +64,7 @@ def reading_costs(
         return StageCost(units, reads + lookups, count, size, cpu_seconds=seconds)
 
     scanned = min(len(inputs), math.ceil(stored / scanned_bytes_for(stored)))
-    unpack = list(_unpacking(build.config, inputs, samples, scanned))
+    unpack = list(_unpacking(build, inputs, samples, scanned))
     large = sum(text > 9 * corpus_files.WINDOW_BYTES for text in texts)
     seconds = functools.partial(seconds_to_scan, build.config, samples, len(inputs))
     scan_reads = len(inputs) + large * _SCAN_READS * (1 + len(unpack))
@@ -79,7 +79,7 @@ def reading_costs(
 
 
 def _unpacking(
-    config: ReadingConfig,
+    build: Build[Any],
     inputs: Sequence[InputFile],
     samples: Mapping[str, SourceSample],
     least_units: int,
@@ -91,11 +91,13 @@ def _unpacking(
     file, size = copied[0][0].file, sum(size for _, size in copied)
     stored = sum(one.size for one in inputs) * size / max(1, sum(size for _, size in sizes))
     with text_encoding.collecting_encodings():  # The sample has reported it.
-        origin = detect_format(file, config)
+        origin = detect_format(file, build.config)
     is_divisible = not is_rewritten(origin) and members.has_second_share(file)
     shared = sum(inputs[number].size for number in worth_sharing(inputs)) * is_divisible
     units = max(least_units, shared / members.SHARE_BYTES)
     reads = max(2 * units, stored / files.MAX_READ_BYTES)
-    seconds = functools.partial(seconds_to_unpack, config, origin, size)
-    is_piped = len(inputs) == 1 == units and members.is_large(file)
+    seconds = functools.partial(seconds_to_unpack, build.config, origin, size)
+    main = piping.main_file(build, inputs)
+    is_piped = main is not None and inputs[main] == file and not is_divisible
+    units = 1 if is_piped else units
     yield StageCost(units, reads, 1, stored, size * _COPY_BYTES_A_BYTE, seconds, is_piped)

@@ -1,4 +1,4 @@
-"""Lets the other workers start on a corpus that is one large file which only one can unpack.
+"""Lets the other workers start on a corpus that is mostly one file which only one can unpack.
 
 That worker publishes the text piece by piece, and the others read slices behind it. The slices
 depend on the unpacked size and on samples from all over the text, so they are predicted from its
@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from shardmill import files
+from shardmill import files, text_encoding
 from shardmill.builds.ledger import Attempt, Ledger, Receipts
+from shardmill.config.reading import ReadingConfig
 from shardmill.dataset.folder import WORK, work_name
 from shardmill.errors import MachineError, ShardmillError
+from shardmill.files import InputFile
 from shardmill.pipelines.build import Build
 from shardmill.pipelines.read import copies, slices
 from shardmill.pipelines.read.slices import CorpusSlice
@@ -45,6 +47,7 @@ _gave_up_at: dict[Ledger, Any] = {}
 class _Unpacking(NamedTuple):
     """Unpacks the file's first share or, if it has no shares, all of it."""
 
+    number: int
     origin: CorpusFile
     has_shares: bool
     piece_bytes: int
@@ -58,24 +61,49 @@ class _Reading(NamedTuple):
 
 def list_units(build: Build[Any]) -> list[Any]:
     """Returns the units of unpacking, and those that read behind it if the corpus is piped."""
-    file, *others = inputs = build.inputs()
-    shares = copies.list_shares(build.config, inputs)
-    if others or build.config.cache_dir or (shares and members.has_second_share(file)):
+    inputs = build.inputs()
+    shares, number = copies.list_shares(build.config, inputs), main_file(build, inputs)
+    own = [share for share in shares if share[0] == number]
+    if number is None or (own and members.has_second_share(inputs[number])):
         return shares
-    origin = detect_format(file, build.config)
+    origin = detect_format(inputs[number], build.config)
     if not needs_copy(origin) or origin.format == corpus_files.PARQUET:
         return shares
     # The pieces that an interrupted job has listed may be damaged.
     _report(build.ledger, [], is_over=bool(build.ledger.complete_receipt(copies.UNPACK, 0)))
-    with tempfile.TemporaryDirectory(prefix="shardmill-") as scratch:
-        start, stored = peek(file, build.config, _PEEKED_BYTES, scratch, exactly=True)
-    size = start.length * file.size // stored
-    predicted = slices.list_slices(build, [structs.replace(start, length=size, copy=())])
+    predicted = slices.list_slices(build, [_predict(file, build.config) for file in inputs])
     blocks = max([_MIN_PIECE_BYTES, *(one.size for one in predicted)]) / text_files.BLOCK_BYTES
     piece_bytes = math.ceil(blocks) * text_files.BLOCK_BYTES
-    numbers = sorted(range(len(predicted) - 1), key=_turn_of)
-    readings = (_Reading(number, predicted[number], piece_bytes) for number in numbers)
-    return [_Unpacking(origin, bool(shares), piece_bytes), *shares[1:], *readings]
+    inside = [n for n, one in enumerate(predicted) if _lies_inside(one, origin.file)]
+    readings = (_Reading(n, predicted[n], piece_bytes) for n in sorted(inside, key=_turn_of))
+    others = (share for share in shares if share not in own[:1])
+    return [_Unpacking(number, origin, bool(own), piece_bytes), *others, *readings]
+
+
+def main_file(build: Build[Any], inputs: Sequence[InputFile]) -> int | None:
+    """Returns the number of the file to pipe, should that need a copy and have no shares."""
+    if build.config.cache_dir or len(inputs) > slices.MAX_FILES:  # One worker looks at them all.
+        return None
+    number = max(range(len(inputs)), key=lambda number: inputs[number].size)
+    is_main = 2 * inputs[number].size > sum(file.size for file in inputs)
+    return number if is_main and members.is_large(inputs[number]) else None
+
+
+def _predict(file: InputFile, config: ReadingConfig) -> CorpusFile:
+    """Returns the file as the scan will probably find it."""
+    with (
+        tempfile.TemporaryDirectory(prefix="shardmill-") as scratch,
+        text_encoding.collecting_encodings(),  # The scan reports them.
+    ):
+        start, stored = peek(file, config, _PEEKED_BYTES, scratch, exactly=True)
+    return structs.replace(start, length=start.length * file.size // max(1, stored), copy=())
+
+
+def _lies_inside(one: CorpusSlice, file: InputFile) -> bool:
+    last = one.extents[-1]
+    return (
+        one.extents[0].origin.file == last.origin.file == file and last.stop < last.origin.windows
+    )
 
 
 def _turn_of(number: int) -> tuple[int, int]:
@@ -127,7 +155,7 @@ def _unpack(build: Build[Any], attempt: Attempt, unit: _Unpacking) -> dict[str, 
                 written = write_copy(itertools.chain([first], rest), output.write, 0)
             pieces.append(Piece(name, *written))
     attempt.amount = stop = share.stop if share else file.size
-    return {"file": 0, "start": 0, "stop": stop, "pieces": pieces}
+    return {"file": unit.number, "start": 0, "stop": stop, "pieces": pieces}
 
 
 def _piece_name(number: int) -> str:
@@ -175,10 +203,11 @@ def _progress_of(ledger: Ledger) -> dict[str, Any]:
 
 
 def _described(number: int, one: CorpusSlice) -> str:
-    """Returns all that the reading of a slice depends on, if it ends before its one file does."""
+    """Returns all that the reading of a slice depends on, if it ends before its only file does."""
     origin = structs.replace(one.extents[0].origin, length=0, in_paragraphs=0, copy=())
-    windows = [(extent.first, extent.stop, extent.size) for extent in one.extents]
-    return repr((number, one.first_extent, one.block_size, one.seams, windows, origin.to_json("")))
+    windows = [(own.origin.file.name, own.first, own.stop, own.size) for own in one.extents]
+    place = (number, one.source, one.first_extent, one.block_size, one.seams)
+    return repr((place, windows, origin.to_json("")))
 
 
 def list_slices(
