@@ -206,7 +206,7 @@ class Bench:
         stores = {"s3": self.proxy, "gs": self.gcs}
         for scheme, replacing in itertools.product(stores, (False, True)):
             url = f"{scheme}://bucket/stalls-{replacing}"
-            rivals = stalls.Rivals(stores[scheme], self.home, tokenizer, replacing)
+            rivals = stalls.Rivals(stores[scheme], self.home, tokenizer, replacing, replacing)
             with stalls.short_leases(), ThreadPoolExecutor(4) as pool:
                 expected, (changes, *_) = rivals.expected(f"{url}/a"), rivals.race(f"{url}/b")
                 numbers = range(len(changes))

@@ -29,10 +29,11 @@ def short_leases():
 class Stall:
     """Holds up a job's `number`th change to `url` and its heartbeats, and runs `meanwhile`.
 
-    The request then fails, so the job's client sends it again.
+    The request then fails, so the job's client sends it again. If it `arrives_late`, it does not.
     """
 
-    def __init__(self, url, number, meanwhile):
+    def __init__(self, url, number, meanwhile, arrives_late):
+        self._arrives_late = arrives_late
         self._folder = f"/{url.rpartition('/')[2]}/"
         self._number, self._meanwhile, self._numbers = number, meanwhile, itertools.count()
         self._holder, self.stuck, self.changes = None, threading.Lock(), []
@@ -45,36 +46,42 @@ class Stall:
         if lock := _LOCK_TEXT.search(body):
             self._holder = self._holder or lock[1]
             return self.stuck.locked() and lock[1] == self._holder
-        self.changes.append(name)
+        self.changes.append(f"{request.command} {name}")
         if next(self._numbers) != self._number:
             return False
         with self.stuck:
             self._meanwhile()
-        return True
+        return not self._arrives_late
 
 
 class Rivals:
     """Two jobs for one folder, which start from nothing or both replace an earlier dataset."""
 
-    def __init__(self, proxy, home, tokenizer, replacing):
+    def __init__(self, proxy, home, tokenizer, replacing, is_rerun):
         self._proxy, self._home, self._tokenizer = proxy, home, tokenizer
         for count in (1, 2, 5):
             (home / f"{count}.csv").write_text("text,label\n" + "a rain,x\nb,y\n" * count)
         self._replacing = replacing
         self._first = {"rows": 2, "overwrite": replacing}
-        self._second = self._first if replacing else {"rows": 5, "overwrite": True, "num_shards": 2}
+        self._second = {"rows": 5, "overwrite": True, "num_shards": 2}
+        if is_rerun:
+            self._second = self._first
 
     def expected(self, url):
         """Returns what the second job writes when it is alone."""
         self._build(url, **self._second)
         return objects_in(url)
 
-    def race(self, url, number=math.inf):
+    def race(self, url, number=math.inf, arrives_late=False):
         """Returns what the first job changed, the jobs' errors, and the folder's files."""
         if self._replacing:
             self._build(url, rows=1, num_shards=2)
         errors = {}
-        stall = Stall(url, number, lambda: errors.update(second=self._build(url, **self._second)))
+
+        def second():
+            errors["second"] = self._build(url, **self._second)
+
+        stall = Stall(url, number, second, arrives_late)
         self._proxy.watchers.append(stall)
         try:
             errors["first"] = self._build(url, **self._first)

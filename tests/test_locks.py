@@ -2,13 +2,16 @@
 
 import concurrent.futures
 import contextlib
+import re
 import threading
+import time
 
 import pytest
 
 from shardmill import ShardmillError, files
 from shardmill.builds.ledger import Ledger, Stage
 from shardmill.dataset.folder import DatasetFolder
+from shardmill.files import fencing
 from shardmill.pipelines.write import shards
 from tests import stalls
 from tests.support import objects_in
@@ -68,7 +71,10 @@ def test_a_job_that_stalls_anywhere_leaves_its_successors_dataset_alone(
     bucket, letters, tmp_path, replacing
 ):
     """`benchmarks.buckets` tries every one of the changes."""
-    url, rivals = bucket[0], stalls.Rivals(bucket[1], tmp_path, letters, replacing)
+    url, rivals = (
+        bucket[0],
+        stalls.Rivals(bucket[1], tmp_path, letters, replacing, is_rerun=replacing),
+    )
     expected, (changes, *_) = rivals.expected(f"{url}/alone"), rivals.race(f"{url}/counted")
     numbers = [number for number, name in enumerate(changes) if "meta_data.json" in name]
     numbers.append(next(number for number, name in enumerate(changes) if ".tfrecord" in name))
@@ -79,6 +85,49 @@ def test_a_job_that_stalls_anywhere_leaves_its_successors_dataset_alone(
     for number, (_, errors, found) in zip(numbers, races, strict=True):
         assert (errors["second"], found) == ("", expected), changes[number]
         assert "lost its lock" in errors["first"] or number == release, changes[number]
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_manifest_that_arrives_after_the_successors_is_refused(
+    bucket, letters, tmp_path, replacing
+):
+    url, rivals = bucket[0], stalls.Rivals(bucket[1], tmp_path, letters, replacing, is_rerun=False)
+    changes, *_ = rivals.race(f"{url}/counted")
+    is_put = re.compile(r"(PUT|POST) (?!.*\?delete).*counted/meta_data").match
+    number = max(number for number, change in enumerate(changes) if is_put(change))
+    _, errors, found = rivals.race(f"{url}/late", number, arrives_late=True)
+    assert "lost its lock" in errors["first"] and found == rivals.expected(f"{url}/alone")
+
+
+def test_and_one_that_arrives_before_it_is_replaced(bucket, run, letters, tmp_path, monkeypatch):
+    def commit_second(*arguments):
+        files.publish(f"{url}/meta_data.json", b'{"train_data_size": 7}')
+        return commit(*arguments)
+
+    (url, _), commit = bucket, shards.commit_dataset
+    monkeypatch.setattr(shards, "commit_dataset", commit_second)
+    (rows := tmp_path / "rows.csv").write_text("text,label\na,x\nb,y\n")
+    said = run("prepare_classification", train_file=rows, tokenizer=letters, output_dir=url)
+    assert said.status == 0 and files.read_json(f"{url}/meta_data.json")["train_data_size"] == 2
+
+
+def test_a_pipeline_without_a_lock_leaves_another_staged_build_alone(bucket):
+    staging = DatasetFolder(bucket[0]).staging
+    staging.publish("build.json", b'{"fingerprint": "second"}')
+    Ledger(staging, "second").open()
+    Ledger(staging, "first").close()
+    assert Ledger(staging, "second").is_open()
+
+
+def test_checks_that_are_always_too_slow_end_with_a_message(monkeypatch):
+    monkeypatch.setattr(fencing, "TRUSTED_SECONDS", 0.001)
+
+    def confirm():
+        with fencing.confirming("slow"):
+            time.sleep(0.002)
+
+    with pytest.raises(ShardmillError, match="Check the connection"):
+        fencing.require_recent("slow", confirm)
 
 
 def test_a_write_that_is_under_way_cannot_replace_the_next_jobs_file(bucket):

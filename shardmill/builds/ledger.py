@@ -203,40 +203,47 @@ class Ledger:
 
     def close(self) -> None:
         """Ends the build, removes its working files, and puts a staged dataset in its place."""
-        self._require_lock()
-        fencing.forget(self)
-        files.remove([self.folder.path(CURRENT)])
-        self.folder.remove_work()
-        if self.folder == self.folder.final:
-            return
+        lock, is_staged = self.lock, self.folder != self.folder.final
         # Whoever else holds the lock will finish the swap.
         with contextlib.suppress(files.FolderLocked), contextlib.ExitStack() as stack:
-            lock = self.lock or stack.enter_context(files.locked(self.folder.final.root))
-            if not swap_in(self.folder, lock) and files.size(self.folder.path(MANIFEST)):
+            if is_staged and not lock:
+                lock = stack.enter_context(files.locked(self.folder.final.root))
+                if not self.holds_folder():
+                    return
+            self._require_lock()
+            fencing.forget(self)
+            files.remove([self.folder.path(CURRENT)])
+            self.folder.remove_work()
+            if not (is_staged and lock) or swap_in(self.folder, lock):
+                return
+            if files.size(self.folder.path(MANIFEST)):
                 raise MachineError(
                     f"A file in {self.folder.root} was removed or changed during the job. Run the "
                     "same command again."
                 )
 
+    def is_open(self) -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            return files.read_bytes(self.folder.path(CURRENT)) == self.fingerprint.encode()
+        return False
+
     def require_open(self) -> None:
         self._require_lock()
         with fencing.confirming(self):
-            with contextlib.suppress(FileNotFoundError):
-                if files.read_bytes(self.folder.path(CURRENT)) == self.fingerprint.encode():
-                    return
-            raise BuildSuperseded(
-                f"Another job has finished or replaced the build in {self.folder.root}, or its "
-                "working files were removed. Run the command again to see what is there."
-            )
+            if not self.is_open():
+                raise BuildSuperseded(
+                    f"Another job has finished or replaced the build in {self.folder.root}, or its "
+                    "working files were removed. Run the command again to see what is there."
+                )
 
     def fenced(self) -> contextlib.AbstractContextManager[None]:
         """Lets the block change a store only while the build is open."""
         return fencing.fenced(self._require_recently_open)
 
-    def publish(self, name: str, data: bytes, replace: bool = True) -> None:
+    def publish(self, name: str, data: bytes) -> None:
         self.require_open()
         with self.fenced():
-            self.folder.publish(name, data, replace)
+            self.folder.publish(name, data)
 
     def announce(self, stage: Stage, units: int) -> None:
         """Records how many units a stage has, for the progress display."""

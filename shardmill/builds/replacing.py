@@ -53,9 +53,8 @@ def swap_in(staging: DatasetFolder, lock: files.Lock) -> bool:
     present = files.sizes_under(folder.root)
     lacking = [name for name, size in sizes.items() if present.get(name) != size]
     list(files.in_parallel(folder.root, copy, lacking))
-    lock.require_held()
     write_cards(folder, manifest)
-    folder.publish(MANIFEST, files.json_bytes(manifest))
+    folder.publish_manifest(manifest, lock.require_held)
     folder.remove_work()
     discard(staging)
     return True

@@ -19,7 +19,7 @@ from shardmill.builds.ledger import Attempt
 from shardmill.dataset.folder import DatasetFolder, work_name
 from shardmill.jit import Records
 
-RUN_BYTES = 32 << 20
+RUN_BYTES, SMALL_RUN_BYTES = 32 << 20, 64 << 10
 _BUCKET_BITS = 12
 TABLE_BYTES = 4 * (2**_BUCKET_BITS + 1)
 _MAX_RUNS_READ = 256
@@ -104,15 +104,7 @@ class SortedRuns:
     def read(self, first: int, last: int) -> Iterator[Records]:
         """Yields the records whose keys are from `first` to `last`, run by run."""
         runs = [run for run in self.runs if run.keys.first <= last and first <= run.keys.last]
-        entries = [
-            (self.folder.path(run.name), 4 * bucket, 4)
-            for run in runs
-            for bucket in (
-                run.keys.bucket_of(max(first, run.keys.first)),
-                run.keys.bucket_of(min(last, run.keys.last)) + 1,
-            )
-        ]
-        bounds = np.frombuffer(b"".join(files.read_nearby(entries)), "<u4").reshape(-1, 2).tolist()
+        bounds = self._bounds_in(runs, first, last)
         width = self.dtype.itemsize
         ranges = [
             (self.folder.path(run.name), TABLE_BYTES + width * start, width * (end - start))
@@ -128,6 +120,21 @@ class SortedRuns:
             for data in files.read_ranges([wanted for wanted, _ in some]):
                 records = np.frombuffer(data, self.dtype)
                 yield records[(records["key"] >= first) & (records["key"] <= last)]
+
+    def _bounds_in(self, runs: Sequence[SortedRun], first: int, last: int) -> list[list[int]]:
+        """Returns which records of each run to read. A small run is not worth looking up."""
+        large = [run for run in runs if run.records * self.dtype.itemsize > SMALL_RUN_BYTES]
+        entries = [
+            (self.folder.path(run.name), 4 * bucket, 4)
+            for run in large
+            for bucket in (
+                run.keys.bucket_of(max(first, run.keys.first)),
+                run.keys.bucket_of(min(last, run.keys.last)) + 1,
+            )
+        ]
+        found = np.frombuffer(b"".join(files.read_nearby(entries)), "<u4").reshape(-1, 2)
+        bounds = dict(zip(large, found.tolist(), strict=True))
+        return [bounds.get(run, [0, run.records]) for run in runs]
 
     def regroupings(self) -> list[tuple[range, KeyRange]]:
         return regroupings_of(len(self.runs))

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import google_crc32c
@@ -128,6 +128,20 @@ class DatasetFolder:
 
     def publish(self, name: str, data: bytes, replace: bool = True) -> None:
         files.publish(self.path(name), data, self.scratch, replace)
+
+    def publish_manifest(self, manifest: Any, require_open: Callable[[], None]) -> None:
+        """Writes it so that a request which arrives late cannot replace the next job's manifest.
+
+        One that has arrived already is replaced, once `require_open` has confirmed this job.
+        """
+        data = files.json_bytes(manifest)
+        require_open()
+        try:
+            self.publish(MANIFEST, data, replace=False)
+        except FileExistsError:
+            if files.read_bytes(self.path(MANIFEST)) != data:
+                require_open()
+                self.publish(MANIFEST, data)
 
     def remove_work(self) -> None:
         files.remove_folder(self.path(WORK))

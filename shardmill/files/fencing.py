@@ -12,7 +12,10 @@ import math
 import time
 from collections.abc import Callable, Hashable, Iterator
 
+from shardmill.errors import MachineError
+
 TRUSTED_SECONDS, _IN_TRANSIT = 9.0, 4 / 3
+_MAX_SLOW_CHECKS = 20
 
 Check = Callable[[], None]
 """Raises an error if the job may no longer write."""
@@ -54,8 +57,14 @@ def forget(claim: Hashable) -> None:
 
 def require_recent(claim: Hashable, confirm: Check) -> None:
     """Calls `confirm` if the claim is no longer trusted, and again if that took too long."""
-    while not 0 <= time.time() - _confirmed_at.get(claim, -math.inf) < TRUSTED_SECONDS:
+    for _ in range(_MAX_SLOW_CHECKS):
+        if 0 <= time.time() - _confirmed_at.get(claim, -math.inf) < TRUSTED_SECONDS:
+            return
         confirm()
+    raise MachineError(
+        f"The store takes over {TRUSTED_SECONDS:g} seconds for each answer, so this job cannot "
+        "tell whether another has replaced it. Check the connection, and run the command again."
+    )
 
 
 def wait_out_trust() -> None:

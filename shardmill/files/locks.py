@@ -110,6 +110,7 @@ class _Lease:
         heartbeat.start()
         try:
             if is_taken_over:
+                _log.info("That job has stopped. Waiting a few seconds for any of its workers.")
                 fencing.wait_out_trust()
             self._may_remove = True  # Any sooner, the next job would not know that it must wait.
             with fencing.fenced(self._lock.require_recently_held):

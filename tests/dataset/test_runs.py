@@ -15,6 +15,7 @@ def test_each_range_gets_its_records_in_order_before_and_after_regrouping(
 ):
     monkeypatch.setattr("shardmill.builds.sorted_runs.RUN_BYTES", 600)
     monkeypatch.setattr("shardmill.builds.sorted_runs._MAX_RUNS_READ", 8)
+    monkeypatch.setattr("shardmill.builds.sorted_runs.SMALL_RUN_BYTES", 400)
     rng, folder = np.random.default_rng(0), DatasetFolder(str(tmp_path))
     records = np.zeros(2000, RECORD)
     keys = np.append(rng.integers(0, 2**64, 300, np.uint64), np.array([0, 2**64 - 1], np.uint64))

@@ -28,6 +28,7 @@ def estimate_corpus(
     workers: int | None,
 ) -> dict[str, Any]:
     """`build` writes to a temporary folder, and `output` is the real one."""
+    is_cached = bool(build.config.cache_dir)
     config = dataclasses.replace(build.config, cache_dir=None, dev_fraction=0, test_fraction=0)
     shares = {"train": 1 - sum(build.config.held_out().values()), **build.config.held_out()}
     build, samples = (
@@ -53,7 +54,7 @@ def estimate_corpus(
         return sum(n * cpu_seconds_of(write_shard, config, attempt, shard) for shard, n in shards)
 
     inputs = [file for own in sources.values() for file in own]
-    *before, read = reading_costs(build, inputs, samples, clean, 1)
+    *before, read = reading_costs(build, inputs, samples, clean, 1, is_cached)
     read = dataclasses.replace(read, bytes_written=totals["stored"])
     count = config.num_shards or count_shards(int(totals["text_bytes"]))
     reads = read.units + count + math.ceil(totals["stored"] / files.MAX_READ_BYTES)

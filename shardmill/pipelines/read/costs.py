@@ -47,6 +47,7 @@ def reading_costs(
     samples: Mapping[str, SourceSample],
     read: piping.Read,
     outputs: int,
+    is_cached: bool,
 ) -> list[StageCost]:
     """Returns the stages up to the one in which `read` writes `outputs` files for each slice."""
     size = max(1, sum(sample.factor * sample.size for sample in samples.values()))
@@ -64,7 +65,7 @@ def reading_costs(
         return StageCost(units, reads + lookups, count, size, cpu_seconds=seconds)
 
     scanned = min(len(inputs), math.ceil(stored / scanned_bytes_for(stored)))
-    unpack = list(_unpacking(build, inputs, samples, scanned))
+    unpack = list(_unpacking(build.config, inputs, samples, scanned, is_cached))
     large = sum(text > 9 * corpus_files.WINDOW_BYTES for text in texts)
     seconds = functools.partial(seconds_to_scan, build.config, samples, len(inputs))
     scan_reads = len(inputs) + large * _SCAN_READS * (1 + len(unpack))
@@ -79,10 +80,11 @@ def reading_costs(
 
 
 def _unpacking(
-    build: Build[Any],
+    config: ReadingConfig,
     inputs: Sequence[InputFile],
     samples: Mapping[str, SourceSample],
     least_units: int,
+    is_cached: bool,
 ) -> Iterator[StageCost]:
     """Yields the stage if some files need a copy. The first of them stands for all."""
     sizes = [(one.origin, own.factor * one.size) for own in samples.values() for one in own.extents]
@@ -91,13 +93,13 @@ def _unpacking(
     file, size = copied[0][0].file, sum(size for _, size in copied)
     stored = sum(one.size for one in inputs) * size / max(1, sum(size for _, size in sizes))
     with text_encoding.collecting_encodings():  # The sample has reported it.
-        origin = detect_format(file, build.config)
+        origin = detect_format(file, config)
     is_divisible = not is_rewritten(origin) and members.has_second_share(file)
     shared = sum(inputs[number].size for number in worth_sharing(inputs)) * is_divisible
     units = max(least_units, shared / members.SHARE_BYTES)
     reads = max(2 * units, stored / files.MAX_READ_BYTES)
-    seconds = functools.partial(seconds_to_unpack, build.config, origin, size)
-    main = piping.main_file(build, inputs)
+    seconds = functools.partial(seconds_to_unpack, config, origin, size)
+    main = None if is_cached else piping.main_file(inputs)
     is_piped = main is not None and inputs[main] == file and not is_divisible
     units = 1 if is_piped else units
     yield StageCost(units, reads, 1, stored, size * _COPY_BYTES_A_BYTE, seconds, is_piped)

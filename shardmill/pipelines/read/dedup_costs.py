@@ -20,8 +20,6 @@ from shardmill.pipelines.read.slices import CorpusSlice
 from shardmill.pipelines.read.timing import SPARE_UNIT
 from shardmill.readers.corpora.sampling import SourceSample
 
-_REQUESTS_A_RUN = 2  # One for its table, and one for its records.
-
 
 def matching_costs(
     build: Build[Any], samples: Mapping[str, SourceSample], items: str, fingerprint: StageCost
@@ -39,11 +37,10 @@ def matching_costs(
 
     ranges = len(sorted_runs.ranges_for(size))
     fingerprint = _writing_runs(fingerprint, size)
-    sort, runs = _regrouping(fingerprint, ranges)
-    reads = ranges * runs * _REQUESTS_A_RUN
-    match = _writing_runs(StageCost(ranges, reads, bytes_read=size, cpu_seconds=seconds), 0)
-    sort_back, runs = _regrouping(match, fingerprint.units)
-    return [fingerprint, *sort, match, *sort_back], runs * _REQUESTS_A_RUN
+    sort, each = _regrouping(fingerprint, ranges)
+    match = _writing_runs(StageCost(ranges, ranges * each, bytes_read=size, cpu_seconds=seconds), 0)
+    sort_back, each = _regrouping(match, fingerprint.units)
+    return [fingerprint, *sort, match, *sort_back], each
 
 
 def _entries_in(build: Build[Any], source: str, sample: SourceSample, items: str) -> Any:
@@ -62,10 +59,17 @@ def _writing_runs(stage: StageCost, size: float) -> StageCost:
 
 
 def _regrouping(writing: StageCost, readers: float) -> tuple[list[StageCost], float]:
-    """Returns the stage that regroups some runs, if any, and how many each reader then reads."""
+    """Returns the stage that regroups some runs, if any, and each later reader's requests."""
     runs, size = int(writing.units * writing.files), writing.bytes_written
     if not (units := sorted_runs.regroupings_of(runs)):
-        return [], runs
-    reads = _REQUESTS_A_RUN * sum(len(group) for group, _ in units)
+        return [], runs * _requests_a_run(writing)
+    reads = _requests_a_run(writing) * sum(len(group) for group, _ in units)
     stage = _writing_runs(StageCost(len(units), reads, bytes_read=size), size)
-    return [stage], stage.units * stage.files / min(readers, 1 << units[0][1].bits)
+    met = stage.units * stage.files / min(readers, 1 << units[0][1].bits)
+    return [stage], met * _requests_a_run(stage)
+
+
+def _requests_a_run(writing: StageCost) -> int:
+    """A large run takes one for its table, and one for its records."""
+    size = writing.bytes_written / max(1, writing.units * writing.files) - sorted_runs.TABLE_BYTES
+    return 2 if size > sorted_runs.SMALL_RUN_BYTES else 1

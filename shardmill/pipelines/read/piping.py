@@ -62,16 +62,21 @@ class _Reading(NamedTuple):
 def list_units(build: Build[Any]) -> list[Any]:
     """Returns the units of unpacking, and those that read behind it if the corpus is piped."""
     inputs = build.inputs()
-    shares, number = copies.list_shares(build.config, inputs), main_file(build, inputs)
+    shares, number = copies.list_shares(build.config, inputs), main_file(inputs)
     own = [share for share in shares if share[0] == number]
-    if number is None or (own and members.has_second_share(inputs[number])):
+    if number is None or build.config.cache_dir:
+        return shares
+    if own and members.has_second_share(inputs[number]):
         return shares
     origin = detect_format(inputs[number], build.config)
     if not needs_copy(origin) or origin.format == corpus_files.PARQUET:
         return shares
     # The pieces that an interrupted job has listed may be damaged.
     _report(build.ledger, [], is_over=bool(build.ledger.complete_receipt(copies.UNPACK, 0)))
-    predicted = slices.list_slices(build, [_predict(file, build.config) for file in inputs])
+    predict = functools.partial(_predict, build.config)
+    predicted = slices.list_slices(
+        build, list(files.in_parallel(origin.file.path, predict, inputs))
+    )
     blocks = max([_MIN_PIECE_BYTES, *(one.size for one in predicted)]) / text_files.BLOCK_BYTES
     piece_bytes = math.ceil(blocks) * text_files.BLOCK_BYTES
     inside = [n for n, one in enumerate(predicted) if _lies_inside(one, origin.file)]
@@ -80,16 +85,19 @@ def list_units(build: Build[Any]) -> list[Any]:
     return [_Unpacking(number, origin, bool(own), piece_bytes), *others, *readings]
 
 
-def main_file(build: Build[Any], inputs: Sequence[InputFile]) -> int | None:
-    """Returns the number of the file to pipe, should that need a copy and have no shares."""
-    if build.config.cache_dir or len(inputs) > slices.MAX_FILES:  # One worker looks at them all.
-        return None
+def main_file(inputs: Sequence[InputFile]) -> int | None:
+    """Returns the number of the file to pipe, should that need a copy and have no shares.
+
+    One worker must first look at the start of every other file, so that has to be quick.
+    """
     number = max(range(len(inputs)), key=lambda number: inputs[number].size)
-    is_main = 2 * inputs[number].size > sum(file.size for file in inputs)
-    return number if is_main and members.is_large(inputs[number]) else None
+    main, others = inputs[number], [one.size for n, one in enumerate(inputs) if n != number]
+    peeked = sum(min(size, _PEEKED_BYTES) for size in others)
+    is_quick = len(others) < slices.MAX_FILES and peeked < main.size / 4
+    return number if members.is_large(main) and main.size > sum(others) and is_quick else None
 
 
-def _predict(file: InputFile, config: ReadingConfig) -> CorpusFile:
+def _predict(config: ReadingConfig, file: InputFile) -> CorpusFile:
     """Returns the file as the scan will probably find it."""
     with (
         tempfile.TemporaryDirectory(prefix="shardmill-") as scratch,

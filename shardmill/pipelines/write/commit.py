@@ -10,7 +10,7 @@ from shardmill.builds.ledger import Receipts
 from shardmill.builds.manifest import dropped_lines, make_manifest
 from shardmill.builds.tally import Tally
 from shardmill.config.prepare import PrepareConfig
-from shardmill.dataset.folder import DROPPED, MANIFEST, REPAIR, damaged_files
+from shardmill.dataset.folder import DROPPED, REPAIR, damaged_files
 from shardmill.dataset.manifest import Manifest
 from shardmill.errors import MachineError
 from shardmill.pipelines.build import Build
@@ -30,9 +30,10 @@ def commit_dataset(
 def commit(build: Build[Any], clean_up: bool, describe: Callable[[], Manifest]) -> Manifest:
     """Writes and returns the manifest. With `clean_up`, it also removes the working files.
 
-    An earlier attempt may have written the manifest already, and died while cleaning up.
+    An earlier attempt may have written the manifest already, and died while cleaning up. Before
+    that, a manifest could also be a late one from the job that this one has displaced.
     """
-    if not (manifest := build.ledger.manifest()):
+    if not (manifest := build.ledger.manifest()) or build.ledger.is_open():
         repair = files.read_json(build.folder.path(REPAIR))
         manifest = repair["manifest"] if repair else describe()
         if damaged := damaged_files(build.folder, manifest):
@@ -45,12 +46,7 @@ def commit(build: Build[Any], clean_up: bool, describe: Callable[[], Manifest]) 
         build.ledger.require_open()
         with build.ledger.fenced():
             write_cards(build.folder, manifest, replace=not repair)
-        try:
-            build.ledger.publish(MANIFEST, files.json_bytes(manifest), replace=False)
-        except FileExistsError:
-            if not build.ledger.manifest():  # Otherwise an earlier attempt wrote it.
-                build.ledger.require_open()
-                raise
+            build.folder.publish_manifest(manifest, build.ledger.require_open)
     if clean_up:
         build.ledger.close()
     return manifest

@@ -53,7 +53,7 @@ def sample_corpus(
     changes: dict[str, Any] = {"dev_fraction": 0, "test_fraction": 0, "cache_dir": None}
     timed = dataclasses.replace(scratch, config=dataclasses.replace(config, **changes))
     tokenize = functools.partial(tokenize_slice, timed)
-    reading = reading_costs(timed, inputs, samples, tokenize, 2 * splits)
+    reading = reading_costs(timed, inputs, samples, tokenize, 2 * splits, bool(config.cache_dir))
     costs = functools.partial(_costs, reading, factor, block_size_for(int(whole)), is_remote)
     return InputSample(units, project, factor, costs, changes)
 

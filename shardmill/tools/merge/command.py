@@ -197,7 +197,7 @@ def _write(
         ledger.publish(f"{TOKENIZER}/{name}", data)
     ledger.publish(DROPPED, _dropped_lines(members))
     write_cards(ledger.folder, manifest)
-    ledger.publish(MANIFEST, files.json_bytes(manifest))
+    ledger.folder.publish_manifest(manifest, ledger.require_open)
     ledger.close()
     return manifest
 
