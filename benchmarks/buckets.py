@@ -120,10 +120,9 @@ class Bench:
             upload(f"in/{number}.txt", [first := next(texts) + "\n", *texts, first])
         rows = (f"{line}\t{n % 3}\n" for n, line in enumerate(rng.choices(lines, k=2 * 10**6)))
         upload("rows.tsv", ["text\tlabel\n", *rows])
-        questions = write_questions(
-            self.data / "squad/train-part-v1.1.json", self.home / "q", 10**5
-        )
-        self.client.upload_file(str(questions), "bucket", "squad.json")
+        for count in (10**5, 4 * 10**5):
+            path = write_questions(self.data / "squad/train-part-v1.1.json", self.home / "q", count)
+            self.client.upload_file(str(path), "bucket", f"{count}.json")
         labelled = f"--tokenizer={ALBERT} --train_file=s3://bucket"
         classify = f"prepare_classification {labelled}/rows.tsv"
         print(_COLUMNS)
@@ -132,7 +131,8 @@ class Bench:
         self.compare("`prepare_corpus`", f"prepare_corpus {_INPUT}")
         self.compare("Classification", classify)
         self.compare("The same with a dev split", f"{classify} --dev_fraction=0.1")
-        self.compare("SQuAD", f"prepare_squad {labelled}/squad.json")
+        for count in (10**5, 4 * 10**5):
+            self.compare("SQuAD", f"prepare_squad {labelled}/{count}.json")
         files.remove_folder("s3://bucket/in")
 
     def projections(self) -> None:
