@@ -135,7 +135,7 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         if way in ("refused", "throttled", "dark", "cut before") or len(body) < size:
             return
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", proxy.target)) as link:
-            link.request(self.command, self.path, body, dict(self.headers))
+            self.send_on(link, body)
             answer = link.getresponse()
             data = answer.read()
         proxy.requests.append((self.command, self.path, len(data)))
@@ -150,6 +150,13 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         self.send_header("Content-Length", length)
         self.end_headers()
         self.wfile.write(data[: len(data) // 2] if way else data)
+
+    def send_on(self, link, body):
+        """Honours `Expect`, since a server that refuses an upload does not read its body."""
+        waits = "Expect" in self.headers
+        link.request(self.command, self.path, None if waits else body, dict(self.headers))
+        if waits and link.sock.recv(12, socket.MSG_PEEK | socket.MSG_WAITALL).endswith(b"100"):
+            link.send(body)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 

@@ -130,6 +130,13 @@ def test_checks_that_are_always_too_slow_end_with_a_message(monkeypatch):
         fencing.require_recent("slow", confirm)
 
 
+def test_a_large_upload_whose_name_is_taken_is_refused(bucket):
+    files.publish(path := f"{bucket[0]}/shard", b"first")
+    with pytest.raises(FileExistsError):
+        files.publish(path, bytes(15 << 20), replace=False)
+    assert files.read_bytes(path) == b"first"
+
+
 def test_a_write_that_is_under_way_cannot_replace_the_next_jobs_file(bucket):
     def write(data, meanwhile=lambda: None):
         def work(attempt):
