@@ -135,7 +135,7 @@ def test_a_dead_worker_fails_the_job(tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_driver_leaves_no_workers_and_the_same_command_finishes(
     blow, large, built_alone, run, tmp_path
 ):
@@ -148,9 +148,9 @@ def test_a_stopped_driver_leaves_no_workers_and_the_same_command_finishes(
     said = driver.communicate(timeout=120)[1].splitlines()[1:]
     wait_for(lambda: all(gone(worker.pid) for worker in workers))
     assert workers and not (tmp_path / "meta_data.json").exists()
-    if blow == signal.SIGINT:
+    if blow != signal.SIGKILL:
         assert (driver.returncode, said) == (
-            130,
+            128 + blow,
             ["Interrupted. Run the same command again to finish."],
         )
     assert run(*flags, num_workers=1).status == 0

@@ -46,7 +46,7 @@ def prepare_output_dir(
     if staged := read_description(folder.staging, build):
         is_ours = not any(changes_between(staged, build))
         if swap_in(folder.staging, lock):
-            _log.info("The dataset that an interrupted job had finished is now in its place.")
+            _log.info("An interrupted --overwrite had built its dataset, which is now swapped in.")
             overwrite &= not is_ours
         else:
             overwrite |= is_ours
@@ -91,9 +91,8 @@ def _claim(folder: DatasetFolder, build: Mapping[str, Any], overwrite: bool) -> 
 def _stop_workers(folder: DatasetFolder) -> None:
     """An unfinished build may still have workers, on a cluster that its driver has left."""
     if files.is_remote(folder.root) and files.size(folder.path(CURRENT)) is not None:
-        _log.info("Waiting a few seconds for any workers of that build to stop.")
         files.remove([folder.path(CURRENT)])
-        fencing.wait_out_trust()
+        fencing.wait_out_trust("That build is unfinished.")
 
 
 def require_usable_output_dir(

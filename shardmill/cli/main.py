@@ -21,6 +21,7 @@ from shardmill.process import keep_batch_memory, limit_to_core_beam, tune_proces
 from shardmill.version import VERSION
 
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
+_INTERRUPTED = "Interrupted. Run the same command again to finish."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(stop, file=sys.stderr)
         return 128 + stop.signal
     except KeyboardInterrupt:
-        print("Interrupted. Run the same command again to finish.", file=sys.stderr)
+        print(_INTERRUPTED, file=sys.stderr)
         return 128 + signal.SIGINT
     return 0
 
@@ -88,9 +89,16 @@ def _prepare_process(config: object, options: RunOptions) -> None:
     """Sets this process up for a build, and for nothing else."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Otherwise a thread spins on each core.
     keep_batch_memory()
+    signal.signal(signal.SIGTERM, _interrupt)
     is_built_in = type(config).__module__.startswith("shardmill.")
     if is_built_in and options.runner == RunOptions.runner and not options.beam_args:
         limit_to_core_beam()
+
+
+def _interrupt(number: int, _: object) -> None:
+    """Stops a build as Ctrl-C does, so that it releases its lock. A second signal kills it."""
+    signal.signal(number, signal.SIG_DFL)
+    raise Interrupted(_INTERRUPTED, number)
 
 
 class _StderrHandler(logging.Handler):

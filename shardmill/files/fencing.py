@@ -8,6 +8,7 @@ for longer than that before its own first change.
 
 import contextlib
 import contextvars
+import logging
 import math
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -23,6 +24,7 @@ Check = Callable[[], None]
 _check = contextvars.ContextVar[Check]("fence", default=lambda: None)
 # These are times of day, because the monotonic clock stands still while a machine sleeps.
 _confirmed_at: dict[Hashable, float] = {}
+_log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -67,6 +69,8 @@ def require_recent(claim: Hashable, confirm: Check) -> None:
     )
 
 
-def wait_out_trust() -> None:
+def wait_out_trust(reason: str) -> None:
     """Waits until a displaced job no longer trusts its checks, and its requests have arrived."""
-    time.sleep(TRUSTED_SECONDS * _IN_TRANSIT)
+    seconds = TRUSTED_SECONDS * _IN_TRANSIT
+    _log.info("%s Waiting %g seconds for any of its workers to stop.", reason, seconds)
+    time.sleep(seconds)

@@ -47,7 +47,7 @@ class Lock:
                 raise MachineError(
                     f"This job lost its lock on {self.folder}, and stops. Another job takes a lock "
                     f"that is not renewed for {HEARTBEAT_SECONDS * _MISSED_HEARTBEATS:g} seconds. "
-                    "Run the command again to see what is there."
+                    "See what is there with `shardmill verify` before you run the command again."
                 )
 
     def require_recently_held(self) -> None:
@@ -110,8 +110,7 @@ class _Lease:
         heartbeat.start()
         try:
             if is_taken_over:
-                _log.info("That job has stopped. Waiting a few seconds for any of its workers.")
-                fencing.wait_out_trust()
+                fencing.wait_out_trust("That job has not renewed its lock.")
             self._may_remove = True  # Any sooner, the next job would not know that it must wait.
             with fencing.fenced(self._lock.require_recently_held):
                 yield self._lock
