@@ -20,6 +20,7 @@ from pathlib import Path
 
 import boto3
 import psutil
+from zlib_ng import gzip_ng
 
 import shardmill
 from benchmarks.estimates import dry_run
@@ -129,6 +130,10 @@ class Bench:
         self.compare("Dynamic, `--dedup=near`", f"{DYNAMIC} --dedup=near")
         self.compare("Dynamic, `--dedup_lines`", f"{DYNAMIC} --dedup_lines")
         self.compare("`prepare_corpus`", f"prepare_corpus {_INPUT}")
+        with gzip_ng.open(packed := self.home / "text.gz", "wb", 2) as stream:
+            stream.writelines(files.read_bytes(f"s3://bucket/in/{n}.txt") for n in range(8))
+        self.client.upload_file(str(packed), "bucket", "in.gz")
+        self.compare("Dynamic, from one gzip file", DYNAMIC.replace(_INPUT, f"{_INPUT}.gz"))
         self.compare("Classification", classify)
         self.compare("The same with a dev split", f"{classify} --dev_fraction=0.1")
         for count in (10**5, 4 * 10**5):

@@ -170,7 +170,9 @@ def test_the_requests_and_working_files_are_estimated_within_25_percent(
         settings |= {"dev_file": None, "dev_fraction": 0.3}
     if name == "sop":
         settings |= {"dedup": "near", "dedup_lines": True}
-    config = config(output_dir=f"{url}/out", **settings)
+    config = config(output_dir=f"{url}/out", overwrite=True, **settings)
+    if name == "tables_sqa":
+        prepare(config, QUIET)
     estimate = prepare(config, shardmill.RunOptions(dry_run=True, num_workers=1))
     proxy.requests.clear()
     proxy.uploads.clear()

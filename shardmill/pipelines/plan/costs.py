@@ -1,13 +1,16 @@
 """How much each of a build's stages has to do, and the requests that this takes."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
 from shardmill import files
+from shardmill.dataset.folder import MANIFEST
 from shardmill.files.fencing import TRUSTED_SECONDS
 
 _REQUESTS_OF_A_JOB, _REQUESTS_OF_A_STAGE, _REQUESTS_OF_A_WORKER = 40, 8, 4
+_REQUESTS_OF_A_SWAP = 40
 # The driver renews its lock and polls for progress. Each worker checks that the job is still open.
 _DRIVER_REQUESTS_A_SECOND, _WORKER_REQUESTS_A_SECOND = 0.6, 1 / TRUSTED_SECONDS
 
@@ -47,6 +50,26 @@ class StageCosts:
     write: StageCost
 
 
+def with_copies(stages: Sequence[StageCost], workers: int, output_dir: str) -> list[StageCost]:
+    """Adds the copies, which on a disk are links, of what was read behind a piped stage."""
+    *earlier, write = stages
+    if earlier and earlier[0].is_piped and files.is_remote(output_dir):
+        first_pass, share = stages[2], 1 - 1 / workers  # The scan comes between them.
+        units, size = share * first_pass.units, share * first_pass.bytes_written
+        reads = units * (first_pass.files + 1) + size / files.MAX_READ_BYTES
+        earlier.append(StageCost(units, reads, first_pass.files, size, size, replaces_input=False))
+    return [*earlier, write]
+
+
+def requests_to_swap(write: StageCost, output_dir: str) -> float:
+    """Returns what it takes to replace the finished dataset in a folder, if there is one."""
+    with contextlib.suppress(OSError):
+        if files.size(files.join(output_dir, MANIFEST)) is not None:
+            count = write.units * write.files
+            return _REQUESTS_OF_A_SWAP + count + 2 * files.requests_to_remove(output_dir, count)
+    return 0
+
+
 def requests_for(
     stages: Sequence[StageCost], workers: int, seconds: float, output_dir: str
 ) -> float:
@@ -58,4 +81,5 @@ def requests_for(
         + workers * (_REQUESTS_OF_A_WORKER + seconds * _WORKER_REQUESTS_A_SECOND)
         + seconds * _DRIVER_REQUESTS_A_SECOND
         + files.requests_to_remove(output_dir, working_files)
+        + requests_to_swap(stages[-1], output_dir)
     )

@@ -15,7 +15,7 @@ from shardmill.builds.ledger import Attempt, Ledger, Receipts
 from shardmill.builds.shard_writer import Part
 from shardmill.dataset.folder import TOKENIZER, DatasetFolder
 from shardmill.pipelines.build import Build
-from shardmill.pipelines.plan.costs import StageCost, requests_for
+from shardmill.pipelines.plan.costs import StageCost, requests_for, with_copies
 from shardmill.pipelines.plan.duration import (
     StorageCosts,
     cpu_seconds_of,
@@ -114,6 +114,7 @@ def summary_of(
 ) -> dict[str, Any]:
     """Returns what a dry run reports."""
     size = sum(split["bytes"] for split in splits.values())
+    stages = with_copies(stages, workers, output) if workers else stages
     written = sum(stage.bytes_written for stage in stages)
     summary = {
         "dry_run": True,

@@ -27,7 +27,7 @@ from shardmill.readers.corpora.detecting import detect_format
 from shardmill.readers.corpora.sampling import SourceSample, sample_source
 
 _SAMPLED_WINDOWS, _MIN_WINDOWS_PER_SOURCE = 32, 4
-_COPY_BYTES_A_BYTE, _SCAN_READS = 0.55, 4
+_COPY_BYTES_A_BYTE, _SCAN_READS, _REQUESTS_A_PIECE = 0.55, 4, 7
 
 _log = logging.getLogger(__name__)
 
@@ -58,14 +58,18 @@ def reading_costs(
     joined = joined_bytes_for(int(size), files.is_remote(build.config.output_dir))
     units = math.ceil(slices / max(1, joined * slices // size))
     span = size / max(1, extents) + 2 * corpus_files.WINDOW_BYTES
-    reads = extents * math.ceil(span / files.MAX_READ_BYTES)
+    scanned = min(len(inputs), math.ceil(stored / scanned_bytes_for(stored)))
+    unpack = list(_unpacking(build.config, inputs, samples, scanned, units, is_cached))
+    reads: float = extents * math.ceil(span / files.MAX_READ_BYTES)
+    for stage in unpack:  # A copy holds twice the text, but each fetch from it needs its table.
+        fetches = extents * math.ceil(span / files.MAX_READ_BYTES / 2) + stage.units - scanned
+        copied = min(1, stage.bytes_written / _COPY_BYTES_A_BYTE / size)
+        reads += copied * (2 * fetches - reads)
 
     def pass_of(work: piping.Read, count: int, lookups: float) -> StageCost:
         seconds = functools.partial(seconds_to_read, build, samples, work)
         return StageCost(units, reads + lookups, count, size, cpu_seconds=seconds)
 
-    scanned = min(len(inputs), math.ceil(stored / scanned_bytes_for(stored)))
-    unpack = list(_unpacking(build.config, inputs, samples, scanned, is_cached))
     large = sum(text > 9 * corpus_files.WINDOW_BYTES for text in texts)
     seconds = functools.partial(seconds_to_scan, build.config, samples, len(inputs))
     scan_reads = len(inputs) + large * _SCAN_READS * (1 + len(unpack))
@@ -84,6 +88,7 @@ def _unpacking(
     inputs: Sequence[InputFile],
     samples: Mapping[str, SourceSample],
     least_units: int,
+    slices: int,
     is_cached: bool,
 ) -> Iterator[StageCost]:
     """Yields the stage if some files need a copy. The first of them stands for all."""
@@ -101,5 +106,11 @@ def _unpacking(
     seconds = functools.partial(seconds_to_unpack, config, origin, size)
     main = None if is_cached else piping.main_file(inputs)
     is_piped = main is not None and inputs[main] == file and not is_divisible
-    units = 1 if is_piped else units
-    yield StageCost(units, reads, 1, stored, size * _COPY_BYTES_A_BYTE, seconds, is_piped)
+    written = size * _COPY_BYTES_A_BYTE
+    if not is_piped:
+        yield StageCost(units, reads, 1, stored, written, seconds)
+        return
+    # Each share is searched for a member in vain. Each piece is reported, and has a reader.
+    shares = 0 if is_rewritten(origin) else len(members.share_starts(file))
+    more = 3 * shares + slices * _REQUESTS_A_PIECE
+    yield StageCost(1, reads + more, 1, stored, written, seconds, is_piped=True)
