@@ -131,7 +131,7 @@ class Bench:
         self.compare("Dynamic, `--dedup_lines`", f"{DYNAMIC} --dedup_lines")
         self.compare("`prepare_corpus`", f"prepare_corpus {_INPUT}")
         with gzip_ng.open(packed := self.home / "text.gz", "wb", 2) as stream:
-            stream.writelines(files.read_bytes(f"s3://bucket/in/{n}.txt") for n in range(8))
+            stream.writelines(files.read_bytes(f"s3://bucket/in/{n % 8}.txt") for n in range(11))
         self.client.upload_file(str(packed), "bucket", "in.gz")
         self.compare("Dynamic, from one gzip file", DYNAMIC.replace(_INPUT, f"{_INPUT}.gz"))
         self.compare("Classification", classify)

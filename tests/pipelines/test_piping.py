@@ -169,3 +169,17 @@ def test_a_reader_waits_for_its_piece_but_not_for_an_unpacking_that_never_starts
     assert piping._wait_for(ledger, 1, 0.001) == []
     monkeypatch.setattr(piping, "_PATIENCE_SECONDS", 1e9)
     assert piping._wait_for(ledger, 1, 0.001) == []
+
+
+@pytest.mark.parametrize("bucket", ["s3"], indirect=True)
+def test_a_units_extents_share_their_requests_to_a_copy(bucket, build, text, monkeypatch):
+    def fetches(name):
+        proxy.requests.clear()
+        assert build(gzip.compress(text), output=f"{url}/{name}")[1] == plain
+        return sum(method == "GET" and "-piped-" in path for method, path, _ in proxy.requests)
+
+    (url, proxy), plain = bucket, build(text)[1]
+    monkeypatch.setattr(slices, "_JOINED_IN_A_STORE", 6)
+    shared = fetches("shared")
+    monkeypatch.setattr("shardmill.pipelines.read.dedup.sharing_streams", list)
+    assert shared < 0.75 * fetches("alone")

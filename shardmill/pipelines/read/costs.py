@@ -62,7 +62,9 @@ def reading_costs(
     unpack = list(_unpacking(build.config, inputs, samples, scanned, units, is_cached))
     reads: float = extents * math.ceil(span / files.MAX_READ_BYTES)
     for stage in unpack:  # A copy holds twice the text, but each fetch from it needs its table.
-        fetches = extents * math.ceil(span / files.MAX_READ_BYTES / 2) + stage.units - scanned
+        runs = max(1, min(extents, max(units, size / MAX_SLICE_BYTES) + len(inputs) - 1))
+        pieces = units if stage.is_piped else stage.units - scanned
+        fetches = runs * math.ceil(size / runs / files.MAX_READ_BYTES / 2) + pieces
         copied = min(1, stage.bytes_written / _COPY_BYTES_A_BYTE / size)
         reads += copied * (2 * fetches - reads)
 

@@ -28,7 +28,7 @@ from shardmill.pipelines.read import piping
 from shardmill.pipelines.read.slices import MAX_SLICE_BYTES, CorpusSlice
 from shardmill.pipelines.units import MapSingleton, RunUnits
 from shardmill.readers.corpora import repeats
-from shardmill.readers.corpora.corpus_files import group_extents
+from shardmill.readers.corpora.corpus_files import group_extents, sharing_streams
 from shardmill.readers.corpora.documents import Documents
 from shardmill.readers.corpora.reading import read_filtered
 
@@ -81,7 +81,7 @@ def read_without(
     """Yields the cleaned documents of each of a slice's extents, without the duplicates."""
     first = unit.first_extent
     for extents in group_extents(unit.extents, MAX_SLICE_BYTES):  # To bound the memory.
-        readings = [read_filtered(extent, config, may_join) for extent in extents]
+        readings = [read_filtered(extent, config, may_join) for extent in sharing_streams(extents)]
         for own in duplicates:
             readings = list(map(own.remove, readings, own.in_extents(first, len(extents))))
         yield from readings

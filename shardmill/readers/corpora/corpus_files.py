@@ -5,6 +5,7 @@ A plan holds one of each class for every file, and a `Struct` is smaller than a 
 """
 
 import functools
+import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, Self
@@ -136,7 +137,7 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
     """A range of a file that a worker can read by itself.
 
     In text, it is the passages that end in windows `first` up to `stop`. In Parquet, it is rows
-    `first` up to `stop` of a row `group`.
+    `first` up to `stop` of a row `group`. A `stream` is the open file, if the extent shares that.
     """
 
     origin: CorpusFile
@@ -144,6 +145,7 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
     stop: int
     size: int
     group: int = 0
+    stream: BinaryIO | None = None
 
     def lengthened(self, size: int) -> "Extent":
         """Returns about `size` bytes of the text around this extent. Rows stay as they are."""
@@ -164,6 +166,17 @@ def group_extents(extents: Iterable[Extent], max_bytes: int) -> Iterator[list[Ex
         size += extent.size
     if gathered:
         yield gathered
+
+
+def sharing_streams(extents: Iterable[Extent]) -> Iterator[Extent]:
+    """Lets neighbours in a copy share their requests to a store, of which each needs two."""
+    for origin, own in itertools.groupby(extents, lambda extent: extent.origin):
+        run = list(own)
+        is_whole = all(one.stop == later.first for one, later in itertools.pairwise(run))
+        if run[1:] and is_whole and origin.copy and files.is_remote(origin.copy[0].path):
+            stream = origin.open(sum(one.size + 2 * WINDOW_BYTES for one in run))
+            run = [msgspec.structs.replace(one, stream=stream) for one in run]
+        yield from run
 
 
 def _spread(total: int, count: int) -> Iterator[int]:

@@ -7,6 +7,7 @@ windows. A line of JSON, a WARC record or a dump's page is never cut; it belongs
 which it ends.
 """
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Iterator
@@ -89,12 +90,12 @@ def _read_text(extent: Extent) -> Iterator[Passage]:
             rest = window[end:]
 
 
-def _open(extent: Extent) -> BinaryIO:
+def _open(extent: Extent) -> contextlib.AbstractContextManager[BinaryIO]:
     """Starts to read a window early, so that one request to a store covers all that is needed."""
-    stream = extent.origin.open(extent.size + 2 * corpus_files.WINDOW_BYTES)
+    stream = extent.stream or extent.origin.open(extent.size + 2 * corpus_files.WINDOW_BYTES)
     stream.seek(max(extent.first - 1, 0) * corpus_files.WINDOW_BYTES)
     stream.read(1)
-    return stream
+    return contextlib.nullcontext(stream) if extent.stream else stream
 
 
 def _best_end(window: bytes, to_last: re.Pattern[bytes]) -> tuple[int, bool, bool]:
