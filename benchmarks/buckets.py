@@ -42,7 +42,7 @@ BUILDS = [
     ("Static", PRETRAINING, 0.46),
     ("Static", PRETRAINING, 4.6),
     ("Dynamic, 32 workers", f"{DYNAMIC} --num_workers=32", 12),
-    ("Dynamic, gzip", f"{DYNAMIC} --compression=gzip", 18),
+    ("Dynamic, to gzipped shards", f"{DYNAMIC} --compression=gzip", 18),
 ]
 _COLUMNS = (
     "\n| build | GB written | requests per GB | requests | GB of working files | seconds |\n"
