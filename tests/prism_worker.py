@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
+from pathlib import Path
 
 import grpc
 from apache_beam.portability.api import beam_artifact_api_pb2 as artifacts
@@ -24,7 +25,9 @@ os.environ["CONTROL_API_SERVICE_DESCRIPTOR"] = f"url: '{endpoint}'"
 os.environ["AWS_SDK_UA_APP_ID"] = str(os.getpid())  # It tells the store who is asking.
 tempfile.tempdir = None
 # A cluster's worker would compile these itself, which takes minutes.
-shutil.copytree(f"{os.environ.pop('MACHINE_CODE')}/shardmill-compiled", "numba/shardmill-compiled")
+os.makedirs("numba/shardmill-compiled")
+for path in Path(os.environ.pop("MACHINE_CODE"), "shardmill-compiled").glob("*.nbc"):
+    shutil.copy(path, "numba/shardmill-compiled")
 os.environ["NUMBA_CACHE_DIR"] = os.path.abspath("numba")
 
 channel = grpc.intercept_channel(grpc.insecure_channel(endpoint), WorkerIdInterceptor(worker))

@@ -80,6 +80,8 @@ class Rivals:
 
         def second():
             errors["second"] = self._build(url, **self._second)
+            if "Another job is writing" in errors["second"]:  # A last heartbeat was on its way.
+                errors["second"] = self._build(url, **self._second)
 
         stall = Stall(url, number, second, arrives_late)
         self._proxy.watchers.append(stall)
