@@ -6,13 +6,7 @@ import re
 
 from shardmill.errors import ShardmillError
 from shardmill.text_encoding.detection import WIDE, detect, latin_utf_16
-from shardmill.text_encoding.repairs import (
-    LONG_BYTES,
-    UTF_8,
-    WESTERN,
-    is_utf_8,
-    looks_western,
-)
+from shardmill.text_encoding.repairs import LONG_BYTES, UTF_8, WESTERN, is_utf_8, looks_western
 from shardmill.text_encoding.reporting import report_detected
 
 PARQUET_MAGIC = b"PAR1\x15"
@@ -101,7 +95,7 @@ def _named_codec(head: bytes, encoding: str) -> str:
 
 
 def _has_lone_returns(head: bytes, codec: str) -> bool:
-    import numpy as np  # It counts ten times as fast, but --help need not wait for it.
+    import numpy as np  # It counts faster than `bytes`, but --help need not wait for it.
 
     if codec != UTF_8:
         head = head.decode(codec, "ignore").encode(errors="ignore")

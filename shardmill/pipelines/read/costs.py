@@ -61,7 +61,9 @@ def reading_costs(
     scanned = min(len(inputs), math.ceil(stored / scanned_bytes_for(stored)))
     unpack = list(_unpacking(build.config, inputs, samples, scanned, units, is_cached))
     reads: float = extents * math.ceil(span / files.MAX_READ_BYTES)
-    for stage in unpack:  # A copy holds twice the text, but each fetch from it needs its table.
+    for stage in unpack:
+        # A copy is compressed, so a fetch brings about twice the text. It takes two requests, one
+        # for the table. Neighbouring extents share their fetches, but none spans two pieces.
         runs = max(1, min(extents, max(units, size / MAX_SLICE_BYTES) + len(inputs) - 1))
         pieces = units if stage.is_piped else stage.units - scanned
         fetches = runs * math.ceil(size / runs / files.MAX_READ_BYTES / 2) + pieces
